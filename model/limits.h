@@ -1,0 +1,22 @@
+// How large a program may be. docs/file-format.md states the same figures.
+#pragma once
+
+#include <cstddef>
+
+namespace hookproof::limits {
+
+inline constexpr std::size_t file_bytes = std::size_t{16} << 20;
+inline constexpr std::size_t name_bytes = 255;
+inline constexpr std::size_t modules = 20'000;
+inline constexpr std::size_t module_depth = 64;
+inline constexpr std::size_t operations = 200'000;
+
+/// Hooks on one module, and hooks that a call is inside at once. Registries recurse, and a deeper
+/// call would overflow their stack through no fault of theirs.
+inline constexpr std::size_t nested_hooks = 512;
+
+/// Each `twice` hook doubles the work inside it, so a short file could otherwise run for ever.
+inline constexpr std::size_t events_per_operation = 1'000'000;
+inline constexpr std::size_t events_per_program = 20'000'000;
+
+}  // namespace hookproof::limits
