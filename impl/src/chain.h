@@ -1,0 +1,45 @@
+// One version of a module's hooks. It never changes: an edit makes a new one, and a call holds on
+// to the version it began with.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hookchain/hook.h"
+
+namespace hookchain::detail {
+
+/// A hook on a module. It is attached for exactly as long as this object lives, which is what makes
+/// detach wait for the last call.
+struct Entry {
+  Entry(std::string hook_name, std::shared_ptr<Hook> attached,
+        std::shared_ptr<torch::nn::Module> owner);
+  Entry(const Entry&) = delete;
+  Entry& operator=(const Entry&) = delete;
+  ~Entry();
+
+  std::string name;
+  std::shared_ptr<Hook> hook;
+  std::shared_ptr<torch::nn::Module> module;
+  Link link;
+  bool stateful = false;
+};
+
+struct Chain {
+  using Entries = std::vector<std::shared_ptr<const Entry>>;
+
+  explicit Chain(Entries outermost_first = {});
+
+  [[nodiscard]] const Entry* find(std::string_view name) const;
+  [[nodiscard]] std::shared_ptr<const Chain> with(std::shared_ptr<const Entry> outermost) const;
+  [[nodiscard]] std::shared_ptr<const Chain> without(const Entry* entry) const;
+
+  Entries entries;
+  /// The same hooks, packed for dispatch.
+  std::vector<Link> links;
+  bool stateful = false;
+};
+
+}  // namespace hookchain::detail
