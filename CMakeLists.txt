@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.25)
+project(hookproof VERSION 0.1.0 LANGUAGES C CXX)
+
+option(HOOKPROOF_STRICT "Make warnings and missing optional dependencies errors" OFF)
+option(BUILD_TESTING "Build the tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT CMAKE_BUILD_TYPE)
+  add_compile_options(-O2)
+endif()
+
+find_package(Torch 2.8 REQUIRED)
+
+add_compile_options(-Wall -Wextra -Wshadow)
+if(HOOKPROOF_STRICT)
+  set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+  set(required_if_strict REQUIRED)
+endif()
+
+if(BUILD_TESTING)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  include(GoogleTest)
+endif()
+
+# add_unit_tests(NAME SOURCES files... LIBRARIES targets...)
+function(add_unit_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES)
+endfunction()
+
+# LibTorch's headers take most of a minute to compile, so they are compiled once.
+file(GENERATE OUTPUT torch_headers.cpp CONTENT "")
+add_library(torch_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/torch_headers.cpp)
+target_link_libraries(torch_headers PRIVATE torch)
+target_precompile_headers(torch_headers PRIVATE <torch/torch.h>)
+
+add_subdirectory(model)
+add_subdirectory(impl)
+target_precompile_headers(hookchain REUSE_FROM torch_headers)
+add_subdirectory(properties)

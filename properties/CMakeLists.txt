@@ -1,0 +1,48 @@
+find_package(rapidcheck CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module ${required_if_strict})
+if(Python_FOUND)
+  find_package(pybind11 CONFIG ${required_if_strict})
+endif()
+
+add_library(hookproof_engine STATIC
+  engine/coverage.cpp engine/finding.cpp engine/generate.cpp engine/pattern.cpp engine/probe.cpp
+  engine/rewrite.cpp engine/runner.cpp engine/search.cpp engine/shrink.cpp engine/swarm.cpp
+  engine/wire.cpp engine/worker.cpp
+  report/describe.cpp report/json.cpp report/side_by_side.cpp report/text.cpp)
+target_link_libraries(hookproof_engine
+  PUBLIC hookproof_model PRIVATE rapidcheck nlohmann_json::nlohmann_json)
+
+add_library(hookproof_command STATIC
+  command/check.cpp command/command.cpp command/files.cpp command/job.cpp command/options.cpp
+  command/replay.cpp command/shrink.cpp)
+target_link_libraries(hookproof_command PUBLIC hookproof_engine PRIVATE CLI11::CLI11)
+set_source_files_properties(command/options.cpp report/json.cpp python/bindings.cpp
+  PROPERTIES COMPILE_OPTIONS -O1)
+
+add_library(hookproof_seeded STATIC seeded/faults.cpp seeded/registry.cpp)
+target_link_libraries(hookproof_seeded PUBLIC hookproof_engine)
+
+add_library(hookproof_hookchain STATIC subjects/hookchain_subject.cpp subjects/torch_layers.cpp)
+target_link_libraries(hookproof_hookchain PUBLIC hookproof_engine PRIVATE hookchain)
+target_precompile_headers(hookproof_hookchain REUSE_FROM torch_headers)
+set_source_files_properties(subjects/hookchain_subject.cpp
+  PROPERTIES COMPILE_DEFINITIONS HOOKCHAIN_VERSION="${PROJECT_VERSION}")
+
+add_executable(hookproof command/main.cpp)
+target_link_libraries(hookproof PRIVATE hookproof_command hookproof_seeded hookproof_hookchain)
+set_target_properties(hookproof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+if(pybind11_FOUND)
+  pybind11_add_module(_engine MODULE NO_EXTRAS python/bindings.cpp)
+  target_link_libraries(_engine PRIVATE hookproof_command)
+  set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY python)
+  configure_file(python/launch.py.in python/launch.py @ONLY)
+  add_dependencies(hookproof _engine)
+  set(built_python ${Python_EXECUTABLE})
+else()
+  message(STATUS "Python or pybind11 is missing, so this build has no Python subjects")
+endif()
+target_compile_definitions(hookproof PRIVATE HOOKPROOF_BUILT_PYTHON="${built_python}"
+  HOOKPROOF_PYTHON_LAUNCHER="${CMAKE_CURRENT_BINARY_DIR}/python/launch.py")

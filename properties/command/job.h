@@ -1,0 +1,34 @@
+// What check, replay and shrink share: a started subject, and the report that they fill in.
+#pragma once
+
+#include <memory>
+
+#include "properties/command/command.h"
+#include "properties/command/options.h"
+#include "properties/engine/worker.h"
+#include "properties/report/report.h"
+
+namespace hookproof {
+
+class Job {
+ public:
+  Job(const Options& options, const CatalogueEntry& subject);
+
+  /// Writes the finding's program to the output folder. The name depends only on the subject, the
+  /// law and the program, so a repeated run makes no second file. A failure to write is shown on
+  /// stderr and leaves `file` empty.
+  [[nodiscard]] FiledFinding save(const Finding& finding) const;
+
+  /// Adds it to the report, and prints it unless the output is JSON.
+  void show(FiledFinding filed);
+
+  /// Prints the summary or the JSON, and gives the exit status.
+  int finish();
+
+  const Options& options;
+  const std::unique_ptr<Library> library;
+  Worker worker;
+  Report report;
+};
+
+}  // namespace hookproof

@@ -1,0 +1,46 @@
+// The command line. CLI11 compiles slowly, so only options.cpp sees it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace hookproof {
+
+namespace exit_code {
+inline constexpr int clean = 0;
+inline constexpr int finding = 1;
+inline constexpr int usage = 2;
+inline constexpr int broken = 3;
+inline constexpr int interrupted = 130;
+}  // namespace exit_code
+
+/// Bad usage or bad input. The message is shown as it is.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Options {
+  enum class Verb : std::uint8_t { check, replay, shrink, subjects };
+
+  Verb verb = Verb::check;
+  std::string subject = "hookchain";
+  std::string device = "cpu";
+  std::vector<std::string> paths;
+  std::string out = "hookproof-findings";
+  double seconds = 10;
+  std::optional<std::size_t> programs;
+  std::optional<std::uint64_t> seed;
+  bool first = false;
+  bool trace = false;
+  bool json = false;
+  bool all = false;
+};
+
+/// Empty if it printed help instead. Throws UsageError.
+std::optional<Options> parse_options(std::vector<std::string> arguments);
+
+}  // namespace hookproof

@@ -1,0 +1,58 @@
+#include "properties/engine/coverage.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace hookproof {
+namespace {
+
+template <std::size_t Size>
+void add_each(std::array<std::size_t, Size>& to, const std::array<std::size_t, Size>& from) {
+  for (std::size_t i = 0; i < Size; ++i) to[i] += from[i];
+}
+
+}  // namespace
+
+void Coverage::count(const Program& program, const Reference& reference, const Operation& operation,
+                     const Step& actual) {
+  ++operations[operation.action.index()];
+  if (actual.outcome == Outcome::refused) ++refusals;
+  for (const Event& event : actual.events) {
+    ++events[static_cast<std::size_t>(event.kind)];
+    if (event.state.uses > 0) ++state_uses;
+    if (event.kind == EventKind::forward && event.module < program.modules.size()) {
+      ++forwards[static_cast<std::size_t>(program.modules[event.module].kind)];
+    }
+  }
+  if (operation.as<Add>()) {
+    longest_chain = std::max(longest_chain, reference.chain_length(operation.module));
+    deepest_module = std::max(deepest_module, reference.tree().depth(operation.module));
+  }
+  longest_program = std::max(longest_program, total_operations());
+}
+
+void Coverage::merge(const Coverage& other) {
+  add_each(operations, other.operations);
+  add_each(events, other.events);
+  add_each(forwards, other.forwards);
+  refusals += other.refusals;
+  state_uses += other.state_uses;
+  twin_comparisons += other.twin_comparisons;
+  longest_chain = std::max(longest_chain, other.longest_chain);
+  deepest_module = std::max(deepest_module, other.deepest_module);
+  longest_program = std::max(longest_program, other.longest_program);
+}
+
+std::size_t Coverage::total_operations() const {
+  return std::accumulate(operations.begin(), operations.end(), std::size_t{0});
+}
+
+std::vector<std::string_view> Coverage::operations_never_run() const {
+  std::vector<std::string_view> missing;
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    if (operations[i] == 0) missing.push_back(action_names[i]);
+  }
+  return missing;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,36 @@
+// What a run exercised, counted from the steps that the subject really took.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "model/program.h"
+#include "model/reference.h"
+#include "model/trace.h"
+
+namespace hookproof {
+
+struct Coverage {
+  std::array<std::size_t, action_names.size()> operations{};
+  std::array<std::size_t, event_kind_names.size()> events{};
+  /// Runs of a module's own forward, by its kind.
+  std::array<std::size_t, module_kind_names.size()> forwards{};
+  std::size_t refusals = 0;
+  std::size_t state_uses = 0;
+  std::size_t twin_comparisons = 0;
+  std::size_t longest_chain = 0;
+  std::size_t deepest_module = 0;
+  std::size_t longest_program = 0;
+
+  /// `reference` has just applied `operation`.
+  void count(const Program& program, const Reference& reference, const Operation& operation,
+             const Step& actual);
+  void merge(const Coverage& other);
+
+  [[nodiscard]] std::size_t total_operations() const;
+  [[nodiscard]] std::vector<std::string_view> operations_never_run() const;
+};
+
+}  // namespace hookproof

@@ -1,0 +1,62 @@
+#include "properties/engine/finding.h"
+
+#include <algorithm>
+
+#include "properties/engine/pattern.h"
+#include "properties/engine/rewrite.h"
+#include "properties/engine/shrink.h"
+
+namespace hookproof {
+namespace {
+
+using RunMethod = Verdict (Worker::*)(const Program&);
+
+std::optional<Failure> breaks(Worker& worker, RunMethod run, const Program& program, Law law) {
+  try {
+    auto failure = (worker.*run)(program).failure;
+    return failure && failure->violation.law == law ? failure : std::nullopt;
+  } catch (const LimitError&) {
+    // Dropping a removal or a skip can make a program too large to run.
+    return std::nullopt;
+  }
+}
+
+Finding minimise_with(Worker& worker, RunMethod run, const Finding& found,
+                      std::span<const Program> avoided) {
+  Finding shrunk = found;
+  shrunk.program = shrink(up_to_failure(found.program, found.failure), [&](const Program& program) {
+    const auto contained = [&](const Program& pattern) { return contains(program, pattern); };
+    if (std::any_of(avoided.begin(), avoided.end(), contained)) return false;
+    const auto failure = breaks(worker, run, program, found.law());
+    if (failure) shrunk.failure = *failure;
+    return failure.has_value();
+  });
+  return shrunk;
+}
+
+}  // namespace
+
+Program up_to_failure(const Program& program, const Failure& failure) {
+  return without_operations(program, failure.step + 1, program.operations.size());
+}
+
+Finding minimise(Worker& worker, const Finding& found, std::span<const Program> avoided) {
+  const bool hung = found.failure.actual.outcome == Outcome::hung;
+  return minimise_with(worker, hung ? &Worker::run_hastily : RunMethod(&Worker::run), found,
+                       avoided);
+}
+
+Finding confirm(Worker& worker, const Finding& found, const Finding& shrunk) {
+  Finding result = found;
+  if (const auto failure = breaks(worker, &Worker::run_fresh, shrunk.program, found.law())) {
+    result = {shrunk.program, *failure};
+  } else if (const auto whole = breaks(worker, &Worker::run_fresh, found.program, found.law())) {
+    result = minimise_with(worker, &Worker::run_fresh, {found.program, *whole}, {});
+  } else {
+    result.flaky = true;
+  }
+  result.cpu_seconds = worker.cpu_seconds();
+  return result;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,249 @@
+#include "properties/engine/generate.h"
+
+#include <rapidcheck.h>
+
+#include <algorithm>
+
+#include "model/limits.h"
+#include "properties/engine/dice.h"
+#include "properties/engine/generator.h"
+#include "properties/engine/swarm.h"
+
+namespace hookproof {
+namespace {
+
+/// Roughly the callbacks that a program may cost before its ending, so that one large program does
+/// not use the time of a thousand small ones.
+constexpr std::size_t work_per_program = 8000;
+constexpr std::size_t work_per_forward = 6;
+/// Counted over the whole program, so that it stays cheap when its removals are dropped.
+constexpr std::size_t most_twice_hooks = 4;
+
+/// Draws operations with an eye on which hooks exist, so that most of them hit something.
+class Generator {
+ public:
+  Generator(const rc::Random& random, std::size_t size)
+      : dice_(random),
+        swarm_(draw_swarm(dice_, size)),
+        tree_(swarm_.modules),
+        live_(swarm_.modules.size()),
+        next_fresh_name_(swarm_.hook_names) {}
+
+  Program finish() && {
+    for (std::size_t step = 0; step < swarm_.length && has_room(); ++step) {
+      if (dice_.percent(swarm_.burst)) {
+        draw_burst();
+      } else {
+        emit(draw_operation());
+      }
+    }
+    draw_ending();
+    return {std::move(swarm_.modules), std::move(operations_)};
+  }
+
+ private:
+  [[nodiscard]] bool has_room() const { return work_ < work_per_program; }
+
+  ModuleId any_module() { return static_cast<ModuleId>(dice_.below(live_.size())); }
+  ModuleId draw_module() { return dice_.percent(swarm_.focus) ? swarm_.hot : any_module(); }
+
+  /// The module itself or an ancestor, often the root.
+  ModuleId draw_above(ModuleId module) {
+    const std::size_t depth = tree_.depth(module);
+    for (std::size_t up = dice_.percent(50) ? depth - 1 : dice_.below(depth); up > 0; --up) {
+      module = swarm_.modules[module].parent.value_or(module);
+    }
+    return module;
+  }
+
+  Shape draw_shape() {
+    Shape shape{dice_.percent(swarm_.pre), Around::none, dice_.percent(swarm_.post),
+                dice_.percent(swarm_.state)};
+    if (dice_.percent(swarm_.around)) shape.around = Around::once;
+    if (dice_.percent(swarm_.twice)) shape.around = Around::twice;
+    if (dice_.percent(swarm_.skip)) shape.around = Around::skip;
+    // A hook with no callback is legal but shows little.
+    if (!shape.has_callback() && dice_.percent(85)) {
+      (dice_.percent(50) ? shape.pre : shape.post) = true;
+    }
+    return shape;
+  }
+
+  std::string draw_name() { return swarm_.hook_name(dice_.below(swarm_.hook_names)); }
+  std::string fresh_name() { return swarm_.hook_name(next_fresh_name_++); }
+
+  Operation draw_add(ModuleId module) {
+    std::string name = draw_name();
+    for (int tries = 3; tries > 0 && find(module, name) != live_[module].end(); --tries) {
+      if (dice_.percent(80)) name = draw_name();
+    }
+    return {module, Add{std::move(name), draw_shape()}};
+  }
+
+  Operation draw_remove(ModuleId module) {
+    for (int tries = 4; tries > 0 && live_[module].empty(); --tries) module = draw_module();
+    const auto& chain = live_[module];
+    const bool aimed = !chain.empty() && dice_.percent(88);
+    const std::size_t position = aimed ? dice_.pick({0, chain.size() - 1, dice_.below(chain.size()),
+                                                     dice_.below(chain.size())})
+                                       : 0;
+    Remove remove{aimed ? chain[position].name : draw_name(), dice_.percent(swarm_.recurse)};
+    return {remove.recurse || dice_.percent(10) ? draw_above(module) : module, std::move(remove)};
+  }
+
+  Operation draw_operation() {
+    const ModuleId module = draw_module();
+    const std::string_view keyword = action_names[dice_.weighted(swarm_.weights)];
+    if (keyword == "add") return draw_add(module);
+    if (keyword == "remove") return draw_remove(module);
+    if (keyword == "list") return {module, List{}};
+    if (keyword == "call") return {draw_above(module), Call{}};
+    if (keyword == "reset") return {draw_above(module), Reset{dice_.percent(swarm_.recurse)}};
+    Context context;
+    if (dice_.percent(85)) context.name = swarm_.context_name(dice_.below(swarm_.context_names));
+    return {draw_above(module), std::move(context)};
+  }
+
+  /// Runs of operations, which reach counts that independent draws almost never do.
+  void draw_burst() {
+    const std::size_t count =
+        dice_.percent(25) ? swarm_.longest_burst : dice_.scale(2, swarm_.longest_burst);
+    const ModuleId module = draw_module();
+    switch (dice_.weighted({6, 6, 3, 2, 2, 2})) {
+      case 0: return grow(module, count);
+      case 1: return repeat(count);
+      case 2: return churn(module, count);
+      case 3: return spread(draw_above(module));
+      case 4: return drain(module, count);
+      default: return tour_contexts(draw_above(module), count);
+    }
+  }
+
+  void grow(ModuleId module, std::size_t count) {
+    while (count-- > 0 && has_room()) emit({module, Add{fresh_name(), draw_shape()}});
+  }
+
+  void repeat(std::size_t count) {
+    std::vector<Operation> cycle;
+    if (dice_.percent(50)) cycle.push_back({draw_above(draw_module()), Call{}});
+    for (std::size_t more = dice_.between(cycle.empty() ? 1 : 0, 2); more > 0; --more) {
+      cycle.push_back(draw_operation());
+    }
+    while (count-- > 0 && has_room()) {
+      for (const Operation& operation : cycle) emit(operation);
+    }
+  }
+
+  void churn(ModuleId module, std::size_t count) {
+    const std::string name = draw_name();
+    while (count-- > 0 && has_room()) {
+      emit({module, Remove{name}});
+      emit({module, Add{name, draw_shape()}});
+    }
+  }
+
+  void spread(ModuleId top) {
+    const std::string name = draw_name();
+    for (const ModuleId module : tree_.scope(top)) emit({module, Add{name, draw_shape()}});
+  }
+
+  void drain(ModuleId module, std::size_t count) {
+    while (count-- > 0 && !live_[module].empty()) emit(draw_remove(module));
+  }
+
+  /// Uses many contexts, then comes back to the first.
+  void tour_contexts(ModuleId module, std::size_t count) {
+    for (std::size_t i = 0; i <= count && has_room(); ++i) {
+      emit({module, Context{swarm_.context_name(i % count)}});
+      emit({module, Call{}});
+    }
+  }
+
+  /// Looks, removes everything and looks again, which exposes a hook that comes back.
+  void draw_ending() {
+    std::vector<ModuleId> hooked;
+    for (ModuleId module = 0; module < live_.size(); ++module) {
+      if (!live_[module].empty()) hooked.push_back(module);
+    }
+    const auto look = [&] {
+      for (ModuleId module = 0; module < live_.size(); ++module) {
+        if (!swarm_.modules[module].parent) emit({module, Call{}});
+      }
+      for (const ModuleId module : hooked) emit({module, List{}});
+    };
+    look();
+    // Now and then the hooks stay, to be destroyed with their modules.
+    if (dice_.percent(10)) return;
+    for (const ModuleId module : hooked) {
+      while (!live_[module].empty()) emit({module, Remove{dice_.pick(live_[module]).name}});
+    }
+    look();
+  }
+
+  std::vector<Add>::iterator find(ModuleId module, const std::string& name) {
+    return std::find_if(live_[module].begin(), live_[module].end(),
+                        [&](const Add& hook) { return hook.name == name; });
+  }
+
+  void emit(Operation operation) {
+    work_ += 2;
+    if (auto* add = operation.as<Add>()) {
+      if (hooks_ == limits::nested_hooks) return;
+      if (add->shape.around == Around::twice && ++twice_hooks_ > most_twice_hooks) {
+        add->shape.around = Around::once;
+      }
+      if (find(operation.module, add->name) == live_[operation.module].end()) {
+        live_[operation.module].push_back(*add);
+        ++hooks_;
+      }
+    } else if (const auto* remove = operation.as<Remove>()) {
+      for (const ModuleId module : tree_.scope(operation.module, remove->recurse)) {
+        const auto hook = find(module, remove->name);
+        if (hook == live_[module].end()) continue;
+        --hooks_;
+        live_[module].erase(hook);
+      }
+    } else if (operation.as<Call>()) {
+      work_ += work_of_call(operation.module);
+    } else {
+      work_ += live_[operation.module].size() + (operation.recursive() ? live_.size() : 0);
+    }
+    operations_.push_back(std::move(operation));
+  }
+
+  [[nodiscard]] std::size_t work_of_call(ModuleId module) const {
+    std::size_t work = work_per_forward;
+    for (const ModuleId child : tree_.children(module)) work += work_of_call(child);
+    for (const Add& hook : live_[module]) {
+      work = 2 + work * static_cast<std::size_t>(hook.shape.inward_calls());
+    }
+    return work;
+  }
+
+  Dice dice_;
+  Swarm swarm_;
+  ModuleTree tree_;
+  std::vector<std::vector<Add>> live_;
+  std::vector<Operation> operations_;
+  std::size_t next_fresh_name_;
+  std::size_t hooks_ = 0;
+  std::size_t twice_hooks_ = 0;
+  std::size_t work_ = 0;
+};
+
+}  // namespace
+
+rc::Gen<Program> programs() {
+  return [](const rc::Random& random, int size) {
+    return rc::shrinkable::lambda([=] {
+      return Generator(random, static_cast<std::size_t>(std::clamp(size, 0, 100))).finish();
+    });
+  };
+}
+
+Program generate(std::uint64_t seed, std::size_t index) {
+  const int size = static_cast<int>(std::min<std::size_t>(4 * index, 100));
+  return programs()(rc::Random({seed, index, 0, 0}), size).value();
+}
+
+}  // namespace hookproof

@@ -1,0 +1,22 @@
+// Recognises a shrunk program inside a larger one, so that a search can look past what it has
+// found.
+//
+// A program contains a pattern if it has the pattern's operations in order, up to a consistent
+// renaming of modules, hooks and contexts. Its hooks may have more flags, and an operation may
+// reach its module from an ancestor.
+#pragma once
+
+#include <span>
+
+#include "model/program.h"
+
+namespace hookproof {
+
+/// The search is bounded, so it may miss a very long pattern. It never reports an absent one.
+bool contains(const Program& program, const Program& pattern);
+
+/// Drops operations until the program contains none of the patterns. Each time it drops the last
+/// edit of the match, and so keeps the calls that could show another fault.
+Program steer_around(Program program, std::span<const Program> patterns);
+
+}  // namespace hookproof

@@ -1,0 +1,25 @@
+// Single changes to a program, for the shrinker. Each gives a valid program.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "model/program.h"
+
+namespace hookproof {
+
+Program without_operations(const Program& program, std::size_t first, std::size_t count);
+
+/// Drops the modules marked in `dropped`, whose children go to the nearest ancestor that is left.
+/// Their operations go to `heir`, or are dropped too if there is none.
+Program without_modules(const Program& program, const std::vector<bool>& dropped,
+                        std::optional<ModuleId> heir);
+
+/// Modules as root, root.x, root.y and so on.
+Program with_plain_module_names(Program program);
+
+/// The operation with a flag fewer or a simpler one, simplest first.
+std::vector<Operation> simpler_operations(const Operation& operation);
+
+}  // namespace hookproof

@@ -1,0 +1,98 @@
+#include "properties/engine/search.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "properties/engine/generate.h"
+#include "properties/engine/pattern.h"
+
+namespace hookproof {
+namespace {
+
+class Search {
+ public:
+  Search(Worker& worker, const std::function<bool(const SearchResult&)>& go_on)
+      : worker_(worker), go_on_(go_on) {}
+
+  SearchResult finish(std::uint64_t seed) && {
+    while (has_budget()) examine(generate(seed, result_.programs++));
+    return std::move(result_);
+  }
+
+ private:
+  bool has_budget() { return result_.findings.size() < most_findings && go_on_(result_); }
+
+  /// A failure is never dismissed for looking like an earlier one. The program runs again without
+  /// the operations that earlier findings need, and whatever fails then is something else.
+  void examine(Program program) {
+    for (bool first = true;; first = false) {
+      Verdict verdict;
+      try {
+        verdict = worker_.run(program);
+      } catch (const LimitError&) {
+        // Steering drops removals, which can leave more hooks than a program may have.
+        if (first) throw;
+      }
+      result_.coverage.merge(verdict.coverage);
+      if (!verdict.failure) return;
+      if (first) ++result_.failing_programs;
+
+      const Finding found{program, *verdict.failure};
+      if (!is_explained(up_to_failure(program, found.failure), found.law())) {
+        if (!investigate(found) || !has_budget()) return;
+      }
+      for (const auto& [law, patterns] : patterns_) {
+        program = steer_around(std::move(program), patterns);
+      }
+      if (program == found.program) return;
+    }
+  }
+
+  bool is_explained(const Program& program, Law law) {
+    const auto& patterns = patterns_[law];
+    return std::any_of(patterns.begin(), patterns.end(),
+                       [&](const Program& pattern) { return contains(program, pattern); });
+  }
+
+  /// False if the failure did not repeat.
+  bool investigate(const Finding& found) {
+    auto& patterns = patterns_[found.law()];
+    // Keeping clear of earlier findings stops a rare fault from sliding into a common one on the
+    // way down. If the small result then still shrinks to one of them, it is another form of it.
+    const Finding apart = minimise(worker_, found, patterns);
+    const Finding shrunk = patterns.empty() ? apart : minimise(worker_, apart);
+    if (is_explained(shrunk.program, found.law())) {
+      patterns.push_back(apart.program);
+      return true;
+    }
+    const Finding finding = confirm(worker_, found, shrunk);
+    if (!finding.flaky) patterns.push_back(finding.program);
+    keep(finding);
+    return !finding.flaky;
+  }
+
+  void keep(const Finding& finding) {
+    auto& findings = result_.findings;
+    const auto same_law = [&](const Finding& other) { return other.law() == finding.law(); };
+    if (finding.flaky && std::any_of(findings.begin(), findings.end(), same_law)) return;
+    std::erase_if(findings, [&](const Finding& earlier) {
+      return same_law(earlier) && contains(earlier.program, finding.program);
+    });
+    findings.push_back(finding);
+  }
+
+  Worker& worker_;
+  const std::function<bool(const SearchResult&)>& go_on_;
+  std::map<Law, std::vector<Program>> patterns_;
+  SearchResult result_;
+};
+
+}  // namespace
+
+SearchResult search(Worker& worker, std::uint64_t seed,
+                    const std::function<bool(const SearchResult&)>& go_on) {
+  return Search(worker, go_on).finish(seed);
+}
+
+}  // namespace hookproof

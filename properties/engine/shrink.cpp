@@ -1,0 +1,258 @@
+#include "properties/engine/shrink.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <unordered_set>
+#include <utility>
+
+#include "model/format.h"
+#include "properties/engine/names.h"
+#include "properties/engine/rewrite.h"
+
+namespace hookproof {
+namespace {
+
+/// Passes that try every pair run only on programs up to this long, and those that try a
+/// deletion with every other change on programs up to the second figure.
+constexpr std::size_t quadratic_limit = 24;
+constexpr std::size_t cubic_limit = 8;
+
+/// Hook names and context names shrink alike.
+struct NameKind {
+  std::string* (Operation::*get)();
+  std::string (*plain)(std::size_t);
+};
+constexpr std::array<NameKind, 2> name_kinds{
+    {{&Operation::hook_name, plain_hook_name}, {&Operation::context_name, plain_context_name}}};
+
+std::vector<std::string> names_in(Program program, NameKind kind) {
+  std::vector<std::string> names;
+  std::unordered_set<std::string> seen;
+  for (Operation& operation : program.operations) {
+    const std::string* name = (operation.*kind.get)();
+    if (name && seen.insert(*name).second) names.push_back(*name);
+  }
+  return names;
+}
+
+Program renamed(Program program, NameKind kind, const std::map<std::string, std::string>& names) {
+  for (Operation& operation : program.operations) {
+    std::string* name = (operation.*kind.get)();
+    if (const auto found = name ? names.find(*name) : names.end(); found != names.end()) {
+      *name = found->second;
+    }
+  }
+  return program;
+}
+
+class Shrinker {
+ public:
+  Shrinker(Program program, const std::function<bool(const Program&)>& fails)
+      : best_(std::move(program)), fails_(fails) {
+    is_new(best_);
+  }
+
+  Program finish() && {
+    // Cheap passes that remove much come first. It ends after a whole round without gain.
+    constexpr std::array passes{
+        &Shrinker::drop_modules,        &Shrinker::drop_runs,      &Shrinker::drop_by_name,
+        &Shrinker::simplify_operations, &Shrinker::merge_modules,  &Shrinker::simplify_kinds,
+        &Shrinker::simplify_names,      &Shrinker::drop_pairs,     &Shrinker::move_operations,
+        &Shrinker::sort_operations,     &Shrinker::drop_and_change};
+    for (std::size_t idle = 0, next = 0; idle < passes.size(); next = (next + 1) % passes.size()) {
+      const std::size_t before = gains_;
+      (this->*passes[next])();
+      idle = gains_ == before ? idle + 1 : 0;
+    }
+    return std::move(best_);
+  }
+
+ private:
+  [[nodiscard]] std::size_t length() const { return best_.operations.size(); }
+
+  /// No program is run or accepted twice, which saves time and rules out cycles.
+  bool is_new(const Program& program) {
+    return tried_.insert(std::hash<std::string>{}(format(program))).second;
+  }
+
+  bool attempt(Program candidate) {
+    if (candidate.modules.empty() || !is_new(candidate) || !fails_(candidate)) return false;
+    best_ = std::move(candidate);
+    ++gains_;
+    return true;
+  }
+
+  template <class Change>
+  bool attempt_change(Change change) {
+    Program candidate = best_;
+    change(candidate);
+    return attempt(std::move(candidate));
+  }
+
+  void drop_runs() {
+    for (std::size_t run = (length() + 1) / 2; run > 0; run = run == 1 ? 0 : (run + 1) / 2) {
+      for (std::size_t end = length(); end > 0; end -= std::min(run, end)) {
+        const std::size_t first = end - std::min(run, end);
+        attempt(without_operations(best_, first, end - first));
+      }
+    }
+  }
+
+  /// All operations of one kind, then all that concern one hook name.
+  void drop_by_name() {
+    const auto drop_if = [&](auto matches) {
+      attempt_change([&](Program& p) { std::erase_if(p.operations, matches); });
+    };
+    for (std::size_t kind = 0; kind < action_names.size(); ++kind) {
+      drop_if([&](const Operation& op) { return op.action.index() == kind; });
+    }
+    for (const std::string& name : names_in(best_, name_kinds[0])) {
+      drop_if([&](const Operation& op) { return op.hook_name() && *op.hook_name() == name; });
+    }
+  }
+
+  void drop_pairs() {
+    for (std::size_t first = 0; first < length(); ++first) {
+      const std::size_t reach = length() <= quadratic_limit ? length() : 2;
+      for (std::size_t second = first + 1; second < std::min(length(), first + reach); ++second) {
+        attempt(without_operations(without_operations(best_, second, 1), first, 1));
+      }
+    }
+  }
+
+  /// Modules that no operation names, then each subtree with its operations.
+  void drop_modules() {
+    attempt(with_plain_module_names(best_));
+    std::vector<bool> unused(best_.modules.size(), true);
+    for (const Operation& operation : best_.operations) unused[operation.module] = false;
+    attempt(without_modules(best_, unused, std::nullopt));
+    for (ModuleId id = 0; id < best_.modules.size();) {
+      std::vector<bool> subtree(best_.modules.size());
+      for (const ModuleId member : ModuleTree(best_.modules).scope(id)) subtree[member] = true;
+      if (!attempt(without_modules(best_, subtree, std::nullopt))) ++id;
+    }
+  }
+
+  /// Drops one module and hands its operations to its parent, or to another module.
+  void merge_modules() {
+    for (ModuleId id = 0; id < best_.modules.size();) {
+      std::vector<bool> dropped(best_.modules.size());
+      dropped[id] = true;
+      std::vector<std::optional<ModuleId>> heirs{best_.modules[id].parent};
+      const ModuleTree tree(best_.modules);
+      if (!tree.children(id).empty()) heirs.emplace_back(tree.children(id).front());
+      for (ModuleId other = 0; dropped.size() <= cubic_limit && other < dropped.size(); ++other) {
+        if (other != id) heirs.emplace_back(other);
+      }
+      const auto merge = [&](auto heir) { return attempt(without_modules(best_, dropped, heir)); };
+      if (std::none_of(heirs.begin(), heirs.end(), merge)) ++id;
+    }
+  }
+
+  void simplify_kinds() {
+    const ModuleTree tree(best_.modules);
+    for (ModuleId id = 0; id < best_.modules.size(); ++id) {
+      if (!tree.children(id).empty() || best_.modules[id].kind == ModuleKind::linear) continue;
+      attempt_change([&](Program& p) { p.modules[id].kind = ModuleKind::linear; });
+    }
+  }
+
+  void simplify_operations() {
+    // All hooks at once, which spares a long chain a run for each flag.
+    for (const Shape kept : {Shape{}, Shape{.pre = true}, Shape{.pre = true, .state = true}}) {
+      attempt_change([&](Program& p) {
+        for (Operation& operation : p.operations) {
+          if (auto* add = operation.as<Add>()) {
+            add->shape = {.pre = kept.pre && add->shape.has_callback(),
+                          .state = kept.state && add->shape.state};
+          }
+        }
+      });
+    }
+    for (std::size_t i = 0; i < length();) {
+      const auto simpler = simpler_operations(best_.operations[i]);
+      const auto use = [&](const Operation& operation) {
+        return attempt_change([&](Program& p) { p.operations[i] = operation; });
+      };
+      if (std::none_of(simpler.begin(), simpler.end(), use)) ++i;
+    }
+  }
+
+  void simplify_names() {
+    for (const NameKind kind : name_kinds) {
+      const auto names = names_in(best_, kind);
+      std::map<std::string, std::string> plain;
+      for (std::size_t i = 0; i < names.size(); ++i) plain[names[i]] = kind.plain(i);
+      const bool all_plain = std::all_of(
+          plain.begin(), plain.end(), [](const auto& pair) { return pair.first == pair.second; });
+      // The fault may depend on some of the names.
+      if (!all_plain && !attempt(renamed(best_, kind, plain))) {
+        for (const auto& pair : plain) attempt(renamed(best_, kind, {pair}));
+      }
+      // Making two hooks' names one may let a removal go.
+      const auto left = names_in(best_, kind);
+      for (std::size_t i = 1; length() <= cubic_limit && i < left.size(); ++i) {
+        for (std::size_t j = 0; j < i; ++j) {
+          const Program merged = renamed(best_, kind, {{left[i], left[j]}});
+          for (std::size_t k = 0; k < merged.operations.size(); ++k) {
+            if (attempt(without_operations(merged, k, 1))) return;
+          }
+        }
+      }
+    }
+  }
+
+  /// Towards the root, which may leave a module unused.
+  void move_operations() {
+    for (std::size_t i = 0; length() <= quadratic_limit && i < length(); ++i) {
+      for (ModuleId id = 0; id < std::min<ModuleId>(best_.operations[i].module, 4); ++id) {
+        attempt_change([&](Program& p) { p.operations[i].module = id; });
+      }
+    }
+  }
+
+  /// Operations whose order does not matter end up in one order.
+  void sort_operations() {
+    const auto rank = [](const Operation& op) { return std::pair(op.action.index(), op.module); };
+    for (std::size_t i = 1; length() <= quadratic_limit && i < length(); ++i) {
+      for (std::size_t j = i; j > 0 && rank(best_.operations[j]) < rank(best_.operations[j - 1]);
+           --j) {
+        if (!attempt_change([&](Program& p) { std::swap(p.operations[j], p.operations[j - 1]); })) {
+          break;
+        }
+      }
+    }
+  }
+
+  /// Leaves a local minimum by dropping one operation while another takes over its module or
+  /// what it does.
+  void drop_and_change() {
+    for (std::size_t gone = 0; length() <= cubic_limit && gone < length(); ++gone) {
+      const Operation dropped = best_.operations[gone];
+      const Program shorter = without_operations(best_, gone, 1);
+      for (std::size_t i = 0; i < shorter.operations.size(); ++i) {
+        const Operation& kept = shorter.operations[i];
+        for (const Operation& changed :
+             {Operation{dropped.module, kept.action}, Operation{kept.module, dropped.action}}) {
+          Program candidate = shorter;
+          candidate.operations[i] = changed;
+          if (attempt(std::move(candidate))) return;
+        }
+      }
+    }
+  }
+
+  Program best_;
+  const std::function<bool(const Program&)>& fails_;
+  std::unordered_set<std::size_t> tried_;
+  std::size_t gains_ = 0;
+};
+
+}  // namespace
+
+Program shrink(Program program, const std::function<bool(const Program&)>& fails) {
+  return Shrinker(std::move(program), fails).finish();
+}
+
+}  // namespace hookproof

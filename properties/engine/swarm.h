@@ -1,0 +1,39 @@
+// The choices made once for each program. Leaving features out at random lets the rest go further:
+// a program with few removals grows long chains, and one with a single name re-uses it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "model/program.h"
+#include "properties/engine/dice.h"
+
+namespace hookproof {
+
+struct Swarm {
+  std::vector<Module> modules;
+  std::array<std::size_t, action_names.size()> weights{};
+  std::size_t length = 0;
+
+  // Chances, in percent.
+  std::size_t pre = 0, post = 0, around = 0, skip = 0, twice = 0, state = 0;
+  std::size_t recurse = 0;
+  std::size_t focus = 0;  ///< That an operation goes to `hot` or an ancestor of it.
+  std::size_t burst = 0;  ///< That a step is a run of operations.
+
+  ModuleId hot = 0;
+  std::size_t longest_burst = 0;
+  std::size_t hook_names = 0;
+  std::size_t context_names = 0;
+  bool confusable_names = false;
+
+  [[nodiscard]] std::string hook_name(std::size_t index) const;
+  [[nodiscard]] std::string context_name(std::size_t index) const;
+};
+
+/// `size` is RapidCheck's, from 0 to 100.
+Swarm draw_swarm(Dice& dice, std::size_t size);
+
+}  // namespace hookproof

@@ -1,0 +1,183 @@
+#include "properties/engine/worker.h"
+
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <ctime>
+#include <iostream>
+
+#include "model/format.h"
+#include "model/parse.h"
+#include "properties/engine/wire.h"
+
+namespace hookproof {
+namespace {
+
+[[noreturn]] void fail_system(const char* what) {
+  throw EnvironmentError(std::string("cannot ") + what + ": " + std::strerror(errno));
+}
+
+std::shared_ptr<Progress> share_progress() {
+  void* memory =
+      mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) fail_system("map memory for a worker");
+  return {new (memory) Progress, [](Progress* progress) { munmap(progress, sizeof(Progress)); }};
+}
+
+/// Zero is this process.
+double cpu_seconds_of(pid_t process) {
+  clockid_t clock{};
+  timespec time{};
+  if (clock_getcpuclockid(process, &clock) != 0 || clock_gettime(clock, &time) != 0) return 0;
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+}
+
+/// The verdict for a subject that did not come back from `step`.
+Verdict lost_at(const Program& program, Dialect dialect, std::size_t step, const Step& actual) {
+  Reference reference(program.modules, dialect);
+  Verdict verdict;
+  Step expected;
+  for (std::size_t i = 0; i <= step; ++i) {
+    if (i == program.operations.size()) {
+      expected = reference.destroy();
+      break;
+    }
+    expected = reference.apply(program.operations[i]);
+    verdict.coverage.count(program, reference, program.operations[i], i < step ? expected : actual);
+  }
+  verdict.failure = {step, {Law::safe, Symptom::abnormal_end}, expected, actual};
+  return verdict;
+}
+
+}  // namespace
+
+Worker::Worker(Library& library, Duration patience)
+    : library_(library), patience_(patience), progress_(share_progress()) {
+  spawn();
+  cpu_offset_ -= cpu_seconds_of(0);
+}
+
+Worker::~Worker() {
+  if (child_ > 0) reap();
+}
+
+void Worker::spawn() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    fail_system("open a socket for a worker");
+  }
+  std::cout.flush();
+  std::fflush(nullptr);
+  child_ = library_.fork();
+  if (child_ == 0) {
+    close(ends[0]);
+    serve(ends[1]);
+  }
+  close(ends[1]);
+  socket_ = ends[0];
+  if (child_ < 0) {
+    close(socket_);
+    fail_system("start a worker");
+  }
+  used_ = false;
+  const auto ready = wire::receive(socket_);
+  cpu_offset_ -= cpu_seconds_of(child_);
+  if (!ready) throw EnvironmentError("the subject " + reap() + " while starting");
+  try {
+    wire::decode(*ready);
+  } catch (...) {
+    reap();
+    throw;
+  }
+}
+
+void Worker::serve(int socket) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core_files{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core_files);
+  std::signal(SIGINT, SIG_IGN);        // The engine decides when a run ends.
+  dup2(STDERR_FILENO, STDOUT_FILENO);  // What a library prints is no part of the report.
+
+  const auto reply = [&](auto work) {
+    try {
+      wire::send(socket, wire::encode(work()));
+    } catch (...) {
+      wire::send(socket, wire::encode_current_exception());
+    }
+  };
+  reply([&] {
+    library_.start();
+    return Verdict{};
+  });
+  while (const auto text = wire::receive(socket)) {
+    reply([&] { return hookproof::run(parse(*text).program, library_, *progress_); });
+  }
+  _exit(0);
+}
+
+Verdict Worker::run_fresh(const Program& program) {
+  if (child_ > 0 && used_) reap();
+  return run(program);
+}
+
+Verdict Worker::run(const Program& program, Duration patience) {
+  if (child_ < 0) spawn();
+  const bool was_used = std::exchange(used_, true);
+  progress_->steps = 0;
+  const bool hung = wire::send(socket_, format(program)) && !await_reply(patience);
+  if (!hung) {
+    if (const auto reply = wire::receive(socket_)) return wire::decode(*reply);
+  }
+  const std::string ending = reap();
+  const Step actual{{}, hung ? Outcome::hung : Outcome::crashed, hung ? "hung" : ending};
+  const std::size_t steps = progress_->steps;
+  if (steps > 0) return lost_at(program, library_.dialect(), steps - 1, actual);
+  // No operation had begun, so the damage was done by an earlier program or by the machine.
+  if (was_used) return run(program, patience);
+  throw EnvironmentError("the subject " + actual.message + " while building its modules");
+}
+
+bool Worker::await_reply(Duration patience) const {
+  // Counted in slices, so that suspending the whole run does not look like a hang.
+  constexpr int slices = 10;
+  const int slice = std::max(1, static_cast<int>(patience.count() / slices));
+  const int slices_to_build = static_cast<int>(12 * patience_.count() / slice);
+  std::size_t pulse = progress_->pulse;
+  for (int silent = 0; silent < (progress_->steps == 0 ? slices_to_build : slices);) {
+    pollfd reply{socket_, POLLIN, 0};
+    if (poll(&reply, 1, slice) > 0) return true;
+    const std::size_t before = std::exchange(pulse, progress_->pulse);
+    silent = pulse == before ? silent + 1 : 0;
+  }
+  return false;
+}
+
+std::string Worker::reap() {
+  kill(child_, SIGKILL);
+  close(socket_);
+  int status = 0;
+  rusage usage{};
+  while (wait4(child_, &status, 0, &usage) < 0 && errno == EINTR) {
+  }
+  child_ = -1;
+  for (const timeval& time : {usage.ru_utime, usage.ru_stime}) {
+    cpu_offset_ += static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
+  }
+  if (WIFSIGNALED(status)) return std::string("crashed (") + strsignal(WTERMSIG(status)) + ")";
+  return "exited with status " + std::to_string(WEXITSTATUS(status));
+}
+
+double Worker::cpu_seconds() const {
+  return cpu_offset_ + cpu_seconds_of(0) + (child_ > 0 ? cpu_seconds_of(child_) : 0);
+}
+
+}  // namespace hookproof

@@ -1,0 +1,22 @@
+// Events and violations in words, with the names that the program uses.
+#pragma once
+
+#include <string>
+
+#include "model/parse.h"
+#include "properties/engine/runner.h"
+
+namespace hookproof {
+
+/// As one cell of a trace: `pre root.x a (412) state p #2`.
+std::string describe_event(const Source& source, const Event& event);
+/// Empty for Outcome::done.
+std::string describe_outcome(const Step& step);
+/// One sentence, which names the law.
+std::string describe_failure(const Source& source, const Failure& failure);
+
+/// `1 time`, `1,024 times`.
+std::string counted(std::size_t count, const std::string& noun);
+std::string with_commas(std::size_t number);
+
+}  // namespace hookproof

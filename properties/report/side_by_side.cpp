@@ -1,0 +1,105 @@
+#include "properties/report/side_by_side.h"
+
+#include <algorithm>
+#include <ostream>
+#include <span>
+#include <vector>
+
+#include "properties/report/describe.h"
+
+namespace hookproof {
+namespace {
+
+constexpr std::size_t events_before = 6;
+constexpr std::size_t events_shown = 24;
+/// Aligning further than is shown keeps the last rows from looking like differences.
+constexpr std::size_t events_aligned = 400;
+
+struct Row {
+  std::string expected;
+  std::string actual;
+  bool differs = false;
+};
+
+bool same_callback(const Event& a, const Event& b) {
+  return a.kind == b.kind && a.hook == b.hook && (a.hook != no_hook || a.module == b.module);
+}
+
+std::size_t width(const std::string& text) {
+  return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), [](char byte) {
+    return (static_cast<unsigned char>(byte) & 0xC0) != 0x80;
+  }));
+}
+
+/// Walks a longest common subsequence of callbacks, and takes the rows it made off both sides.
+std::vector<Row> take_rows(const Source& source, std::span<const Event>& left,
+                           std::span<const Event>& right) {
+  const std::size_t lefts = std::min(left.size(), events_aligned);
+  const std::size_t rights = std::min(right.size(), events_aligned);
+  std::vector common(lefts + 1, std::vector<std::size_t>(rights + 1));
+  for (std::size_t i = lefts; i-- > 0;) {
+    for (std::size_t j = rights; j-- > 0;) {
+      common[i][j] = same_callback(left[i], right[j])
+                         ? common[i + 1][j + 1] + 1
+                         : std::max(common[i + 1][j], common[i][j + 1]);
+    }
+  }
+  std::vector<Row> rows;
+  std::size_t i = 0;
+  std::size_t j = 0;
+  while ((i < lefts || j < rights) && rows.size() < events_shown) {
+    if (i < lefts && j < rights && same_callback(left[i], right[j])) {
+      rows.push_back(
+          {describe_event(source, left[i]), describe_event(source, right[j]), left[i] != right[j]});
+      ++i;
+      ++j;
+    } else if (j == rights || (i < lefts && common[i + 1][j] >= common[i][j + 1])) {
+      rows.push_back({describe_event(source, left[i++]), "-", true});
+    } else {
+      rows.push_back({"-", describe_event(source, right[j++]), true});
+    }
+  }
+  left = left.subspan(i);
+  right = right.subspan(j);
+  return rows;
+}
+
+}  // namespace
+
+void print_side_by_side(std::ostream& out, const Source& source, const Step& expected,
+                        const Step& actual) {
+  std::span<const Event> left = expected.events;
+  std::span<const Event> right = actual.events;
+  const auto equal = static_cast<std::size_t>(
+      std::mismatch(left.begin(), left.end(), right.begin(), right.end()).first - left.begin());
+  const std::size_t skipped =
+      std::max(left.size(), right.size()) > events_shown && equal > events_before
+          ? equal - events_before
+          : 0;
+  left = left.subspan(skipped);
+  right = right.subspan(skipped);
+
+  std::vector<Row> rows{{"expected", "actual"}};
+  const auto elide = [&](std::size_t lefts, std::size_t rights) {
+    if (lefts + rights == 0) return;
+    rows.push_back({"... " + counted(lefts, "event"), "... " + counted(rights, "event")});
+  };
+  elide(skipped, skipped);
+  for (Row& row : take_rows(source, left, right)) rows.push_back(std::move(row));
+  elide(left.size(), right.size());
+  if (expected.outcome != Outcome::done || actual.outcome != Outcome::done) {
+    const auto cell = [](const Step& step) {
+      return step.outcome == Outcome::done ? "done" : describe_outcome(step);
+    };
+    rows.push_back({cell(expected), cell(actual), expected.outcome != actual.outcome});
+  }
+
+  std::size_t column = 0;
+  for (const Row& row : rows) column = std::max(column, width(row.expected));
+  for (const Row& row : rows) {
+    out << (row.differs ? "  ! " : "    ") << row.expected
+        << std::string(column - width(row.expected) + 4, ' ') << row.actual << '\n';
+  }
+}
+
+}  // namespace hookproof

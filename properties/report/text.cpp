@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <iomanip>
+#include <ostream>
+#include <sstream>
+
+#include "model/format.h"
+#include "properties/report/describe.h"
+#include "properties/report/report.h"
+#include "properties/report/side_by_side.h"
+
+namespace hookproof {
+namespace {
+
+/// A longer listing shows this many lines from each end.
+constexpr std::size_t listing_margin = 30;
+constexpr std::string_view last_step = "(the modules are destroyed)";
+
+std::string shell_word(const std::string& word) {
+  constexpr std::string_view plain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@";
+  if (word.find_first_not_of(plain) == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char byte : word) quoted += byte == '\'' ? std::string("'\\''") : std::string(1, byte);
+  return quoted + "'";
+}
+
+/// Up to the failing step, which is marked.
+void print_listing(std::ostream& out, const Source& source, std::size_t step) {
+  const auto& [modules, operations] = source.program;
+  const std::size_t count = modules.size() + step + 1;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (i == listing_margin && count > 2 * listing_margin + 1) {
+      out << "         ... " << counted(count - 2 * listing_margin, "more line") << '\n';
+      i = count - listing_margin;
+    }
+    out << (i + 1 == count ? "  >" : "   ") << std::setw(4);
+    if (i < modules.size()) {
+      out << source.module_positions[i].line << "  "
+          << format_declaration(modules, static_cast<ModuleId>(i));
+    } else if (const std::size_t index = i - modules.size(); index < operations.size()) {
+      out << source.operation_positions[index].line << "  "
+          << format_operation(modules, operations[index]);
+    } else {
+      out << "" << "  " << last_step;
+    }
+    out << '\n';
+  }
+}
+
+template <class Counts, class Names>
+std::string tally(const Counts& counts, const Names& names, std::size_t size) {
+  std::string text;
+  for (std::size_t i = 0; i < size; ++i) {
+    text.append(i == 0 ? "" : ", ").append(names[i]).append(" ").append(with_commas(counts[i]));
+  }
+  return text;
+}
+
+void print_coverage(std::ostream& out, const Coverage& covered) {
+  constexpr auto callbacks = static_cast<std::size_t>(EventKind::listed);
+  out << "  operations  " << tally(covered.operations, action_names, action_names.size()) << '\n'
+      << "  callbacks   " << tally(covered.events, event_kind_names, callbacks) << '\n'
+      << "  forwards    " << tally(covered.forwards, module_kind_names, module_kind_names.size())
+      << '\n'
+      << "  checked     " << counted(covered.refusals, "refused name") << ", "
+      << counted(covered.state_uses, "use") << " of state, "
+      << counted(covered.twin_comparisons, "output") << " against an unhooked twin\n"
+      << "  largest     " << counted(covered.longest_chain, "hook") << " on one module, "
+      << counted(covered.deepest_module, "level") << " of modules, "
+      << counted(covered.longest_program, "operation") << " in one program\n";
+}
+
+}  // namespace
+
+std::string describe_versions(const Report& report) {
+  std::string text;
+  for (const auto& [package, version] : report.versions) {
+    text.append(text.empty() ? "" : ", ").append(package).append(" ").append(version);
+  }
+  return text.empty() ? report.subject : text;
+}
+
+void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed) {
+  const Failure& failure = filed.finding.failure;
+  out << describe_failure(filed.source, failure) << '\n';
+  if (filed.finding.flaky) {
+    out << "This is flaky: it did not repeat in a fresh process, so it is not shrunk.\n";
+  }
+  out << '\n';
+  print_listing(out, filed.source, failure.step);
+  out << '\n';
+  print_side_by_side(out, filed.source, failure.expected, failure.actual);
+  out << '\n';
+  if (const auto rest = failure.actual.message.find('\n'); rest != std::string::npos) {
+    std::istringstream traceback(failure.actual.message.substr(rest + 1));
+    std::string line;
+    for (std::size_t left = listing_margin; left > 0 && std::getline(traceback, line); --left) {
+      if (!line.empty()) out << "    " << line << '\n';
+    }
+    out << '\n';
+  }
+  out << "  tested  " << describe_versions(report) << ", on " << report.device << '\n';
+  if (filed.file) {
+    out << "  file    " << *filed.file << '\n'
+        << "  replay  " << shell_word(report.command) << " replay "
+        << shell_word(filed.file->starts_with('-') ? "./" + *filed.file : *filed.file)
+        << " --subject " << shell_word(report.subject)
+        << (report.device == "cpu" ? "" : " --device " + report.device) << '\n';
+  } else {
+    out << "  It could not be saved, so here is the whole file:\n\n"
+        << format(filed.source.program);
+  }
+  out << '\n';
+}
+
+void print_summary(std::ostream& out, const Report& report) {
+  std::ostringstream seconds;
+  seconds << std::fixed << std::setprecision(1) << report.cpu_seconds;
+  out << report.subject << ": "
+      << (report.findings.empty() ? "no findings" : counted(report.findings.size(), "finding"))
+      << " in " << counted(report.programs, "program") << " ("
+      << counted(report.coverage.total_operations(), "operation") << ", " << seconds.str()
+      << " CPU-seconds)\n";
+  if (!report.seed) return;
+  out << "  tested      " << describe_versions(report) << ", on " << report.device
+      << ", profile core, seed " << *report.seed << '\n';
+  print_coverage(out, report.coverage);
+}
+
+void print_trace(std::ostream& out, const Source& source, Dialect dialect, const Verdict& verdict) {
+  const auto& [modules, operations] = source.program;
+  Reference reference(modules, dialect);
+  const std::size_t last = verdict.failure ? verdict.failure->step : operations.size();
+  for (std::size_t i = 0; i <= last; ++i) {
+    Step step;
+    if (i < operations.size()) {
+      out << std::setw(7) << source.operation_positions[i].line << "  "
+          << format_operation(modules, operations[i]) << '\n';
+      step = reference.apply(operations[i]);
+    } else {
+      out << "         " << last_step << '\n';
+      step = reference.destroy();
+    }
+    // Before the failing step, what the subject did is exactly what the reference expects.
+    if (verdict.failure && i == last) step = verdict.failure->actual;
+    constexpr std::string_view indent = "             ";
+    for (const Event& event : step.events) out << indent << describe_event(source, event) << '\n';
+    if (step.outcome != Outcome::done) out << indent << describe_outcome(step) << '\n';
+  }
+  out << '\n';
+}
+
+}  // namespace hookproof
