@@ -30,6 +30,11 @@ class Dice {
     return between(start, std::min(2 * start, high));
   }
 
+  /// As scale(), but often `high` itself, which passes every threshold at once.
+  std::size_t extent(std::size_t low, std::size_t high) {
+    return percent(35) ? high : scale(low, high);
+  }
+
   /// An index, chosen in proportion to the weights.
   std::size_t weighted(std::span<const std::size_t> weights) {
     std::size_t draw = below(std::accumulate(weights.begin(), weights.end(), std::size_t{0}));

@@ -14,7 +14,7 @@ namespace {
 
 /// Roughly the callbacks that a program may cost before its ending, so that one large program does
 /// not use the time of a thousand small ones.
-constexpr std::size_t work_per_program = 8000;
+constexpr std::size_t work_per_program = 6000;
 constexpr std::size_t work_per_forward = 6;
 /// Counted over the whole program, so that it stays cheap when its removals are dropped.
 constexpr std::size_t most_twice_hooks = 4;
@@ -30,11 +30,13 @@ class Generator {
         next_fresh_name_(swarm_.hook_names) {}
 
   Program finish() && {
-    for (std::size_t step = 0; step < swarm_.length && has_room(); ++step) {
-      if (dice_.percent(swarm_.burst)) {
+    std::size_t bursts = swarm_.bursts;
+    for (std::size_t left = swarm_.length; left > 0 && has_room(); --left) {
+      if (dice_.below(left) < bursts) {
+        --bursts;
         draw_burst();
       } else {
-        emit(draw_operation());
+        draw_step();
       }
     }
     draw_ending();
@@ -99,17 +101,28 @@ class Generator {
     if (keyword == "list") return {module, List{}};
     if (keyword == "call") return {draw_above(module), Call{}};
     if (keyword == "reset") return {draw_above(module), Reset{dice_.percent(swarm_.recurse)}};
-    Context context;
-    if (dice_.percent(85)) context.name = swarm_.context_name(dice_.below(swarm_.context_names));
-    return {draw_above(module), std::move(context)};
+    return {draw_above(module), dice_.percent(85) ? draw_context() : Context{}};
+  }
+
+  Context draw_context() { return {swarm_.context_name(dice_.below(swarm_.context_names))}; }
+
+  /// One operation, and sometimes the two that it takes to see a hook's state after it.
+  void draw_step() {
+    const Operation operation = draw_operation();
+    emit(operation);
+    const Add* add = operation.as<Add>();
+    if (((add && add->shape.state) || operation.as<Reset>()) && dice_.percent(swarm_.prompt)) {
+      const ModuleId above = draw_above(operation.module);
+      emit({above, draw_context()});
+      emit({above, Call{}});
+    }
   }
 
   /// Runs of operations, which reach counts that independent draws almost never do.
   void draw_burst() {
-    const std::size_t count =
-        dice_.percent(25) ? swarm_.longest_burst : dice_.scale(2, swarm_.longest_burst);
+    const std::size_t count = dice_.extent(2, swarm_.longest_burst);
     const ModuleId module = draw_module();
-    switch (dice_.weighted({6, 6, 3, 2, 2, 2})) {
+    switch (dice_.weighted({7, 7, 3, 2, 2, 3})) {
       case 0: return grow(module, count);
       case 1: return repeat(count);
       case 2: return churn(module, count);
@@ -120,6 +133,8 @@ class Generator {
   }
 
   void grow(ModuleId module, std::size_t count) {
+    // In a long chain, some skipping hook would always hide the ones inside it.
+    swarm_.skip = std::min(swarm_.skip, 50 / count);
     while (count-- > 0 && has_room()) emit({module, Add{fresh_name(), draw_shape()}});
   }
 
@@ -153,6 +168,9 @@ class Generator {
 
   /// Uses many contexts, then comes back to the first.
   void tour_contexts(ModuleId module, std::size_t count) {
+    Shape shape = draw_shape();
+    shape.state = true;
+    emit({module, Add{draw_name(), shape}});
     for (std::size_t i = 0; i <= count && has_room(); ++i) {
       emit({module, Context{swarm_.context_name(i % count)}});
       emit({module, Call{}});

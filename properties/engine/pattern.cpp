@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -31,36 +33,62 @@ bool has_flags(const Shape& shape, const Shape& wanted) {
          (shape.state || !wanted.state);
 }
 
+/// For each operation, the index of the next one with the same hook name, or the program's length.
+std::vector<std::size_t> next_namesakes(const Program& program) {
+  const std::size_t length = program.operations.size();
+  std::vector<std::size_t> next(length, length);
+  std::unordered_map<std::string_view, std::size_t> last;
+  for (std::size_t i = 0; i < length; ++i) {
+    const std::string* name = program.operations[i].hook_name();
+    if (!name) continue;
+    const auto [earlier, is_first] = last.try_emplace(*name, i);
+    if (!is_first) next[std::exchange(earlier->second, i)] = i;
+  }
+  return next;
+}
+
 class Matcher {
  public:
   Matcher(const Program& program, const Program& pattern)
       : program_(program),
         pattern_(pattern),
         program_tree_(program.modules),
-        pattern_tree_(pattern.modules) {}
+        pattern_tree_(pattern.modules),
+        program_next_(next_namesakes(program)),
+        pattern_next_(next_namesakes(pattern)) {}
 
-  /// For each operation of the pattern, the index of its counterpart.
-  std::optional<std::vector<std::size_t>> find() && {
-    if (!extend(0)) return std::nullopt;
-    return std::move(positions_);
+  Containment search() {
+    if (extend(0)) return Containment::present;
+    return comparisons_ > comparisons_per_search ? Containment::undecided : Containment::absent;
   }
 
+  /// After a match, the index of each pattern operation's counterpart.
+  [[nodiscard]] const std::vector<std::size_t>& positions() const { return positions_; }
+
  private:
+  /// What a match commits later operations to: a module, and a name if the pattern uses it again.
+  using Commitment = std::pair<std::optional<ModuleId>, std::string_view>;
+
   bool extend(std::size_t from) {
     const std::size_t index = positions_.size();
     if (index == pattern_.operations.size()) return true;
     const std::size_t still_needed = pattern_.operations.size() - index;
     const auto sizes = std::array{modules_.size(), hooks_.size(), contexts_.size()};
+    // Of the matches that commit to the same things, the earliest leaves the most room.
+    std::set<Commitment> tried;
     for (std::size_t at = from; at + still_needed <= program_.operations.size(); ++at) {
       if (++comparisons_ > comparisons_per_search) return false;
       bool exhausted = false;
-      if (matches(program_.operations[at], pattern_.operations[index])) {
-        // If this match commits later operations to nothing, no later match can do better.
-        exhausted =
-            modules_.size() == sizes[0] &&
-            (hooks_.size() + contexts_.size() == sizes[1] + sizes[2] || !name_recurs(index));
+      if (matches(program_.operations[at], pattern_.operations[index]) && recurs_alike(at, index)) {
+        Commitment commitment;
+        if (modules_.size() > sizes[0]) commitment.first = modules_.back().second;
+        if (contexts_.size() > sizes[2]) commitment.second = contexts_.back().second;
+        if (hooks_.size() > sizes[1] && pattern_next_[index] < pattern_next_.size()) {
+          commitment.second = hooks_.back().second;
+        }
+        exhausted = commitment == Commitment{};
         positions_.push_back(at);
-        if (extend(at + 1)) return true;
+        if (tried.insert(commitment).second && extend(at + 1)) return true;
         positions_.pop_back();
       }
       modules_.resize(sizes[0]);
@@ -71,14 +99,16 @@ class Matcher {
     return false;
   }
 
-  [[nodiscard]] bool name_recurs(std::size_t index) const {
-    const auto same = [](const std::string* a, const std::string* b) { return a && b && *a == *b; };
-    const Operation& first = pattern_.operations[index];
-    return std::any_of(pattern_.operations.begin() + static_cast<std::ptrdiff_t>(index) + 1,
-                       pattern_.operations.end(), [&](const Operation& later) {
-                         return same(first.hook_name(), later.hook_name()) ||
-                                same(first.context_name(), later.context_name());
-                       });
+  /// Whether the program uses this hook name again in each way that the pattern does.
+  [[nodiscard]] bool recurs_alike(std::size_t at, std::size_t index) const {
+    while ((index = pattern_next_[index]) < pattern_next_.size()) {
+      const std::size_t kind = pattern_.operations[index].action.index();
+      do {
+        at = program_next_[at];
+        if (at == program_next_.size()) return false;
+      } while (program_.operations[at].action.index() != kind);
+    }
+    return true;
   }
 
   bool matches(const Operation& operation, const Operation& wanted) {
@@ -117,6 +147,8 @@ class Matcher {
   const Program& pattern_;
   ModuleTree program_tree_;
   ModuleTree pattern_tree_;
+  std::vector<std::size_t> program_next_;
+  std::vector<std::size_t> pattern_next_;
   Renaming<ModuleId> modules_;
   Renaming<std::string_view> hooks_;
   Renaming<std::string_view> contexts_;
@@ -134,15 +166,16 @@ std::size_t culprit(const Program& pattern) {
 
 }  // namespace
 
-bool contains(const Program& program, const Program& pattern) {
-  return Matcher(program, pattern).find().has_value();
+Containment look_for(const Program& pattern, const Program& program) {
+  return Matcher(program, pattern).search();
 }
 
 Program steer_around(Program program, std::span<const Program> patterns) {
   for (const Program& pattern : patterns) {
-    if (pattern.operations.empty()) continue;
-    while (const auto positions = Matcher(program, pattern).find()) {
-      const auto index = static_cast<std::ptrdiff_t>((*positions)[culprit(pattern)]);
+    while (!pattern.operations.empty()) {
+      Matcher matcher(program, pattern);
+      if (matcher.search() != Containment::present) break;
+      const auto index = static_cast<std::ptrdiff_t>(matcher.positions()[culprit(pattern)]);
       program.operations.erase(program.operations.begin() + index);
     }
   }

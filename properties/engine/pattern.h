@@ -12,8 +12,13 @@
 
 namespace hookproof {
 
-/// The search is bounded, so it may miss a very long pattern. It never reports an absent one.
-bool contains(const Program& program, const Program& pattern);
+/// The search is bounded, so a very long program may be left undecided.
+enum class Containment : std::uint8_t { absent, present, undecided };
+Containment look_for(const Program& pattern, const Program& program);
+
+inline bool contains(const Program& program, const Program& pattern) {
+  return look_for(pattern, program) == Containment::present;
+}
 
 /// Drops operations until the program contains none of the patterns. Each time it drops the last
 /// edit of the match, and so keeps the calls that could show another fault.

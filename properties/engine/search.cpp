@@ -49,10 +49,12 @@ class Search {
     }
   }
 
+  /// An undecided program counts too: shrinking could not get away from a pattern that it has.
   bool is_explained(const Program& program, Law law) {
     const auto& patterns = patterns_[law];
-    return std::any_of(patterns.begin(), patterns.end(),
-                       [&](const Program& pattern) { return contains(program, pattern); });
+    return std::any_of(patterns.begin(), patterns.end(), [&](const Program& pattern) {
+      return look_for(pattern, program) != Containment::absent;
+    });
   }
 
   /// False if the failure did not repeat.

@@ -33,7 +33,7 @@ class TreeBuilder {
   }
 
   std::vector<Module> finish(Dice& dice) && {
-    const bool mixed = dice.percent(30);
+    const bool mixed = dice.percent(15);
     for (std::size_t id = 0; mixed && id < modules_.size(); ++id) {
       if (children_[id] > 0) continue;
       modules_[id].kind = static_cast<ModuleKind>(dice.below(module_kind_names.size()));
@@ -47,32 +47,33 @@ class TreeBuilder {
   std::size_t roots_ = 0;
 };
 
-void draw_tree(Swarm& swarm, Dice& dice, std::size_t size) {
-  enum class Style : std::uint8_t { single, small, deep, wide, bushy, forest };
+void draw_tree(Swarm& swarm, Dice& dice, std::size_t size, bool large) {
+  enum class Style : std::uint8_t { single, small, forest, deep, wide, bushy };
   constexpr std::size_t side_shoots = 3;
   TreeBuilder tree;
   ModuleId last = tree.add(std::nullopt);
   const std::size_t extent = 4 + size * (limits::module_depth - side_shoots - 5) / 100;
-  switch (static_cast<Style>(dice.weighted({30, 42, 12, 6, 5, 5}))) {
+  switch (
+      static_cast<Style>(large ? dice.weighted({0, 0, 0, 5, 3, 2}) : dice.weighted({9, 10, 1}))) {
     case Style::single: break;
     case Style::small: tree.scatter(dice, dice.between(1, 4)); break;
+    case Style::forest:
+      tree.add(std::nullopt);
+      tree.scatter(dice, dice.below(4));
+      break;
     case Style::deep:
-      for (std::size_t left = dice.scale(3, extent); left > 0; --left) last = tree.add(last);
+      for (std::size_t left = dice.extent(3, extent); left > 0; --left) last = tree.add(last);
       tree.scatter(dice, dice.below(side_shoots + 1));
       break;
     case Style::wide:
-      for (std::size_t left = dice.scale(4, extent + 16); left > 0; --left) last = tree.add(0);
+      for (std::size_t left = dice.extent(4, extent + 16); left > 0; --left) last = tree.add(0);
       break;
     case Style::bushy: tree.scatter(dice, dice.scale(4, extent / 2)); break;
-    case Style::forest:
-      tree.add(std::nullopt);
-      tree.scatter(dice, dice.below(5));
-      break;
   }
   swarm.modules = std::move(tree).finish(dice);
   // The far end of a deep or wide tree is what a bounded walk misses.
   swarm.hot =
-      last > 0 && dice.percent(70) ? last : static_cast<ModuleId>(dice.below(swarm.modules.size()));
+      last > 0 && dice.percent(80) ? last : static_cast<ModuleId>(dice.below(swarm.modules.size()));
 }
 
 }  // namespace
@@ -86,28 +87,45 @@ std::string Swarm::context_name(std::size_t index) const {
 }
 
 Swarm draw_swarm(Dice& dice, std::size_t size) {
+  // Most programs are large in one way at most, because the costs multiply.
+  enum class Theme : std::uint8_t { small, large_tree, burst, long_run, everything };
+  const auto theme = static_cast<Theme>(dice.weighted({620, 140, 220, 17, 3}));
+  const auto is = [&](Theme wanted) { return theme == wanted || theme == Theme::everything; };
+
   Swarm swarm;
-  draw_tree(swarm, dice, size);
-  swarm.length = dice.scale(4, 8 + (dice.percent(8) ? 4 * size : size / 2));
+  draw_tree(swarm, dice, size, is(Theme::large_tree));
+  const std::size_t longest = theme == Theme::small ? 8 + size / 3 : 12;
+  swarm.length = is(Theme::long_run) ? dice.scale(32, 32 + 3 * size) : dice.scale(4, longest);
+  swarm.bursts = is(Theme::burst) ? dice.pick({1, 1, 1, 2, 3}) : 0;
+  swarm.longest_burst = 4 + size * dice.pick({20, 40, 70, 70, 130, 300}) / 100;
+  swarm.focus = is(Theme::large_tree) ? dice.pick({50, 80, 100}) : dice.pick({0, 50, 80, 100});
+
   for (std::size_t& weight : swarm.weights) weight = dice.pick({0, 1, 2, 4, 8});
-  swarm.weights[Action(Add{}).index()] += 2;
-  swarm.weights[Action(Call{}).index()] += dice.pick({0, 1, 2});
+  const auto weight_of = [&](const Action& action) -> auto& {
+    return swarm.weights[action.index()];
+  };
+  weight_of(Add{}) += 2;
+  weight_of(Call{}) += dice.pick({0, 1, 2});
+  weight_of(List{}) /= 2;
 
   swarm.pre = dice.pick({0, 50, 50, 100});
   swarm.post = dice.pick({0, 50, 50, 100});
   swarm.around = dice.pick({0, 0, 20, 50, 50, 100});
-  swarm.skip = dice.pick({0, 0, 0, 10, 30});
-  swarm.twice = dice.pick({0, 0, 10, 40});
-  swarm.state = dice.pick({0, 0, 30, 70, 100});
-  // State shows only under a context.
-  if (swarm.state > 0) swarm.weights[Action(Context{}).index()] += dice.pick({0, 2, 2, 4});
+  swarm.skip = dice.pick({0, 0, 0, 0, 10, 30});
+  swarm.twice = dice.pick({0, 0, 0, 10, 40});
+  swarm.state = dice.pick({0, 0, 50, 100, 100});
+  // State shows only under a context, and reset and context do nothing without state.
+  if (swarm.state > 0) {
+    weight_of(Context{}) += dice.pick({0, 2, 2, 4});
+    swarm.prompt = dice.pick({0, 50, 90});
+  } else {
+    weight_of(Context{}) /= 4;
+    weight_of(Reset{}) /= 4;
+  }
 
   swarm.recurse = dice.pick({0, 50, 50, 100});
-  swarm.focus = dice.pick({0, 50, 80, 100});
-  swarm.burst = dice.pick({0, 0, 0, 5, 10, 20});
-  swarm.longest_burst = 4 + size * dice.pick({10, 40, 80, 320}) / 100;
   swarm.hook_names = dice.pick({1, 2, 3, 5, 12, 100});
-  swarm.context_names = dice.pick({1, 2, 2, 3, 5, 12});
+  swarm.context_names = dice.pick({1, 2, 2, 3, 5});
   swarm.confusable_names = dice.percent(20);
   return swarm;
 }

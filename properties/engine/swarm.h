@@ -15,13 +15,15 @@ namespace hookproof {
 struct Swarm {
   std::vector<Module> modules;
   std::array<std::size_t, action_names.size()> weights{};
+  /// Steps to draw, and how many of them are runs of operations.
   std::size_t length = 0;
+  std::size_t bursts = 0;
 
   // Chances, in percent.
   std::size_t pre = 0, post = 0, around = 0, skip = 0, twice = 0, state = 0;
   std::size_t recurse = 0;
-  std::size_t focus = 0;  ///< That an operation goes to `hot` or an ancestor of it.
-  std::size_t burst = 0;  ///< That a step is a run of operations.
+  std::size_t focus = 0;   ///< That an operation goes to `hot` or an ancestor of it.
+  std::size_t prompt = 0;  ///< That a new stateful hook, or a reset, is given a context and called.
 
   ModuleId hot = 0;
   std::size_t longest_burst = 0;
