@@ -21,6 +21,8 @@ if(HOOKPROOF_STRICT)
   set(required_if_strict REQUIRED)
 endif()
 
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module ${required_if_strict})
+
 if(BUILD_TESTING)
   enable_testing()
   find_package(GTest REQUIRED)
@@ -32,7 +34,21 @@ function(add_unit_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
+    PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 600)
+endfunction()
+
+# add_python_tests(NAME PATH [pytest arguments...]). What cannot run here shows as skipped.
+function(add_python_tests name)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -c "import pytest" RESULT_VARIABLE no_pytest ERROR_QUIET)
+  if(no_pytest)
+    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "SKIPPED: this needs Python with pytest")
+  else()
+    add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -B -m pytest -p no:cacheprovider -q -rfEs ${ARGN}
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  endif()
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT HOOKPROOF_BUILD=${PROJECT_BINARY_DIR}
+    SKIP_REGULAR_EXPRESSION "^SKIPPED: ;\n[0-9]+ skipped(, [0-9]+ deselected)? in " TIMEOUT 1800)
 endfunction()
 
 # LibTorch's headers take most of a minute to compile, so they are compiled once.
@@ -40,8 +56,22 @@ file(GENERATE OUTPUT torch_headers.cpp CONTENT "")
 add_library(torch_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/torch_headers.cpp)
 target_link_libraries(torch_headers PRIVATE torch)
 target_precompile_headers(torch_headers PRIVATE <torch/torch.h>)
+function(use_torch_headers target)
+  target_precompile_headers(${target} REUSE_FROM torch_headers)
+  target_compile_options(${target} PRIVATE -fPIC) # An executable's -fPIE would not match them.
+endfunction()
 
 add_subdirectory(model)
 add_subdirectory(impl)
-target_precompile_headers(hookchain REUSE_FROM torch_headers)
+use_torch_headers(hookchain)
 add_subdirectory(properties)
+if(BUILD_TESTING)
+  add_subdirectory(impl/tests)
+  add_subdirectory(corpus)
+  add_python_tests(scripts ci/tests)
+endif()
+
+find_package(benchmark ${required_if_strict})
+if(benchmark_FOUND)
+  add_subdirectory(bench)
+endif()

@@ -1,7 +1,6 @@
 find_package(rapidcheck CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
-find_package(Python 3.10 COMPONENTS Interpreter Development.Module ${required_if_strict})
 if(Python_FOUND)
   find_package(pybind11 CONFIG ${required_if_strict})
 endif()
@@ -26,7 +25,7 @@ target_link_libraries(hookproof_seeded PUBLIC hookproof_engine)
 
 add_library(hookproof_hookchain STATIC subjects/hookchain_subject.cpp subjects/torch_layers.cpp)
 target_link_libraries(hookproof_hookchain PUBLIC hookproof_engine PRIVATE hookchain)
-target_precompile_headers(hookproof_hookchain REUSE_FROM torch_headers)
+use_torch_headers(hookproof_hookchain)
 set_source_files_properties(subjects/hookchain_subject.cpp
   PROPERTIES COMPILE_DEFINITIONS HOOKCHAIN_VERSION="${PROJECT_VERSION}")
 
@@ -46,3 +45,20 @@ else()
 endif()
 target_compile_definitions(hookproof PRIVATE HOOKPROOF_BUILT_PYTHON="${built_python}"
   HOOKPROOF_PYTHON_LAUNCHER="${CMAKE_CURRENT_BINARY_DIR}/python/launch.py")
+
+if(BUILD_TESTING)
+  add_unit_tests(engine_test
+    SOURCES engine/generate_test.cpp engine/pattern_test.cpp engine/search_test.cpp
+            engine/shrink_test.cpp seeded/faults_test.cpp
+    LIBRARIES hookproof_seeded rapidcheck)
+  add_unit_tests(subjects_test SOURCES subjects/hookchain_test.cpp
+    LIBRARIES hookproof_hookchain hookchain rapidcheck)
+  use_torch_headers(subjects_test)
+
+  add_python_tests(command tests/test_command.py)
+  add_python_tests(reports tests/test_reports.py)
+  add_python_tests(diffusers tests/test_diffusers.py -k "not long and not cuda")
+  add_python_tests(diffusers.cuda tests/test_diffusers.py -k cuda)
+  add_python_tests(diffusers.long tests/test_diffusers.py -k long)
+  set_tests_properties(diffusers PROPERTIES COST 100)
+endif()

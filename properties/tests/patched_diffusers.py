@@ -1,10 +1,15 @@
-"""Runs the hookproof command on the installed diffusers, with patches applied in memory.
+"""Runs hookproof commands on the installed diffusers, with patches applied in memory.
 
-Usage: patched_diffusers.py LAUNCHER PATCH[,PATCH...] ARGUMENTS...
+Usage: patched_diffusers.py LAUNCHER PATCH[,PATCH...] COMMAND...
+
+Each command is one argument and must print JSON. They share one import of the library.
 """
 
+import json
+import os
 import runpy
 import sys
+import tempfile
 
 from diffusers.hooks.hooks import HookRegistry, StateManager
 
@@ -40,9 +45,48 @@ def break_reset():
     StateManager.reset = lambda self: self.set_context(None)
 
 
+def break_weights():
+    """A new fault: registering a hook nudges the module's weights."""
+    register_hook = HookRegistry.register_hook
+
+    def broken(self, hook, name):
+        register_hook(self, hook, name)
+        for parameter in self._module_ref.parameters():
+            parameter.mul_(1.001)
+
+    HookRegistry.register_hook = broken
+
+
+def claim(reset_context, teardown):
+    from hookproof import _engine, diffusers_subject
+
+    diffusers_subject.Library.dialect = _engine.Dialect(
+        getattr(_engine.ResetContext, reset_context), getattr(_engine.Teardown, teardown)
+    )
+
+
+def claim_context_is_kept():
+    claim("keeps", "silent")
+
+
+def claim_teardown():
+    claim("clears", "detaches")
+
+
+def run_in_child(main, command):
+    with tempfile.TemporaryFile() as output:
+        if (child := os.fork()) == 0:
+            os.dup2(output.fileno(), 1)
+            sys.argv[1:] = command.split()
+            os._exit(main())
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        output.seek(0)
+        return {"status": status, "report": json.load(output)}
+
+
 if __name__ == "__main__":
-    launcher, patches = sys.argv[1:3]
-    for patch in patches.split(","):
+    launcher, patches, *commands = sys.argv[1:]
+    host = runpy.run_path(launcher)["main"]
+    for patch in filter(None, patches.split(",")):
         globals()[patch]()
-    del sys.argv[1:3]
-    runpy.run_path(launcher, run_name="__main__")
+    print(json.dumps([run_in_child(host, command) for command in commands]))

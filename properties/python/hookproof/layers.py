@@ -55,7 +55,8 @@ def _keep_weights_unset(_: nn.Module) -> None:
 
 
 @functools.cache
-def _node_class(layer: type[nn.Module]) -> Callable[..., Node]:
+def _node_class(kind: str) -> Callable[..., Node]:
+    layer = LAYERS[kind][0]
     unset = dict.fromkeys(("reset_parameters", "_reset_parameters"), _keep_weights_unset)
     return type(f"{layer.__name__}Node", (Node, layer), unset)
 
@@ -87,8 +88,7 @@ class Twins:
     def copy(self, kind: str) -> Node:
         if kind == "sequential":
             return SequentialNode()
-        layer, sizes = LAYERS[kind]
-        node = _node_class(layer)(*sizes, device=self.device)
+        node = _node_class(kind)(*LAYERS[kind][1], device=self.device)
         for parameter, weight in zip(node.parameters(), self.weights[kind], strict=True):
             parameter.copy_(weight)
         return node

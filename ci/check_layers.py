@@ -1,0 +1,75 @@
+"""Fails if a C++ file includes something that its part of the tree may not depend on.
+
+Usage: check_layers.py [ROOT]
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+LIBTORCH = ("torch/", "ATen/", "c10/")
+PROGRAM_TYPES = ("model/program.h", "model/trace.h", "model/dialect.h")
+SUBJECT_API = (*PROGRAM_TYPES, "properties/engine/subject.h", "properties/engine/probe.h")
+ENGINE = ("model/", "properties/engine/")
+TEST_LIBRARIES = ("gtest/", "gmock/", "rapidcheck")
+
+# What each part may include besides the standard library, the system's headers and files in its
+# own folder. The longest matching prefix applies.
+ALLOWED: dict[str, tuple[str, ...]] = {
+    "model/": (),
+    "impl/": ("hookchain/", *LIBTORCH),
+    "impl/src/": ("hookchain/",),
+    "impl/src/children.cpp": LIBTORCH,
+    "properties/engine/": ("model/", "rapidcheck"),
+    "properties/report/": (*ENGINE, "nlohmann/"),
+    "properties/command/": (*ENGINE, "properties/report/", "CLI/"),
+    "properties/command/main.cpp": ("properties/seeded/", "properties/subjects/"),
+    "properties/python/": ("properties/command/command.h", "pybind11/"),
+    "properties/subjects/": (*SUBJECT_API, "hookchain/", *LIBTORCH),
+    "properties/seeded/": SUBJECT_API,
+    "properties/seeded/faults.h": (*SUBJECT_API, "model/laws.h"),
+    "bench/": (*ENGINE, "hookchain/", "benchmark/", *LIBTORCH),
+}
+SYSTEM_HEADER = re.compile(r"<(\w+|sys/\w+\.h|(unistd|poll|cxxabi)\.h)>")
+INCLUDE = re.compile(r'\s*#\s*include\s*([<"][^>"]+[>"])')
+
+
+def allowed_for(path: str) -> tuple[str, ...]:
+    parts = [part for part in ALLOWED if path.startswith(part)]
+    allowed = ALLOWED[max(parts, key=len)] if parts else ()
+    if not path.endswith("_test.cpp"):
+        return allowed
+    harness = (*ENGINE, "properties/seeded/") if path.startswith("properties/") else ()
+    return (*allowed, *harness, *TEST_LIBRARIES)
+
+
+def is_allowed(root: Path, file: Path, include: str) -> bool:
+    header = include[1:-1]
+    if ".." in header:
+        return False
+    is_neighbour = (root / header).parent == file.parent or (file.parent / header).is_file()
+    return (
+        is_neighbour
+        or SYSTEM_HEADER.fullmatch(include) is not None
+        or header.startswith(allowed_for(file.relative_to(root).as_posix()))
+    )
+
+
+def violations(root: Path) -> Iterator[str]:
+    for top in ("model", "impl", "properties", "fuzz", "bench"):
+        for file in sorted(f for f in (root / top).rglob("*") if f.suffix in (".h", ".cpp")):
+            for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), 1):
+                if (match := INCLUDE.match(line)) and not is_allowed(root, file, match[1]):
+                    yield f"{file.relative_to(root)}:{number}: may not include {match[1]}"
+
+
+def main() -> int:
+    root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[1]
+    found = list(violations(root))
+    print("\n".join(found) or "The layers hold.")
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

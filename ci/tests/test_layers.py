@@ -1,0 +1,39 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CHECK = Path(__file__).parents[1] / "check_layers.py"
+
+
+def check(root, path, include):
+    file = root / path
+    file.parent.mkdir(parents=True)
+    file.write_text(f"#include <vector>\n#include {include}\n")
+    return subprocess.run([sys.executable, CHECK, root], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("path", "include"),
+    [
+        ("model/a.h", "<torch/torch.h>"),
+        ("model/a.cpp", '"properties/engine/runner.h"'),
+        ("model/a.cpp", "<rapidcheck.h>"),
+        ("model/a.cpp", '"../impl/src/chain.h"'),
+        ("impl/src/a.cpp", '"model/program.h"'),
+        ("impl/src/chain.cpp", "<ATen/ATen.h>"),
+        ("properties/engine/a.cpp", '"hookchain/hook.h"'),
+        ("properties/subjects/a.cpp", '"model/reference.h"'),
+        ("properties/python/a.cpp", "<torch/extension.h>"),
+        ("properties/command/a.cpp", '"fuzz/mutator.h"'),
+        ("properties/unlisted/a.cpp", '"model/program.h"'),
+    ],
+)
+def test_a_forbidden_include_is_named(tmp_path, path, include):
+    result = check(tmp_path, path, include)
+    assert (result.returncode, result.stdout) == (1, f"{path}:2: may not include {include}\n")
+
+
+def test_an_allowed_include_passes(tmp_path):
+    assert check(tmp_path, "properties/subjects/a.cpp", '"model/program.h"').returncode == 0

@@ -1,0 +1,164 @@
+// The search and its worker, on subjects that misbehave as processes or in several ways at once.
+#include "properties/engine/search.h"
+
+#include <gmock/gmock.h>
+#include <sys/mman.h>
+
+#include <csignal>
+
+#include "model/format.h"
+#include "model/parse.h"
+#include "properties/seeded/faults.h"
+
+namespace hookproof {
+namespace {
+
+using seeded::Fault;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+using Mischief = std::function<void(Recorder&)>;
+
+/// A seeded registry that first does some mischief on `reset` of a module with two hooks or more.
+class Mischievous : public Library {
+ public:
+  explicit Mischievous(Mischief mischief, Fault fault = Fault::none)
+      : mischief_(std::move(mischief)), inner_(seeded::load(fault)) {}
+
+  [[nodiscard]] Versions versions() const override { return {}; }
+  [[nodiscard]] Dialect dialect() const override { return {}; }
+  std::unique_ptr<Subject> build(const std::vector<Module>& modules,
+                                 const std::shared_ptr<Recorder>& recorder) override {
+    return std::make_unique<Wrapper>(inner_->build(modules, recorder),
+                                     [this, recorder] { mischief_(*recorder); });
+  }
+
+ private:
+  struct Wrapper : Subject {
+    Wrapper(std::unique_ptr<Subject> subject, std::function<void()> action)
+        : inner(std::move(subject)), act(std::move(action)) {}
+    bool add(ModuleId m, const std::string& name, const Probe& p) override {
+      return inner->add(m, name, p);
+    }
+    void remove(ModuleId m, const std::string& name, bool r) override { inner->remove(m, name, r); }
+    void reset(ModuleId m, bool recurse) override {
+      if (names(m).size() >= 2) act();
+      inner->reset(m, recurse);
+    }
+    void context(ModuleId m, const std::optional<std::string>& name) override {
+      inner->context(m, name);
+    }
+    CallResult call(ModuleId m, Value input) override { return inner->call(m, input); }
+    std::vector<std::string> names(ModuleId m) override { return inner->names(m); }
+    std::optional<HookId> find(ModuleId m, const std::string& name) override {
+      return inner->find(m, name);
+    }
+
+    std::unique_ptr<Subject> inner;
+    std::function<void()> act;
+  };
+
+  Mischief mischief_;
+  std::unique_ptr<Library> inner_;
+};
+
+const std::string trigger = "hookproof 1\nmodule root linear\nadd root a\nadd root b\nreset root\n";
+
+std::vector<Finding> findings(Library& library, std::size_t programs,
+                              std::size_t enough = most_findings) {
+  Worker worker(library, std::chrono::milliseconds(1000));
+  return search(worker, 1,
+                [&](const SearchResult& so_far) {
+                  return so_far.programs < programs && so_far.findings.size() < enough;
+                })
+      .findings;
+}
+
+/// How the subject ended, once the search has found and shrunk the mischief.
+std::string ending_of(const Mischief& mischief) {
+  Mischievous library(mischief);
+  const Finding finding = findings(library, 500, 1).at(0);
+  EXPECT_EQ(format(finding.program), trigger);
+  EXPECT_EQ(finding.law(), Law::safe);
+  EXPECT_EQ(finding.failure.step, 2U);
+  return finding.failure.actual.message;
+}
+
+TEST(Search, ShrinksAnException) {
+  EXPECT_EQ(ending_of([](Recorder&) { throw std::logic_error("oops"); }), "oops");
+}
+
+TEST(Search, ShrinksACrash) {
+  EXPECT_THAT(ending_of([](Recorder&) { std::raise(SIGILL); }), HasSubstr("crashed"));
+}
+
+TEST(Search, ShrinksACleanExit) {
+  EXPECT_EQ(ending_of([](Recorder&) { _exit(0); }), "exited with status 0");
+}
+
+TEST(Search, ShrinksAHang) {
+  EXPECT_EQ(ending_of([](Recorder&) { pause(); }), "hung");
+}
+
+TEST(Search, ShrinksCallbacksThatNeverStop) {
+  const auto spin = [](Recorder& recorder) {
+    while (true) recorder.forward(0, 0);
+  };
+  EXPECT_EQ(ending_of(spin), "the callbacks did not stop");
+}
+
+TEST(Search, CallsAFailureFlakyIfItDoesNotRepeat) {
+  auto* failed = static_cast<bool*>(
+      mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  Mischievous library([&](Recorder&) {
+    if (!std::exchange(*failed, true)) throw std::logic_error("only once");
+  });
+  const auto found = findings(library, 300);
+  munmap(failed, 1);
+  ASSERT_EQ(found.size(), 1U);
+  EXPECT_TRUE(found[0].flaky);
+}
+
+TEST(Search, AFaultInProcessWideStateShrinksToAProgramThatFailsAlone) {
+  Mischievous library([resets = 0](Recorder&) mutable {
+    if (++resets > 1) throw std::logic_error("not the first time");
+  });
+  Worker worker(library);
+  const Program program = parse(trigger + "call root\nreset root\nlist root\nreset root\n").program;
+  const Finding found{program, worker.run(program).failure.value_or(Failure{})};
+  EXPECT_EQ(format(confirm(worker, found, minimise(worker, found)).program),
+            trigger + "reset root\n");
+}
+
+TEST(Search, ReportsACommonFaultOnce) {
+  const auto library = seeded::load(Fault::splice_drops_around);
+  const auto found = findings(*library, 2000);
+  ASSERT_EQ(found.size(), 1U);
+  EXPECT_EQ(
+      format(found[0].program),
+      "hookproof 1\nmodule root linear\nadd root a\nadd root b around\nremove root a\ncall root\n");
+}
+
+TEST(Search, FindsTwoFaultsOfOneLawSideBySide) {
+  Mischievous library([](Recorder&) { throw std::logic_error("oops"); },
+                      Fault::remove_absent_aborts);
+  std::vector<std::size_t> lengths;
+  for (const Finding& finding : findings(library, 300)) {
+    EXPECT_EQ(finding.law(), Law::safe);
+    lengths.push_back(finding.program.operations.size());
+  }
+  std::sort(lengths.begin(), lengths.end());
+  EXPECT_THAT(lengths, ElementsAre(2, 3));
+}
+
+TEST(Worker, ALibraryThatCannotStartIsABrokenEnvironmentAndNoFinding) {
+  struct Broken : Mischievous {
+    Broken() : Mischievous(nullptr) {}
+    void start() override { throw EnvironmentError("no such device"); }
+  } library;
+  EXPECT_THAT([&] { const Worker worker(library); },
+              testing::ThrowsMessage<EnvironmentError>(HasSubstr("no such device")));
+}
+
+}  // namespace
+}  // namespace hookproof

@@ -1,0 +1,56 @@
+// How well the harness finds and shrinks.
+#include "properties/seeded/faults.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "model/format.h"
+#include "properties/engine/search.h"
+
+namespace hookproof::seeded {
+namespace {
+
+constexpr std::uint64_t seeds = 5;
+
+class Seeded : public testing::TestWithParam<SeededFault> {};
+
+TEST_P(Seeded, IsCaughtAndShrunkWithinItsBudget) {
+  const SeededFault& fault = GetParam();
+  const auto library = load(fault.fault);
+  // One mistake may break other laws too.
+  const auto wanted = [&](const SearchResult& result) {
+    return std::find_if(result.findings.begin(), result.findings.end(),
+                        [&](const Finding& finding) { return finding.law() == fault.law; });
+  };
+  for (std::uint64_t seed = 1; seed <= seeds; ++seed) {
+    Worker worker(*library);
+    const SearchResult result = search(worker, seed, [&](const SearchResult& so_far) {
+      return so_far.programs < fault.budget && wanted(so_far) == so_far.findings.end();
+    });
+    const auto finding = wanted(result);
+    ASSERT_NE(finding, result.findings.end()) << "seed " << seed;
+    EXPECT_FALSE(finding->flaky);
+    EXPECT_LE(finding->program.operations.size(), fault.shrunk_size) << "seed " << seed << "\n"
+                                                                     << format(finding->program);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Faults, Seeded, testing::ValuesIn(faults().begin(), faults().end()),
+                         [](const auto& test) {
+                           std::string name(test.param.name);
+                           std::replace(name.begin(), name.end(), '-', '_');
+                           return name;
+                         });
+
+TEST(SeededControl, TheRegistryWithoutAFaultIsClean) {
+  const auto library = load(Fault::none);
+  Worker worker(*library);
+  const auto result =
+      search(worker, 1, [](const auto& so_far) { return so_far.programs < 10'000; });
+  EXPECT_EQ(result.programs, 10'000U);
+  EXPECT_TRUE(result.findings.empty());
+}
+
+}  // namespace
+}  // namespace hookproof::seeded
