@@ -1,7 +1,7 @@
 // The only compiled part of hookchain that needs LibTorch's headers.
 #include "children.h"
 
-#include <torch/nn/module.h>
+#include <torch/nn/cloneable.h>
 
 namespace hookchain::detail {
 struct ChildAccess;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <iostream>
@@ -42,7 +43,9 @@ int check_subject(const Options& options, const CatalogueEntry& subject) {
 
   const auto start = std::chrono::steady_clock::now();
   const SearchResult result = search(job.worker, seed, [&](const SearchResult& so_far) {
-    if (interrupted || (options.first && !so_far.findings.empty())) return false;
+    const bool has_shrunk = std::any_of(so_far.findings.begin(), so_far.findings.end(),
+                                        [](const Finding& finding) { return !finding.flaky; });
+    if (interrupted || (options.first && has_shrunk)) return false;
     if (options.programs) return so_far.programs < *options.programs;
     const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
     return spent.count() < options.seconds;

@@ -9,6 +9,9 @@
 namespace hookproof {
 namespace {
 
+/// Each step down costs a wait.
+constexpr std::chrono::seconds time_to_shrink_a_hang{10};
+
 using RunMethod = Verdict (Worker::*)(const Program&);
 
 std::optional<Failure> breaks(Worker& worker, RunMethod run, const Program& program, Law law) {
@@ -24,7 +27,10 @@ std::optional<Failure> breaks(Worker& worker, RunMethod run, const Program& prog
 Finding minimise_with(Worker& worker, RunMethod run, const Finding& found,
                       std::span<const Program> avoided) {
   Finding shrunk = found;
+  const auto deadline = std::chrono::steady_clock::now() + time_to_shrink_a_hang;
   shrunk.program = shrink(up_to_failure(found.program, found.failure), [&](const Program& program) {
+    shrunk.cut_short = found.hung() && std::chrono::steady_clock::now() > deadline;
+    if (shrunk.cut_short) return false;
     const auto contained = [&](const Program& pattern) { return contains(program, pattern); };
     if (std::any_of(avoided.begin(), avoided.end(), contained)) return false;
     const auto failure = breaks(worker, run, program, found.law());
@@ -41,15 +47,15 @@ Program up_to_failure(const Program& program, const Failure& failure) {
 }
 
 Finding minimise(Worker& worker, const Finding& found, std::span<const Program> avoided) {
-  const bool hung = found.failure.actual.outcome == Outcome::hung;
-  return minimise_with(worker, hung ? &Worker::run_hastily : RunMethod(&Worker::run), found,
+  return minimise_with(worker, found.hung() ? &Worker::run_hastily : RunMethod(&Worker::run), found,
                        avoided);
 }
 
 Finding confirm(Worker& worker, const Finding& found, const Finding& shrunk) {
   Finding result = found;
   if (const auto failure = breaks(worker, &Worker::run_fresh, shrunk.program, found.law())) {
-    result = {shrunk.program, *failure};
+    result = shrunk;
+    result.failure = *failure;
   } else if (const auto whole = breaks(worker, &Worker::run_fresh, found.program, found.law())) {
     result = minimise_with(worker, &Worker::run_fresh, {found.program, *whole}, {});
   } else {

@@ -14,9 +14,12 @@ struct Finding {
   Failure failure;
   /// It failed once, but not again in a fresh process. The program is then not shrunk.
   bool flaky = false;
+  /// Shrinking ran out of time, so the program may not be the smallest.
+  bool cut_short = false;
   double cpu_seconds = 0;
 
   [[nodiscard]] Law law() const { return failure.violation.law; }
+  [[nodiscard]] bool hung() const { return failure.actual.outcome == Outcome::hung; }
 };
 
 /// The program without the operations after the one that failed.

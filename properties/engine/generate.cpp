@@ -30,6 +30,7 @@ class Generator {
         next_fresh_name_(swarm_.hook_names) {}
 
   Program finish() && {
+    if (swarm_.populate) populate();
     std::size_t bursts = swarm_.bursts;
     for (std::size_t left = swarm_.length; left > 0 && has_room(); --left) {
       if (dice_.below(left) < bursts) {
@@ -82,14 +83,18 @@ class Generator {
     return {module, Add{std::move(name), draw_shape()}};
   }
 
+  /// One of the module's hooks. The ends of a chain and their neighbours are where splices differ.
+  std::string draw_victim(ModuleId module) {
+    const auto& chain = live_[module];
+    if (dice_.percent(60)) return dice_.pick(chain).name;
+    const std::size_t offset = dice_.below(2) % chain.size();
+    return chain[dice_.percent(50) ? offset : chain.size() - 1 - offset].name;
+  }
+
   Operation draw_remove(ModuleId module) {
     for (int tries = 4; tries > 0 && live_[module].empty(); --tries) module = draw_module();
-    const auto& chain = live_[module];
-    const bool aimed = !chain.empty() && dice_.percent(88);
-    const std::size_t position = aimed ? dice_.pick({0, chain.size() - 1, dice_.below(chain.size()),
-                                                     dice_.below(chain.size())})
-                                       : 0;
-    Remove remove{aimed ? chain[position].name : draw_name(), dice_.percent(swarm_.recurse)};
+    const bool aimed = !live_[module].empty() && dice_.percent(88);
+    Remove remove{aimed ? draw_victim(module) : draw_name(), dice_.percent(swarm_.recurse)};
     return {remove.recurse || dice_.percent(10) ? draw_above(module) : module, std::move(remove)};
   }
 
@@ -122,7 +127,7 @@ class Generator {
   void draw_burst() {
     const std::size_t count = dice_.extent(2, swarm_.longest_burst);
     const ModuleId module = draw_module();
-    switch (dice_.weighted({7, 7, 3, 2, 2, 3})) {
+    switch (dice_.weighted({10, 8, 3, 1, 1, 3})) {
       case 0: return grow(module, count);
       case 1: return repeat(count);
       case 2: return churn(module, count);
@@ -139,14 +144,30 @@ class Generator {
   }
 
   void repeat(std::size_t count) {
-    std::vector<Operation> cycle;
-    if (dice_.percent(50)) cycle.push_back({draw_above(draw_module()), Call{}});
-    for (std::size_t more = dice_.between(cycle.empty() ? 1 : 0, 2); more > 0; --more) {
-      cycle.push_back(draw_operation());
+    if (live_[swarm_.hot].empty()) emit(draw_add(swarm_.hot));
+    const std::size_t first = operations_.size();
+    if (dice_.percent(40)) {
+      emit({draw_above(draw_module()), Call{}});
+    } else if (swarm_.state > 0 && dice_.percent(40)) {
+      visit_state(draw_above(draw_module()));
+    } else {
+      for (std::size_t steps = dice_.between(1, 3); steps > 0; --steps) draw_step();
     }
-    while (count-- > 0 && has_room()) {
-      for (const Operation& operation : cycle) emit(operation);
-    }
+    const std::size_t period = operations_.size() - first;
+    for (std::size_t i = 0; i < count * period && has_room(); ++i) emit(operations_[first + i]);
+  }
+
+  /// What a pipeline does for each generation.
+  void visit_state(ModuleId module) {
+    emit({module, Reset{true}});
+    emit({module, draw_context()});
+    emit({module, Call{}});
+  }
+
+  /// Gives a large tree enough hooks to be worth its cost.
+  void populate() {
+    if (dice_.percent(40)) spread(draw_above(swarm_.hot));
+    grow(swarm_.hot, dice_.scale(1, 16));
   }
 
   void churn(ModuleId module, std::size_t count) {
@@ -162,8 +183,14 @@ class Generator {
     for (const ModuleId module : tree_.scope(top)) emit({module, Add{name, draw_shape()}});
   }
 
+  /// Calls now and then, because a later removal can mend what an earlier one broke.
   void drain(ModuleId module, std::size_t count) {
-    while (count-- > 0 && !live_[module].empty()) emit(draw_remove(module));
+    const std::size_t calls_percent = 300 / std::max<std::size_t>(live_[module].size(), 12);
+    while (count-- > 0 && !live_[module].empty()) {
+      const bool recurse = dice_.percent(swarm_.recurse);
+      emit({recurse ? draw_above(module) : module, Remove{draw_victim(module), recurse}});
+      if (live_[module].size() > 2 && dice_.percent(calls_percent)) emit({module, Call{}});
+    }
   }
 
   /// Uses many contexts, then comes back to the first.
@@ -183,18 +210,24 @@ class Generator {
     for (ModuleId module = 0; module < live_.size(); ++module) {
       if (!live_[module].empty()) hooked.push_back(module);
     }
+    std::vector<ModuleId> roots;
+    for (ModuleId module = 0; module < live_.size(); ++module) {
+      if (!swarm_.modules[module].parent) roots.push_back(module);
+    }
     const auto look = [&] {
-      for (ModuleId module = 0; module < live_.size(); ++module) {
-        if (!swarm_.modules[module].parent) emit({module, Call{}});
-      }
+      for (const ModuleId root : roots) emit({root, Call{}});
       for (const ModuleId module : hooked) emit({module, List{}});
     };
     look();
+    // Whatever structure the program has built gets each operation that walks it.
+    if (swarm_.state > 0 && dice_.percent(60)) {
+      for (std::size_t visits = dice_.between(1, 2); visits > 0; --visits) {
+        visit_state(dice_.pick(roots));
+      }
+    }
     // Now and then the hooks stay, to be destroyed with their modules.
     if (dice_.percent(10)) return;
-    for (const ModuleId module : hooked) {
-      while (!live_[module].empty()) emit({module, Remove{dice_.pick(live_[module]).name}});
-    }
+    for (const ModuleId module : hooked) drain(module, live_[module].size());
     look();
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "properties/engine/generate.h"
@@ -17,11 +18,24 @@ class Search {
 
   SearchResult finish(std::uint64_t seed) && {
     while (has_budget()) examine(generate(seed, result_.programs++));
+    for (Finding& finding : result_.findings) {
+      if (finding.hung()) finding = confirm(worker_, finding, minimise(worker_, finding));
+    }
+    const auto rank = [](const Finding& f) {
+      return std::tuple(f.flaky, f.law(), f.program.operations.size());
+    };
+    std::stable_sort(result_.findings.begin(), result_.findings.end(),
+                     [&](const Finding& a, const Finding& b) { return rank(a) < rank(b); });
     return std::move(result_);
   }
 
  private:
   bool has_budget() { return result_.findings.size() < most_findings && go_on_(result_); }
+
+  [[nodiscard]] bool has_hang() const {
+    return std::any_of(result_.findings.begin(), result_.findings.end(),
+                       std::mem_fn(&Finding::hung));
+  }
 
   /// A failure is never dismissed for looking like an earlier one. The program runs again without
   /// the operations that earlier findings need, and whatever fails then is something else.
@@ -29,16 +43,20 @@ class Search {
     for (bool first = true;; first = false) {
       Verdict verdict;
       try {
-        verdict = worker_.run(program);
+        verdict = has_hang() ? worker_.run_hastily(program) : worker_.run(program);
       } catch (const LimitError&) {
         // Steering drops removals, which can leave more hooks than a program may have.
         if (first) throw;
       }
       result_.coverage.merge(verdict.coverage);
       if (!verdict.failure) return;
-      if (first) ++result_.failing_programs;
 
       const Finding found{program, *verdict.failure};
+      if (found.hung()) {
+        // Hangs are slow to shrink, so only the first is kept, and it waits for the search's end.
+        if (!has_hang()) result_.findings.push_back(found);
+        return;
+      }
       if (!is_explained(up_to_failure(program, found.failure), found.law())) {
         if (!investigate(found) || !has_budget()) return;
       }
@@ -79,7 +97,7 @@ class Search {
     const auto same_law = [&](const Finding& other) { return other.law() == finding.law(); };
     if (finding.flaky && std::any_of(findings.begin(), findings.end(), same_law)) return;
     std::erase_if(findings, [&](const Finding& earlier) {
-      return same_law(earlier) && contains(earlier.program, finding.program);
+      return same_law(earlier) && !earlier.hung() && contains(earlier.program, finding.program);
     });
     findings.push_back(finding);
   }

@@ -18,8 +18,8 @@ inline constexpr std::size_t most_findings = 20;
 
 struct SearchResult {
   std::size_t programs = 0;
-  std::size_t failing_programs = 0;
   Coverage coverage;
+  /// In the end by law, shortest first, with the flaky ones last.
   std::vector<Finding> findings;
 };
 

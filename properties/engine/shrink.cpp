@@ -46,6 +46,17 @@ Program renamed(Program program, NameKind kind, const std::map<std::string, std:
   return program;
 }
 
+/// Offers halves, then quarters and so on down to single items, from the back. `offer` may remove
+/// the run [first, end) that it is given.
+template <class Size, class Offer>
+void for_each_run(Size size, Offer offer) {
+  for (std::size_t run = (size() + 1) / 2; run > 0; run = run == 1 ? 0 : (run + 1) / 2) {
+    for (std::size_t end = size(); end > 0; end -= std::min(run, end)) {
+      offer(end - std::min(run, end), end);
+    }
+  }
+}
+
 class Shrinker {
  public:
   Shrinker(Program program, const std::function<bool(const Program&)>& fails)
@@ -54,22 +65,26 @@ class Shrinker {
   }
 
   Program finish() && {
-    // Cheap passes that remove much come first. It ends after a whole round without gain.
-    constexpr std::array passes{
-        &Shrinker::drop_modules,        &Shrinker::drop_runs,      &Shrinker::drop_by_name,
-        &Shrinker::simplify_operations, &Shrinker::merge_modules,  &Shrinker::simplify_kinds,
-        &Shrinker::simplify_names,      &Shrinker::drop_pairs,     &Shrinker::move_operations,
-        &Shrinker::sort_operations,     &Shrinker::drop_and_change};
-    for (std::size_t idle = 0, next = 0; idle < passes.size(); next = (next + 1) % passes.size()) {
-      const std::size_t before = gains_;
-      (this->*passes[next])();
-      idle = gains_ == before ? idle + 1 : 0;
+    // The costly passes wait until the cheap ones have done what they can.
+    while (
+        gains_from({&Shrinker::drop_unused_modules, &Shrinker::drop_by_kind,
+                    &Shrinker::drop_modules, &Shrinker::simplify_all_flags, &Shrinker::drop_by_name,
+                    &Shrinker::drop_runs, &Shrinker::merge_modules, &Shrinker::simplify_operations,
+                    &Shrinker::simplify_kinds, &Shrinker::simplify_names}) ||
+        gains_from({&Shrinker::move_operations, &Shrinker::sort_operations}) ||
+        gains_from({&Shrinker::drop_pairs, &Shrinker::drop_and_change})) {
     }
     return std::move(best_);
   }
 
  private:
   [[nodiscard]] std::size_t length() const { return best_.operations.size(); }
+
+  bool gains_from(std::initializer_list<void (Shrinker::*)()> passes) {
+    const std::size_t before = gains_;
+    for (const auto pass : passes) (this->*pass)();
+    return gains_ > before;
+  }
 
   /// No program is run or accepted twice, which saves time and rules out cycles.
   bool is_new(const Program& program) {
@@ -83,6 +98,13 @@ class Shrinker {
     return true;
   }
 
+  /// For a change that is unlikely to allow another, and so is not worth a further round.
+  bool attempt_cosmetic(Program candidate) {
+    const std::size_t before = gains_;
+    attempt(std::move(candidate));
+    return std::exchange(gains_, before) > before;
+  }
+
   template <class Change>
   bool attempt_change(Change change) {
     Program candidate = best_;
@@ -91,25 +113,34 @@ class Shrinker {
   }
 
   void drop_runs() {
-    for (std::size_t run = (length() + 1) / 2; run > 0; run = run == 1 ? 0 : (run + 1) / 2) {
-      for (std::size_t end = length(); end > 0; end -= std::min(run, end)) {
-        const std::size_t first = end - std::min(run, end);
-        attempt(without_operations(best_, first, end - first));
-      }
+    for_each_run([&] { return length(); },
+                 [&](std::size_t first, std::size_t end) {
+                   attempt(without_operations(best_, first, end - first));
+                 });
+  }
+
+  void drop_by_kind() {
+    for (std::size_t kind = 0; kind < action_names.size(); ++kind) {
+      attempt_change([&](Program& p) {
+        std::erase_if(p.operations, [&](const Operation& op) { return op.action.index() == kind; });
+      });
     }
   }
 
-  /// All operations of one kind, then all that concern one hook name.
+  /// Whole hooks, each with its removal.
   void drop_by_name() {
-    const auto drop_if = [&](auto matches) {
-      attempt_change([&](Program& p) { std::erase_if(p.operations, matches); });
-    };
-    for (std::size_t kind = 0; kind < action_names.size(); ++kind) {
-      drop_if([&](const Operation& op) { return op.action.index() == kind; });
-    }
-    for (const std::string& name : names_in(best_, name_kinds[0])) {
-      drop_if([&](const Operation& op) { return op.hook_name() && *op.hook_name() == name; });
-    }
+    std::vector<std::string> names = names_in(best_, name_kinds[0]);
+    for_each_run([&] { return names.size(); },
+                 [&](std::size_t first, std::size_t end) {
+                   const auto from = names.begin() + static_cast<std::ptrdiff_t>(first);
+                   const auto to = names.begin() + static_cast<std::ptrdiff_t>(end);
+                   const auto named = [&](const Operation& op) {
+                     return op.hook_name() && std::find(from, to, *op.hook_name()) != to;
+                   };
+                   if (attempt_change([&](Program& p) { std::erase_if(p.operations, named); })) {
+                     names.erase(from, to);
+                   }
+                 });
   }
 
   void drop_pairs() {
@@ -121,17 +152,21 @@ class Shrinker {
     }
   }
 
-  /// Modules that no operation names, then each subtree with its operations.
-  void drop_modules() {
-    attempt(with_plain_module_names(best_));
+  void drop_unused_modules() {
+    attempt_cosmetic(with_plain_module_names(best_));
     std::vector<bool> unused(best_.modules.size(), true);
     for (const Operation& operation : best_.operations) unused[operation.module] = false;
     attempt(without_modules(best_, unused, std::nullopt));
-    for (ModuleId id = 0; id < best_.modules.size();) {
-      std::vector<bool> subtree(best_.modules.size());
-      for (const ModuleId member : ModuleTree(best_.modules).scope(id)) subtree[member] = true;
-      if (!attempt(without_modules(best_, subtree, std::nullopt))) ++id;
-    }
+  }
+
+  /// Modules with their operations. Their children move up.
+  void drop_modules() {
+    for_each_run([&] { return best_.modules.size(); },
+                 [&](std::size_t first, std::size_t end) {
+                   std::vector<bool> dropped(best_.modules.size());
+                   for (std::size_t id = first; id < end; ++id) dropped[id] = true;
+                   attempt(without_modules(best_, dropped, std::nullopt));
+                 });
   }
 
   /// Drops one module and hands its operations to its parent, or to another module.
@@ -158,8 +193,8 @@ class Shrinker {
     }
   }
 
-  void simplify_operations() {
-    // All hooks at once, which spares a long chain a run for each flag.
+  /// All hooks at once, which spares a long chain a run for each flag.
+  void simplify_all_flags() {
     for (const Shape kept : {Shape{}, Shape{.pre = true}, Shape{.pre = true, .state = true}}) {
       attempt_change([&](Program& p) {
         for (Operation& operation : p.operations) {
@@ -170,6 +205,9 @@ class Shrinker {
         }
       });
     }
+  }
+
+  void simplify_operations() {
     for (std::size_t i = 0; i < length();) {
       const auto simpler = simpler_operations(best_.operations[i]);
       const auto use = [&](const Operation& operation) {
@@ -187,7 +225,7 @@ class Shrinker {
       const bool all_plain = std::all_of(
           plain.begin(), plain.end(), [](const auto& pair) { return pair.first == pair.second; });
       // The fault may depend on some of the names.
-      if (!all_plain && !attempt(renamed(best_, kind, plain))) {
+      if (!all_plain && !attempt_cosmetic(renamed(best_, kind, plain))) {
         for (const auto& pair : plain) attempt(renamed(best_, kind, {pair}));
       }
       // Making two hooks' names one may let a removal go.

@@ -54,7 +54,7 @@ void draw_tree(Swarm& swarm, Dice& dice, std::size_t size, bool large) {
   ModuleId last = tree.add(std::nullopt);
   const std::size_t extent = 4 + size * (limits::module_depth - side_shoots - 5) / 100;
   switch (
-      static_cast<Style>(large ? dice.weighted({0, 0, 0, 5, 3, 2}) : dice.weighted({9, 10, 1}))) {
+      static_cast<Style>(large ? dice.weighted({0, 0, 0, 5, 4, 1}) : dice.weighted({9, 10, 1}))) {
     case Style::single: break;
     case Style::small: tree.scatter(dice, dice.between(1, 4)); break;
     case Style::forest:
@@ -89,7 +89,7 @@ std::string Swarm::context_name(std::size_t index) const {
 Swarm draw_swarm(Dice& dice, std::size_t size) {
   // Most programs are large in one way at most, because the costs multiply.
   enum class Theme : std::uint8_t { small, large_tree, burst, long_run, everything };
-  const auto theme = static_cast<Theme>(dice.weighted({620, 140, 220, 17, 3}));
+  const auto theme = static_cast<Theme>(dice.weighted({560, 140, 285, 12, 3}));
   const auto is = [&](Theme wanted) { return theme == wanted || theme == Theme::everything; };
 
   Swarm swarm;
@@ -97,7 +97,8 @@ Swarm draw_swarm(Dice& dice, std::size_t size) {
   const std::size_t longest = theme == Theme::small ? 8 + size / 3 : 12;
   swarm.length = is(Theme::long_run) ? dice.scale(32, 32 + 3 * size) : dice.scale(4, longest);
   swarm.bursts = is(Theme::burst) ? dice.pick({1, 1, 1, 2, 3}) : 0;
-  swarm.longest_burst = 4 + size * dice.pick({20, 40, 70, 70, 130, 300}) / 100;
+  swarm.populate = is(Theme::large_tree) && dice.percent(70);
+  swarm.longest_burst = 4 + size * dice.pick({10, 20, 20, 36, 36, 70, 70, 130, 300}) / 100;
   swarm.focus = is(Theme::large_tree) ? dice.pick({50, 80, 100}) : dice.pick({0, 50, 80, 100});
 
   for (std::size_t& weight : swarm.weights) weight = dice.pick({0, 1, 2, 4, 8});

@@ -26,6 +26,8 @@ struct Swarm {
   std::size_t prompt = 0;  ///< That a new stateful hook, or a reset, is given a context and called.
 
   ModuleId hot = 0;
+  /// Whether the program begins by hooking `hot` several times, and perhaps all around it.
+  bool populate = false;
   std::size_t longest_burst = 0;
   std::size_t hook_names = 0;
   std::size_t context_names = 0;

@@ -133,7 +133,7 @@ Verdict Worker::run(const Program& program, Duration patience) {
   if (child_ < 0) spawn();
   const bool was_used = std::exchange(used_, true);
   progress_->steps = 0;
-  const bool hung = wire::send(socket_, format(program)) && !await_reply(patience);
+  const bool hung = wire::send(socket_, format(program)) && !await_reply(program, patience);
   if (!hung) {
     if (const auto reply = wire::receive(socket_)) return wire::decode(*reply);
   }
@@ -146,17 +146,20 @@ Verdict Worker::run(const Program& program, Duration patience) {
   throw EnvironmentError("the subject " + actual.message + " while building its modules");
 }
 
-bool Worker::await_reply(Duration patience) const {
-  // Counted in slices, so that suspending the whole run does not look like a hang.
-  constexpr int slices = 10;
-  const int slice = std::max(1, static_cast<int>(patience.count() / slices));
-  const int slices_to_build = static_cast<int>(12 * patience_.count() / slice);
+bool Worker::await_reply(const Program& program, Duration patience) const {
+  // Silence is counted in slices, so that suspending the whole run does not look like a hang. It
+  // adds up over the program, or many very slow operations could stall a search without limit.
+  constexpr Duration slice{20};
+  const auto visits = program.operations.size() * (program.modules.size() + 5);
+  const auto allowed = patience + std::chrono::microseconds(20) * visits;
+  Duration building{};
+  Duration running{};
   std::size_t pulse = progress_->pulse;
-  for (int silent = 0; silent < (progress_->steps == 0 ? slices_to_build : slices);) {
+  while (running < allowed && building < 20 * patience_) {
     pollfd reply{socket_, POLLIN, 0};
-    if (poll(&reply, 1, slice) > 0) return true;
+    if (poll(&reply, 1, slice.count()) > 0) return true;
     const std::size_t before = std::exchange(pulse, progress_->pulse);
-    silent = pulse == before ? silent + 1 : 0;
+    if (pulse == before) (progress_->steps == 0 ? building : running) += slice;
   }
   return false;
 }

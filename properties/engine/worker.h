@@ -17,9 +17,9 @@ class Worker {
  public:
   using Duration = std::chrono::milliseconds;
 
-  /// A subject has hung once it goes `patience` with no event. Throws EnvironmentError if the
-  /// library cannot start.
-  explicit Worker(Library& library, Duration patience = std::chrono::seconds(5));
+  /// A subject has hung once it has been silent for `patience` in one program, plus an allowance
+  /// for the program's size. Throws EnvironmentError if the library cannot start.
+  explicit Worker(Library& library, Duration patience = std::chrono::seconds(3));
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker();
@@ -39,7 +39,7 @@ class Worker {
   void spawn();
   [[noreturn]] void serve(int socket);
   /// False if the child went silent.
-  [[nodiscard]] bool await_reply(Duration patience) const;
+  [[nodiscard]] bool await_reply(const Program& program, Duration patience) const;
   /// Kills the child if it is still alive. Says how it ended.
   std::string reap();
 

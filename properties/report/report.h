@@ -39,6 +39,7 @@ struct Report {
 /// `diffusers 0.43.0, torch 2.14.1`, or the subject's name if it has no versions.
 std::string describe_versions(const Report& report);
 
+/// `report` holds the findings that were printed before this one.
 void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed);
 /// The verdict, and for a search what it covered.
 void print_summary(std::ostream& out, const Report& report);

@@ -13,6 +13,8 @@ namespace {
 
 /// A longer listing shows this many lines from each end.
 constexpr std::size_t listing_margin = 30;
+/// Of one law in one search. Further ones tend to be longer ways to the same mistake.
+constexpr std::ptrdiff_t findings_in_full = 2;
 constexpr std::string_view last_step = "(the modules are destroyed)";
 
 std::string shell_word(const std::string& word) {
@@ -83,9 +85,21 @@ std::string describe_versions(const Report& report) {
 void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed) {
   const Failure& failure = filed.finding.failure;
   out << describe_failure(filed.source, failure) << '\n';
-  if (filed.finding.flaky) {
-    out << "This is flaky: it did not repeat in a fresh process, so it is not shrunk.\n";
+  const auto same_law = [&](const FiledFinding& other) {
+    return other.finding.law() == filed.finding.law();
+  };
+  if (report.seed && filed.file &&
+      std::count_if(report.findings.begin(), report.findings.end(), same_law) >= findings_in_full) {
+    out << "  " << counted(filed.finding.program.operations.size(), "operation") << ", in "
+        << *filed.file << "\n\n";
+    return;
   }
+  if (filed.finding.flaky) {
+    out << "This is flaky: it did not repeat in a fresh process, so it is not shrunk.\n"
+           "If it needs state that earlier programs left behind, the same run shows it again.\n";
+  }
+  if (filed.finding.cut_short)
+    out << "Shrinking ran out of time, so a shorter program may exist.\n";
   out << '\n';
   print_listing(out, filed.source, failure.step);
   out << '\n';

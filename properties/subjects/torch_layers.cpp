@@ -56,6 +56,8 @@ Twins::Twins(torch::Device device) {
     layers_[kind]->to(device);
   }
   input_ = torch::randn({channels, 2, width}).to(device);
+  // A device's first use of a layer can take seconds, which must not look like a hang.
+  for (std::size_t kind = 0; kind < layers_.size(); ++kind) output({static_cast<ModuleKind>(kind)});
 }
 
 std::shared_ptr<nn::Module> Twins::copy(ModuleKind kind) const {

@@ -185,3 +185,10 @@ def test_an_interrupt_still_gives_the_report_and_leaves_no_worker(build):
     assert process.returncode == 130
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
+
+
+def test_many_findings_of_one_law_are_all_saved_and_two_are_shown_in_full(hookproof):
+    result = hookproof("check", "seeded:plan-frozen-when-hot", "--programs", 1000, "--seed", 1)
+    saved = list(Path("hookproof-findings").iterdir())
+    assert len(saved) > result.stdout.count("  replay  ") == 4
+    assert all(str(path) in result.stdout for path in saved)

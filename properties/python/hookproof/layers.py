@@ -78,6 +78,8 @@ class Twins:
         self.weights = {kind: list(layer.parameters()) for kind, layer in self.layers.items()}
         self.input = torch.randn(CHANNELS, 2, WIDTH).to(device)
         self.output = functools.lru_cache(maxsize=10_000)(self._output)
+        # A device's first use of a layer can take seconds, which must not look like a hang.
+        self.output(tuple(LAYERS))
 
     def _output(self, kinds: tuple[str, ...]) -> torch.Tensor:
         x = self.input
