@@ -90,13 +90,14 @@ const std::vector<Word>& Lexer::next_line() {
 
 void Lexer::read_line() {
   bool in_word = false;
+  std::size_t word_start = 0;
   while (offset_ < text_.size() && text_[offset_] != '\n' && text_[offset_] != '\r') {
     if (text_[offset_] == '#') {
       offset_ = std::min(text_.find_first_of("\r\n", offset_), text_.size());
       break;
     }
     const Position at = position_;
-    const char* start = &text_[offset_];
+    const std::size_t start = offset_;
     const char32_t c = take_character();
     if (c == ' ' || c == '\t') {
       in_word = false;
@@ -109,11 +110,12 @@ void Lexer::read_line() {
     }
     if (!in_word) {
       if (words_.size() == words_per_line) throw ParseError(at, "too many words on one line");
-      words_.push_back({{start, 0}, at});
+      words_.push_back({{}, at});
+      word_start = start;
       in_word = true;
     }
     Word& word = words_.back();
-    word.text = {word.text.data(), text_.data() + offset_};
+    word.text = std::string_view(text_).substr(word_start, offset_ - word_start);
     word.end_column = position_.column;
   }
   offset_ += text_.compare(offset_, 2, "\r\n") == 0 ? 2 : 1;

@@ -25,25 +25,26 @@ std::shared_ptr<Registry> Registry::of(std::shared_ptr<torch::nn::Module> module
   return Directory::instance().find_or_make(std::move(module));
 }
 
-void Registry::add(std::string name, std::shared_ptr<Hook> hook) {
-  if (!hook) throw std::invalid_argument("hookchain: the hook named '" + name + "' is null");
+void Registry::add(std::string_view name, std::shared_ptr<Hook> hook) {
+  const std::string owned(name);  // Attach may destroy what `name` refers to.
+  if (!hook) throw std::invalid_argument("hookchain: the hook named '" + owned + "' is null");
   std::shared_ptr<const Entry> entry;
   std::shared_ptr<const Chain> retired;
   std::unique_lock lock(mutex_);
-  if (chain_->find(name) || std::count(reserved_.begin(), reserved_.end(), name) > 0) {
-    throw DuplicateName(name);
+  if (chain_->find(owned) || std::count(reserved_.begin(), reserved_.end(), owned) > 0) {
+    throw DuplicateName(owned);
   }
-  reserved_.push_back(name);
+  reserved_.push_back(owned);
   lock.unlock();
   try {
-    entry = std::make_shared<const Entry>(name, std::move(hook), module_);
+    entry = std::make_shared<const Entry>(owned, std::move(hook), module_);
   } catch (...) {
     lock.lock();
-    std::erase(reserved_, name);
+    std::erase(reserved_, owned);
     throw;
   }
   lock.lock();
-  std::erase(reserved_, name);
+  std::erase(reserved_, owned);
   retired = publish(chain_->with(entry));
 }
 

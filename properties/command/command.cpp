@@ -13,8 +13,9 @@ int list_subjects(const Options& options, const Catalogue& catalogue) {
   for (const CatalogueEntry& entry : catalogue.subjects) {
     if (entry.hidden && !options.all) continue;
     std::cout << std::left << std::setw(options.all ? 32 : 12) << entry.name << entry.summary
-              << std::endl;
+              << '\n';
   }
+  std::cout.flush();
   try {
     if (catalogue.hand_over) catalogue.hand_over();
   } catch (const EnvironmentError& error) {

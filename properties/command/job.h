@@ -12,7 +12,7 @@ namespace hookproof {
 
 class Job {
  public:
-  Job(const Options& options, const CatalogueEntry& subject);
+  Job(const Options& chosen, const CatalogueEntry& subject);
 
   /// Writes the finding's program to the output folder. The name depends only on the subject, the
   /// law and the program, so a repeated run makes no second file. A failure to write is shown on

@@ -11,7 +11,7 @@ namespace {
 /// CLI11's own conversion wraps negative numbers, clamps huge ones and reads 010 as octal.
 template <class Number>
 CLI::Option* add_number(CLI::App& command, const std::string& name, const std::string& help,
-                        const char* wanted, std::function<bool(Number)> accept) {
+                        const char* wanted, const std::function<bool(Number)>& accept) {
   const auto read = [=](const std::string& text) {
     Number number{};
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);

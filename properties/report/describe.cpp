@@ -46,7 +46,7 @@ std::string kind_name(const Event& event) {
 std::string event_phrase(const Source& source, const Event& event) {
   const std::string module = module_name(source, event.module);
   if (event.hook == no_hook) return "the " + kind_name(event) + " of " + module;
-  const std::string hook = "hook " + hook_name(source, event.hook) + " on " + module;
+  std::string hook = "hook " + hook_name(source, event.hook) + " on " + module;
   if (event.kind == EventKind::listed) return hook;
   return "the " + kind_name(event) + " callback of " + hook;
 }

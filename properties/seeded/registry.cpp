@@ -78,9 +78,9 @@ class Registry : public Subject {
         if (has(Fault::remove_absent_aborts) && !chain.empty()) std::abort();
         continue;
       }
-      const auto entry = *found;
+      const Probe probe = (*found)->probe;
       unlink(module, found);
-      if (module == top || !has(Fault::recursion_skips_detach)) entry->probe.detach(module);
+      if (module == top || !has(Fault::recursion_skips_detach)) probe.detach(module);
       if (has(Fault::recursion_stops_at_hit)) return;
     }
   }

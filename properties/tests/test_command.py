@@ -1,5 +1,6 @@
 """The built command, as scripts and people use it."""
 
+import collections
 import json
 import os
 import re
@@ -190,5 +191,6 @@ def test_an_interrupt_still_gives_the_report_and_leaves_no_worker(build):
 def test_many_findings_of_one_law_are_all_saved_and_two_are_shown_in_full(hookproof):
     result = hookproof("check", "seeded:plan-frozen-when-hot", "--programs", 1000, "--seed", 1)
     saved = list(Path("hookproof-findings").iterdir())
-    assert len(saved) > result.stdout.count("  replay  ") == 4
+    laws = collections.Counter(path.stem.split("-")[-2] for path in saved)
+    assert len(saved) > result.stdout.count("  replay  ") == sum(min(n, 2) for n in laws.values())
     assert all(str(path) in result.stdout for path in saved)

@@ -38,7 +38,7 @@ class Registry {
 
   /// Throws DuplicateName, std::invalid_argument for a null hook, or what attach throws. Then
   /// nothing has changed.
-  void add(std::string name, std::shared_ptr<Hook> hook);
+  void add(std::string_view name, std::shared_ptr<Hook> hook);
   /// False if there was no such hook. The name is free at once; detach waits for calls in progress.
   bool remove(std::string_view name);
 

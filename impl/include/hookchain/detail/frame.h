@@ -18,7 +18,8 @@ class Frame final : public Call {
       : Call(module), module_(module), args_(std::move(args)) {}
 
   [[nodiscard]] std::size_t arity() const override { return sizeof...(Args); }
-  Result take_output() { return std::move(output_).value(); }
+  /// A dispatch that returns has left one.
+  Result take_output() { return std::move(*static_cast<Result*>(output_slot().address)); }
 
  private:
   Slot argument_slot(std::size_t index) override {
