@@ -7,10 +7,14 @@ if(NOT TARGET torch)
   find_package(Torch 2.8 REQUIRED)
 endif()
 
-add_library(hookchain STATIC
-  src/call.cpp src/chain.cpp src/children.cpp src/directory.cpp src/hook.cpp src/registry.cpp
-  src/state.cpp src/tree.cpp src/tree_index.cpp)
+# The chain needs no LibTorch header, so that it can be stressed under ThreadSanitizer alone.
+set(chain src/call.cpp src/chain.cpp src/directory.cpp src/handle.cpp src/hook.cpp src/registry.cpp
+  src/state.cpp)
+list(TRANSFORM chain PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+add_library(hookchain STATIC ${chain}
+  src/children.cpp src/select.cpp src/slot.cpp src/stock.cpp src/tree.cpp src/tree_index.cpp)
 add_library(hookchain::hookchain ALIAS hookchain)
+set_property(TARGET hookchain PROPERTY CHAIN_SOURCES ${chain})
 set_target_properties(hookchain PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(hookchain PUBLIC cxx_std_20)
 target_include_directories(hookchain PUBLIC

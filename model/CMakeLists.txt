@@ -1,5 +1,7 @@
-add_library(hookproof_model STATIC format.cpp laws.cpp lexer.cpp parse.cpp program.cpp reference.cpp)
-target_include_directories(hookproof_model PUBLIC ${PROJECT_SOURCE_DIR})
+add_library(hookproof_model STATIC
+  dispatch.cpp format.cpp laws.cpp ledger.cpp lexer.cpp line.cpp parse.cpp program.cpp reaction.cpp
+  reference.cpp rules.cpp tree.cpp)
+target_include_directories(hookproof_model PUBLIC ${PROJECT_SOURCE_DIR} include)
 
 if(BUILD_TESTING)
   add_unit_tests(model_test SOURCES laws_test.cpp parse_test.cpp reference_test.cpp

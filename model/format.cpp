@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/rules.h"
+
 namespace hookproof {
 namespace {
 
@@ -9,16 +11,27 @@ void append_word(std::string& line, std::string_view word) {
   if (!word.empty()) line.append(" ").append(word);
 }
 
-void append_operation(std::string& line, std::string_view path, const Operation& operation) {
+void append_shape(std::string& line, const Shape& shape) {
+  for (const Flag& flag : flags) {
+    if (flag.feature == Feature::post) {
+      append_word(line, around_names[static_cast<std::size_t>(shape.around)]);
+    }
+    if (shape.*flag.member) append_word(line, feature_name(flag.feature));
+  }
+  for (const Point point : throwing_points) {
+    if (shape.throws_at(point)) line.append(" throw=").append(point_name(point));
+  }
+}
+
+/// `path_of` takes a ModuleId.
+template <class PathOf>
+void append_operation(std::string& line, const Operation& operation, const PathOf& path_of) {
   line += action_names[operation.action.index()];
-  append_word(line, path);
+  if (operation.names_module()) append_word(line, path_of(operation.module));
   std::visit(Overloaded{
                  [&](const Add& add) {
                    append_word(line, add.name);
-                   append_word(line, add.shape.pre ? "pre" : "");
-                   append_word(line, around_names[static_cast<std::size_t>(add.shape.around)]);
-                   append_word(line, add.shape.post ? "post" : "");
-                   append_word(line, add.shape.state ? "state" : "");
+                   append_shape(line, add.shape);
                  },
                  [&](const Remove& remove) {
                    append_word(line, remove.name);
@@ -26,10 +39,18 @@ void append_operation(std::string& line, std::string_view path, const Operation&
                  },
                  [&](const Reset& reset) { append_word(line, reset.recurse ? "recurse" : ""); },
                  [&](const Context& context) { append_word(line, context.name.value_or("none")); },
-                 [](const Call&) {},
-                 [](const List&) {},
+                 [&](const Call& call) { append_word(line, call.kwargs ? "kwargs" : ""); },
+                 [&](const Grad& grad) { append_word(line, grad.on ? "on" : "off"); },
+                 [&](const Clone& clone) { append_word(line, clone.saved ? "saved" : ""); },
+                 [](const auto&) {},
              },
              operation.action);
+  if (operation.second()) append_word(line, "second");
+  for (const Nested& nested : operation.nested) {
+    line.append(" ").append(point_name(nested.point)).append(":(");
+    append_operation(line, nested.operation, path_of);
+    line += ')';
+  }
 }
 
 }  // namespace
@@ -41,6 +62,9 @@ std::string format_path(const std::vector<Module>& modules, ModuleId module) {
 }
 
 std::string format_declaration(const std::vector<Module>& modules, ModuleId module) {
+  if (const auto other = modules[module].shares) {
+    return "share " + format_path(modules, module) + " " + format_path(modules, *other);
+  }
   std::string line = "module " + format_path(modules, module);
   append_word(line, module_kind_names[static_cast<std::size_t>(modules[module].kind)]);
   return line;
@@ -48,7 +72,7 @@ std::string format_declaration(const std::vector<Module>& modules, ModuleId modu
 
 std::string format_operation(const std::vector<Module>& modules, const Operation& operation) {
   std::string line;
-  append_operation(line, format_path(modules, operation.module), operation);
+  append_operation(line, operation, [&](ModuleId id) { return format_path(modules, id); });
   return line;
 }
 
@@ -66,7 +90,7 @@ std::string format(const Program& program, std::string_view comment) {
     text.append(format_declaration(program.modules, id)).append("\n");
   }
   for (const Operation& operation : program.operations) {
-    append_operation(text, paths[operation.module], operation);
+    append_operation(text, operation, [&](ModuleId id) { return std::string_view(paths[id]); });
     text += '\n';
   }
   return text;

@@ -20,28 +20,32 @@ enum class Law : std::uint8_t {
   atomic,
   restore,
   isolate,
+  release,
   ready,
+  grad,
   safe
 };
 
-constexpr std::string_view law_name(Law law) {
-  constexpr std::array<std::string_view, 10> names{
-      "once", "gone", "order", "balance", "reach", "atomic", "restore", "isolate", "ready", "safe"};
-  return names[static_cast<std::size_t>(law)];
-}
+inline constexpr std::array<std::string_view, 12> law_names{
+    "once", "gone", "order", "balance", "reach", "atomic", "restore", "isolate", "release", "ready", "grad", "safe"};
+constexpr std::string_view law_name(Law law) { return law_names[static_cast<std::size_t>(law)]; }
 
 /// What was seen, in enough detail to put it into a sentence.
 enum class Symptom : std::uint8_t {
   abnormal_end,
+  exception_lost,
   wrongly_accepted,
   wrongly_refused,
   refused_hook_ran,
   removed_hook_ran,
   miscounted,
   misordered,
+  wrong_side,
   wrong_module,
   wrong_state,
   wrong_value,
+  wrong_grad_mode,
+  leaked,
   drifted,
 };
 

@@ -9,7 +9,7 @@
 namespace hookproof {
 namespace {
 
-constexpr std::size_t words_per_line = 64;
+constexpr std::size_t words_per_line = 4096;
 
 bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
 bool is_surrogate(char32_t c) { return c >= 0xD800 && c <= 0xDFFF; }
@@ -93,7 +93,9 @@ void Lexer::read_line() {
   std::size_t word_start = 0;
   while (offset_ < text_.size() && text_[offset_] != '\n' && text_[offset_] != '\r') {
     if (text_[offset_] == '#') {
+      const std::size_t start = offset_ + 1;
       offset_ = std::min(text_.find_first_of("\r\n", offset_), text_.size());
+      if (words_.empty()) comments_.push_back({text_.substr(start, offset_ - start), position_.line});
       break;
     }
     const Position at = position_;
@@ -108,11 +110,12 @@ void Lexer::read_line() {
                                (c == 0 ? "; save the file as UTF-8 text"
                                        : "; only spaces and tabs may separate words"));
     }
-    if (!in_word) {
+    const bool stands_alone = c == '(' || c == ')';
+    if (!in_word || stands_alone) {
       if (words_.size() == words_per_line) throw ParseError(at, "too many words on one line");
       words_.push_back({{}, at});
       word_start = start;
-      in_word = true;
+      in_word = !stands_alone;
     }
     Word& word = words_.back();
     word.text = std::string_view(text_).substr(word_start, offset_ - word_start);

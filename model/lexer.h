@@ -29,13 +29,22 @@ struct Word {
   std::size_t end_column = 0;
 };
 
+struct Comment {
+  std::string text;  ///< After the `#`.
+  std::size_t line = 0;
+};
+
 class Lexer {
  public:
   /// Takes UTF-8, or UTF-16 with a byte-order mark. Throws ParseError, as next_line() does.
   explicit Lexer(std::string_view bytes);
 
-  /// The words of the next line that has any. Empty at the end. Valid until the next call.
+  /// The words of the next line that has any, each parenthesis being one. Empty at the end. Valid
+  /// until the next call.
   const std::vector<Word>& next_line();
+
+  /// Those read so far that have a line to themselves.
+  std::vector<Comment> take_comments() { return std::move(comments_); }
 
  private:
   void read_line();
@@ -45,6 +54,7 @@ class Lexer {
   std::size_t offset_ = 0;
   Position position_;
   std::vector<Word> words_;
+  std::vector<Comment> comments_;
 };
 
 }  // namespace hookproof

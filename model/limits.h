@@ -10,10 +10,15 @@ inline constexpr std::size_t name_bytes = 255;
 inline constexpr std::size_t modules = 20'000;
 inline constexpr std::size_t module_depth = 64;
 inline constexpr std::size_t operations = 200'000;
+/// Directly inside one operation, and levels of parentheses.
+inline constexpr std::size_t nested_operations = 7;
+inline constexpr std::size_t nesting_levels = 4;
 
 /// Hooks on one module, and hooks that a call is inside at once. Registries recurse, and a deeper
 /// call would overflow their stack through no fault of theirs.
 inline constexpr std::size_t nested_hooks = 512;
+/// Modules that are running at once. Only calls from callbacks can pass module_depth.
+inline constexpr std::size_t nested_modules = 256;
 
 /// Each `twice` hook doubles the work inside it, so a short file could otherwise run for ever.
 inline constexpr std::size_t events_per_operation = 1'000'000;

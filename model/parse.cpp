@@ -2,77 +2,48 @@
 
 #include <algorithm>
 #include <map>
-#include <span>
 
 #include "model/limits.h"
+#include "model/line.h"
+#include "model/rules.h"
+#include "model/tree.h"
 
 namespace hookproof {
 namespace {
 
-bool is_keyword(std::string_view word, std::string_view keyword) {
-  return std::equal(word.begin(), word.end(), keyword.begin(), keyword.end(),
-                    [](char a, char b) { return (a >= 'A' && a <= 'Z' ? a - 'A' + 'a' : a) == b; });
-}
-
-std::optional<std::size_t> index_of(std::string_view word,
-                                    std::span<const std::string_view> keywords) {
-  for (std::size_t i = 0; i < keywords.size(); ++i) {
-    if (is_keyword(word, keywords[i])) return i;
-  }
-  return std::nullopt;
-}
-
-std::string joined(std::span<const std::string_view> keywords) {
-  std::string text;
-  for (const auto keyword : keywords) text.append(text.empty() ? "" : ", ").append(keyword);
-  return text;
-}
-
-std::string quoted(std::string_view text) {
-  std::size_t shown = std::min<std::size_t>(text.size(), 60);
-  while (shown < text.size() && (static_cast<unsigned char>(text[shown]) & 0xC0) == 0x80) --shown;
-  return "'" + std::string(text.substr(0, shown)) + (shown < text.size() ? "...'" : "'");
-}
-
-[[noreturn]] void reject(const Word& word, const std::string& cause) {
-  throw ParseError(word.position, cause);
-}
-
-[[noreturn]] void reject_unsupported(const Word& word) {
-  reject(word, quoted(word.text) + " is unsupported: this version runs the core profile only");
-}
-
-void check_limit(const Word& word, std::size_t amount, std::size_t limit, const char* what) {
-  if (amount > limit) reject(word, "over the limit of " + std::to_string(limit) + " " + what);
-}
-
-std::string checked_name(const Word& word, std::string_view name) {
-  check_limit(word, name.size(), limits::name_bytes, "bytes in a name");
-  if (name.find_first_of("()") != std::string_view::npos) {
-    reject(word, "the name " + quoted(name) + " has a parenthesis, which the format reserves");
-  }
-  return std::string(name);
+void set_throw(Shape& shape, const Word& word, std::string_view name) {
+  const auto points = std::span(point_names).first(throwing_points.size());
+  const auto index = index_of(name, points);
+  if (!index) reject(word, "unknown point " + quoted(name) + "; expected one of " + joined(points));
+  const auto point = static_cast<Point>(*index);
+  if (shape.throws_at(point)) reject(word, "the flag " + quoted(word.text) + " is repeated");
+  shape.throws |= static_cast<std::uint8_t>(1U << *index);
 }
 
 void set_flag(Shape& shape, const Word& word) {
   const auto set = [&](bool& flag) {
     if (flag) reject(word, "the flag " + quoted(word.text) + " is repeated");
     flag = true;
+    if (shape.global && (shape.prepend || shape.replace)) {
+      reject(word, "a global hook takes neither prepend nor replace");
+    }
   };
-  if (is_keyword(word.text, "pre")) return set(shape.pre);
-  if (is_keyword(word.text, "post")) return set(shape.post);
-  if (is_keyword(word.text, "state")) return set(shape.state);
+  for (const Flag& flag : flags) {
+    if (is_keyword(word.text, feature_name(flag.feature))) return set(shape.*flag.member);
+  }
+  if (is_keyword(word.text, "second")) return set(shape.second);
   if (const auto around = index_of(word.text, around_names)) {
     if (shape.around != Around::none) reject(word, "a hook takes one of around, skip and twice");
     shape.around = static_cast<Around>(*around);
     return;
   }
-  if (is_keyword(word.text.substr(0, 6), "throw=") ||
-      word.text.find(":(") != std::string_view::npos) {
-    reject_unsupported(word);
+  if (is_keyword(word.text.substr(0, 6), "throw=")) {
+    return set_throw(shape, word, word.text.substr(6));
   }
-  reject(word, "unknown flag " + quoted(word.text) +
-                   "; expected pre, post, around, skip, twice or state");
+  std::string choices;
+  for (const Flag& flag : flags) choices.append(feature_name(flag.feature)).append(", ");
+  reject(word, "unknown flag " + quoted(word.text) + "; expected " + choices +
+                   "around, skip, twice, second, throw=POINT or POINT:(OPERATION)");
 }
 
 class Parser {
@@ -81,63 +52,36 @@ class Parser {
 
   Source run() && {
     read_header();
-    while (start_line()) {
-      const Word& keyword = take("a keyword");
-      if (is_keyword(keyword.text, "module")) {
-        read_module(keyword);
+    auto& operations = source_.program.operations;
+    while (line_.start(lexer_)) {
+      const Word& keyword = line_.take("a keyword");
+      if (const bool shares = is_keyword(keyword.text, "share");
+          shares || is_keyword(keyword.text, "module")) {
+        read_declaration(keyword, shares);
       } else {
-        read_operation(keyword);
+        check_limit(keyword, operations.size() + 1, limits::operations, "operations");
+        operations.push_back(read_operation(keyword, 0));
+        source_.operation_positions.push_back(keyword.position);
       }
-      end_line();
+      line_.end();
     }
+    check_sharing();
+    source_.comments = lexer_.take_comments();
     return std::move(source_);
   }
 
  private:
-  bool start_line() {
-    rest_ = lexer_.next_line();
-    return !rest_.empty();
-  }
-
-  void end_line() {
-    if (!rest_.empty()) {
-      reject(rest_.front(), "unexpected " + quoted(rest_.front().text) + " at the end of the line");
-    }
-  }
-
-  const Word& take(const char* what) {
-    if (rest_.empty()) throw ParseError(after_last_, std::string("expected ") + what);
-    const Word& word = rest_.front();
-    rest_ = rest_.subspan(1);
-    after_last_ = {word.position.line, word.end_column};
-    return word;
-  }
-
-  std::string take_name(const char* what) {
-    const Word& word = take(what);
-    return checked_name(word, word.text);
-  }
-
-  bool take_recurse() {
-    if (rest_.empty()) return false;
-    const Word& word = take("recurse");
-    if (!is_keyword(word.text, "recurse")) {
-      reject(word, "expected 'recurse' or the end of the line, not " + quoted(word.text));
-    }
-    return true;
-  }
-
   void read_header() {
-    start_line();
-    const Word& magic = take("'hookproof 1', but the file is empty");
+    line_.start(lexer_);
+    const Word& magic = line_.take("'hookproof 1', but the file is empty");
     if (!is_keyword(magic.text, "hookproof")) {
       reject(magic, "a program starts with 'hookproof 1', not " + quoted(magic.text));
     }
-    const Word& version = take("the format version, 1");
+    const Word& version = line_.take("the format version, 1");
     if (version.text != "1") {
       reject(version, "unknown format version " + quoted(version.text) + "; this release reads 1");
     }
-    end_line();
+    line_.end();
   }
 
   [[nodiscard]] ModuleId declared(const Word& word, std::string_view path) const {
@@ -146,12 +90,15 @@ class Parser {
     return found->second;
   }
 
-  void read_module(const Word& keyword) {
-    auto& [modules, operations] = source_.program;
-    if (!operations.empty()) reject(keyword, "modules are declared before the first operation");
-    check_limit(keyword, modules.size() + 1, limits::modules, "modules");
+  /// The path of a `share` stands for the module itself.
+  ModuleId take_module() {
+    const Word& path = line_.take("a module path");
+    const ModuleId id = declared(path, path.text);
+    return source_.program.modules[id].shares.value_or(id);
+  }
 
-    const Word& path = take("a module path");
+  Module read_place(const Word& path) {
+    const auto& modules = source_.program.modules;
     const auto dots = static_cast<std::size_t>(std::count(path.text.begin(), path.text.end(), '.'));
     check_limit(path, dots + 1, limits::module_depth, "levels of modules");
     const std::size_t dot = path.text.rfind('.');
@@ -159,64 +106,164 @@ class Parser {
     if (module.name.empty() || dot == 0) {
       reject(path, "the path " + quoted(path.text) + " has an empty part");
     }
-    if (dots > 0) {
-      const auto parent_path = path.text.substr(0, dot);
-      const ModuleId parent = declared(path, parent_path);
-      if (modules[parent].kind != ModuleKind::sequential) {
-        reject(path, quoted(parent_path) + " is not a sequential, so it cannot have children");
-      }
-      module.parent = parent;
+    if (ids_.contains(path.text)) reject(path, "module " + quoted(path.text) + " is declared twice");
+    if (dots == 0) return module;
+    const auto parent_path = path.text.substr(0, dot);
+    const ModuleId parent = declared(path, parent_path);
+    if (modules[parent].shares) {
+      reject(path, quoted(parent_path) + " is shared; declare its children under its first path");
     }
-    if (!ids_.emplace(path.text, static_cast<ModuleId>(modules.size())).second) {
-      reject(path, "module " + quoted(path.text) + " is declared twice");
+    if (modules[parent].kind != ModuleKind::sequential) {
+      reject(path, quoted(parent_path) + " is not a sequential, so it cannot have children");
     }
+    module.parent = parent;
+    return module;
+  }
 
-    const Word& kind = take("a module kind");
-    const auto index = index_of(kind.text, module_kind_names);
-    if (!index) {
-      reject(kind, "unknown module kind " + quoted(kind.text) + "; expected one of " +
-                       joined(module_kind_names));
+  void read_declaration(const Word& keyword, bool shares) {
+    auto& [modules, operations] = source_.program;
+    if (!operations.empty()) reject(keyword, "modules are declared before the first operation");
+    check_limit(keyword, modules.size() + 1, limits::modules, "modules");
+    const Word& path = line_.take("a module path");
+    Module module = read_place(path);
+    if (shares) {
+      if (!module.parent) reject(path, "a shared module's further place must be inside a module");
+      module.shares = take_module();
+      last_share_ = keyword.position;
+    } else {
+      const Word& kind = line_.take("a module kind");
+      const auto index = index_of(kind.text, module_kind_names);
+      if (!index) {
+        reject(kind, "unknown module kind " + quoted(kind.text) + "; expected one of " +
+                         joined(module_kind_names));
+      }
+      module.kind = static_cast<ModuleKind>(*index);
     }
-    module.kind = static_cast<ModuleKind>(*index);
+    ids_.emplace(path.text, static_cast<ModuleId>(modules.size()));
     modules.push_back(std::move(module));
     source_.module_positions.push_back(keyword.position);
   }
 
-  void read_operation(const Word& keyword) {
-    constexpr std::array<std::string_view, 5> reserved{"share", "tie", "clone", "drop", "backward"};
-    const auto index = index_of(keyword.text, action_names);
-    if (!index && index_of(keyword.text, reserved)) reject_unsupported(keyword);
-    if (!index) {
-      reject(keyword, "unknown keyword " + quoted(keyword.text) + "; expected one of module, " +
-                          joined(action_names));
+  void check_sharing() const {
+    if (last_share_ && ModuleTree(source_.program.modules).deeper_than(limits::module_depth)) {
+      throw ParseError(*last_share_, "sharing puts a module inside itself, or over the limit of " +
+                                         std::to_string(limits::module_depth) + " levels");
     }
-    auto& operations = source_.program.operations;
-    check_limit(keyword, operations.size() + 1, limits::operations, "operations");
-    const Word& path = take("a module path");
-    operations.push_back({declared(path, path.text), read_action(action_names[*index])});
-    source_.operation_positions.push_back(keyword.position);
   }
 
-  Action read_action(std::string_view keyword) {
-    if (keyword == "add") {
-      Add add{take_name("a hook name"), {}};
-      while (!rest_.empty()) set_flag(add.shape, take("a flag"));
-      return add;
+  Operation read_operation(const Word& keyword, std::size_t level) {
+    const auto names = std::span(action_names).first(level > 0 ? core_actions : action_names.size());
+    const auto index = index_of(keyword.text, names);
+    if (is_keyword(keyword.text, "tie") || is_keyword(keyword.text, "backward")) {
+      reject(keyword, quoted(keyword.text) + " is unsupported: no profile of this version has it");
     }
-    if (keyword == "remove") return Remove{take_name("a hook name"), take_recurse()};
-    if (keyword == "reset") return Reset{take_recurse()};
+    if (!index) {
+      reject(keyword, "unknown keyword " + quoted(keyword.text) + "; expected one of " +
+                          (level > 0 ? "" : "module, share, ") + joined(names));
+    }
+    if (source_.program.modules.empty() && *index >= module_actions) {
+      reject(keyword, "no module has been declared");
+    }
+    Operation operation{*index < module_actions ? take_module() : 0, {}};
+    const std::string_view name = action_names[*index];
+    if (name == "add") {
+      read_add(operation, level);
+    } else if (name == "call") {
+      read_call(operation, level);
+    } else {
+      operation.action = read_plain_action(name);
+    }
+    return operation;
+  }
+
+  Action read_plain_action(std::string_view keyword) {
+    if (keyword == "remove") {
+      Remove remove{line_.take_name("a hook name"), line_.accept("recurse"), line_.accept("second")};
+      remove.recurse = remove.recurse || line_.accept("recurse");
+      line_.expect_end("'recurse', 'second'");
+      return remove;
+    }
+    if (keyword == "reset") {
+      const Reset reset{line_.accept("recurse")};
+      line_.expect_end("'recurse'");
+      return reset;
+    }
     if (keyword == "context") {
-      std::string name = take_name("a context name, or none");
+      std::string name = line_.take_name("a context name, or none");
       return is_keyword(name, "none") ? Context{} : Context{std::move(name)};
     }
-    if (keyword == "call") return Call{};
-    return List{};
+    if (keyword == "grad") {
+      const Word& mode = line_.take("on or off");
+      if (is_keyword(mode.text, "off")) return Grad{false};
+      if (is_keyword(mode.text, "on")) return Grad{true};
+      reject(mode, "expected on or off, not " + quoted(mode.text));
+    }
+    if (keyword == "list") return List{line_.accept("second")};
+    if (keyword == "clone") return Clone{line_.accept("saved")};
+    if (keyword == "fail") return Fail{};
+    if (keyword == "reload") return Reload{};
+    if (keyword == "swap") return Swap{};
+    if (keyword == "drop") return Drop{};
+    return Collect{};
+  }
+
+  void read_add(Operation& operation, std::size_t level) {
+    Add add{line_.take_name("a hook name"), {}};
+    while (!line_.at_end()) {
+      const Word& word = line_.take("a flag");
+      if (!word.text.ends_with(':')) {
+        set_flag(add.shape, word);
+        continue;
+      }
+      const auto points = std::span(point_names).first(point_names.size() - 1);
+      const auto name = word.text.substr(0, word.text.size() - 1);
+      const auto index = index_of(name, points);
+      if (!index) {
+        reject(word, "unknown point " + quoted(name) + "; expected one of " + joined(points));
+      }
+      read_nested(operation, word, static_cast<Point>(*index), level);
+    }
+    // Naming a point gives the hook that callback.
+    for (const Nested& nested : operation.nested) add.shape.include(nested.point);
+    for (const Point point : throwing_points) {
+      if (add.shape.throws_at(point)) add.shape.include(point);
+    }
+    operation.action = std::move(add);
+  }
+
+  void read_call(Operation& operation, std::size_t level) {
+    Call call;
+    while (!line_.at_end()) {
+      const Word& word = line_.take("a flag");
+      if (is_keyword(word.text, "kwargs") && !call.kwargs) {
+        call.kwargs = true;
+        continue;
+      }
+      if (!is_keyword(word.text, "in:")) {
+        reject(word, "unexpected " + quoted(word.text) + "; a call takes kwargs and in:(OPERATION)");
+      }
+      const Operation& opener = read_nested(operation, word, Point::scope, level);
+      if (!opener.as<Add>() && !opener.context_name()) {
+        reject(word, "a scope is an add, or a context other than none");
+      }
+    }
+    operation.action = call;
+  }
+
+  const Operation& read_nested(Operation& parent, const Word& word, Point point, std::size_t level) {
+    check_limit(word, level + 1, limits::nesting_levels, "levels of nested operations");
+    check_limit(word, parent.nested.size() + 1, limits::nested_operations,
+                "operations nested in one");
+    line_.expect("(");
+    parent.nested.push_back({point, read_operation(line_.take("an operation"), level + 1)});
+    line_.expect(")");
+    return parent.nested.back().operation;
   }
 
   Lexer lexer_;
-  std::span<const Word> rest_;
-  Position after_last_;
+  Line line_;
   std::map<std::string_view, ModuleId> ids_;
+  std::optional<Position> last_share_;
   Source source_;
 };
 

@@ -14,6 +14,7 @@ struct Source {
   Program program;
   std::vector<Position> module_positions;
   std::vector<Position> operation_positions;
+  std::vector<Comment> comments;
 };
 
 /// Throws ParseError.

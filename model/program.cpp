@@ -1,7 +1,30 @@
 #include "model/program.h"
 
+#include <utility>
+
+#include "model/limits.h"
+
 namespace hookproof {
 namespace {
+
+// An id holds the index in its low bits. Above them is a digit for each level, never zero.
+constexpr unsigned index_bits = 18;
+constexpr OperationId radix = limits::nested_operations + 1;
+static_assert(limits::operations < (1U << index_bits));
+static_assert(radix == 8 && index_bits + 3 * limits::nesting_levels < 32);
+
+OperationId parent_id(OperationId id) {
+  return static_cast<OperationId>(top_index(id)) | (id >> index_bits) / radix << index_bits;
+}
+std::size_t last_index(OperationId id) { return (id >> index_bits) % radix - 1; }
+
+template <class MaybeConstProgram>
+auto find_in(MaybeConstProgram& program, OperationId id) -> decltype(program.operations.data()) {
+  if (id == top_index(id)) return id < program.operations.size() ? &program.operations[id] : nullptr;
+  auto* parent = find_in(program, parent_id(id));
+  if (!parent || last_index(id) >= parent->nested.size()) return nullptr;
+  return &parent->nested[last_index(id)].operation;
+}
 
 template <class Op>
 auto* hook_name_in(Op& operation) {
@@ -17,6 +40,16 @@ auto* context_name_in(Op& operation) {
   return context && context->name ? &*context->name : nullptr;
 }
 
+template <class Op>
+auto* second_in(Op& operation) {
+  if (auto* add = std::get_if<Add>(&operation.action)) return &add->shape.second;
+  if (auto* remove = std::get_if<Remove>(&operation.action)) return &remove->second;
+  auto* list = std::get_if<List>(&operation.action);
+  return list ? &list->second : nullptr;
+}
+
+unsigned bit(Point point) { return 1U << static_cast<unsigned>(point); }
+
 }  // namespace
 
 int Shape::inward_calls() const {
@@ -24,6 +57,29 @@ int Shape::inward_calls() const {
   return around == Around::twice ? 2 : 1;
 }
 
+bool Shape::has(Point point) const {
+  Shape with = *this;
+  with.include(point);
+  return with == *this;
+}
+
+void Shape::include(Point point) {
+  pre = pre || point == Point::pre;
+  post = post || point == Point::post;
+  always = always || point == Point::unwind;
+  if (point == Point::around && around == Around::none) around = Around::once;
+}
+
+bool Shape::throws_at(Point point) const { return (throws & bit(point)) != 0; }
+
+void Shape::set_throw(Point point, bool on) {
+  throws = static_cast<std::uint8_t>(on ? throws | bit(point) : throws & ~bit(point));
+  if (on) include(point);
+}
+
+Operation::Operation(ModuleId target, Action what) : module(target), action(std::move(what)) {}
+
+bool Operation::operator==(const Operation&) const = default;
 const std::string* Operation::hook_name() const { return hook_name_in(*this); }
 std::string* Operation::hook_name() { return hook_name_in(*this); }
 const std::string* Operation::context_name() const { return context_name_in(*this); }
@@ -32,41 +88,41 @@ std::string* Operation::context_name() { return context_name_in(*this); }
 bool Operation::recursive() const {
   if (const auto* remove = as<Remove>()) return remove->recurse;
   if (const auto* reset = as<Reset>()) return reset->recurse;
-  return as<Context>() || as<Call>();
+  return as<Context>() || as<Call>() || as<Reload>();
 }
 
-ModuleTree::ModuleTree(const std::vector<Module>& modules) : children_(modules.size()) {
-  parents_.reserve(modules.size());
-  for (ModuleId id = 0; id < modules.size(); ++id) {
-    const auto parent = modules[id].parent;
-    parents_.push_back(parent);
-    if (parent) children_[*parent].push_back(id);
+bool Operation::second() const {
+  const bool* second = second_in(*this);
+  return second && *second;
+}
+
+void Operation::set_second(bool second) {
+  if (bool* flag = second_in(*this)) *flag = second;
+}
+
+const Operation* Program::find(OperationId id) const { return find_in(*this, id); }
+Operation* Program::find(OperationId id) { return find_in(*this, id); }
+
+void Program::erase(OperationId id) {
+  if (id == top_index(id)) {
+    operations.erase(operations.begin() + id);
+  } else {
+    auto& nested = find(parent_id(id))->nested;
+    nested.erase(nested.begin() + static_cast<std::ptrdiff_t>(last_index(id)));
   }
 }
 
-std::vector<ModuleId> ModuleTree::scope(ModuleId module, bool recurse) const {
-  if (!recurse) return {module};
-  std::vector<ModuleId> found;
-  for (std::vector<ModuleId> pending{module}; !pending.empty();) {
-    found.push_back(pending.back());
-    pending.pop_back();
-    const auto& below = children_[found.back()];
-    pending.insert(pending.end(), below.rbegin(), below.rend());
-  }
-  return found;
+OperationId nested_id(OperationId parent, std::size_t index) {
+  const OperationId way = (parent >> index_bits) * radix + static_cast<OperationId>(index) + 1;
+  return static_cast<OperationId>(top_index(parent)) | way << index_bits;
 }
 
-bool ModuleTree::contains(ModuleId outer, ModuleId inner) const {
-  for (std::optional<ModuleId> at = inner; at; at = parents_[*at]) {
-    if (*at == outer) return true;
-  }
-  return false;
-}
+std::size_t top_index(OperationId id) { return id & ((1U << index_bits) - 1); }
 
-std::size_t ModuleTree::depth(ModuleId module) const {
-  std::size_t levels = 0;
-  for (std::optional<ModuleId> at = module; at; at = parents_[*at]) ++levels;
-  return levels;
+std::string joined(std::span<const std::string_view> words) {
+  std::string text;
+  for (const auto word : words) text.append(text.empty() ? "" : ", ").append(word);
+  return text;
 }
 
 }  // namespace hookproof

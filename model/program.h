@@ -1,21 +1,26 @@
-// A program is plain data: a module tree and a list of operations. Operations are total, so every
+// A program is plain data: a module graph and a list of operations. Operations are total, so every
 // subsequence of a program is a program.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "hookproof/traits.h"
+
 namespace hookproof {
 
 /// An index into Program::modules.
 using ModuleId = std::uint32_t;
-/// The index of the `add` that made the hook, which tells apart hooks that share a name.
-using HookId = std::uint32_t;
+/// An operation's index, and for a nested one the way down to it as well. See nested_id().
+using OperationId = std::uint32_t;
+/// The id of the `add` that made the hook, which tells apart hooks that share a name.
+using HookId = OperationId;
 
 enum class ModuleKind : std::uint8_t { linear, sequential, conv2d, layernorm, attention };
 inline constexpr std::array<std::string_view, 5> module_kind_names{"linear", "sequential", "conv2d",
@@ -25,6 +30,8 @@ struct Module {
   std::string name;                ///< The last part of the path.
   std::optional<ModuleId> parent;  ///< A sequential declared earlier. Empty for a root.
   ModuleKind kind = ModuleKind::linear;
+  /// If set, this is only a further place of that earlier module, and no operation names it.
+  std::optional<ModuleId> shares{};
   bool operator==(const Module&) const = default;
 };
 
@@ -32,17 +39,59 @@ struct Module {
 enum class Around : std::uint8_t { none, once, skip, twice };
 inline constexpr std::array<std::string_view, 4> around_names{"", "around", "skip", "twice"};
 
-/// The callbacks that a hook has besides attach and detach.
+/// Where a nested operation runs: in one of a hook's callbacks, or as a scope round a call.
+enum class Point : std::uint8_t { attach, pre, around, post, detach, unwind, scope };
+inline constexpr std::array<std::string_view, 7> point_names{"attach", "pre",    "around", "post",
+                                                             "detach", "unwind", "in"};
+constexpr std::string_view point_name(Point point) {
+  return point_names[static_cast<std::size_t>(point)];
+}
+inline constexpr std::array throwing_points{Point::attach, Point::pre, Point::around, Point::post,
+                                            Point::detach};
+
+/// A hook's callbacks besides attach and detach, and how it is registered.
 struct Shape {
   bool pre = false;
   Around around = Around::none;
   bool post = false;
   bool state = false;
+  bool prepend = false;
+  bool replace = false;
+  bool global = false;
+  bool always = false;
+  bool kwargs = false;
+  bool nograd = false;
+  /// It goes to the second of two registries on the module.
+  bool second = false;
+  /// A bit for each Point.
+  std::uint8_t throws = 0;
   bool operator==(const Shape&) const = default;
 
   [[nodiscard]] bool has_callback() const { return pre || post || around != Around::none; }
   [[nodiscard]] int inward_calls() const;
+  [[nodiscard]] bool has(Point point) const;
+  /// Gives the hook that callback, if it lacks it.
+  void include(Point point);
+  [[nodiscard]] bool throws_at(Point point) const;
+  void set_throw(Point point, bool on = true);
+  /// A global hook's pre callback is handed no keywords.
+  [[nodiscard]] bool sees_keyword() const { return kwargs && !global; }
 };
+
+/// The plain flags. Each has the name of the feature that it needs.
+struct Flag {
+  Feature feature;
+  bool Shape::* member;
+};
+inline constexpr auto flags = std::to_array<Flag>({{Feature::pre, &Shape::pre},
+                                                   {Feature::post, &Shape::post},
+                                                   {Feature::state, &Shape::state},
+                                                   {Feature::prepend, &Shape::prepend},
+                                                   {Feature::replace, &Shape::replace},
+                                                   {Feature::global, &Shape::global},
+                                                   {Feature::always, &Shape::always},
+                                                   {Feature::kwargs, &Shape::kwargs},
+                                                   {Feature::nograd, &Shape::nograd}});
 
 struct Add {
   std::string name;
@@ -52,6 +101,7 @@ struct Add {
 struct Remove {
   std::string name;
   bool recurse = false;
+  bool second = false;
   bool operator==(const Remove&) const = default;
 };
 struct Reset {
@@ -63,21 +113,64 @@ struct Context {
   bool operator==(const Context&) const = default;
 };
 struct Call {
+  bool kwargs = false;
   bool operator==(const Call&) const = default;
 };
 struct List {
+  bool second = false;
   bool operator==(const List&) const = default;
 };
+/// The module's next forward throws.
+struct Fail {
+  bool operator==(const Fail&) const = default;
+};
+/// Saves the module's weights and loads them again.
+struct Reload {
+  bool operator==(const Reload&) const = default;
+};
+struct Grad {
+  bool on = false;
+  bool operator==(const Grad&) const = default;
+};
+/// Copies all modules, sets the originals aside and goes on with the copies.
+struct Clone {
+  bool saved = false;
+  bool operator==(const Clone&) const = default;
+};
+/// Goes on with the modules that were set aside.
+struct Swap {
+  bool operator==(const Swap&) const = default;
+};
+/// Destroys the modules, and goes on with those set aside or else with new ones.
+struct Drop {
+  bool operator==(const Drop&) const = default;
+};
+/// Collects garbage, and looks for what should have gone with it.
+struct Collect {
+  bool operator==(const Collect&) const = default;
+};
 
-using Action = std::variant<Add, Remove, Reset, Context, Call, List>;
+/// Those up to List can be nested, and those up to Reload name a module.
+using Action = std::variant<Add, Remove, Reset, Context, Call, List, Fail, Reload, Grad, Clone,
+                            Swap, Drop, Collect>;
 /// The keyword of each alternative of Action, in order.
 inline constexpr std::array<std::string_view, std::variant_size_v<Action>> action_names{
-    "add", "remove", "reset", "context", "call", "list"};
+    "add",    "remove", "reset", "context", "call", "list",   "fail",
+    "reload", "grad",   "clone", "swap",    "drop", "collect"};
+inline constexpr std::size_t core_actions = 6;
+inline constexpr std::size_t module_actions = 8;
+
+struct Nested;
 
 struct Operation {
-  ModuleId module = 0;
+  Operation(ModuleId target, Action what);
+
+  /// Zero if the action names none.
+  ModuleId module;
   Action action;
-  bool operator==(const Operation&) const = default;
+  /// An add's reactions, or a call's scopes with the outermost first.
+  std::vector<Nested> nested;
+  bool operator==(const Operation&) const;
 
   template <class T>
   [[nodiscard]] const T* as() const {
@@ -88,6 +181,7 @@ struct Operation {
     return std::get_if<T>(&action);
   }
 
+  [[nodiscard]] bool names_module() const { return action.index() < module_actions; }
   /// The hook that it adds or removes, or null.
   [[nodiscard]] const std::string* hook_name() const;
   std::string* hook_name();
@@ -96,33 +190,52 @@ struct Operation {
   std::string* context_name();
   /// Whether it reaches the module's descendants too.
   [[nodiscard]] bool recursive() const;
+  /// Whether it goes to the second registry.
+  [[nodiscard]] bool second() const;
+  /// Sends an add, remove or list to the second registry, or to the first.
+  void set_second(bool second);
+};
+
+struct Nested {
+  Point point = Point::pre;
+  Operation operation;
+  bool operator==(const Nested&) const = default;
 };
 
 struct Program {
   std::vector<Module> modules;
   std::vector<Operation> operations;
   bool operator==(const Program&) const = default;
+
+  /// Null if no operation has that id.
+  [[nodiscard]] const Operation* find(OperationId id) const;
+  Operation* find(OperationId id);
+  /// Takes out an operation, nested or not, with what is nested in it.
+  void erase(OperationId id);
 };
 
-/// Parent and child relations, for a list of modules.
-class ModuleTree {
- public:
-  explicit ModuleTree(const std::vector<Module>& modules);
+/// The id of `parent`'s nested operation at `index`.
+OperationId nested_id(OperationId parent, std::size_t index);
+/// The index of the operation on whose line it stands.
+std::size_t top_index(OperationId id);
 
-  [[nodiscard]] const std::vector<ModuleId>& children(ModuleId module) const {
-    return children_[module];
+/// Calls `visit(operation, id)` for an operation and then for each one nested in it.
+template <class Op, class Visit>
+void for_each_nested(Op& operation, OperationId id, const Visit& visit) {
+  visit(operation, id);
+  for (std::size_t i = 0; i < operation.nested.size(); ++i) {
+    for_each_nested(operation.nested[i].operation, nested_id(id, i), visit);
   }
-  /// The module and, with `recurse`, its descendants: parents first, siblings as declared.
-  [[nodiscard]] std::vector<ModuleId> scope(ModuleId module, bool recurse = true) const;
-  /// Whether `inner` is `outer` or one of its descendants.
-  [[nodiscard]] bool contains(ModuleId outer, ModuleId inner) const;
-  /// A root has depth 1.
-  [[nodiscard]] std::size_t depth(ModuleId module) const;
+}
+template <class MaybeConstProgram, class Visit>
+void for_each_operation(MaybeConstProgram& program, const Visit& visit) {
+  for (std::size_t i = 0; i < program.operations.size(); ++i) {
+    for_each_nested(program.operations[i], static_cast<OperationId>(i), visit);
+  }
+}
 
- private:
-  std::vector<std::optional<ModuleId>> parents_;
-  std::vector<std::vector<ModuleId>> children_;
-};
+/// `a, b, c`.
+std::string joined(std::span<const std::string_view> words);
 
 /// Makes one visitor out of several lambdas.
 template <class... Lambdas>

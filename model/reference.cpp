@@ -6,159 +6,259 @@
 #include "model/limits.h"
 
 namespace hookproof {
-namespace {
 
-void check_limit(std::size_t amount, std::size_t limit, const char* what) {
-  if (amount > limit) throw LimitError("over the limit of " + std::to_string(limit) + " " + what);
-}
-
-}  // namespace
-
-Reference::Reference(const std::vector<Module>& modules, Dialect dialect)
-    : tree_(modules), dialect_(dialect), newest_(modules.size()) {}
+Reference::Reference(const std::vector<Module>& modules, const Rules& rules, Observer observer)
+    : tree_(modules), rules_(rules), observer_(std::move(observer)), ledger_(modules.size()) {}
 
 Step Reference::apply(const Operation& operation) {
-  std::visit([&](const auto& action) { perform(operation.module, action); }, operation.action);
-  ++now_;
+  script_ = {};
+  step_began_ = ledger_.now();
+  try {
+    if (!perform(operation, next_id_++)) step_.outcome = Outcome::refused;
+  } catch (const Thrown&) {
+    step_.outcome = Outcome::failed;
+  }
   return std::exchange(step_, {});
 }
 
 Step Reference::destroy() {
-  Step last;
-  for (const Node& node : nodes_) {
-    if (node.removed == never && dialect_.teardown == Teardown::detaches) {
-      last.events.push_back({EventKind::detach, node.module, node.added});
+  script_ = {};
+  step_began_ = ledger_.now();
+  destroy(0);
+  destroy(side_bit);
+  return std::exchange(step_, {});
+}
+
+bool Reference::perform(const Operation& operation, OperationId id) {
+  const ModuleId module = operation.module | side_;
+  if (operation.as<Add>()) return add(operation, id) != nullptr;
+  if (operation.as<Call>()) return call(operation, id, 0);
+  std::visit(Overloaded{
+                 [&](const Remove& action) { remove(module, action, id); },
+                 [&](const Reset& action) { reset(module, action.recurse); },
+                 [&](const Context& action) { set_context(module, action, id, Verb::context, false); },
+                 [&](const List& action) {
+                   for (const Node* node : ledger_.held(module, action.second)) {
+                     emit({EventKind::listed, module, node->id});
+                   }
+                 },
+                 [&](const Fail&) { failing_.insert(operation.module); },
+                 [&](const Grad& action) { grad_ = action.on; },
+                 [&](const Clone& action) { clone(action, id); },
+                 [&](const Swap&) { side_ ^= has_spare_ ? side_bit : 0; },
+                 [&](const Drop&) {
+                   destroy(side_);
+                   side_ = std::exchange(has_spare_, false) ? side_ ^ side_bit : 0;
+                 },
+                 // Reload and Collect have events only when something is wrong.
+                 [](const auto&) {},
+             },
+             operation.action);
+  return true;
+}
+
+Node* Reference::add(const Operation& operation, OperationId id) {
+  const Add& hook = *operation.as<Add>();
+  const ModuleId module = operation.module | side_;
+  const bool second = hook.shape.second;
+  const auto others = ledger_.held(module, second);
+  const auto has_name = [&](const Node* other) { return other->hook.name == hook.name; };
+  const auto reserves_name = [&](const Edit& edit) {
+    return edit.attaching && edit.module == module && edit.second == second &&
+           edit.name == hook.name;
+  };
+  if (dialect(second).duplicate == Dialect::Duplicate::refused &&
+      ((!hook.shape.replace && std::any_of(others.begin(), others.end(), has_name)) ||
+       std::any_of(edits_.begin(), edits_.end(), reserves_name))) {
+    return nullptr;
+  }
+  check_limit(others.size() + 1, limits::nested_hooks, "hooks on one module");
+
+  Node& node = ledger_.make({id, module, hook, operation.nested});
+  note_overlap(node);
+  observe(node, module, {.verb = Verb::add, .cause = id, .throws = will_throw(node, Point::attach)});
+  const bool reattaches = dialect(second).append == Dialect::Append::reattaches;
+  const std::size_t events_before = step_.events.size();
+  try {
+    // Whether the others are detached before a replacement fails is the library's affair.
+    if (!hook.shape.replace || !will_throw(node, Point::attach)) make_room(node, others);
+    attachment(node, Point::attach, reattaches || hook.shape.replace);
+  } catch (const Thrown&) {
+    if (hook.shape.replace && !others.empty()) {
+      doubt(others);
+      script_.relaxed_from = events_before;
     }
-  }
-  return last;
-}
-
-void Reference::perform(ModuleId module, const Add& add) {
-  if (find(module, add.name)) {
-    step_.outcome = Outcome::refused;
-    return;
-  }
-  check_limit(chain_length(module) + 1, limits::nested_hooks, "hooks on one module");
-  nodes_.push_back({module, add, outermost(module), now_});
-  newest_[module] = &nodes_.back();
-  emit({EventKind::attach, module, now_});
-}
-
-void Reference::perform(ModuleId module, const Remove& remove) {
-  for (const ModuleId reached : tree_.scope(module, remove.recurse)) {
-    if (Node* node = find(reached, remove.name)) {
-      node->removed = now_;
-      emit({EventKind::detach, reached, node->added});
+    if (reattaches && !others.empty()) {
+      // How the others are put back is the library's affair. That they still run is not.
+      relax();
+      for (Node* other : others) other->shaken = true;
     }
+    throw;
+  }
+  ledger_.link(node);
+  return &node;
+}
+
+void Reference::make_room(const Node& node, const std::vector<Node*>& others) {
+  if (node.shape().replace) {
+    take_out(others, node.id, true);
+  } else if (dialect(node.shape().second).append == Dialect::Append::reattaches) {
+    for (Node* other : others) attachment(*other, Point::detach, true);
+    for (Node* other : others) attachment(*other, Point::attach, true);
   }
 }
 
-void Reference::perform(ModuleId module, const Reset& reset) {
-  for (const ModuleId reached : tree_.scope(module, reset.recurse)) {
-    for (Node* node = outermost(reached); node; node = inward(node)) {
-      if (!node->hook.shape.state) continue;
-      node->uses.clear();
-      if (dialect_.reset_context == ResetContext::clears) node->context.reset();
-      emit({EventKind::reset, reached, node->added});
-    }
+std::vector<Node*> Reference::victims(ModuleId module, const Remove& remove) const {
+  auto found = ledger_.held(module, remove.second);
+  if (dialect(remove.second).removal == Dialect::Removal::by_name) {
+    std::erase_if(found, [&](const Node* node) { return node->hook.name != remove.name; });
   }
-}
-
-void Reference::perform(ModuleId module, const Context& context) {
-  for (const ModuleId reached : tree_.scope(module)) {
-    for (Node* node = outermost(reached); node; node = inward(node)) {
-      if (node->hook.shape.state) node->context = context.name;
-    }
-  }
-}
-
-void Reference::perform(ModuleId module, const Call& /*call*/) {
-  const Value output = run_from(outermost(module), module, call_input(now_), 0);
-  emit({EventKind::output, module, no_hook, output});
-}
-
-void Reference::perform(ModuleId module, const List& /*list*/) {
-  for (const Node* node = outermost(module); node; node = inward(node)) {
-    emit({EventKind::listed, module, node->added});
-  }
-  std::reverse(step_.events.begin(), step_.events.end());
-}
-
-/// Runs `node`'s layer and everything inside it. Inside the last hook is the module's own forward.
-Value Reference::run_from(Node* node, ModuleId module, Value value, std::size_t nesting) {
-  if (!node) {
-    emit({EventKind::forward, module, no_hook, value});
-    value = transform(value, Site::forward, module);
-    for (const ModuleId child : tree_.children(module)) {
-      value = run_from(outermost(child), child, value, nesting);
-    }
-    return value;
-  }
-  check_limit(nesting + 1, limits::nested_hooks, "hooks nested in one call");
-  const Shape& shape = node->hook.shape;
-  if (shape.pre) value = run_callback(*node, EventKind::pre, Site::pre, value);
-  if (shape.around == Around::none) {
-    value = run_from(inward(node), module, value, nesting + 1);
-  } else {
-    const Value argument = value = run_callback(*node, EventKind::around, Site::around, value);
-    for (int i = 0; i < shape.inward_calls(); ++i) {
-      value = resume(value, run_from(inward(node), module, argument, nesting + 1), node->added);
-    }
-  }
-  if (shape.post) value = run_callback(*node, EventKind::post, Site::post, value);
-  return value;
-}
-
-Value Reference::run_callback(Node& node, EventKind kind, Site site, Value value) {
-  StateSeen state;
-  if (node.context) state = {digest(*node.context), ++node.uses[*node.context]};
-  emit({kind, node.module, node.added, value, state});
-  return transform(value, site, node.added);
-}
-
-void Reference::emit(const Event& event) {
-  check_limit(step_.events.size() + 1, limits::events_per_operation, "events in one operation");
-  check_limit(++events_so_far_, limits::events_per_program, "events in one program");
-  step_.events.push_back(event);
-}
-
-Reference::Node* Reference::first_alive(Node* node) const {
-  while (node && node->removed <= now_) node = node->older;
-  return node;
-}
-
-Reference::Node* Reference::find(ModuleId module, const std::string& name) const {
-  Node* node = outermost(module);
-  while (node && node->hook.name != name) node = inward(node);
-  return node;
-}
-
-Standing Reference::standing(HookId hook) const {
-  const auto node = std::partition_point(nodes_.begin(), nodes_.end(),
-                                         [&](const Node& other) { return other.added < hook; });
-  if (node == nodes_.end() || node->added != hook) return Standing::never_added;
-  return node->removed == never ? Standing::registered : Standing::removed;
-}
-
-std::vector<std::string> Reference::names(ModuleId module) const {
-  std::vector<std::string> found;
-  for (const Node* node = outermost(module); node; node = inward(node)) {
-    found.push_back(node->hook.name);
-  }
-  std::reverse(found.begin(), found.end());
   return found;
 }
 
-std::size_t Reference::chain_length(ModuleId module) const {
-  std::size_t length = 0;
-  for (const Node* node = outermost(module); node; node = inward(node)) ++length;
-  return length;
+void Reference::remove(ModuleId top, const Remove& remove, OperationId id) {
+  const bool all = dialect(remove.second).removal == Dialect::Removal::all;
+  // With deferred detach, every hook is out before the first callback runs.
+  const bool together = dialect(remove.second).detach == Dialect::Detach::deferred;
+  const auto scope = tree_.scope(without_side(top), remove.recurse);
+  std::optional<Pushed<Edit>> sweep;
+  if (scope.size() > 1) {
+    sweep.emplace(edits_, Edit{top, all ? std::nullopt : std::optional(remove.name), false, remove.second, true});
+  }
+  std::vector<Node*> chosen;
+  for (std::size_t done = 0; done < scope.size();) {
+    const auto gather = [&] {
+      const auto more = victims(scope[done++] | side_, remove);
+      chosen.insert(chosen.end(), more.begin(), more.end());
+    };
+    chosen.clear();
+    do {
+      gather();
+    } while (together && done < scope.size());
+    try {
+      take_out(chosen, id, all);
+    } catch (const Thrown&) {
+      while (done < scope.size()) gather();
+      doubt(chosen);
+      throw;
+    }
+  }
 }
 
-bool Reference::has_removed(ModuleId module, const std::string& name) const {
-  return std::any_of(nodes_.begin(), nodes_.end(), [&](const Node& node) {
-    return node.module == module && node.hook.name == name && node.removed != never;
+void Reference::take_out(const std::vector<Node*>& nodes, OperationId id, bool whole_module) {
+  for (Node* node : nodes) {
+    note_overlap(*node);
+    observe(*node, node->module,
+            {.verb = Verb::remove, .cause = id, .throws = will_throw(*node, Point::detach)});
+    ledger_.unlink(*node);
+    ++node->users;
+  }
+  for (Node* node : nodes) {
+    if (--node->users == 0) attachment(*node, Point::detach, whole_module);
+  }
+}
+
+/// A call lets go of its hooks newest first.
+void Reference::release(const std::vector<Node*>& nodes) {
+  const Temporarily<std::size_t> nested(nested_operations_, nested_operations_ + 1);
+  std::for_each(nodes.rbegin(), nodes.rend(), [&](Node* node) {
+    if (--node->users == 0 && !node->alive()) attachment(*node, Point::detach, false);
   });
+}
+
+void Reference::doubt(const std::vector<Node*>& nodes) {
+  for (Node* node : nodes) {
+    relax();
+    node->shaken = true;
+    node->users = 0;
+    script_.doubts.push_back({without_side(node->module), node->id, node->shape().second});
+  }
+}
+
+void Reference::settle(const Doubt& doubt, bool kept) {
+  Node& node = *ledger_.find(doubt.hook, side_);
+  node.removed = kept ? never : std::min(node.removed, ledger_.tick());
+}
+
+void Reference::adopt(const Event& event) {
+  Node* node = event.state.uses > 0 ? ledger_.find(event.hook, event.module) : nullptr;
+  if (node) node->uses[event.state.context] = event.state.uses;
+}
+
+void Reference::reset(ModuleId top, bool recurse) {
+  for (const ModuleId reached : tree_.scope(without_side(top), recurse)) {
+    const auto chain = ledger_.chain(reached | side_);
+    std::for_each(chain.rbegin(), chain.rend(), [&](Node* node) {
+      if (!node->shape().state) return;
+      node->uses.clear();
+      if (dialect().reset == Dialect::Reset::clears) node->context.reset();
+      emit({EventKind::reset, node->module, node->id});
+    });
+  }
+}
+
+void Reference::set_context(ModuleId top, const Context& context, OperationId id, Verb verb,
+                            bool throws) {
+  Time& first_context = ledger_.place(top).first_context;
+  first_context = std::min(first_context, ledger_.tick());
+  for (const ModuleId reached : tree_.scope(without_side(top))) {
+    for (Node* node : ledger_.chain(reached | side_)) {
+      if (!node->shape().state) continue;
+      const bool late =
+          node->module != top && ledger_.place(node->module).first_hooked[0] > first_context;
+      observe(*node, node->module, {.verb = verb, .cause = id, .throws = throws, .late = late});
+      node->context = context.name ? std::optional(digest(*context.name)) : std::nullopt;
+      node->left_scope = verb == Verb::leave;
+    }
+  }
+}
+
+void Reference::clone(const Clone& clone, OperationId id) {
+  const auto is_hooked = [&](const Node& node) {
+    return node.alive() && side_of(node.module) == side_;
+  };
+  if (clone.saved && !rules_.has(Feature::pickle_hooks) &&
+      std::any_of(ledger_.nodes().begin(), ledger_.nodes().end(), is_hooked)) {
+    script_.skipped = true;
+    return;
+  }
+  destroy(side_ ^ side_bit);
+  for (ModuleId index = 0; dialect().copy == Dialect::Copy::hooked && index < tree_.size();
+       ++index) {
+    const ModuleId module = index | side_;
+    Place& copy = ledger_.place(module ^ side_bit);
+    copy = ledger_.place(module);
+    copy.newest = nullptr;
+    for (const Node* node : ledger_.chain(module)) {
+      observe(*node, module, {.verb = Verb::clone, .cause = id});
+      Node twin = *node;
+      twin.module ^= side_bit;
+      ledger_.link(ledger_.make(std::move(twin)));
+    }
+  }
+  side_ ^= side_bit;
+  has_spare_ = true;
+}
+
+void Reference::destroy(ModuleId side) {
+  for (const Node* node : ledger_.destroy(side)) {
+    const Traits& traits = rules_.of(node->shape().second);
+    if (traits.dialect.teardown == Dialect::Teardown::detaches &&
+        traits.features.has(Feature::attach)) {
+      step_.events.push_back({EventKind::detach, node->module, node->id});
+    }
+  }
+  step_.sort_events();
+}
+
+std::set<HookId> Reference::retained() const {
+  std::set<HookId> hooks;
+  for (const Node& node : ledger_.nodes()) {
+    const Place& place = ledger_.place(node.module);
+    const bool same_module = node.added != never && node.added >= std::min(place.first_hooked[0], place.first_hooked[1]);
+    if (node.alive() || (same_module && ledger_.newest(node.module))) hooks.insert(node.id);
+  }
+  return hooks;
 }
 
 }  // namespace hookproof

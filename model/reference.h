@@ -1,22 +1,22 @@
-// The reference: operations in, expected steps out.
-//
-// Each module has an append-only linked list of hooks, each stamped with when it was added and
-// removed. No link changes once made and no list is copied, so the reference cannot share a splice
-// or copy-on-write bug with a registry. The newest hook is outermost.
+// The reference: operations in, expected steps out. reference.cpp has the edits, dispatch.cpp the
+// calls, and reaction.cpp what happens inside a callback.
 #pragma once
 
 #include <cstddef>
-#include <deque>
-#include <limits>
-#include <map>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "model/dialect.h"
+#include "model/ledger.h"
+#include "model/moment.h"
 #include "model/program.h"
+#include "model/rules.h"
+#include "model/scoped.h"
+#include "model/script.h"
 #include "model/trace.h"
+#include "model/tree.h"
 
 namespace hookproof {
 
@@ -25,64 +25,122 @@ struct LimitError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class Standing : std::uint8_t { never_added, registered, removed };
-
 class Reference {
  public:
-  Reference(const std::vector<Module>& modules, Dialect dialect);
+  Reference(const std::vector<Module>& modules, const Rules& rules, Observer observer = {});
   Reference(const Reference&) = delete;
   Reference& operator=(const Reference&) = delete;
 
-  /// Takes the program's operations in order. Throws LimitError.
+  /// Takes the program's operations in order. Throws LimitError, and is then of no further use.
   Step apply(const Operation& operation);
-  /// The last step. Its events are in order of HookId: no registry promises an order here.
+  /// The last step.
   Step destroy();
+  /// Of the latest step.
+  [[nodiscard]] const Script& script() const { return script_; }
+
+  /// Takes the subject's word on a doubt, and on a state that it used in a relaxed call.
+  void settle(const Doubt& doubt, bool kept);
+  void adopt(const Event& event);
 
   [[nodiscard]] const ModuleTree& tree() const { return tree_; }
-  [[nodiscard]] Standing standing(HookId hook) const;
-  /// The names registered on a module, oldest first.
-  [[nodiscard]] std::vector<std::string> names(ModuleId module) const;
-  [[nodiscard]] std::size_t chain_length(ModuleId module) const;
-  /// Whether a hook of this name has ever been removed from the module.
-  [[nodiscard]] bool has_removed(ModuleId module, const std::string& name) const;
+  [[nodiscard]] const Ledger& ledger() const { return ledger_; }
+  /// The side that operations now go to.
+  [[nodiscard]] ModuleId side() const { return side_; }
+  /// When the latest step began.
+  [[nodiscard]] Time step_began() const { return step_began_; }
+  /// The hooks that may be in memory: those on a module, or removed from one that still has some.
+  [[nodiscard]] std::set<HookId> retained() const;
 
  private:
-  using Time = HookId;
-  static constexpr Time never = std::numeric_limits<Time>::max();
-
-  struct Node {
+  /// The program's own exception.
+  struct Thrown {};
+  /// One call of one module.
+  struct Frame {
     ModuleId module;
-    Add hook;
-    Node* older;  ///< The newest hook that was alive when this one was added.
-    Time added;   ///< Also its HookId.
-    Time removed = never;
-    std::optional<std::string> context{};
-    std::map<std::string, std::uint32_t> uses{};
+    Time began;
+    /// What a flat registry had then.
+    std::array<std::vector<Node*>, 2> flat{};
+  };
+  /// An attach or detach in progress. With no name, it concerns all the module's hooks.
+  struct Edit {
+    ModuleId module;
+    std::optional<std::string> name;
+    bool attaching;
+    bool second;
+    /// It is a recursive removal from `module`, which may or may not meet a hook added meanwhile.
+    bool sweeps = false;
+  };
+  struct Running {
+    ModuleId module;
+    Point point;
   };
 
-  [[nodiscard]] Node* first_alive(Node* node) const;
-  [[nodiscard]] Node* outermost(ModuleId module) const { return first_alive(newest_[module]); }
-  [[nodiscard]] Node* inward(const Node* node) const { return first_alive(node->older); }
-  [[nodiscard]] Node* find(ModuleId module, const std::string& name) const;
+  // reference.cpp
+  /// False if it was refused.
+  bool perform(const Operation& operation, OperationId id);
+  Node* add(const Operation& operation, OperationId id);
+  void make_room(const Node& node, const std::vector<Node*>& others);
+  [[nodiscard]] std::vector<Node*> victims(ModuleId module, const Remove& remove) const;
+  void remove(ModuleId top, const Remove& remove, OperationId id);
+  void take_out(const std::vector<Node*>& nodes, OperationId id, bool whole_module);
+  void release(const std::vector<Node*>& nodes);
+  void doubt(const std::vector<Node*>& nodes);
+  void reset(ModuleId top, bool recurse);
+  void set_context(ModuleId top, const Context& context, OperationId id, Verb verb, bool throws);
+  void clone(const Clone& clone, OperationId id);
+  void destroy(ModuleId side);
 
-  void perform(ModuleId module, const Add& add);
-  void perform(ModuleId module, const Remove& remove);
-  void perform(ModuleId module, const Reset& reset);
-  void perform(ModuleId module, const Context& context);
-  void perform(ModuleId module, const Call& call);
-  void perform(ModuleId module, const List& list);
+  // dispatch.cpp
+  bool call(const Operation& operation, OperationId id, std::size_t scopes_entered);
+  Value enter(ModuleId module, Value value);
+  Value run_from(Node* node, const Frame& frame, Value value);
+  Value run_nested(Node& node, const Frame& frame, Value value);
+  Value run_inward(Node& node, const Frame& frame, Value value);
+  Value run_flat(bool second, Node* inner, const Frame& frame, Value value);
+  void unwind_flat(const std::vector<Node*>& hooks, const std::set<const Node*>& done,
+                   ModuleId module);
+  [[nodiscard]] std::vector<Node*> flat_order(ModuleId module, bool second) const;
+  [[nodiscard]] std::vector<Node*> in_phase(const Frame& frame, bool second);
+  Value forward(ModuleId module, Value value);
 
-  Value run_from(Node* node, ModuleId module, Value value, std::size_t nesting);
-  Value run_callback(Node& node, EventKind kind, Site site, Value value);
+  // reaction.cpp
+  Value callback(Node& node, ModuleId module, Point point, Value value = 0);
+  void attachment(Node& node, Point point, bool whole_module);
+  void react(const Node& node, Point point);
+  [[nodiscard]] bool will_throw(const Node& node, Point point) const;
+  [[nodiscard]] bool is_undefined(const Operation& operation, const Edit& edit) const;
+  void note_overlap(const Node& node);
+  void relax();
+  void observe(const Node& node, ModuleId module, Moment moment) const;
   void emit(const Event& event);
+  static void check_limit(std::size_t amount, std::size_t limit, const char* what);
+
+  [[nodiscard]] const Dialect& dialect(bool second = false) const {
+    return rules_.of(second).dialect;
+  }
 
   ModuleTree tree_;
-  Dialect dialect_;
-  std::deque<Node> nodes_;
-  std::vector<Node*> newest_;
-  Time now_ = 0;
+  Rules rules_;
+  Observer observer_;
+  Ledger ledger_;
+
+  ModuleId side_ = 0;
+  bool has_spare_ = false;
+  bool grad_ = false;
+  std::set<ModuleId> failing_;
+  std::set<Cue> spent_;
+
+  std::vector<Edit> edits_;
+  std::vector<Running> running_;
+  std::size_t nested_operations_ = 0;
+  std::size_t nested_hooks_ = 0;
+  std::size_t nested_modules_ = 0;
+
+  OperationId next_id_ = 0;
   std::size_t events_so_far_ = 0;
+  Time step_began_ = 0;
   Step step_;
+  Script script_;
 };
 
 }  // namespace hookproof

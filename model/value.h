@@ -3,7 +3,6 @@
 // points and so never commute: a swap, a lost result or a stale argument changes the number.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 namespace hookproof {
@@ -15,9 +14,12 @@ inline constexpr Value value_modulus = 65521;
 enum class Site : std::uint8_t { pre, around, resume, post, forward };
 
 /// `owner` is the module for Site::forward, and the hook otherwise.
+constexpr std::uint64_t factor(Site site, std::uint32_t owner) {
+  return 2 + (5 * std::uint64_t{owner} + static_cast<std::uint64_t>(site)) % (value_modulus - 2);
+}
+
 constexpr Value transform(Value value, Site site, std::uint32_t owner) {
-  const std::uint64_t a =
-      2 + (5 * std::uint64_t{owner} + static_cast<std::uint64_t>(site)) % (value_modulus - 2);
+  const std::uint64_t a = factor(site, owner);
   return static_cast<Value>((a * value + a + 1) % value_modulus);
 }
 
@@ -26,7 +28,23 @@ constexpr Value resume(Value held, Value result, std::uint32_t hook) {
   return (transform(held, Site::resume, hook) + result) % value_modulus;
 }
 
+// On its way in, a value may carry a second number in its high half, which is passed by keyword.
+constexpr Value positional_of(Value value) { return value & 0xFFFFU; }
+/// Zero if there is none.
+constexpr Value keyword_of(Value value) { return value >> 16U; }
+constexpr Value with_keyword(Value positional, Value keyword) { return positional | keyword << 16U; }
+
+/// What a pre or around callback passes inward.
+constexpr Value pass_inward(Value value, Site site, std::uint32_t hook, bool sees_keyword) {
+  Value keyword = keyword_of(value);
+  if (keyword != 0 && sees_keyword) keyword = transform(keyword, site, hook) + 1;
+  return with_keyword(transform(positional_of(value), site, hook), keyword);
+}
+
 /// Each call has its own input, so that a remembered result is wrong.
-constexpr Value call_input(std::size_t step) { return static_cast<Value>(step % value_modulus); }
+constexpr Value call_input(std::uint32_t operation, bool kwargs) {
+  const Value number = operation % value_modulus;
+  return with_keyword(number, kwargs ? number + 1 : 0);
+}
 
 }  // namespace hookproof

@@ -6,21 +6,38 @@ if(Python_FOUND)
 endif()
 
 add_library(hookproof_engine STATIC
-  engine/coverage.cpp engine/finding.cpp engine/generate.cpp engine/pattern.cpp engine/probe.cpp
-  engine/rewrite.cpp engine/runner.cpp engine/search.cpp engine/shrink.cpp engine/swarm.cpp
-  engine/wire.cpp engine/worker.cpp
-  report/describe.cpp report/json.cpp report/side_by_side.cpp report/text.cpp)
-target_link_libraries(hookproof_engine
-  PUBLIC hookproof_model PRIVATE rapidcheck nlohmann_json::nlohmann_json)
+  engine/adapter.cpp engine/coverage.cpp engine/finding.cpp engine/generate.cpp engine/group.cpp engine/known.cpp engine/reword.cpp
+  engine/pattern.cpp engine/performer.cpp engine/profile.cpp engine/recorder.cpp engine/rewrite.cpp
+  engine/runner.cpp engine/search.cpp engine/shrink.cpp engine/swarm.cpp engine/trigger.cpp
+  engine/vary.cpp engine/wire.cpp engine/worker.cpp)
+target_include_directories(hookproof_engine PUBLIC include)
+target_link_libraries(hookproof_engine PUBLIC hookproof_model PRIVATE rapidcheck)
 
 add_library(hookproof_command STATIC
-  command/check.cpp command/command.cpp command/files.cpp command/job.cpp command/options.cpp
-  command/replay.cpp command/shrink.cpp)
-target_link_libraries(hookproof_command PUBLIC hookproof_engine PRIVATE CLI11::CLI11)
-set_source_files_properties(command/options.cpp report/json.cpp python/bindings.cpp
-  PROPERTIES COMPILE_OPTIONS -O1)
+  command/check.cpp command/command.cpp command/export.cpp command/files.cpp command/job.cpp
+  command/options.cpp command/replay.cpp command/shrink.cpp command/status_line.cpp
+  report/describe.cpp report/gtest.cpp report/json.cpp report/junit.cpp report/reproducer.cpp
+  report/side_by_side.cpp report/summary.cpp report/text.cpp)
+target_link_libraries(hookproof_command
+  PUBLIC hookproof_engine PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+# None of it is hot, and it compiles twice as fast.
+target_compile_options(hookproof_command PRIVATE -O0)
 
-add_library(hookproof_seeded STATIC seeded/faults.cpp seeded/registry.cpp)
+# What a user's adapter links. It offers the public headers only.
+add_library(hookproof_adapter INTERFACE)
+add_library(hookproof::adapter ALIAS hookproof_adapter)
+target_compile_features(hookproof_adapter INTERFACE cxx_std_20)
+target_include_directories(hookproof_adapter INTERFACE include ../model/include)
+target_link_libraries(hookproof_adapter INTERFACE $<LINK_ONLY:hookproof_command>)
+
+if(pybind11_FOUND)
+  add_subdirectory(python)
+endif()
+if(NOT TARGET hookchain)
+  return()
+endif()
+
+add_library(hookproof_seeded STATIC seeded/faults.cpp seeded/lifecycle.cpp seeded/registry.cpp)
 target_link_libraries(hookproof_seeded PUBLIC hookproof_engine)
 
 add_library(hookproof_hookchain STATIC subjects/hookchain_subject.cpp subjects/torch_layers.cpp)
@@ -34,10 +51,6 @@ target_link_libraries(hookproof PRIVATE hookproof_command hookproof_seeded hookp
 set_target_properties(hookproof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 if(pybind11_FOUND)
-  pybind11_add_module(_engine MODULE NO_EXTRAS python/bindings.cpp)
-  target_link_libraries(_engine PRIVATE hookproof_command)
-  set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY python)
-  configure_file(python/launch.py.in python/launch.py @ONLY)
   add_dependencies(hookproof _engine)
   set(built_python ${Python_EXECUTABLE})
 else()

@@ -13,7 +13,12 @@ Entry::Entry(std::string hook_name, std::shared_ptr<Hook> attached,
       module(std::move(owner)),
       link{hook.get(), dynamic_cast<AroundHook*>(hook.get())} {
   hook->attach(*module);
-  stateful = hook->stateful();
+  try {
+    stateful = hook->stateful();
+  } catch (...) {
+    hook->detach(*module);
+    throw;
+  }
 }
 
 Entry::~Entry() { hook->detach(*module); }
@@ -26,10 +31,14 @@ Chain::Chain(Entries outermost_first) : entries(std::move(outermost_first)) {
   }
 }
 
-const Entry* Chain::find(std::string_view name) const {
+Chain::~Chain() {
+  for (auto& entry : entries) entry.reset();
+}
+
+std::shared_ptr<const Entry> Chain::find(std::string_view name) const {
   const auto found = std::find_if(entries.begin(), entries.end(),
                                   [&](const auto& entry) { return entry->name == name; });
-  return found == entries.end() ? nullptr : found->get();
+  return found == entries.end() ? nullptr : *found;
 }
 
 std::shared_ptr<const Chain> Chain::with(std::shared_ptr<const Entry> outermost) const {

@@ -31,8 +31,12 @@ struct Chain {
   using Entries = std::vector<std::shared_ptr<const Entry>>;
 
   explicit Chain(Entries outermost_first = {});
+  Chain(const Chain&) = delete;
+  Chain& operator=(const Chain&) = delete;
+  /// Lets go of the hooks outermost first.
+  ~Chain();
 
-  [[nodiscard]] const Entry* find(std::string_view name) const;
+  [[nodiscard]] std::shared_ptr<const Entry> find(std::string_view name) const;
   [[nodiscard]] std::shared_ptr<const Chain> with(std::shared_ptr<const Entry> outermost) const;
   [[nodiscard]] std::shared_ptr<const Chain> without(const Entry* entry) const;
 

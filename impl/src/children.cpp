@@ -1,28 +1,30 @@
-// The only compiled part of hookchain that needs LibTorch's headers.
 #include "children.h"
 
-#include <torch/nn/cloneable.h>
+#include <unordered_set>
 
-namespace hookchain::detail {
-struct ChildAccess;
-}
-
-// Every public way to a child copies all its siblings, which would make checking one path cost as
-// much as the tree. Module befriends Cloneable<T> for any T, so a specialisation can read them.
-template <>
-class torch::nn::Cloneable<hookchain::detail::ChildAccess> {
- public:
-  static const auto& of(const Module& module) { return module.children_; }
-};
+#include "module_access.h"
 
 namespace hookchain::detail {
 
-using Children = torch::nn::Cloneable<ChildAccess>;
-
-std::size_t child_count(const torch::nn::Module& module) { return Children::of(module).size(); }
+std::size_t child_count(const torch::nn::Module& module) { return Tables::children(module).size(); }
 
 const torch::nn::Module* child_at(const torch::nn::Module& module, std::size_t index) {
-  return Children::of(module)[index].value().get();
+  return Tables::children(module)[index].value().get();
+}
+
+std::vector<std::pair<std::string, const torch::nn::Module*>> named_modules(
+    const torch::nn::Module& root) {
+  std::vector<std::pair<std::string, const torch::nn::Module*>> found;
+  std::unordered_set<const torch::nn::Module*> seen;
+  const auto visit = [&](const auto& self, const std::string& path, const torch::nn::Module* module) -> void {
+    if (!module || !seen.insert(module).second) return;
+    found.emplace_back(path, module);
+    for (const auto& child : Tables::children(*module)) {
+      self(self, path.empty() ? child.key() : path + "." + child.key(), child.value().get());
+    }
+  };
+  visit(visit, "", &root);
+  return found;
 }
 
 }  // namespace hookchain::detail

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "hookchain/call.h"
 
@@ -10,5 +13,8 @@ namespace hookchain::detail {
 std::size_t child_count(const torch::nn::Module& module);
 /// May be null: LibTorch lets an empty pointer be registered.
 const torch::nn::Module* child_at(const torch::nn::Module& module, std::size_t index);
+
+/// Each module once under its first path, parents first. The root's path is empty.
+std::vector<std::pair<std::string, const torch::nn::Module*>> named_modules(const torch::nn::Module& root);
 
 }  // namespace hookchain::detail

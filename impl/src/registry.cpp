@@ -21,39 +21,60 @@ Registry::Registry(std::shared_ptr<torch::nn::Module> module)
 
 Registry::~Registry() { Directory::instance().forget(module_.get(), this); }
 
-std::shared_ptr<Registry> Registry::of(std::shared_ptr<torch::nn::Module> module) {
+std::shared_ptr<Registry> detail::Access::of(std::shared_ptr<torch::nn::Module> module) {
   return Directory::instance().find_or_make(std::move(module));
 }
 
-void Registry::add(std::string_view name, std::shared_ptr<Hook> hook) {
-  const std::string owned(name);  // Attach may destroy what `name` refers to.
-  if (!hook) throw std::invalid_argument("hookchain: the hook named '" + owned + "' is null");
+void detail::Access::run(const Registry& registry, Call& call) {
+  const auto chain = registry.snapshot();
+  dispatch(chain->links, call);
+}
+
+Handle Registry::add(std::string_view name, std::shared_ptr<Hook> hook) {
+  return add_as(std::string(name), std::move(hook));
+}
+
+Handle Registry::add(std::shared_ptr<Hook> hook) { return add_as(std::nullopt, std::move(hook)); }
+
+Handle Registry::add_as(std::optional<std::string> name, std::shared_ptr<Hook> hook) {
+  if (!hook) throw std::invalid_argument("hookchain: the hook to add is null");
+  const auto self = shared_from_this();  // Attach may drop the last holder.
   std::shared_ptr<const Entry> entry;
   std::shared_ptr<const Chain> retired;
   std::unique_lock lock(mutex_);
-  if (chain_->find(owned) || std::count(reserved_.begin(), reserved_.end(), owned) > 0) {
-    throw DuplicateName(owned);
-  }
-  reserved_.push_back(owned);
+  if (name && is_taken(*name)) throw DuplicateName(*name);
+  while (!name || is_taken(*name)) name = "#" + std::to_string(++unnamed_);
+  reserved_.push_back(*name);
   lock.unlock();
   try {
-    entry = std::make_shared<const Entry>(owned, std::move(hook), module_);
+    entry = std::make_shared<const Entry>(*name, std::move(hook), module_);
   } catch (...) {
     lock.lock();
-    std::erase(reserved_, owned);
+    std::erase(reserved_, *name);
     throw;
   }
   lock.lock();
-  std::erase(reserved_, owned);
+  std::erase(reserved_, *name);
   retired = publish(chain_->with(entry));
+  Handle handle;
+  handle.hooks_.emplace_back(self, entry);
+  return handle;
 }
 
-bool Registry::remove(std::string_view name) {
+bool Registry::is_taken(const std::string& name) const {
+  return chain_->find(name) || std::count(reserved_.begin(), reserved_.end(), name) > 0;
+}
+
+bool Registry::remove(std::string_view name) { return unlink(name) != nullptr; }
+
+// The old chain is gone before detach runs, or it would delay the detach of a hook removed there.
+std::shared_ptr<const Entry> Registry::unlink(std::string_view name, const Entry* only) {
   std::shared_ptr<const Chain> retired;
   const std::lock_guard lock(mutex_);
-  const Entry* entry = chain_->find(name);
-  if (entry) retired = publish(chain_->without(entry));
-  return entry != nullptr;
+  auto entry = chain_->find(name);
+  if (!entry || (only && entry.get() != only)) return nullptr;
+  retired = publish(chain_->without(entry.get()));
+  return entry;
 }
 
 std::shared_ptr<const Chain> Registry::publish(std::shared_ptr<const Chain> chain) {
@@ -73,14 +94,9 @@ std::shared_ptr<const Chain> Registry::snapshot() const {
   return chain_;
 }
 
-void Registry::run(Call& call) const {
-  const auto chain = snapshot();
-  detail::dispatch(chain->links, call);
-}
-
 std::shared_ptr<Hook> Registry::find(std::string_view name) const {
   const auto chain = snapshot();
-  const Entry* entry = chain->find(name);
+  const auto entry = chain->find(name);
   return entry ? entry->hook : nullptr;
 }
 

@@ -1,8 +1,10 @@
 #include "hookchain/tree.h"
 
+#include <sstream>
 #include <stdexcept>
 #include <utility>
 
+#include "children.h"
 #include "tree_index.h"
 
 namespace hookchain {
@@ -15,11 +17,12 @@ Tree::Tree(std::shared_ptr<torch::nn::Module> root) {
 }
 
 std::size_t Tree::remove(std::string_view name) const {
-  std::size_t removed = 0;
+  std::vector<std::shared_ptr<const detail::Entry>> removed;
   for (const auto& registry : index_->registries(Having::any_hook)) {
-    if (registry->remove(name)) ++removed;
+    if (auto entry = registry->unlink(name)) removed.push_back(std::move(entry));
   }
-  return removed;
+  for (auto& entry : removed) entry.reset();
+  return removed.size();
 }
 
 void Tree::reset() const {
@@ -30,6 +33,22 @@ void Tree::set_context(const std::optional<Context>& context) const {
   for (const auto& registry : index_->registries(Having::stateful_hook)) {
     registry->set_context(context);
   }
+}
+
+std::ostream& operator<<(std::ostream& stream, const Tree& tree) {
+  stream << "hookchain::Tree(";
+  bool any = false;
+  for (const auto& [path, module] : detail::named_modules(tree.index_->root())) {
+    const auto registry = detail::Directory::instance().find(module);
+    if (!registry || registry->empty()) continue;
+    std::ostringstream text;
+    text << *registry;
+    std::istringstream lines(text.str());
+    stream << "\n  " << (path.empty() ? "(root)" : path) << ": ";
+    for (std::string line, indent; std::getline(lines, line); indent = "\n  ") stream << indent << line;
+    any = true;
+  }
+  return stream << (any ? "\n)" : ")");
 }
 
 }  // namespace hookchain

@@ -19,6 +19,7 @@ class TreeIndex {
  public:
   explicit TreeIndex(std::shared_ptr<torch::nn::Module> root) : root_(std::move(root)) {}
 
+  [[nodiscard]] const torch::nn::Module& root() const { return *root_; }
   /// Parents first.
   std::vector<std::shared_ptr<Registry>> registries(Having having);
 

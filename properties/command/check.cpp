@@ -6,7 +6,9 @@
 
 #include "properties/command/files.h"
 #include "properties/command/job.h"
+#include "properties/command/status_line.h"
 #include "properties/command/verbs.h"
+#include "properties/engine/group.h"
 #include "properties/engine/search.h"
 
 namespace hookproof {
@@ -22,14 +24,48 @@ void stop_on_signals() {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
-void require_every_operation(const Coverage& coverage) {
-  std::string missing;
-  for (const auto name : coverage.operations_never_run()) {
-    missing.append(missing.empty() ? "" : ", ").append(name);
+Profile choose_profile(const Options& options, const Rules& rules) {
+  if (options.profile == "core") return Profile::core;
+  if (has_lifecycle(rules)) return options.profile == "all" ? Profile::all : Profile::lifecycle;
+  if (options.profile == "all") return Profile::core;
+  throw UsageError("hookproof: the subject declares no feature of the lifecycle profile");
+}
+
+/// Why the run is not a pass, or nothing.
+std::string what_never_ran(const Report& report) {
+  std::vector<std::string_view> missing;
+  for (const std::size_t action : actions_in(report.profile, report.rules)) {
+    if (report.coverage.operations[action] == 0) missing.push_back(action_names[action]);
   }
-  if (missing.empty()) return;
-  throw UsageError("hookproof: this is not a pass, because these operations never ran: " + missing +
-                   ". Raise --programs or --seconds.");
+  if (missing.empty()) return "";
+  return "this is not a pass, because these operations never ran: " + joined(missing) +
+         ". Raise --programs or --seconds, or narrow the known bugs' triggers.";
+}
+
+void show_in_groups(Job& job, const std::vector<Finding>& findings) {
+  for (const auto& group : group_findings(findings)) {
+    const std::size_t first = job.report.findings.size();
+    for (const Finding& finding : group) {
+      FiledFinding filed = job.save(finding);
+      if (&finding != &group.front()) filed.follows = first;
+      job.show(std::move(filed));
+    }
+  }
+}
+
+/// Gives the findings among them that are new: those that now break another law.
+std::vector<Finding> show_known(Job& job) {
+  std::vector<Finding> changed;
+  for (const auto& [bug, status, finding] : job.known.entries()) {
+    if (status == KnownList::Status::absent) job.report.expired.push_back(bug.file);
+    if (!finding) continue;
+    if (status == KnownList::Status::changed) {
+      changed.push_back(*finding);
+    } else {
+      job.show({*finding, bug.source, bug.file, bug.file});
+    }
+  }
+  return changed;
 }
 
 }  // namespace
@@ -37,32 +73,46 @@ void require_every_operation(const Coverage& coverage) {
 int check_subject(const Options& options, const CatalogueEntry& subject) {
   check_folder(options.out);
   Job job(options, subject);
-  const std::uint64_t seed = options.seed ? *options.seed : std::random_device()();
-  job.report.seed = seed;
+  Report& report = job.report;
+  report.seed = options.seed ? *options.seed : std::random_device()();
+  report.profile = choose_profile(options, report.rules);
   stop_on_signals();
 
+  StatusLine status_line(subject.name);
   const auto start = std::chrono::steady_clock::now();
-  const SearchResult result = search(job.worker, seed, [&](const SearchResult& so_far) {
+  const auto go_on = [&](const SearchResult& so_far) {
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+    status_line.update(spent.count(), so_far.programs, so_far.findings.size());
     const bool has_shrunk = std::any_of(so_far.findings.begin(), so_far.findings.end(),
                                         [](const Finding& finding) { return !finding.flaky; });
     if (interrupted || (options.first && has_shrunk)) return false;
-    if (options.programs) return so_far.programs < *options.programs;
-    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-    return spent.count() < options.seconds;
-  });
+    return options.programs ? so_far.programs < *options.programs : spent.count() < options.seconds;
+  };
+  SearchResult result = search(job.worker, {*report.seed, report.profile, &job.known}, go_on);
+  status_line.clear();
 
-  job.report.programs = result.programs;
-  job.report.coverage = result.coverage;
-  for (const Finding& finding : result.findings) job.show(job.save(finding));
-  const int status = job.finish();
-  if (result.findings.size() >= most_findings) {
-    std::cerr << "hookproof: the search stopped at " << most_findings << " findings\n";
+  report.programs = result.programs;
+  report.coverage = result.coverage;
+  report.operations_lost = result.operations_lost;
+  const bool full = result.findings.size() >= most_findings;
+  for (const Finding& finding : show_known(job)) {
+    const auto same = [&](const Finding& other) { return other.program == finding.program; };
+    if (std::none_of(result.findings.begin(), result.findings.end(), same)) {
+      result.findings.push_back(finding);
+    }
   }
-  if (interrupted) std::cerr << "hookproof: interrupted before the budget was used\n";
-  if (status != exit_code::clean) return status;
-  if (interrupted) return exit_code::interrupted;
-  require_every_operation(result.coverage);
-  return status;
+  if (!job.known.entries().empty()) report.cut_short = result.cut_short;
+  show_in_groups(job, result.findings);
+
+  std::string problem;
+  if (result.findings.empty()) {
+    problem = interrupted ? "interrupted before the budget was used" : what_never_ran(report);
+  }
+  const int status = job.finish(problem);
+  if (full) std::cerr << "hookproof: the search stopped at " << most_findings << " findings\n";
+  if (problem.empty()) return status;
+  std::cerr << "hookproof: " << problem << '\n';
+  return interrupted ? exit_code::interrupted : exit_code::usage;
 }
 
 }  // namespace hookproof

@@ -1,6 +1,7 @@
 #include "properties/command/command.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <iomanip>
 #include <iostream>
 
@@ -12,7 +13,7 @@ namespace {
 int list_subjects(const Options& options, const Catalogue& catalogue) {
   for (const CatalogueEntry& entry : catalogue.subjects) {
     if (entry.hidden && !options.all) continue;
-    std::cout << std::left << std::setw(options.all ? 32 : 12) << entry.name << entry.summary
+    std::cout << std::left << std::setw(options.all ? 36 : 22) << entry.name << entry.summary
               << '\n';
   }
   std::cout.flush();
@@ -24,17 +25,24 @@ int list_subjects(const Options& options, const Catalogue& catalogue) {
   return exit_code::clean;
 }
 
-const CatalogueEntry& find_subject(const std::string& name, const Catalogue& catalogue) {
+CatalogueEntry find_subject(const Options& options, const Catalogue& catalogue) {
+  if (!options.subject && catalogue.usual.empty()) {
+    throw UsageError("hookproof: name a subject; `hookproof subjects` lists them");
+  }
+  const std::string name = options.subject.value_or(catalogue.usual);
   const auto found = std::find_if(catalogue.subjects.begin(), catalogue.subjects.end(),
                                   [&](const CatalogueEntry& entry) { return entry.name == name; });
   if (found != catalogue.subjects.end()) return *found;
   if (catalogue.hand_over) catalogue.hand_over();
-  throw UsageError("hookproof: unknown subject '" + name + "'; `hookproof subjects` lists them");
+  if (auto entry = catalogue.resolve ? catalogue.resolve(name) : std::nullopt) return *entry;
+  throw UsageError("hookproof: unknown subject '" + name + "'; `hookproof subjects` lists them" +
+                   (catalogue.resolve ? ", and an adapter of your own is FILE.py:CLASS" : ""));
 }
 
 int dispatch(const Options& options, const Catalogue& catalogue) {
   if (options.verb == Options::Verb::subjects) return list_subjects(options, catalogue);
-  const CatalogueEntry& subject = find_subject(options.subject, catalogue);
+  const CatalogueEntry subject = find_subject(options, catalogue);
+  if (options.verb == Options::Verb::reproduce) return export_file(options, subject);
   if (options.verb == Options::Verb::replay) return replay_files(options, subject);
   if (options.verb == Options::Verb::shrink) return shrink_file(options, subject);
   return check_subject(options, subject);
@@ -57,6 +65,13 @@ int run_command(const std::vector<std::string>& arguments, const Catalogue& cata
     std::cerr << "hookproof: internal error: " << error.what() << '\n';
   }
   return exit_code::broken;
+}
+
+int run(int argc, const char* const* argv, const std::string& name,
+        std::unique_ptr<Library> library) {
+  setenv("HOOKPROOF_COMMAND", argv[0], 0);
+  const CatalogueEntry entry{name, "this program's registry", [&] { return std::move(library); }};
+  return run_command({argv + 1, argv + argc}, {{entry}, name});
 }
 
 }  // namespace hookproof

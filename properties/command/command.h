@@ -3,27 +3,39 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "properties/engine/subject.h"
+#include "hookproof/adapter.h"
 
 namespace hookproof {
+
+struct Reproducer;
 
 struct CatalogueEntry {
   std::string name;
   std::string summary;
-  /// Takes the device. Throws EnvironmentError.
-  std::function<std::unique_ptr<Library>(const std::string&)> load;
+  /// Throws EnvironmentError.
+  std::function<std::unique_ptr<Library>()> load;
   /// Listed only by `subjects --all`.
   bool hidden = false;
+  /// Folders of known bugs: of its first registry, of its second, and of the two together. Any may
+  /// be empty or left off.
+  std::vector<std::string> known{};
+  /// Spells a reproducer in the library's terms. Unset if nobody has taught it that.
+  std::function<std::string(const Reproducer&)> spell{};
 };
 
 struct Catalogue {
   std::vector<CatalogueEntry> subjects;
+  /// The subject when none is named. If empty, one has to be.
+  std::string usual{};
+  /// If set, makes an entry for a name that is not listed, if it has the right form.
+  std::function<std::optional<CatalogueEntry>(const std::string&)> resolve{};
   /// If set, replaces this process with the host of the other subjects, for the same arguments.
   /// Throws EnvironmentError if it cannot.
-  std::function<void()> hand_over;
+  std::function<void()> hand_over{};
 };
 
 /// `arguments` are without the program's name. Gives the exit status, and never throws.

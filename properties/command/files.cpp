@@ -32,13 +32,18 @@ std::string read_bytes(const std::string& path) {
   return bytes;
 }
 
-void check_runnable(const Source& source) {
+UsageError located(const std::string& path, const ParseError& error) {
+  return UsageError(path + ":" + std::to_string(error.position.line) + ":" +
+                    std::to_string(error.position.column) + ": " + error.what());
+}
+
+void check_runnable(const Source& source, const Rules& rules) {
   const auto& [modules, operations] = source.program;
   if (operations.empty()) {
     throw ParseError(modules.empty() ? Position{} : source.module_positions.back(),
                      "the program has no operations, so it would check nothing");
   }
-  Reference reference(modules, Dialect{});
+  Reference reference(modules, rules);
   for (std::size_t i = 0; i < operations.size(); ++i) {
     try {
       reference.apply(operations[i]);
@@ -51,11 +56,11 @@ void check_runnable(const Source& source) {
 ProgramFile read_program(const std::string& path) {
   try {
     Source source = parse(read_bytes(path));
-    check_runnable(source);
+    // Most programs that are too large are so on any subject, and can be refused at once.
+    check_runnable(source, {});
     return {path, std::move(source)};
   } catch (const ParseError& error) {
-    throw UsageError(path + ":" + std::to_string(error.position.line) + ":" +
-                     std::to_string(error.position.column) + ": " + error.what());
+    throw located(path, error);
   }
 }
 
@@ -73,9 +78,19 @@ std::vector<std::string> expand(const std::string& path) {
   } catch (const fs::filesystem_error& error) {
     throw UsageError(path + ": cannot be listed: " + error.code().message());
   }
-  if (files.empty()) throw UsageError(path + ": this folder has no .hooks files");
   std::sort(files.begin(), files.end());
   return files;
+}
+
+std::optional<std::string> obstacle_to_writing_in(const fs::path& folder) {
+  std::error_code ignored;
+  fs::path existing = fs::absolute(folder, ignored);
+  while (existing.has_relative_path() && !fs::exists(existing, ignored)) {
+    existing = existing.parent_path();
+  }
+  if (!fs::is_directory(existing, ignored)) return existing.string() + " is not a folder";
+  if (access(existing.c_str(), W_OK | X_OK) != 0) return existing.string() + " is not writable";
+  return std::nullopt;
 }
 
 }  // namespace
@@ -84,7 +99,9 @@ std::vector<ProgramFile> read_programs(const std::vector<std::string>& paths) {
   std::vector<ProgramFile> programs;
   std::string errors;
   for (const std::string& path : paths) {
-    for (const std::string& file : expand(path)) {
+    const auto files = expand(path);
+    if (files.empty()) throw UsageError(path + ": this folder has no .hooks files");
+    for (const std::string& file : files) {
       try {
         programs.push_back(read_program(file));
       } catch (const UsageError& error) {
@@ -96,22 +113,68 @@ std::vector<ProgramFile> read_programs(const std::vector<std::string>& paths) {
   return programs;
 }
 
+ProgramFile read_one_program(const std::string& path, const std::string& verb) {
+  if (std::error_code ignored; fs::is_directory(path, ignored)) {
+    throw UsageError(path + ": this is a folder, and " + verb + " takes one file");
+  }
+  return read_program(path);
+}
+
+std::vector<KnownBug> read_known_bugs(const std::string& path, Role role) {
+  std::vector<KnownBug> bugs;
+  for (auto& [file, source] : read_programs(expand(path))) {
+    try {
+      bugs.push_back(read_known_bug(file, std::move(source), role));
+    } catch (const ParseError& error) {
+      throw located(file, error);
+    }
+  }
+  return bugs;
+}
+
+void check_support(const ProgramFile& file, const Rules& rules, const std::string& subject) {
+  const Source& source = file.source;
+  const auto reject = [&](Position position, std::string_view feature) {
+    throw ParseError(position, "unsupported: " + subject + " lacks the feature '" +
+                                   std::string(feature) + "'");
+  };
+  try {
+    for (std::size_t i = 0; i < source.program.modules.size(); ++i) {
+      if (source.program.modules[i].shares && !rules.has(Feature::sharing)) {
+        reject(source.module_positions[i], feature_name(Feature::sharing));
+      }
+    }
+    for (std::size_t i = 0; i < source.program.operations.size(); ++i) {
+      if (const auto feature = lacking(source.program.operations[i], rules)) {
+        reject(source.operation_positions[i], *feature);
+      }
+    }
+    check_runnable(source, rules);
+  } catch (const ParseError& error) {
+    throw located(file.path, error);
+  }
+}
+
 void check_folder(const std::string& folder) {
   if (folder.empty()) throw UsageError("hookproof: --out needs the name of a folder");
-  std::error_code ignored;
-  fs::path existing = fs::absolute(folder, ignored);
-  while (existing.has_relative_path() && !fs::exists(existing, ignored)) {
-    existing = existing.parent_path();
+  if (const auto cause = obstacle_to_writing_in(folder)) {
+    throw UsageError("hookproof: findings cannot be saved in " + folder + ", because " + *cause +
+                     "; choose another with --out");
   }
-  const bool is_folder = fs::is_directory(existing, ignored);
-  if (is_folder && access(existing.c_str(), W_OK | X_OK) == 0) return;
-  throw UsageError("hookproof: findings cannot be saved in " + folder + ", because " +
-                   existing.string() + (is_folder ? " is not writable" : " is not a folder") +
-                   "; choose another with --out");
+}
+
+void check_junit_file(const std::string& path) {
+  std::error_code ignored;
+  auto cause = obstacle_to_writing_in(fs::absolute(path, ignored).parent_path());
+  if (fs::path(path).filename().empty()) cause = "that is not the name of a file";
+  if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
+    cause = "it is not a plain file";
+  }
+  if (cause) throw UsageError("hookproof: --junit cannot write '" + path + "', because " + *cause);
 }
 
 void write_file(const std::string& path, const std::string& text) {
-  fs::create_directories(fs::path(path).parent_path());
+  fs::create_directories(fs::absolute(path).parent_path());
   const std::string partial = path + "." + std::to_string(getpid()) + ".part";
   std::ofstream file(partial, std::ios::binary);
   file << text;

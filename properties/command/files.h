@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/parse.h"
+#include "properties/engine/known.h"
 
 namespace hookproof {
 
@@ -18,8 +19,19 @@ struct ProgramFile {
 /// file.
 std::vector<ProgramFile> read_programs(const std::vector<std::string>& paths);
 
+/// The same for a verb that takes no folder.
+ProgramFile read_one_program(const std::string& path, const std::string& verb);
+/// The same for known bugs, where a folder may be empty.
+std::vector<KnownBug> read_known_bugs(const std::string& path, Role role);
+
+/// Throws UsageError at the first line that needs what the subject lacks, or that goes over a limit
+/// under its rules.
+void check_support(const ProgramFile& file, const Rules& rules, const std::string& subject);
+
 /// Throws UsageError if files plainly cannot be made in `folder`. It need not exist yet.
 void check_folder(const std::string& folder);
+/// The same for the file of --junit.
+void check_junit_file(const std::string& path);
 
 /// Makes the folder if need be. The file appears whole or not at all. Throws std::system_error.
 void write_file(const std::string& path, const std::string& text);

@@ -7,7 +7,6 @@
 #include <sstream>
 
 #include "model/format.h"
-#include "properties/command/files.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -19,6 +18,7 @@ std::string command_name() {
 }
 
 std::string file_name(std::string subject, const Finding& finding) {
+  subject = std::filesystem::path(subject).filename();  // An adapter may be named by its path.
   std::replace(subject.begin(), subject.end(), ':', '-');
   std::ostringstream name;
   name << subject << '-' << law_name(finding.law()) << '-' << std::hex << std::setfill('0')
@@ -26,13 +26,46 @@ std::string file_name(std::string subject, const Finding& finding) {
   return name.str();
 }
 
+/// Checks the options' files too, since loading the subject can take seconds.
+std::vector<KnownBug> read_inputs(const Options& options, const CatalogueEntry& subject) {
+  if (options.junit) check_junit_file(*options.junit);
+  std::vector<KnownBug> bugs;
+  if (!options.uses_known()) return bugs;
+  const auto read = [&](const std::string& path, Role role) {
+    for (KnownBug& bug : read_known_bugs(path, role)) bugs.push_back(std::move(bug));
+  };
+  for (std::size_t i = 0; i < subject.known.size(); ++i) {
+    if (!subject.known[i].empty()) read(subject.known[i], static_cast<Role>(i));
+  }
+  for (const std::string& path : options.known) read(path, Role::both);
+  return bugs;
+}
+
 }  // namespace
 
 Job::Job(const Options& chosen, const CatalogueEntry& subject)
+    : Job(chosen, subject, read_inputs(chosen, subject)) {}
+
+Job::Job(const Options& chosen, const CatalogueEntry& subject, std::vector<KnownBug> bugs)
     : options(chosen),
-      library(subject.load(chosen.device)),
-      worker(*library),
-      report{command_name(), subject.name, library->versions(), chosen.device} {}
+      library(subject.load()),
+      worker(*library, chosen.device),
+      known(worker, std::move(bugs)),
+      report{command_name(), subject.name, library->versions(), chosen.device} {
+  report.rules = worker.rules();
+}
+
+void Job::require_support(const std::vector<ProgramFile>& files) const {
+  std::string errors;
+  for (const ProgramFile& file : files) {
+    try {
+      check_support(file, report.rules, report.subject);
+    } catch (const UsageError& error) {
+      errors.append(errors.empty() ? "" : "\n").append(error.what());
+    }
+  }
+  if (!errors.empty()) throw UsageError(errors);
+}
 
 FiledFinding Job::save(const Finding& finding) const {
   // The sentence may cite lines of the file, so it needs a draft with as many comment lines.
@@ -55,10 +88,19 @@ void Job::show(FiledFinding filed) {
   report.findings.push_back(std::move(filed));
 }
 
-int Job::finish() {
+int Job::finish(const std::string& problem) {
   report.cpu_seconds = worker.cpu_seconds();
   (options.json ? print_json : print_summary)(std::cout, report);
-  return report.findings.empty() ? exit_code::clean : exit_code::finding;
+  if (options.junit) {
+    std::ostringstream xml;
+    print_junit(xml, report, problem);
+    try {
+      write_file(*options.junit, xml.str());
+    } catch (const std::system_error& error) {
+      throw EnvironmentError("cannot write " + *options.junit + ": " + error.code().message());
+    }
+  }
+  return report.findings.size() > report.known_findings() ? exit_code::finding : exit_code::clean;
 }
 
 }  // namespace hookproof

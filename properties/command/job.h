@@ -1,10 +1,11 @@
-// What check, replay and shrink share: a started subject, and the report that they fill in.
+// What the verbs share: a started subject, and the report that they fill in.
 #pragma once
 
 #include <memory>
 
 #include "properties/command/command.h"
 #include "properties/command/options.h"
+#include "properties/command/files.h"
 #include "properties/engine/worker.h"
 #include "properties/report/report.h"
 
@@ -22,13 +23,21 @@ class Job {
   /// Adds it to the report, and prints it unless the output is JSON.
   void show(FiledFinding filed);
 
-  /// Prints the summary or the JSON, and gives the exit status.
-  int finish();
+  /// Throws one UsageError with a line for each file that the subject cannot run.
+  void require_support(const std::vector<ProgramFile>& files) const;
+
+  /// Prints the summary or the JSON, writes the JUnit file, and gives the exit status. `problem` is
+  /// why a run with no finding is still not a pass.
+  int finish(const std::string& problem = "");
 
   const Options& options;
   const std::unique_ptr<Library> library;
   Worker worker;
+  const KnownList known;
   Report report;
+
+ private:
+  Job(const Options& chosen, const CatalogueEntry& subject, std::vector<KnownBug> bugs);
 };
 
 }  // namespace hookproof

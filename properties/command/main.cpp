@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "properties/command/command.h"
-#include "properties/command/options.h"
+#include "properties/report/reproducer.h"
 #include "properties/seeded/faults.h"
 #include "properties/subjects/hookchain_subject.h"
 
@@ -33,12 +33,8 @@ void hand_over_to_python(std::vector<std::string> arguments) {
 
 CatalogueEntry seeded_subject(seeded::Fault fault, std::string_view name,
                               std::string_view summary) {
-  const auto load = [fault](const std::string& device) {
-    if (device != "cpu")
-      throw UsageError("hookproof: seeded faults have no tensors, and no device");
-    return seeded::load(fault);
-  };
-  return {"seeded:" + std::string(name), std::string(summary), load, true};
+  return {"seeded:" + std::string(name), std::string(summary),
+          [fault] { return seeded::load(fault); }, true};
 }
 
 }  // namespace
@@ -47,10 +43,16 @@ CatalogueEntry seeded_subject(seeded::Fault fault, std::string_view name,
 int main(int argc, char** argv) {
   using namespace hookproof;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  Catalogue catalogue{{{"hookchain", "our registry, on real LibTorch modules", load_hookchain}},
-                      [&] { hand_over_to_python(arguments); }};
+  Catalogue catalogue{.subjects = {{.name = "hookchain",
+                                    .summary = "our registry, on real LibTorch modules",
+                                    .load = load_hookchain,
+                                    .spell = to_gtest}},
+                      .usual = "hookchain",
+                      .hand_over = [&] { hand_over_to_python(arguments); }};
   catalogue.subjects.push_back(
       seeded_subject(seeded::Fault::none, "none", "no fault, as a control"));
+  catalogue.subjects.push_back(seeded_subject(seeded::Fault::none_in_lifecycle, "none-in-lifecycle",
+ "no fault, with the lifecycle profile"));
   for (const auto& fault : seeded::faults()) {
     catalogue.subjects.push_back(seeded_subject(fault.fault, fault.name, fault.mistake));
   }

@@ -58,13 +58,15 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
   auto* check_app = add_verb(check, "check", "Run random programs on a subject");
   auto* replay_app = add_verb(replay, "replay", "Run saved programs");
   auto* shrink_app = add_verb(shrink, "shrink", "Make a failing program as small as possible");
+  auto* export_app = add_verb(reproduce, "export", "Print a reproducer that needs only the library");
   auto* subjects_app = add_verb(subjects, "subjects", "List what can be checked");
 
-  const char* subject_help = "The registry to test; see `hookproof subjects` [hookchain]";
-  check_app->add_option("SUBJECT", options.subject, subject_help);
-  check_app->add_option("--profile", "Which operations to draw [core]")
+  const char* subject_help = "The registry to test; see `hookproof subjects`";
+  const auto set_subject = [&](const std::string& name) { options.subject = name; };
+  check_app->add_option_function<std::string>("SUBJECT", set_subject, subject_help);
+  check_app->add_option("--profile", options.profile, "Which operations to draw [all]")
       ->type_name("P")
-      ->check(CLI::IsMember({"core"}));
+      ->check(CLI::IsMember({"core", "lifecycle", "all"}));
   add_budget(*check_app, options);
   check_app->add_flag("--first", options.first, "Stop at the first finding");
 
@@ -74,17 +76,25 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
   shrink_app->add_option("FILE", options.paths, "A program file, which is left as it is")
       ->required()
       ->expected(1);
+  export_app->add_option("FILE", options.paths, "A program file")->required()->expected(1);
   subjects_app->add_flag("--all", options.all, "List the seeded faults too");
 
-  for (auto* command : {replay_app, shrink_app}) {
-    command->add_option("--subject", options.subject, subject_help)->type_name("SUBJECT");
+  for (auto* command : {replay_app, shrink_app, export_app}) {
+    command->add_option_function<std::string>("--subject", set_subject, subject_help)->type_name("SUBJECT");
   }
   for (auto* command : {check_app, shrink_app}) {
     command->add_option("--out", options.out, "Where findings are saved [hookproof-findings]")
         ->type_name("DIR");
   }
   for (auto* command : {check_app, replay_app}) {
-    command->add_flag("--no-known", "Count known bugs as new; no subject has a known list yet");
+    command->add_option("--known", options.known, "Further known bugs: a file or folder; repeatable")
+        ->type_name("PATH")
+        ->allow_extra_args(false);
+    command->add_flag("--no-known", options.no_known, "Count known bugs as new");
+    command->add_option_function<std::string>(
+               "--junit", [&](const std::string& path) { options.junit = path; },
+               "Also write a JUnit XML report")
+        ->type_name("FILE");
   }
   for (auto* command : {check_app, replay_app, shrink_app}) {
     command->add_option("--device", options.device, "Where the modules run [cpu]")

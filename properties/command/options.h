@@ -24,13 +24,16 @@ struct UsageError : std::runtime_error {
 };
 
 struct Options {
-  enum class Verb : std::uint8_t { check, replay, shrink, subjects };
+  enum class Verb : std::uint8_t { check, replay, shrink, reproduce, subjects };
 
   Verb verb = Verb::check;
-  std::string subject = "hookchain";
+  std::optional<std::string> subject;
+  std::string profile = "all";
   std::string device = "cpu";
   std::vector<std::string> paths;
   std::string out = "hookproof-findings";
+  std::vector<std::string> known;
+  std::optional<std::string> junit;
   double seconds = 10;
   std::optional<std::size_t> programs;
   std::optional<std::uint64_t> seed;
@@ -38,6 +41,11 @@ struct Options {
   bool trace = false;
   bool json = false;
   bool all = false;
+  bool no_known = false;
+
+  [[nodiscard]] bool uses_known() const {
+    return !no_known && (verb == Verb::check || verb == Verb::replay);
+  }
 };
 
 /// Empty if it printed help instead. Throws UsageError.

@@ -1,4 +1,3 @@
-#include <filesystem>
 #include <iostream>
 
 #include "properties/command/files.h"
@@ -8,14 +7,12 @@
 namespace hookproof {
 
 int shrink_file(const Options& options, const CatalogueEntry& subject) {
-  const std::string& path = options.paths.front();
-  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
-    throw UsageError(path + ": this is a folder, and shrink takes one file");
-  }
-  const Program program = read_programs({path}).front().source.program;
+  const ProgramFile file = read_one_program(options.paths.front(), "shrink");
+  const Program& program = file.source.program;
   check_folder(options.out);
 
   Job job(options, subject);
+  job.require_support({file});
   const Verdict verdict = job.worker.run(program);
   job.report.programs = 1;
   job.report.coverage = verdict.coverage;
@@ -23,7 +20,7 @@ int shrink_file(const Options& options, const CatalogueEntry& subject) {
     const Finding found{program, *verdict.failure};
     job.show(job.save(confirm(job.worker, found, minimise(job.worker, found))));
   } else {
-    std::cerr << "hookproof: " << path << " passes on " << subject.name
+    std::cerr << "hookproof: " << file.path << " passes on " << subject.name
               << ", so there is nothing to shrink\n";
   }
   return job.finish();

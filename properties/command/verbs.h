@@ -10,5 +10,6 @@ namespace hookproof {
 int check_subject(const Options& options, const CatalogueEntry& subject);
 int replay_files(const Options& options, const CatalogueEntry& subject);
 int shrink_file(const Options& options, const CatalogueEntry& subject);
+int export_file(const Options& options, const CatalogueEntry& subject);
 
 }  // namespace hookproof

@@ -20,12 +20,18 @@ void Coverage::count(const Program& program, const Reference& reference, const O
   for (const Event& event : actual.events) {
     ++events[static_cast<std::size_t>(event.kind)];
     if (event.state.uses > 0) ++state_uses;
-    if (event.kind == EventKind::forward && event.module < program.modules.size()) {
-      ++forwards[static_cast<std::size_t>(program.modules[event.module].kind)];
+    const ModuleId module = without_side(event.module);
+    if (event.kind == EventKind::forward && module < program.modules.size()) {
+      ++forwards[static_cast<std::size_t>(program.modules[module].kind)];
     }
   }
+  for (const Cue& cue : reference.script().cues) {
+    ++(cue.kind == Cue::Kind::reaction ? reactions : exceptions);
+  }
+  if (reference.script().unspecified()) ++unspecified;
+  if (operation.as<Call>()) scopes += operation.nested.size();
   if (operation.as<Add>()) {
-    longest_chain = std::max(longest_chain, reference.chain_length(operation.module));
+    longest_chain = std::max(longest_chain, reference.ledger().chain(operation.module | reference.side()).size());
     deepest_module = std::max(deepest_module, reference.tree().depth(operation.module));
   }
   longest_program = std::max(longest_program, total_operations());
@@ -38,6 +44,10 @@ void Coverage::merge(const Coverage& other) {
   refusals += other.refusals;
   state_uses += other.state_uses;
   twin_comparisons += other.twin_comparisons;
+  reactions += other.reactions;
+  exceptions += other.exceptions;
+  scopes += other.scopes;
+  unspecified += other.unspecified;
   longest_chain = std::max(longest_chain, other.longest_chain);
   deepest_module = std::max(deepest_module, other.deepest_module);
   longest_program = std::max(longest_program, other.longest_program);
@@ -45,14 +55,6 @@ void Coverage::merge(const Coverage& other) {
 
 std::size_t Coverage::total_operations() const {
   return std::accumulate(operations.begin(), operations.end(), std::size_t{0});
-}
-
-std::vector<std::string_view> Coverage::operations_never_run() const {
-  std::vector<std::string_view> missing;
-  for (std::size_t i = 0; i < operations.size(); ++i) {
-    if (operations[i] == 0) missing.push_back(action_names[i]);
-  }
-  return missing;
 }
 
 }  // namespace hookproof

@@ -3,8 +3,6 @@
 
 #include <array>
 #include <cstddef>
-#include <string_view>
-#include <vector>
 
 #include "model/program.h"
 #include "model/reference.h"
@@ -13,6 +11,7 @@
 namespace hookproof {
 
 struct Coverage {
+  /// Nested ones aside.
   std::array<std::size_t, action_names.size()> operations{};
   std::array<std::size_t, event_kind_names.size()> events{};
   /// Runs of a module's own forward, by its kind.
@@ -20,6 +19,11 @@ struct Coverage {
   std::size_t refusals = 0;
   std::size_t state_uses = 0;
   std::size_t twin_comparisons = 0;
+  std::size_t reactions = 0;
+  std::size_t exceptions = 0;
+  std::size_t scopes = 0;
+  /// Operations of which a part was not checked, because the library promises nothing there.
+  std::size_t unspecified = 0;
   std::size_t longest_chain = 0;
   std::size_t deepest_module = 0;
   std::size_t longest_program = 0;
@@ -30,7 +34,6 @@ struct Coverage {
   void merge(const Coverage& other);
 
   [[nodiscard]] std::size_t total_operations() const;
-  [[nodiscard]] std::vector<std::string_view> operations_never_run() const;
 };
 
 }  // namespace hookproof

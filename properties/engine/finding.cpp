@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "properties/engine/pattern.h"
+#include "properties/engine/profile.h"
 #include "properties/engine/rewrite.h"
 #include "properties/engine/shrink.h"
 
@@ -15,9 +16,10 @@ constexpr std::chrono::seconds time_to_shrink_a_hang{10};
 using RunMethod = Verdict (Worker::*)(const Program&);
 
 std::optional<Failure> breaks(Worker& worker, RunMethod run, const Program& program, Law law) {
+  if (!supports(worker.rules(), program)) return std::nullopt;
   try {
-    auto failure = (worker.*run)(program).failure;
-    return failure && failure->violation.law == law ? failure : std::nullopt;
+    auto [coverage, failure, known, trace] = (worker.*run)(program);
+    return failure && !known && failure->violation.law == law ? failure : std::nullopt;
   } catch (const LimitError&) {
     // Dropping a removal or a skip can make a program too large to run.
     return std::nullopt;

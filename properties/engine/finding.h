@@ -25,7 +25,8 @@ struct Finding {
 /// The program without the operations after the one that failed.
 Program up_to_failure(const Program& program, const Failure& failure);
 
-/// Shrinks while the same law is broken, through programs that contain none of `avoided`.
+/// Shrinks while the same law is broken, through programs that contain none of `avoided` and meet
+/// no known bug.
 Finding minimise(Worker& worker, const Finding& found, std::span<const Program> avoided = {});
 
 /// Checks `shrunk` in a fresh process. If it only failed through what earlier programs left

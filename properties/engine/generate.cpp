@@ -5,9 +5,11 @@
 #include <algorithm>
 
 #include "model/limits.h"
+#include "model/tree.h"
 #include "properties/engine/dice.h"
 #include "properties/engine/generator.h"
 #include "properties/engine/swarm.h"
+#include "properties/engine/vary.h"
 
 namespace hookproof {
 namespace {
@@ -284,17 +286,27 @@ class Generator {
 
 }  // namespace
 
-rc::Gen<Program> programs() {
-  return [](const rc::Random& random, int size) {
+rc::Gen<Program> programs(const Rules& rules, bool lifecycle) {
+  return [=](const rc::Random& random, int size) {
     return rc::shrinkable::lambda([=] {
-      return Generator(random, static_cast<std::size_t>(std::clamp(size, 0, 100))).finish();
+      Dice dice(rc::Random(random).split());
+      auto scale = static_cast<std::size_t>(std::clamp(size, 0, 100));
+      // What happens inside a few hooks matters more here than how many there are.
+      if (lifecycle && dice.percent(90)) scale /= 8;
+      Program program = Generator(random, scale).finish();
+      vary_registration(program, dice, rules);
+      if (lifecycle) vary_lifecycle(program, dice, rules);
+      restrict_to(rules, program);
+      return program;
     });
   };
 }
 
-Program generate(std::uint64_t seed, std::size_t index) {
+Program generate(std::uint64_t seed, std::size_t index, Profile profile, const Rules& rules) {
   const int size = static_cast<int>(std::min<std::size_t>(4 * index, 100));
-  return programs()(rc::Random({seed, index, 0, 0}), size).value();
+  const bool lifecycle =
+      profile == Profile::lifecycle || (profile == Profile::all && index % 2 == 1 && has_lifecycle(rules));
+  return programs(rules, lifecycle)(rc::Random({seed, index, 0, 0}), size).value();
 }
 
 }  // namespace hookproof

@@ -1,14 +1,16 @@
-// Random programs for the core profile.
+// Random programs.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
 #include "model/program.h"
+#include "properties/engine/profile.h"
 
 namespace hookproof {
 
-/// The `index`th program of a seed. The first ones are small.
-Program generate(std::uint64_t seed, std::size_t index);
+/// The `index`th program of a seed, which uses only what the rules allow. The first ones are small.
+/// One with reactions or sharing may go over a limit on running a program.
+Program generate(std::uint64_t seed, std::size_t index, Profile profile, const Rules& rules);
 
 }  // namespace hookproof

@@ -4,11 +4,11 @@
 
 #include <rapidcheck/Gen.h>
 
-#include "model/program.h"
+#include "model/rules.h"
 
 namespace hookproof {
 
 /// It offers no shrinks: RapidCheck would accept any failure while shrinking. Use shrink().
-rc::Gen<Program> programs();
+rc::Gen<Program> programs(const Rules& rules, bool lifecycle);
 
 }  // namespace hookproof

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "model/tree.h"
+
 namespace hookproof {
 namespace {
 
@@ -29,22 +31,59 @@ bool bind(Renaming<T>& renaming, T from, T to) {
 bool has_flags(const Shape& shape, const Shape& wanted) {
   const bool around = wanted.around == Around::none || wanted.around == shape.around ||
                       (wanted.around == Around::once && shape.around != Around::none);
-  return around && (shape.pre || !wanted.pre) && (shape.post || !wanted.post) &&
-         (shape.state || !wanted.state);
+  return around && (wanted.throws & ~shape.throws) == 0 &&
+         std::all_of(flags.begin(), flags.end(),
+                     [&](const Flag& flag) { return shape.*flag.member || !(wanted.*flag.member); });
 }
 
-/// For each operation, the index of the next one with the same hook name, or the program's length.
-std::vector<std::size_t> next_namesakes(const Program& program) {
-  const std::size_t length = program.operations.size();
-  std::vector<std::size_t> next(length, length);
+/// Whether the action does all that `wanted`, which is of the same kind, does.
+bool covers(const Operation& operation, const Operation& wanted) {
+  if (operation.second() != wanted.second()) return false;
+  if (wanted.recursive() && !operation.recursive()) return false;
+  if (const auto* add = wanted.as<Add>()) return has_flags(operation.as<Add>()->shape, add->shape);
+  if (const auto* call = wanted.as<Call>()) return operation.as<Call>()->kwargs || !call->kwargs;
+  if (const auto* clone = wanted.as<Clone>()) return operation.as<Clone>()->saved || !clone->saved;
+  return !wanted.as<Grad>() || operation.action == wanted.action;
+}
+
+struct Item {
+  const Operation* operation;
+  OperationId id;
+  /// Where it is nested, if it is.
+  std::optional<Point> point;
+  /// The index of the next item with the same hook name, or the number of items.
+  std::size_t next_namesake = 0;
+};
+
+/// Scopes come before their call, and reactions after their add.
+void flatten(const Item& item, std::vector<Item>& items) {
+  const Operation& operation = *item.operation;
+  if (!operation.as<Call>()) items.push_back(item);
+  for (std::size_t i = 0; i < operation.nested.size(); ++i) {
+    flatten({&operation.nested[i].operation, nested_id(item.id, i), operation.nested[i].point}, items);
+  }
+  if (operation.as<Call>()) items.push_back(item);
+}
+
+std::vector<Item> items_of(const Program& program) {
+  std::vector<Item> items;
+  for (OperationId id = 0; id < program.operations.size(); ++id) {
+    flatten({&program.operations[id], id, std::nullopt}, items);
+  }
   std::unordered_map<std::string_view, std::size_t> last;
-  for (std::size_t i = 0; i < length; ++i) {
-    const std::string* name = program.operations[i].hook_name();
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    items[i].next_namesake = items.size();
+    const std::string* name = items[i].operation->hook_name();
     if (!name) continue;
     const auto [earlier, is_first] = last.try_emplace(*name, i);
-    if (!is_first) next[std::exchange(earlier->second, i)] = i;
+    if (!is_first) items[std::exchange(earlier->second, i)].next_namesake = i;
   }
-  return next;
+  return items;
+}
+
+std::ptrdiff_t shares_in(const Program& program) {
+  return std::count_if(program.modules.begin(), program.modules.end(),
+                       [](const Module& module) { return module.shares.has_value(); });
 }
 
 class Matcher {
@@ -54,16 +93,24 @@ class Matcher {
         pattern_(pattern),
         program_tree_(program.modules),
         pattern_tree_(pattern.modules),
-        program_next_(next_namesakes(program)),
-        pattern_next_(next_namesakes(pattern)) {}
+        items_(items_of(program)),
+        wanted_(items_of(pattern)) {}
 
   Containment search() {
-    if (extend(0)) return Containment::present;
+    if (shares_in(program_) >= shares_in(pattern_) && extend(0)) return Containment::present;
     return comparisons_ > comparisons_per_search ? Containment::undecided : Containment::absent;
   }
 
-  /// After a match, the index of each pattern operation's counterpart.
-  [[nodiscard]] const std::vector<std::size_t>& positions() const { return positions_; }
+  /// After a match, the counterpart of the pattern's last edit, or of its last operation if it only
+  /// looks.
+  [[nodiscard]] OperationId culprit() const {
+    const auto edit = std::find_if(wanted_.rbegin(), wanted_.rend(), [](const Item& item) {
+      const Operation& op = *item.operation;
+      return !op.as<Call>() && !op.as<List>() && !op.as<Collect>();
+    });
+    const auto back = edit == wanted_.rend() ? 0 : edit - wanted_.rbegin();
+    return items_[positions_.rbegin()[back]].id;
+  }
 
  private:
   /// What a match commits later operations to: a module, and a name if the pattern uses it again.
@@ -71,19 +118,19 @@ class Matcher {
 
   bool extend(std::size_t from) {
     const std::size_t index = positions_.size();
-    if (index == pattern_.operations.size()) return true;
-    const std::size_t still_needed = pattern_.operations.size() - index;
+    if (index == wanted_.size()) return true;
+    const std::size_t still_needed = wanted_.size() - index;
     const auto sizes = std::array{modules_.size(), hooks_.size(), contexts_.size()};
     // Of the matches that commit to the same things, the earliest leaves the most room.
     std::set<Commitment> tried;
-    for (std::size_t at = from; at + still_needed <= program_.operations.size(); ++at) {
+    for (std::size_t at = from; at + still_needed <= items_.size(); ++at) {
       if (++comparisons_ > comparisons_per_search) return false;
       bool exhausted = false;
-      if (matches(program_.operations[at], pattern_.operations[index]) && recurs_alike(at, index)) {
+      if (matches(items_[at], wanted_[index]) && recurs_alike(at, index)) {
         Commitment commitment;
         if (modules_.size() > sizes[0]) commitment.first = modules_.back().second;
         if (contexts_.size() > sizes[2]) commitment.second = contexts_.back().second;
-        if (hooks_.size() > sizes[1] && pattern_next_[index] < pattern_next_.size()) {
+        if (hooks_.size() > sizes[1] && wanted_[index].next_namesake < wanted_.size()) {
           commitment.second = hooks_.back().second;
         }
         exhausted = commitment == Commitment{};
@@ -101,22 +148,22 @@ class Matcher {
 
   /// Whether the program uses this hook name again in each way that the pattern does.
   [[nodiscard]] bool recurs_alike(std::size_t at, std::size_t index) const {
-    while ((index = pattern_next_[index]) < pattern_next_.size()) {
-      const std::size_t kind = pattern_.operations[index].action.index();
+    while ((index = wanted_[index].next_namesake) < wanted_.size()) {
+      const std::size_t kind = wanted_[index].operation->action.index();
       do {
-        at = program_next_[at];
-        if (at == program_next_.size()) return false;
-      } while (program_.operations[at].action.index() != kind);
+        at = items_[at].next_namesake;
+        if (at == items_.size()) return false;
+      } while (items_[at].operation->action.index() != kind);
     }
     return true;
   }
 
-  bool matches(const Operation& operation, const Operation& wanted) {
-    if (operation.action.index() != wanted.action.index()) return false;
-    if (wanted.recursive() && !operation.recursive()) return false;
-    if (wanted.as<Add>() && !has_flags(operation.as<Add>()->shape, wanted.as<Add>()->shape)) {
-      return false;
-    }
+  bool matches(const Item& item, const Item& wanted_item) {
+    const Operation& operation = *item.operation;
+    const Operation& wanted = *wanted_item.operation;
+    if (operation.action.index() != wanted.action.index() || !covers(operation, wanted)) return false;
+    if (wanted_item.point && wanted_item.point != item.point) return false;
+    if (!wanted.names_module()) return true;
     const auto bind_name = [](auto& renaming, const std::string* from, const std::string* to) {
       return from && to ? bind<std::string_view>(renaming, *from, *to) : !from && !to;
     };
@@ -147,22 +194,14 @@ class Matcher {
   const Program& pattern_;
   ModuleTree program_tree_;
   ModuleTree pattern_tree_;
-  std::vector<std::size_t> program_next_;
-  std::vector<std::size_t> pattern_next_;
+  std::vector<Item> items_;
+  std::vector<Item> wanted_;
   Renaming<ModuleId> modules_;
   Renaming<std::string_view> hooks_;
   Renaming<std::string_view> contexts_;
   std::vector<std::size_t> positions_;
   std::size_t comparisons_ = 0;
 };
-
-/// The index of the pattern's last edit, or of its last operation if it only looks.
-std::size_t culprit(const Program& pattern) {
-  for (std::size_t i = pattern.operations.size(); i-- > 0;) {
-    if (!pattern.operations[i].as<Call>() && !pattern.operations[i].as<List>()) return i;
-  }
-  return pattern.operations.size() - 1;
-}
 
 }  // namespace
 
@@ -175,8 +214,7 @@ Program steer_around(Program program, std::span<const Program> patterns) {
     while (!pattern.operations.empty()) {
       Matcher matcher(program, pattern);
       if (matcher.search() != Containment::present) break;
-      const auto index = static_cast<std::ptrdiff_t>(matcher.positions()[culprit(pattern)]);
-      program.operations.erase(program.operations.begin() + index);
+      program.erase(matcher.culprit());
     }
   }
   return program;

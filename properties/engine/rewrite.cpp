@@ -1,5 +1,6 @@
 #include "properties/engine/rewrite.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "properties/engine/names.h"
@@ -15,19 +16,64 @@ std::vector<Shape> simpler_shapes(const Shape& shape) {
     if (changed != shape) shapes.push_back(changed);
   };
   const bool wraps = shape.around != Around::none;
-  offer([](Shape& s) { s = {}; });
-  offer([](Shape& s) { s.state = false; });
-  offer([](Shape& s) { s.around = Around::none; });
-  offer([](Shape& s) { s.post = false; });
-  offer([](Shape& s) { s.pre = false; });
+  offer([](Shape& s) { s = {.second = s.second}; });
+  for (const Point point : throwing_points) offer([&](Shape& s) { s.set_throw(point, false); });
+  std::for_each(flags.rbegin(), flags.rend(), [&](const Flag& flag) {
+    if (flag.feature == Feature::post) offer([](Shape& s) { s.around = Around::none; });
+    offer([&](Shape& s) { s.*flag.member = false; });
+  });
   // Where any callback will do, pre stands for all of them.
-  if (wraps || shape.post) offer([](Shape& s) { s = {true, Around::none, false, s.state}; });
-  if (wraps) offer([](Shape& s) { s = {s.pre, Around::none, true, s.state}; });
+  const auto move_callback = [&](Point from, Point to) {
+    offer([&](Shape& s) {
+      s.include(to);
+      if (s.throws_at(from)) s.set_throw(to);
+      s.set_throw(from, false);
+      if (from == Point::post) s.post = false;
+      if (from == Point::around) s.around = Around::none;
+    });
+  };
+  if (wraps) move_callback(Point::around, Point::pre);
+  if (shape.post) move_callback(Point::post, Point::pre);
+  if (wraps) move_callback(Point::around, Point::post);
   if (wraps) offer([](Shape& s) { s.around = Around::once; });
   return shapes;
 }
 
+/// False if its own module is gone.
+template <class NewId>
+bool renumber(Operation& operation, const NewId& new_id) {
+  for (Nested& nested : std::exchange(operation.nested, {})) {
+    if (renumber(nested.operation, new_id)) operation.nested.push_back(std::move(nested));
+  }
+  if (!operation.names_module()) return true;
+  const std::optional<ModuleId> id = new_id(operation.module);
+  operation.module = id.value_or(0);
+  return id.has_value();
+}
+
+bool is_well_formed(const Operation& operation, const std::vector<Module>& modules) {
+  if (operation.names_module() ? modules[operation.module].shares.has_value() : operation.module != 0) {
+    return false;
+  }
+  const Add* add = operation.as<Add>();
+  const auto lacks = [&](Point point) { return add->shape.throws_at(point) && !add->shape.has(point); };
+  if (add && std::any_of(throwing_points.begin(), throwing_points.end(), lacks)) return false;
+  return std::all_of(operation.nested.begin(), operation.nested.end(), [&](const Nested& nested) {
+    const Operation& inner = nested.operation;
+    const bool fits = nested.point == Point::scope
+                          ? operation.as<Call>() && (inner.as<Add>() || inner.context_name())
+                          : add && add->shape.has(nested.point);
+    return fits && is_well_formed(inner, modules);
+  });
+}
+
 }  // namespace
+
+bool is_well_formed(const Program& program) {
+  return !program.modules.empty() &&
+         std::all_of(program.operations.begin(), program.operations.end(),
+                     [&](const Operation& op) { return is_well_formed(op, program.modules); });
+}
 
 Program without_operations(const Program& program, std::size_t first, std::size_t count) {
   Program shorter{program.modules, {}};
@@ -45,13 +91,18 @@ Program without_modules(const Program& program, const std::vector<bool>& dropped
   for (ModuleId id = 0; id < program.modules.size(); ++id) {
     Module module = program.modules[id];
     if (module.parent) module.parent = new_ids[*module.parent];
-    new_ids.push_back(dropped[id] ? module.parent : static_cast<ModuleId>(smaller.modules.size()));
-    if (!dropped[id]) smaller.modules.push_back(std::move(module));
+    const bool orphaned = module.shares && (dropped[*module.shares] || !module.parent);
+    const bool goes = dropped[id] || orphaned;
+    if (module.shares) module.shares = new_ids[*module.shares];
+    new_ids.push_back(goes ? module.parent : static_cast<ModuleId>(smaller.modules.size()));
+    if (!goes) smaller.modules.push_back(std::move(module));
   }
-  for (const Operation& operation : program.operations) {
-    const auto target = dropped[operation.module] ? heir : operation.module;
-    if (!target) continue;
-    if (const auto id = new_ids[*target]) smaller.operations.push_back({*id, operation.action});
+  const auto new_id = [&](ModuleId id) {
+    const auto target = dropped[id] ? heir : id;
+    return target ? new_ids[*target] : std::nullopt;
+  };
+  for (Operation operation : program.operations) {
+    if (renumber(operation, new_id)) smaller.operations.push_back(std::move(operation));
   }
   // Children that moved up may clash with their new siblings.
   return with_plain_module_names(std::move(smaller));
@@ -67,22 +118,40 @@ Program with_plain_module_names(Program program) {
   return program;
 }
 
+Program hoisted(Program program, OperationId id, std::size_t position) {
+  Operation operation = *program.find(id);
+  program.erase(id);
+  program.operations.insert(program.operations.begin() + static_cast<std::ptrdiff_t>(position),
+                            std::move(operation));
+  return program;
+}
+
 std::vector<Operation> simpler_operations(const Operation& operation) {
   std::vector<Operation> simpler;
   const auto offer = [&](Action action) {
-    if (action != operation.action) simpler.push_back({operation.module, std::move(action)});
+    if (action == operation.action) return;
+    simpler.push_back(operation);
+    simpler.back().action = std::move(action);
   };
   std::visit(Overloaded{
                  [&](const Add& add) {
                    for (const Shape& shape : simpler_shapes(add.shape)) offer(Add{add.name, shape});
                  },
-                 [&](const Remove& remove) { offer(Remove{remove.name}); },
-                 [&](const Reset&) { offer(Reset{}); },
-                 [&](const Context&) { offer(Context{}); },
-                 [](const Call&) {},
-                 [](const List&) {},
+                 [&](const Remove& remove) { offer(Remove{remove.name, false, remove.second}); },
+                 [&]<class Plain>(const Plain&) {
+                   if (!operation.second()) offer(Plain{});
+                 },
              },
              operation.action);
+  for (std::size_t i = 0; operation.as<Add>() && i < operation.nested.size(); ++i) {
+    const Point point = operation.nested[i].point;
+    for (const Point plainer : {Point::pre, Point::post}) {
+      if (point == Point::pre || point == plainer) break;
+      simpler.push_back(operation);
+      simpler.back().nested[i].point = plainer;
+      simpler.back().as<Add>()->shape.include(plainer);
+    }
+  }
   return simpler;
 }
 

@@ -1,4 +1,4 @@
-// Single changes to a program, for the shrinker. Each gives a valid program.
+// Single changes to a program, for the shrinker. 
 #pragma once
 
 #include <cstddef>
@@ -9,6 +9,9 @@
 
 namespace hookproof {
 
+/// Whether its text would read back as itself. A change to flags or modules may spoil that.
+bool is_well_formed(const Program& program);
+
 Program without_operations(const Program& program, std::size_t first, std::size_t count);
 
 /// Drops the modules marked in `dropped`, whose children go to the nearest ancestor that is left.
@@ -18,6 +21,9 @@ Program without_modules(const Program& program, const std::vector<bool>& dropped
 
 /// Modules as root, root.x, root.y and so on.
 Program with_plain_module_names(Program program);
+
+/// With a nested operation on a line of its own, at `position`.
+Program hoisted(Program program, OperationId id, std::size_t position);
 
 /// The operation with a flag fewer or a simpler one, simplest first.
 std::vector<Operation> simpler_operations(const Operation& operation);

@@ -5,12 +5,15 @@
 #include <atomic>
 #include <cstddef>
 #include <optional>
+#include <span>
+#include <vector>
 
+#include "hookproof/adapter.h"
 #include "model/laws.h"
 #include "model/program.h"
 #include "model/trace.h"
 #include "properties/engine/coverage.h"
-#include "properties/engine/subject.h"
+#include "properties/engine/trigger.h"
 
 namespace hookproof {
 
@@ -25,6 +28,10 @@ struct Failure {
 struct Verdict {
   Coverage coverage;
   std::optional<Failure> failure;
+  /// The first known bug whose trigger the run met. A failure after that says nothing new.
+  std::optional<std::size_t> known;
+  /// What the subject did in each step, if that was asked for.
+  std::vector<Step> trace;
 };
 
 /// Lets another process see how far a run has come.
@@ -33,9 +40,20 @@ struct Progress {
   std::atomic<std::size_t> steps = 0;
   /// Rises with each step and event.
   std::atomic<std::size_t> pulse = 0;
+  /// One more than Verdict::known, or zero.
+  std::atomic<std::size_t> known = 0;
 };
 
+struct RunOptions {
+  std::span<const Trigger> triggers{};
+  bool trace = false;
+};
+
+/// Throws EnvironmentError if no registry could have the library's traits.
+Rules rules_of(const Library& library);
+
 /// Runs in this process. Throws LimitError, and whatever Library::build throws.
-Verdict run(const Program& program, Library& library, Progress& progress);
+Verdict run(const Program& program, Library& library, const Rules& rules, Progress& progress,
+            const RunOptions& options = {});
 
 }  // namespace hookproof

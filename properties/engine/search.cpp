@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <tuple>
 #include <utility>
 
 #include "properties/engine/generate.h"
@@ -16,16 +15,24 @@ class Search {
   Search(Worker& worker, const std::function<bool(const SearchResult&)>& go_on)
       : worker_(worker), go_on_(go_on) {}
 
-  SearchResult finish(std::uint64_t seed) && {
-    while (has_budget()) examine(generate(seed, result_.programs++));
+  SearchResult finish(const SearchPlan& plan) && {
+    for (const Finding& bug : plan.known ? plan.known->by_pattern() : std::vector<Finding>{}) {
+      patterns_[bug.law()].push_back(bug.program);
+    }
+    while (has_budget()) {
+      Program program = generate(plan.seed, result_.programs++, plan.profile, worker_.rules());
+      bool cut_short = false;
+      if (plan.known) {
+        Program steered = plan.known->steer(program, worker_.rules());
+        cut_short = steered != program;
+        result_.operations_lost += program.operations.size() - steered.operations.size();
+        program = std::move(steered);
+      }
+      if (!examine(std::move(program)) || cut_short) ++result_.cut_short;
+    }
     for (Finding& finding : result_.findings) {
       if (finding.hung()) finding = confirm(worker_, finding, minimise(worker_, finding));
     }
-    const auto rank = [](const Finding& f) {
-      return std::tuple(f.flaky, f.law(), f.program.operations.size());
-    };
-    std::stable_sort(result_.findings.begin(), result_.findings.end(),
-                     [&](const Finding& a, const Finding& b) { return rank(a) < rank(b); });
     return std::move(result_);
   }
 
@@ -39,31 +46,35 @@ class Search {
 
   /// A failure is never dismissed for looking like an earlier one. The program runs again without
   /// the operations that earlier findings need, and whatever fails then is something else.
-  void examine(Program program) {
-    for (bool first = true;; first = false) {
+  /// False if a known bug ended it.
+  bool examine(Program program) {
+    for (bool trimmed = false;;) {
       Verdict verdict;
       try {
         verdict = has_hang() ? worker_.run_hastily(program) : worker_.run(program);
       } catch (const LimitError&) {
-        // Steering drops removals, which can leave more hooks than a program may have.
-        if (first) throw;
+        // Check the part that can be run.
+        program = steer_around(std::move(program), worker_.rules(), {});
+        if (std::exchange(trimmed, true)) return true;
+        continue;
       }
       result_.coverage.merge(verdict.coverage);
-      if (!verdict.failure) return;
+      if (!verdict.failure) return true;
+      if (verdict.known) return false;
 
       const Finding found{program, *verdict.failure};
       if (found.hung()) {
         // Hangs are slow to shrink, so only the first is kept, and it waits for the search's end.
         if (!has_hang()) result_.findings.push_back(found);
-        return;
+        return true;
       }
       if (!is_explained(up_to_failure(program, found.failure), found.law())) {
-        if (!investigate(found) || !has_budget()) return;
+        if (!investigate(found) || !has_budget()) return true;
       }
       for (const auto& [law, patterns] : patterns_) {
         program = steer_around(std::move(program), patterns);
       }
-      if (program == found.program) return;
+      if (program == found.program) return true;
     }
   }
 
@@ -110,9 +121,9 @@ class Search {
 
 }  // namespace
 
-SearchResult search(Worker& worker, std::uint64_t seed,
+SearchResult search(Worker& worker, const SearchPlan& plan,
                     const std::function<bool(const SearchResult&)>& go_on) {
-  return Search(worker, go_on).finish(seed);
+  return Search(worker, go_on).finish(plan);
 }
 
 }  // namespace hookproof

@@ -9,22 +9,33 @@
 
 #include "properties/engine/coverage.h"
 #include "properties/engine/finding.h"
+#include "properties/engine/known.h"
+#include "properties/engine/profile.h"
 #include "properties/engine/worker.h"
 
 namespace hookproof {
 
 /// A registry that is broken throughout would otherwise bury its first findings.
-inline constexpr std::size_t most_findings = 20;
+inline constexpr std::size_t most_findings = 50;
 
 struct SearchResult {
   std::size_t programs = 0;
+  /// Programs that lost some operations, or their end, to a known bug.
+  std::size_t cut_short = 0;
+  std::size_t operations_lost = 0;
   Coverage coverage;
-  /// In the end by law, shortest first, with the flaky ones last.
   std::vector<Finding> findings;
 };
 
+struct SearchPlan {
+  std::uint64_t seed = 0;
+  Profile profile = Profile::all;
+  /// Made with the same worker.
+  const KnownList* known = nullptr;
+};
+
 /// `go_on` is asked before each program, and after each new finding.
-SearchResult search(Worker& worker, std::uint64_t seed,
+SearchResult search(Worker& worker, const SearchPlan& plan,
                     const std::function<bool(const SearchResult&)>& go_on);
 
 }  // namespace hookproof

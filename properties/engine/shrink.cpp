@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <map>
 #include <string>
+#include <tuple>
 #include <unordered_set>
 #include <utility>
 
 #include "model/format.h"
+#include "model/tree.h"
 #include "properties/engine/names.h"
+#include "properties/engine/reword.h"
 #include "properties/engine/rewrite.h"
 
 namespace hookproof {
@@ -29,20 +32,20 @@ constexpr std::array<NameKind, 2> name_kinds{
 std::vector<std::string> names_in(Program program, NameKind kind) {
   std::vector<std::string> names;
   std::unordered_set<std::string> seen;
-  for (Operation& operation : program.operations) {
+  for_each_operation(program, [&](Operation& operation, OperationId) {
     const std::string* name = (operation.*kind.get)();
     if (name && seen.insert(*name).second) names.push_back(*name);
-  }
+  });
   return names;
 }
 
 Program renamed(Program program, NameKind kind, const std::map<std::string, std::string>& names) {
-  for (Operation& operation : program.operations) {
+  for_each_operation(program, [&](Operation& operation, OperationId) {
     std::string* name = (operation.*kind.get)();
     if (const auto found = name ? names.find(*name) : names.end(); found != names.end()) {
       *name = found->second;
     }
-  }
+  });
   return program;
 }
 
@@ -67,12 +70,12 @@ class Shrinker {
   Program finish() && {
     // The costly passes wait until the cheap ones have done what they can.
     while (
-        gains_from({&Shrinker::drop_unused_modules, &Shrinker::drop_by_kind,
+        gains_from({&Shrinker::drop_all_nested, &Shrinker::drop_unused_modules, &Shrinker::drop_by_kind,
                     &Shrinker::drop_modules, &Shrinker::simplify_all_flags, &Shrinker::drop_by_name,
-                    &Shrinker::drop_runs, &Shrinker::merge_modules, &Shrinker::simplify_operations,
+                    &Shrinker::drop_runs, &Shrinker::drop_nested, &Shrinker::merge_modules, &Shrinker::simplify_operations,
                     &Shrinker::simplify_kinds, &Shrinker::simplify_names}) ||
-        gains_from({&Shrinker::move_operations, &Shrinker::sort_operations}) ||
-        gains_from({&Shrinker::drop_pairs, &Shrinker::drop_and_change})) {
+        gains_from({&Shrinker::hoist_nested, &Shrinker::move_operations, &Shrinker::sort_operations}) ||
+        gains_from({&Shrinker::drop_pairs, &Shrinker::drop_and_change, &Shrinker::reword})) {
     }
     return std::move(best_);
   }
@@ -92,7 +95,7 @@ class Shrinker {
   }
 
   bool attempt(Program candidate) {
-    if (candidate.modules.empty() || !is_new(candidate) || !fails_(candidate)) return false;
+    if (!is_well_formed(candidate) || !is_new(candidate) || !fails_(candidate)) return false;
     best_ = std::move(candidate);
     ++gains_;
     return true;
@@ -117,6 +120,36 @@ class Shrinker {
                  [&](std::size_t first, std::size_t end) {
                    attempt(without_operations(best_, first, end - first));
                  });
+  }
+
+  [[nodiscard]] std::vector<OperationId> ids() const {
+    std::vector<OperationId> found;
+    for_each_operation(best_, [&](const Operation&, OperationId id) { found.push_back(id); });
+    return found;
+  }
+
+  void drop_all_nested() {
+    attempt_change([](Program& p) {
+      for (Operation& operation : p.operations) operation.nested.clear();
+    });
+  }
+
+  /// From the back, which leaves the earlier ids as they are.
+  void drop_nested() {
+    const auto all = ids();
+    std::for_each(all.rbegin(), all.rend(), [&](OperationId id) {
+      if (id != top_index(id)) attempt_change([&](Program& p) { p.erase(id); });
+    });
+  }
+
+  /// An operation that need not be nested gets a line of its own, wherever that works.
+  void hoist_nested() {
+    for (const OperationId id : ids()) {
+      if (id == top_index(id) || length() > quadratic_limit) continue;
+      for (std::size_t position = top_index(id); position <= length(); ++position) {
+        if (attempt(hoisted(best_, id, position))) return;
+      }
+    }
   }
 
   void drop_by_kind() {
@@ -155,7 +188,9 @@ class Shrinker {
   void drop_unused_modules() {
     attempt_cosmetic(with_plain_module_names(best_));
     std::vector<bool> unused(best_.modules.size(), true);
-    for (const Operation& operation : best_.operations) unused[operation.module] = false;
+    for_each_operation(best_, [&](const Operation& operation, OperationId) {
+      if (operation.names_module()) unused[operation.module] = false;
+    });
     attempt(without_modules(best_, unused, std::nullopt));
   }
 
@@ -200,7 +235,7 @@ class Shrinker {
         for (Operation& operation : p.operations) {
           if (auto* add = operation.as<Add>()) {
             add->shape = {.pre = kept.pre && add->shape.has_callback(),
-                          .state = kept.state && add->shape.state};
+                          .state = kept.state && add->shape.state, .second = add->shape.second};
           }
         }
       });
@@ -208,12 +243,14 @@ class Shrinker {
   }
 
   void simplify_operations() {
-    for (std::size_t i = 0; i < length();) {
-      const auto simpler = simpler_operations(best_.operations[i]);
+    for (const OperationId id : ids()) {
       const auto use = [&](const Operation& operation) {
-        return attempt_change([&](Program& p) { p.operations[i] = operation; });
+        return attempt_change([&](Program& p) { *p.find(id) = operation; });
       };
-      if (std::none_of(simpler.begin(), simpler.end(), use)) ++i;
+      for (bool gained = true; gained;) {
+        const auto simpler = simpler_operations(*best_.find(id));
+        gained = std::any_of(simpler.begin(), simpler.end(), use);
+      }
     }
   }
 
@@ -243,16 +280,20 @@ class Shrinker {
 
   /// Towards the root, which may leave a module unused.
   void move_operations() {
-    for (std::size_t i = 0; length() <= quadratic_limit && i < length(); ++i) {
-      for (ModuleId id = 0; id < std::min<ModuleId>(best_.operations[i].module, 4); ++id) {
-        attempt_change([&](Program& p) { p.operations[i].module = id; });
+    if (length() > quadratic_limit) return;
+    for (const OperationId id : ids()) {
+      for (ModuleId to = 0; to < std::min<ModuleId>(best_.find(id)->module, 4); ++to) {
+        attempt_change([&](Program& p) { p.find(id)->module = to; });
       }
     }
   }
 
   /// Operations whose order does not matter end up in one order.
   void sort_operations() {
-    const auto rank = [](const Operation& op) { return std::pair(op.action.index(), op.module); };
+    const auto rank = [&](const Operation& op) {
+      const std::size_t words = op.as<Add>() ? format_operation(best_.modules, op).size() - op.hook_name()->size() : 0;
+      return std::tuple(op.action.index(), op.module, words);
+    };
     for (std::size_t i = 1; length() <= quadratic_limit && i < length(); ++i) {
       for (std::size_t j = i; j > 0 && rank(best_.operations[j]) < rank(best_.operations[j - 1]);
            --j) {
@@ -270,14 +311,21 @@ class Shrinker {
       const Operation dropped = best_.operations[gone];
       const Program shorter = without_operations(best_, gone, 1);
       for (std::size_t i = 0; i < shorter.operations.size(); ++i) {
-        const Operation& kept = shorter.operations[i];
-        for (const Operation& changed :
-             {Operation{dropped.module, kept.action}, Operation{kept.module, dropped.action}}) {
+        std::array both{shorter.operations[i], dropped};
+        std::swap(both[0].module, both[1].module);
+        for (const Operation& changed : both) {
           Program candidate = shorter;
           candidate.operations[i] = changed;
           if (attempt(std::move(candidate))) return;
         }
       }
+    }
+  }
+
+  void reword() {
+    if (length() > cubic_limit) return;
+    for (Program& candidate : rewordings(best_)) {
+      if (attempt(std::move(candidate))) return;
     }
   }
 

@@ -14,7 +14,7 @@ namespace hookproof {
 
 struct Swarm {
   std::vector<Module> modules;
-  std::array<std::size_t, action_names.size()> weights{};
+  std::array<std::size_t, core_actions> weights{};
   /// Steps to draw, and how many of them are runs of operations.
   std::size_t length = 0;
   std::size_t bursts = 0;

@@ -51,15 +51,19 @@ class Reader {
   std::string_view bytes_;
 };
 
+template <class Stream, class MaybeConstStep>
+void transfer_step(Stream& stream, MaybeConstStep& step) {
+  stream.sequence(step.events);
+  stream.value(step.outcome);
+  stream.sequence(step.message);
+}
+
 template <class Stream, class MaybeConstFailure>
 void transfer(Stream& stream, MaybeConstFailure& failure) {
   stream.value(failure.step);
   stream.value(failure.violation);
-  for (auto* step : {&failure.expected, &failure.actual}) {
-    stream.sequence(step->events);
-    stream.value(step->outcome);
-    stream.sequence(step->message);
-  }
+  transfer_step(stream, failure.expected);
+  transfer_step(stream, failure.actual);
 }
 
 std::string encode_error(Tag tag, std::string_view message) {
@@ -106,6 +110,9 @@ std::string encode(const Verdict& verdict) {
   Writer writer;
   writer.value(verdict.failure ? Tag::failed : Tag::passed);
   writer.value(verdict.coverage);
+  writer.value(verdict.known);
+  writer.value(verdict.trace.size());
+  for (const Step& step : verdict.trace) transfer_step(writer, step);
   if (verdict.failure) transfer(writer, *verdict.failure);
   return writer.bytes;
 }
@@ -134,6 +141,10 @@ Verdict decode(std::string_view message) {
   }
   Verdict verdict;
   reader.value(verdict.coverage);
+  reader.value(verdict.known);
+  std::size_t steps = 0;
+  reader.value(steps);
+  while (steps-- > 0) transfer_step(reader, verdict.trace.emplace_back());
   if (tag == Tag::failed) transfer(reader, verdict.failure.emplace());
   return verdict;
 }

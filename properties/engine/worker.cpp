@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -17,6 +18,7 @@
 
 #include "model/format.h"
 #include "model/parse.h"
+#include "properties/engine/rewrite.h"
 #include "properties/engine/wire.h"
 
 namespace hookproof {
@@ -42,8 +44,8 @@ double cpu_seconds_of(pid_t process) {
 }
 
 /// The verdict for a subject that did not come back from `step`.
-Verdict lost_at(const Program& program, Dialect dialect, std::size_t step, const Step& actual) {
-  Reference reference(program.modules, dialect);
+Verdict lost_at(const Program& program, const Rules& rules, std::size_t step, const Step& actual) {
+  Reference reference(program.modules, rules);
   Verdict verdict;
   Step expected;
   for (std::size_t i = 0; i <= step; ++i) {
@@ -53,6 +55,7 @@ Verdict lost_at(const Program& program, Dialect dialect, std::size_t step, const
     }
     expected = reference.apply(program.operations[i]);
     verdict.coverage.count(program, reference, program.operations[i], i < step ? expected : actual);
+    for (const Doubt& doubt : reference.script().doubts) reference.settle(doubt, true);
   }
   verdict.failure = {step, {Law::safe, Symptom::abnormal_end}, expected, actual};
   return verdict;
@@ -60,8 +63,8 @@ Verdict lost_at(const Program& program, Dialect dialect, std::size_t step, const
 
 }  // namespace
 
-Worker::Worker(Library& library, Duration patience)
-    : library_(library), patience_(patience), progress_(share_progress()) {
+Worker::Worker(Library& library, std::string device, Duration patience)
+    : library_(library), rules_(rules_of(library)), device_(std::move(device)), patience_(patience), progress_(share_progress()) {
   spawn();
   cpu_offset_ -= cpu_seconds_of(0);
 }
@@ -115,11 +118,14 @@ void Worker::serve(int socket) {
     }
   };
   reply([&] {
-    library_.start();
+    library_.start(device_);
     return Verdict{};
   });
   while (const auto text = wire::receive(socket)) {
-    reply([&] { return hookproof::run(parse(*text).program, library_, *progress_); });
+    reply([&] {
+      const Program program = parse(std::string_view(*text).substr(1)).program;
+      return hookproof::run(program, library_, rules_, *progress_, {triggers_, text->front() == '1'});
+    });
   }
   _exit(0);
 }
@@ -129,20 +135,41 @@ Verdict Worker::run_fresh(const Program& program) {
   return run(program);
 }
 
-Verdict Worker::run(const Program& program, Duration patience) {
+Verdict Worker::run_traced(const Program& program) {
+  Verdict verdict = run(program, patience_, true);
+  if (!verdict.failure || !verdict.trace.empty()) return verdict;
+  // The trace was lost with the process.
+  const std::size_t step = verdict.failure->step;
+  verdict.trace = run(without_operations(program, step, program.operations.size()), patience_, true).trace;
+  verdict.trace.resize(step);
+  verdict.trace.push_back(verdict.failure->actual);
+  return verdict;
+}
+
+void Worker::watch_for(std::vector<Trigger> triggers) {
+  if (triggers.empty() && triggers_.empty()) return;
+  triggers_ = std::move(triggers);
+  if (child_ > 0) reap();
+}
+
+Verdict Worker::run(const Program& program, Duration patience, bool trace) {
   if (child_ < 0) spawn();
   const bool was_used = std::exchange(used_, true);
   progress_->steps = 0;
-  const bool hung = wire::send(socket_, format(program)) && !await_reply(program, patience);
+  const bool hung = wire::send(socket_, (trace ? "1" : "0") + format(program)) && !await_reply(program, patience);
   if (!hung) {
     if (const auto reply = wire::receive(socket_)) return wire::decode(*reply);
   }
   const std::string ending = reap();
   const Step actual{{}, hung ? Outcome::hung : Outcome::crashed, hung ? "hung" : ending};
   const std::size_t steps = progress_->steps;
-  if (steps > 0) return lost_at(program, library_.dialect(), steps - 1, actual);
+  if (steps > 0) {
+    Verdict verdict = lost_at(program, rules_, steps - 1, actual);
+    if (progress_->known > 0) verdict.known = progress_->known - 1;
+    return verdict;
+  }
   // No operation had begun, so the damage was done by an earlier program or by the machine.
-  if (was_used) return run(program, patience);
+  if (was_used) return run(program, patience, trace);
   throw EnvironmentError("the subject " + actual.message + " while building its modules");
 }
 

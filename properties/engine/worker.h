@@ -8,6 +8,7 @@
 #include <chrono>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "properties/engine/runner.h"
 
@@ -19,23 +20,29 @@ class Worker {
 
   /// A subject has hung once it has been silent for `patience` in one program, plus an allowance
   /// for the program's size. Throws EnvironmentError if the library cannot start.
-  explicit Worker(Library& library, Duration patience = std::chrono::seconds(3));
+  explicit Worker(Library& library, std::string device = "cpu", Duration patience = std::chrono::seconds(3));
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker();
 
-  /// All three throw LimitError and EnvironmentError.
+  [[nodiscard]] const Rules& rules() const { return rules_; }
+  /// For Verdict::known, from now on.
+  void watch_for(std::vector<Trigger> triggers);
+
+  /// All four throw LimitError and EnvironmentError.
   Verdict run(const Program& program) { return run(program, patience_); }
   /// Gives up on a hang sooner, so it may see one where there is none.
   Verdict run_hastily(const Program& program) { return run(program, patience_ / 25); }
   /// In a process that has run no other program.
   Verdict run_fresh(const Program& program);
+  /// With Verdict::trace.
+  Verdict run_traced(const Program& program);
 
   /// Of this process and its workers since construction, without the workers' start-up.
   [[nodiscard]] double cpu_seconds() const;
 
  private:
-  Verdict run(const Program& program, Duration patience);
+  Verdict run(const Program& program, Duration patience, bool trace = false);
   void spawn();
   [[noreturn]] void serve(int socket);
   /// False if the child went silent.
@@ -44,6 +51,9 @@ class Worker {
   std::string reap();
 
   Library& library_;
+  Rules rules_;
+  std::string device_;
+  std::vector<Trigger> triggers_;
   Duration patience_;
   std::shared_ptr<Progress> progress_;
   pid_t child_ = -1;

@@ -7,36 +7,23 @@
 namespace hookproof {
 namespace {
 
-std::string module_name(const Source& source, ModuleId module) {
-  const auto& modules = source.program.modules;
-  return module < modules.size() ? format_path(modules, module) : "?";
-}
-
 /// With its line, where the module has had several hooks of that name.
 std::string hook_name(const Source& source, HookId hook) {
-  const auto& operations = source.program.operations;
-  const Add* add = hook < operations.size() ? operations[hook].as<Add>() : nullptr;
-  if (!add) return "?";
-  const auto namesakes =
-      std::count_if(operations.begin(), operations.end(), [&](const auto& other) {
-        return other.module == operations[hook].module && other.template as<Add>() &&
-               *other.hook_name() == add->name;
-      });
-  if (namesakes == 1) return add->name;
-  return add->name + "[line " + std::to_string(source.operation_positions[hook].line) + "]";
-}
-
-std::string context_name(const Source& source, StateSeen state) {
-  for (const Operation& operation : source.program.operations) {
-    const std::string* name = operation.context_name();
-    if (name && digest(*name) == state.context) return *name;
-  }
-  return "?";
+  const Operation* add = source.program.find(hook);
+  if (!add || !add->as<Add>()) return "?";
+  const std::string& name = *add->hook_name();
+  std::size_t namesakes = 0;
+  for_each_operation(source.program, [&](const Operation& other, OperationId) {
+    if (other.module == add->module && other.as<Add>() && *other.hook_name() == name) ++namesakes;
+  });
+  if (namesakes == 1) return name;
+  return name + "[line " + std::to_string(source.operation_positions[top_index(hook)].line) +
+         (hook == top_index(hook) ? "]" : ", nested]");
 }
 
 std::string state_phrase(const Source& source, StateSeen state) {
   if (state == StateSeen{}) return "no context";
-  return "context " + context_name(source, state) + " on use " + std::to_string(state.uses);
+  return "context " + describe_context(source.program, state) + " on use " + std::to_string(state.uses);
 }
 
 std::string kind_name(const Event& event) {
@@ -44,14 +31,19 @@ std::string kind_name(const Event& event) {
 }
 
 std::string event_phrase(const Source& source, const Event& event) {
-  const std::string module = module_name(source, event.module);
+  const std::string module = describe_module(source.program, event.module);
+  if (event.kind == EventKind::refused) return "a nested add on " + module;
+  if (event.kind == EventKind::caught) return "a nested operation on " + module;
+  if (event.kind == EventKind::leak && event.hook == no_hook) return "module " + module;
   if (event.hook == no_hook) return "the " + kind_name(event) + " of " + module;
   std::string hook = "hook " + hook_name(source, event.hook) + " on " + module;
-  if (event.kind == EventKind::listed) return hook;
+  if (event.kind == EventKind::listed || event.kind == EventKind::leak) return hook;
   return "the " + kind_name(event) + " callback of " + hook;
 }
 
 std::string did(const Event& event) {
+  if (event.kind == EventKind::refused) return " was refused";
+  if (event.kind == EventKind::caught) return " threw";
   return event.kind == EventKind::listed ? " was listed" : " ran";
 }
 
@@ -62,18 +54,25 @@ std::string symptom_phrase(const Source& source, const Failure& failure) {
   const auto actual = [&] { return event_phrase(source, v.actual); };
   switch (v.symptom) {
     case Symptom::abnormal_end: return "the subject " + describe_outcome(failure.actual);
+    case Symptom::exception_lost: return "the program's exception did not reach the caller";
     case Symptom::wrongly_accepted: return "a name that is in use was accepted again";
     case Symptom::wrongly_refused: return "a name that is free was refused";
     case Symptom::refused_hook_ran:
-      return actual() + did(v.actual) + ", though its add was refused";
+      return actual() + did(v.actual) + ", though its add was refused or failed";
     case Symptom::removed_hook_ran: return actual() + did(v.actual) + " after the hook was removed";
     case Symptom::miscounted:
       return actual() + did(v.actual) + " " + counted(v.actual_count, "time") + " instead of " +
              with_commas(v.expected_count);
     case Symptom::misordered: return actual() + " came before " + event_phrase(source, v.expected);
+    case Symptom::wrong_side:
+      return "a clone and its original are not apart: " + actual() + did(v.actual) +
+             " in an operation on the other";
+    case Symptom::wrong_grad_mode:
+      return actual() + " ran with gradients " + (v.actual.grad ? "on" : "off");
+    case Symptom::leaked: return actual() + " is still in memory";
     case Symptom::wrong_module:
       return event_phrase(source, v.expected) + " was handed " +
-             module_name(source, v.actual.module);
+             describe_module(source.program, v.actual.module);
     case Symptom::wrong_state:
       return actual() + " saw " + state_phrase(source, v.actual.state) + " instead of " +
              state_phrase(source, v.expected.state);
@@ -81,27 +80,50 @@ std::string symptom_phrase(const Source& source, const Failure& failure) {
       return actual() + " did not get the value that the step before it passed on";
     case Symptom::drifted: break;
   }
+  const Operation* operation = source.program.find(static_cast<OperationId>(failure.step));
+  if (operation && operation->as<Reload>()) {
+    return "the saved weights differ from those of the same layers without hooks";
+  }
   return "the output tensor differs from that of the same layers without hooks";
 }
 
 }  // namespace
 
+std::string describe_module(const Program& program, ModuleId module) {
+  if (without_side(module) >= program.modules.size()) return "?";
+  return format_path(program.modules, without_side(module)) + (side_of(module) ? "'" : "");
+}
+
+std::string describe_context(const Program& program, StateSeen state) {
+  std::string found = "?";
+  for_each_operation(program, [&](const Operation& operation, OperationId) {
+    const std::string* name = operation.context_name();
+    if (name && digest(*name) == state.context) found = *name;
+  });
+  return found;
+}
+
 std::string describe_event(const Source& source, const Event& event) {
-  std::string text = kind_name(event) + " " + module_name(source, event.module);
+  std::string text = kind_name(event) + " " + describe_module(source.program, event.module);
   if (event.hook != no_hook) text += " " + hook_name(source, event.hook);
   constexpr std::array with_value{EventKind::pre, EventKind::around, EventKind::post,
                                   EventKind::forward, EventKind::output};
   if (std::find(with_value.begin(), with_value.end(), event.kind) != with_value.end()) {
-    text += " (" + std::to_string(event.value) + ")";
+    text += " (" + std::to_string(positional_of(event.value));
+    if (keyword_of(event.value) != 0) text += ", key=" + std::to_string(keyword_of(event.value));
+    text += ")";
   }
+  if (event.grad) text += " grad";
   if (event.state != StateSeen{}) {
-    text += " state " + context_name(source, event.state) + " #" + std::to_string(event.state.uses);
+    text += " state " + describe_context(source.program, event.state) + " #" + std::to_string(event.state.uses);
   }
   return text;
 }
 
 std::string describe_outcome(const Step& step) {
   if (step.outcome == Outcome::refused) return "refused";
+  if (step.outcome == Outcome::failed) return "threw the program's exception";
+  if (step.outcome == Outcome::threw && step.message.empty()) return "threw";
   return (step.outcome == Outcome::threw ? "threw " : "") + first_line(step.message);
 }
 

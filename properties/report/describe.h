@@ -8,6 +8,9 @@
 
 namespace hookproof {
 
+/// With a `'` on the side of the first clone.
+std::string describe_module(const Program& program, ModuleId module);
+std::string describe_context(const Program& program, StateSeen state);
 /// As one cell of a trace: `pre root.x a (412) state p #2`.
 std::string describe_event(const Source& source, const Event& event);
 /// Empty for Outcome::done.

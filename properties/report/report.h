@@ -10,6 +10,7 @@
 
 #include "model/parse.h"
 #include "properties/engine/finding.h"
+#include "properties/engine/profile.h"
 
 namespace hookproof {
 
@@ -20,6 +21,10 @@ struct FiledFinding {
   Source source;
   /// Empty if it could not be saved.
   std::optional<std::string> file;
+  /// The file of the known bug that it is.
+  std::optional<std::string> known{};
+  /// If it is not the first of its group, the index of that one in Report::findings.
+  std::optional<std::size_t> follows{};
 };
 
 struct Report {
@@ -30,21 +35,34 @@ struct Report {
   std::string device;
   /// Only a search has one.
   std::optional<std::uint64_t> seed{};
+  Profile profile = Profile::all;
+  Rules rules{};
   std::size_t programs = 0;
+  /// Set if the search kept clear of known bugs.
+  std::optional<std::size_t> cut_short{};
+  std::size_t operations_lost = 0;
+  /// Files of known bugs that the subject does not have.
+  std::vector<std::string> expired{};
+  /// Files that were replayed and passed.
+  std::vector<std::string> passed{};
   Coverage coverage{};
   double cpu_seconds = 0;
   std::vector<FiledFinding> findings{};
+
+  [[nodiscard]] std::size_t known_findings() const;
 };
 
 /// `diffusers 0.43.0, torch 2.14.1`, or the subject's name if it has no versions.
 std::string describe_versions(const Report& report);
 
-/// `report` holds the findings that were printed before this one.
+/// One that follows another gets only its sentence and its file.
 void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed);
 /// The verdict, and for a search what it covered.
 void print_summary(std::ostream& out, const Report& report);
-/// Each operation with its events, as far as the subject agreed with the reference.
-void print_trace(std::ostream& out, const Source& source, Dialect dialect, const Verdict& verdict);
+/// Each operation with the subject's events, up to a failure.
+void print_trace(std::ostream& out, const Source& source, const std::vector<Step>& trace);
 void print_json(std::ostream& out, const Report& report);
+/// `problem` is why a run with no finding is still not a pass, or empty.
+void print_junit(std::ostream& out, const Report& report, const std::string& problem);
 
 }  // namespace hookproof

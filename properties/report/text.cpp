@@ -13,8 +13,6 @@ namespace {
 
 /// A longer listing shows this many lines from each end.
 constexpr std::size_t listing_margin = 30;
-/// Of one law in one search. Further ones tend to be longer ways to the same mistake.
-constexpr std::ptrdiff_t findings_in_full = 2;
 constexpr std::string_view last_step = "(the modules are destroyed)";
 
 std::string shell_word(const std::string& word) {
@@ -49,27 +47,11 @@ void print_listing(std::ostream& out, const Source& source, std::size_t step) {
   }
 }
 
-template <class Counts, class Names>
-std::string tally(const Counts& counts, const Names& names, std::size_t size) {
-  std::string text;
-  for (std::size_t i = 0; i < size; ++i) {
-    text.append(i == 0 ? "" : ", ").append(names[i]).append(" ").append(with_commas(counts[i]));
-  }
-  return text;
-}
-
-void print_coverage(std::ostream& out, const Coverage& covered) {
-  constexpr auto callbacks = static_cast<std::size_t>(EventKind::listed);
-  out << "  operations  " << tally(covered.operations, action_names, action_names.size()) << '\n'
-      << "  callbacks   " << tally(covered.events, event_kind_names, callbacks) << '\n'
-      << "  forwards    " << tally(covered.forwards, module_kind_names, module_kind_names.size())
-      << '\n'
-      << "  checked     " << counted(covered.refusals, "refused name") << ", "
-      << counted(covered.state_uses, "use") << " of state, "
-      << counted(covered.twin_comparisons, "output") << " against an unhooked twin\n"
-      << "  largest     " << counted(covered.longest_chain, "hook") << " on one module, "
-      << counted(covered.deepest_module, "level") << " of modules, "
-      << counted(covered.longest_program, "operation") << " in one program\n";
+void print_known(std::ostream& out, const FiledFinding& filed) {
+  out << "Known: " << describe_failure(filed.source, filed.finding.failure) << "\n  "
+      << *filed.known;
+  if (filed.file && filed.file != filed.known) out << ", met in " << *filed.file;
+  out << "\n\n";
 }
 
 }  // namespace
@@ -84,16 +66,14 @@ std::string describe_versions(const Report& report) {
 
 void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed) {
   const Failure& failure = filed.finding.failure;
-  out << describe_failure(filed.source, failure) << '\n';
-  const auto same_law = [&](const FiledFinding& other) {
-    return other.finding.law() == filed.finding.law();
-  };
-  if (report.seed && filed.file &&
-      std::count_if(report.findings.begin(), report.findings.end(), same_law) >= findings_in_full) {
-    out << "  " << counted(filed.finding.program.operations.size(), "operation") << ", in "
-        << *filed.file << "\n\n";
+  if (filed.known) return print_known(out, filed);
+  if (filed.follows && filed.file) {
+    out << "  Perhaps the same cause. " << describe_failure(filed.source, failure) << "\n    "
+        << counted(filed.finding.program.operations.size(), "operation") << ", in " << *filed.file
+        << "\n\n";
     return;
   }
+  out << describe_failure(filed.source, failure) << '\n';
   if (filed.finding.flaky) {
     out << "This is flaky: it did not repeat in a fresh process, so it is not shrunk.\n"
            "If it needs state that earlier programs left behind, the same run shows it again.\n";
@@ -127,36 +107,16 @@ void print_finding(std::ostream& out, const Report& report, const FiledFinding& 
   out << '\n';
 }
 
-void print_summary(std::ostream& out, const Report& report) {
-  std::ostringstream seconds;
-  seconds << std::fixed << std::setprecision(1) << report.cpu_seconds;
-  out << report.subject << ": "
-      << (report.findings.empty() ? "no findings" : counted(report.findings.size(), "finding"))
-      << " in " << counted(report.programs, "program") << " ("
-      << counted(report.coverage.total_operations(), "operation") << ", " << seconds.str()
-      << " CPU-seconds)\n";
-  if (!report.seed) return;
-  out << "  tested      " << describe_versions(report) << ", on " << report.device
-      << ", profile core, seed " << *report.seed << '\n';
-  print_coverage(out, report.coverage);
-}
-
-void print_trace(std::ostream& out, const Source& source, Dialect dialect, const Verdict& verdict) {
+void print_trace(std::ostream& out, const Source& source, const std::vector<Step>& trace) {
   const auto& [modules, operations] = source.program;
-  Reference reference(modules, dialect);
-  const std::size_t last = verdict.failure ? verdict.failure->step : operations.size();
-  for (std::size_t i = 0; i <= last; ++i) {
-    Step step;
+  for (std::size_t i = 0; i < trace.size(); ++i) {
     if (i < operations.size()) {
       out << std::setw(7) << source.operation_positions[i].line << "  "
           << format_operation(modules, operations[i]) << '\n';
-      step = reference.apply(operations[i]);
     } else {
       out << "         " << last_step << '\n';
-      step = reference.destroy();
     }
-    // Before the failing step, what the subject did is exactly what the reference expects.
-    if (verdict.failure && i == last) step = verdict.failure->actual;
+    const Step& step = trace[i];
     constexpr std::string_view indent = "             ";
     for (const Event& event : step.events) out << indent << describe_event(source, event) << '\n';
     if (step.outcome != Outcome::done) out << indent << describe_outcome(step) << '\n';

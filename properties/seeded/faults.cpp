@@ -69,6 +69,23 @@ std::span<const SeededFault> faults() {
        "attach changes a convolution's weights until detach", Law::ready, 500, 2},
       {Fault::detach_leaves_weights, "detach-leaves-weights",
        "detach leaves an attention layer's weights changed", Law::restore, 1000, 3},
+      {Fault::unwind_skips_outer, "unwind-skips-outer", "only the innermost hook is told of an exception", Law::balance, 300, 4},
+      {Fault::post_swallows, "post-swallows", "an exception from a post callback is dropped", Law::safe, 300, 2},
+      {Fault::failed_attach_stays, "failed-attach-stays", "a hook joins the chain before its attach has returned", Law::atomic, 300, 2},
+      {Fault::failed_detach_halfway, "failed-detach-halfway", "a hook whose detach throws stays listed, but no longer runs", Law::atomic, 300, 3},
+      {Fault::call_reads_live_chain, "call-reads-live-chain", "a call walks the chain by index while callbacks edit it", Law::once, 300, 2},
+      {Fault::reentry_bypasses, "reentry-bypasses", "a module that is called from its own hook runs without hooks", Law::once, 300, 2},
+      {Fault::busy_after_exception, "busy-after-exception", "an exception leaves the module marked as running, so edits never take effect", Law::once, 300, 4},
+      {Fault::context_survives_exception, "context-survives-exception", "an exception skips the end of a context's scope", Law::balance, 1000, 4},
+      {Fault::scope_removes_by_name, "scope-removes-by-name", "a scope's end removes whichever hook now has the name", Law::balance, 20000, 2},
+      {Fault::shared_reset_twice, "shared-reset-twice", "a shared module is reset once for each place", Law::reach, 1000, 2},
+      {Fault::copy_runs_original, "copy-runs-original", "a copied hook is handed the module that it was first added to", Law::isolate, 300, 3},
+      {Fault::copy_shares_state, "copy-shares-state", "a copy's hooks use the original's states", Law::reach, 2000, 6},
+      {Fault::removed_hook_retained, "removed-hook-retained", "the last hook to be removed stays in memory", Law::release, 300, 3},
+      {Fault::hook_owns_module, "hook-owns-module", "a hook's module outlives its owner", Law::release, 300, 3},
+      {Fault::nograd_leaks, "nograd-leaks", "an exception leaves gradients off", Law::grad, 2000, 4},
+      {Fault::around_drops_keyword, "around-drops-keyword", "an around callback's keywords are not passed inward", Law::order, 300, 2},
+      {Fault::hook_renames_weights, "hook-renames-weights", "a hooked module saves its weights under other names", Law::restore, 1000, 2},
   });
   return all;
 }

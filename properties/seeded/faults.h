@@ -8,8 +8,8 @@
 #include <span>
 #include <string_view>
 
+#include "hookproof/adapter.h"
 #include "model/laws.h"
-#include "properties/engine/subject.h"
 
 namespace hookproof::seeded {
 
@@ -47,6 +47,25 @@ enum class Fault : std::uint8_t {
   teardown_skips_children,
   attach_casts_weights,
   detach_leaves_weights,
+  // The rest are seeded into a registry that has the lifecycle profile.
+  none_in_lifecycle,
+  unwind_skips_outer,
+  post_swallows,
+  failed_attach_stays,
+  failed_detach_halfway,
+  call_reads_live_chain,
+  reentry_bypasses,
+  busy_after_exception,
+  context_survives_exception,
+  scope_removes_by_name,
+  shared_reset_twice,
+  copy_runs_original,
+  copy_shares_state,
+  removed_hook_retained,
+  hook_owns_module,
+  nograd_leaks,
+  around_drops_keyword,
+  hook_renames_weights,
 };
 
 struct SeededFault {
@@ -61,7 +80,8 @@ struct SeededFault {
 
 std::span<const SeededFault> faults();
 
-/// With Fault::none the registry is correct.
+/// With Fault::none or Fault::none_in_lifecycle the registry is correct.
 std::unique_ptr<Library> load(Fault fault);
+std::unique_ptr<Library> load_lifecycle(Fault fault);
 
 }  // namespace hookproof::seeded

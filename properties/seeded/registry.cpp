@@ -1,4 +1,4 @@
-// A tensor-free registry that is correct but for the one fault that it is given.
+// A tensor-free registry for the core profile, which is correct but for the one fault that it is given.
 #include <algorithm>
 #include <cstdlib>
 #include <map>
@@ -30,21 +30,22 @@ struct Place {
   std::shared_ptr<Entry> last_found;
   std::optional<std::vector<ModuleId>> context_targets;
   bool weights_changed = false;
+  bool is_root = true;
 };
 
 class Registry : public Subject {
  public:
-  Registry(Fault fault, const std::vector<Module>& modules, std::shared_ptr<Recorder> recorder)
-      : fault_(fault),
-        modules_(modules),
-        tree_(modules),
-        recorder_(std::move(recorder)),
-        places_(modules.size()) {}
+  Registry(Fault fault, const std::vector<Layer>& layers)
+      : fault_(fault), layers_(layers), places_(layers.size()) {
+    for (const Layer& layer : layers) {
+      for (const ModuleId child : layer.children()) places_[child].is_root = false;
+    }
+  }
 
   ~Registry() override {
     for (ModuleId module = 0; module < places_.size(); ++module) {
-      if (has(Fault::teardown_skips_children) && modules_[module].parent) continue;
-      for (const auto& entry : places_[module].chain) entry->probe.detach(module);
+      if (has(Fault::teardown_skips_children) && !places_[module].is_root) continue;
+      for (const auto& entry : places_[module].chain) entry->probe.detach(layers_[module]);
     }
   }
 
@@ -57,10 +58,10 @@ class Registry : public Subject {
     };
     const bool taken = std::any_of(place.chain.begin(), place.chain.end(), clashes) ||
                        (has(Fault::name_not_freed) && place.removed.contains(name));
-    if (!taken || has(Fault::duplicate_attaches)) probe.attach(module);
+    if (!taken || has(Fault::duplicate_attaches)) probe.attach(layers_[module]);
     if (taken) return false;
 
-    Entry entry{name, probe, probe.shape().around != Around::none};
+    Entry entry{name, probe, probe.has(Feature::around)};
     if (has(Fault::state_keyed_by_name)) entry.uses = place.removed[name];
     place.chain.push_back(std::make_shared<Entry>(std::move(entry)));
     place.edited = true;
@@ -80,7 +81,7 @@ class Registry : public Subject {
       }
       const Probe probe = (*found)->probe;
       unlink(module, found);
-      if (module == top || !has(Fault::recursion_skips_detach)) probe.detach(module);
+      if (module == top || !has(Fault::recursion_skips_detach)) probe.detach(layers_[module]);
       if (has(Fault::recursion_stops_at_hit)) return;
     }
   }
@@ -89,12 +90,12 @@ class Registry : public Subject {
     for (const ModuleId module : walk(top, recurse)) {
       const Chain& chain = places_[module].chain;
       std::for_each(chain.rbegin(), chain.rend(), [&](const auto& entry) {
-        if (!entry->probe.shape().state) return;
+        if (!entry->probe.has(Feature::state)) return;
         std::erase_if(entry->uses, [&](const auto& state) {
           return !has(Fault::reset_current_only) || state.first == entry->context;
         });
         if (!has(Fault::reset_keeps_context)) entry->context.reset();
-        entry->probe.reset(has(Fault::reset_passes_root) ? top : module);
+        entry->probe.reset(layers_[has(Fault::reset_passes_root) ? top : module]);
       });
     }
   }
@@ -107,7 +108,7 @@ class Registry : public Subject {
     }
     for (const ModuleId module : *targets) {
       for (const auto& entry : places_[module].chain) {
-        if (entry->probe.shape().state) entry->context = name;
+        if (entry->probe.has(Feature::state)) entry->context = name;
       }
     }
   }
@@ -118,9 +119,9 @@ class Registry : public Subject {
     return {output, !drifted_};
   }
 
-  std::vector<std::string> names(ModuleId module) override {
-    std::vector<std::string> found;
-    for (const auto& entry : places_[module].chain) found.push_back(entry->name);
+  std::vector<HookId> list(ModuleId module) override {
+    std::vector<HookId> found;
+    for (const auto& entry : places_[module].chain) found.push_back(entry->probe.id());
     return found;
   }
 
@@ -140,7 +141,7 @@ class Registry : public Subject {
                                            std::size_t level = 0) const {
     std::vector<ModuleId> found{top};
     if (!recurse || (has(Fault::walk_depth_bounded) && level == 16)) return found;
-    const auto& children = tree_.children(top);
+    const auto& children = layers_[top].children();
     for (std::size_t i = 0; i < children.size(); ++i) {
       if (has(Fault::walk_width_bounded) && i == 32) break;
       const auto below = walk(children[i], true, level + 1);
@@ -154,7 +155,7 @@ class Registry : public Subject {
     const bool outermost = position + 1 == place.chain.end();
     place.removed[(*position)->name] = (*position)->uses;
     if (has(Fault::splice_drops_around) && !outermost) position[1]->wraps = false;
-    if (has(Fault::detach_leaves_weights) && modules_[module].kind == ModuleKind::attention) {
+    if (has(Fault::detach_leaves_weights) && layers_[module].kind() == "attention") {
       place.weights_changed = true;
     }
     place.edited = !(has(Fault::outermost_survives) && outermost);
@@ -183,56 +184,53 @@ class Registry : public Subject {
     std::optional<Value> output;
     while (count > 0 && !output) {
       Entry& entry = *places_[module].plan[--count];
-      const Shape& shape = entry.probe.shape();
       const Value received = argument;
-      if (shape.pre) argument = entry.probe.pre(module, argument, use_state(entry));
+      argument = entry.probe.pre(layers_[module], argument, state(entry, Feature::pre));
+      bool skipped = false;
       if (entry.wraps && !(has(Fault::around_mask_overflows) && count >= 64)) {
-        output = wrap(module, count, has(Fault::around_drops_pre_result) ? received : argument);
+        output = wrap(module, count, has(Fault::around_drops_pre_result) ? received : argument, skipped);
       }
-      if (shape.post && !(has(Fault::skip_drops_post) && shape.around == Around::skip)) {
-        entered.push_back(&entry);
-      }
+      if (!(has(Fault::skip_drops_post) && skipped)) entered.push_back(&entry);
     }
     Value result = output ? *output : forward(module, argument);
     if (!has(Fault::posts_in_pre_order)) std::reverse(entered.begin(), entered.end());
-    for (Entry* entry : entered) result = entry->probe.post(module, result, use_state(*entry));
+    for (Entry* entry : entered) {
+      result = entry->probe.post(layers_[module], result, state(*entry, Feature::post));
+    }
     return result;
   }
 
-  Value wrap(ModuleId module, std::size_t index, Value value) {
+  Value wrap(ModuleId module, std::size_t index, Value value, bool& skipped) {
     Entry& entry = *places_[module].plan[index];
-    const Value argument = entry.probe.around(module, value, use_state(entry));
-    Value result = argument;
-    Value passed = argument;
-    for (int i = 0; i < entry.probe.shape().inward_calls(); ++i) {
-      if (!has(Fault::twice_reuses_argument)) passed = argument;
-      result = entry.probe.resume(result, run(module, index, passed));
-    }
-    return result;
+    skipped = true;
+    Value passed = 0;
+    const auto inward = [&](Value argument) {
+      if (std::exchange(skipped, false) || !has(Fault::twice_reuses_argument)) passed = argument;
+      return run(module, index, passed);
+    };
+    return entry.probe.around(layers_[module], value, inward, state(entry, Feature::around));
   }
 
   Value forward(ModuleId module, Value value) {
     const bool cast = has(Fault::attach_casts_weights) && !places_[module].chain.empty() &&
-                      modules_[module].kind == ModuleKind::conv2d;
+                      layers_[module].kind() == "conv2d";
     drifted_ = drifted_ || cast || places_[module].weights_changed;
-    value = recorder_->forward(module, value);
-    for (const ModuleId child : tree_.children(module)) value = enter(child, value);
+    value = layers_[module].forward(value);
+    for (const ModuleId child : layers_[module].children()) value = enter(child, value);
     return value;
   }
 
-  StateSeen use_state(Entry& entry) const {
-    if (!entry.context) return {};
+  State state(Entry& entry, Feature callback) const {
+    if (!entry.context || !entry.probe.has(callback)) return {};
     const std::string key = has(Fault::contexts_share_state) ? "" : *entry.context;
     if (has(Fault::contexts_evicted) && entry.uses.size() == 8 && !entry.uses.contains(key)) {
       entry.uses.clear();
     }
-    return {digest(*entry.context), ++entry.uses[key]};
+    return {*entry.context, &entry.uses[key]};
   }
 
   Fault fault_;
-  std::vector<Module> modules_;
-  ModuleTree tree_;
-  std::shared_ptr<Recorder> recorder_;
+  std::vector<Layer> layers_;
   std::vector<Place> places_;
   bool drifted_ = false;
 };
@@ -241,11 +239,13 @@ class SeededLibrary : public Library {
  public:
   explicit SeededLibrary(Fault fault) : fault_(fault) {}
 
-  [[nodiscard]] Versions versions() const override { return {}; }
-  [[nodiscard]] Dialect dialect() const override { return {}; }
-  std::unique_ptr<Subject> build(const std::vector<Module>& modules,
-                                 const std::shared_ptr<Recorder>& recorder) override {
-    return std::make_unique<Registry>(fault_, modules, recorder);
+  [[nodiscard]] Traits traits() const override {
+    using enum Feature;
+    return {{pre, around, post, state, attach, recurse, list, find},
+            {.teardown = Dialect::Teardown::detaches}};
+  }
+  std::unique_ptr<Subject> build(const std::vector<Layer>& layers) override {
+    return std::make_unique<Registry>(fault_, layers);
   }
 
  private:
@@ -254,6 +254,9 @@ class SeededLibrary : public Library {
 
 }  // namespace
 
-std::unique_ptr<Library> load(Fault fault) { return std::make_unique<SeededLibrary>(fault); }
+std::unique_ptr<Library> load(Fault fault) {
+  if (fault >= Fault::none_in_lifecycle) return load_lifecycle(fault);
+  return std::make_unique<SeededLibrary>(fault);
+}
 
 }  // namespace hookproof::seeded

@@ -8,97 +8,95 @@
 namespace hookproof {
 namespace {
 
-ModuleId id_of(torch::nn::Module& module) { return dynamic_cast<Node&>(module).id(); }
+using hookchain::Call;
+using torch::nn::Module;
+
+const Layer& layer_of(Module& module) { return dynamic_cast<Block&>(module).layer; }
+
+struct Counter {
+  std::string context;
+  std::uint32_t uses = 0;
+};
 
 /// Base is hookchain::Hook or hookchain::AroundHook.
 template <class Base>
 class ProbeHook : public Base, public Probe {
  public:
   explicit ProbeHook(const Probe& probe) : Probe(probe) {
-    if (shape().state) uses_ = this->template make_state<std::uint32_t>();
+    if (has(Feature::state)) counters_ = this->template make_state<Counter>();
   }
 
-  void attach(torch::nn::Module& module) override { Probe::attach(id_of(module)); }
-  void detach(torch::nn::Module& module) noexcept override { Probe::detach(id_of(module)); }
-  void reset(torch::nn::Module& module) override { Probe::reset(id_of(module)); }
+  void attach(Module& module) override { Probe::attach(layer_of(module)); }
+  void detach(Module& module) noexcept override { Probe::detach(layer_of(module)); }
+  void reset(Module& module) override { Probe::reset(layer_of(module)); }
+  void unwind(Call& call) noexcept override { Probe::unwind(layer_of(call.module())); }
 
-  void pre(hookchain::Call& call) override {
-    if (!shape().pre) return;
+  void pre(Call& call) override {
     Value& value = call.arg<Signal>().value;
-    value = Probe::pre(id_of(call.module()), value, use_state());
+    value = Probe::pre(layer_of(call.module()), value, state());
   }
 
-  void post(hookchain::Call& call) override {
-    if (!shape().post) return;
+  void post(Call& call) override {
     Value& value = call.output<Signal>().value;
-    value = Probe::post(id_of(call.module()), value, use_state());
+    value = Probe::post(layer_of(call.module()), value, state());
   }
 
  protected:
-  StateSeen use_state() {
-    const auto context = uses_ ? uses_->context() : std::nullopt;
-    return context ? StateSeen{digest(context->name), ++*uses_->get()} : StateSeen{};
+  State state() {
+    const auto context = counters_ ? counters_->context() : std::nullopt;
+    if (!context) return {};
+    Counter& counter = *counters_->get();
+    counter.context = context->name;
+    return {counter.context, &counter.uses};
   }
 
  private:
-  std::shared_ptr<hookchain::State<std::uint32_t>> uses_;
+  std::shared_ptr<hookchain::State<Counter>> counters_;
 };
 
 class AroundProbeHook : public ProbeHook<hookchain::AroundHook> {
  public:
   using ProbeHook::ProbeHook;
 
-  void around(hookchain::Call& call, const hookchain::Inner& inner) override {
+  void around(Call& call, const hookchain::Inner& inner) override {
     auto& input = call.arg<Signal>();
-    input.value = Probe::around(id_of(call.module()), input.value, use_state());
-    Signal result = input;
-    for (int i = 0; i < shape().inward_calls(); ++i) {
+    torch::Tensor tensor = input.tensor;
+    bool is_set = false;
+    const auto inward = [&](Value argument) {
+      // Only once, for inner() promises to leave the arguments as they were.
+      if (!std::exchange(is_set, true)) input.value = argument;
       inner();
-      const auto& output = call.output<Signal>();
-      result = {output.tensor, resume(result.value, output.value)};
-    }
-    call.set_output(std::move(result));
+      tensor = call.output<Signal>().tensor;
+      return call.output<Signal>().value;
+    };
+    const Value value = Probe::around(layer_of(call.module()), input.value, inward, state());
+    call.set_output(Signal{std::move(tensor), value});
   }
 };
 
+std::shared_ptr<hookchain::Hook> make_hook(const Probe& probe) {
+  if (probe.has(Feature::around)) return std::make_shared<AroundProbeHook>(probe);
+  return std::make_shared<ProbeHook<hookchain::Hook>>(probe);
+}
+
+using BothTwins = std::array<Twins, 2>;
+
 class HookchainSubject : public Subject {
  public:
-  HookchainSubject(const std::vector<Module>& modules, const std::shared_ptr<Recorder>& recorder,
-                   Twins& twins)
-      : modules_(modules), tree_(modules), twins_(twins), input_(twins.input().clone()) {
-    for (ModuleId id = 0; id < modules.size(); ++id) {
-      const Module& module = modules[id];
-      Place place{std::make_shared<Node>(id, module.kind, twins.copy(module.kind), recorder)};
-      if (module.parent) {
-        auto& siblings = places_[*module.parent].node->sequential();
-        place.slot = siblings.size();
-        siblings.push_back(place.node);
-      }
-      places_.push_back(std::move(place));
-    }
-  }
+  HookchainSubject(Network network, std::size_t size, BothTwins& twins)
+      : twins_(twins), network_(std::move(network)), hooked_(size, nullptr), trees_(size) {}
 
   bool add(ModuleId module, const std::string& name, const Probe& probe) override {
-    std::shared_ptr<hookchain::Hook> hook;
-    if (probe.shape().around == Around::none) {
-      hook = std::make_shared<ProbeHook<hookchain::Hook>>(probe);
-    } else {
-      hook = std::make_shared<AroundProbeHook>(probe);
-    }
-    try {
-      hooked(module).hooks().add(name, std::move(hook));
-    } catch (const hookchain::DuplicateName&) {
-      return false;
-    }
-    return true;
+    return try_add(module, name, probe).has_value();
   }
 
   void remove(ModuleId module, const std::string& name, bool recurse) override {
-    if (recurse) {
-      tree(module).remove(name);
-    } else {
-      hooked(module).hooks().remove(name);
-    }
+    recurse ? tree(module).remove(name) : hooked(module).hooks().remove(name);
+  }
+
+  CallResult call(ModuleId module, Value input) override {
+    const Signal output = hooked(module)(Signal{network_.input(), input});
+    return {output.value, network_.equals_twin(module, output.tensor)};
   }
 
   void reset(ModuleId module, bool recurse) override {
@@ -109,15 +107,14 @@ class HookchainSubject : public Subject {
     tree(module).set_context(name ? std::optional(hookchain::Context{*name}) : std::nullopt);
   }
 
-  CallResult call(ModuleId module, Value input) override {
-    const Signal output = hooked(module)(Signal{input_, input});
-    std::vector<ModuleKind> kinds;
-    for (const ModuleId id : tree_.scope(module)) kinds.push_back(modules_[id].kind);
-    return {output.value, output.tensor.equal(twins_.output(kinds))};
-  }
-
-  std::vector<std::string> names(ModuleId module) override {
-    return hooked(module).hooks().names();
+  std::vector<HookId> list(ModuleId module) override {
+    std::vector<HookId> hooks;
+    for (const auto& name : hooked(module).hooks().names()) {
+      const auto hook = find(module, name);
+      if (!hook) throw std::runtime_error("'" + name + "' is listed, but lookup fails");
+      hooks.push_back(*hook);
+    }
+    return hooks;
   }
 
   std::optional<HookId> find(ModuleId module, const std::string& name) override {
@@ -125,74 +122,97 @@ class HookchainSubject : public Subject {
     return hook ? std::optional(dynamic_cast<Probe&>(*hook).id()) : std::nullopt;
   }
 
+  void in_context(ModuleId module, const std::string& name, const Body& body) override {
+    const hookchain::ContextScope scope(tree(module), {name});
+    body();
+  }
+
+  bool with_hook(ModuleId module, const std::string& name, const Probe& probe,
+                 const Body& body) override {
+    const auto handle = try_add(module, name, probe);
+    if (!handle) return false;
+    const hookchain::ScopedHook scope = *handle;
+    body();
+    return true;
+  }
+
+  bool reload(ModuleId module) override { return network_.reload(module); }
+
+  std::unique_ptr<Subject> clone(const std::vector<Layer>& layers, bool /*saved*/) override {
+    return std::make_unique<HookchainSubject>(
+        Network(network_, layers, twins_[layers.front().side() ? 1 : 0]), layers.size(), twins_);
+  }
+
  private:
-  /// Handles are made on first use, as in a program that hooks a model it already has.
-  struct Place {
-    std::shared_ptr<Node> node;
-    std::size_t slot = 0;
-    std::optional<hookchain::Hooked<Node>> hooked{};
-    std::optional<hookchain::Tree> tree{};
-  };
-
-  hookchain::Hooked<Node>& hooked(ModuleId module) {
-    Place& place = places_[module];
-    if (!place.hooked) {
-      const auto parent = modules_[module].parent;
-      place.hooked = parent ? hookchain::hook_child<Node, Signal>(
-                                  places_[*parent].node->sequential(), place.slot)
-                            : hookchain::Hooked<Node>(place.node);
+  std::optional<hookchain::Handle> try_add(ModuleId module, const std::string& name,
+                                           const Probe& probe) {
+    try {
+      return hooked(module).hooks().add(name, make_hook(probe));
+    } catch (const hookchain::DuplicateName&) {
+      return std::nullopt;
     }
-    return *place.hooked;
   }
 
-  hookchain::Tree& tree(ModuleId module) {
-    Place& place = places_[module];
-    return place.tree ? *place.tree : place.tree.emplace(place.node);
+  /// Holders and trees are made on first use, as in a program that hooks a model it already has.
+  const hookchain::Hooked<Block>& hooked(ModuleId module) {
+    if (hooked_[module].is_empty()) {
+      hooked_[module] = network_.block(module);
+      for (const auto& [parent, index] : network_.places(module)) {
+        hookchain::hook_child<Block>(*network_.block(parent)->sequential(), index);
+      }
+    }
+    return hooked_[module];
   }
 
-  std::vector<Module> modules_;
-  ModuleTree tree_;
-  Twins& twins_;
-  torch::Tensor input_;
-  std::vector<Place> places_;
+  const hookchain::Tree& tree(ModuleId module) {
+    auto& tree = trees_[module];
+    return tree ? *tree : tree.emplace(network_.block(module));
+  }
+
+  BothTwins& twins_;
+  Network network_;
+  std::vector<hookchain::Hooked<Block>> hooked_;
+  std::vector<std::optional<hookchain::Tree>> trees_;
 };
 
 class HookchainLibrary : public Library {
  public:
-  explicit HookchainLibrary(const std::string& device) : device_(device) {}
-
   [[nodiscard]] Versions versions() const override {
     return {{"hookchain", HOOKCHAIN_VERSION}, {"libtorch", TORCH_VERSION}};
   }
-  [[nodiscard]] Dialect dialect() const override {
-    return {ResetContext::clears, Teardown::detaches};
+
+  [[nodiscard]] Traits traits() const override {
+    using enum Feature;
+    return {{pre, around, post, state, always, attach, recurse, list, find, exceptions, reactions,
+             exact_names, sharing, context_scope, hook_scope, grad, reload, clone, drop},
+            {.detach = Dialect::Detach::deferred,
+             .copy = Dialect::Copy::bare,
+             .teardown = Dialect::Teardown::detaches}};
   }
 
-  void start() override {
-    if (device_.is_cuda() && !torch::cuda::is_available()) {
+  void start(const std::string& name) override {
+    const torch::Device device(name);
+    if (device.is_cuda() && !torch::cuda::is_available()) {
       throw EnvironmentError(
           "--device cuda needs a GPU and a CUDA build of LibTorch, and this one finds none; "
           "see docs/building.md");
     }
     torch::set_num_threads(1);
-    torch::GradMode::set_enabled(false);
-    twins_ = std::make_unique<Twins>(device_);
+    twins_ = std::make_unique<BothTwins>(BothTwins{Twins(device, 0), Twins(device, 1)});
   }
 
-  std::unique_ptr<Subject> build(const std::vector<Module>& modules,
-                                 const std::shared_ptr<Recorder>& recorder) override {
-    return std::make_unique<HookchainSubject>(modules, recorder, *twins_);
+  void set_grad(bool enabled) override { torch::GradMode::set_enabled(enabled); }
+
+  std::unique_ptr<Subject> build(const std::vector<Layer>& layers) override {
+    return std::make_unique<HookchainSubject>(Network(layers, twins_->front()), layers.size(), *twins_);
   }
 
  private:
-  torch::Device device_;
-  std::unique_ptr<Twins> twins_;
+  std::unique_ptr<BothTwins> twins_;
 };
 
 }  // namespace
 
-std::unique_ptr<Library> load_hookchain(const std::string& device) {
-  return std::make_unique<HookchainLibrary>(device);
-}
+std::unique_ptr<Library> load_hookchain() { return std::make_unique<HookchainLibrary>(); }
 
 }  // namespace hookproof

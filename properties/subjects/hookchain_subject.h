@@ -1,13 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <string>
 
-#include "properties/engine/subject.h"
+#include "hookproof/adapter.h"
 
 namespace hookproof {
 
-/// hookchain on real LibTorch modules. `device` is as LibTorch spells it.
-std::unique_ptr<Library> load_hookchain(const std::string& device);
+/// hookchain on real LibTorch modules.
+std::unique_ptr<Library> load_hookchain();
 
 }  // namespace hookproof

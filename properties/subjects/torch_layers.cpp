@@ -1,5 +1,7 @@
 #include "properties/subjects/torch_layers.h"
 
+#include <sstream>
+
 namespace hookproof {
 namespace {
 
@@ -9,72 +11,149 @@ constexpr std::int64_t channels = 2;
 constexpr std::int64_t width = 4;
 constexpr std::size_t remembered_outputs = 10'000;
 
-std::shared_ptr<nn::Module> make_layer(ModuleKind kind) {
-  switch (kind) {
-    case ModuleKind::linear: return nn::Linear(width, width).ptr();
-    case ModuleKind::conv2d:
-      return nn::Conv2d(nn::Conv2dOptions(channels, channels, 3).padding(1)).ptr();
-    case ModuleKind::layernorm: return nn::LayerNorm(nn::LayerNormOptions({width})).ptr();
-    case ModuleKind::attention: return nn::MultiheadAttention(width, 2).ptr();
-    case ModuleKind::sequential: break;
-  }
-  return nn::Sequential().ptr();
+torch::Tensor run_leaf(nn::Module& leaf, const torch::Tensor& x) {
+  if (auto* linear = leaf.as<nn::Linear>()) return linear->forward(x);
+  if (auto* convolution = leaf.as<nn::Conv2d>()) return convolution->forward(x);
+  if (auto* norm = leaf.as<nn::LayerNorm>()) return norm->forward(x);
+  return std::get<0>(leaf.as<nn::MultiheadAttention>()->forward(x, x, x, {}, false));
 }
 
-torch::Tensor run_layer(nn::Module& layer, ModuleKind kind, const torch::Tensor& x) {
-  switch (kind) {
-    case ModuleKind::linear: return layer.as<nn::Linear>()->forward(x);
-    case ModuleKind::conv2d: return layer.as<nn::Conv2d>()->forward(x);
-    case ModuleKind::layernorm: return layer.as<nn::LayerNorm>()->forward(x);
-    case ModuleKind::attention:
-      return std::get<0>(layer.as<nn::MultiheadAttention>()->forward(x, x, x, {}, false));
-    case ModuleKind::sequential: break;
-  }
-  return x;
+bool same_weights(const nn::Module& a, const nn::Module& b) {
+  const auto ours = a.named_parameters();
+  const auto theirs = b.named_parameters();
+  return std::equal(ours.begin(), ours.end(), theirs.begin(), theirs.end(), [](auto& x, auto& y) {
+    return x.key() == y.key() && x.value().equal(y.value());
+  });
 }
 
 }  // namespace
 
-Node::Node(ModuleId id, ModuleKind kind, std::shared_ptr<nn::Module> layer,
-           std::shared_ptr<Recorder> recorder)
-    : id_(id),
-      kind_(kind),
-      layer_(register_module("layer", std::move(layer))),
-      recorder_(std::move(recorder)) {}
+Block::Block(Layer stands_for, std::shared_ptr<nn::Module> inner)
+    : layer(std::move(stands_for)), inner_(register_module("inner", std::move(inner))) {}
 
-Signal Node::forward(const Signal& input) {
-  Signal output{run_layer(*layer_, kind_, input.tensor), recorder_->forward(id_, input.value)};
+Signal Block::forward(const Signal& input) {
+  const Value value = layer.forward(input.value, torch::GradMode::is_enabled());
+  auto* children = sequential();
+  if (!children) return {run_leaf(*inner_, input.tensor), value};
   // LibTorch refuses to run an empty Sequential.
-  if (kind_ != ModuleKind::sequential || sequential().is_empty()) return output;
-  return sequential().forward<Signal>(std::move(output));
+  Signal entered{input.tensor, value};
+  return children->is_empty() ? entered : children->forward<Signal>(std::move(entered));
 }
 
-Twins::Twins(torch::Device device) {
-  torch::manual_seed(0);
-  for (std::size_t kind = 0; kind < layers_.size(); ++kind) {
-    layers_[kind] = make_layer(static_cast<ModuleKind>(kind));
-    layers_[kind]->to(device);
-  }
+std::shared_ptr<nn::Module> Block::clone(const std::optional<torch::Device>& device) const {
+  return std::make_shared<Block>(layer, inner_->clone(device));
+}
+
+Twins::Twins(torch::Device device, std::uint64_t seed) {
+  torch::manual_seed(seed);
+  layers_ = {{"linear", nn::Linear(width, width).ptr()},
+             {"conv2d", nn::Conv2d(nn::Conv2dOptions(channels, channels, 3).padding(1)).ptr()},
+             {"layernorm", nn::LayerNorm(nn::LayerNormOptions({width})).ptr()},
+             {"attention", nn::MultiheadAttention(width, 2).ptr()}};
   input_ = torch::randn({channels, 2, width}).to(device);
-  // A device's first use of a layer can take seconds, which must not look like a hang.
-  for (std::size_t kind = 0; kind < layers_.size(); ++kind) output({static_cast<ModuleKind>(kind)});
+  // It begins the same whatever the seed.
+  for (auto& weight : layers_["layernorm"]->parameters()) weight.detach().uniform_(-1, 1);
+  for (const auto& [kind, layer] : layers_) {
+    layer->to(device);
+    // A device's first use of a layer can take seconds, which must not look like a hang.
+    output({kind});
+  }
 }
 
-std::shared_ptr<nn::Module> Twins::copy(ModuleKind kind) const {
-  return layers_[static_cast<std::size_t>(kind)]->clone(input_.device());
+std::shared_ptr<nn::Module> Twins::copy(std::string_view kind) const {
+  return kind == "sequential" ? nn::Sequential().ptr() : layers_.at(kind)->clone(input_.device());
 }
 
-const torch::Tensor& Twins::output(const std::vector<ModuleKind>& kinds) {
+const torch::Tensor& Twins::output(const Kinds& kinds) {
   if (outputs_.size() >= remembered_outputs) outputs_.clear();
   torch::Tensor& result = outputs_[kinds];
   if (!result.defined()) {
+    const torch::NoGradGuard no_grad;
     torch::Tensor x = input_;
-    for (const ModuleKind kind : kinds) {
-      x = run_layer(*layers_[static_cast<std::size_t>(kind)], kind, x);
-    }
+    for (const auto kind : kinds) x = run_leaf(*layers_.at(kind), x);
     result = x;
   }
   return result;
+}
+
+Network::Network(const std::vector<Layer>& layers, Twins* twins)
+    : twins_(twins), input_(twins->input().clone()), blocks_(layers.size()), places_(layers.size()) {
+  for (const Layer& layer : layers) {
+    for (std::size_t i = 0; i < layer.children().size(); ++i) {
+      places_[layer.children()[i]].emplace_back(layer.id(), i);
+    }
+  }
+}
+
+Network::Network(const std::vector<Layer>& layers, Twins& twins) : Network(layers, &twins) {
+  for (const Layer& layer : layers) {
+    blocks_[layer.id()] = std::make_shared<Block>(layer, twins.copy(layer.kind()));
+  }
+  for (const auto& block : blocks_) {
+    for (const ModuleId child : block->layer.children()) block->sequential()->push_back(blocks_[child]);
+  }
+}
+
+Network::Network(const Network& original, const std::vector<Layer>& layers, Twins& twins)
+    : Network(layers, &twins) {
+  for (ModuleId id = 0; id < layers.size(); ++id) {
+    if (!places_[id].empty()) continue;
+    adopt(std::static_pointer_cast<Block>(original.blocks_[id]->clone(std::nullopt)), layers);
+  }
+}
+
+void Network::adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>& layers) {
+  copy->layer = layers[copy->layer.id()];
+  blocks_[copy->layer.id()] = copy;
+  auto* sequential = copy->sequential();
+  if (!sequential) {
+    // In place, so that the original changes too if they share memory.
+    const auto weights = twins_->weights(copy->layer.kind());
+    const auto parameters = copy->parameters();
+    for (std::size_t i = 0; i < weights.size(); ++i) parameters.at(i).detach().copy_(weights[i].detach());
+    return;
+  }
+  for (std::size_t i = 0; i < sequential->size(); ++i) {
+    const auto child = sequential->ptr<Block>(i);
+    const auto first = blocks_[child->layer.id()];
+    if (!first) {
+      adopt(child, layers);
+      continue;
+    }
+    // LibTorch's clone makes two modules of a shared one.
+    sequential->begin()[static_cast<std::ptrdiff_t>(i)] = nn::AnyModule(first);
+    sequential->replace_module(std::to_string(i), first);
+  }
+}
+
+void Network::leaf_kinds(ModuleId module, Twins::Kinds& kinds) const {
+  const Layer& layer = blocks_[module]->layer;
+  if (layer.kind() != "sequential") kinds.push_back(layer.kind());
+  for (const ModuleId child : layer.children()) leaf_kinds(child, kinds);
+}
+
+bool Network::equals_twin(ModuleId module, const torch::Tensor& output) const {
+  Twins::Kinds kinds;
+  leaf_kinds(module, kinds);
+  return output.equal(twins_->output(kinds));
+}
+
+std::shared_ptr<nn::Module> Network::fresh(ModuleId module) const {
+  const Layer& layer = blocks_[module]->layer;
+  const auto block = std::make_shared<Block>(layer, twins_->copy(layer.kind()));
+  for (const ModuleId child : layer.children()) {
+    block->sequential()->push_back(std::static_pointer_cast<Block>(fresh(child)));
+  }
+  return block;
+}
+
+bool Network::reload(ModuleId module) const {
+  std::shared_ptr<nn::Module> hooked = blocks_[module];
+  std::stringstream file;
+  torch::save(hooked, file);
+  for (auto& parameter : hooked->parameters()) parameter.detach().zero_();
+  torch::load(hooked, file);
+  return same_weights(*hooked, *fresh(module));
 }
 
 }  // namespace hookproof

@@ -1,16 +1,14 @@
-// Real torch::nn modules for a program's module tree, and their unhooked twins.
+// Real torch::nn modules for a program's layers, and their unhooked twins.
 #pragma once
 
 #include <torch/torch.h>
 
-#include <array>
 #include <map>
 #include <memory>
-#include <utility>
+#include <string_view>
 #include <vector>
 
-#include "model/program.h"
-#include "properties/engine/probe.h"
+#include "hookproof/adapter.h"
 
 namespace hookproof {
 
@@ -20,39 +18,72 @@ struct Signal {
   Value value = 0;
 };
 
-/// Owns a real layer, or a real Sequential of further nodes, and reports its own forward.
-class Node : public torch::nn::Module {
+/// Owns a real layer, or a real Sequential of further blocks, and reports its own forward.
+class Block : public torch::nn::Module {
  public:
-  Node(ModuleId id, ModuleKind kind, std::shared_ptr<torch::nn::Module> layer,
-       std::shared_ptr<Recorder> recorder);
+  Block(Layer stands_for, std::shared_ptr<torch::nn::Module> inner);
 
   Signal forward(const Signal& input);
+  /// By LibTorch's own clone of what it owns. The copy has the same layer until it is given another.
+  [[nodiscard]] std::shared_ptr<Module> clone(
+      const std::optional<torch::Device>& device) const override;
 
-  [[nodiscard]] ModuleId id() const { return id_; }
-  /// Only for ModuleKind::sequential.
-  torch::nn::SequentialImpl& sequential() { return *layer_->as<torch::nn::SequentialImpl>(); }
+  /// Null for a leaf.
+  torch::nn::SequentialImpl* sequential() { return inner_->as<torch::nn::SequentialImpl>(); }
+
+  Layer layer;
 
  private:
-  ModuleId id_;
-  ModuleKind kind_;
-  std::shared_ptr<torch::nn::Module> layer_;
-  std::shared_ptr<Recorder> recorder_;
+  std::shared_ptr<torch::nn::Module> inner_;
 };
 
 /// One never-hooked layer of each kind, on one device. Each program gets copies of them.
 class Twins {
  public:
-  explicit Twins(torch::Device device);
+  using Kinds = std::vector<std::string_view>;
 
-  [[nodiscard]] std::shared_ptr<torch::nn::Module> copy(ModuleKind kind) const;
+  Twins(torch::Device device, std::uint64_t seed);
+
+  [[nodiscard]] std::shared_ptr<torch::nn::Module> copy(std::string_view kind) const;
+  [[nodiscard]] std::vector<torch::Tensor> weights(std::string_view kind) const {
+    return layers_.at(kind)->parameters();
+  }
   [[nodiscard]] const torch::Tensor& input() const { return input_; }
   /// What these layers, in order, make of input().
-  const torch::Tensor& output(const std::vector<ModuleKind>& kinds);
+  const torch::Tensor& output(const Kinds& kinds);
 
  private:
-  std::array<std::shared_ptr<torch::nn::Module>, module_kind_names.size()> layers_;
+  std::map<std::string_view, std::shared_ptr<torch::nn::Module>> layers_;
   torch::Tensor input_;
-  std::map<std::vector<ModuleKind>, torch::Tensor> outputs_;
+  std::map<Kinds, torch::Tensor> outputs_;
+};
+
+/// The modules of one program, with no hook library in sight.
+class Network {
+ public:
+  Network(const std::vector<Layer>& layers, Twins& twins);
+  /// Clones `original`, and gives the copies these layers and the twins' weights.
+  Network(const Network& original, const std::vector<Layer>& layers, Twins& twins);
+
+  [[nodiscard]] const std::shared_ptr<Block>& block(ModuleId module) const { return blocks_[module]; }
+  /// Each Sequential that calls the module, and the index there.
+  [[nodiscard]] const auto& places(ModuleId module) const { return places_[module]; }
+
+  [[nodiscard]] const torch::Tensor& input() const { return input_; }
+  [[nodiscard]] bool equals_twin(ModuleId module, const torch::Tensor& output) const;
+  /// False if the names or the values that come back are not the twins'.
+  [[nodiscard]] bool reload(ModuleId module) const;
+
+ private:
+  explicit Network(const std::vector<Layer>& layers, Twins* twins);
+  void adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>& layers);
+  void leaf_kinds(ModuleId module, Twins::Kinds& kinds) const;
+  [[nodiscard]] std::shared_ptr<torch::nn::Module> fresh(ModuleId module) const;
+
+  Twins* twins_;
+  torch::Tensor input_;
+  std::vector<std::shared_ptr<Block>> blocks_;
+  std::vector<std::vector<std::pair<ModuleId, std::size_t>>> places_;
 };
 
 }  // namespace hookproof

@@ -4,5 +4,7 @@
 #include "hookchain/hook.h"
 #include "hookchain/hooked.h"
 #include "hookchain/registry.h"
-#include "hookchain/sequential.h"
+#include "hookchain/lambda.h"
+#include "hookchain/select.h"
+#include "hookchain/stock.h"
 #include "hookchain/tree.h"

@@ -1,77 +1,80 @@
-// A module handle whose calls run hooks. torch::nn::Module has no virtual forward, so the caller
+// A module holder whose calls run hooks. torch::nn::Module has no virtual forward, so the caller
 // has to go through something that does.
 #pragma once
 
 #include <torch/nn/module.h>
 #include <torch/nn/pimpl.h>
 
+#include <concepts>
 #include <memory>
 #include <type_traits>
 #include <utility>
 
-#include "hookchain/detail/frame.h"
+#include "hookchain/detail/signature.h"
 #include "hookchain/registry.h"
 
 namespace hookchain {
 
-namespace detail {
-template <class Module>
-struct ImplOf {
-  using type = Module;
-};
-template <class Holder>
-  requires requires { typename Holder::ContainedType; }
-struct ImplOf<Holder> {
-  using type = typename Holder::ContainedType;
-};
-}  // namespace detail
-
-/// Use it in place of a module holder: `Hooked<torch::nn::Linear> fc = register_module(...)`. The
-/// parent registers the plain module, so parameter names do not change.
+/// Use it in place of a module holder: `Hooked<torch::nn::Linear> fc{4, 4}`. It is constructed and
+/// registered as that holder is, and the parent sees the plain module, so names do not change.
 ///
 /// `fc(x)` and `fc.forward(x)` run the hooks. `fc->forward(x)` does not, nor does a call through
-/// any other holder of the module. All Hooked handles of one module share one registry.
+/// any other holder of the module. All Hooked holders of one module share one registry.
 template <class Module>
-class Hooked {
+class Hooked : public torch::nn::ModuleHolder<typename detail::ImplOf<Module>::type> {
  public:
   using Impl = typename detail::ImplOf<Module>::type;
 
-  /// Empty. Using it throws.
-  Hooked(std::nullptr_t = nullptr) {}
-  Hooked(std::shared_ptr<Impl> module)
-      : module_(std::move(module)), registry_(module_ ? Registry::of(module_) : nullptr) {}
-  Hooked(const torch::nn::ModuleHolder<Impl>& holder) : Hooked(holder.ptr()) {}
+ private:
+  using Holder = torch::nn::ModuleHolder<Impl>;
 
-  [[nodiscard]] const std::shared_ptr<Impl>& ptr() const {
-    TORCH_CHECK(module_, "hookchain: this Hooked handle is empty");
-    return module_;
-  }
-  Impl* operator->() const { return ptr().get(); }
-  Impl& operator*() const { return *ptr(); }
+ public:
+  Hooked()
+    requires std::default_initializable<Impl>
+      : Hooked(std::make_shared<Impl>()) {}
+  /// Empty. Using it throws.
+  Hooked(std::nullptr_t) : Holder(nullptr) {}
+  Hooked(std::shared_ptr<Impl> module)
+      : Holder(module), registry_(module ? detail::Access::of(std::move(module)) : nullptr) {}
+  Hooked(const Holder& holder) : Hooked(holder.is_empty() ? nullptr : holder.ptr()) {}
+  /// Makes the module from these.
+  template <class Head, class... Tail>
+    requires(!std::convertible_to<Head, std::shared_ptr<Impl>> &&
+             !std::derived_from<std::decay_t<Head>, Holder>)
+  explicit Hooked(Head&& head, Tail&&... tail)
+      : Hooked(std::make_shared<Impl>(std::forward<Head>(head), std::forward<Tail>(tail)...)) {}
+
+  /// The holder is a pointer, so its own constness says nothing of the module.
+  Impl* operator->() const { return this->ptr().get(); }
+  Impl& operator*() const { return *this->ptr(); }
 
   [[nodiscard]] Registry& hooks() const {
-    static_cast<void>(ptr());
+    TORCH_CHECK(registry_, "hookchain: this Hooked holder is empty");
     return *registry_;
   }
 
-  /// Arguments must be copyable, and reach the module's forward as const references.
+  /// Any signature whose arguments can be copied. A result that is a reference is copied too.
   template <class... Args>
-  auto forward(const Args&... args) const {
-    using Result = std::decay_t<decltype(module_->forward(args...))>;
-    static_assert(!std::is_void_v<Result>, "a hooked forward must return a value");
-    if (hooks().empty()) return Result(module_->forward(args...));
-    detail::Frame<Impl, Result, std::decay_t<const Args>...> frame(*module_, {args...});
-    registry_->run(frame);
-    return frame.take_output();
+  auto forward(Args&&... args) const {
+    using Result = std::decay_t<decltype(this->impl_->forward(std::forward<Args>(args)...))>;
+    if (hooks().empty()) return static_cast<Result>(this->impl_->forward(std::forward<Args>(args)...));
+    return run<Result>(std::index_sequence_for<Args...>(), std::forward<Args>(args)...);
   }
 
   template <class... Args>
-  auto operator()(const Args&... args) const {
-    return forward(args...);
+  auto operator()(Args&&... args) const {
+    return forward(std::forward<Args>(args)...);
   }
 
  private:
-  std::shared_ptr<Impl> module_;
+  template <class Result, std::size_t... Index, class... Args>
+  Result run(std::index_sequence<Index...> /*indices*/, Args&&... args) const {
+    detail::Frame<Impl, Result, typename detail::Argument<Impl, Index, Args>::type...> frame(
+        *this->impl_, {std::forward<Args>(args)...});
+    detail::Access::run(*registry_, frame);
+    return frame.take_output();
+  }
+
   std::shared_ptr<Registry> registry_;
 };
 

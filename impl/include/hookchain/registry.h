@@ -11,11 +11,13 @@
 #include <string_view>
 #include <vector>
 
+#include "hookchain/handle.h"
 #include "hookchain/hook.h"
 
 namespace hookchain {
 
 namespace detail {
+struct Access;
 struct Chain;
 class Directory;
 }  // namespace detail
@@ -28,9 +30,9 @@ struct DuplicateName : std::invalid_argument {
 /// Names are unique in a registry, and the newest hook is outermost. A call uses the chain as it
 /// stood on entry. Every method is thread-safe, and may be used from inside a callback.
 ///
-/// A registry keeps its module alive, and is itself owned by the Hooked handles and Sequential
+/// A registry keeps its module alive, and is itself owned by the Hooked holders and Sequential
 /// slots that call through it. A hook that owns one of those for its own module makes a cycle.
-class Registry {
+class Registry : public std::enable_shared_from_this<Registry> {
  public:
   Registry(const Registry&) = delete;
   Registry& operator=(const Registry&) = delete;
@@ -38,7 +40,9 @@ class Registry {
 
   /// Throws DuplicateName, std::invalid_argument for a null hook, or what attach throws. Then
   /// nothing has changed.
-  void add(std::string_view name, std::shared_ptr<Hook> hook);
+  Handle add(std::string_view name, std::shared_ptr<Hook> hook);
+  /// Under a name that is free, such as `#1`.
+  Handle add(std::shared_ptr<Hook> hook);
   /// False if there was no such hook. The name is free at once; detach waits for calls in progress.
   bool remove(std::string_view name);
 
@@ -56,15 +60,19 @@ class Registry {
   friend std::ostream& operator<<(std::ostream& stream, const Registry& registry);
 
  private:
+  friend class Handle;
+  friend class Tree;
   friend class detail::Directory;
-  template <class Module>
-  friend class Hooked;
+  friend struct detail::Access;
 
   explicit Registry(std::shared_ptr<torch::nn::Module> module);
-  /// The module's one registry, made if need be.
-  static std::shared_ptr<Registry> of(std::shared_ptr<torch::nn::Module> module);
 
-  void run(Call& call) const;
+  Handle add_as(std::optional<std::string> name, std::shared_ptr<Hook> hook);
+  /// Takes a hook out of the chain, if it is `only` or that is null. It is detached when the result
+  /// and the calls in progress let go of it.
+  std::shared_ptr<const detail::Entry> unlink(std::string_view name, const detail::Entry* only = nullptr);
+  /// Needs the lock.
+  [[nodiscard]] bool is_taken(const std::string& name) const;
   [[nodiscard]] std::shared_ptr<const detail::Chain> snapshot() const;
   /// Needs the lock. Gives the old chain, to be dropped after unlocking.
   std::shared_ptr<const detail::Chain> publish(std::shared_ptr<const detail::Chain> chain);
@@ -74,7 +82,15 @@ class Registry {
   std::shared_ptr<const detail::Chain> chain_;
   /// Names whose attach is running.
   std::vector<std::string> reserved_;
+  std::size_t unnamed_ = 0;
   std::atomic<bool> empty_ = true;
+};
+
+/// For the holders and slots that call through a registry.
+struct detail::Access {
+  /// The module's one registry, made if need be.
+  static std::shared_ptr<Registry> of(std::shared_ptr<torch::nn::Module> module);
+  static void run(const Registry& registry, Call& call);
 };
 
 }  // namespace hookchain

@@ -27,10 +27,13 @@ class Tree {
   /// Keeps `root` alive. Throws std::invalid_argument if it is null. Copies share what they know.
   explicit Tree(std::shared_ptr<torch::nn::Module> root);
 
-  /// Gives the number of hooks removed.
+  /// Gives the number of hooks removed. All are out of their chains before the first detach.
   std::size_t remove(std::string_view name) const;
   void reset() const;
   void set_context(const std::optional<Context>& context) const;
+
+  /// Each hooked module's path and hooks. This one walks the tree.
+  friend std::ostream& operator<<(std::ostream& stream, const Tree& tree);
 
  private:
   std::shared_ptr<detail::TreeIndex> index_;

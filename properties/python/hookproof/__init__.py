@@ -1,1 +1,11 @@
-"""Hosts the hookproof engine for libraries written in Python. Nothing here is public API."""
+"""Finds bugs in neural-network hook registries, and the shortest program for each.
+
+The names below are the whole public API. docs/adapters.md is the guide.
+"""
+
+from hookproof._adapter import LIFECYCLE, Adapter
+from hookproof._engine import Probe
+from hookproof._errors import PlannedError
+from hookproof._testing import check
+
+__all__ = ["LIFECYCLE", "Adapter", "PlannedError", "Probe", "check"]

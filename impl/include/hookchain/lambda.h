@@ -1,0 +1,73 @@
+// Hooks made from one function: `fc.hooks().add(post([&](const Tensor& y) { last = y; }))`.
+#pragma once
+
+#include <memory>
+#include <ostream>
+#include <type_traits>
+#include <utility>
+
+#include "hookchain/hook.h"
+
+namespace hookchain {
+
+namespace detail {
+
+/// `pick` gives the argument or the output.
+template <class Function, class Pick>
+void apply_to(Function& function, Call& call, const Pick& pick) {
+  if constexpr (std::is_invocable_v<Function&, Call&>) {
+    static_assert(std::is_void_v<std::invoke_result_t<Function&, Call&>>,
+                  "a hook that takes the Call changes it in place, and returns nothing");
+    function(call);
+  } else if constexpr (std::is_void_v<decltype(function(pick()))>) {
+    function(pick());
+  } else {
+    auto result = function(pick());
+    pick() = std::move(result);
+  }
+}
+
+}  // namespace detail
+
+/// `function` takes the `Call&`, or else the first argument as a T, and may then return another in
+/// its place. Name its parameter's type: `auto` is handed the Call.
+template <class T = at::Tensor, class Function>
+std::shared_ptr<Hook> pre(Function function) {
+  struct PreLambda final : Hook {
+    explicit PreLambda(Function&& given) : run(std::move(given)) {}
+    void pre(Call& call) override {
+      detail::apply_to(run, call, [&]() -> T& { return call.arg<T>(); });
+    }
+    void print(std::ostream& stream) const override { stream << "pre(lambda)"; }
+    Function run;
+  };
+  return std::make_shared<PreLambda>(std::move(function));
+}
+
+/// The same for the output.
+template <class T = at::Tensor, class Function>
+std::shared_ptr<Hook> post(Function function) {
+  struct PostLambda final : Hook {
+    explicit PostLambda(Function&& given) : run(std::move(given)) {}
+    void post(Call& call) override {
+      detail::apply_to(run, call, [&]() -> T& { return call.output<T>(); });
+    }
+    void print(std::ostream& stream) const override { stream << "post(lambda)"; }
+    Function run;
+  };
+  return std::make_shared<PostLambda>(std::move(function));
+}
+
+/// `function` is as AroundHook::around.
+template <class Function>
+std::shared_ptr<Hook> around(Function function) {
+  struct AroundLambda final : AroundHook {
+    explicit AroundLambda(Function&& given) : run(std::move(given)) {}
+    void around(Call& call, const Inner& inner) override { run(call, inner); }
+    void print(std::ostream& stream) const override { stream << "around(lambda)"; }
+    Function run;
+  };
+  return std::make_shared<AroundLambda>(std::move(function));
+}
+
+}  // namespace hookchain

@@ -1,0 +1,76 @@
+#include "model/ledger.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace hookproof {
+
+Node& Ledger::make(Node node) {
+  Node& made = nodes_.emplace_back(std::move(node));
+  by_id_[side_of(made.module) ? 1 : 0][made.id] = &made;
+  return made;
+}
+
+void Ledger::link(Node& node) {
+  Place& home = place(node.module);
+  Node*& newest = node.shape().global ? newest_global_ : home.newest;
+  node.older = alive_from(newest, now_);
+  node.added = tick();
+  newest = &node;
+  Time& first = home.first_hooked[node.shape().second ? 1 : 0];
+  first = std::min(first, now_);
+}
+
+std::vector<Node*> Ledger::destroy(ModuleId side) {
+  std::vector<Node*> left;
+  for (const auto& [id, node] : by_id_[side ? 1 : 0]) {
+    if (!node->alive()) continue;
+    unlink(*node);
+    left.push_back(node);
+  }
+  auto& places = places_[side ? 1 : 0];
+  std::fill(places.begin(), places.end(), Place{});
+  return left;
+}
+
+Node* Ledger::alive_from(Node* node, Time time) {
+  while (node && (node->added > time || node->removed <= time)) node = node->older;
+  return node;
+}
+
+std::vector<Node*> Ledger::oldest_first(Node* newest, Time time) {
+  std::vector<Node*> found;
+  for (Node* node = alive_from(newest, time); node; node = alive_from(node->older, time)) {
+    found.push_back(node);
+  }
+  std::reverse(found.begin(), found.end());
+  return found;
+}
+
+std::vector<Node*> Ledger::chain(ModuleId module) const {
+  return oldest_first(place(module).newest, now_);
+}
+
+std::vector<Node*> Ledger::globals() const { return oldest_first(newest_global_, now_); }
+
+std::vector<Node*> Ledger::held(ModuleId module, bool second) const {
+  std::vector<Node*> found = globals();
+  const std::vector<Node*> own = chain(module);
+  found.insert(found.end(), own.begin(), own.end());
+  std::erase_if(found, [&](const Node* node) {
+    return node->module != module || node->shape().second != second;
+  });
+  return found;
+}
+
+Node* Ledger::find(HookId hook, ModuleId module) const {
+  Node* best = nullptr;
+  for (const ModuleId side : {side_of(module), side_of(module) ^ side_bit}) {
+    const auto& ids = by_id_[side ? 1 : 0];
+    const auto found = ids.find(hook);
+    if (!best && found != ids.end()) best = found->second;
+  }
+  return best;
+}
+
+}  // namespace hookproof

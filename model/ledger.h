@@ -1,0 +1,99 @@
+// Every hook there has been. Each module has an append-only linked list, each node stamped with
+// when it was added and removed. No link changes once made, so the reference cannot share a splice
+// or copy-on-write bug with a registry.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "model/program.h"
+#include "model/trace.h"
+
+namespace hookproof {
+
+using Time = std::uint32_t;
+inline constexpr Time never = std::numeric_limits<Time>::max();
+
+struct Node {
+  HookId id = 0;
+  ModuleId module = 0;  ///< With its side. For a global hook, the module that holds its name.
+  Add hook;
+  std::vector<Nested> reactions;
+
+  Node* older = nullptr;  ///< The newest hook that was alive when this one was added.
+  Time added = never;
+  Time removed = never;
+
+  /// Contexts go by their digests.
+  std::optional<std::uint32_t> context{};
+  std::map<std::uint32_t, std::uint32_t> uses{};
+  /// Calls and removals for which its detach is waiting.
+  std::size_t users = 0;
+  /// It lost its context as a scope ended.
+  bool left_scope = false;
+  /// An operation on it failed half-way.
+  bool shaken = false;
+
+  [[nodiscard]] bool alive() const { return added != never && removed == never; }
+  [[nodiscard]] const Shape& shape() const { return hook.shape; }
+};
+
+/// What is known of one module on one side.
+struct Place {
+  Node* newest = nullptr;
+  /// In each registry.
+  std::array<Time, 2> first_hooked{never, never};
+  Time first_context = never;
+  std::size_t calls_running = 0;
+};
+
+class Ledger {
+ public:
+  explicit Ledger(std::size_t modules) : places_{std::vector<Place>(modules), std::vector<Place>(modules)} {}
+
+  [[nodiscard]] Time now() const { return now_; }
+  Time tick() { return ++now_; }
+  Place& place(ModuleId module) { return places_[side_of(module) ? 1 : 0][without_side(module)]; }
+  [[nodiscard]] const Place& place(ModuleId module) const {
+    return places_[side_of(module) ? 1 : 0][without_side(module)];
+  }
+
+  /// Keeps a hook that is in no list yet.
+  Node& make(Node node);
+  void link(Node& node);
+  void unlink(Node& node) { node.removed = tick(); }
+  /// Removes every hook of one side, and forgets its modules. Gives the hooks.
+  std::vector<Node*> destroy(ModuleId side);
+
+  /// `node` or the nearest older one that was alive at `time`.
+  static Node* alive_from(Node* node, Time time);
+  [[nodiscard]] Node* newest(ModuleId module) const { return alive_from(place(module).newest, now_); }
+
+  /// These give the hooks that are alive now, oldest first.
+  [[nodiscard]] std::vector<Node*> chain(ModuleId module) const;
+  [[nodiscard]] std::vector<Node*> globals() const;
+  /// Those whose names the module holds in one registry, global ones included.
+  [[nodiscard]] std::vector<Node*> held(ModuleId module, bool second) const;
+
+  /// The hook that an event speaks of, or null. It may be the other side's.
+  [[nodiscard]] Node* find(HookId hook, ModuleId module) const;
+  [[nodiscard]] const std::deque<Node>& nodes() const { return nodes_; }
+
+ private:
+  static std::vector<Node*> oldest_first(Node* newest, Time time);
+
+  std::deque<Node> nodes_;
+  std::array<std::vector<Place>, 2> places_;
+  std::array<std::unordered_map<HookId, Node*>, 2> by_id_;
+  Node* newest_global_ = nullptr;
+  Time now_ = 0;
+};
+
+}  // namespace hookproof

@@ -1,0 +1,143 @@
+// What happens inside one of the reference's callbacks: its event, its exception, its reactions.
+#include <algorithm>
+
+#include "model/limits.h"
+#include "model/reference.h"
+
+namespace hookproof {
+namespace {
+
+Verb verb_at(Point point) {
+  if (point == Point::pre) return Verb::pre;
+  if (point == Point::around) return Verb::around;
+  return point == Point::post ? Verb::post : Verb::unwind;
+}
+
+}  // namespace
+
+Value Reference::callback(Node& node, ModuleId module, Point point, Value value) {
+  const bool inward = point == Point::pre || point == Point::around;
+  const bool has_value = inward || point == Point::post;
+  const bool sees_keyword = node.shape().sees_keyword();
+  if (has_value || point == Point::unwind) {
+    observe(node, module, {.verb = verb_at(point), .cause = node.id, .removed = !node.alive()});
+  }
+  StateSeen state;
+  if (has_value && node.context && !script_.relaxed_from) {
+    state = {*node.context, ++node.uses[*node.context]};
+  }
+  emit({event_at(point), module, node.id, sees_keyword ? value : positional_of(value), state});
+  if (node.shape().throws != 0 || !node.reactions.empty()) {
+    const Pushed<Running> running(running_, {module, point});
+    react(node, point);
+  }
+  if (!inward) return transform(value, Site::post, node.id);
+  return pass_inward(value, point == Point::pre ? Site::pre : Site::around, node.id, sees_keyword);
+}
+
+void Reference::attachment(Node& node, Point point, bool whole_module) {
+  const bool second = node.shape().second;
+  if (!rules_.of(second).features.has(Feature::attach)) return;
+  const auto name = whole_module ? std::nullopt : std::optional(node.hook.name);
+  const Pushed<Edit> edit(edits_, {node.module, name, point == Point::attach, second});
+  callback(node, node.module, point);
+}
+
+bool Reference::will_throw(const Node& node, Point point) const {
+  return node.shape().throws_at(point) && !script_.relaxed_from &&
+         !spent_.contains({Cue::Kind::hook_throws, node.id, point}) &&
+         (point != Point::detach || nested_operations_ == 0);
+}
+
+void Reference::react(const Node& node, Point point) {
+  if (script_.relaxed_from) return;
+  const Cue exception{Cue::Kind::hook_throws, node.id, point};
+  const bool throws = will_throw(node, point);
+  if (node.shape().throws_at(point) && spent_.insert(exception).second) {
+    if (throws) {
+      script_.cues.push_back(exception);
+      throw Thrown{};
+    }
+    // A failed detach leaves a doubt, and that can be settled only between operations.
+    ++script_.omitted;
+  }
+  for (std::size_t i = 0; i < node.reactions.size() && !script_.relaxed_from; ++i) {
+    const Operation& operation = node.reactions[i].operation;
+    const Cue cue{Cue::Kind::reaction, nested_id(node.id, i), point};
+    if (node.reactions[i].point != point || !spent_.insert(cue).second) continue;
+    if (std::any_of(edits_.begin(), edits_.end(),
+                    [&](const Edit& edit) { return is_undefined(operation, edit); })) {
+      ++script_.omitted;
+      continue;
+    }
+    script_.cues.push_back(cue);
+    const Temporarily<std::size_t> nested(nested_operations_, nested_operations_ + 1);
+    try {
+      if (!perform(operation, cue.id)) emit({EventKind::refused, operation.module | side_, no_hook, cue.id});
+    } catch (const Thrown&) {
+      emit({EventKind::caught, operation.module | side_, no_hook, cue.id});
+    }
+  }
+}
+
+/// Whether the operation would look at the very hooks that are half attached or half detached.
+bool Reference::is_undefined(const Operation& operation, const Edit& edit) const {
+  if (edit.name && rules_.of(edit.second).features.has(Feature::exact_names)) return false;
+  const auto in_scope = [&](const Nested& scope) { return is_undefined(scope.operation, edit); };
+  if (operation.as<Call>() &&
+      std::any_of(operation.nested.begin(), operation.nested.end(), in_scope)) {
+    return true;
+  }
+  const ModuleId edited = without_side(edit.module);
+  if (edit.sweeps) {
+    return operation.as<Add>() && tree_.contains(edited, operation.module) &&
+           (!edit.name || *operation.hook_name() == *edit.name);
+  }
+  if (operation.module != edited &&
+      !(operation.recursive() && tree_.contains(operation.module, edited))) {
+    return false;
+  }
+  if (!edit.name) return true;
+  if (operation.as<Call>()) return false;
+  const Dialect& theirs = dialect(operation.second());
+  const Add* add = operation.as<Add>();
+  const bool takes_all = add ? add->shape.replace || theirs.append == Dialect::Append::reattaches
+                             : theirs.removal == Dialect::Removal::all;
+  return takes_all || !operation.hook_name() || *operation.hook_name() == *edit.name;
+}
+
+void Reference::note_overlap(const Node& node) {
+  const std::size_t calls =
+      node.shape().global ? nested_modules_ : ledger_.place(node.module).calls_running;
+  if (calls > 0 && dialect().edits == Dialect::Edits::unspecified) relax();
+}
+
+void Reference::relax() {
+  if (!script_.relaxed_from) script_.relaxed_from = step_.events.size();
+}
+
+void Reference::observe(const Node& node, ModuleId module, Moment moment) const {
+  if (!observer_.verbs[static_cast<std::size_t>(moment.verb)]) return;
+  moment.shape = node.shape();
+  for (const Node* other : ledger_.chain(module)) {
+    if (other == &node) continue;
+    (other->added < node.added ? moment.older : moment.newer).push_back(other->shape());
+  }
+  std::reverse(moment.older.begin(), moment.older.end());
+  for (const Running& callback : running_) {
+    if (callback.module == module || node.shape().global) moment.inside.push_back(callback.point);
+  }
+  observer_.see(moment);
+}
+
+void Reference::emit(const Event& event) {
+  check_limit(step_.events.size() + 1, limits::events_per_operation, "events in one operation");
+  check_limit(++events_so_far_, limits::events_per_program, "events in one program");
+  step_.events.push_back(event);
+}
+
+void Reference::check_limit(std::size_t amount, std::size_t limit, const char* what) {
+  if (amount > limit) throw LimitError("over the limit of " + std::to_string(limit) + " " + what);
+}
+
+}  // namespace hookproof

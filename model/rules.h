@@ -1,0 +1,48 @@
+// A subject's traits, and which programs they allow.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "hookproof/traits.h"
+#include "model/program.h"
+
+namespace hookproof {
+
+inline constexpr auto feature_names = std::to_array<std::string_view>(
+    {"pre",           "around",     "post",       "state",          "prepend",   "replace",
+     "global",        "always",     "kwargs",     "nograd",         "attach",    "recurse",
+     "list",          "find",       "exceptions", "failing_detach", "reactions", "exact_names",
+     "sharing",       "context_scope", "hook_scope", "grad",        "reload",    "clone",
+     "pickle",        "pickle_hooks",  "drop"});
+
+constexpr std::string_view feature_name(Feature feature) {
+  return feature_names[static_cast<std::size_t>(feature)];
+}
+
+struct Rules {
+  /// It also decides whatever concerns a whole module: edits, copies, teardown and the operations
+  /// that name no hook.
+  Traits first;
+  /// Of another registry on the same modules.
+  std::optional<Traits> second{};
+
+  [[nodiscard]] const Traits& of(bool is_second) const {
+    return is_second && second ? *second : first;
+  }
+  [[nodiscard]] bool has(Feature feature) const { return first.features.has(feature); }
+};
+
+/// Both take the names that the manual uses, and throw std::invalid_argument with the choices.
+Feature feature_named(std::string_view name);
+void set_dialect_field(Dialect& dialect, std::string_view field, std::string_view value);
+
+/// Why no registry can have these traits, or nothing if one can.
+std::optional<std::string> contradiction(const Traits& traits);
+
+/// The first thing that the operation, or one nested in it, needs and the subject lacks.
+std::optional<std::string_view> lacking(const Operation& operation, const Rules& rules);
+
+}  // namespace hookproof

@@ -1,0 +1,28 @@
+// A search's progress, on stderr: one line that is rewritten on a terminal, and elsewhere a plain
+// line now and then.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+namespace hookproof {
+
+class StatusLine {
+ public:
+  explicit StatusLine(std::string subject);
+  StatusLine(const StatusLine&) = delete;
+  StatusLine& operator=(const StatusLine&) = delete;
+  ~StatusLine() { clear(); }
+
+  void update(double seconds, std::size_t programs, std::size_t findings);
+  /// Makes room for other output.
+  void clear();
+
+ private:
+  std::string subject_;
+  bool on_terminal_;
+  bool showing_ = false;
+  double shown_at_ = 0;
+};
+
+}  // namespace hookproof

@@ -1,0 +1,237 @@
+#include "properties/engine/performer.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+namespace hookproof {
+namespace {
+
+/// `list` also looks up the names that this many preceding operations used, registered or not.
+constexpr std::size_t lookups_back = 16;
+
+}  // namespace
+
+Performer::Performer(const Program& program, Library& library, const Rules& rules,
+                     std::atomic<std::size_t>& pulse)
+    : program_(program),
+      library_(library),
+      rules_(rules),
+      tree_(program.modules),
+      recorder_(std::make_shared<Recorder>(&pulse, [this](OperationId id) { react(id); })) {
+  if (rules_.has(Feature::grad)) library_.set_grad(false);
+  current_ = library_.build(make_layers(0));
+}
+
+Performer::~Performer() {
+  // A failed subject still fires callbacks as it is destroyed. With no cue, none comes back here.
+  recorder_->begin(2 * probes_.size());
+  current_.reset();
+  spare_.reset();
+}
+
+Step Performer::take_step(std::size_t index, std::size_t expected_events, const Script& script,
+                          const std::set<HookId>& retained) {
+  recorder_->begin(expected_events, script.cues);
+  script_ = &script;
+  retained_ = &retained;
+  undeclared_.reset();
+  Step step;
+  const Operation* operation = program_.find(static_cast<OperationId>(index));
+  if (!operation) {
+    step.outcome = guarded([&] {
+      current_.reset();
+      spare_.reset();
+      return true;
+    });
+  } else if (!script.skipped) {
+    step.outcome = attempt(*operation, static_cast<OperationId>(index));
+  }
+  step.events = recorder_->finish();
+  if (undeclared_) step = {std::move(step.events), Outcome::threw, *undeclared_};
+  if (!operation || operation->as<Clone>() || operation->as<Drop>()) step.sort_events();
+  return step;
+}
+
+bool Performer::lists(const Doubt& doubt) {
+  const auto hooks = registry(doubt.second).list(doubt.module);
+  return std::find(hooks.begin(), hooks.end(), doubt.hook) != hooks.end();
+}
+
+template <class Work>
+Outcome Performer::guarded(const Work& work) {
+  std::string cause;
+  try {
+    return work() ? Outcome::done : Outcome::refused;
+  } catch (const PlannedError&) {
+    return Outcome::failed;
+  } catch (const EnvironmentError&) {
+    throw;
+  } catch (const std::exception& error) {
+    cause = error.what();
+  } catch (...) {
+    cause = "an exception of unknown type";
+  }
+  const bool relaxed = script_->relaxed_from && recorder_->recorded() >= *script_->relaxed_from;
+  if (!relaxed && !undeclared_) undeclared_ = std::move(cause);
+  return Outcome::threw;
+}
+
+Outcome Performer::attempt(const Operation& operation, OperationId id) {
+  return guarded([&] { return perform(operation, id); });
+}
+
+/// No exception leaves a reaction, which may be running in a destructor.
+void Performer::react(OperationId id) {
+  const Operation& operation = *program_.find(id);
+  const auto outer = std::exchange(recorder_->status, {});
+  const Outcome outcome = attempt(operation, id);
+  recorder_->status = outer;
+  if (outcome == Outcome::done) return;
+  note(outcome == Outcome::refused ? EventKind::refused : EventKind::caught, operation.module, no_hook, id);
+}
+
+bool Performer::perform(const Operation& operation, OperationId id) {
+  const ModuleId module = operation.module;
+  if (const Add* add = operation.as<Add>()) {
+    return registry(operation.second()).add(module, add->name, make_probe(operation, id));
+  }
+  if (operation.as<Call>()) return call(operation, id, 0);
+  std::visit(Overloaded{
+                 [&](const Remove& r) { registry(r.second).remove(module, r.name, r.recurse); },
+                 [&](const Reset& reset) { current_->reset(module, reset.recurse); },
+                 [&](const Context& context) { current_->context(module, context.name); },
+                 [&](const List&) { list(operation, id); },
+                 [&](const Reload&) {
+                   if (!current_->reload(module)) note(EventKind::drift, module);
+                 },
+                 [&](const Grad& grad) { library_.set_grad(grad.on); },
+                 [&](const Clone& action) { clone(action.saved); },
+                 [&](const Swap&) {
+                   if (!spare_) return;
+                   std::swap(current_, spare_);
+                   std::swap(current_layers_, spare_layers_);
+                   side_ ^= side_bit;
+                 },
+                 [&](const Drop&) { drop(); },
+                 [&](const Collect&) { collect(); },
+                 // The reference turns Fail into a cue.
+                 [](const auto&) {},
+             },
+             operation.action);
+  return true;
+}
+
+bool Performer::call(const Operation& operation, OperationId id, std::size_t scopes_entered) {
+  if (scopes_entered == operation.nested.size()) {
+    const CallResult result =
+        current_->call(operation.module, call_input(id, operation.as<Call>()->kwargs));
+    note(EventKind::output, operation.module, no_hook, result.value);
+    if (recorder_->status.skipped) return true;
+    ++twin_comparisons_;
+    if (!result.equals_twin) note(EventKind::drift, operation.module);
+    return true;
+  }
+  const Operation& opener = operation.nested[scopes_entered].operation;
+  bool accepted = true;
+  const auto body = [&] { accepted = call(operation, id, scopes_entered + 1); };
+  if (const std::string* context = opener.context_name()) {
+    current_->in_context(opener.module, *context, body);
+    return accepted;
+  }
+  const Probe probe = make_probe(opener, nested_id(id, scopes_entered));
+  return registry(opener.second()).with_hook(opener.module, *opener.hook_name(), probe, body) &&
+         accepted;
+}
+
+void Performer::list(const Operation& operation, OperationId id) {
+  Subject& subject = registry(operation.second());
+  const ModuleId module = operation.module;
+  const std::vector<HookId> hooks = subject.list(module);
+  for (const HookId hook : hooks) note(EventKind::listed, module, hook);
+  if (!rules_.of(operation.second()).features.has(Feature::find)) return;
+
+  std::set<std::string_view> asked;
+  for (const HookId hook : hooks) {
+    const Operation* add = program_.find(hook);
+    if (!add || !add->as<Add>()) continue;
+    const std::string& name = *add->hook_name();
+    asked.insert(name);
+    if (subject.find(module, name) != hook) {
+      throw std::runtime_error("'" + name + "' is listed, but lookup does not give it");
+    }
+  }
+  const std::size_t step = top_index(id);
+  for (std::size_t i = step - std::min(step, lookups_back); i < step; ++i) {
+    const std::string* name = program_.operations[i].hook_name();
+    if (!name || !asked.insert(*name).second) continue;
+    if (const auto hook = subject.find(module, *name)) note(EventKind::listed, module, *hook);
+  }
+}
+
+void Performer::clone(bool saved) {
+  spare_.reset();
+  spare_layers_ = current_layers_;
+  auto copy = current_->clone(make_layers(side_ ^ side_bit), saved);
+  spare_ = std::exchange(current_, std::move(copy));
+  side_ ^= side_bit;
+}
+
+void Performer::drop() {
+  current_ = std::move(spare_);
+  current_layers_ = spare_layers_;
+  side_ = current_ ? side_ ^ side_bit : 0;
+  if (!current_) current_ = library_.build(make_layers(0));
+}
+
+void Performer::collect() {
+  std::vector<Event> leaks;
+  const auto look = [&] {
+    leaks.clear();
+    for (const auto& [module, probe] : probes_) {
+      const auto data = probe.lock();
+      if (data && !retained_->contains(data->id)) leaks.push_back({EventKind::leak, module, data->id});
+    }
+    for (std::size_t set = 0; set < layers_.size(); ++set) {
+      if (set == current_layers_ || (spare_ && set == spare_layers_)) continue;
+      for (const auto& layer : layers_[set]) {
+        if (const auto data = layer.lock()) leaks.push_back({EventKind::leak, data->module});
+      }
+    }
+  };
+  look();
+  if (leaks.empty()) return;
+  library_.collect();
+  look();
+  for (const Event& leak : leaks) recorder_->record(leak);
+}
+
+Probe Performer::make_probe(const Operation& operation, OperationId id) {
+  auto data = std::make_shared<const detail::ProbeData>(
+      detail::ProbeData{recorder_, id, operation.as<Add>()->shape});
+  probes_.emplace_back(operation.module | side_, data);
+  return Probe(std::move(data));
+}
+
+std::vector<Layer> Performer::make_layers(ModuleId side) {
+  current_layers_ = layers_.size();
+  auto& watched = layers_.emplace_back();
+  std::vector<Layer> layers;
+  layers.reserve(tree_.size());
+  for (ModuleId id = 0; id < tree_.size(); ++id) {
+    // The entry of a `share` is nobody's child and never used, so it gets the cheapest kind.
+    const Module& module = program_.modules[id];
+    auto data = std::make_shared<const detail::LayerData>(detail::LayerData{
+        recorder_, id | side, module.shares ? ModuleKind::sequential : module.kind,
+        tree_.children(id)});
+    watched.emplace_back(data);
+    layers.emplace_back(std::move(data));
+  }
+  return layers;
+}
+
+void Performer::note(EventKind kind, ModuleId module, HookId hook, Value value) {
+  recorder_->record({kind, module | side_, hook, value});
+}
+
+}  // namespace hookproof

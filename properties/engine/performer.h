@@ -1,0 +1,78 @@
+// Does a program's operations to a library's subjects, and says what happened. It never sees what
+// is expected.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "hookproof/adapter.h"
+#include "model/rules.h"
+#include "model/tree.h"
+#include "properties/engine/recorder.h"
+
+namespace hookproof {
+
+class Performer {
+ public:
+  /// Builds the modules. All arguments must outlive it.
+  Performer(const Program& program, Library& library, const Rules& rules,
+            std::atomic<std::size_t>& pulse);
+  Performer(const Performer&) = delete;
+  Performer& operator=(const Performer&) = delete;
+  ~Performer();
+
+  /// The operation at `index`, or past the last one the modules' destruction. `retained` is for
+  /// `collect`. What the script relaxes is checked only for the states that it used.
+  Step take_step(std::size_t index, std::size_t expected_events, const Script& script,
+                 const std::set<HookId>& retained);
+  /// Whether the registry lists the hook.
+  bool lists(const Doubt& doubt);
+
+  [[nodiscard]] std::size_t twin_comparisons() const { return twin_comparisons_; }
+
+ private:
+  Outcome attempt(const Operation& operation, OperationId id);
+  template <class Work>
+  Outcome guarded(const Work& work);
+  void react(OperationId id);
+  /// False if it was refused.
+  bool perform(const Operation& operation, OperationId id);
+  bool call(const Operation& operation, OperationId id, std::size_t scopes_entered);
+  void list(const Operation& operation, OperationId id);
+  void clone(bool saved);
+  void drop();
+  void collect();
+
+  Subject& registry(bool second) { return second ? current_->second() : *current_; }
+  Probe make_probe(const Operation& operation, OperationId id);
+  std::vector<Layer> make_layers(ModuleId side);
+  void note(EventKind kind, ModuleId module, HookId hook = no_hook, Value value = 0);
+
+  const Program& program_;
+  Library& library_;
+  const Rules& rules_;
+  ModuleTree tree_;
+  std::shared_ptr<Recorder> recorder_;
+
+  ModuleId side_ = 0;
+  std::unique_ptr<Subject> current_;
+  std::unique_ptr<Subject> spare_;
+
+  /// Every probe and layer that was handed out, to find leaks. Layers come a set at a time.
+  std::vector<std::pair<ModuleId, std::weak_ptr<const detail::ProbeData>>> probes_;
+  std::vector<std::vector<std::weak_ptr<const detail::LayerData>>> layers_;
+  std::size_t current_layers_ = 0;
+  std::size_t spare_layers_ = 0;
+
+  const Script* script_ = nullptr;
+  const std::set<HookId>* retained_ = nullptr;
+  std::optional<std::string> undeclared_;
+  std::size_t twin_comparisons_ = 0;
+};
+
+}  // namespace hookproof

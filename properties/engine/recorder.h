@@ -1,0 +1,67 @@
+// What stands behind the Layers and Probes of one run: it collects their events, and plays the
+// reactions and exceptions that the reference has cued.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "hookproof/adapter.h"
+#include "model/script.h"
+#include "model/trace.h"
+
+namespace hookproof {
+
+class Recorder {
+ public:
+  using React = std::function<void(OperationId)>;
+
+  /// `pulse`, if given, is raised on each event and must outlive the last one.
+  explicit Recorder(std::atomic<std::size_t>* pulse = nullptr, React react = {})
+      : pulse_(pulse), react_(std::move(react)) {}
+
+  void begin(std::size_t expected_events, std::vector<Cue> cues = {});
+  std::vector<Event> finish() { return std::exchange(events_, {}); }
+  [[nodiscard]] std::size_t recorded() const { return events_.size(); }
+
+  /// Throws once an operation has far more events than expected, to stop a runaway registry.
+  void record(const Event& event);
+  /// Records a callback's event, and then throws or reacts if that is cued.
+  void callback(const Event& event, Point point);
+  void forward(const Event& event);
+
+  /// What the innermost operation in progress has seen.
+  struct Status {
+    bool skipped = false;    ///< A hook has skipped its inner layers.
+    bool unwinding = false;  ///< A PlannedError is on its way.
+  };
+  Status status;
+
+ private:
+  bool take(const Cue& cue);
+  [[noreturn]] void fail();
+
+  std::atomic<std::size_t>* pulse_;
+  React react_;
+  std::vector<Event> events_;
+  std::vector<Cue> cues_;
+  std::size_t room_ = 0;
+};
+
+struct detail::LayerData {
+  std::shared_ptr<Recorder> recorder;
+  ModuleId module;  ///< With its side.
+  ModuleKind kind;
+  std::vector<ModuleId> children;
+};
+
+struct detail::ProbeData {
+  std::shared_ptr<Recorder> recorder;
+  HookId id;
+  Shape shape;
+};
+
+}  // namespace hookproof

@@ -1,0 +1,18 @@
+pybind11_add_module(_engine MODULE NO_EXTRAS bindings.cpp probe.cpp subject.cpp)
+target_link_libraries(_engine PRIVATE hookproof_command)
+target_compile_options(_engine PRIVATE -O1)
+
+if(NOT SKBUILD)
+  configure_file(launch.py.in launch.py @ONLY)
+  return()
+endif()
+
+# The wheel must load where there is nothing of the environment that built it.
+target_link_options(_engine PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL -s)
+set_target_properties(_engine PROPERTIES INSTALL_RPATH $ORIGIN)
+install(TARGETS _engine DESTINATION hookproof)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/corpus/known DESTINATION hookproof)
+get_target_property(rapidcheck_type rapidcheck TYPE)
+if(rapidcheck_type STREQUAL SHARED_LIBRARY)
+  install(IMPORTED_RUNTIME_ARTIFACTS rapidcheck DESTINATION hookproof)
+endif()

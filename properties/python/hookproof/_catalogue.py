@@ -1,0 +1,127 @@
+"""The Python subjects. A library is imported only when its subject is used."""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+from hookproof import _engine
+from hookproof._adapter import Adapter
+from hookproof._errors import BadUsage, Unavailable
+from hookproof._export.script import spell
+
+PACKAGE = Path(__file__).resolve().parent
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    summary: str
+    find_adapter: Callable[[], type[Adapter]]
+    # The libraries of a subject that comes with hookproof, in the order of its registries.
+    registries: tuple[str, ...] = ()
+
+    def missing(self) -> list[str]:
+        packages = dict.fromkeys((*self.registries, "torch"))
+        return [name for name in packages if importlib.util.find_spec(name) is None]
+
+    def describe(self) -> str:
+        missing = self.missing()
+        return f"{self.summary} (needs {', '.join(missing)})" if missing else self.summary
+
+    def known_folders(self) -> list[str]:
+        # A wheel has them inside the package.
+        top = PACKAGE / "known"
+        if not top.is_dir():
+            top = PACKAGE.parents[2] / "corpus/known"
+        together = [self.name] if len(self.registries) > 1 else []
+        return [str(top / name) for name in (*self.registries, *together)]
+
+    def spell(self, reproducer: str) -> str:
+        return spell(reproducer, self.registries)
+
+    def load(self) -> object:
+        pip = [sys.executable, "-m", "pip", "install"]
+        if missing := self.missing():
+            raise Unavailable(
+                f"the {self.name} subject needs {' and '.join(missing)}, which cannot be found. "
+                f"Install with: {shlex.join([*pip, *missing])}"
+            )
+        try:
+            with contextlib.redirect_stdout(sys.stderr):
+                adapter = self.find_adapter()
+        except ImportError as error:
+            cause = f"the {self.name} subject cannot use what is installed: {error}."
+            if self.registries:
+                cause += f" Try: {shlex.join([*pip, '--upgrade', *self.registries])}"
+            raise Unavailable(cause) from error
+        return importlib.import_module("hookproof._library").Library(adapter)
+
+
+def adapter_in(module: ModuleType, name: str) -> type[Adapter]:
+    def is_adapter(value: object) -> bool:
+        return isinstance(value, type) and issubclass(value, Adapter) and value is not Adapter
+
+    if not is_adapter(vars(module).get(name)):
+        found = ", ".join(key for key, value in vars(module).items() if is_adapter(value))
+        raise BadUsage(
+            f"{module.__file__} has no subclass of hookproof.Adapter named '{name}'"
+            + (f"; it has {found}" if found else "")
+        )
+    adapter: type[Adapter] = vars(module)[name]
+    return adapter
+
+
+def shipped(name: str, summary: str, module: str, adapter: str) -> Entry:
+    def find() -> type[Adapter]:
+        return adapter_in(importlib.import_module(f"hookproof._subjects.{module}"), adapter)
+
+    return Entry(name, summary, find, tuple(name.split("+")))
+
+
+ENTRIES = (
+    shipped("diffusers", "the installed diffusers' HookRegistry", "diffusers", "Diffusers"),
+    shipped("accelerate", "the installed accelerate's model hooks", "accelerate", "Accelerate"),
+    shipped("diffusers+accelerate", "both of those on the same modules", "mixed", "Mixed"),
+    shipped("torch", "the installed torch's module and global hooks", "torch", "Torch"),
+)
+
+
+def adapter_in_file(path: Path, name: str) -> type[Adapter]:
+    # As for a script, so that it can import what lies beside it.
+    sys.path.insert(0, str(path.resolve().parent))
+    # Under a name of its own, since the file may be called after the library that it adapts.
+    spec = importlib.util.spec_from_file_location("_hookproof_adapter", path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return adapter_in(module, name)
+
+
+def resolve(subject: bytes) -> Entry | None:
+    """A user's adapter, as FILE.py:CLASS."""
+    name = subject.decode(errors="replace")
+    file, _, adapter = os.fsdecode(subject).rpartition(":")
+    if not file.endswith(".py"):
+        return None
+    if not Path(file).is_file():
+        raise BadUsage(f"there is no file {name.rpartition(':')[0]}")
+    return Entry(name, "an adapter", functools.partial(adapter_in_file, Path(file), adapter))
+
+
+def host(arguments: Sequence[str], extra: Sequence[Entry] = ()) -> int:
+    """Runs the command. It takes over the process's signals, so nothing should run after it."""
+    # Python would only note the signal, and the engine would never see it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Programs may nest 512 hooks, and copying a chain takes a dozen frames for each.
+    sys.setrecursionlimit(20_000)
+    return _engine.host([os.fsencode(word) for word in arguments], [*extra, *ENTRIES], resolve)

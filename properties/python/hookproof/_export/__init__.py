@@ -1,0 +1,1 @@
+"""Writes a program as a script that needs only the library under test."""

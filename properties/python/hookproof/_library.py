@@ -1,0 +1,186 @@
+"""Joins an Adapter to real modules, in the form that the engine calls."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import gc
+import importlib.metadata
+import io
+import pickle
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+import torch
+
+from hookproof._adapter import Adapter
+from hookproof._engine import Layer, Probe
+from hookproof._errors import PlannedError, Unavailable
+from hookproof._network import Network, Twins
+
+T = TypeVar("T")
+
+METHODS = {
+    "state": ("reset", "context"),
+    **{name: (name,) for name in ("list", "find", "context_scope", "hook_scope")},
+}
+
+
+def through_pickle(value: T) -> T:
+    """Probes and layers stand for the engine, so they go by reference."""
+    kept: list[object] = []
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, obj: object) -> int | None:
+            if not isinstance(obj, Layer | Probe):
+                return None
+            kept.append(obj)
+            return len(kept) - 1
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, pid: int) -> object:
+            return kept[pid]
+
+    file = io.BytesIO()
+    Pickler(file).dump(value)
+    loaded: T = Unpickler(io.BytesIO(file.getvalue())).load()
+    kept.clear()
+    return loaded
+
+
+class Subject:
+    """One registry on one set of modules, which it knows by index."""
+
+    def __init__(
+        self, network: Network, adapters: Sequence[Adapter], twins: Sequence[Twins], side: bool
+    ) -> None:
+        self._network = network
+        self._modules = network.modules
+        self._adapters = adapters
+        self._adapter = adapters[0]
+        self._all_twins = twins
+        self._twins = twins[side]
+        self.second = Subject(network, adapters[1:], twins, side) if adapters[1:] else None
+
+    def _accepts(self, add: Callable[[], object]) -> bool:
+        try:
+            add()
+        except PlannedError:
+            raise
+        except self._adapter.refusal or ():
+            return False
+        return True
+
+    def add(self, index: int, name: str, probe: Probe) -> bool:
+        return self._accepts(lambda: self._adapter.add(self._modules[index], name, probe))
+
+    def remove(self, index: int, name: str, recurse: bool) -> None:
+        self._adapter.remove(self._modules[index], name, recurse)
+
+    def call(self, index: int, number: int, key: int) -> tuple[int, bool]:
+        return self._network.call(index, number, key, self._twins)
+
+    def reset(self, index: int, recurse: bool) -> None:
+        self._adapter.reset(self._modules[index], recurse)
+
+    def context(self, index: int, name: str | None) -> None:
+        self._adapter.context(self._modules[index], name)
+
+    def list(self, index: int) -> Iterable[Probe]:
+        return tuple(self._adapter.list(self._modules[index]))
+
+    def find(self, index: int, name: str) -> Probe | None:
+        return self._adapter.find(self._modules[index], name)
+
+    def in_context(self, index: int, name: str, body: Callable[[], None]) -> None:
+        with self._adapter.context_scope(self._modules[index], name):
+            body()
+
+    def with_hook(self, index: int, name: str, probe: Probe, body: Callable[[], None]) -> bool:
+        module = self._modules[index]
+        with contextlib.ExitStack() as stack:
+            if not self._accepts(
+                lambda: stack.enter_context(self._adapter.hook_scope(module, name, probe))
+            ):
+                return False
+            body()
+        return True
+
+    def reload(self, index: int) -> bool:
+        return self._network.reload(index, self._twins, self._adapter.wrap)
+
+    def clone(self, layers: Sequence[Layer], saved: bool) -> Subject:
+        both = self._network, self._adapters
+        network, adapters = through_pickle(both) if saved else copy.deepcopy(both)
+        network.become(layers, self._all_twins[layers[0].side])
+        return Subject(network, adapters, self._all_twins, layers[0].side)
+
+    def close(self) -> None:
+        if not vars(self):
+            return
+        detaches = self._adapter.dialect.get("teardown") == "detaches"
+        if self.second:
+            self.second.close()
+        self._adapter.close()
+        vars(self).clear()
+        if detaches:  # Modules and hooks refer to each other, so that needs a collection.
+            gc.collect()
+
+
+def check_declaration(adapter: type[Adapter]) -> None:
+    if isinstance(adapter.features, str) or isinstance(adapter.packages, str):
+        raise Unavailable(f"{adapter.__name__}'s features and packages are lists, not strings")
+    needed = [method for feature in adapter.features for method in METHODS.get(feature, ())]
+    for method in ("add", "remove", *needed):
+        if getattr(adapter, method) is getattr(Adapter, method):
+            raise Unavailable(f"{adapter.__name__} needs the method {method}, for its features")
+
+
+def version_of(package: str) -> str:
+    """The imported module knows best, since it may be a checkout."""
+    if version := getattr(sys.modules.get(package), "__version__", None):
+        return str(version)
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return "unknown"
+
+
+class Library:
+    def __init__(self, adapter: type[Adapter]) -> None:
+        self.adapter = adapter
+        self._classes = [adapter, adapter.second] if adapter.second else [adapter]
+        for cls in self._classes:
+            check_declaration(cls)
+        packages = ["torch", *(name for cls in self._classes for name in cls.packages)]
+        self.versions = {name: version_of(name) for name in packages}
+        # Or every full collection would visit, and copy into the worker, all that torch imported.
+        gc.freeze()
+
+    def start(self, device: str) -> None:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise Unavailable(
+                f"--device cuda needs a GPU and a CUDA build of torch, and torch "
+                f"{torch.__version__} finds none"
+            )
+        # A warning would come again for thousands of programs.
+        warnings.simplefilter("ignore")
+        torch.set_num_threads(1)
+        torch.set_grad_enabled(False)
+        self._twins = [Twins(device, seed) for seed in (0, 1)]
+        gc.freeze()
+
+    def build(self, layers: Sequence[Layer]) -> Subject:
+        network = Network(layers, self._twins[0], self.adapter.wrap)
+        return Subject(network, [cls(network.modules) for cls in self._classes], self._twins, False)
+
+    def set_grad(self, enabled: bool) -> None:
+        torch.set_grad_enabled(enabled)
+
+    def collect(self) -> None:
+        # A finaliser that one pass runs may free more for the next.
+        for _ in range(3):
+            if gc.collect() == 0:
+                return

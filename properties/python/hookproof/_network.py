@@ -1,0 +1,177 @@
+"""Real torch.nn modules for a program's layers, and their unhooked twins."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from torch import nn
+
+from hookproof._engine import Layer
+
+# What flows through the modules: a tensor whose shape every layer keeps, and the probes' number.
+Signal = tuple[torch.Tensor, int]
+Wrap = Callable[[nn.Module], nn.Module]
+
+CHANNELS = 2
+WIDTH = 4
+
+
+class Attention(nn.MultiheadAttention):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:  # type: ignore[override]
+        return super().forward(x, x, x, need_weights=False)[0]
+
+
+class Node(nn.Module):
+    """Mixed into a real layer's class, so that its forward takes a Signal and is reported."""
+
+    _hookproof: Layer
+
+    def reset_parameters(self) -> None:
+        """Random initialisation is slow, and about to be overwritten."""
+
+    _reset_parameters = reset_parameters
+
+    def forward(self, signal: Signal, *, key: int = 0) -> Signal:
+        tensor, number = signal
+        number = self._hookproof.forward(number, key, torch.is_grad_enabled())
+        return super().forward(tensor), number
+
+
+class SequentialNode(Node, nn.Sequential):
+    def forward(self, signal: Signal, *, key: int = 0) -> Signal:
+        tensor, number = signal
+        entered = tensor, self._hookproof.forward(number, key, torch.is_grad_enabled())
+        result: Signal = nn.Sequential.forward(self, entered)  # type: ignore[no-untyped-call]
+        return result
+
+
+class LinearNode(Node, nn.Linear): ...  # type: ignore[misc]
+
+
+class Conv2dNode(Node, nn.Conv2d): ...  # type: ignore[misc]
+
+
+class LayerNormNode(Node, nn.LayerNorm): ...  # type: ignore[misc]
+
+
+class AttentionNode(Node, Attention): ...  # type: ignore[misc]
+
+
+LEAVES: dict[str, tuple[Callable[..., nn.Module], Callable[..., Node], tuple[int, ...]]] = {
+    "linear": (nn.Linear, LinearNode, (WIDTH, WIDTH)),
+    "conv2d": (nn.Conv2d, Conv2dNode, (CHANNELS, CHANNELS, 3, 1, 1)),
+    "layernorm": (nn.LayerNorm, LayerNormNode, (WIDTH,)),
+    "attention": (Attention, AttentionNode, (WIDTH, 2)),
+}
+
+
+class Twins:
+    """One never-hooked layer of each kind, on one device. Each program gets copies of them."""
+
+    def __init__(self, device: str, seed: int) -> None:
+        torch.manual_seed(seed)
+        self.device = device
+        self.layers = {kind: cls(*sizes).to(device) for kind, (cls, _, sizes) in LEAVES.items()}
+        self.weights = {
+            kind: [weight.detach() for weight in layer.parameters()]
+            for kind, layer in self.layers.items()
+        }
+        for weight in self.weights["layernorm"]:  # It begins the same whatever the seed.
+            weight.uniform_(-1, 1)
+        self.input = torch.randn(CHANNELS, 2, WIDTH).to(device)
+        self.output = functools.lru_cache(maxsize=2000)(self._output)
+        # A device's first use of a layer can take seconds, which must not look like a hang.
+        self.output(tuple(LEAVES))
+
+    def _output(self, kinds: tuple[str, ...]) -> torch.Tensor:
+        x = self.input
+        with torch.no_grad():
+            for kind in kinds:
+                x = self.layers[kind].forward(x)  # A call would run global hooks.
+        return x
+
+    def copy(self, kind: str) -> Node:
+        if kind == "sequential":
+            return SequentialNode()
+        _, node_class, sizes = LEAVES[kind]
+        node = node_class(*sizes, device=self.device)
+        self.load(node, kind)
+        return node
+
+    def load(self, node: Node, kind: str) -> None:
+        """In place, so that whatever shares the node's memory changes too."""
+        if kind != "sequential":
+            for parameter, weight in zip(node.parameters(), self.weights[kind], strict=True):
+                parameter.data.copy_(weight)
+
+
+class Network:
+    """The modules of one program. It can be copied, and holds nothing that a copy would share."""
+
+    def __init__(self, layers: Sequence[Layer], twins: Twins, wrap: Wrap) -> None:
+        self._nodes = [twins.copy(layer.kind) for layer in layers]
+        self._input = twins.input.clone()
+        self._leaves: dict[int, tuple[str, ...]] = {}
+        # The nodes and the parts of their wrappers.
+        self._tagged: list[nn.Module] = []
+        built: dict[int, nn.Module] = {}
+        for layer in layers:
+            self._build(layer.id, layers, wrap, built)
+        self.modules = [built[layer.id] for layer in layers]
+
+    def _build(
+        self, index: int, layers: Sequence[Layer], wrap: Wrap, built: dict[int, nn.Module]
+    ) -> nn.Module:
+        if index not in built:
+            layer, node = layers[index], self._nodes[index]
+            for position, child in enumerate(layer.children):
+                node.add_module(str(position), self._build(child, layers, wrap, built))
+            self._tag(node, layer)
+            built[index] = wrap(node)
+            self._tag(built[index], layer)
+        return built[index]
+
+    def _tag(self, module: nn.Module, layer: Layer) -> None:
+        if "_hookproof" in vars(module):
+            return
+        vars(module)["_hookproof"] = layer
+        self._tagged.append(module)
+        if not isinstance(module, Node):
+            for child in module.children():
+                self._tag(child, layer)
+
+    def become(self, layers: Sequence[Layer], twins: Twins) -> None:
+        """Gives a copy its own layers and weights."""
+        for module in self._tagged:
+            vars(module)["_hookproof"] = layers[vars(module)["_hookproof"].id]
+        for node, layer in zip(self._nodes, layers, strict=True):
+            twins.load(node, layer.kind)
+        self._input = twins.input.clone()
+
+    def call(self, index: int, number: int, key: int, twins: Twins) -> tuple[int, bool]:
+        """Gives the number that came out, and whether the tensor equals the twins'."""
+        module, signal = self.modules[index], (self._input, number)
+        tensor, number = module(signal, key=key) if key else module(signal)
+        if index not in self._leaves:
+            self._leaves[index] = tuple(self._leaf_kinds(index))
+        return number, torch.equal(tensor, twins.output(self._leaves[index]))
+
+    def _leaf_kinds(self, index: int) -> Iterator[str]:
+        layer = self._nodes[index]._hookproof
+        if layer.kind != "sequential":
+            yield layer.kind
+        for child in layer.children:
+            yield from self._leaf_kinds(child)
+
+    def reload(self, index: int, twins: Twins, wrap: Wrap) -> bool:
+        """False if the names or the values that come back are not those of unhooked modules."""
+        module = self.modules[index]
+        saved = {name: tensor.clone() for name, tensor in module.state_dict().items()}
+        for parameter in module.parameters():
+            parameter.data.zero_()
+        module.load_state_dict(saved)
+        unhooked = Network([node._hookproof for node in self._nodes], twins, wrap).modules[index]
+        expected, actual = unhooked.state_dict(), module.state_dict()
+        return list(actual) == list(expected) and all(
+            torch.equal(actual[name], expected[name]) for name in expected
+        )

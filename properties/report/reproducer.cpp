@@ -1,0 +1,127 @@
+#include "properties/report/reproducer.h"
+
+#include <algorithm>
+
+#include "properties/engine/finding.h"
+#include "properties/report/describe.h"
+
+namespace hookproof {
+namespace {
+
+Detail detail_for(Symptom symptom) {
+  switch (symptom) {
+    case Symptom::wrong_value: return Detail::value;
+    case Symptom::wrong_state: return Detail::state;
+    case Symptom::wrong_grad_mode: return Detail::grad;
+    case Symptom::drifted: return Detail::tensor;
+    case Symptom::leaked: return Detail::leak;
+    default: return Detail::none;
+  }
+}
+
+std::optional<std::string> log_line(const Program& program, const Event& event, Detail detail) {
+  if (event.kind == EventKind::output && detail != Detail::value) return std::nullopt;
+  std::string line(event_kind_names[static_cast<std::size_t>(event.kind)]);
+  if (event.kind == EventKind::refused || event.kind == EventKind::caught) return line;
+  if (event.kind != EventKind::output) line += " " + describe_module(program, event.module);
+  if (event.hook != no_hook) {
+    line += " " + *program.find(event.hook)->hook_name();
+  } else if (detail == Detail::value) {
+    line += " " + std::to_string(positional_of(event.value));
+    if (keyword_of(event.value) != 0) line += " " + std::to_string(keyword_of(event.value));
+  }
+  if (detail == Detail::state && event.state != StateSeen{}) {
+    line += " " + describe_context(program, event.state) + "#" + std::to_string(event.state.uses);
+  }
+  if (detail == Detail::grad && event.grad) line += " grad";
+  return line;
+}
+
+struct Rehearsal {
+  std::vector<std::optional<std::vector<std::string>>> logs;
+  std::set<Cue> cues;
+  std::set<OperationId> skipped;
+  std::map<OperationId, Outcome> outcomes;
+  std::optional<HookId> doubtful_hook;
+};
+
+/// Runs the reference alone, with every doubt settled one way.
+Rehearsal rehearse(const Program& program, const Rules& rules, Detail detail, bool kept) {
+  Rehearsal result;
+  Reference reference(program.modules, rules);
+  for (OperationId id = 0; id <= program.operations.size(); ++id) {
+    const Step step = program.find(id) ? reference.apply(*program.find(id)) : reference.destroy();
+    const Script& script = reference.script();
+    result.cues.insert(script.cues.begin(), script.cues.end());
+    if (script.skipped) result.skipped.insert(id);
+    std::vector<std::string> log;
+    for (const Event& event : step.events) {
+      if (auto line = log_line(program, event, detail)) log.push_back(std::move(*line));
+      if (event.kind == EventKind::refused) result.outcomes[event.value] = Outcome::refused;
+      if (event.kind == EventKind::caught) result.outcomes[event.value] = Outcome::failed;
+    }
+    if (step.outcome != Outcome::done) {
+      result.outcomes[id] = step.outcome;
+      log.emplace_back(step.outcome == Outcome::refused ? "refused" : "caught");
+    }
+    result.logs.push_back(script.relaxed_from ? std::nullopt : std::optional(std::move(log)));
+    for (const Doubt& doubt : script.doubts) {
+      reference.settle(doubt, kept);
+      result.doubtful_hook = doubt.hook;
+    }
+  }
+  return result;
+}
+
+void leave_out_unplayed(Reproducer& reproducer, const std::set<Cue>& cues) {
+  for_each_operation(reproducer.program, [&](Operation& operation, OperationId id) {
+    if (operation.as<Fail>() && !cues.contains({Cue::Kind::module_throws, operation.module})) {
+      reproducer.left_out.insert(id);
+    }
+    Add* add = operation.as<Add>();
+    if (!add) return;
+    for (const Point point : throwing_points) {
+      if (!cues.contains({Cue::Kind::hook_throws, id, point})) add->shape.set_throw(point, false);
+    }
+    for (std::size_t i = 0; i < operation.nested.size(); ++i) {
+      if (!cues.contains({Cue::Kind::reaction, nested_id(id, i), operation.nested[i].point})) {
+        reproducer.left_out.insert(nested_id(id, i));
+      }
+    }
+  });
+}
+
+}  // namespace
+
+Outcome Reproducer::outcome_of(OperationId id) const {
+  const auto found = outcomes.find(id);
+  return found == outcomes.end() ? Outcome::done : found->second;
+}
+
+Reproducer make_reproducer(const Source& source, const Rules& rules,
+                           const std::optional<Failure>& failure, const std::string& tested) {
+  Reproducer result;
+  result.heading = failure ? describe_failure(source, *failure) + "\nSeen on " + tested + "."
+                           : "This passes on " + tested + ".";
+  result.program = failure ? up_to_failure(source.program, *failure) : source.program;
+  result.detail = failure ? detail_for(failure->violation.symptom) : Detail::value;
+  if (failure && result.detail == Detail::leak && failure->violation.actual.hook != no_hook) {
+    result.leaked_hook = failure->violation.actual.hook;
+  }
+  const Rehearsal kept = rehearse(result.program, rules, result.detail, true);
+  const Rehearsal removed = rehearse(result.program, rules, result.detail, false);
+  result.left_out = kept.skipped;
+  result.outcomes = kept.outcomes;
+  leave_out_unplayed(result, kept.cues);
+
+  result.checks.resize(failure ? failure->step + 1 : result.program.operations.size());
+  for (std::size_t i = failure ? failure->step : 0; i < result.checks.size(); ++i) {
+    const bool doubtful = kept.logs[i] != removed.logs[i];
+    if (doubtful && !failure) continue;
+    result.checks[i] = {kept.logs[i], doubtful ? removed.logs[i] : std::nullopt};
+    if (doubtful) result.doubtful_hook = kept.doubtful_hook;
+  }
+  return result;
+}
+
+}  // namespace hookproof

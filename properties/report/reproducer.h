@@ -1,0 +1,56 @@
+// A program with its expectations worked out, ready to be spelled in a library's own terms. The
+// reproducer keeps a log of lines such as `pre root a`, and compares it after an operation.
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/parse.h"
+#include "properties/engine/runner.h"
+
+namespace hookproof {
+
+/// What the log has to show besides which callbacks ran. Only what the failure needs is shown.
+enum class Detail : std::uint8_t { none, value, state, grad, tensor, leak };
+inline constexpr std::array<std::string_view, 6> detail_names{"none", "value",  "state",
+                                                              "grad", "tensor", "leak"};
+
+struct Check {
+  /// Empty if the step is not checked.
+  std::optional<std::vector<std::string>> expected;
+  /// Set if something else is expected when the doubtful hook is no longer listed.
+  std::optional<std::vector<std::string>> if_removed;
+};
+
+struct Reproducer {
+  std::string heading;
+  /// Up to the failure, without the exceptions that are never played.
+  Program program;
+  /// Operations that are never played.
+  std::set<OperationId> left_out;
+  /// Those that are not Outcome::done.
+  std::map<OperationId, Outcome> outcomes;
+  /// One for each operation, and one more if the modules' destruction is checked.
+  std::vector<Check> checks;
+  Detail detail = Detail::none;
+  std::optional<HookId> doubtful_hook;
+  /// With Detail::leak. If empty, it is a module that leaked.
+  std::optional<HookId> leaked_hook;
+
+  [[nodiscard]] Outcome outcome_of(OperationId id) const;
+};
+
+/// With a failure only its step is checked, and otherwise every operation. `tested` names versions.
+Reproducer make_reproducer(const Source& source, const Rules& rules,
+                           const std::optional<Failure>& failure, const std::string& tested);
+
+/// For the Python host, which spells it for its subjects.
+std::string to_json(const Reproducer& reproducer);
+/// A GoogleTest case for hookchain.
+std::string to_gtest(const Reproducer& reproducer);
+
+}  // namespace hookproof

@@ -1,0 +1,97 @@
+// The end of a report: the verdict, and what a search covered.
+#include <algorithm>
+#include <iomanip>
+#include <ostream>
+#include <sstream>
+
+#include "properties/report/describe.h"
+#include "properties/report/report.h"
+
+namespace hookproof {
+namespace {
+
+std::string fixed(double number) {
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(1) << number;
+  return text.str();
+}
+
+std::string share(std::size_t part, std::size_t whole) {
+  return fixed(whole == 0 ? 0 : 100.0 * static_cast<double>(part) / static_cast<double>(whole)) + "%";
+}
+
+template <class Counts, class Names>
+std::string tally(const Counts& counts, const Names& names, const std::vector<std::size_t>& shown) {
+  std::string text;
+  for (const std::size_t i : shown) {
+    text.append(text.empty() ? "" : ", ").append(names[i]).append(" ").append(with_commas(counts[i]));
+  }
+  return text;
+}
+
+void print_coverage(std::ostream& out, const Report& report) {
+  const Coverage& covered = report.coverage;
+  std::vector<std::size_t> callbacks;
+  for (std::size_t i = 0; i < static_cast<std::size_t>(EventKind::listed); ++i) {
+    if (covered.events[i] > 0) callbacks.push_back(i);
+  }
+  out << "  operations  "
+      << tally(covered.operations, action_names, actions_in(report.profile, report.rules)) << '\n'
+      << "  callbacks   " << tally(covered.events, event_kind_names, callbacks) << '\n'
+      << "  forwards    " << tally(covered.forwards, module_kind_names, {0, 1, 2, 3, 4}) << '\n';
+  if (report.profile != Profile::core) {
+    out << "  lifecycle   " << counted(covered.exceptions, "exception") << ", "
+        << counted(covered.reactions, "operation") << " from callbacks, "
+        << counted(covered.scopes, "scope") << '\n';
+  }
+  out << "  checked     " << counted(covered.refusals, "refused name") << ", "
+      << counted(covered.state_uses, "use") << " of state, "
+      << counted(covered.twin_comparisons, "output") << " against an unhooked twin\n"
+      << "  largest     " << counted(covered.longest_chain, "hook") << " on one module, "
+      << counted(covered.deepest_module, "level") << " of modules, "
+      << counted(covered.longest_program, "operation") << " in one program\n";
+}
+
+}  // namespace
+
+std::size_t Report::known_findings() const {
+  return static_cast<std::size_t>(std::count_if(
+      findings.begin(), findings.end(), [](const FiledFinding& f) { return f.known.has_value(); }));
+}
+
+void print_summary(std::ostream& out, const Report& report) {
+  for (const std::string& file : report.expired) {
+    out << "Not present in this version, so its area was searched: " << file << '\n';
+  }
+  if (!report.expired.empty()) out << '\n';
+  const std::size_t known = report.known_findings();
+  const std::size_t fresh = report.findings.size() - known;
+  const auto groups = static_cast<std::size_t>(
+      std::count_if(report.findings.begin(), report.findings.end(),
+                    [](const FiledFinding& f) { return !f.known && !f.follows; }));
+  const std::string noun = known > 0 ? "new finding" : "finding";
+  const std::size_t operations = report.coverage.total_operations();
+  out << report.subject << ": " << (fresh == 0 ? "no " + noun + "s" : counted(fresh, noun))
+      << (groups < fresh ? " (" + counted(groups, "group") + ")" : "")
+      << (known > 0 ? " and " + with_commas(known) + " known" : "") << " in "
+      << counted(report.programs, "program") << " (" << counted(operations, "operation") << ", "
+      << fixed(report.cpu_seconds) << " CPU-seconds)\n";
+  if (report.seed) {
+    out << "  tested      " << describe_versions(report) << ", on " << report.device << ", profile "
+        << profile_names[static_cast<std::size_t>(report.profile)] << ", seed " << *report.seed
+        << '\n';
+    print_coverage(out, report);
+  }
+  if (report.cut_short) {
+    out << "  known bugs  " << share(*report.cut_short, report.programs)
+        << " of programs were cut short, by "
+        << share(report.operations_lost, operations + report.operations_lost)
+        << " of all operations\n";
+  }
+  if (report.coverage.unspecified > 0) {
+    out << "  unspecified " << counted(report.coverage.unspecified, "operation")
+        << " checked only in part, where the library promises nothing\n";
+  }
+}
+
+}  // namespace hookproof
