@@ -10,6 +10,7 @@ else()
   set(BUILD_TESTING OFF)
   set(whole OFF)
 endif()
+option(HOOKPROOF_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -18,6 +19,11 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 if(NOT CMAKE_BUILD_TYPE)
   add_compile_options(-O2)
+endif()
+
+if(HOOKPROOF_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
 endif()
 
 if(whole)
@@ -32,7 +38,8 @@ if(HOOKPROOF_STRICT OR SKBUILD)
   set(required_if_strict REQUIRED)
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
+# Python cannot load a sanitized extension without preloading the runtime.
+if(PROJECT_IS_TOP_LEVEL AND NOT HOOKPROOF_SANITIZE)
   find_package(Python 3.10 COMPONENTS Interpreter Development.Module ${required_if_strict})
 endif()
 

@@ -1,4 +1,5 @@
-// What a context costs as the tree and its stateful hooks grow, beside LibTorch's own walk.
+// What a context and a reset cost as the tree and its stateful hooks grow, beside LibTorch's own
+// walk.
 #include <benchmark/benchmark.h>
 #include <torch/torch.h>
 
@@ -36,6 +37,12 @@ void set_context(benchmark::State& state) {
   while (state.KeepRunning()) tree.set_context(hookchain::Context{"cond"});
 }
 
+void reset(benchmark::State& state) {
+  const Model model(state.range(0), state.range(1));
+  const hookchain::Tree tree(model.root);
+  while (state.KeepRunning()) tree.reset();
+}
+
 void set_context_beside_another_model(benchmark::State& state) {
   const Model other(10, 1);
   set_context(state);
@@ -48,6 +55,7 @@ void walk_with_libtorch(benchmark::State& state) {
 
 const std::vector<std::vector<std::int64_t>> modules_by_hooks{{1'000, 10'000}, {10, 100}};
 BENCHMARK(set_context)->ArgsProduct(modules_by_hooks);
+BENCHMARK(reset)->ArgsProduct(modules_by_hooks);
 BENCHMARK(set_context_beside_another_model)->ArgsProduct(modules_by_hooks);
 BENCHMARK(walk_with_libtorch)->ArgsProduct(modules_by_hooks);
 

@@ -9,29 +9,36 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LIBTORCH = ("torch/", "ATen/", "c10/")
-PROGRAM_TYPES = ("model/program.h", "model/trace.h", "model/dialect.h")
-SUBJECT_API = (*PROGRAM_TYPES, "properties/engine/subject.h", "properties/engine/probe.h")
-ENGINE = ("model/", "properties/engine/")
+ADAPTER_API = ("hookproof/",)
+ENGINE = (*ADAPTER_API, "model/", "properties/engine/")
 TEST_LIBRARIES = ("gtest/", "gmock/", "rapidcheck")
 
 # What each part may include besides the standard library, the system's headers and files in its
 # own folder. The longest matching prefix applies.
 ALLOWED: dict[str, tuple[str, ...]] = {
-    "model/": (),
+    "model/": ("hookproof/traits.h",),
     "impl/": ("hookchain/", *LIBTORCH),
     "impl/src/": ("hookchain/",),
-    "impl/src/children.cpp": LIBTORCH,
-    "properties/engine/": ("model/", "rapidcheck"),
+    "impl/src/module_access.h": LIBTORCH,
+    "impl/src/stock.cpp": ("hookchain/", *LIBTORCH),
+    "properties/include/": ADAPTER_API,
+    "properties/engine/": (*ENGINE, "rapidcheck"),
     "properties/report/": (*ENGINE, "nlohmann/"),
     "properties/command/": (*ENGINE, "properties/report/", "CLI/"),
-    "properties/command/main.cpp": ("properties/seeded/", "properties/subjects/"),
-    "properties/python/": ("properties/command/command.h", "pybind11/"),
-    "properties/subjects/": (*SUBJECT_API, "hookchain/", *LIBTORCH),
-    "properties/seeded/": SUBJECT_API,
-    "properties/seeded/faults.h": (*SUBJECT_API, "model/laws.h"),
-    "bench/": (*ENGINE, "hookchain/", "benchmark/", *LIBTORCH),
+    "properties/command/main.cpp": (
+        "properties/report/",
+        "properties/seeded/",
+        "properties/subjects/",
+    ),
+    "properties/python/": (*ADAPTER_API, "model/rules.h", "model/value.h", "pybind11/"),
+    "properties/python/bindings.cpp": ("properties/command/", "properties/report/", "pybind11/"),
+    "properties/examples/": ADAPTER_API,
+    "properties/subjects/": (*ADAPTER_API, "hookchain/", *LIBTORCH),
+    "properties/seeded/": (*ADAPTER_API, "model/value.h"),
+    "properties/seeded/faults.h": (*ADAPTER_API, "model/laws.h"),
+    "bench/": (*ENGINE, "hookchain/", "benchmark/", "pybind11/", *LIBTORCH),
 }
-SYSTEM_HEADER = re.compile(r"<(\w+|sys/\w+\.h|(unistd|poll|cxxabi)\.h)>")
+SYSTEM_HEADER = re.compile(r"<(\w+|sys/\w+\.h|(unistd|poll|cxxabi|fnmatch)\.h)>")
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"][^>"]+[>"])')
 
 

@@ -4,6 +4,6 @@ add_library(hookproof_model STATIC
 target_include_directories(hookproof_model PUBLIC ${PROJECT_SOURCE_DIR} include)
 
 if(BUILD_TESTING)
-  add_unit_tests(model_test SOURCES laws_test.cpp parse_test.cpp reference_test.cpp
+  add_unit_tests(model_test SOURCES laws_test.cpp lifecycle_test.cpp parse_test.cpp reference_test.cpp
     LIBRARIES hookproof_model)
 endif()

@@ -134,7 +134,8 @@ Value Reference::run_flat(bool second, Node* inner, const Frame& frame, Value va
         value = callback(*node, frame.module, Point::post, value);
       } else if (node->shape().always) {
         // Here it is a post callback that does nothing unless there is an exception.
-        observe(*node, frame.module, {.verb = Verb::post, .cause = node->id, .removed = !node->alive()});
+        observe(*node, frame.module,
+                {.verb = Verb::post, .cause = node->id, .removed = !node->alive()});
       }
     }
   } catch (const Thrown&) {

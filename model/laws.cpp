@@ -41,7 +41,8 @@ Law unless_unhooked(const Evidence& e, Law law) {
   const auto scope = e.reference.tree().scope(e.operation->module);
   const auto has_hook = [&](ModuleId id) { return ledger.newest(id | e.reference.side()); };
   const bool edited = ledger.now() != e.reference.step_began();
-  const bool hooked = !ledger.globals().empty() || std::any_of(scope.begin(), scope.end(), has_hook);
+  const bool hooked =
+      !ledger.globals().empty() || std::any_of(scope.begin(), scope.end(), has_hook);
   return hooked || edited ? law : Law::restore;
 }
 
@@ -52,19 +53,31 @@ Result check_ending(const Evidence& e) {
   if (e.expected.outcome == Outcome::refused) {
     return Violation{Law::atomic, Symptom::wrongly_accepted};
   }
-  if (actual != Outcome::refused) return std::nullopt;
+  if (actual != Outcome::refused) {
+    // If the callback that throws never ran, that is the fault.
+    auto thrown = e.expected.events;
+    while (!thrown.empty() && (thrown.back().kind == EventKind::unwind ||
+                               (thrown.size() > 1 && thrown.back().kind == EventKind::detach))) {
+      thrown.pop_back();
+    }
+    const auto& seen = e.actual.events;
+    const bool ran =
+        std::mismatch(thrown.begin(), thrown.end(), seen.begin(), seen.end()).first == thrown.end();
+    return ran ? Result({Law::safe, Symptom::exception_lost}) : std::nullopt;
+  }
   const std::string* name = e.operation ? e.operation->hook_name() : nullptr;
   const auto& nodes = e.reference.ledger().nodes();
   const bool lingers = name && std::any_of(nodes.begin(), nodes.end(), [&](const Node& node) {
-    return without_side(node.module) == e.operation->module && node.hook.name == *name &&
-           node.removed != never;
-  });
+                         return without_side(node.module) == e.operation->module &&
+                                node.hook.name == *name && node.removed != never;
+                       });
   return Violation{lingers ? Law::gone : Law::safe, Symptom::wrongly_refused};
 }
 
 Result check_leaks(const Evidence& e) {
   for (const Event& event : e.actual.events) {
-    if (event.kind == EventKind::leak) return Violation{Law::release, Symptom::leaked, event, event};
+    if (event.kind == EventKind::leak)
+      return Violation{Law::release, Symptom::leaked, event, event};
   }
   return std::nullopt;
 }
@@ -166,11 +179,6 @@ Result check_grad_mode(const Evidence& e) {
                     [](const Event& a, const Event& b) { return a.grad != b.grad; });
 }
 
-Result check_exception(const Evidence& e) {
-  if (e.actual.outcome == e.expected.outcome) return std::nullopt;
-  return Violation{Law::safe, Symptom::exception_lost};
-}
-
 }  // namespace
 
 std::optional<Violation> judge(const Reference& reference, const Operation* operation,
@@ -180,12 +188,13 @@ std::optional<Violation> judge(const Reference& reference, const Operation* oper
   // Causes come before their effects: a lost callback also upsets the order and the values.
   for (const auto check :
        {check_ending, check_leaks, check_sides, check_standing, check_counts, check_order,
-        check_modules, check_states, check_values, check_grad_mode, check_exception}) {
+        check_modules, check_states, check_values, check_grad_mode}) {
     if (auto violation = check(evidence)) return violation;
   }
   // Every expected event matched, so all that is left over is a drift.
   const bool reloads = operation && operation->as<Reload>();
-  return Violation{reloads ? Law::restore : unless_unhooked(evidence, Law::ready), Symptom::drifted};
+  return Violation{reloads ? Law::restore : unless_unhooked(evidence, Law::ready),
+                   Symptom::drifted};
 }
 
 }  // namespace hookproof

@@ -27,7 +27,8 @@ enum class Law : std::uint8_t {
 };
 
 inline constexpr std::array<std::string_view, 12> law_names{
-    "once", "gone", "order", "balance", "reach", "atomic", "restore", "isolate", "release", "ready", "grad", "safe"};
+    "once",    "gone",    "order",   "balance", "reach", "atomic",
+    "restore", "isolate", "release", "ready",   "grad",  "safe"};
 constexpr std::string_view law_name(Law law) { return law_names[static_cast<std::size_t>(law)]; }
 
 /// What was seen, in enough detail to put it into a sentence.

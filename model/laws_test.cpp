@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "model/parse.h"
+#include "model/traces_test.h"
 
 namespace hookproof {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 std::string law_after(const std::string& operations, const std::function<void(Step&)>& damage) {
   const Program program =
       parse("hookproof 1\nmodule m sequential\nmodule m.x linear\n" + operations).program;
-  Reference reference(program.modules, {});
+  Reference reference(program.modules, in({}));
   Step expected;
   for (const auto& operation : program.operations) expected = reference.apply(operation);
   Step actual = expected;
@@ -93,6 +93,35 @@ TEST(Laws, IsolateFiresWhenACallbackIsHandedAnotherModule) {
 
 TEST(Laws, ReadyFiresWhenAHookedModuleComputesAnotherTensor) {
   EXPECT_EQ(law_after("add m.x a\ncall m", drift), "ready");
+}
+
+TEST(Laws, BalanceFiresOnAMissedUnwindOrAScopeThatIsNotLeft) {
+  EXPECT_EQ(law_after("add m a always\nfail m.x\ncall m", [](Step& s) { s.events.pop_back(); }),
+            "balance");
+  EXPECT_EQ(law_after("add m a pre state\ncall m in:(context m p)\ncall m",
+                      [](Step& step) { step.events[0].state = {digest("p"), 2}; }),
+            "balance");
+}
+
+TEST(Laws, AtomicFiresOnAnyTraceOfAFailedAdd) {
+  EXPECT_EQ(law_after("add m a pre throw=attach\ncall m", extra(EventKind::pre, 0)), "atomic");
+}
+
+TEST(Laws, IsolateFiresWhenACopyRunsTheOriginal) {
+  EXPECT_EQ(law_after("clone\ncall m", [](Step& step) { step.events[0].module = 0; }), "isolate");
+}
+
+TEST(Laws, ReleaseFiresOnALeakAndRestoreOnOtherSavedWeights) {
+  EXPECT_EQ(law_after("add m a\ndrop\ncollect", extra(EventKind::leak, 0)), "release");
+  EXPECT_EQ(law_after("add m a\nreload m", drift), "restore");
+}
+
+TEST(Laws, GradFiresOnTheWrongMode) {
+  EXPECT_EQ(law_after("add m a\ncall m", [](Step& step) { step.events[0].grad = true; }), "grad");
+}
+
+TEST(Laws, SafeFiresOnASwallowedException) {
+  EXPECT_EQ(law_after("add m a throw=post\ncall m", ending(Outcome::done)), "safe");
 }
 
 TEST(Laws, SafeFiresOnAnyAbnormalEnd) {

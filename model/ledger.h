@@ -56,7 +56,8 @@ struct Place {
 
 class Ledger {
  public:
-  explicit Ledger(std::size_t modules) : places_{std::vector<Place>(modules), std::vector<Place>(modules)} {}
+  explicit Ledger(std::size_t modules)
+      : places_{std::vector<Place>(modules), std::vector<Place>(modules)} {}
 
   [[nodiscard]] Time now() const { return now_; }
   Time tick() { return ++now_; }
@@ -74,7 +75,9 @@ class Ledger {
 
   /// `node` or the nearest older one that was alive at `time`.
   static Node* alive_from(Node* node, Time time);
-  [[nodiscard]] Node* newest(ModuleId module) const { return alive_from(place(module).newest, now_); }
+  [[nodiscard]] Node* newest(ModuleId module) const {
+    return alive_from(place(module).newest, now_);
+  }
 
   /// These give the hooks that are alive now, oldest first.
   [[nodiscard]] std::vector<Node*> chain(ModuleId module) const;

@@ -106,7 +106,8 @@ class Parser {
     if (module.name.empty() || dot == 0) {
       reject(path, "the path " + quoted(path.text) + " has an empty part");
     }
-    if (ids_.contains(path.text)) reject(path, "module " + quoted(path.text) + " is declared twice");
+    if (ids_.contains(path.text))
+      reject(path, "module " + quoted(path.text) + " is declared twice");
     if (dots == 0) return module;
     const auto parent_path = path.text.substr(0, dot);
     const ModuleId parent = declared(path, parent_path);
@@ -152,7 +153,8 @@ class Parser {
   }
 
   Operation read_operation(const Word& keyword, std::size_t level) {
-    const auto names = std::span(action_names).first(level > 0 ? core_actions : action_names.size());
+    const auto names =
+        std::span(action_names).first(level > 0 ? core_actions : action_names.size());
     const auto index = index_of(keyword.text, names);
     if (is_keyword(keyword.text, "tie") || is_keyword(keyword.text, "backward")) {
       reject(keyword, quoted(keyword.text) + " is unsupported: no profile of this version has it");
@@ -178,7 +180,8 @@ class Parser {
 
   Action read_plain_action(std::string_view keyword) {
     if (keyword == "remove") {
-      Remove remove{line_.take_name("a hook name"), line_.accept("recurse"), line_.accept("second")};
+      Remove remove{line_.take_name("a hook name"), line_.accept("recurse"),
+                    line_.accept("second")};
       remove.recurse = remove.recurse || line_.accept("recurse");
       line_.expect_end("'recurse', 'second'");
       return remove;
@@ -240,7 +243,8 @@ class Parser {
         continue;
       }
       if (!is_keyword(word.text, "in:")) {
-        reject(word, "unexpected " + quoted(word.text) + "; a call takes kwargs and in:(OPERATION)");
+        reject(word,
+               "unexpected " + quoted(word.text) + "; a call takes kwargs and in:(OPERATION)");
       }
       const Operation& opener = read_nested(operation, word, Point::scope, level);
       if (!opener.as<Add>() && !opener.context_name()) {
@@ -250,7 +254,8 @@ class Parser {
     operation.action = call;
   }
 
-  const Operation& read_nested(Operation& parent, const Word& word, Point point, std::size_t level) {
+  const Operation& read_nested(Operation& parent, const Word& word, Point point,
+                               std::size_t level) {
     check_limit(word, level + 1, limits::nesting_levels, "levels of nested operations");
     check_limit(word, parent.nested.size() + 1, limits::nested_operations,
                 "operations nested in one");

@@ -123,7 +123,7 @@ TEST(Parse, GivesThePositionAndCauseOfABadLine) {
            {"add m 名前 bad", "3:10: unknown flag 'bad'"},
            {"add m a pre PRE", "3:13: the flag 'PRE' is repeated"},
            {"add m a skip twice", "3:14: a hook takes one of"},
-           {"add m a(", "3:7: the name 'a(' has a parenthesis"},
+           {"add m a(", "3:8: unexpected '('"},
            {"remove m a all", "3:12: expected 'recurse'"},
            {"context m", "3:10: expected a context name"},
            {"module m linear", "3:8: module 'm' is declared twice"},
@@ -137,9 +137,23 @@ TEST(Parse, GivesThePositionAndCauseOfABadLine) {
            {"add m caf\xE9", "3:10: byte 0xE9 is not valid UTF-8"},
            {"add m \xC0\xAF", "3:7: byte 0xC0 is not valid UTF-8"},
            {"add m \xED\xA0\x80", "3:7: byte 0xED is not valid UTF-8"},
-           {"share n m", "3:1: 'share' is unsupported"},
-           {"add m a throw=pre", "3:9: 'throw=pre' is unsupported"},
-           {"add m a pre:(call m)", "3:9: 'pre:(call' is unsupported"}}) {
+           {"tie m m", "3:1: 'tie' is unsupported"},
+           {"share n m", "3:7: a shared module's further place must be inside"},
+           {"module s sequential\nshare s.x s", "4:1: sharing puts a module inside itself"},
+           {"module s sequential\nshare s.x m\nmodule s.x.y linear", "5:8: 's.x' is shared"},
+           {"add m a throw=unwind", "3:9: unknown point 'unwind'"},
+           {"add m a throw=pre THROW=PRE", "3:19: the flag 'THROW=PRE' is repeated"},
+           {"add m a global prepend", "3:16: a global hook takes neither"},
+           {"add m a pre:(call m", "3:20: expected ')'"},
+           {"add m a pre:(call m))", "3:21: unexpected ')'"},
+           {"add m a pre:()", "3:14: expected an operation"},
+           {"add m a pre: call m", "3:14: expected '('"},
+           {"add m a in:(call m)", "3:9: unknown point 'in'"},
+           {"add m a pre:(drop)", "3:14: unknown keyword 'drop'"},
+           {"call m in:(list m)", "3:8: a scope is an add, or a context"},
+           {"call m in:(context m none)", "3:8: a scope is an add, or a context"},
+           {"grad maybe", "3:6: expected on or off"},
+           {"clone m", "3:7: unexpected 'm'"}}) {
     EXPECT_THAT(error_of(prelude + line), StartsWith(error));
   }
 }
@@ -172,6 +186,27 @@ TEST(Parse, AcceptsEachLimitAndRefusesOneMore) {
   const std::string padded = prelude + std::string(limits::file_bytes - prelude.size(), '#');
   EXPECT_EQ(error_of(padded), "accepted");
   EXPECT_THAT(error_of(padded + "#"), HasSubstr("larger than the limit of 16 MiB"));
+}
+
+TEST(Parse, ReadsNestedOperationsWhateverTheirSpacingAndCase) {
+  const std::string head = "hookproof 1\nmodule m sequential\nmodule m.x linear\nshare m.y m.x\n";
+  EXPECT_EQ(
+      format(parse(head + "ADD m.y a Throw=Post PRE: ( add m b around:(CALL m.y))# note").program),
+      head + "add m.x a pre post throw=post pre:(add m b around around:(call m.x))\n");
+}
+
+TEST(Parse, LimitsNestedOperations) {
+  const auto deep = [](std::size_t levels) {
+    return prelude + replaced(std::string(levels, 'x'), 'x', "add m a pre:(") + "call m" +
+           std::string(levels, ')');
+  };
+  EXPECT_EQ(error_of(deep(limits::nesting_levels)), "accepted");
+  EXPECT_THAT(error_of(deep(limits::nesting_levels + 1)), HasSubstr("levels of nested"));
+  const std::string wide =
+      prelude + "add m a" +
+      replaced(std::string(limits::nested_operations, 'x'), 'x', " pre:(list m)");
+  EXPECT_EQ(error_of(wide), "accepted");
+  EXPECT_THAT(error_of(wide + " pre:(list m)"), HasSubstr("operations nested in one"));
 }
 
 TEST(Format, ACommentCannotBecomeAnOperation) {

@@ -20,7 +20,8 @@ std::size_t last_index(OperationId id) { return (id >> index_bits) % radix - 1; 
 
 template <class MaybeConstProgram>
 auto find_in(MaybeConstProgram& program, OperationId id) -> decltype(program.operations.data()) {
-  if (id == top_index(id)) return id < program.operations.size() ? &program.operations[id] : nullptr;
+  if (id == top_index(id))
+    return id < program.operations.size() ? &program.operations[id] : nullptr;
   auto* parent = find_in(program, parent_id(id));
   if (!parent || last_index(id) >= parent->nested.size()) return nullptr;
   return &parent->nested[last_index(id)].operation;

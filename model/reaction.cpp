@@ -73,7 +73,8 @@ void Reference::react(const Node& node, Point point) {
     script_.cues.push_back(cue);
     const Temporarily<std::size_t> nested(nested_operations_, nested_operations_ + 1);
     try {
-      if (!perform(operation, cue.id)) emit({EventKind::refused, operation.module | side_, no_hook, cue.id});
+      if (!perform(operation, cue.id))
+        emit({EventKind::refused, operation.module | side_, no_hook, cue.id});
     } catch (const Thrown&) {
       emit({EventKind::caught, operation.module | side_, no_hook, cue.id});
     }

@@ -33,27 +33,24 @@ bool Reference::perform(const Operation& operation, OperationId id) {
   const ModuleId module = operation.module | side_;
   if (operation.as<Add>()) return add(operation, id) != nullptr;
   if (operation.as<Call>()) return call(operation, id, 0);
-  std::visit(Overloaded{
-                 [&](const Remove& action) { remove(module, action, id); },
-                 [&](const Reset& action) { reset(module, action.recurse); },
-                 [&](const Context& action) { set_context(module, action, id, Verb::context, false); },
-                 [&](const List& action) {
-                   for (const Node* node : ledger_.held(module, action.second)) {
-                     emit({EventKind::listed, module, node->id});
-                   }
-                 },
-                 [&](const Fail&) { failing_.insert(operation.module); },
-                 [&](const Grad& action) { grad_ = action.on; },
-                 [&](const Clone& action) { clone(action, id); },
-                 [&](const Swap&) { side_ ^= has_spare_ ? side_bit : 0; },
-                 [&](const Drop&) {
-                   destroy(side_);
-                   side_ = std::exchange(has_spare_, false) ? side_ ^ side_bit : 0;
-                 },
-                 // Reload and Collect have events only when something is wrong.
-                 [](const auto&) {},
-             },
-             operation.action);
+  std::visit(
+      Overloaded{
+          [&](const Remove& action) { remove(module, action, id); },
+          [&](const Reset& action) { reset(module, action.recurse); },
+          [&](const Context& action) { set_context(module, action, id, Verb::context, false); },
+          [&](const List& action) { list(module, action.second); },
+          [&](const Fail&) { failing_.insert(operation.module); },
+          [&](const Grad& action) { grad_ = action.on; },
+          [&](const Clone& action) { clone(action, id); },
+          [&](const Swap&) { side_ ^= has_spare_ ? side_bit : 0; },
+          [&](const Drop&) {
+            destroy(side_);
+            side_ = std::exchange(has_spare_, false) ? side_ ^ side_bit : 0;
+          },
+          // Reload and Collect have events only when something is wrong.
+          [](const auto&) {},
+      },
+      operation.action);
   return true;
 }
 
@@ -76,7 +73,8 @@ Node* Reference::add(const Operation& operation, OperationId id) {
 
   Node& node = ledger_.make({id, module, hook, operation.nested});
   note_overlap(node);
-  observe(node, module, {.verb = Verb::add, .cause = id, .throws = will_throw(node, Point::attach)});
+  observe(node, module,
+          {.verb = Verb::add, .cause = id, .throws = will_throw(node, Point::attach)});
   const bool reattaches = dialect(second).append == Dialect::Append::reattaches;
   const std::size_t events_before = step_.events.size();
   try {
@@ -95,6 +93,9 @@ Node* Reference::add(const Operation& operation, OperationId id) {
     }
     throw;
   }
+  // If a relaxed call left it unplayed, it must not go off when the hook is attached again.
+  if (hook.shape.throws_at(Point::attach))
+    spent_.insert({Cue::Kind::hook_throws, id, Point::attach});
   ledger_.link(node);
   return &node;
 }
@@ -123,7 +124,8 @@ void Reference::remove(ModuleId top, const Remove& remove, OperationId id) {
   const auto scope = tree_.scope(without_side(top), remove.recurse);
   std::optional<Pushed<Edit>> sweep;
   if (scope.size() > 1) {
-    sweep.emplace(edits_, Edit{top, all ? std::nullopt : std::optional(remove.name), false, remove.second, true});
+    sweep.emplace(edits_, Edit{top, all ? std::nullopt : std::optional(remove.name), false,
+                               remove.second, true});
   }
   std::vector<Node*> chosen;
   for (std::size_t done = 0; done < scope.size();) {
@@ -183,6 +185,13 @@ void Reference::settle(const Doubt& doubt, bool kept) {
 void Reference::adopt(const Event& event) {
   Node* node = event.state.uses > 0 ? ledger_.find(event.hook, event.module) : nullptr;
   if (node) node->uses[event.state.context] = event.state.uses;
+}
+
+void Reference::list(ModuleId module, bool second) {
+  const bool flat = dialect(second).order == Dialect::Order::flat;
+  for (const Node* node : flat ? flat_order(module, second) : ledger_.held(module, second)) {
+    if (node->module == module) emit({EventKind::listed, module, node->id});
+  }
 }
 
 void Reference::reset(ModuleId top, bool recurse) {
@@ -255,7 +264,8 @@ std::set<HookId> Reference::retained() const {
   std::set<HookId> hooks;
   for (const Node& node : ledger_.nodes()) {
     const Place& place = ledger_.place(node.module);
-    const bool same_module = node.added != never && node.added >= std::min(place.first_hooked[0], place.first_hooked[1]);
+    const bool same_module =
+        node.added != never && node.added >= std::min(place.first_hooked[0], place.first_hooked[1]);
     if (node.alive() || (same_module && ledger_.newest(node.module))) hooks.insert(node.id);
   }
   return hooks;

@@ -85,6 +85,7 @@ class Reference {
   void take_out(const std::vector<Node*>& nodes, OperationId id, bool whole_module);
   void release(const std::vector<Node*>& nodes);
   void doubt(const std::vector<Node*>& nodes);
+  void list(ModuleId module, bool second);
   void reset(ModuleId top, bool recurse);
   void set_context(ModuleId top, const Context& context, OperationId id, Verb verb, bool throws);
   void clone(const Clone& clone, OperationId id);

@@ -4,52 +4,13 @@
 #include <gmock/gmock.h>
 
 #include "model/limits.h"
-#include "model/parse.h"
+#include "model/traces_test.h"
 
 namespace hookproof {
 namespace {
 
 using testing::ElementsAre;
-
-/// r is a sequential of r.x, itself a sequential of r.x.k, and then r.y. They are declared out of
-/// tree order on purpose.
-Program program_of(const std::string& operations) {
-  return parse(
-             "hookproof 1\nmodule r sequential\nmodule r.x sequential\nmodule r.y linear\n"
-             "module r.x.k linear\n" +
-             operations)
-      .program;
-}
-
-/// `pre:a`, `forward:x`, and `pre:a@p2` for the second use of the state of context p.
-std::string words(const Program& program, const Step& step) {
-  std::string text = step.outcome == Outcome::refused ? "refused" : "";
-  for (const Event& event : step.events) {
-    if (event.kind == EventKind::output) continue;
-    text.append(text.empty() ? "" : " ")
-        .append(event_kind_names[static_cast<std::size_t>(event.kind)])
-        .append(":");
-    text += event.hook == no_hook ? program.modules[event.module].name
-                                  : *program.operations[event.hook].hook_name();
-    if (event.state.uses == 0) continue;
-    text += (event.state.context == digest("p") ? "@p" : "@q") + std::to_string(event.state.uses);
-  }
-  return text;
-}
-
-std::vector<std::string> trace(const std::string& operations, Dialect dialect = {}) {
-  const Program program = program_of(operations);
-  Reference reference(program.modules, dialect);
-  std::vector<std::string> steps;
-  steps.reserve(program.operations.size());
-  for (const auto& operation : program.operations)
-    steps.push_back(words(program, reference.apply(operation)));
-  return steps;
-}
-
-std::string last(const std::string& operations, Dialect dialect = {}) {
-  return trace(operations, dialect).back();
-}
+using Teardown = Dialect::Teardown;
 
 TEST(Reference, NewestHookIsOutermost) {
   EXPECT_EQ(last("add r.y a pre post\nadd r.y b pre around post\ncall r.y"),
@@ -121,13 +82,13 @@ TEST(Reference, ResetDiscardsEveryContextsState) {
       "add r.y a pre state\ncontext r p\ncall r\ncontext r q\ncall r\nreset r.y\n";
   EXPECT_EQ(last(used + "context r p\ncall r.y"), "pre:a@p1 forward:y");
   EXPECT_EQ(last(used + "call r.y"), "pre:a forward:y");
-  EXPECT_EQ(last(used + "call r.y", {.reset_context = ResetContext::keeps}), "pre:a@q1 forward:y");
+  EXPECT_EQ(last(used + "call r.y", in({.reset = Dialect::Reset::keeps})), "pre:a@q1 forward:y");
 }
 
 TEST(Reference, DestructionDetachesWhatIsLeftIfTheDialectSaysSo) {
   const Program program = program_of("add r.y a\nadd r b\nadd r c\nremove r b");
   for (const Teardown teardown : {Teardown::detaches, Teardown::silent}) {
-    Reference reference(program.modules, {.teardown = teardown});
+    Reference reference(program.modules, in({.teardown = teardown}));
     for (const auto& operation : program.operations) reference.apply(operation);
     EXPECT_EQ(words(program, reference.destroy()),
               teardown == Teardown::silent ? "" : "detach:a detach:c");

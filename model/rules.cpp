@@ -48,25 +48,26 @@ struct Needs {
 
   void of_action(const Action& action) {
     Needs& need = *this;
-    std::visit(Overloaded{
-                   [&](const Add& add) { of_shape(add.shape); },
-                   [&](const Remove& remove) { need(Feature::recurse, remove.recurse); },
-                   [&](const Reset& reset) {
-                     need(Feature::state);
-                     need(Feature::recurse, reset.recurse);
-                   },
-                   [&](const Context&) { need(Feature::state); },
-                   [&](const Call& call) { need(Feature::kwargs, call.kwargs); },
-                   [&](const List&) { need(Feature::list); },
-                   [&](const Fail&) { need(Feature::exceptions); },
-                   [&](const Reload&) { need(Feature::reload); },
-                   [&](const Grad&) { need(Feature::grad); },
-                   [&](const Clone& clone) { need(clone.saved ? Feature::pickle : Feature::clone); },
-                   [&](const Swap&) { need(Feature::clone); },
-                   [&](const Drop&) { need(Feature::drop); },
-                   [&](const Collect&) { need(Feature::drop); },
-               },
-               action);
+    std::visit(
+        Overloaded{
+            [&](const Add& add) { of_shape(add.shape); },
+            [&](const Remove& remove) { need(Feature::recurse, remove.recurse); },
+            [&](const Reset& reset) {
+              need(Feature::state);
+              need(Feature::recurse, reset.recurse);
+            },
+            [&](const Context&) { need(Feature::state); },
+            [&](const Call& call) { need(Feature::kwargs, call.kwargs); },
+            [&](const List&) { need(Feature::list); },
+            [&](const Fail&) { need(Feature::exceptions); },
+            [&](const Reload&) { need(Feature::reload); },
+            [&](const Grad&) { need(Feature::grad); },
+            [&](const Clone& clone) { need(clone.saved ? Feature::pickle : Feature::clone); },
+            [&](const Swap&) { need(Feature::clone); },
+            [&](const Drop&) { need(Feature::drop); },
+            [&](const Collect&) { need(Feature::drop); },
+        },
+        action);
   }
 
   void of_nested(const Nested& nested) {
@@ -75,8 +76,7 @@ struct Needs {
       (*this)(Feature::attach, nested.point == Point::attach || nested.point == Point::detach);
     } else if (nested.operation.as<Context>()) {
       (*this)(Feature::context_scope);
-    } else if (!missing &&
-               !rules.of(nested.operation.second()).features.has(Feature::hook_scope)) {
+    } else if (!missing && !rules.of(nested.operation.second()).features.has(Feature::hook_scope)) {
       missing = feature_name(Feature::hook_scope);
     }
     if (!missing) missing = lacking(nested.operation, rules);
@@ -121,10 +121,14 @@ std::optional<std::string> contradiction(const Traits& traits) {
   if (has(find) && traits.dialect.duplicate == Dialect::Duplicate::stacks) {
     return blame(find, "duplicates to be refused");
   }
-  for (const auto& [feature, needed] :
-       {std::pair{find, list}, {failing_detach, list}, {failing_detach, attach},
-        {failing_detach, exceptions}, {context_scope, state}, {nograd, grad}, {pickle, clone},
-        {pickle_hooks, pickle}}) {
+  for (const auto& [feature, needed] : {std::pair{find, list},
+                                        {failing_detach, list},
+                                        {failing_detach, attach},
+                                        {failing_detach, exceptions},
+                                        {context_scope, state},
+                                        {nograd, grad},
+                                        {pickle, clone},
+                                        {pickle_hooks, pickle}}) {
     if (has(feature) && !has(needed)) {
       return blame(feature, "the feature '" + std::string(feature_name(needed)) + "'");
     }

@@ -12,11 +12,11 @@
 namespace hookproof {
 
 inline constexpr auto feature_names = std::to_array<std::string_view>(
-    {"pre",           "around",     "post",       "state",          "prepend",   "replace",
-     "global",        "always",     "kwargs",     "nograd",         "attach",    "recurse",
-     "list",          "find",       "exceptions", "failing_detach", "reactions", "exact_names",
-     "sharing",       "context_scope", "hook_scope", "grad",        "reload",    "clone",
-     "pickle",        "pickle_hooks",  "drop"});
+    {"pre",     "around",        "post",       "state",          "prepend",   "replace",
+     "global",  "always",        "kwargs",     "nograd",         "attach",    "recurse",
+     "list",    "find",          "exceptions", "failing_detach", "reactions", "exact_names",
+     "sharing", "context_scope", "hook_scope", "grad",           "reload",    "clone",
+     "pickle",  "pickle_hooks",  "drop"});
 
 constexpr std::string_view feature_name(Feature feature) {
   return feature_names[static_cast<std::size_t>(feature)];

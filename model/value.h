@@ -32,7 +32,9 @@ constexpr Value resume(Value held, Value result, std::uint32_t hook) {
 constexpr Value positional_of(Value value) { return value & 0xFFFFU; }
 /// Zero if there is none.
 constexpr Value keyword_of(Value value) { return value >> 16U; }
-constexpr Value with_keyword(Value positional, Value keyword) { return positional | keyword << 16U; }
+constexpr Value with_keyword(Value positional, Value keyword) {
+  return positional | keyword << 16U;
+}
 
 /// What a pre or around callback passes inward.
 constexpr Value pass_inward(Value value, Site site, std::uint32_t hook, bool sees_keyword) {

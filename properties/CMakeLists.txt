@@ -61,7 +61,7 @@ target_compile_definitions(hookproof PRIVATE HOOKPROOF_BUILT_PYTHON="${built_pyt
 
 if(BUILD_TESTING)
   add_unit_tests(engine_test
-    SOURCES engine/generate_test.cpp engine/pattern_test.cpp engine/search_test.cpp
+    SOURCES engine/generate_test.cpp engine/known_test.cpp engine/pattern_test.cpp engine/search_test.cpp
             engine/shrink_test.cpp seeded/faults_test.cpp
     LIBRARIES hookproof_seeded rapidcheck)
   add_unit_tests(subjects_test SOURCES subjects/hookchain_test.cpp
@@ -70,8 +70,15 @@ if(BUILD_TESTING)
 
   add_python_tests(command tests/test_command.py)
   add_python_tests(reports tests/test_reports.py)
+  add_subdirectory(examples)
+  add_python_tests(adapters tests/test_adapters.py)
+  add_python_tests(export tests/test_export.py)
+  add_python_tests(known tests/test_known.py -k "not long")
+  add_python_tests(known.long tests/test_known.py -k long)
+  add_python_tests(lens tests/test_lens.py)
+  add_python_tests(wheel tests/test_wheel.py)
   add_python_tests(diffusers tests/test_diffusers.py -k "not long and not cuda")
   add_python_tests(diffusers.cuda tests/test_diffusers.py -k cuda)
   add_python_tests(diffusers.long tests/test_diffusers.py -k long)
-  set_tests_properties(diffusers PROPERTIES COST 100)
+  set_tests_properties(diffusers export known wheel PROPERTIES COST 100)
 endif()

@@ -36,4 +36,4 @@ def test_a_forbidden_include_is_named(tmp_path, path, include):
 
 
 def test_an_allowed_include_passes(tmp_path):
-    assert check(tmp_path, "properties/subjects/a.cpp", '"model/program.h"').returncode == 0
+    assert check(tmp_path, "properties/subjects/a.cpp", '"hookproof/adapter.h"').returncode == 0

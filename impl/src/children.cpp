@@ -16,7 +16,8 @@ std::vector<std::pair<std::string, const torch::nn::Module*>> named_modules(
     const torch::nn::Module& root) {
   std::vector<std::pair<std::string, const torch::nn::Module*>> found;
   std::unordered_set<const torch::nn::Module*> seen;
-  const auto visit = [&](const auto& self, const std::string& path, const torch::nn::Module* module) -> void {
+  const auto visit = [&](const auto& self, const std::string& path,
+                         const torch::nn::Module* module) -> void {
     if (!module || !seen.insert(module).second) return;
     found.emplace_back(path, module);
     for (const auto& child : Tables::children(*module)) {

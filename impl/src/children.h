@@ -15,6 +15,7 @@ std::size_t child_count(const torch::nn::Module& module);
 const torch::nn::Module* child_at(const torch::nn::Module& module, std::size_t index);
 
 /// Each module once under its first path, parents first. The root's path is empty.
-std::vector<std::pair<std::string, const torch::nn::Module*>> named_modules(const torch::nn::Module& root);
+std::vector<std::pair<std::string, const torch::nn::Module*>> named_modules(
+    const torch::nn::Module& root);
 
 }  // namespace hookchain::detail

@@ -49,7 +49,8 @@ std::vector<Match> find_matches(const Module& root, const detail::Filter& filter
     for (auto& [path, module] : detail::named_modules(root)) found.push_back({path, module});
   }
   std::unordered_map<const Module*, int> seen;
-  std::erase_if(found, [&](const Match& m) { return !filter.accepts(*m.module) || seen[m.module]++ > 0; });
+  std::erase_if(found,
+                [&](const Match& m) { return !filter.accepts(*m.module) || seen[m.module]++ > 0; });
   if (!found.empty()) return found;
   throw std::invalid_argument(
       "hookchain: the model has no " + (filter.type ? detail::type_name(*filter.type) : "module") +

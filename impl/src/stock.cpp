@@ -64,8 +64,9 @@ class WeightNorm : public Hook {
                 " has no dimension ", dim_);
     const Tensor length = at::norm_except_dim(weight->detach(), 2, dim_);
     // The direction is the very tensor that the weight was, so ties to it hold.
-    replace(module, "weight",
-            {{"weight_g", length.set_requires_grad(weight->requires_grad())}, {"weight_v", *weight}});
+    replace(
+        module, "weight",
+        {{"weight_g", length.set_requires_grad(weight->requires_grad())}, {"weight_v", *weight}});
   }
 
   void pre(Call& call) override { *weight_of_(call.module()) = joined(call.module()); }
@@ -160,7 +161,8 @@ class NanFinder::Watch : public AroundHook {
 NanFinder::NanFinder() : shared_(std::make_shared<Shared>()) {}
 
 std::function<std::shared_ptr<Hook>(const std::string&)> NanFinder::hooks() const {
-  return [finder = *this](const std::string& path) { return std::make_shared<Watch>(finder, path); };
+  return
+      [finder = *this](const std::string& path) { return std::make_shared<Watch>(finder, path); };
 }
 
 std::optional<NanFinder::Sighting> NanFinder::first() const {

@@ -45,7 +45,8 @@ std::ostream& operator<<(std::ostream& stream, const Tree& tree) {
     text << *registry;
     std::istringstream lines(text.str());
     stream << "\n  " << (path.empty() ? "(root)" : path) << ": ";
-    for (std::string line, indent; std::getline(lines, line); indent = "\n  ") stream << indent << line;
+    for (std::string line, indent; std::getline(lines, line); indent = "\n  ")
+      stream << indent << line;
     any = true;
   }
   return stream << (any ? "\n)" : ")");

@@ -1,7 +1,28 @@
 # The top-level project adds this folder, so that hookchain alone needs no test dependency.
-add_unit_tests(hookchain_test SOURCES hooked_test.cpp registry_test.cpp tree_test.cpp
+add_unit_tests(hookchain_test SOURCES diffusers_test.cpp hooked_test.cpp registry_test.cpp
+  select_test.cpp stock_test.cpp tree_test.cpp
   LIBRARIES hookchain)
 use_torch_headers(hookchain_test)
+
+# A program of its own, because it replaces operator new.
+add_unit_tests(allocation_test SOURCES allocation_test.cpp LIBRARIES hookchain)
+use_torch_headers(allocation_test)
+
+# The chain alone, with no LibTorch, under ThreadSanitizer.
+get_target_property(chain hookchain CHAIN_SOURCES)
+if(NOT HOOKPROOF_SANITIZE)
+  add_unit_tests(threads_test SOURCES threads_test.cpp ${chain})
+  target_include_directories(threads_test PRIVATE ../include)
+  target_compile_options(threads_test PRIVATE -fsanitize=thread -O1 -g)
+  target_link_options(threads_test PRIVATE -fsanitize=thread)
+endif()
+
+foreach(example resnet transformer)
+  add_executable(example_${example} ../examples/${example}.cpp)
+  target_link_libraries(example_${example} PRIVATE hookchain)
+  use_torch_headers(example_${example})
+  add_test(NAME example_${example} COMMAND example_${example})
+endforeach()
 
 # The manual's example is compiled and run as it is printed.
 set(manual ${PROJECT_SOURCE_DIR}/docs/hookchain.md)

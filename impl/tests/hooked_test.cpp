@@ -73,7 +73,7 @@ TEST(Hooked, AskingForTheWrongThingNamesTheCause) {
   EXPECT_THAT(error_from([](Call& call) { call.arg<int>(); }), says("is a at::Tensor, not a int"));
   EXPECT_THAT(error_from([](Call& call) { call.output(); }), says("no output"));
   EXPECT_THAT(error_from([](Call& call) { call.set_output(1); }), says("output is a at::Tensor"));
-  EXPECT_THROW(Hooked<nn::Linear>()(torch::ones({2})), c10::Error);
+  EXPECT_THROW(Hooked<nn::Linear>(nullptr)(torch::ones({2})), c10::Error);
 }
 
 TEST(Hooked, HandlesOfOneModuleShareHooksUntilTheLastGoes) {
@@ -91,36 +91,122 @@ TEST(Hooked, HandlesOfOneModuleShareHooksUntilTheLastGoes) {
   EXPECT_EQ(plain.ptr().use_count(), 1);
 }
 
-TEST(HookChild, ASequentialRunsTheHooksAndIsOtherwiseUnchanged) {
-  Log log;
-  nn::Sequential model(nn::Linear(2, 2), nn::Dropout(0.5));
-  add_logger(hook_child<nn::Linear>(*model, 0).hooks(), log, "a");
-  add_logger(hook_child<nn::Linear>(*model, 0).hooks(), log, "b");
-  const auto dropout = hook_child<nn::Dropout>(*model, 1);
-  model->eval();
-  EXPECT_FALSE(dropout->is_training());
-  model->to(torch::kDouble);
-  log.clear();
-  const auto y = model->forward(torch::ones({2}, torch::kDouble));
-  EXPECT_THAT(log, ElementsAre("b.pre", "a.pre", "a.post", "b.post"));
-  EXPECT_THAT(model->named_parameters().keys(), ElementsAre("0.weight", "0.bias"));
+struct Odd : nn::Module {
+  void forward(int& count, const std::optional<torch::Tensor>& mask, torch::Tensor&& gift,
+               double scale = 1) {
+    count += mask ? static_cast<int>(scale) : 0;
+    kept = std::move(gift);
+  }
+  torch::Tensor kept;
+};
 
-  std::stringstream archive;
-  torch::save(model, archive);
-  nn::Sequential loaded(nn::Linear(2, 2), nn::Dropout(0));
-  loaded->to(torch::kDouble);
-  torch::load(loaded, archive);
-  EXPECT_TRUE(loaded->forward(torch::ones({2}, torch::kDouble)).equal(y));
+TEST(Hooked, TakesReferencesOptionalsAndDefaultsAndMayReturnNothing) {
+  const Hooked<Odd> odd;
+  odd.hooks().add(around([](Call& call, const Inner& inner) {
+    EXPECT_EQ(call.arity(), 3U);
+    EXPECT_TRUE(call.arg<std::optional<torch::Tensor>>(1).has_value());
+    call.arg<int>() += 10;
+    inner();
+    inner();
+    EXPECT_TRUE(call.arg(2).defined());
+    EXPECT_NE(call.try_output<std::monostate>(), nullptr);
+  }));
+  int count = 0;
+  odd(count, torch::ones({1}), torch::ones({1}));
+  EXPECT_EQ(count, 12);
+  EXPECT_TRUE(odd->kept.defined());
 }
 
-TEST(HookChild, WhatItCannotDoIsRefusedWithTheCause) {
-  nn::Sequential model(nn::Linear(2, 2));
-  EXPECT_THAT([&] { hook_child<nn::ReLU>(*model, 0); },
-              ThrowsMessage<c10::Error>(HasSubstr("LinearImpl")));
-  EXPECT_THROW(hook_child<nn::Linear>(*model, 1), c10::Error);
-  hook_child<nn::Linear>(*model, 0);
-  EXPECT_THAT([&] { model->clone(); },
-              ThrowsMessage<c10::Error>(HasSubstr("before calling hook_child")));
+TEST(Hooked, WorksOnForwardsThatAreTemplatesOrInherited) {
+  const Hooked<nn::Sequential> stack(nn::Linear(2, 2), nn::ReLU());
+  const Hooked<nn::BatchNorm1d> norm(2);
+  stack.hooks().add(post([](const torch::Tensor& y) { return y * 0 + 1; }));
+  norm.hooks().add(std::make_shared<Skip>());
+  EXPECT_TRUE(norm(stack(torch::randn({3, 2}))).equal(torch::ones({3, 2})));
+}
+
+template <template <class> class Holder>
+struct Pair : nn::Cloneable<Pair<Holder>> {
+  Pair() { reset(); }
+  void reset() final {
+    first = this->register_module("first", nn::Linear(2, 2));
+    second = this->register_module("second", Holder<nn::BatchNorm1d>(2));
+  }
+  torch::Tensor forward(const torch::Tensor& x) { return second(first(x)); }
+  Holder<nn::Linear> first{nullptr};
+  Holder<nn::BatchNorm1d> second{nullptr};
+};
+template <class Module>
+using Plainly = Module;
+
+TEST(Hooked, NamesModesClonesAndFilesAreAsWithoutHooks) {
+  Log log;
+  const auto hooked = std::make_shared<Pair<Hooked>>();
+  add_logger(hooked->first.hooks(), log, "a");
+  hooked->eval();
+  hooked->to(torch::kDouble);
+  EXPECT_FALSE(hooked->second->is_training());
+  const auto x = torch::randn({3, 2}, torch::kDouble);
+  const auto y = hooked->forward(x);
+
+  auto plain = std::make_shared<Pair<Plainly>>();
+  EXPECT_EQ(hooked->named_parameters().keys(), plain->named_parameters().keys());
+  std::stringstream file;
+  torch::save(hooked, file);
+  plain->to(torch::kDouble);
+  plain->eval();
+  torch::load(plain, file);
+  EXPECT_TRUE(plain->forward(x).equal(y));
+
+  const auto copy = std::dynamic_pointer_cast<Pair<Hooked>>(hooked->clone());
+  log.clear();
+  add_logger(copy->first.hooks(), log, "b");
+  EXPECT_TRUE(copy->forward(x).equal(y));
+  copy->first->weight.detach().zero_();
+  EXPECT_TRUE(hooked->forward(x).equal(y));
+  EXPECT_THAT(log, ElementsAre("b.attach", "b.pre", "b.post", "a.pre", "a.post"));
+}
+
+TEST(Lambda, ObservesOrReplacesTheArgumentOrTheOutput) {
+  const Hooked<nn::Identity> layer;
+  double seen = 0;
+  layer.hooks().add(pre([&](const torch::Tensor& x) { seen = x.item<double>(); }));
+  layer.hooks().add(pre([](const torch::Tensor& x) { return x + 1; }));
+  layer.hooks().add(post([](const torch::Tensor& y) { return y * 3; }));
+  layer.hooks().add(post(
+      [owned = std::make_unique<int>(5)](Call& call) { call.output() = call.output() - *owned; }));
+  EXPECT_EQ(layer(torch::ones({})).item<double>(), 1);
+  EXPECT_EQ(seen, 2);
+  EXPECT_THAT(layer.hooks().names(), ElementsAre("#1", "#2", "#3", "#4"));
+}
+
+TEST(Handle, RemovesItsOwnHookOnlyAndOutlivesTheModule) {
+  Handle late;
+  {
+    const Hooked<nn::Identity> layer;
+    const Handle first = layer.hooks().add("a", std::make_shared<Skip>());
+    layer.hooks().remove("a");
+    late = layer.hooks().add("a", std::make_shared<Skip>());
+    EXPECT_FALSE(first.remove());
+    EXPECT_TRUE(layer.hooks().add("b", std::make_shared<Skip>()).remove());
+    EXPECT_THAT(layer.hooks().names(), ElementsAre("a"));
+  }
+  EXPECT_FALSE(late.remove());
+}
+
+TEST(ScopedHook, EndsWithItsScopeUnlessMovedOrReleased) {
+  const Hooked<nn::Identity> layer;
+  const auto add = [&](const char* name) {
+    return layer.hooks().add(name, std::make_shared<Skip>());
+  };
+  ScopedHook outer = add("replaced");
+  {
+    const ScopedHook plain = add("plain");
+    ScopedHook moved = add("moved");
+    ScopedHook(add("released")).release();
+    outer = std::move(moved);
+  }
+  EXPECT_THAT(layer.hooks().names(), ElementsAre("moved", "released"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// What random core programs cannot reach. They cover order, removal, reset and context.
+// The contracts of the headers. Random programs cover order, removal, reset and context.
 #include <gmock/gmock.h>
 #include <torch/torch.h>
 
@@ -89,6 +89,15 @@ TEST_F(RegistryTest, DetachMayEditTheRegistry) {
   });
   hooks.remove("b");
   EXPECT_TRUE(hooks.empty());
+}
+
+TEST_F(RegistryTest, ACallbackMayDropTheLastHolder) {
+  auto only = std::make_unique<Hooked<torch::nn::Linear>>(2, 2);
+  add_logger(only->hooks(), log, "a", [&](const std::string& callback) {
+    if (callback == "pre") only.reset();
+  });
+  EXPECT_EQ((*only)(torch::ones({2})).numel(), 2);
+  EXPECT_THAT(log, ElementsAre("a.attach", "a.pre", "a.post", "a.detach"));
 }
 
 TEST_F(RegistryTest, PrintsHooksOldestFirst) {

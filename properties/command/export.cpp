@@ -14,7 +14,7 @@ int export_file(const Options& options, const CatalogueEntry& subject) {
                      subject.name + " is not one of those libraries");
   }
   Job job(options, subject);
-  job.require_support({file});
+  check_support(file, job.report.rules, subject.name);
   const auto failure = job.worker.run(file.source.program).failure;
   if (!failure) {
     std::cerr << "hookproof: " << file.path << " passes on " << subject.name

@@ -135,8 +135,8 @@ std::vector<KnownBug> read_known_bugs(const std::string& path, Role role) {
 void check_support(const ProgramFile& file, const Rules& rules, const std::string& subject) {
   const Source& source = file.source;
   const auto reject = [&](Position position, std::string_view feature) {
-    throw ParseError(position, "unsupported: " + subject + " lacks the feature '" +
-                                   std::string(feature) + "'");
+    throw ParseError(
+        position, "unsupported: " + subject + " lacks the feature '" + std::string(feature) + "'");
   };
   try {
     for (std::size_t i = 0; i < source.program.modules.size(); ++i) {

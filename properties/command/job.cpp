@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "model/format.h"
+#include "properties/command/files.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -53,18 +54,6 @@ Job::Job(const Options& chosen, const CatalogueEntry& subject, std::vector<Known
       known(worker, std::move(bugs)),
       report{command_name(), subject.name, library->versions(), chosen.device} {
   report.rules = worker.rules();
-}
-
-void Job::require_support(const std::vector<ProgramFile>& files) const {
-  std::string errors;
-  for (const ProgramFile& file : files) {
-    try {
-      check_support(file, report.rules, report.subject);
-    } catch (const UsageError& error) {
-      errors.append(errors.empty() ? "" : "\n").append(error.what());
-    }
-  }
-  if (!errors.empty()) throw UsageError(errors);
 }
 
 FiledFinding Job::save(const Finding& finding) const {

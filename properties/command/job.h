@@ -5,7 +5,7 @@
 
 #include "properties/command/command.h"
 #include "properties/command/options.h"
-#include "properties/command/files.h"
+#include "properties/engine/known.h"
 #include "properties/engine/worker.h"
 #include "properties/report/report.h"
 
@@ -22,9 +22,6 @@ class Job {
 
   /// Adds it to the report, and prints it unless the output is JSON.
   void show(FiledFinding filed);
-
-  /// Throws one UsageError with a line for each file that the subject cannot run.
-  void require_support(const std::vector<ProgramFile>& files) const;
 
   /// Prints the summary or the JSON, writes the JUnit file, and gives the exit status. `problem` is
   /// why a run with no finding is still not a pass.

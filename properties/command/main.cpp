@@ -52,7 +52,7 @@ int main(int argc, char** argv) {
   catalogue.subjects.push_back(
       seeded_subject(seeded::Fault::none, "none", "no fault, as a control"));
   catalogue.subjects.push_back(seeded_subject(seeded::Fault::none_in_lifecycle, "none-in-lifecycle",
- "no fault, with the lifecycle profile"));
+                                              "no fault, with the lifecycle profile"));
   for (const auto& fault : seeded::faults()) {
     catalogue.subjects.push_back(seeded_subject(fault.fault, fault.name, fault.mistake));
   }

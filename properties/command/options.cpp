@@ -58,7 +58,8 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
   auto* check_app = add_verb(check, "check", "Run random programs on a subject");
   auto* replay_app = add_verb(replay, "replay", "Run saved programs");
   auto* shrink_app = add_verb(shrink, "shrink", "Make a failing program as small as possible");
-  auto* export_app = add_verb(reproduce, "export", "Print a reproducer that needs only the library");
+  auto* export_app =
+      add_verb(reproduce, "export", "Print a reproducer that needs only the library");
   auto* subjects_app = add_verb(subjects, "subjects", "List what can be checked");
 
   const char* subject_help = "The registry to test; see `hookproof subjects`";
@@ -80,20 +81,23 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
   subjects_app->add_flag("--all", options.all, "List the seeded faults too");
 
   for (auto* command : {replay_app, shrink_app, export_app}) {
-    command->add_option_function<std::string>("--subject", set_subject, subject_help)->type_name("SUBJECT");
+    command->add_option_function<std::string>("--subject", set_subject, subject_help)
+        ->type_name("SUBJECT");
   }
   for (auto* command : {check_app, shrink_app}) {
     command->add_option("--out", options.out, "Where findings are saved [hookproof-findings]")
         ->type_name("DIR");
   }
   for (auto* command : {check_app, replay_app}) {
-    command->add_option("--known", options.known, "Further known bugs: a file or folder; repeatable")
+    command
+        ->add_option("--known", options.known, "Further known bugs: a file or folder; repeatable")
         ->type_name("PATH")
         ->allow_extra_args(false);
     command->add_flag("--no-known", options.no_known, "Count known bugs as new");
-    command->add_option_function<std::string>(
-               "--junit", [&](const std::string& path) { options.junit = path; },
-               "Also write a JUnit XML report")
+    command
+        ->add_option_function<std::string>(
+            "--junit", [&](const std::string& path) { options.junit = path; },
+            "Also write a JUnit XML report")
         ->type_name("FILE");
   }
   for (auto* command : {check_app, replay_app, shrink_app}) {

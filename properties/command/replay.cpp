@@ -7,9 +7,20 @@
 namespace hookproof {
 
 int replay_files(const Options& options, const CatalogueEntry& subject) {
-  const auto files = read_programs(options.paths);
+  auto files = read_programs(options.paths);
   Job job(options, subject);
-  job.require_support(files);
+  std::string unsupported;
+  std::erase_if(files, [&](const ProgramFile& file) {
+    try {
+      check_support(file, job.report.rules, subject.name);
+      return false;
+    } catch (const UsageError& error) {
+      unsupported.append(unsupported.empty() ? "" : "\n").append(error.what());
+      return true;
+    }
+  });
+  if (files.empty()) throw UsageError(unsupported);
+
   for (const auto& [path, source] : files) {
     const Verdict verdict =
         options.trace ? job.worker.run_traced(source.program) : job.worker.run(source.program);
@@ -31,7 +42,10 @@ int replay_files(const Options& options, const CatalogueEntry& subject) {
     filed.finding.cpu_seconds = job.worker.cpu_seconds();
     job.show(std::move(filed));
   }
-  return job.finish();
+  const int status = job.finish(unsupported);
+  if (unsupported.empty()) return status;
+  std::cerr << unsupported << '\n';
+  return status == exit_code::clean ? exit_code::usage : status;
 }
 
 }  // namespace hookproof

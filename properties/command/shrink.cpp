@@ -12,7 +12,7 @@ int shrink_file(const Options& options, const CatalogueEntry& subject) {
   check_folder(options.out);
 
   Job job(options, subject);
-  job.require_support({file});
+  check_support(file, job.report.rules, subject.name);
   const Verdict verdict = job.worker.run(program);
   job.report.programs = 1;
   job.report.coverage = verdict.coverage;

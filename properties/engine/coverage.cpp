@@ -31,7 +31,8 @@ void Coverage::count(const Program& program, const Reference& reference, const O
   if (reference.script().unspecified()) ++unspecified;
   if (operation.as<Call>()) scopes += operation.nested.size();
   if (operation.as<Add>()) {
-    longest_chain = std::max(longest_chain, reference.ledger().chain(operation.module | reference.side()).size());
+    longest_chain = std::max(longest_chain,
+                             reference.ledger().chain(operation.module | reference.side()).size());
     deepest_module = std::max(deepest_module, reference.tree().depth(operation.module));
   }
   longest_program = std::max(longest_program, total_operations());

@@ -304,8 +304,8 @@ rc::Gen<Program> programs(const Rules& rules, bool lifecycle) {
 
 Program generate(std::uint64_t seed, std::size_t index, Profile profile, const Rules& rules) {
   const int size = static_cast<int>(std::min<std::size_t>(4 * index, 100));
-  const bool lifecycle =
-      profile == Profile::lifecycle || (profile == Profile::all && index % 2 == 1 && has_lifecycle(rules));
+  const bool lifecycle = profile == Profile::lifecycle ||
+                         (profile == Profile::all && index % 2 == 1 && has_lifecycle(rules));
   return programs(rules, lifecycle)(rc::Random({seed, index, 0, 0}), size).value();
 }
 

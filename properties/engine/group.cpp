@@ -45,14 +45,16 @@ std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings) 
         return !finding.flaky && !group.front().flaky && related(group.front());
       });
     };
-    auto home = first_where([&](const Finding& f) { return contains(finding.program, damage_in(f.program)); });
+    auto home = first_where(
+        [&](const Finding& f) { return contains(finding.program, damage_in(f.program)); });
     if (home == groups.end()) {
       home = first_where([&](const Finding& f) { return symptom_of(f) == symptom_of(finding); });
     }
     (home == groups.end() ? groups.emplace_back() : *home).push_back(std::move(finding));
   }
   std::stable_sort(groups.begin(), groups.end(), [](const auto& a, const auto& b) {
-    return std::pair(a.front().flaky, a.front().law()) < std::pair(b.front().flaky, b.front().law());
+    return std::pair(a.front().flaky, a.front().law()) <
+           std::pair(b.front().flaky, b.front().law());
   });
   return groups;
 }

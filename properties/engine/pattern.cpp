@@ -32,8 +32,9 @@ bool has_flags(const Shape& shape, const Shape& wanted) {
   const bool around = wanted.around == Around::none || wanted.around == shape.around ||
                       (wanted.around == Around::once && shape.around != Around::none);
   return around && (wanted.throws & ~shape.throws) == 0 &&
-         std::all_of(flags.begin(), flags.end(),
-                     [&](const Flag& flag) { return shape.*flag.member || !(wanted.*flag.member); });
+         std::all_of(flags.begin(), flags.end(), [&](const Flag& flag) {
+           return shape.*flag.member || !(wanted.*flag.member);
+         });
 }
 
 /// Whether the action does all that `wanted`, which is of the same kind, does.
@@ -60,7 +61,8 @@ void flatten(const Item& item, std::vector<Item>& items) {
   const Operation& operation = *item.operation;
   if (!operation.as<Call>()) items.push_back(item);
   for (std::size_t i = 0; i < operation.nested.size(); ++i) {
-    flatten({&operation.nested[i].operation, nested_id(item.id, i), operation.nested[i].point}, items);
+    flatten({&operation.nested[i].operation, nested_id(item.id, i), operation.nested[i].point},
+            items);
   }
   if (operation.as<Call>()) items.push_back(item);
 }
@@ -161,7 +163,8 @@ class Matcher {
   bool matches(const Item& item, const Item& wanted_item) {
     const Operation& operation = *item.operation;
     const Operation& wanted = *wanted_item.operation;
-    if (operation.action.index() != wanted.action.index() || !covers(operation, wanted)) return false;
+    if (operation.action.index() != wanted.action.index() || !covers(operation, wanted))
+      return false;
     if (wanted_item.point && wanted_item.point != item.point) return false;
     if (!wanted.names_module()) return true;
     const auto bind_name = [](auto& renaming, const std::string* from, const std::string* to) {

@@ -44,6 +44,12 @@ TEST(Pattern, IsFoundAtTheEndOfALongProgram) {
   EXPECT_TRUE(contains(on_tree(noise + "remove r.x n498\ncall r"), splice));
 }
 
+TEST(Pattern, AnOperationMayBeNestedButANestedOneMustBe) {
+  const Program nested = on_tree("add r a\nadd r b around pre:(remove r a)\ncall r");
+  EXPECT_EQ(steer_around(nested, {&splice, 1}), on_tree("add r a\nadd r b around pre\ncall r"));
+  EXPECT_FALSE(contains(on_tree("add r a\nadd r b around pre\nremove r a\ncall r"), nested));
+}
+
 TEST(Pattern, SteeringDropsTheLastEditAndKeepsTheRest) {
   EXPECT_EQ(steer_around(on_tree("add r a\nadd r b around\nremove r a\ncall r\nremove r b\ncall r"),
                          {&splice, 1}),

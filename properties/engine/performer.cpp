@@ -88,7 +88,8 @@ void Performer::react(OperationId id) {
   const Outcome outcome = attempt(operation, id);
   recorder_->status = outer;
   if (outcome == Outcome::done) return;
-  note(outcome == Outcome::refused ? EventKind::refused : EventKind::caught, operation.module, no_hook, id);
+  note(outcome == Outcome::refused ? EventKind::refused : EventKind::caught, operation.module,
+       no_hook, id);
 }
 
 bool Performer::perform(const Operation& operation, OperationId id) {
@@ -190,7 +191,8 @@ void Performer::collect() {
     leaks.clear();
     for (const auto& [module, probe] : probes_) {
       const auto data = probe.lock();
-      if (data && !retained_->contains(data->id)) leaks.push_back({EventKind::leak, module, data->id});
+      if (data && !retained_->contains(data->id))
+        leaks.push_back({EventKind::leak, module, data->id});
     }
     for (std::size_t set = 0; set < layers_.size(); ++set) {
       if (set == current_layers_ || (spare_ && set == spare_layers_)) continue;

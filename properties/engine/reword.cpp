@@ -44,7 +44,9 @@ void name_a_hook(const Program& program, Programs& offers) {
   std::vector<const Operation*> adds;
   for_each_operation(program, [&](const Operation& operation, OperationId id) {
     if (operation.as<Add>()) adds.push_back(&operation);
-    const auto aimed_at = [&](const Operation* add) { return *add->hook_name() == *operation.hook_name(); };
+    const auto aimed_at = [&](const Operation* add) {
+      return *add->hook_name() == *operation.hook_name();
+    };
     if (!operation.as<Remove>() || std::any_of(adds.begin(), adds.end(), aimed_at)) return;
     for (const Operation* add : adds) {
       if (add->second() != operation.second()) continue;

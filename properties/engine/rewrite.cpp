@@ -52,11 +52,14 @@ bool renumber(Operation& operation, const NewId& new_id) {
 }
 
 bool is_well_formed(const Operation& operation, const std::vector<Module>& modules) {
-  if (operation.names_module() ? modules[operation.module].shares.has_value() : operation.module != 0) {
+  if (operation.names_module() ? modules[operation.module].shares.has_value()
+                               : operation.module != 0) {
     return false;
   }
   const Add* add = operation.as<Add>();
-  const auto lacks = [&](Point point) { return add->shape.throws_at(point) && !add->shape.has(point); };
+  const auto lacks = [&](Point point) {
+    return add->shape.throws_at(point) && !add->shape.has(point);
+  };
   if (add && std::any_of(throwing_points.begin(), throwing_points.end(), lacks)) return false;
   return std::all_of(operation.nested.begin(), operation.nested.end(), [&](const Nested& nested) {
     const Operation& inner = nested.operation;

@@ -1,4 +1,4 @@
-// Single changes to a program, for the shrinker. 
+// Single changes to a program, for the shrinker.
 #pragma once
 
 #include <cstddef>

@@ -19,10 +19,11 @@ class Run {
         progress_(progress),
         keeps_trace_(options.trace),
         reference_(program.modules, rules,
-                   watch(options.triggers, [this](const Trigger& trigger, const Moment&) {
-                     if (!verdict_.known) verdict_.known = trigger.bug;
-                     progress_.known = *verdict_.known + 1;
-                   })),
+                   watch(options.triggers,
+                         [this](const Trigger& trigger, const Moment&) {
+                           if (!verdict_.known) verdict_.known = trigger.bug;
+                           progress_.known = *verdict_.known + 1;
+                         })),
         performer_(program, library, rules, progress.pulse) {}
 
   Verdict finish() && {
@@ -57,7 +58,8 @@ class Run {
 
   void relax(std::size_t from, Step& expected, Step& actual) {
     for (std::size_t i = from; i < actual.events.size(); ++i) reference_.adopt(actual.events[i]);
-    expected = {{expected.events.begin(), expected.events.begin() + static_cast<std::ptrdiff_t>(from)}};
+    expected = {
+        {expected.events.begin(), expected.events.begin() + static_cast<std::ptrdiff_t>(from)}};
     actual.events.resize(std::min(from, actual.events.size()));
     // Only an exception from before that point has a message.
     if (actual.message.empty()) actual.outcome = Outcome::done;

@@ -8,6 +8,7 @@
 
 #include "model/format.h"
 #include "model/parse.h"
+#include "properties/engine/group.h"
 #include "properties/seeded/faults.h"
 
 namespace hookproof {
@@ -17,7 +18,7 @@ using seeded::Fault;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-using Mischief = std::function<void(Recorder&)>;
+using Mischief = std::function<void(const Layer&)>;
 
 /// A seeded registry that first does some mischief on `reset` of a module with two hooks or more.
 class Mischievous : public Library {
@@ -25,12 +26,10 @@ class Mischievous : public Library {
   explicit Mischievous(Mischief mischief, Fault fault = Fault::none)
       : mischief_(std::move(mischief)), inner_(seeded::load(fault)) {}
 
-  [[nodiscard]] Versions versions() const override { return {}; }
-  [[nodiscard]] Dialect dialect() const override { return {}; }
-  std::unique_ptr<Subject> build(const std::vector<Module>& modules,
-                                 const std::shared_ptr<Recorder>& recorder) override {
-    return std::make_unique<Wrapper>(inner_->build(modules, recorder),
-                                     [this, recorder] { mischief_(*recorder); });
+  [[nodiscard]] Traits traits() const override { return inner_->traits(); }
+  std::unique_ptr<Subject> build(const std::vector<Layer>& layers) override {
+    return std::make_unique<Wrapper>(inner_->build(layers),
+                                     [this, layer = layers.front()] { mischief_(layer); });
   }
 
  private:
@@ -42,14 +41,14 @@ class Mischievous : public Library {
     }
     void remove(ModuleId m, const std::string& name, bool r) override { inner->remove(m, name, r); }
     void reset(ModuleId m, bool recurse) override {
-      if (names(m).size() >= 2) act();
+      if (list(m).size() >= 2) act();
       inner->reset(m, recurse);
     }
     void context(ModuleId m, const std::optional<std::string>& name) override {
       inner->context(m, name);
     }
     CallResult call(ModuleId m, Value input) override { return inner->call(m, input); }
-    std::vector<std::string> names(ModuleId m) override { return inner->names(m); }
+    std::vector<HookId> list(ModuleId m) override { return inner->list(m); }
     std::optional<HookId> find(ModuleId m, const std::string& name) override {
       return inner->find(m, name);
     }
@@ -66,8 +65,8 @@ const std::string trigger = "hookproof 1\nmodule root linear\nadd root a\nadd ro
 
 std::vector<Finding> findings(Library& library, std::size_t programs,
                               std::size_t enough = most_findings) {
-  Worker worker(library, std::chrono::milliseconds(1000));
-  return search(worker, 1,
+  Worker worker(library, "cpu", std::chrono::milliseconds(1000));
+  return search(worker, {1},
                 [&](const SearchResult& so_far) {
                   return so_far.programs < programs && so_far.findings.size() < enough;
                 })
@@ -85,24 +84,24 @@ std::string ending_of(const Mischief& mischief) {
 }
 
 TEST(Search, ShrinksAnException) {
-  EXPECT_EQ(ending_of([](Recorder&) { throw std::logic_error("oops"); }), "oops");
+  EXPECT_EQ(ending_of([](const Layer&) { throw std::logic_error("oops"); }), "oops");
 }
 
 TEST(Search, ShrinksACrash) {
-  EXPECT_THAT(ending_of([](Recorder&) { std::raise(SIGILL); }), HasSubstr("crashed"));
+  EXPECT_THAT(ending_of([](const Layer&) { std::raise(SIGILL); }), HasSubstr("crashed"));
 }
 
 TEST(Search, ShrinksACleanExit) {
-  EXPECT_EQ(ending_of([](Recorder&) { _exit(0); }), "exited with status 0");
+  EXPECT_EQ(ending_of([](const Layer&) { _exit(0); }), "exited with status 0");
 }
 
 TEST(Search, ShrinksAHang) {
-  EXPECT_EQ(ending_of([](Recorder&) { pause(); }), "hung");
+  EXPECT_EQ(ending_of([](const Layer&) { pause(); }), "hung");
 }
 
 TEST(Search, ShrinksCallbacksThatNeverStop) {
-  const auto spin = [](Recorder& recorder) {
-    while (true) recorder.forward(0, 0);
+  const auto spin = [](const Layer& layer) {
+    while (true) static_cast<void>(layer.forward(0));
   };
   EXPECT_EQ(ending_of(spin), "the callbacks did not stop");
 }
@@ -110,7 +109,7 @@ TEST(Search, ShrinksCallbacksThatNeverStop) {
 TEST(Search, CallsAFailureFlakyIfItDoesNotRepeat) {
   auto* failed = static_cast<bool*>(
       mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-  Mischievous library([&](Recorder&) {
+  Mischievous library([&](const Layer&) {
     if (!std::exchange(*failed, true)) throw std::logic_error("only once");
   });
   const auto found = findings(library, 300);
@@ -120,7 +119,7 @@ TEST(Search, CallsAFailureFlakyIfItDoesNotRepeat) {
 }
 
 TEST(Search, AFaultInProcessWideStateShrinksToAProgramThatFailsAlone) {
-  Mischievous library([resets = 0](Recorder&) mutable {
+  Mischievous library([resets = 0](const Layer&) mutable {
     if (++resets > 1) throw std::logic_error("not the first time");
   });
   Worker worker(library);
@@ -140,7 +139,7 @@ TEST(Search, ReportsACommonFaultOnce) {
 }
 
 TEST(Search, FindsTwoFaultsOfOneLawSideBySide) {
-  Mischievous library([](Recorder&) { throw std::logic_error("oops"); },
+  Mischievous library([](const Layer&) { throw std::logic_error("oops"); },
                       Fault::remove_absent_aborts);
   std::vector<std::size_t> lengths;
   for (const Finding& finding : findings(library, 300)) {
@@ -151,10 +150,32 @@ TEST(Search, FindsTwoFaultsOfOneLawSideBySide) {
   EXPECT_THAT(lengths, ElementsAre(2, 3));
 }
 
+TEST(Search, GroupsWhatContainsAFindingOrFailsLikeIt) {
+  const auto library = seeded::load(Fault::splice_drops_around);
+  Worker worker(*library);
+  const auto finding = [&](const std::string& operations, Law law) {
+    const Program program = parse("hookproof 1\nmodule m linear\n" + operations).program;
+    Finding made{program, worker.run(program).failure.value_or(Failure{})};
+    made.failure.violation.law = law;
+    return made;
+  };
+  const std::string splice = "add m a\nadd m b around\nremove m a\n";
+  const auto groups = group_findings(
+      {finding(splice + "remove m b\nlist m", Law::gone), finding("add m a\nreset m", Law::safe),
+       finding(splice + "call m", Law::once), finding("list m\nlist m\nlist m", Law::safe),
+       finding("call m\ncall m", Law::reach)});
+  std::vector<std::string> shapes;
+  for (const auto& group : groups) {
+    shapes.emplace_back();
+    for (const Finding& member : group) shapes.back().append(law_name(member.law())).append(" ");
+  }
+  EXPECT_THAT(shapes, ElementsAre("once gone ", "reach ", "safe safe "));
+}
+
 TEST(Worker, ALibraryThatCannotStartIsABrokenEnvironmentAndNoFinding) {
   struct Broken : Mischievous {
     Broken() : Mischievous(nullptr) {}
-    void start() override { throw EnvironmentError("no such device"); }
+    void start(const std::string& /*device*/) override { throw EnvironmentError("no such device"); }
   } library;
   EXPECT_THAT([&] { const Worker worker(library); },
               testing::ThrowsMessage<EnvironmentError>(HasSubstr("no such device")));

@@ -70,11 +70,13 @@ class Shrinker {
   Program finish() && {
     // The costly passes wait until the cheap ones have done what they can.
     while (
-        gains_from({&Shrinker::drop_all_nested, &Shrinker::drop_unused_modules, &Shrinker::drop_by_kind,
-                    &Shrinker::drop_modules, &Shrinker::simplify_all_flags, &Shrinker::drop_by_name,
-                    &Shrinker::drop_runs, &Shrinker::drop_nested, &Shrinker::merge_modules, &Shrinker::simplify_operations,
+        gains_from({&Shrinker::drop_all_nested, &Shrinker::drop_unused_modules,
+                    &Shrinker::drop_by_kind, &Shrinker::drop_modules, &Shrinker::simplify_all_flags,
+                    &Shrinker::drop_by_name, &Shrinker::drop_runs, &Shrinker::drop_nested,
+                    &Shrinker::merge_modules, &Shrinker::simplify_operations,
                     &Shrinker::simplify_kinds, &Shrinker::simplify_names}) ||
-        gains_from({&Shrinker::hoist_nested, &Shrinker::move_operations, &Shrinker::sort_operations}) ||
+        gains_from(
+            {&Shrinker::hoist_nested, &Shrinker::move_operations, &Shrinker::sort_operations}) ||
         gains_from({&Shrinker::drop_pairs, &Shrinker::drop_and_change, &Shrinker::reword})) {
     }
     return std::move(best_);
@@ -235,7 +237,8 @@ class Shrinker {
         for (Operation& operation : p.operations) {
           if (auto* add = operation.as<Add>()) {
             add->shape = {.pre = kept.pre && add->shape.has_callback(),
-                          .state = kept.state && add->shape.state, .second = add->shape.second};
+                          .state = kept.state && add->shape.state,
+                          .second = add->shape.second};
           }
         }
       });
@@ -291,7 +294,8 @@ class Shrinker {
   /// Operations whose order does not matter end up in one order.
   void sort_operations() {
     const auto rank = [&](const Operation& op) {
-      const std::size_t words = op.as<Add>() ? format_operation(best_.modules, op).size() - op.hook_name()->size() : 0;
+      const std::size_t words =
+          op.as<Add>() ? format_operation(best_.modules, op).size() - op.hook_name()->size() : 0;
       return std::tuple(op.action.index(), op.module, words);
     };
     for (std::size_t i = 1; length() <= quadratic_limit && i < length(); ++i) {

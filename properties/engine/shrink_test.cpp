@@ -5,6 +5,7 @@
 
 #include "model/format.h"
 #include "model/parse.h"
+#include "model/traces_test.h"
 #include "properties/engine/generator.h"
 
 namespace hookproof {
@@ -66,8 +67,16 @@ TEST(Shrink, KeepsTheOneNameThatMatters) {
             "module root linear\nadd root a\nadd root é\n");
 }
 
+TEST(Shrink, GivesANestedOperationItsOwnLineAndDropsWhatHeldIt) {
+  const auto resets = [](const Program& p) { return format(p).find("reset") != std::string::npos; };
+  EXPECT_EQ(shrunk("module m sequential\nmodule m.x linear\nshare m.y m.x\n"
+                   "call m in:(add m.x a throw=pre post:(list m) detach:(reset m.y recurse))\n",
+                   resets),
+            "module root linear\nreset root\n");
+}
+
 RC_GTEST_PROP(Shrink, OffersOnlyValidPrograms, ()) {
-  const Program program = *rc::gen::scale(0.1, programs());
+  const Program program = *rc::gen::scale(0.1, programs(any_rules(), true));
   const Program result = shrink(program, [&](const Program& candidate) {
     const std::string text = format(candidate);
     RC_ASSERT(parse(text).program == candidate);

@@ -32,18 +32,22 @@ ShapeTest parse_flag(std::string_view word) {
     }
   }
   reject_word("condition", word,
-              "a hook's flag, throws, removed, late, in:POINT, or next:, previous:, newer:, older: or other: "
+              "a hook's flag, throws, removed, late, in:POINT, or next:, previous:, newer:, older: "
+              "or other: "
               "with a flag, any or foreign");
 }
 
 Condition parse_neighbour(std::string_view relation, std::string_view word) {
-  constexpr std::array<std::string_view, 5> relations{"next", "previous", "newer", "older", "other"};
+  constexpr std::array<std::string_view, 5> relations{"next", "previous", "newer", "older",
+                                                      "other"};
   const auto index = index_of(relation, relations);
   if (!index) reject_word("relation", relation, "in, " + joined(relations));
   const bool foreign = is_keyword(word, "foreign");
   return [foreign, name = relations[*index],
           test = parse_flag(foreign ? "any" : word)](const Moment& moment) {
-    const auto related = [&](const Shape& s) { return (s.second != moment.shape.second) == foreign; };
+    const auto related = [&](const Shape& s) {
+      return (s.second != moment.shape.second) == foreign;
+    };
     const auto wanted = [&](const Shape& shape) { return related(shape) && test(shape); };
     if (name == "next" || name == "previous") {
       const auto& side = name == "next" ? moment.newer : moment.older;
@@ -124,7 +128,8 @@ Observer watch(std::span<const Trigger> triggers,
                         if (trigger.matches(moment)) return tell(trigger, moment);
                       }
                     }};
-  for (const Trigger& trigger : triggers) observer.verbs.set(static_cast<std::size_t>(trigger.verb));
+  for (const Trigger& trigger : triggers)
+    observer.verbs.set(static_cast<std::size_t>(trigger.verb));
   return observer;
 }
 

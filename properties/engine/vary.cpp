@@ -19,7 +19,10 @@ constexpr std::size_t neighbourhood = 6;
 class Lifecycle {
  public:
   Lifecycle(Program& program, Dice& dice, const Rules& rules)
-      : program_(program), plain_(program.operations), modules_(program.modules.size()), dice_(dice) {
+      : program_(program),
+        plain_(program.operations),
+        modules_(program.modules.size()),
+        dice_(dice) {
     const auto chance = [&](Feature feature, std::initializer_list<std::size_t> choices) {
       return rules.has(feature) || rules.of(true).features.has(feature) ? dice.pick(choices) : 0;
     };
@@ -34,7 +37,7 @@ class Lifecycle {
     copies_ = chance(Feature::clone, {0, 0, 100});
     drops_ = chance(Feature::drop, {0, 0, 100});
     reloads_ = chance(Feature::reload, {0, 0, 0, 0, 0, 0, 0, 100});
-    shares_ = chance(Feature::sharing, {0, 0, 0, 1, 3});
+    shares_ = rules.has(Feature::sharing) ? dice.pick({0, 0, 0, 1, 3}) : 0;
     for (std::size_t& weight : point_weights_) weight = dice.pick({1, 1, 4, 12});
     for (std::size_t& weight : reaction_weights_) weight = dice.pick({0, 1, 1, 4});
     for (const Action& action : {Action(Add{}), Action(Remove{}), Action(Call{})}) {
@@ -91,8 +94,8 @@ class Lifecycle {
     const Operation* victim = dice_.percent(70) ? nearby_add() : nullptr;
     if (!victim) victim = &owner;
     const bool recurse = dice_.percent(20);
-    module = recurse ? program_.modules[victim->module].parent.value_or(victim->module)
-                     : victim->module;
+    module =
+        recurse ? program_.modules[victim->module].parent.value_or(victim->module) : victim->module;
     return {module, Remove{*victim->hook_name(), recurse, victim->second()}};
   }
 
@@ -123,11 +126,19 @@ class Lifecycle {
       if (dice_.percent(throws_)) add->shape.set_throw(draw_point(add->shape, false));
       for (std::size_t chance = reacts_; dice_.percent(chance); chance /= 4) {
         const Point point = draw_point(add->shape, throws_ + fails_ > 0);
-        nest(operation, point, draw_reaction(operation), level);
+        const Operation reaction = draw_reaction(operation);
+        nest(operation, point, reaction, level);
+        if (!reaction.as<Remove>() || !dice_.percent(25)) continue;
+        // A hook that swaps one for another of the same name.
+        Operation successor = draw_add(reaction.module, nullptr);
+        *successor.hook_name() = *reaction.hook_name();
+        successor.set_second(reaction.second());
+        nest(operation, point, std::move(successor), level);
       }
     } else if (Call* call = operation.as<Call>()) {
       call->kwargs = dice_.percent(kwargs_);
-      for (std::size_t share = 1; dice_.percent((context_scopes_ + hook_scopes_) / share); ++share) {
+      for (std::size_t share = 1; dice_.percent((context_scopes_ + hook_scopes_) / share);
+           ++share) {
         const ModuleId module = dice_.percent(70) ? operation.module : any_module();
         nest(operation, Point::scope,
              dice_.weighted({context_scopes_, hook_scopes_}) == 0
@@ -142,7 +153,8 @@ class Lifecycle {
   std::size_t insert(std::size_t first, Operation operation) {
     auto& operations = program_.operations;
     const std::size_t index = dice_.between(std::min(first, operations.size()), operations.size());
-    operations.insert(operations.begin() + static_cast<std::ptrdiff_t>(index), std::move(operation));
+    operations.insert(operations.begin() + static_cast<std::ptrdiff_t>(index),
+                      std::move(operation));
     return index + 1;
   }
 
@@ -156,7 +168,8 @@ class Lifecycle {
     for (std::size_t chance = copies_; dice_.percent(chance); chance /= 5) {
       std::size_t after = insert(0, {0, Clone{dice_.percent(25)}});
       if (dice_.percent(60)) after = insert(after, {0, Swap{}});
-      if (dice_.percent(40)) after = insert(after, {0, dice_.percent(50) ? Action(Swap{}) : Drop{}});
+      if (dice_.percent(40))
+        after = insert(after, {0, dice_.percent(50) ? Action(Swap{}) : Drop{}});
       // Whichever side is left has to be looked at.
       for (const Action& action : {Action(Call{}), Action(Swap{}), Action(Call{})}) {
         operations.emplace_back(0, action);

@@ -64,7 +64,11 @@ Verdict lost_at(const Program& program, const Rules& rules, std::size_t step, co
 }  // namespace
 
 Worker::Worker(Library& library, std::string device, Duration patience)
-    : library_(library), rules_(rules_of(library)), device_(std::move(device)), patience_(patience), progress_(share_progress()) {
+    : library_(library),
+      rules_(rules_of(library)),
+      device_(std::move(device)),
+      patience_(patience),
+      progress_(share_progress()) {
   spawn();
   cpu_offset_ -= cpu_seconds_of(0);
 }
@@ -124,7 +128,8 @@ void Worker::serve(int socket) {
   while (const auto text = wire::receive(socket)) {
     reply([&] {
       const Program program = parse(std::string_view(*text).substr(1)).program;
-      return hookproof::run(program, library_, rules_, *progress_, {triggers_, text->front() == '1'});
+      return hookproof::run(program, library_, rules_, *progress_,
+                            {triggers_, text->front() == '1'});
     });
   }
   _exit(0);
@@ -140,7 +145,8 @@ Verdict Worker::run_traced(const Program& program) {
   if (!verdict.failure || !verdict.trace.empty()) return verdict;
   // The trace was lost with the process.
   const std::size_t step = verdict.failure->step;
-  verdict.trace = run(without_operations(program, step, program.operations.size()), patience_, true).trace;
+  verdict.trace =
+      run(without_operations(program, step, program.operations.size()), patience_, true).trace;
   verdict.trace.resize(step);
   verdict.trace.push_back(verdict.failure->actual);
   return verdict;
@@ -156,7 +162,8 @@ Verdict Worker::run(const Program& program, Duration patience, bool trace) {
   if (child_ < 0) spawn();
   const bool was_used = std::exchange(used_, true);
   progress_->steps = 0;
-  const bool hung = wire::send(socket_, (trace ? "1" : "0") + format(program)) && !await_reply(program, patience);
+  const bool hung =
+      wire::send(socket_, (trace ? "1" : "0") + format(program)) && !await_reply(program, patience);
   if (!hung) {
     if (const auto reply = wire::receive(socket_)) return wire::decode(*reply);
   }

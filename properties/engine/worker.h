@@ -20,7 +20,8 @@ class Worker {
 
   /// A subject has hung once it has been silent for `patience` in one program, plus an allowance
   /// for the program's size. Throws EnvironmentError if the library cannot start.
-  explicit Worker(Library& library, std::string device = "cpu", Duration patience = std::chrono::seconds(3));
+  explicit Worker(Library& library, std::string device = "cpu",
+                  Duration patience = std::chrono::seconds(3));
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker();

@@ -20,7 +20,8 @@ CatalogueEntry entry_of(const py::object& entry) {
   CatalogueEntry made{
       .name = entry.attr("name").cast<std::string>(),
       .summary = entry.attr("describe")().cast<std::string>(),
-      .load = [entry] { return setting_up([&] { return make_python_library(entry.attr("load")()); }); },
+      .load =
+          [entry] { return setting_up([&] { return make_python_library(entry.attr("load")()); }); },
       .known = entry.attr("known_folders")().cast<std::vector<std::string>>()};
   if (py::bool_(entry.attr("registries"))) {
     made.spell = [entry](const Reproducer& reproducer) {

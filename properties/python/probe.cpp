@@ -102,7 +102,8 @@ py::object post(const Probe& probe, py::handle module, const py::object& output,
   }
   if (!probe.has(Feature::post) && !probe.has(Feature::always)) return output;
   const Signal signal(output);
-  return py::make_tuple(signal.tensor, probe.post(layer_of(module), signal.number, state_of(state)));
+  return py::make_tuple(signal.tensor,
+                        probe.post(layer_of(module), signal.number, state_of(state)));
 }
 
 py::tuple around(const Probe& probe, py::handle module, const py::object& inward,
@@ -114,7 +115,8 @@ py::tuple around(const Probe& probe, py::handle module, const py::object& inward
     tensor = result.tensor;
     return result.number;
   };
-  const Value value = probe.around(layer_of(module), given.signal().number, call_inward, state_of(state));
+  const Value value =
+      probe.around(layer_of(module), given.signal().number, call_inward, state_of(state));
   return py::make_tuple(tensor, value);
 }
 
@@ -134,14 +136,14 @@ void bind_probe(py::module_& module) {
       .def_property_readonly("kind", &Layer::kind)
       .def_property_readonly("children", &Layer::children)
       .def_property_readonly("side", &Layer::side)
-      .def("forward", [](const Layer& layer, Value number, Value key, bool grad) {
-        return layer.forward(with_keyword(number, key), grad);
-      })
+      .def("forward", [](const Layer& layer, Value number, Value key,
+                         bool grad) { return layer.forward(with_keyword(number, key), grad); })
       .def("__deepcopy__", itself);
 
   const auto state = py::arg("state") = py::none();
   py::class_<Probe>(module, "Probe", "The insides of a hook. The adapters' guide has its methods.")
-      .def("has", [](const Probe& probe, std::string_view flag) { return probe.has(feature_named(flag)); })
+      .def("has",
+           [](const Probe& probe, std::string_view flag) { return probe.has(feature_named(flag)); })
       .def("attach", notify<&Probe::attach>)
       .def("detach", notify<&Probe::detach>)
       .def("reset", notify<&Probe::reset>)

@@ -23,7 +23,8 @@ std::string hook_name(const Source& source, HookId hook) {
 
 std::string state_phrase(const Source& source, StateSeen state) {
   if (state == StateSeen{}) return "no context";
-  return "context " + describe_context(source.program, state) + " on use " + std::to_string(state.uses);
+  return "context " + describe_context(source.program, state) + " on use " +
+         std::to_string(state.uses);
 }
 
 std::string kind_name(const Event& event) {
@@ -115,7 +116,8 @@ std::string describe_event(const Source& source, const Event& event) {
   }
   if (event.grad) text += " grad";
   if (event.state != StateSeen{}) {
-    text += " state " + describe_context(source.program, event.state) + " #" + std::to_string(event.state.uses);
+    text += " state " + describe_context(source.program, event.state) + " #" +
+            std::to_string(event.state.uses);
   }
   return text;
 }

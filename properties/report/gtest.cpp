@@ -19,7 +19,8 @@ std::string literal(std::string_view text) {
 std::string indented(const std::string& code) {
   std::string text;
   std::istringstream lines(code);
-  for (std::string line; std::getline(lines, line);) text += (line.empty() ? "" : "  ") + line + '\n';
+  for (std::string line; std::getline(lines, line);)
+    text += (line.empty() ? "" : "  ") + line + '\n';
   return text;
 }
 
@@ -102,7 +103,8 @@ class Writer {
                   shows(Detail::value)  ? " + \" \" + std::to_string(x.number)"
                   : shows(Detail::grad) ? " + (torch::GradMode::is_enabled() ? \" grad\" : \"\")"
                                         : "");
-    return text + start + "\n// The program's modules, in the order declared, and those set aside.\n" +
+    return text + start +
+           "\n// The program's modules, in the order declared, and those set aside.\n" +
            "std::vector<Hooked> m, spare;\n\n" + builder() + hooks_ +
            "TEST(Hookchain, Reproducer) {\n  const torch::NoGradGuard no_grad;\n" + indented(body) +
            "  m.clear();\n  spare.clear();\n}\n\n}  // namespace\n";
@@ -123,8 +125,8 @@ class Writer {
               std::to_string(factor(Site::forward, id)) +
               (real ? ", nn::Sequential(" + leaf_layer(modules_[id].kind) + ")" : "") + ");\n";
       for (std::size_t i = 0; i < tree_.children(id).size(); ++i) {
-        link += at(id) + "->body->push_back(" + at(tree_.children(id)[i]) + ".ptr());\n" + "child(" +
-                at(id) + ", " + std::to_string(i) + ");\n";
+        link += at(id) + "->body->push_back(" + at(tree_.children(id)[i]) + ".ptr());\n" +
+                "child(" + at(id) + ", " + std::to_string(i) + ");\n";
       }
     }
     return "void build() {\n" + indented("torch::manual_seed(0);\n" + make + link) + "}\n\n";
@@ -146,7 +148,8 @@ class Writer {
         if (shared != shares.has_value()) continue;
         if (shares) {
           code += at(*parent) + "->body->begin()[" + index + "] = " + at(*shares) + ".ptr();\n" +
-                  at(*parent) + "->body->replace_module(\"" + index + "\", " + at(*shares) + ".ptr());\n";
+                  at(*parent) + "->body->replace_module(\"" + index + "\", " + at(*shares) +
+                  ".ptr());\n";
         }
         code += at(id) + " = child(" + at(*parent) + ", " + index + ");\n";
       }
@@ -159,7 +162,8 @@ class Writer {
   std::string callback_body(const Operation& add, OperationId id, Point point) {
     const Shape& shape = add.as<Add>()->shape;
     const bool has_call = point != Point::attach && point != Point::detach;
-    const bool has_state = shows(Detail::state) && shape.state && has_call && point != Point::unwind;
+    const bool has_state =
+        shows(Detail::state) && shape.state && has_call && point != Point::unwind;
     std::string code = "note(" + literal(point_name(point)) + ", " +
                        (has_call ? "call.module()" : "module") + ", " + literal(*add.hook_name()) +
                        (has_state ? " + seen()" : "") + ");\n";
@@ -170,7 +174,8 @@ class Writer {
     for (std::size_t i = 0; i < add.nested.size(); ++i) {
       const OperationId inner = nested_id(id, i);
       if (add.nested[i].point != point || reproducer_.left_out.contains(inner)) continue;
-      code += once(inner, "runs") + "{\n" + indented(guarded(add.nested[i].operation, inner)) + "}\n";
+      code +=
+          once(inner, "runs") + "{\n" + indented(guarded(add.nested[i].operation, inner)) + "}\n";
     }
     return code;
   }
@@ -192,8 +197,9 @@ class Writer {
       wrap += "inner();\nresult = {call.output<X>().tensor, (mix(result.number, " +
               std::to_string(factor(Site::resume, id)) + ") + call.output<X>().number) % 65521};\n";
     }
-    const std::string plain = shape.inward_calls() == 0 ? "call.set_output(call.arg<X>());\n"
-                              : shape.inward_calls() == 1 ? "inner();\n" : "inner();\ninner();\n";
+    const std::string plain = shape.inward_calls() == 0   ? "call.set_output(call.arg<X>());\n"
+                              : shape.inward_calls() == 1 ? "inner();\n"
+                                                          : "inner();\ninner();\n";
     const bool values = shows(Detail::value);
     method(Point::attach, "(nn::Module& module)", "");
     method(Point::pre, "(Call& call)", values ? change("arg", Site::pre) : "");
@@ -208,13 +214,16 @@ class Writer {
                  "std::shared_ptr<hookchain::State<int>> uses = make_state<int>();\n";
     }
     if (shape.state && shows(Detail::state)) {
-      members += "std::string seen() {\n  if (!uses->context()) return \"\";\n  return \" \" + "
-                 "uses->context()->name + \"#\" + std::to_string(++*uses->get());\n}\n";
+      members +=
+          "std::string seen() {\n  if (!uses->context()) return \"\";\n  return \" \" + "
+          "uses->context()->name + \"#\" + std::to_string(++*uses->get());\n}\n";
     }
     const std::string type = "Hook" + std::to_string(++hook_count_);
     const bool watched = reproducer_.leaked_hook == id;
-    hooks_ += "struct " + type + " : hookchain::" + (shape.has(Point::around) ? "AroundHook" : "Hook") +
-              " {\n" + indented(members + (watched ? "std::shared_ptr<int> mine = token;\n" : "")) + "};\n\n";
+    hooks_ += "struct " + type +
+              " : hookchain::" + (shape.has(Point::around) ? "AroundHook" : "Hook") + " {\n" +
+              indented(members + (watched ? "std::shared_ptr<int> mine = token;\n" : "")) +
+              "};\n\n";
     if (watched) hooks_.insert(0, "const auto token = std::make_shared<int>();\n\n");
     return at(add.module) + ".hooks().add(" + literal(*add.hook_name()) + ", std::make_shared<" +
            type + ">())";
@@ -225,16 +234,19 @@ class Writer {
     for (std::size_t i = 0; i < operation.nested.size(); ++i) {
       const Operation& opener = operation.nested[i].operation;
       const std::string scope = "scope" + std::to_string(i);
-      code += opener.as<Add>() ? "const hookchain::ScopedHook " + scope + " = " +
-                                     define_hook(opener, nested_id(id, i)) + ";\n"
-                               : "const hookchain::ContextScope " + scope + "(" + tree(opener.module) +
-                                     ", {" + literal(*opener.context_name()) + "});\n";
+      code += opener.as<Add>()
+                  ? "const hookchain::ScopedHook " + scope + " = " +
+                        define_hook(opener, nested_id(id, i)) + ";\n"
+                  : "const hookchain::ContextScope " + scope + "(" + tree(opener.module) + ", {" +
+                        literal(*opener.context_name()) + "});\n";
     }
-    const std::string run = at(operation.module) + "(X{.number = " + std::to_string(call_input(id, false)) + "})";
+    const std::string run =
+        at(operation.module) + "(X{.number = " + std::to_string(call_input(id, false)) + "})";
     if (shows(Detail::value)) {
       code += "events.push_back(\"output \" + std::to_string(" + run + ".number));\n";
     } else {
-      code += (shows(Detail::tensor) && id + 1 == reproducer_.checks.size() ? "output = " : "") + run + ";\n";
+      code += (shows(Detail::tensor) && id + 1 == reproducer_.checks.size() ? "output = " : "") +
+              run + ";\n";
     }
     return operation.nested.empty() ? code : "{\n" + indented(code) + "}\n";
   }
@@ -245,21 +257,29 @@ class Writer {
     return std::visit<std::string>(
         Overloaded{
             [&](const Add&) { return define_hook(operation, id) + ";\n"; },
-            [&](const Remove& r) { return (r.recurse ? tree(module) : hooks) + ".remove(" + literal(r.name) + ");\n"; },
+            [&](const Remove& r) {
+              return (r.recurse ? tree(module) : hooks) + ".remove(" + literal(r.name) + ");\n";
+            },
             [&](const Reset& r) { return (r.recurse ? tree(module) : hooks) + ".reset();\n"; },
             [&](const Context& c) {
               return tree(module) + ".set_context(" +
-                     (c.name ? "hookchain::Context{" + literal(*c.name) + "}" : "std::nullopt") + ");\n";
+                     (c.name ? "hookchain::Context{" + literal(*c.name) + "}" : "std::nullopt") +
+                     ");\n";
             },
             [&](const Call&) { return call(operation, id); },
             [&](const List&) {
-              return "for (const auto& name : " + hooks + ".names()) note(\"listed\", *" + at(module) + ", name);\n";
+              return "for (const auto& name : " + hooks + ".names()) note(\"listed\", *" +
+                     at(module) + ", name);\n";
             },
             [&](const Fail&) { return "failing.insert(" + at(module) + "->factor);\n"; },
             [&](const Reload&) {
-              return "{\n  std::stringstream file;\n  torch::save(" + at(module) + ", file);\n  torch::load(" + at(module) + ", file);\n}\n";
+              return "{\n  std::stringstream file;\n  torch::save(" + at(module) +
+                     ", file);\n  torch::load(" + at(module) + ", file);\n}\n";
             },
-            [&](const Grad& g) { return std::string("torch::GradMode::set_enabled(") + (g.on ? "true" : "false") + ");\n"; },
+            [&](const Grad& g) {
+              return std::string("torch::GradMode::set_enabled(") + (g.on ? "true" : "false") +
+                     ");\n";
+            },
             [&](const Clone&) { return "spare.clear();\n" + cloner(); },
             [&](const Swap&) { return "if (!spare.empty()) std::swap(m, spare);\n"; },
             [&](const Drop&) { return "m = std::exchange(spare, {});\nif (m.empty()) build();\n"; },
@@ -273,7 +293,8 @@ class Writer {
     if (outcome == Outcome::done) return code;
     return "try {\n" + indented(code) +
            (outcome == Outcome::refused
-                ? "} catch (const hookchain::DuplicateName&) {\n  events.push_back(\"refused\");\n}\n"
+                ? "} catch (const hookchain::DuplicateName&) {\n  "
+                  "events.push_back(\"refused\");\n}\n"
                 : "} catch (const Planned&) {\n  events.push_back(\"caught\");\n}\n");
   }
 
@@ -283,20 +304,23 @@ class Writer {
     std::string code = operation ? guarded(*operation, id) : "m.clear();\nspare.clear();\n";
     if (operation && operation->as<Drop>() && shows(Detail::leak) && !reproducer_.leaked_hook) {
       code.insert(0, "for (const auto& module : m) dropped.push_back(module.ptr());\n");
-      if (!std::exchange(has_dropped_, true)) hooks_ += "std::vector<std::weak_ptr<Layer>> dropped;\n\n";
+      if (!std::exchange(has_dropped_, true))
+        hooks_ += "std::vector<std::weak_ptr<Layer>> dropped;\n\n";
     }
     const auto& expected = reproducer_.checks[id].expected;
     if (!expected) return code;
     if (shows(Detail::leak)) {
       return reproducer_.leaked_hook ? "EXPECT_EQ(token.use_count(), 1);\n"
-             : has_dropped_ ? "for (const auto& module : dropped) EXPECT_TRUE(module.expired());\n" : "";
+             : has_dropped_ ? "for (const auto& module : dropped) EXPECT_TRUE(module.expired());\n"
+                            : "";
     }
     if (shows(Detail::tensor) && operation) return against_twin(*operation, code);
     std::string lines;
     for (const std::string& line : *expected) lines += (lines.empty() ? "" : ", ") + literal(line);
     const bool destroys = !operation || operation->as<Drop>() || operation->as<Clone>();
     return "events.clear();\n" + code +
-           (destroys ? "EXPECT_EQ((std::multiset<std::string>{" + lines + "}), std::multiset(events.begin(), events.end()));\n"
+           (destroys ? "EXPECT_EQ((std::multiset<std::string>{" + lines +
+                           "}), std::multiset(events.begin(), events.end()));\n"
                      : "EXPECT_EQ((Log{" + lines + "}), events);\n");
   }
 

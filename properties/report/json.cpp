@@ -23,42 +23,46 @@ Json describe(const Reproducer& reproducer, const Operation& operation, Operatio
     if (present) words.push_back(name);
   };
   word("second", operation.second());
-  std::visit(Overloaded{[&](const Add& add) {
-                          for (const Flag& flag : flags) {
-                            word(feature_name(flag.feature), add.shape.*flag.member);
-                          }
-                          word("around", add.shape.around != Around::none);
-                          for (const Point point : throwing_points) {
-                            if (add.shape.throws_at(point)) throws.push_back(point_name(point));
-                          }
-                        },
-                        [&](const Remove& remove) { word("recurse", remove.recurse); },
-                        [&](const Reset& reset) { word("recurse", reset.recurse); },
-                        [&](const Call& call) { word("kwargs", call.kwargs); },
-                        [&](const Grad& grad) { word("on", grad.on); },
-                        [&](const Clone& clone) { word("saved", clone.saved); },
-                        [](const auto&) {}},
-             operation.action);
+  std::visit(
+      Overloaded{[&](const Add& add) {
+                   for (const Flag& flag : flags) {
+                     word(feature_name(flag.feature), add.shape.*flag.member);
+                   }
+                   word("around", add.shape.around != Around::none);
+                   for (const Point point : throwing_points) {
+                     if (add.shape.throws_at(point)) throws.push_back(point_name(point));
+                   }
+                 },
+                 [&](const Remove& remove) { word("recurse", remove.recurse); },
+                 [&](const Reset& reset) { word("recurse", reset.recurse); },
+                 [&](const Call& call) { word("kwargs", call.kwargs); },
+                 [&](const Grad& grad) { word("on", grad.on); },
+                 [&](const Clone& clone) { word("saved", clone.saved); }, [](const auto&) {}},
+      operation.action);
   Json nested = Json::array();
   for (std::size_t i = 0; i < operation.nested.size(); ++i) {
     const auto& [point, inner] = operation.nested[i];
     if (reproducer.left_out.contains(nested_id(id, i))) continue;
     nested.push_back({point_name(point), describe(reproducer, inner, nested_id(id, i))});
   }
-  const std::string* name = operation.hook_name() ? operation.hook_name() : operation.context_name();
+  const std::string* name =
+      operation.hook_name() ? operation.hook_name() : operation.context_name();
   const Outcome outcome = reproducer.outcome_of(id);
   const Call* call = operation.as<Call>();
-  return {{"id", id},
-          {"kind", reproducer.left_out.contains(id) ? "skip" : action_names[operation.action.index()]},
-          {"module", operation.module},
-          {"name", name ? Json(*name) : Json()},
-          {"flags", words},
-          {"throws", throws},
-          {"nested", nested},
-          {"inward_calls", operation.as<Add>() ? operation.as<Add>()->shape.inward_calls() : 0},
-          {"factor", factor(Site::pre, id)},
-          {"input", call ? positional_of(call_input(id, call->kwargs)) : 0},
-          {"ending", outcome == Outcome::done ? "" : outcome == Outcome::refused ? "refused" : "caught"}};
+  return {
+      {"id", id},
+      {"kind", reproducer.left_out.contains(id) ? "skip" : action_names[operation.action.index()]},
+      {"module", operation.module},
+      {"name", name ? Json(*name) : Json()},
+      {"flags", words},
+      {"throws", throws},
+      {"nested", nested},
+      {"inward_calls", operation.as<Add>() ? operation.as<Add>()->shape.inward_calls() : 0},
+      {"factor", factor(Site::pre, id)},
+      {"input", call ? positional_of(call_input(id, call->kwargs)) : 0},
+      {"ending", outcome == Outcome::done      ? ""
+                 : outcome == Outcome::refused ? "refused"
+                                               : "caught"}};
 }
 
 }  // namespace
@@ -112,20 +116,22 @@ void print_json(std::ostream& out, const Report& report) {
   for (std::size_t i = 0; i < action_names.size(); ++i) {
     operations[std::string(action_names[i])] = report.coverage.operations[i];
   }
-  const Json whole{{"subject", report.subject},
-                   {"versions", report.versions},
-                   {"device", report.device},
-                   {"seed", or_null(report.seed)},
-                   {"profile", report.seed ? Json(profile_names[static_cast<std::size_t>(report.profile)]) : Json()},
-                   {"stats",
-                    {{"programs", report.programs},
-                     {"ops", report.coverage.total_operations()},
-                     {"cpu_seconds", report.cpu_seconds},
-                     {"ops_by_kind", operations},
-                     {"unspecified", report.coverage.unspecified},
-                     {"cut_short", report.cut_short.value_or(0)}}},
-                   {"expired", report.expired},
-                   {"findings", findings}};
+  const Json whole{
+      {"subject", report.subject},
+      {"versions", report.versions},
+      {"device", report.device},
+      {"seed", or_null(report.seed)},
+      {"profile",
+       report.seed ? Json(profile_names[static_cast<std::size_t>(report.profile)]) : Json()},
+      {"stats",
+       {{"programs", report.programs},
+        {"ops", report.coverage.total_operations()},
+        {"cpu_seconds", report.cpu_seconds},
+        {"ops_by_kind", operations},
+        {"unspecified", report.coverage.unspecified},
+        {"cut_short", report.cut_short.value_or(0)}}},
+      {"expired", report.expired},
+      {"findings", findings}};
   // A file's name need not be UTF-8.
   out << whole.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
 }

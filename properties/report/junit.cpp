@@ -56,7 +56,7 @@ void print_junit(std::ostream& out, const Report& report, const std::string& pro
   const std::size_t known = report.known_findings();
   const std::size_t failures = report.findings.size() - known;
   if (!problem.empty()) {
-    add_case("search", "error", problem);
+    add_case(report.seed ? "search" : "unsupported", "error", problem);
   } else if (report.seed && failures == 0) {
     add_case("search");
   }

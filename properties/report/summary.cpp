@@ -17,14 +17,18 @@ std::string fixed(double number) {
 }
 
 std::string share(std::size_t part, std::size_t whole) {
-  return fixed(whole == 0 ? 0 : 100.0 * static_cast<double>(part) / static_cast<double>(whole)) + "%";
+  return fixed(whole == 0 ? 0 : 100.0 * static_cast<double>(part) / static_cast<double>(whole)) +
+         "%";
 }
 
 template <class Counts, class Names>
 std::string tally(const Counts& counts, const Names& names, const std::vector<std::size_t>& shown) {
   std::string text;
   for (const std::size_t i : shown) {
-    text.append(text.empty() ? "" : ", ").append(names[i]).append(" ").append(with_commas(counts[i]));
+    text.append(text.empty() ? "" : ", ")
+        .append(names[i])
+        .append(" ")
+        .append(with_commas(counts[i]));
   }
   return text;
 }

@@ -25,9 +25,11 @@ TEST_P(Seeded, IsCaughtAndShrunkWithinItsBudget) {
   };
   for (std::uint64_t seed = 1; seed <= seeds; ++seed) {
     Worker worker(*library);
-    const SearchResult result = search(worker, seed, [&](const SearchResult& so_far) {
-      return so_far.programs < fault.budget && wanted(so_far) == so_far.findings.end();
-    });
+    const SearchResult result = search(
+        worker, {seed, fault.fault > Fault::none_in_lifecycle ? Profile::lifecycle : Profile::core},
+        [&](const SearchResult& so_far) {
+          return so_far.programs < fault.budget && wanted(so_far) == so_far.findings.end();
+        });
     const auto finding = wanted(result);
     ASSERT_NE(finding, result.findings.end()) << "seed " << seed;
     EXPECT_FALSE(finding->flaky);
@@ -43,13 +45,15 @@ INSTANTIATE_TEST_SUITE_P(Faults, Seeded, testing::ValuesIn(faults().begin(), fau
                            return name;
                          });
 
-TEST(SeededControl, TheRegistryWithoutAFaultIsClean) {
-  const auto library = load(Fault::none);
-  Worker worker(*library);
-  const auto result =
-      search(worker, 1, [](const auto& so_far) { return so_far.programs < 10'000; });
-  EXPECT_EQ(result.programs, 10'000U);
-  EXPECT_TRUE(result.findings.empty());
+TEST(SeededControl, TheRegistriesWithoutAFaultAreClean) {
+  for (const Fault none : {Fault::none, Fault::none_in_lifecycle}) {
+    const auto library = load(none);
+    Worker worker(*library);
+    const auto result =
+        search(worker, {1}, [](const auto& so_far) { return so_far.programs < 10'000; });
+    EXPECT_EQ(result.programs, 10'000U);
+    EXPECT_TRUE(result.findings.empty());
+  }
 }
 
 }  // namespace

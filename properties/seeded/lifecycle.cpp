@@ -201,7 +201,8 @@ class Registry : public Subject {
       if (has(Fault::around_drops_keyword) && probe.has(Feature::around)) {
         argument = positional_of(argument);
       }
-      const bool before = std::exchange(process_.grad, process_.grad && !probe.has(Feature::nograd));
+      const bool before =
+          std::exchange(process_.grad, process_.grad && !probe.has(Feature::nograd));
       finally([&] { argument = run(module, chain, count - 1, argument); },
               [&](bool threw) {
                 if (!threw || !has(Fault::nograd_leaks)) process_.grad = before;
@@ -243,9 +244,9 @@ class LifecycleLibrary : public Library {
 
   [[nodiscard]] Traits traits() const override {
     using enum Feature;
-    return {{pre, around, post, state, always, kwargs, nograd, attach, recurse, list, exceptions,
-             failing_detach, reactions, exact_names, sharing, context_scope, hook_scope, grad,
-             reload, clone, drop}};
+    return {{pre,     around,        post,       state,      always,         kwargs,    nograd,
+             attach,  recurse,       list,       exceptions, failing_detach, reactions, exact_names,
+             sharing, context_scope, hook_scope, grad,       reload,         clone,     drop}};
   }
   std::unique_ptr<Subject> build(const std::vector<Layer>& layers) override {
     return std::make_unique<Registry>(process_, layers);

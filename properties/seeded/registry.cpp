@@ -1,4 +1,5 @@
-// A tensor-free registry for the core profile, which is correct but for the one fault that it is given.
+// A tensor-free registry for the core profile, which is correct but for the one fault that it is
+// given.
 #include <algorithm>
 #include <cstdlib>
 #include <map>
@@ -188,7 +189,8 @@ class Registry : public Subject {
       argument = entry.probe.pre(layers_[module], argument, state(entry, Feature::pre));
       bool skipped = false;
       if (entry.wraps && !(has(Fault::around_mask_overflows) && count >= 64)) {
-        output = wrap(module, count, has(Fault::around_drops_pre_result) ? received : argument, skipped);
+        output =
+            wrap(module, count, has(Fault::around_drops_pre_result) ? received : argument, skipped);
       }
       if (!(has(Fault::skip_drops_post) && skipped)) entered.push_back(&entry);
     }

@@ -204,7 +204,8 @@ class HookchainLibrary : public Library {
   void set_grad(bool enabled) override { torch::GradMode::set_enabled(enabled); }
 
   std::unique_ptr<Subject> build(const std::vector<Layer>& layers) override {
-    return std::make_unique<HookchainSubject>(Network(layers, twins_->front()), layers.size(), *twins_);
+    return std::make_unique<HookchainSubject>(Network(layers, twins_->front()), layers.size(),
+                                              *twins_);
   }
 
  private:

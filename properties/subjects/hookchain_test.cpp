@@ -4,6 +4,7 @@
 
 #include "hookchain/hookchain.h"
 #include "model/format.h"
+#include "properties/engine/recorder.h"
 #include "properties/engine/search.h"
 #include "properties/subjects/hookchain_subject.h"
 #include "properties/subjects/torch_layers.h"
@@ -11,63 +12,81 @@
 namespace hookproof {
 namespace {
 
-std::vector<Finding> findings(Library& library, std::size_t programs) {
-  Worker worker(library);
-  return search(worker, 1,
-                [&](const SearchResult& so_far) {
-                  return so_far.programs < programs && so_far.findings.empty();
-                })
-      .findings;
+SearchResult searched(Library& library, std::size_t programs, const std::string& device = "cpu") {
+  Worker worker(library, device);
+  return search(worker, {1}, [&](const SearchResult& so_far) {
+    return so_far.programs < programs && so_far.findings.empty();
+  });
 }
 
-TEST(HookchainSubject, IsCleanOnCpu) {
-  for (const Finding& finding : findings(*load_hookchain("cpu"), 3000))
-    ADD_FAILURE() << format(finding.program);
+void expect_clean(const SearchResult& result) {
+  for (const Finding& finding : result.findings) ADD_FAILURE() << format(finding.program);
+  EXPECT_GT(result.coverage.reactions, 0U);
+  EXPECT_EQ(result.coverage.unspecified, 0U);
+}
+
+TEST(HookchainSubject, IsCleanOnCpuWithNothingRelaxed) {
+  expect_clean(searched(*load_hookchain(), 5000));
 }
 
 TEST(HookchainSubject, IsCleanOnCuda) {
-  const auto library = load_hookchain("cuda");
+  const auto library = load_hookchain();
   try {
-    const Worker probe(*library);
+    const Worker probe(*library, "cuda");
   } catch (const EnvironmentError& error) {
     GTEST_SKIP() << error.what();
   }
-  for (const Finding& finding : findings(*library, 1000)) ADD_FAILURE() << format(finding.program);
+  expect_clean(searched(*library, 1000, "cuda"));
 }
 
 /// Real hookchain, claiming another dialect.
 struct Altered : Library {
-  [[nodiscard]] Versions versions() const override { return {}; }
-  [[nodiscard]] Dialect dialect() const override { return claimed; }
-  void start() override { real->start(); }
-  std::unique_ptr<Subject> build(const std::vector<Module>& modules,
-                                 const std::shared_ptr<Recorder>& recorder) override {
-    return real->build(modules, recorder);
+  [[nodiscard]] Traits traits() const override { return claimed; }
+  void start(const std::string& device) override { real->start(device); }
+  void set_grad(bool enabled) override { real->set_grad(enabled); }
+  std::unique_ptr<Subject> build(const std::vector<Layer>& layers) override {
+    return real->build(layers);
   }
-  std::unique_ptr<Library> real = load_hookchain("cpu");
-  Dialect claimed = real->dialect();
+  std::unique_ptr<Library> real = load_hookchain();
+  Traits claimed = real->traits();
 };
 
 TEST(HookchainSubject, FailsWhenAnyFieldOfItsDialectIsFlipped) {
-  Altered keeps;
-  keeps.claimed.reset_context = ResetContext::keeps;
-  EXPECT_EQ(findings(keeps, 1000).at(0).law(), Law::reach);
-  Altered silent;
-  silent.claimed.teardown = Teardown::silent;
-  EXPECT_EQ(findings(silent, 1000).at(0).law(), Law::balance);
+  for (const auto& [field, value] : {std::pair{"order", "flat"},
+                                     {"duplicate", "stacks"},
+                                     {"removal", "all"},
+                                     {"append", "reattaches"},
+                                     {"edits", "live"},
+                                     {"detach", "at_once"},
+                                     {"copy", "hooked"},
+                                     {"reset", "keeps"},
+                                     {"teardown", "silent"}}) {
+    Altered library;
+    library.claimed.features.set(Feature::around, false);
+    library.claimed.features.set(Feature::find, false);
+    set_dialect_field(library.claimed.dialect, field, value);
+    EXPECT_FALSE(searched(library, 2000).findings.empty()) << field;
+  }
 }
 
 TEST(Twins, ACopyMatchesItsTwinUntilItsWeightsChange) {
   const torch::NoGradGuard no_grad;
-  Twins twins(torch::kCPU);
+  Twins twins(torch::kCPU, 0);
   const auto recorder = std::make_shared<Recorder>();
   recorder->begin(0);
   for (const auto kind :
        {ModuleKind::linear, ModuleKind::conv2d, ModuleKind::layernorm, ModuleKind::attention}) {
-    Node node(0, kind, twins.copy(kind), recorder);
-    EXPECT_TRUE(node.forward({twins.input()}).tensor.equal(twins.output({kind})));
-    for (auto& parameter : node.parameters()) parameter.mul_(1.001);
-    EXPECT_FALSE(node.forward({twins.input()}).tensor.equal(twins.output({kind})));
+    const Layer layer(
+        std::make_shared<detail::LayerData>(detail::LayerData{recorder, 0, kind, {}}));
+    const Network network({layer}, twins);
+    const auto matches = [&] {
+      return network.equals_twin(0, network.block(0)->forward({network.input()}).tensor);
+    };
+    EXPECT_TRUE(matches());
+    EXPECT_TRUE(network.reload(0));
+    for (auto& parameter : network.block(0)->parameters()) parameter.mul_(1.001);
+    EXPECT_FALSE(matches());
+    EXPECT_FALSE(network.reload(0));
   }
 }
 
@@ -77,7 +96,7 @@ TEST(Twins, ACopyMatchesItsTwinUntilItsWeightsChange) {
 using Names = std::vector<std::string>;
 
 struct System {
-  hookchain::Hooked<torch::nn::Linear> layer = torch::nn::Linear(2, 2);
+  hookchain::Hooked<torch::nn::Linear> layer{2, 2};
   std::shared_ptr<Names> log = std::make_shared<Names>();
 };
 

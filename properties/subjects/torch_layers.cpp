@@ -77,7 +77,10 @@ const torch::Tensor& Twins::output(const Kinds& kinds) {
 }
 
 Network::Network(const std::vector<Layer>& layers, Twins* twins)
-    : twins_(twins), input_(twins->input().clone()), blocks_(layers.size()), places_(layers.size()) {
+    : twins_(twins),
+      input_(twins->input().clone()),
+      blocks_(layers.size()),
+      places_(layers.size()) {
   for (const Layer& layer : layers) {
     for (std::size_t i = 0; i < layer.children().size(); ++i) {
       places_[layer.children()[i]].emplace_back(layer.id(), i);
@@ -90,7 +93,8 @@ Network::Network(const std::vector<Layer>& layers, Twins& twins) : Network(layer
     blocks_[layer.id()] = std::make_shared<Block>(layer, twins.copy(layer.kind()));
   }
   for (const auto& block : blocks_) {
-    for (const ModuleId child : block->layer.children()) block->sequential()->push_back(blocks_[child]);
+    for (const ModuleId child : block->layer.children())
+      block->sequential()->push_back(blocks_[child]);
   }
 }
 
@@ -110,7 +114,8 @@ void Network::adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>
     // In place, so that the original changes too if they share memory.
     const auto weights = twins_->weights(copy->layer.kind());
     const auto parameters = copy->parameters();
-    for (std::size_t i = 0; i < weights.size(); ++i) parameters.at(i).detach().copy_(weights[i].detach());
+    for (std::size_t i = 0; i < weights.size(); ++i)
+      parameters.at(i).detach().copy_(weights[i].detach());
     return;
   }
   for (std::size_t i = 0; i < sequential->size(); ++i) {

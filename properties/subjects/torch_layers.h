@@ -24,7 +24,8 @@ class Block : public torch::nn::Module {
   Block(Layer stands_for, std::shared_ptr<torch::nn::Module> inner);
 
   Signal forward(const Signal& input);
-  /// By LibTorch's own clone of what it owns. The copy has the same layer until it is given another.
+  /// By LibTorch's own clone of what it owns. The copy has the same layer until it is given
+  /// another.
   [[nodiscard]] std::shared_ptr<Module> clone(
       const std::optional<torch::Device>& device) const override;
 
@@ -65,7 +66,9 @@ class Network {
   /// Clones `original`, and gives the copies these layers and the twins' weights.
   Network(const Network& original, const std::vector<Layer>& layers, Twins& twins);
 
-  [[nodiscard]] const std::shared_ptr<Block>& block(ModuleId module) const { return blocks_[module]; }
+  [[nodiscard]] const std::shared_ptr<Block>& block(ModuleId module) const {
+    return blocks_[module];
+  }
   /// Each Sequential that calls the module, and the index there.
   [[nodiscard]] const auto& places(ModuleId module) const { return places_[module]; }
 

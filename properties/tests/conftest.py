@@ -1,5 +1,7 @@
+import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -34,5 +36,30 @@ def hookproof(build, tmp_path, monkeypatch):
     def run(*arguments):
         command = [build / "hookproof", *map(str, arguments)]
         return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def known():
+    return Path(__file__).resolve().parents[2] / "corpus/known"
+
+
+@pytest.fixture
+def patched(launcher, tmp_path, monkeypatch):
+    """Runs each command on patched libraries, and gives its exit status and its JSON or text."""
+    pytest.importorskip("diffusers")
+    pytest.importorskip("accelerate")
+    monkeypatch.chdir(tmp_path)
+
+    def run(patches, *commands):
+        script = Path(__file__).with_name("patched.py")
+        output = subprocess.check_output(
+            [sys.executable, "-B", script, launcher, patches, *commands]
+        )
+        return [
+            (status, json.loads(text) if "--json" in command else text)
+            for command, (status, text) in zip(commands, json.loads(output), strict=True)
+        ]
 
     return run

@@ -1,14 +1,15 @@
 """The built command, as scripts and people use it."""
 
-import collections
 import json
 import os
+import pty
 import re
 import shlex
 import signal
 import subprocess
 import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -107,11 +108,73 @@ def test_a_finding_that_cannot_be_saved_is_printed_whole(hookproof):
 
 
 def test_the_regression_corpus_catches_every_seeded_fault(hookproof, regressions):
-    faults = re.findall(r"^seeded:\S+", hookproof("subjects", "--all").stdout, re.MULTILINE)
-    assert len(faults) > 15
-    for fault in faults:
-        status = hookproof("replay", regressions, "--subject", fault).returncode
-        assert status == (0 if fault == "seeded:none" else 1), fault
+    faults = re.findall(r"^seeded:(\S+)", hookproof("subjects", "--all").stdout, re.MULTILINE)
+    # hookchain has no keywords, no nograd and no detach that throws, so it cannot replay theirs.
+    elsewhere = {"around-drops-keyword", "nograd-leaks", "failed-detach-halfway"}
+    assert len(faults) > 45
+    for fault in set(faults) - elsewhere:
+        result = hookproof("replay", regressions, "--subject", f"seeded:{fault}", "--json")
+        assert bool(json.loads(result.stdout)["findings"]) != fault.startswith("none"), fault
+
+
+def test_an_unsupported_file_is_never_a_pass_and_does_not_stop_the_others(hookproof):
+    Path("a.hooks").write_text(MINIMAL)
+    Path("b.hooks").write_text(MINIMAL + "add root c pre:(add root d global)\n")
+    result = hookproof("replay", ".", "--json")
+    assert result.returncode == 2
+    assert result.stderr == "./b.hooks:7:1: unsupported: hookchain lacks the feature 'global'\n"
+    assert json.loads(result.stdout)["stats"]["programs"] == 1
+    assert hookproof("replay", ".", "--subject", SPLICE).returncode == 1
+    for verb in ("replay", "shrink", "export"):
+        result = hookproof(verb, "b.hooks")
+        assert (result.returncode, result.stdout) == (2, "")
+
+
+def test_a_saved_finding_serves_as_a_known_bug_until_it_is_fixed(hookproof):
+    search = ["--programs", 500, "--seed", 1, "--known", "ours"]
+    assert hookproof("check", SPLICE, "--first", "--out", "ours").returncode == 1
+    result = hookproof("check", SPLICE, *search)
+    assert result.returncode == 0
+    assert "no new findings and 1 known" in result.stdout
+    assert re.search(r"known bugs  [1-9][\d.]*% of programs were cut short", result.stdout)
+    assert hookproof("check", SPLICE, *search, "--no-known").returncode == 1
+
+    Path("noisy.hooks").write_text(NOISY)
+    result = hookproof("replay", "noisy.hooks", "--subject", SPLICE, "--known", "ours", "--json")
+    assert (result.returncode, json.loads(result.stdout)["findings"][0]["known"]) == (0, True)
+
+    result = hookproof("check", "seeded:swap-and-pop", *search)
+    assert result.returncode == 1
+    assert "Not present in this version, so its area was searched: ours/" in result.stdout
+
+
+def test_junit_has_a_case_for_each_file_or_finding(hookproof):
+    def cases(*arguments):
+        hookproof(*arguments, "--junit", "reports/junit.xml")
+        suite = ElementTree.parse("reports/junit.xml").find("testsuite")
+        assert int(suite.get("tests")) == len(suite.findall("testcase"))
+        return [[child.tag for child in case] for case in suite.findall("testcase")]
+
+    odd = Path(os.fsdecode(b'<&"\x01\xff.hooks'))
+    odd.write_text(MINIMAL.replace(" b ", " <b>&é "))
+    Path("passes.hooks").write_text(MINIMAL.replace("around", ""))
+    assert cases("replay", ".", "--subject", SPLICE, "--json") == [[], ["failure"]]
+    odd.rename("bug.hooks")
+    assert cases("check", SPLICE, "--programs", 99, "--known", "bug.hooks") == [[], ["skipped"]]
+    assert cases("check", "seeded:none", "--seconds", "1e-12") == [["error"]]
+
+
+def test_progress_is_one_line_on_a_terminal_and_plain_lines_elsewhere(build, tmp_path):
+    command = [build / "hookproof", "check", "seeded:none", "--json", "--seconds"]
+    ours, theirs = pty.openpty()
+    options = {"cwd": tmp_path, "stdout": subprocess.DEVNULL, "env": {"TERM": "xterm"}}
+    subprocess.run([*command, "1"], stderr=theirs, check=True, **options)
+    shown = os.read(ours, 1 << 16)
+    assert re.fullmatch(rb"(\r\x1b\[K\d+ s, [\d,]+ programs?, 0 new findings)+\r\x1b\[K", shown)
+    logged = subprocess.run([*command, "5.5"], stderr=subprocess.PIPE, check=True, **options).stderr
+    assert re.fullmatch(
+        rb"hookproof: seeded:none: \d+ s, [\d,]+ programs, 0 new findings\n", logged
+    )
 
 
 @pytest.mark.parametrize(
@@ -133,10 +196,18 @@ def test_the_regression_corpus_catches_every_seeded_fault(hookproof, regressions
         ("replay file", "file:1:1: expected 'hookproof 1'"),
         ("replay /dev/zero", "/dev/zero:1:16777217: the file is larger than the limit"),
         ("shrink .", "shrink takes one file"),
+        ("export .", "export takes one file"),
+        ("check seeded:none --profile lifecycle", "no feature of the lifecycle profile"),
+        ("check --known absent", "absent: cannot be read"),
+        ("check --known trigger.txt", "trigger.txt:2:1: unknown condition 'big'"),
+        ("check --junit .", "--junit cannot write '.', because it is not a plain file"),
+        ("check --junit file/a.xml", "file is not a folder"),
+        ("export trigger.txt --subject seeded:none", "can be exported"),
     ],
 )
 def test_bad_usage_gets_exit_2_and_the_cause(hookproof, arguments, cause):
     Path("file").touch()
+    Path("trigger.txt").write_text(MINIMAL.replace("\n", "\n# when: add big\n", 1))
     result = hookproof(*arguments.split())
     assert (result.returncode, result.stdout) == (2, "")
     assert re.search(cause, result.stderr)
@@ -168,7 +239,7 @@ def test_cuda_without_a_gpu_is_a_broken_environment(hookproof, monkeypatch):
 @pytest.mark.usefixtures("launcher")
 def test_subjects_lists_both_hosts_and_an_unknown_one_is_refused(hookproof):
     names = [line.split()[0] for line in hookproof("subjects").stdout.splitlines()]
-    assert names == ["hookchain", "diffusers"]
+    assert names == ["hookchain", "diffusers", "accelerate", "diffusers+accelerate", "torch"]
     result = hookproof("check", "difusers")
     assert result.returncode == 2
     assert "unknown subject 'difusers'" in result.stderr
@@ -188,9 +259,10 @@ def test_an_interrupt_still_gives_the_report_and_leaves_no_worker(build):
         os.killpg(process.pid, 0)
 
 
-def test_many_findings_of_one_law_are_all_saved_and_two_are_shown_in_full(hookproof):
-    result = hookproof("check", "seeded:plan-frozen-when-hot", "--programs", 1000, "--seed", 1)
-    saved = list(Path("hookproof-findings").iterdir())
-    laws = collections.Counter(path.stem.split("-")[-2] for path in saved)
-    assert len(saved) > result.stdout.count("  replay  ") == sum(min(n, 2) for n in laws.values())
-    assert all(str(path) in result.stdout for path in saved)
+def test_findings_that_seem_to_share_a_cause_are_all_saved_and_shown_together(hookproof):
+    search = ["check", "seeded:plan-frozen-when-hot", "--programs", 1000, "--seed", 1]
+    findings = json.loads(hookproof(*search, "--json").stdout)["findings"]
+    text = hookproof(*search).stdout
+    firsts = [finding for finding in findings if finding["follows"] is None]
+    assert len(findings) > len(firsts) == text.count("  replay  ")
+    assert all(Path(finding["file"]).exists() and finding["file"] in text for finding in findings)

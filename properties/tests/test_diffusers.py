@@ -1,4 +1,4 @@
-"""The diffusers subject, on the installed library."""
+"""The diffusers subject on the core profile, on the installed library."""
 
 import json
 import os
@@ -18,20 +18,6 @@ call root
 """
 
 
-@pytest.fixture
-def patched(launcher, tmp_path, monkeypatch):
-    """Runs each command on patched diffusers, and gives its exit status and JSON."""
-    pytest.importorskip("diffusers")
-    monkeypatch.chdir(tmp_path)
-
-    def run(patches, *commands):
-        script = Path(__file__).with_name("patched_diffusers.py")
-        output = subprocess.check_output([sys.executable, script, launcher, patches, *commands])
-        return [(result["status"], result["report"]) for result in json.loads(output)]
-
-    return run
-
-
 def test_check_reports_each_real_fault_once_and_saves_files_that_replay(hookproof, patched):
     arguments = "check diffusers --profile core --no-known --programs 400 --seed 1 --json"
     result = hookproof(*arguments.split())
@@ -44,7 +30,7 @@ def test_check_reports_each_real_fault_once_and_saves_files_that_replay(hookproo
     }
     assert len(list(Path("hookproof-findings").iterdir())) == 3
 
-    replay = "replay hookproof-findings --subject diffusers --json"
+    replay = "replay hookproof-findings --subject diffusers --no-known --json"
     replayed = json.loads(hookproof(*replay.split()).stdout)["findings"]
     assert {f["law"]: f["file"] for f in replayed} == {k: f["file"] for k, f in findings.items()}
     # Each fix cures its own findings and no other, so they are the library's faults.
@@ -55,7 +41,10 @@ def test_check_reports_each_real_fault_once_and_saves_files_that_replay(hookproo
 
 
 def test_the_removal_bug_is_found_and_shrunk_on_twenty_seeds_of_twenty(patched):
-    commands = [f"check diffusers --no-known --programs 100 --seed {k} --json" for k in range(20)]
+    commands = [
+        f"check diffusers --profile core --no-known --programs 100 --seed {k} --json"
+        for k in range(20)
+    ]
     results = patched("", *commands)
     assert len(results) == 20
     for status, report in results:
@@ -64,13 +53,15 @@ def test_the_removal_bug_is_found_and_shrunk_on_twenty_seeds_of_twenty(patched):
 
 
 def test_a_new_fault_is_reported_beside_the_real_ones(patched):
-    [(_, report)] = patched("break_reset", "check diffusers --programs 400 --seed 1 --json")
+    [(_, report)] = patched(
+        "break_reset", "check diffusers --profile core --no-known --programs 400 --seed 1 --json"
+    )
     assert any("\nreset " in finding["program"] for finding in report["findings"])
     assert REMOVAL_BUG in [finding["program"] for finding in report["findings"]]
 
 
 def assert_no_alarm(patched, programs, device="cpu"):
-    command = f"check diffusers --no-known --programs {programs} --seed 1 --device {device} --json"
+    command = f"check diffusers --profile core --no-known --programs {programs} --seed 1 --device {device} --json"
     [(status, report)] = patched(FIXES, command)
     assert (status, report["findings"], report["stats"]["programs"]) == (0, [], programs)
 
@@ -101,13 +92,9 @@ def test_the_deepest_program_allowed_does_not_overflow_python(patched):
     assert status == 0
 
 
-@pytest.mark.parametrize(
-    ("patch", "law"),
-    [("claim_context_is_kept", "reach"), ("claim_teardown", "balance"), ("break_weights", "ready")],
-)
-def test_a_flipped_dialect_or_changed_weights_fail(patched, patch, law):
-    [(_, report)] = patched(f"{FIXES},{patch}", "check diffusers --programs 200 --seed 1 --json")
-    assert law in [finding["law"] for finding in report["findings"]]
+def test_changed_weights_fail(patched):
+    [(_, report)] = patched("break_weights", "check diffusers --programs 200 --seed 1 --json")
+    assert "ready" in [finding["law"] for finding in report["findings"]]
 
 
 def test_a_missing_library_gets_exit_3_and_how_to_install_it(launcher, tmp_path):

@@ -28,6 +28,10 @@ def assert_golden(name, output):
         "teardown-skips-children",
         "around-mask-overflows",
         "detach-leaves-weights",
+        "unwind-skips-outer",
+        "copy-runs-original",
+        "removed-hook-retained",
+        "post-swallows",
     ],
 )
 def test_a_finding_reads_as_pinned(hookproof, regressions, fault):
@@ -44,7 +48,7 @@ def test_a_trace_reads_as_pinned(hookproof, regressions):
 
 
 def test_a_clean_run_reads_as_pinned(hookproof):
-    output = hookproof("check", "seeded:none", "--programs", 200, "--seed", 1).stdout
+    output = hookproof("check", "seeded:none-in-lifecycle", "--programs", 200, "--seed", 1).stdout
     # The counts change whenever the generator does.
     assert_golden("clean", re.sub(r"(?<= )[1-9](,?\d)+(?![\d.])|(?<=\()\d[\d,]*", "N", output))
 

@@ -35,9 +35,9 @@ void dispatch(std::span<const Link> links, Call& call);
 /// it, or a reference that it gave, after the callback returns.
 ///
 /// The arguments are those that the caller passed, without defaults, in the types that the forward
-/// declares. If it is overloaded or a template, they keep the caller's types. A forward that returns
-/// void has a std::monostate as its output. Asking for another type, or for something that is not
-/// there, throws std::logic_error.
+/// declares. If it is overloaded or a template, they keep the caller's types. A forward that
+/// returns void has a std::monostate as its output. Asking for another type, or for something that
+/// is not there, throws std::logic_error.
 class Call {
  public:
   Call(const Call&) = delete;
@@ -47,7 +47,8 @@ class Call {
   [[nodiscard]] virtual std::size_t arity() const = 0;
 
   /// Assign to it to change what the inner hooks and the module receive. The caller's own variable
-  /// is affected only if the forward takes it by non-const reference. A post callback sees the changes of inner hooks up to the next around hook.
+  /// is affected only if the forward takes it by non-const reference. A post callback sees the
+  /// changes of inner hooks up to the next around hook.
   template <class T = at::Tensor>
   T& arg(std::size_t index = 0) {
     return *static_cast<T*>(checked(argument_slot(index), typeid(T), index));

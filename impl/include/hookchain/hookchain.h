@@ -3,8 +3,8 @@
 
 #include "hookchain/hook.h"
 #include "hookchain/hooked.h"
-#include "hookchain/registry.h"
 #include "hookchain/lambda.h"
+#include "hookchain/registry.h"
 #include "hookchain/select.h"
 #include "hookchain/stock.h"
 #include "hookchain/tree.h"

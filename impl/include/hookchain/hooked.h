@@ -57,7 +57,8 @@ class Hooked : public torch::nn::ModuleHolder<typename detail::ImplOf<Module>::t
   template <class... Args>
   auto forward(Args&&... args) const {
     using Result = std::decay_t<decltype(this->impl_->forward(std::forward<Args>(args)...))>;
-    if (hooks().empty()) return static_cast<Result>(this->impl_->forward(std::forward<Args>(args)...));
+    if (hooks().empty())
+      return static_cast<Result>(this->impl_->forward(std::forward<Args>(args)...));
     return run<Result>(std::index_sequence_for<Args...>(), std::forward<Args>(args)...);
   }
 

@@ -70,7 +70,8 @@ class Registry : public std::enable_shared_from_this<Registry> {
   Handle add_as(std::optional<std::string> name, std::shared_ptr<Hook> hook);
   /// Takes a hook out of the chain, if it is `only` or that is null. It is detached when the result
   /// and the calls in progress let go of it.
-  std::shared_ptr<const detail::Entry> unlink(std::string_view name, const detail::Entry* only = nullptr);
+  std::shared_ptr<const detail::Entry> unlink(std::string_view name,
+                                              const detail::Entry* only = nullptr);
   /// Needs the lock.
   [[nodiscard]] bool is_taken(const std::string& name) const;
   [[nodiscard]] std::shared_ptr<const detail::Chain> snapshot() const;

@@ -33,7 +33,8 @@ class Selection {
   [[nodiscard]] auto end() const { return items_.end(); }
   [[nodiscard]] std::size_t size() const { return items_.size(); }
 
-  /// Adds one hook to them all, or one made for each. If an add throws, the earlier ones are undone.
+  /// Adds one hook to them all, or one made for each. If an add throws, the earlier ones are
+  /// undone.
   Handle add(std::string_view name, const std::shared_ptr<Hook>& hook) const;
   Handle add(std::string_view name, const Factory& make) const;
 
@@ -54,9 +55,9 @@ Selection select(torch::nn::Module& root, const Filter& filter);
 
 }  // namespace detail
 
-/// The modules whose paths match a shell pattern, in which no wildcard crosses a dot: `layer?.*.bn1`.
-/// The root's path is empty. Throws std::invalid_argument, and changes nothing, if none matches or
-/// if nothing would call one of them through its hooks.
+/// The modules whose paths match a shell pattern, in which no wildcard crosses a dot:
+/// `layer?.*.bn1`. The root's path is empty. Throws std::invalid_argument, and changes nothing, if
+/// none matches or if nothing would call one of them through its hooks.
 ///
 /// A Sequential's at<T>() and ptr<T>() throw for a child that has only been selected this way. Its
 /// hooks see tensors, and LibTorch's usual optionals, tuples and vectors of them, as they are, and

@@ -72,9 +72,9 @@ namespace detail {
 std::shared_ptr<Hook> weight_norm(at::Tensor* (*weight_of)(torch::nn::Module&), std::int64_t dim);
 }  // namespace detail
 
-/// Splits a `Module`'s parameter `weight` into a length, `weight_g`, and a direction, `weight_v`, as
-/// Python's weight_norm does, and joins them before each call. Removal joins them for good. `dim`
-/// is the dimension that keeps its own lengths, or -1 for one length in all.
+/// Splits a `Module`'s parameter `weight` into a length, `weight_g`, and a direction, `weight_v`,
+/// as Python's weight_norm does, and joins them before each call. Removal joins them for good.
+/// `dim` is the dimension that keeps its own lengths, or -1 for one length in all.
 ///
 /// Make the optimizer after adding it. While it is on, the module cannot be cloned or be called
 /// from two threads at once. Adding it throws if the module is of another type or has no such

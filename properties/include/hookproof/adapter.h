@@ -120,7 +120,7 @@ class Subject {
   /// state
   virtual void reset(ModuleId module, bool recurse);
   virtual void context(ModuleId module, const std::optional<std::string>& name);
-  /// list: oldest first.
+  /// list: oldest first, or where the order is flat, as they run.
   virtual std::vector<HookId> list(ModuleId module);
   /// find
   virtual std::optional<HookId> find(ModuleId module, const std::string& name);

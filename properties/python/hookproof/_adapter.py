@@ -59,7 +59,7 @@ class Adapter:
         raise NotImplementedError
 
     def list(self, module: nn.Module) -> Iterable[Probe]:
-        """For the feature `list`. Oldest first."""
+        """For the feature `list`. Oldest first, or where the order is flat, as they run."""
         raise NotImplementedError
 
     def find(self, module: nn.Module, name: str) -> Probe | None:

@@ -37,7 +37,8 @@ std::shared_ptr<Erased> original_of(std::unique_ptr<Erased> placeholder);
 
 /// It is the very holder that AnyModule::get casts to, so the Sequential notices nothing.
 template <class Impl, class Result, class... Parameters>
-class TypedSlot final : public torch::nn::AnyModuleHolder<Impl, Parameters...>, public Interception {
+class TypedSlot final : public torch::nn::AnyModuleHolder<Impl, Parameters...>,
+                        public Interception {
   using Holder = torch::nn::AnyModuleHolder<Impl, Parameters...>;
 
  public:
@@ -62,7 +63,8 @@ class TypedSlot final : public torch::nn::AnyModuleHolder<Impl, Parameters...>, 
       return run_boxed(std::move(arguments));
     }
     Frame<Impl, std::decay_t<Result>, std::decay_t<Parameters>...> frame(
-        *this->module, {std::move(*arguments[Index].template try_get<std::decay_t<Parameters>>())...});
+        *this->module,
+        {std::move(*arguments[Index].template try_get<std::decay_t<Parameters>>())...});
     Access::run(*registry, frame);
     return torch::nn::AnyValue(frame.take_output());
   }

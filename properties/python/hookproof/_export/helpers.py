@@ -3,10 +3,7 @@
 import re
 
 HELPERS = {
-    **{
-        name: f"import {name}"
-        for name in ("contextlib", "copy", "gc", "pickle", "sys", "weakref")
-    },
+    **{name: f"import {name}" for name in ("contextlib", "copy", "gc", "pickle", "sys", "weakref")},
     "torch": "import torch",
     "nn": "from torch import nn",
     "log": "log = []",

@@ -26,6 +26,7 @@ class Script:
         self.kinds = {operation.kind for operation in self.operations}
         self.classes: list[str] = []
         self.has_spare = False
+        self.guards = 0
 
         roots = [index for index, module in enumerate(self.modules) if module.root]
         self.roots = [f"root{number or ''}" for number in range(len(roots))]
@@ -62,7 +63,9 @@ class Script:
         if "fail" in self.kinds:
             body += ["""if (name := self.name.rstrip("'")) in failing:"""]
             body += indented(["failing.remove(name)", "raise Planned"])
-        body += [f"return super().forward({'mix(x, self.factor)' if self.detail == 'value' else 'x'})"]
+        body += [
+            f"return super().forward({'mix(x, self.factor)' if self.detail == 'value' else 'x'})"
+        ]
         factor = ", factor" * (self.detail == "value")
         start = ["super().__init__(*children)", "self.name = name"]
         start += ["self.factor = factor"] * bool(factor)
@@ -111,12 +114,16 @@ class Script:
             line = f"{line[:-1]} + seen(self.states))"
         return line
 
+    def once(self) -> str:
+        self.guards += 1
+        return f"if first_time({self.guards}):"
+
     def effects(self, add: Operation, point: str) -> Lines:
         lines = []
         if point in add.throws:
-            lines += [f'if first_time("{point} {add.id}"):', "    raise Planned"]
+            lines += [self.once(), "    raise Planned"]
         for inner in (inner for at, inner in add.nested if at == point):
-            lines += [f"if first_time({inner.id}):", *indented(self.guarded(inner))]
+            lines += [self.once(), *indented(self.guarded(inner))]
         return lines
 
     def changes(self, add: Operation, method: Method) -> Lines:
@@ -146,7 +153,10 @@ class Script:
             body += indented(unwind)
         if method.point != "post" or add.has("post"):
             body += [self.note(add, method.point), *effects, *self.changes(add, method)]
-        return [f"def {method.signature}:", *indented([*body, method.last] if method.last else body)]
+        return [
+            f"def {method.signature}:",
+            *indented([*body, method.last] if method.last else body),
+        ]
 
     def hook(self, add: Operation) -> str:
         """Defines the hook's class, and gives an expression that makes one."""
@@ -166,7 +176,12 @@ class Script:
         for _, opener in reversed(call.nested):
             hook = self.hook(opener) if opener.kind == "add" else ""
             before, managers = self.spelling(opener).scope(opener, self.places[opener.module], hook)
-            lines = [*before, f"with {managers}:", *indented(lines), *["hook = None"] * bool(before)]
+            lines = [
+                *before,
+                f"with {managers}:",
+                *indented(lines),
+                *["hook = None"] * bool(before),
+            ]
         return lines
 
     def whole_modules(self, operation: Operation) -> Lines:
@@ -177,7 +192,11 @@ class Script:
         if operation.kind == "clone":
             lines = ["close(*spare)"] * (has_globals and self.has_spare)
             self.has_spare = True
-            copied = "pickle.loads(pickle.dumps(spare))" if operation.has("saved") else "copy.deepcopy(spare)"
+            copied = (
+                "pickle.loads(pickle.dumps(spare))"
+                if operation.has("saved")
+                else "copy.deepcopy(spare)"
+            )
             rename = f"renamed(nn.ModuleList({copied}))"
             return [*lines, f"spare = ({each})", f"({each}) = {rename}"]
         if operation.kind == "swap":
@@ -214,7 +233,12 @@ class Script:
         if not operation.ending:
             return lines
         error = "ValueError" if operation.ending == "refused" else "Planned"
-        return ["try:", *indented(lines), f"except {error}:", f'    log.append("{operation.ending}")']
+        return [
+            "try:",
+            *indented(lines),
+            f"except {error}:",
+            f'    log.append("{operation.ending}")',
+        ]
 
     def check(self, step: Step, lines: Lines) -> Lines:
         operation = step.operation

@@ -1,0 +1,26 @@
+"""Turns dispatch_bench's JSON, on stdin, into ratios of median CPU times."""
+
+import json
+import sys
+
+
+def main() -> None:
+    runs = json.load(sys.stdin)["benchmarks"]
+    time = {run["run_name"]: run["cpu_time"] for run in runs if run["aggregate_name"] == "median"}
+    print("Each further hook, in ns and as a multiple of hookchain's:")
+    for hooks in (8, 64):
+        cost = {
+            name: (time[f"hooks/{name}/{hooks}"] - time[f"hooks/{name}/1"]) / (hooks - 1)
+            for name in ("hookchain", "array", "diffusers", "python")
+        }
+        cells = (f"{name} {ns:.1f} ({ns / cost['hookchain']:.2f}x)" for name, ns in cost.items())
+        print(f"  at {hooks:2} hooks: {', '.join(cells)}")
+    print(f"A call with one hook: {time['hooks/hookchain/1']:.0f} ns")
+    plain, hooked = time["linear/plain"], time["linear/hooked"]
+    print(
+        f"A 4x4 Linear with no hooks: {plain:.0f} ns plain, {hooked / plain - 1:+.1%} in a Hooked"
+    )
+
+
+if __name__ == "__main__":
+    main()

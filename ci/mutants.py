@@ -1,0 +1,144 @@
+"""Patches one-line faults into a temporary copy of impl/, and requires the harness to catch each."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
+PROGRAMS = 20_000
+
+
+class Mutant(NamedTuple):
+    mistake: str
+    file: str
+    right: str
+    wrong: str
+
+
+MUTANTS = [
+    Mutant(
+        "a new hook goes innermost",
+        "chain.cpp",
+        "longer.insert(longer.end(),",
+        "longer.insert(longer.begin(),",
+    ),
+    Mutant(
+        "detach is never called",
+        "chain.cpp",
+        "Entry::~Entry() { hook->detach(*module); }",
+        "Entry::~Entry() = default;",
+    ),
+    Mutant(
+        "only the innermost hook makes a chain stateful",
+        "chain.cpp",
+        "stateful = stateful || entry->stateful;",
+        "stateful = entry->stateful;",
+    ),
+    Mutant(
+        "a hook whose post throws is unwound too",
+        "call.cpp",
+        "while (entered > 0) links[--entered].hook->post(call);",
+        "for (; entered > 0; --entered) links[entered - 1].hook->post(call);",
+    ),
+    Mutant(
+        "only one hook is unwound",
+        "call.cpp",
+        "while (entered > 0) links[--entered].hook->unwind",
+        "if (entered > 0) links[--entered].hook->unwind",
+    ),
+    Mutant(
+        "a failed attach keeps its name",
+        "registry.cpp",
+        "    std::erase(reserved_, *name);\n    throw;",
+        "    throw;",
+    ),
+    Mutant(
+        "a name is free during its attach", "registry.cpp", "  reserved_.push_back(*name);\n", ""
+    ),
+    Mutant(
+        "a call does not hold its chain",
+        "registry.cpp",
+        "const auto chain = registry.snapshot();\n  dispatch",
+        "const auto* chain = registry.snapshot().get();\n  dispatch",
+    ),
+    Mutant(
+        "reset leaves the states",
+        "registry.cpp",
+        "for (const auto& state : entry->hook->states_) state->reset();",
+        "",
+    ),
+    Mutant(
+        "a handle removes by name",
+        "handle.cpp",
+        "unlink(entry->name, entry.get())",
+        "unlink(entry->name)",
+    ),
+    Mutant("reset keeps the context", "state.cpp", "  context_.reset();\n", ""),
+    Mutant(
+        "a removal detaches before it has reached the whole tree",
+        "tree.cpp",
+        "removed.push_back(std::move(entry));",
+        "removed.emplace_back();",
+    ),
+    Mutant(
+        "modules are reached in no order",
+        "tree_index.cpp",
+        "  std::sort(places.begin(), places.end());\n",
+        "",
+    ),
+    Mutant(
+        "a shared module goes by its last place",
+        "tree_index.cpp",
+        "!places_.emplace(module, index).second",
+        "!places_.insert_or_assign(module, index).second",
+    ),
+]
+
+
+def check(copy: Path) -> list[dict[str, object]]:
+    command = [copy / "ci/hookproof", "check", "--first", "--seed=1", f"--programs={PROGRAMS}"]
+    result = subprocess.run([*command, "--json"], cwd=copy, capture_output=True, check=False)
+    if result.returncode > 1:
+        sys.exit(result.stderr.decode(errors="replace"))
+    findings: list[dict[str, object]] = json.loads(result.stdout)["findings"]
+    return findings
+
+
+def is_caught(copy: Path, mutant: Mutant) -> bool:
+    file = copy / "impl/src" / mutant.file
+    original = file.read_text(encoding="utf-8")
+    if original.count(mutant.right) != 1:
+        sys.exit(f"{mutant.file} no longer has the line for '{mutant.mistake}'")
+    file.write_text(original.replace(mutant.right, mutant.wrong), encoding="utf-8")
+    findings = check(copy)
+    file.write_text(original, encoding="utf-8")
+    verdict = "MISSED"
+    if findings:
+        verdict = "{law}, {ops} operations, {cpu_seconds:.1f} s".format(**findings[0])
+    print(f"{mutant.mistake}: {verdict}", flush=True)
+    return bool(findings)
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder) / "hookproof"
+        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "build", "build-*", "dist"))
+        where = ["bash", "-c", 'source ci/setup && echo "$build"']
+        build = subprocess.check_output(where, cwd=copy, text=True).strip()
+        try:
+            if check(copy):
+                sys.exit("hookchain fails without any fault")
+            missed = sum(not is_caught(copy, mutant) for mutant in MUTANTS)
+        finally:
+            shutil.rmtree(build, ignore_errors=True)
+            Path(f"{build}.lock").unlink(missing_ok=True)
+    print(f"{len(MUTANTS) - missed} of {len(MUTANTS)} caught")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

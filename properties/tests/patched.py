@@ -1,0 +1,53 @@
+"""Runs hookproof commands on the installed libraries, with patches applied in memory.
+
+Usage: patched.py LAUNCHER PATCH[,PATCH...] COMMAND...
+
+A patch is a function of patches.py, or FIELD=VALUE@LIBRARY for a dialect. Each command is one
+argument, and may begin with patches of its own: `PATCH | COMMAND`. They share one import.
+"""
+
+import importlib
+import json
+import os
+import runpy
+import shlex
+import sys
+import tempfile
+
+import patches
+
+
+def adapter_of(library):
+    return getattr(importlib.import_module(f"hookproof._subjects.{library}"), library.title())
+
+
+def apply(patch):
+    if "=" not in patch:
+        return getattr(patches, patch)()
+    claim, library = patch.split("@")
+    adapter_of(library).dialect |= dict([claim.split("=")])
+
+
+def run_in_child(main, command):
+    with tempfile.TemporaryFile("w+") as output:
+        if (child := os.fork()) == 0:
+            os.dup2(output.fileno(), 1)
+            *own_patches, command = command.split(" | ")
+            for patch in own_patches:
+                apply(patch)
+            sys.argv[1:] = shlex.split(command)
+            os._exit(main())
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        output.seek(0)
+        return status, output.read()
+
+
+if __name__ == "__main__":
+    launcher, common, *commands = sys.argv[1:]
+    host = runpy.run_path(launcher)["main"]
+    for library in ("diffusers", "accelerate", "torch"):
+        if any(library in command for command in commands):
+            adapter_of(library)
+    for patch in filter(None, common.split(",")):
+        apply(patch)
+    print(json.dumps([run_in_child(host, command) for command in commands]))

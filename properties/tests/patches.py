@@ -1,0 +1,163 @@
+"""Fixes for the libraries' real faults, and new faults to put beside them."""
+
+import functools
+import inspect
+import os
+import sys
+import textwrap
+
+
+def rewrite(owner, name, *changes):
+    """Edits a function's source. Each change is a piece of it, and what takes its place."""
+    function = inspect.unwrap(getattr(owner, name))
+    source = getattr(function, "source", None) or textwrap.dedent(inspect.getsource(function))
+    for old, new in changes:
+        assert old in source, f"{name} no longer has {old!r}"
+        source = source.replace(old, new)
+    made = {}
+    exec(source, function.__globals__, made)
+    function.__code__, function.source = made[name].__code__, source
+
+
+def registry():
+    from diffusers.hooks.hooks import HookRegistry
+
+    return HookRegistry
+
+
+def accelerate():
+    import accelerate.hooks
+
+    return accelerate.hooks
+
+
+def module():
+    """As a patch, it only imports torch for all the commands."""
+    import torch
+
+    return torch.nn.Module
+
+
+def show_errors():
+    os.dup2(1, 2)
+
+
+def fix_splice():
+    """The next newer hook keeps its around callback, and gets a new link inward."""
+    link = "setattr(o := self._fn_refs[index + 1], 'original_' * bool(o.original_forward) + 'forward', old_forward)"
+    rewrite(registry(), "remove_hook", ("self._fn_refs[index + 1].forward = old_forward", link))
+
+
+def fix_child_cache():
+    rewrite(registry(), "_get_child_registries", ("cache is not None", "cache is ..."))
+
+
+def fix_detach():
+    """The callback comes after the bookkeeping."""
+    callback = "self._module_ref = hook.deinitalize_hook(self._module_ref)"
+    last = "self._fn_refs.pop(index)"
+    rewrite(registry(), "remove_hook", (callback, "pass"), (last, f"{last}; {callback}"))
+
+
+def run_layer(link, module, *args, **kwargs):
+    args, kwargs = link.pre_forward(module, *args, **kwargs)
+    return link.post_forward(module, link.forward(*args, **kwargs))
+
+
+def fix_copy():
+    """The chain hangs on arguments, which a deep copy follows, and not on a closure."""
+    sys.modules[registry().__module__].run_layer = run_layer
+    rewrite(
+        registry(), "register_hook", ("partial(rewritten_forward,", "partial(run_layer, fn_ref,")
+    )
+
+
+def fix_no_grad():
+    accelerate().SequentialHook.no_grad = property(lambda self: any(h.no_grad for h in self.hooks))
+
+
+def fix_replace():
+    first = "    if append and "
+    rewrite(
+        accelerate(),
+        "add_hook_to_module",
+        (first, f"    if not append: remove_hook_from_module(module)\n{first}"),
+    )
+
+
+def fix_failed_append():
+    saved = "{k: v for k, v in vars(module).items() if append and k.endswith(('forward', '_hook'))}"
+    attach = "    module = hook.init_hook(module)\n"
+    rewrite(
+        accelerate(),
+        "add_hook_to_module",
+        ("    if append and ", f"    before = {saved}\n    if append and "),
+        (
+            attach,
+            f"    try:\n    {attach}    except Exception:\n        vars(module).update(before)\n        raise\n",
+        ),
+    )
+
+
+def fix_kwargs_table():
+    """How to call a hook is never forgotten."""
+    rewrite(
+        module(),
+        "register_forward_pre_hook",
+        ("extra_dict=self._forward_pre_hooks_with_kwargs", "extra_dict=None"),
+    )
+    rewrite(module(), "register_forward_hook", ("self._forward_hooks_with_kwargs,\n", "\n"))
+
+
+def fix_global_always():
+    call = "hook(self, args, result)  # type: ignore[possibly-undefined]"
+    choice = "hook(self, args, *[kwargs] * (hook_id in _global_forward_hooks_with_kwargs), result)"
+    rewrite(module(), "_call_impl", (call, choice))
+
+
+def fix_unwinding():
+    for table in ("_global_forward_hooks", "self._forward_hooks"):
+        rewrite(module(), "_call_impl", (f"in {table}.items():", f"in tuple({table}.items()):"))
+
+
+def break_reset():
+    """Reset forgets the context but keeps the states."""
+    from diffusers.hooks.hooks import StateManager
+
+    StateManager.reset = lambda self: self.set_context(None)
+
+
+def break_weights():
+    """Registering a hook nudges the module's weights."""
+    register_hook = registry().register_hook
+
+    @functools.wraps(register_hook)
+    def broken(self, hook, name):
+        register_hook(self, hook, name)
+        for parameter in self._module_ref.parameters():
+            parameter.data.mul_(1.001)
+
+    registry().register_hook = broken
+
+
+def break_release():
+    """A table of all registries keeps their modules alive."""
+    start, table = registry().__init__, []
+    registry().__init__ = lambda self, module: table.append(self) or start(self, module)
+
+
+def break_scope():
+    """An exception leaves the context set."""
+    from diffusers.models.cache_utils import CacheMixin
+
+    rewrite(CacheMixin, "cache_context", ("finally:", "except ():\n        pass\n    else:"))
+
+
+def break_recursion():
+    """A recursive removal stops at the children."""
+    rewrite(accelerate(), "remove_hook_from_module", ("(child, recurse)", "(child)"))
+
+
+def break_always_call():
+    """An always_call hook that has run is run again on a later hook's exception."""
+    rewrite(module(), "_call_impl", ("called_always_called_hooks.add(hook_id)", "pass"))

@@ -1,0 +1,149 @@
+"""The real libraries on every profile: their known bugs, and what is found beside them."""
+
+import os
+import re
+
+import pytest
+
+# Each fix, with the known bugs that it cures.
+FIXES = {
+    "diffusers": {
+        "fix_splice": ["remove-drops-around", "removed-hook-returns"],
+        "fix_child_cache": ["context-misses-new-child"],
+        "fix_detach": ["failed-remove-is-partial", "remove-inside-detach"],
+        "fix_copy": ["copy-runs-original"],
+    },
+    "accelerate": {
+        "fix_no_grad": ["append-drops-no-grad"],
+        "fix_replace": ["replace-skips-detach"],
+        "fix_failed_append": ["failed-append-drops-others"],
+    },
+    "torch": {
+        "fix_kwargs_table": ["kwargs-hook-removed-in-call"],
+        "fix_global_always": ["global-always-call-without-kwargs"],
+        "fix_unwinding": ["edit-while-unwinding"],
+    },
+}
+SUBJECTS = [*FIXES, "diffusers+accelerate"]
+
+
+def new(report):
+    return [finding for finding in report["findings"] if not finding["known"]]
+
+
+def stems(files):
+    return sorted(os.path.basename(file).removesuffix(".hooks") for file in files)
+
+
+def test_with_the_known_list_each_subject_passes_and_says_what_it_cost(patched, known):
+    commands = [f"check {subject} --programs 800 --seed 1 --json" for subject in SUBJECTS]
+    for subject, (status, report) in zip(SUBJECTS, patched("", *commands), strict=True):
+        assert (status, new(report)) == (0, [])
+        assert 0 < report["stats"]["cut_short"] < 500
+        present = {finding["known_as"] for finding in report["findings"]}
+        for file in (known / subject).iterdir():
+            versions = re.search("^# versions: (.*)", file.read_text(), re.M)[1]
+            claimed = all(report["versions"][name] in versions for name in subject.split("+"))
+            assert (str(file) in present) == claimed != (str(file) in report["expired"])
+
+
+@pytest.mark.parametrize("subject", FIXES)
+def test_unaided_it_finds_each_fault_and_nothing_that_the_fixes_do_not_cure(
+    patched, known, subject
+):
+    fixes = FIXES[subject]
+    replay = f"replay hookproof-findings --subject {subject} --no-known --json"
+    search, *results = patched(
+        "",
+        f"check {subject} --no-known --programs 2000 --seed 1 --json",
+        " | ".join([*fixes, replay]),
+        *(" | ".join([*(other for other in fixes if other != fix), replay]) for fix in fixes),
+        *(f"{fix} | check {subject} --programs 60 --seed 1 --json" for fix in fixes),
+    )
+    assert search[0] == 1
+    assert (results[0][0], results[0][1]["findings"]) == (0, [])
+    for fix, (status, _) in zip(fixes, results[1 : 1 + len(fixes)], strict=True):
+        assert status == 1, f"no finding needs {fix}"
+    for cured, (_, report) in zip(fixes.values(), results[1 + len(fixes) :], strict=True):
+        assert set(stems(report["expired"])) - {"context-survives-exception"} == set(cured)
+
+
+def test_unaided_it_finds_each_library_dropping_the_others_hook(patched):
+    [(_, report)] = patched(
+        "", "check diffusers+accelerate --no-known --programs 300 --seed 1 --json"
+    )
+    programs = [finding["program"].split("linear\n")[-1] for finding in report["findings"]]
+    assert "add root a second\nadd root b pre\nremove root a second\ncall root\n" in programs
+    assert "add root a\nadd root b pre second\nremove root a\ncall root\n" in programs
+
+
+def assert_no_alarm(patched, programs):
+    commands = [
+        " | ".join([*fixes, f"check {subject} --no-known --profile lifecycle --seed 2 --json"])
+        + f" --programs {programs}"
+        for subject, fixes in FIXES.items()
+    ]
+    for status, report in patched("", *commands):
+        assert (status, report["findings"], report["stats"]["programs"]) == (0, [], programs)
+
+
+def test_with_every_fault_fixed_there_is_no_alarm(patched):
+    assert_no_alarm(patched, 1500)
+
+
+@pytest.mark.skipif(
+    "HOOKPROOF_LONG" not in os.environ, reason="takes minutes; set HOOKPROOF_LONG=1"
+)
+def test_with_every_fault_fixed_there_is_no_alarm_in_a_long_run(patched):
+    assert_no_alarm(patched, 100_000)
+
+
+def test_a_new_fault_beside_the_known_ones_gives_exit_1(patched):
+    faults = [
+        ("break_reset", "diffusers", "reach"),
+        ("break_release", "diffusers", "release"),
+        ("break_recursion", "accelerate", "balance"),
+        ("break_recursion", "diffusers+accelerate", "balance"),
+        ("break_always_call", "torch", "balance"),
+    ]
+    commands = [
+        f"{patch} | check {name} --first --programs 2000 --seed 1 --json"
+        for patch, name, _ in faults
+    ]
+    for (status, report), (patch, _, law) in zip(patched("", *commands), faults, strict=True):
+        assert (status, new(report)[0]["law"]) == (1, law), patch
+
+
+def test_a_bug_of_older_releases_is_found_unaided_if_it_comes_back(patched):
+    command = (
+        "check diffusers --no-known --profile lifecycle --first --programs 3000 --seed 1 --json"
+    )
+    [(_, report)] = patched(",".join([*FIXES["diffusers"], "break_scope"]), command)
+    assert [(finding["law"], finding["ops"]) for finding in report["findings"]] == [("balance", 3)]
+
+
+def test_flipping_any_field_of_a_dialect_makes_the_real_library_fail(patched):
+    flips = {
+        "diffusers": "removal=all append=reattaches edits=snapshot detach=deferred copy=bare "
+        "reset=keeps teardown=detaches",
+        "accelerate": "order=nested duplicate=refused removal=by_name append=plain edits=snapshot "
+        "copy=bare teardown=detaches",
+        "torch": "duplicate=refused removal=all edits=snapshot edits=live copy=bare",
+    }
+    commands = [
+        " | ".join(
+            [
+                *FIXES[name],
+                f"{flip}@{name}",
+                f"check {name} --no-known --first --programs 1000 --seed 1",
+            ]
+        )
+        for name, claims in flips.items()
+        for flip in claims.split()
+    ]
+    passed = [
+        command
+        for command, (status, _) in zip(commands, patched("", *commands), strict=True)
+        if status != 1
+    ]
+    assert passed == []
