@@ -98,5 +98,5 @@ endif()
 
 find_package(benchmark ${required_if_strict})
 if(benchmark_FOUND)
-  add_subdirectory(bench)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
 endif()

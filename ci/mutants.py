@@ -1,4 +1,4 @@
-"""Patches one-line faults into a temporary copy of impl/, and requires the harness to catch each."""
+"""Patches one-line faults into a temporary copy of impl/, each of which must be caught."""
 
 import json
 import shutil
@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAMS = 20_000
@@ -99,12 +99,12 @@ MUTANTS = [
 ]
 
 
-def check(copy: Path) -> list[dict[str, object]]:
-    command = [copy / "ci/hookproof", "check", "--first", "--seed=1", f"--programs={PROGRAMS}"]
+def check(copy: Path) -> list[dict[str, Any]]:
+    command = [str(copy / "ci/hookproof"), "check", "--first", "--seed=1", f"--programs={PROGRAMS}"]
     result = subprocess.run([*command, "--json"], cwd=copy, capture_output=True, check=False)
     if result.returncode > 1:
         sys.exit(result.stderr.decode(errors="replace"))
-    findings: list[dict[str, object]] = json.loads(result.stdout)["findings"]
+    findings: list[dict[str, Any]] = json.loads(result.stdout)["findings"]
     return findings
 
 

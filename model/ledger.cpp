@@ -24,6 +24,7 @@ void Ledger::link(Node& node) {
 std::vector<Node*> Ledger::destroy(ModuleId side) {
   std::vector<Node*> left;
   for (const auto& [id, node] : by_id_[side ? 1 : 0]) {
+    node->destroyed = true;
     if (!node->alive()) continue;
     unlink(*node);
     left.push_back(node);
@@ -53,13 +54,17 @@ std::vector<Node*> Ledger::chain(ModuleId module) const {
 
 std::vector<Node*> Ledger::globals() const { return oldest_first(newest_global_, now_); }
 
-std::vector<Node*> Ledger::held(ModuleId module, bool second) const {
-  std::vector<Node*> found = globals();
-  const std::vector<Node*> own = chain(module);
-  found.insert(found.end(), own.begin(), own.end());
-  std::erase_if(found, [&](const Node* node) {
-    return node->module != module || node->shape().second != second;
-  });
+std::vector<Node*> Ledger::held(ModuleId module, bool second, const std::string* name) const {
+  std::vector<Node*> found;
+  for (Node* newest : {place(module).newest, newest_global_}) {
+    for (Node* node = alive_from(newest, now_); node; node = alive_from(node->older, now_)) {
+      if (node->module == module && node->shape().second == second &&
+          (!name || node->hook.name == *name)) {
+        found.push_back(node);
+      }
+    }
+  }
+  std::reverse(found.begin(), found.end());
   return found;
 }
 

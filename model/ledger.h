@@ -40,6 +40,8 @@ struct Node {
   bool left_scope = false;
   /// An operation on it failed half-way.
   bool shaken = false;
+  /// Its module is gone.
+  bool destroyed = false;
 
   [[nodiscard]] bool alive() const { return added != never && removed == never; }
   [[nodiscard]] const Shape& shape() const { return hook.shape; }
@@ -82,8 +84,10 @@ class Ledger {
   /// These give the hooks that are alive now, oldest first.
   [[nodiscard]] std::vector<Node*> chain(ModuleId module) const;
   [[nodiscard]] std::vector<Node*> globals() const;
-  /// Those whose names the module holds in one registry, global ones included.
-  [[nodiscard]] std::vector<Node*> held(ModuleId module, bool second) const;
+  /// Those whose names the module holds in one registry, global ones included. With `name`, only
+  /// those of that name.
+  [[nodiscard]] std::vector<Node*> held(ModuleId module, bool second,
+                                        const std::string* name = nullptr) const;
 
   /// The hook that an event speaks of, or null. It may be the other side's.
   [[nodiscard]] Node* find(HookId hook, ModuleId module) const;

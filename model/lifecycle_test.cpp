@@ -124,6 +124,13 @@ TEST(Release, ARemovedHookMayStayOnlyWhileItsModuleHasOthers) {
   EXPECT_THAT(retained, ElementsAre(1, 2, 2, 0, 1, 0));
 }
 
+TEST(Release, ACopyMayKeepWhatItsOriginalMight) {
+  const Program program = program_of("add r a\nadd r b\nremove r a\nclone\nswap\ndrop");
+  Reference reference(program.modules, in({}));
+  for (const auto& operation : program.operations) reference.apply(operation);
+  EXPECT_THAT(reference.retained(), ElementsAre(0, 1));
+}
+
 TEST(GradMode, ANogradHookCoversWhatIsInsideIt) {
   EXPECT_EQ(last("grad on\nadd r.x a nograd\ncall r"), "forward:r+ forward:x forward:k forward:y+");
 }

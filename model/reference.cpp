@@ -110,11 +110,8 @@ void Reference::make_room(const Node& node, const std::vector<Node*>& others) {
 }
 
 std::vector<Node*> Reference::victims(ModuleId module, const Remove& remove) const {
-  auto found = ledger_.held(module, remove.second);
-  if (dialect(remove.second).removal == Dialect::Removal::by_name) {
-    std::erase_if(found, [&](const Node* node) { return node->hook.name != remove.name; });
-  }
-  return found;
+  const bool by_name = dialect(remove.second).removal == Dialect::Removal::by_name;
+  return ledger_.held(module, remove.second, by_name ? &remove.name : nullptr);
 }
 
 void Reference::remove(ModuleId top, const Remove& remove, OperationId id) {
@@ -232,21 +229,31 @@ void Reference::clone(const Clone& clone, OperationId id) {
     return;
   }
   destroy(side_ ^ side_bit);
-  for (ModuleId index = 0; dialect().copy == Dialect::Copy::hooked && index < tree_.size();
-       ++index) {
-    const ModuleId module = index | side_;
-    Place& copy = ledger_.place(module ^ side_bit);
-    copy = ledger_.place(module);
-    copy.newest = nullptr;
-    for (const Node* node : ledger_.chain(module)) {
-      observe(*node, module, {.verb = Verb::clone, .cause = id});
-      Node twin = *node;
-      twin.module ^= side_bit;
-      ledger_.link(ledger_.make(std::move(twin)));
-    }
-  }
+  if (dialect().copy == Dialect::Copy::hooked) copy_hooks(id);
   side_ ^= side_bit;
   has_spare_ = true;
+}
+
+void Reference::copy_hooks(OperationId id) {
+  for (ModuleId index = 0; index < tree_.size(); ++index) {
+    Place& copy = ledger_.place(index | (side_ ^ side_bit));
+    copy = ledger_.place(index | side_);
+    copy.newest = nullptr;
+  }
+  std::vector<Node*> alive;
+  // A removed hook that may still be in memory may be copied with the rest.
+  for (std::size_t i = 0, count = ledger_.nodes().size(); i < count; ++i) {
+    const Node& node = ledger_.nodes()[i];
+    if (side_of(node.module) != side_ || node.shape().global || !is_retained(node)) continue;
+    if (node.alive()) observe(node, node.module, {.verb = Verb::clone, .cause = id});
+    Node twin = node;
+    twin.module ^= side_bit;
+    Node& made = ledger_.make(std::move(twin));
+    if (node.alive()) alive.push_back(&made);
+  }
+  // An attach can add a hook, which is then made later than its own and is yet older.
+  std::sort(alive.begin(), alive.end(), [](Node* a, Node* b) { return a->added < b->added; });
+  for (Node* node : alive) ledger_.link(*node);
 }
 
 void Reference::destroy(ModuleId side) {
@@ -260,13 +267,14 @@ void Reference::destroy(ModuleId side) {
   step_.sort_events();
 }
 
+bool Reference::is_retained(const Node& node) const {
+  return node.alive() || (node.added != never && !node.destroyed && ledger_.newest(node.module));
+}
+
 std::set<HookId> Reference::retained() const {
   std::set<HookId> hooks;
   for (const Node& node : ledger_.nodes()) {
-    const Place& place = ledger_.place(node.module);
-    const bool same_module =
-        node.added != never && node.added >= std::min(place.first_hooked[0], place.first_hooked[1]);
-    if (node.alive() || (same_module && ledger_.newest(node.module))) hooks.insert(node.id);
+    if (is_retained(node)) hooks.insert(node.id);
   }
   return hooks;
 }

@@ -89,7 +89,9 @@ class Reference {
   void reset(ModuleId top, bool recurse);
   void set_context(ModuleId top, const Context& context, OperationId id, Verb verb, bool throws);
   void clone(const Clone& clone, OperationId id);
+  void copy_hooks(OperationId id);
   void destroy(ModuleId side);
+  [[nodiscard]] bool is_retained(const Node& node) const;
 
   // dispatch.cpp
   bool call(const Operation& operation, OperationId id, std::size_t scopes_entered);

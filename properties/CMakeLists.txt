@@ -20,8 +20,8 @@ add_library(hookproof_command STATIC
   report/side_by_side.cpp report/summary.cpp report/text.cpp)
 target_link_libraries(hookproof_command
   PUBLIC hookproof_engine PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-# None of it is hot, and it compiles twice as fast.
-target_compile_options(hookproof_command PRIVATE -O0)
+# None of it is hot. With -O0, though, the linker would give the engine its slow copies of templates.
+target_compile_options(hookproof_command PRIVATE -O1)
 
 # What a user's adapter links. It offers the public headers only.
 add_library(hookproof_adapter INTERFACE)

@@ -37,7 +37,10 @@ class Lens(hookproof.Adapter):
         "edits": "per_phase",
     }
     packages = ("transformer_lens",)
-    wrap = WithPoint
+
+    @staticmethod
+    def wrap(module: nn.Module) -> nn.Module:
+        return WithPoint(module)
 
     def __init__(self, modules: Sequence[nn.Module]) -> None:
         self.model = HookedRootModule()

@@ -11,6 +11,9 @@ endif()
 target_link_options(_engine PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL -s)
 set_target_properties(_engine PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS _engine DESTINATION hookproof)
+# A compiler from conda adds its own folder to every search path.
+install(CODE [[file(RPATH_SET NEW_RPATH "$ORIGIN"
+  FILE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/hookproof/$<TARGET_FILE_NAME:_engine>")]])
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/corpus/known DESTINATION hookproof)
 get_target_property(rapidcheck_type rapidcheck TYPE)
 if(rapidcheck_type STREQUAL SHARED_LIBRARY)

@@ -99,7 +99,7 @@ std::span<const SeededFault> faults() {
       {Fault::hook_owns_module, "hook-owns-module", "a hook's module outlives its owner",
        Law::release, 300, 3},
       {Fault::nograd_leaks, "nograd-leaks", "an exception leaves gradients off", Law::grad, 2000,
-       5},
+       6},
       {Fault::around_drops_keyword, "around-drops-keyword",
        "an around callback's keywords are not passed inward", Law::order, 300, 2},
       {Fault::hook_renames_weights, "hook-renames-weights",

@@ -16,7 +16,7 @@ def rewrite(owner, name, *changes):
         source = source.replace(old, new)
     made = {}
     exec(source, function.__globals__, made)
-    function.__code__, function.source = made[name].__code__, source
+    function.__code__, function.source = inspect.unwrap(made[name]).__code__, source
 
 
 def registry():
@@ -44,8 +44,11 @@ def show_errors():
 
 def fix_splice():
     """The next newer hook keeps its around callback, and gets a new link inward."""
-    link = "setattr(o := self._fn_refs[index + 1], 'original_' * bool(o.original_forward) + 'forward', old_forward)"
-    rewrite(registry(), "remove_hook", ("self._fn_refs[index + 1].forward = old_forward", link))
+    outer = "self._fn_refs[index + 1]"
+    link = (
+        f"setattr({outer}, 'original_' * bool({outer}.original_forward) + 'forward', old_forward)"
+    )
+    rewrite(registry(), "remove_hook", (f"{outer}.forward = old_forward", link))
 
 
 def fix_child_cache():
@@ -88,14 +91,12 @@ def fix_replace():
 def fix_failed_append():
     saved = "{k: v for k, v in vars(module).items() if append and k.endswith(('forward', '_hook'))}"
     attach = "    module = hook.init_hook(module)\n"
+    undo = "    except Exception:\n        vars(module).update(before)\n        raise\n"
     rewrite(
         accelerate(),
         "add_hook_to_module",
         ("    if append and ", f"    before = {saved}\n    if append and "),
-        (
-            attach,
-            f"    try:\n    {attach}    except Exception:\n        vars(module).update(before)\n        raise\n",
-        ),
+        (attach, f"    try:\n    {attach}{undo}"),
     )
 
 

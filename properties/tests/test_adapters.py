@@ -30,7 +30,7 @@ def test_the_guides_adapter_passes_and_its_mistakes_are_found(hookproof, adapter
         adapter.read_text().replace("list(self.hooks.values())", "self.hooks.values()")
     )
     found = hookproof("check", "ours.py:Ours", "--first", "--seed", 1)
-    assert "dictionary changed size" in found.stdout
+    assert "post:(" in found.stdout
     replay = re.search("replay  hookproof (.*)", found.stdout)[1].split()
     assert (found.returncode, hookproof(*replay).returncode) == (1, 1)
 

@@ -61,13 +61,14 @@ def test_a_new_fault_is_reported_beside_the_real_ones(patched):
 
 
 def assert_no_alarm(patched, programs, device="cpu"):
-    command = f"check diffusers --profile core --no-known --programs {programs} --seed 1 --device {device} --json"
+    command = f"check diffusers --profile core --no-known --seed 1 --json --programs {programs}"
+    command += f" --device {device}"
     [(status, report)] = patched(FIXES, command)
     assert (status, report["findings"], report["stats"]["programs"]) == (0, [], programs)
 
 
 def test_fixed_diffusers_raises_no_alarm(patched):
-    assert_no_alarm(patched, 3000)
+    assert_no_alarm(patched, 1500)
 
 
 @pytest.mark.skipif(

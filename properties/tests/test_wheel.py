@@ -19,7 +19,8 @@ def test_the_wheel_gives_the_command_and_the_helper_and_links_no_libtorch(tmp_pa
     def run(*command):
         return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
 
-    subprocess.run([ROOT / "ci/wheel", tmp_path], check=True)
+    # Without optimisation it builds in half the time.
+    subprocess.run([ROOT / "ci/wheel", tmp_path, "-Ccmake.build-type=None"], check=True)
     subprocess.run(
         [sys.executable, "-m", "venv", "--system-site-packages", tmp_path / "venv"], check=True
     )

@@ -67,9 +67,11 @@ class Subject:
     def _accepts(self, add: Callable[[], object]) -> bool:
         try:
             add()
-        except PlannedError:
-            raise
-        except self._adapter.refusal or ():
+        except Exception as error:
+            if isinstance(error, PlannedError) or not isinstance(
+                error, self._adapter.refusal or ()
+            ):
+                raise
             return False
         return True
 

@@ -41,7 +41,7 @@ def register(module: nn.Module, probe: Probe) -> Iterator[RemovableHandle]:
     hook, kwargs, always = Hook(probe), probe.has("kwargs"), probe.has("always")
     options = {"prepend": probe.has("prepend"), "with_kwargs": kwargs}
     if probe.has("pre") and probe.has("global"):
-        yield register_module_forward_pre_hook(hook.pre)
+        yield register_module_forward_pre_hook(hook.pre)  # type: ignore[arg-type]
     elif probe.has("pre"):
         pre = hook.pre_with_kwargs if kwargs else hook.pre
         yield module.register_forward_pre_hook(pre, **options)
