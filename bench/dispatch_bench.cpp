@@ -43,7 +43,7 @@ void hooks_array(benchmark::State& state) {
   while (state.KeepRunning()) {
     for (const auto& hook : hooks) hook->pre(x);
     auto y = layer(x);
-    for (auto hook = hooks.rbegin(); hook != hooks.rend(); ++hook) (*hook)->post(y);
+    for (std::size_t i = hooks.size(); i > 0;) hooks[--i]->post(y);
     benchmark::DoNotOptimize(y);
   }
 }

@@ -8,41 +8,37 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 KNOWN = Path(__file__).resolve().parents[1] / "corpus/known"
 SUBJECTS = ("diffusers", "diffusers+accelerate")
 
 
-def claimed_versions(file: Path) -> list[str]:
-    line = re.search(r"^# versions:.*diffusers (.*)", file.read_text(encoding="utf-8"), re.M)
-    return line[1].split(", ") if line else []
+def claimed_law(file: Path, version: str) -> str | None:
+    """The law that the file says it breaks on that release of diffusers."""
+    text = file.read_text(encoding="utf-8")
+    law = re.search(r"^# Law `(\w+)`", text, re.M)
+    versions = re.search(r"^# versions:.*diffusers (.*)", text, re.M)
+    return law[1] if law and versions and version in versions[1].split(", ") else None
 
 
 def problems_in(hookproof: str, python: str, subject: str) -> list[str]:
-    """Each check replays the known bugs, and then searches past those that are present."""
-    with tempfile.TemporaryDirectory() as out:
-        result = subprocess.run(
-            [hookproof, "check", subject, "--programs=3000", "--seed=1", "--json", "--out", out],
-            env={**os.environ, "HOOKPROOF_PYTHON": python},
-            stdout=subprocess.PIPE,
-            check=False,
-        )
+    result = subprocess.run(
+        [hookproof, "replay", str(KNOWN / subject), "--subject", subject, "--no-known", "--json"],
+        env={**os.environ, "HOOKPROOF_PYTHON": python},
+        stdout=subprocess.PIPE,
+        check=False,
+    )
     if result.returncode > 1:
         return [f"{subject} could not be checked with {python}"]
     report = json.loads(result.stdout)
     version = report["versions"]["diffusers"]
-    present = {finding["known_as"] for finding in report["findings"]}
-    problems = [
-        f"{subject} {version} has a new finding:\n{finding['program']}"
-        for finding in report["findings"]
-        if not finding["known"]
-    ]
+    laws = {finding["file"]: finding["law"] for finding in report["findings"]}
+    problems = []
     for file in sorted((KNOWN / subject).glob("*.hooks")):
-        has = str(file) in present
-        print(f"diffusers {version:8} {'present' if has else 'absent':8} {subject}/{file.stem}")
-        if has != (version in claimed_versions(file)):
+        law = laws.get(str(file))
+        print(f"diffusers {version:8} {law or '-':8} {subject}/{file.stem}")
+        if law != claimed_law(file, version):
             problems.append(f"{file.name} says otherwise of {version}")
     return problems
 

@@ -68,6 +68,13 @@ if(BUILD_TESTING)
     LIBRARIES hookproof_hookchain hookchain rapidcheck)
   use_torch_headers(subjects_test)
 
+  # An exported GoogleTest case is compiled and run as it is printed.
+  add_custom_command(OUTPUT exported_test.cpp
+    COMMAND hookproof export ${CMAKE_CURRENT_SOURCE_DIR}/tests/programs/hookchain.hooks > exported_test.cpp
+    DEPENDS hookproof tests/programs/hookchain.hooks)
+  add_unit_tests(exported_test SOURCES exported_test.cpp LIBRARIES hookchain)
+  use_torch_headers(exported_test)
+
   add_python_tests(command tests/test_command.py)
   add_python_tests(reports tests/test_reports.py)
   add_subdirectory(examples)

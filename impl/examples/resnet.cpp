@@ -80,7 +80,7 @@ bool nan_hunt(nn::Sequential& model, const Tensor& image) {
 
 }  // namespace
 
-int main() {
+int main() try {
   torch::manual_seed(0);
   nn::Sequential model(nn::Conv2d(three_by_three(3, 8)), Residual(8), Residual(8),
                        nn::AdaptiveAvgPool2d(1), nn::Flatten(), nn::Linear(8, 10));
@@ -89,4 +89,7 @@ int main() {
   for (const auto step : {feature_maps, grad_cam, ablation, nan_hunt}) {
     if (!step(model, image)) return 1;
   }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

@@ -97,11 +97,14 @@ bool training_with_weight_norm(const Hooked<Block>& block, const Tensor& x) {
 
 }  // namespace
 
-int main() {
+int main() try {
   torch::manual_seed(0);
   const Hooked<Block> block;
   const Tensor x = torch::randn({tokens, 1, width});
   for (const auto step : {causal_attention, cached_branches, training_with_weight_norm}) {
     if (!step(block, x)) return 1;
   }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

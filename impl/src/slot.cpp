@@ -132,9 +132,9 @@ const std::type_info& held_type(torch::nn::AnyModule& module) {
 }
 
 std::shared_ptr<Erased> original_of(std::unique_ptr<Erased> placeholder) {
-  const std::shared_ptr<Erased> owner = std::move(placeholder);
-  const auto* slot = dynamic_cast<Interception*>(owner.get());
-  return {owner, slot ? slot->replaced.get() : owner.get()};
+  const auto* slot = dynamic_cast<Interception*>(placeholder.get());
+  Erased* original = slot ? slot->replaced.get() : placeholder.get();
+  return {std::shared_ptr<Erased>(std::move(placeholder)), original};
 }
 
 }  // namespace hookchain::detail

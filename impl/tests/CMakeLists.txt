@@ -17,6 +17,9 @@ if(NOT HOOKPROOF_SANITIZE)
   target_link_options(threads_test PRIVATE -fsanitize=thread)
 endif()
 
+add_python_tests(hookchain_install test_install.py -k "not long")
+add_python_tests(hookchain_install.long test_install.py -k long)
+
 foreach(example resnet transformer)
   add_executable(example_${example} ../examples/${example}.cpp)
   target_link_libraries(example_${example} PRIVATE hookchain)

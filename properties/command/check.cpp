@@ -15,6 +15,7 @@ namespace hookproof {
 namespace {
 
 volatile std::sig_atomic_t interrupted = 0;
+constexpr const char* unfinished = "interrupted before the budget was used";
 
 /// The first signal ends the search and still prints the report. The second kills.
 void stop_on_signals() {
@@ -106,10 +107,11 @@ int check_subject(const Options& options, const CatalogueEntry& subject) {
 
   std::string problem;
   if (result.findings.empty()) {
-    problem = interrupted ? "interrupted before the budget was used" : what_never_ran(report);
+    problem = interrupted ? unfinished : what_never_ran(report);
   }
   const int status = job.finish(problem);
   if (full) std::cerr << "hookproof: the search stopped at " << most_findings << " findings\n";
+  if (interrupted && problem.empty()) std::cerr << "hookproof: " << unfinished << '\n';
   if (problem.empty()) return status;
   std::cerr << "hookproof: " << problem << '\n';
   return interrupted ? exit_code::interrupted : exit_code::usage;

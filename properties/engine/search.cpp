@@ -44,20 +44,24 @@ class Search {
                        std::mem_fn(&Finding::hung));
   }
 
+  /// Takes out of the program what would go over a limit.
+  Verdict run_within_limits(Program& program) {
+    for (int tries = 2; tries > 0; --tries) {
+      try {
+        return has_hang() ? worker_.run_hastily(program) : worker_.run(program);
+      } catch (const LimitError&) {
+        program = steer_around(std::move(program), worker_.rules(), {});
+      }
+    }
+    return {};
+  }
+
   /// A failure is never dismissed for looking like an earlier one. The program runs again without
   /// the operations that earlier findings need, and whatever fails then is something else.
   /// False if a known bug ended it.
   bool examine(Program program) {
-    for (bool trimmed = false;;) {
-      Verdict verdict;
-      try {
-        verdict = has_hang() ? worker_.run_hastily(program) : worker_.run(program);
-      } catch (const LimitError&) {
-        // Check the part that can be run.
-        program = steer_around(std::move(program), worker_.rules(), {});
-        if (std::exchange(trimmed, true)) return true;
-        continue;
-      }
+    for (;;) {
+      const Verdict verdict = run_within_limits(program);
       result_.coverage.merge(verdict.coverage);
       if (!verdict.failure) return true;
       if (verdict.known) return false;

@@ -12,7 +12,7 @@ struct Module {
 
   unsigned operator()(unsigned x) {
     x = forward(x);
-    for (std::size_t i = 0; i < hooks.size(); ++i) x = Hook(hooks[i].second)(*this, x);
+    for (std::size_t next = 0; next < hooks.size();) x = Hook(hooks[next++].second)(*this, x);
     return x;
   }
   void add_hook(const std::string& name, Hook hook) { hooks.emplace_back(name, std::move(hook)); }

@@ -15,6 +15,8 @@ py::object error_type(const char* name) {
   return py::module_::import("hookproof._errors").attr(name);
 }
 
+// pybind11 checks for the GIL on each copy of an object, which here is always held.
+// NOLINTBEGIN(bugprone-exception-escape)
 /// From a hookproof._catalogue.Entry.
 CatalogueEntry entry_of(const py::object& entry) {
   CatalogueEntry made{
@@ -30,6 +32,7 @@ CatalogueEntry entry_of(const py::object& entry) {
   }
   return made;
 }
+// NOLINTEND(bugprone-exception-escape)
 
 int host(const std::vector<std::string>& arguments, const std::vector<py::object>& entries,
          const py::function& resolve) {

@@ -18,6 +18,7 @@ class PythonSubject : public Subject {
   explicit PythonSubject(py::object subject) : subject_(std::move(subject)) {}
   PythonSubject(const PythonSubject&) = delete;
   PythonSubject& operator=(const PythonSubject&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): only if Python cannot even word the error.
   ~PythonSubject() override {
     second_.reset();
     try {

@@ -147,9 +147,12 @@ class Writer {
         const std::string index = std::to_string(next[*parent]++);
         if (shared != shares.has_value()) continue;
         if (shares) {
-          code += at(*parent) + "->body->begin()[" + index + "] = " + at(*shares) + ".ptr();\n" +
-                  at(*parent) + "->body->replace_module(\"" + index + "\", " + at(*shares) +
-                  ".ptr());\n";
+          const std::string body = at(*parent) + "->body->";
+          const std::string module = at(*shares) + ".ptr()";
+          code.append(body).append("begin()[" + index + "] = ").append(module + ";\n");
+          code.append(body)
+              .append("replace_module(" + literal(index) + ", ")
+              .append(module + ");\n");
         }
         code += at(id) + " = child(" + at(*parent) + ", " + index + ");\n";
       }
@@ -289,7 +292,7 @@ class Writer {
 
   std::string guarded(const Operation& operation, OperationId id) {
     const Outcome outcome = reproducer_.outcome_of(id);
-    const std::string code = spell(operation, id);
+    std::string code = spell(operation, id);
     if (outcome == Outcome::done) return code;
     return "try {\n" + indented(code) +
            (outcome == Outcome::refused

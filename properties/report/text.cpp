@@ -47,10 +47,9 @@ void print_listing(std::ostream& out, const Source& source, std::size_t step) {
   }
 }
 
-void print_known(std::ostream& out, const FiledFinding& filed) {
-  out << "Known: " << describe_failure(filed.source, filed.finding.failure) << "\n  "
-      << *filed.known;
-  if (filed.file && filed.file != filed.known) out << ", met in " << *filed.file;
+void print_known(std::ostream& out, const FiledFinding& filed, const std::string& bug) {
+  out << "Known: " << describe_failure(filed.source, filed.finding.failure) << "\n  " << bug;
+  if (filed.file && *filed.file != bug) out << ", met in " << *filed.file;
   out << "\n\n";
 }
 
@@ -66,7 +65,7 @@ std::string describe_versions(const Report& report) {
 
 void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed) {
   const Failure& failure = filed.finding.failure;
-  if (filed.known) return print_known(out, filed);
+  if (filed.known) return print_known(out, filed, *filed.known);
   if (filed.follows && filed.file) {
     out << "  Perhaps the same cause. " << describe_failure(filed.source, failure) << "\n    "
         << counted(filed.finding.program.operations.size(), "operation") << ", in " << *filed.file

@@ -85,8 +85,8 @@ def test_a_reproducer_shows_the_detail_that_its_fault_needs(patched):
 
 
 def test_a_program_that_passes_gives_a_reproducer_that_passes(patched):
-    programs = sorted(Path(__file__).with_name("programs").glob("*.hooks"))
-    subjects = [program.stem for program in programs]
+    subjects = [*FIXES, "diffusers+accelerate"]
+    programs = [Path(__file__).with_name("programs") / f"{name}.hooks" for name in subjects]
     commands = [
         f"replay {p} --subject {s} --no-known" for p, s in zip(programs, subjects, strict=True)
     ]

@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.usefixtures("launcher")
 def test_the_wheel_gives_the_command_and_the_helper_and_links_no_libtorch(tmp_path):
-    if "HOOKPROOF_LENS_PYTHON" not in os.environ:
+    if "HOOKPROOF_PINNED" not in os.environ:
         pytest.skip("this needs the pinned environment of ci/test")
 
     def run(*command):

@@ -41,7 +41,8 @@ class Frame final : public Call {
   Slot argument_slot(std::size_t index) override {
     const auto slots = std::apply(
         [](Args&... args) {
-          return std::array<Slot, sizeof...(Args)>{Slot{std::addressof(args), &typeid(Args)}...};
+          return std::array<Slot, sizeof...(Args)>{
+              Slot{static_cast<void*>(std::addressof(args)), &typeid(Args)}...};
         },
         args_);
     return index < slots.size() ? slots[index] : Slot{};
