@@ -48,14 +48,10 @@ Step Performer::take_step(std::size_t index, std::size_t expected_events, const 
     step.outcome = attempt(*operation, static_cast<OperationId>(index));
   }
   step.events = recorder_->finish();
+  ask_about(script.doubts);
   if (undeclared_) step = {std::move(step.events), Outcome::threw, *undeclared_};
   if (!operation || operation->as<Clone>() || operation->as<Drop>()) step.sort_events();
   return step;
-}
-
-bool Performer::lists(const Doubt& doubt) {
-  const auto hooks = registry(doubt.second).list(doubt.module);
-  return std::find(hooks.begin(), hooks.end(), doubt.hook) != hooks.end();
 }
 
 template <class Work>
@@ -75,6 +71,20 @@ Outcome Performer::guarded(const Work& work) {
   const bool relaxed = script_->relaxed_from && recorder_->recorded() >= *script_->relaxed_from;
   if (!relaxed && !undeclared_) undeclared_ = std::move(cause);
   return Outcome::threw;
+}
+
+/// Whatever the step relaxed, a registry that cannot even list its hooks afterwards is broken.
+void Performer::ask_about(const std::vector<Doubt>& doubts) {
+  static const Script strict;
+  script_ = &strict;
+  listed_.assign(doubts.size(), false);
+  for (std::size_t i = 0; i < doubts.size(); ++i) {
+    guarded([&] {
+      const auto hooks = registry(doubts[i].second).list(doubts[i].module);
+      listed_[i] = std::find(hooks.begin(), hooks.end(), doubts[i].hook) != hooks.end();
+      return true;
+    });
+  }
 }
 
 Outcome Performer::attempt(const Operation& operation, OperationId id) {

@@ -27,11 +27,11 @@ class Performer {
   ~Performer();
 
   /// The operation at `index`, or past the last one the modules' destruction. `retained` is for
-  /// `collect`. What the script relaxes is checked only for the states that it used.
+  /// `collect`. An exception in a part that the script relaxes leaves no message.
   Step take_step(std::size_t index, std::size_t expected_events, const Script& script,
                  const std::set<HookId>& retained);
-  /// Whether the registry lists the hook.
-  bool lists(const Doubt& doubt);
+  /// For each of that step's doubts, whether the registry listed the hook afterwards.
+  [[nodiscard]] const std::vector<bool>& listed() const { return listed_; }
 
   [[nodiscard]] std::size_t twin_comparisons() const { return twin_comparisons_; }
 
@@ -39,6 +39,7 @@ class Performer {
   Outcome attempt(const Operation& operation, OperationId id);
   template <class Work>
   Outcome guarded(const Work& work);
+  void ask_about(const std::vector<Doubt>& doubts);
   void react(OperationId id);
   /// False if it was refused.
   bool perform(const Operation& operation, OperationId id);
@@ -72,6 +73,7 @@ class Performer {
   const Script* script_ = nullptr;
   const std::set<HookId>* retained_ = nullptr;
   std::optional<std::string> undeclared_;
+  std::vector<bool> listed_;
   std::size_t twin_comparisons_ = 0;
 };
 

@@ -53,7 +53,9 @@ class Run {
       verdict_.failure = {step, *violation, std::move(expected), std::move(actual)};
       return;
     }
-    for (const Doubt& doubt : script.doubts) reference_.settle(doubt, performer_.lists(doubt));
+    for (std::size_t i = 0; i < script.doubts.size(); ++i) {
+      reference_.settle(script.doubts[i], performer_.listed()[i]);
+    }
   }
 
   void relax(std::size_t from, Step& expected, Step& actual) {

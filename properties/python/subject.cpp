@@ -81,7 +81,11 @@ class PythonSubject : public Subject {
       return subject_.attr(method)(std::forward<Args>(args)...);
     } catch (const py::error_already_set& error) {
       rethrow_declared(error);
-      throw;
+      // The frames from there on are the harness's own.
+      const std::string_view text = error.what();
+      const std::size_t ours = text.find("hookproof/_library.py(");
+      throw std::runtime_error(std::string(
+          ours == std::string_view::npos ? text : text.substr(0, text.rfind('\n', ours))));
     }
   }
 

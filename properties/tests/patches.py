@@ -147,6 +147,13 @@ def break_release():
     registry().__init__ = lambda self, module: table.append(self) or start(self, module)
 
 
+def break_listing():
+    """A hook leaves one table before its detach, and the other after it."""
+    callback = "self._module_ref = hook.deinitalize_hook"
+    forget = "del self.hooks[name]"
+    rewrite(registry(), "remove_hook", (forget, "pass"), (callback, f"{forget}; {callback}"))
+
+
 def break_scope():
     """An exception leaves the context set."""
     from diffusers.models.cache_utils import CacheMixin

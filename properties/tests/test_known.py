@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -120,6 +121,15 @@ def test_a_bug_of_older_releases_is_found_unaided_if_it_comes_back(patched):
     )
     [(_, report)] = patched(",".join([*FIXES["diffusers"], "break_scope"]), command)
     assert [(finding["law"], finding["ops"]) for finding in report["findings"]] == [("balance", 3)]
+
+
+def test_a_registry_too_broken_to_list_after_a_failed_removal_is_a_finding(patched):
+    Path("a.hooks").write_text("hookproof 1\nmodule m linear\nadd m a throw=detach\nremove m a\n")
+    [(status, report)] = patched(
+        "break_listing", "replay a.hooks --subject diffusers --no-known --json"
+    )
+    assert (status, report["findings"][0]["law"]) == (1, "safe")
+    assert "KeyError" in report["findings"][0]["message"]
 
 
 def test_flipping_any_field_of_a_dialect_makes_the_real_library_fail(patched):
