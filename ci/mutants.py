@@ -71,12 +71,6 @@ MUTANTS = [
         "for (const auto& state : entry->hook->states_) state->reset();",
         "",
     ),
-    Mutant(
-        "a handle removes by name",
-        "handle.cpp",
-        "unlink(entry->name, entry.get())",
-        "unlink(entry->name)",
-    ),
     Mutant("reset keeps the context", "state.cpp", "  context_.reset();\n", ""),
     Mutant(
         "a removal detaches before it has reached the whole tree",

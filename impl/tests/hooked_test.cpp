@@ -194,6 +194,18 @@ TEST(Handle, RemovesItsOwnHookOnlyAndOutlivesTheModule) {
   EXPECT_FALSE(late.remove());
 }
 
+TEST(Handle, LeavesASuccessorAloneWhileItsOwnHookIsStillRunning) {
+  const Hooked<nn::Identity> layer;
+  Handle own;
+  own = layer.hooks().add("a", pre([&](Call&) {
+                            layer.hooks().remove("a");
+                            layer.hooks().add("a", std::make_shared<Skip>());
+                            EXPECT_FALSE(own.remove());
+                          }));
+  layer(torch::ones({1}));
+  EXPECT_NE(dynamic_cast<Skip*>(layer.hooks().find("a").get()), nullptr);
+}
+
 TEST(ScopedHook, EndsWithItsScopeUnlessMovedOrReleased) {
   const Hooked<nn::Identity> layer;
   const auto add = [&](const char* name) {

@@ -54,6 +54,7 @@ Job::Job(const Options& chosen, const CatalogueEntry& subject, std::vector<Known
       known(worker, std::move(bugs)),
       report{command_name(), subject.name, library->versions(), chosen.device} {
   report.rules = worker.rules();
+  report.ignores_known = chosen.no_known;
 }
 
 FiledFinding Job::save(const Finding& finding) const {

@@ -37,6 +37,7 @@ struct Report {
   std::optional<std::uint64_t> seed{};
   Profile profile = Profile::all;
   Rules rules{};
+  bool ignores_known = false;
   std::size_t programs = 0;
   /// Set if the search kept clear of known bugs.
   std::optional<std::size_t> cut_short{};
@@ -55,7 +56,7 @@ struct Report {
 /// `diffusers 0.43.0, torch 2.14.1`, or the subject's name if it has no versions.
 std::string describe_versions(const Report& report);
 
-/// One that follows another gets only its sentence and its file.
+/// In a search, one that is known or follows another gets only its sentence and its file.
 void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed);
 /// The verdict, and for a search what it covered.
 void print_summary(std::ostream& out, const Report& report);

@@ -48,9 +48,8 @@ void print_listing(std::ostream& out, const Source& source, std::size_t step) {
 }
 
 void print_known(std::ostream& out, const FiledFinding& filed, const std::string& bug) {
-  out << "Known: " << describe_failure(filed.source, filed.finding.failure) << "\n  " << bug;
-  if (filed.file && *filed.file != bug) out << ", met in " << *filed.file;
-  out << "\n\n";
+  out << "Known: " << describe_failure(filed.source, filed.finding.failure) << "\n  " << bug
+      << "\n\n";
 }
 
 }  // namespace
@@ -65,7 +64,7 @@ std::string describe_versions(const Report& report) {
 
 void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed) {
   const Failure& failure = filed.finding.failure;
-  if (filed.known) return print_known(out, filed, *filed.known);
+  if (filed.known && report.seed) return print_known(out, filed, *filed.known);
   if (filed.follows && filed.file) {
     out << "  Perhaps the same cause. " << describe_failure(filed.source, failure) << "\n    "
         << counted(filed.finding.program.operations.size(), "operation") << ", in " << *filed.file
@@ -98,7 +97,9 @@ void print_finding(std::ostream& out, const Report& report, const FiledFinding& 
         << "  replay  " << shell_word(report.command) << " replay "
         << shell_word(filed.file->starts_with('-') ? "./" + *filed.file : *filed.file)
         << " --subject " << shell_word(report.subject)
-        << (report.device == "cpu" ? "" : " --device " + report.device) << '\n';
+        << (report.device == "cpu" ? "" : " --device " + report.device)
+        << (report.ignores_known ? " --no-known" : "") << '\n';
+    if (filed.known) out << "  known   " << *filed.known << '\n';
   } else {
     out << "  It could not be saved, so here is the whole file:\n\n"
         << format(filed.source.program);

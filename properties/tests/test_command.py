@@ -77,7 +77,8 @@ def test_a_seed_repeats_and_first_stops_early(hookproof):
 
 
 def test_the_printed_replay_command_shows_the_same_finding(hookproof):
-    found = hookproof("check", SPLICE, "--first", "--out", "it's here/new")
+    found = hookproof("check", SPLICE, "--first", "--no-known", "--out", "it's here/new")
+    assert f"--subject {SPLICE} --no-known\n" in found.stdout
     replayed = hookproof(*shlex.split(re.search("replay  hookproof (.*)", found.stdout)[1]))
     assert replayed.returncode == 1
     assert replayed.stdout.split(f"\n{SPLICE}:")[0] == found.stdout.split(f"\n{SPLICE}:")[0]
