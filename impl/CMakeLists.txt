@@ -20,6 +20,10 @@ target_compile_features(hookchain PUBLIC cxx_std_20)
 target_include_directories(hookchain PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(hookchain PUBLIC torch)
+# conda's LibTorch needs the libstdc++ beside it, which may be newer than the compiler's.
+if(EXISTS ${TORCH_INSTALL_PREFIX}/lib/libstdc++.so)
+  target_link_directories(hookchain PUBLIC $<BUILD_INTERFACE:${TORCH_INSTALL_PREFIX}/lib>)
+endif()
 
 install(TARGETS hookchain EXPORT hookchainTargets)
 install(DIRECTORY include/ TYPE INCLUDE)
