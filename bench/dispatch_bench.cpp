@@ -4,6 +4,8 @@
 #include <pybind11/embed.h>
 #include <torch/torch.h>
 
+#include <algorithm>
+#include <chrono>
 #include <iostream>
 
 #include "hookchain/hookchain.h"
@@ -54,12 +56,26 @@ void hooks_in_python(benchmark::State& state, const char* library) {
 }
 
 template <class Holder>
-void linear(benchmark::State& state) {
+double time_batch(Holder& layer, const torch::Tensor& x) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < 20; ++i) benchmark::DoNotOptimize(layer(x));
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// The difference is far below the noise between two benchmarks, so they take turns inside one.
+void linear_without_hooks(benchmark::State& state) {
   const torch::NoGradGuard no_grad;
-  static const torch::nn::Linear shared(4, 4);
-  static const auto x = torch::ones({4, 4});
-  Holder layer = shared;
-  while (state.KeepRunning()) benchmark::DoNotOptimize(layer(x));
+  torch::nn::Linear plain(4, 4);
+  const hookchain::Hooked<torch::nn::Linear> hooked = plain;
+  const auto x = torch::ones({4, 4});
+  std::vector<double> ratios;
+  while (state.KeepRunning()) {
+    const double before = time_batch(plain, x);
+    const double ours = time_batch(hooked, x) + time_batch(hooked, x);
+    ratios.push_back(ours / (before + time_batch(plain, x)));
+  }
+  std::sort(ratios.begin(), ratios.end());
+  state.counters["hooked_over_plain"] = ratios[ratios.size() / 2];
 }
 
 }  // namespace
@@ -75,8 +91,7 @@ int main(int argc, char** argv) try {
         benchmark::RegisterBenchmark("hooks/python", hooks_in_python, "in_torch")}) {
     sized->Arg(1)->Arg(8)->Arg(64);
   }
-  benchmark::RegisterBenchmark("linear/plain", linear<torch::nn::Linear>);
-  benchmark::RegisterBenchmark("linear/hooked", linear<hookchain::Hooked<torch::nn::Linear>>);
+  benchmark::RegisterBenchmark("linear", linear_without_hooks);
   benchmark::Initialize(&argc, argv);
   benchmark::RunSpecifiedBenchmarks();
 } catch (const std::exception& error) {

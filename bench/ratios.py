@@ -6,7 +6,8 @@ import sys
 
 def main() -> None:
     runs = json.load(sys.stdin)["benchmarks"]
-    time = {run["run_name"]: run["cpu_time"] for run in runs if run["aggregate_name"] == "median"}
+    medians = {run["run_name"]: run for run in runs if run["aggregate_name"] == "median"}
+    time = {name: run["cpu_time"] for name, run in medians.items()}
     print("Each further hook, in ns and as a multiple of hookchain's:")
     for hooks in (8, 64):
         cost = {
@@ -16,9 +17,8 @@ def main() -> None:
         cells = (f"{name} {ns:.1f} ({ns / cost['hookchain']:.2f}x)" for name, ns in cost.items())
         print(f"  at {hooks:2} hooks: {', '.join(cells)}")
     print(f"A call with one hook: {time['hooks/hookchain/1']:.0f} ns")
-    plain, hooked = time["linear/plain"], time["linear/hooked"]
     print(
-        f"A 4x4 Linear with no hooks: {plain:.0f} ns plain, {hooked / plain - 1:+.1%} in a Hooked"
+        f"A 4x4 Linear in a Hooked with no hooks: {medians['linear']['hooked_over_plain'] - 1:+.2%}"
     )
 
 

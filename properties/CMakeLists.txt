@@ -23,6 +23,12 @@ target_link_libraries(hookproof_command
 # None of it is hot. With -O0, though, the linker would give the engine its slow copies of templates.
 target_compile_options(hookproof_command PRIVATE -O1)
 
+# Most of each file's compile time would go to these.
+foreach(target hookproof_engine hookproof_command)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <chrono> <filesystem> <functional> <iostream> <map> <memory> <set> <sstream> <variant>)
+endforeach()
+
 # What a user's adapter links. It offers the public headers only.
 add_library(hookproof_adapter INTERFACE)
 add_library(hookproof::adapter ALIAS hookproof_adapter)

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "properties/command/command.h"
-#include "properties/report/reproducer.h"
+#include "properties/report/spell.h"
 #include "properties/seeded/faults.h"
 #include "properties/subjects/hookchain_subject.h"
 

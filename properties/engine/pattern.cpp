@@ -20,7 +20,7 @@ template <class T>
 using Renaming = std::vector<std::pair<T, T>>;
 
 template <class T>
-bool bind(Renaming<T>& renaming, T from, T to) {
+bool pair_up(Renaming<T>& renaming, T from, T to) {
   for (const auto& [known_from, known_to] : renaming) {
     if (known_from == from || known_to == to) return known_from == from && known_to == to;
   }
@@ -168,7 +168,7 @@ class Matcher {
     if (wanted_item.point && wanted_item.point != item.point) return false;
     if (!wanted.names_module()) return true;
     const auto bind_name = [](auto& renaming, const std::string* from, const std::string* to) {
-      return from && to ? bind<std::string_view>(renaming, *from, *to) : !from && !to;
+      return from && to ? pair_up<std::string_view>(renaming, *from, *to) : !from && !to;
     };
     return matches_module(operation, wanted.module) &&
            bind_name(hooks_, wanted.hook_name(), operation.hook_name()) &&
@@ -190,7 +190,7 @@ class Matcher {
              pattern_tree_.contains(wanted, from) == program_tree_.contains(module, to);
     };
     return std::all_of(modules_.begin(), modules_.end(), related_alike) &&
-           bind(modules_, wanted, module);
+           pair_up(modules_, wanted, module);
   }
 
   const Program& program_;

@@ -4,7 +4,7 @@
 
 #include "properties/command/command.h"
 #include "properties/command/options.h"
-#include "properties/report/reproducer.h"
+#include "properties/report/spell.h"
 
 namespace py = pybind11;
 

@@ -3,6 +3,7 @@
 
 #include "model/format.h"
 #include "properties/report/reproducer.h"
+#include "properties/report/spell.h"
 
 namespace hookproof {
 namespace {

@@ -5,6 +5,7 @@
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
 #include "properties/report/reproducer.h"
+#include "properties/report/spell.h"
 
 namespace hookproof {
 namespace {

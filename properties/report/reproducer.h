@@ -48,9 +48,4 @@ struct Reproducer {
 Reproducer make_reproducer(const Source& source, const Rules& rules,
                            const std::optional<Failure>& failure, const std::string& tested);
 
-/// For the Python host, which spells it for its subjects.
-std::string to_json(const Reproducer& reproducer);
-/// A GoogleTest case for hookchain.
-std::string to_gtest(const Reproducer& reproducer);
-
 }  // namespace hookproof
