@@ -89,6 +89,7 @@ endfunction()
 
 add_subdirectory(model)
 add_subdirectory(impl)
+use_torch_headers(hookchain)
 add_subdirectory(properties)
 if(BUILD_TESTING)
   add_subdirectory(impl/tests)

@@ -63,10 +63,16 @@ def is_allowed(root: Path, file: Path, include: str) -> bool:
     )
 
 
+def code_of(file: Path) -> str:
+    """Without the insides of raw strings, which may hold code to be printed."""
+    text = file.read_text(encoding="utf-8")
+    return re.sub(r'R"\(.*?\)"', lambda raw: "\n" * raw[0].count("\n"), text, flags=re.S)
+
+
 def violations(root: Path) -> Iterator[str]:
     for top in ("model", "impl", "properties", "fuzz", "bench"):
         for file in sorted(f for f in (root / top).rglob("*") if f.suffix in (".h", ".cpp")):
-            for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), 1):
+            for number, line in enumerate(code_of(file).splitlines(), 1):
                 if (match := INCLUDE.match(line)) and not is_allowed(root, file, match[1]):
                     yield f"{file.relative_to(root)}:{number}: may not include {match[1]}"
 

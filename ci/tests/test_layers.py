@@ -37,3 +37,8 @@ def test_a_forbidden_include_is_named(tmp_path, path, include):
 
 def test_an_allowed_include_passes(tmp_path):
     assert check(tmp_path, "properties/subjects/a.cpp", '"hookproof/adapter.h"').returncode == 0
+
+
+def test_an_include_in_a_raw_string_is_only_text(tmp_path):
+    result = check(tmp_path, "model/a.cpp", '<map>\nR"(\n#include <a/b.h>\n)"\n#include <c/d.h>')
+    assert result.stdout == "model/a.cpp:6: may not include <c/d.h>\n"
