@@ -16,6 +16,16 @@ constexpr std::size_t most_global_hooks = 6;
 /// How far before and after an add its reactions look for hooks to aim at.
 constexpr std::size_t neighbourhood = 6;
 
+/// Picks one of the choices for a feature that either registry has, and otherwise zero.
+struct Chances {
+  Dice& dice;
+  const Rules& rules;
+
+  std::size_t operator()(Feature feature, std::initializer_list<std::size_t> choices) const {
+    return rules.has(feature) || rules.of(true).features.has(feature) ? dice.pick(choices) : 0;
+  }
+};
+
 class Lifecycle {
  public:
   Lifecycle(Program& program, Dice& dice, const Rules& rules)
@@ -23,9 +33,7 @@ class Lifecycle {
         plain_(program.operations),
         modules_(program.modules.size()),
         dice_(dice) {
-    const auto chance = [&](Feature feature, std::initializer_list<std::size_t> choices) {
-      return rules.has(feature) || rules.of(true).features.has(feature) ? dice.pick(choices) : 0;
-    };
+    const Chances chance{dice, rules};
     throws_ = chance(Feature::exceptions, {0, 0, 15, 40});
     fails_ = chance(Feature::exceptions, {0, 0, 15, 50});
     reacts_ = chance(Feature::reactions, {0, 20, 50, 90});
@@ -208,9 +216,7 @@ class Lifecycle {
 }  // namespace
 
 void vary_registration(Program& program, Dice& dice, const Rules& rules) {
-  const auto chance = [&](Feature feature, std::initializer_list<std::size_t> choices) {
-    return rules.has(feature) || rules.of(true).features.has(feature) ? dice.pick(choices) : 0;
-  };
+  const Chances chance{dice, rules};
   const std::size_t prepend = chance(Feature::prepend, {0, 30, 70});
   const std::size_t replace = chance(Feature::replace, {0, 0, 15, 50});
   const std::size_t global = chance(Feature::global, {0, 0, 20, 60});

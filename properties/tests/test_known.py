@@ -49,9 +49,7 @@ def test_with_the_known_list_each_subject_passes_and_says_what_it_cost(patched, 
 
 
 @pytest.mark.parametrize("subject", FIXES)
-def test_unaided_it_finds_each_fault_and_nothing_that_the_fixes_do_not_cure(
-    patched, known, subject
-):
+def test_unaided_it_finds_each_fault_and_nothing_that_the_fixes_do_not_cure(patched, subject):
     fixes = FIXES[subject]
     replay = f"replay hookproof-findings --subject {subject} --no-known --json"
     search, *results = patched(
