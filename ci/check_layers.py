@@ -10,6 +10,16 @@ from pathlib import Path
 
 LIBTORCH = ("torch/", "ATen/", "c10/")
 ADAPTER_API = ("hookproof/",)
+# The program types, and never the reference or an oracle.
+RIG_API = (
+    *ADAPTER_API,
+    "model/format.h",
+    "model/program.h",
+    "model/tree.h",
+    "model/trace.h",
+    "model/value.h",
+    "properties/engine/rig.h",
+)
 ENGINE = (*ADAPTER_API, "model/", "properties/engine/")
 TEST_LIBRARIES = ("gtest/", "gmock/", "rapidcheck")
 
@@ -20,7 +30,12 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "impl/": ("hookchain/", *LIBTORCH),
     "impl/src/": ("hookchain/",),
     "impl/src/module_access.h": LIBTORCH,
-    "impl/src/stock.cpp": ("hookchain/", *LIBTORCH),
+    **{
+        f"impl/src/{stem}": ("hookchain/", *LIBTORCH)
+        for stem in ("cache", "schedule", "stock", "tensors", "weight")
+    },
+    "properties/device/": LIBTORCH,
+    "properties/device/timeline": (),
     "properties/include/": ADAPTER_API,
     "properties/engine/": (*ENGINE, "rapidcheck"),
     "properties/report/": (*ENGINE, "nlohmann/"),
@@ -31,14 +46,21 @@ ALLOWED: dict[str, tuple[str, ...]] = {
         "properties/subjects/",
     ),
     "properties/python/": (*ADAPTER_API, "model/rules.h", "model/value.h", "pybind11/"),
+    "properties/python/subject.cpp": (
+        *RIG_API,
+        "model/rules.h",
+        "properties/report/spell.h",
+        "pybind11/",
+    ),
     "properties/python/bindings.cpp": ("properties/command/", "properties/report/", "pybind11/"),
     "properties/examples/": ADAPTER_API,
-    "properties/subjects/": (*ADAPTER_API, "hookchain/", *LIBTORCH),
+    "properties/subjects/": (*RIG_API, "hookchain/", *LIBTORCH),
     "properties/seeded/": (*ADAPTER_API, "model/value.h"),
+    "properties/seeded/offload": (*RIG_API, "properties/subjects/", "hookchain/", *LIBTORCH),
     "properties/seeded/faults.h": (*ADAPTER_API, "model/laws.h"),
     "bench/": (*ENGINE, "hookchain/", "benchmark/", "pybind11/", *LIBTORCH),
 }
-SYSTEM_HEADER = re.compile(r"<(\w+|sys/\w+\.h|(unistd|poll|cxxabi|fnmatch)\.h)>")
+SYSTEM_HEADER = re.compile(r"<(\w+|sys/\w+\.h|(unistd|dlfcn|poll|cxxabi|fnmatch)\.h)>")
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"][^>"]+[>"])')
 
 

@@ -26,7 +26,7 @@ void append_shape(std::string& line, const Shape& shape) {
 /// `path_of` takes a ModuleId.
 template <class PathOf>
 void append_operation(std::string& line, const Operation& operation, const PathOf& path_of) {
-  line += action_names[operation.action.index()];
+  line += operation.keyword();
   if (operation.names_module()) append_word(line, path_of(operation.module));
   std::visit(Overloaded{
                  [&](const Add& add) {
@@ -42,6 +42,11 @@ void append_operation(std::string& line, const Operation& operation, const PathO
                  [&](const Call& call) { append_word(line, call.kwargs ? "kwargs" : ""); },
                  [&](const Grad& grad) { append_word(line, grad.on ? "on" : "off"); },
                  [&](const Clone& clone) { append_word(line, clone.saved ? "saved" : ""); },
+                 [&](const Statement& statement) {
+                   for (std::size_t i = 0; i < statement.words.size(); ++i) {
+                     append_word(line, statement.written(i));
+                   }
+                 },
                  [](const auto&) {},
              },
              operation.action);
@@ -57,16 +62,17 @@ void append_operation(std::string& line, const Operation& operation, const PathO
 
 std::string format_path(const std::vector<Module>& modules, ModuleId module) {
   const Module& declared = modules[module];
-  return declared.parent ? format_path(modules, *declared.parent) + "." + declared.name
-                         : declared.name;
+  if (!declared.parent) return declared.name;
+  return format_path(modules, *declared.parent) + (declared.tie ? "" : "." + declared.name);
 }
 
 std::string format_declaration(const std::vector<Module>& modules, ModuleId module) {
   if (const auto other = modules[module].shares) {
-    return "share " + format_path(modules, module) + " " + format_path(modules, *other);
+    return (modules[module].tie ? "tie " : "share ") + format_path(modules, module) + " " +
+           format_path(modules, *other);
   }
   std::string line = "module " + format_path(modules, module);
-  append_word(line, module_kind_names[static_cast<std::size_t>(modules[module].kind)]);
+  append_word(line, kind_name(modules[module].kind));
   return line;
 }
 

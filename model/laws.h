@@ -23,12 +23,13 @@ enum class Law : std::uint8_t {
   release,
   ready,
   grad,
+  parity,
   safe
 };
 
-inline constexpr std::array<std::string_view, 12> law_names{
-    "once",    "gone",    "order",   "balance", "reach", "atomic",
-    "restore", "isolate", "release", "ready",   "grad",  "safe"};
+inline constexpr std::array<std::string_view, 13> law_names{
+    "once",    "gone",    "order", "balance", "reach",  "atomic", "restore",
+    "isolate", "release", "ready", "grad",    "parity", "safe"};
 constexpr std::string_view law_name(Law law) { return law_names[static_cast<std::size_t>(law)]; }
 
 /// What was seen, in enough detail to put it into a sentence.
@@ -48,6 +49,8 @@ enum class Symptom : std::uint8_t {
   wrong_grad_mode,
   leaked,
   drifted,
+  /// An Oracle has worded it.
+  worded,
 };
 
 struct Violation {

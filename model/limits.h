@@ -24,4 +24,9 @@ inline constexpr std::size_t nested_modules = 256;
 inline constexpr std::size_t events_per_operation = 1'000'000;
 inline constexpr std::size_t events_per_program = 20'000'000;
 
+/// For the stock-hook lines. All biases and activations together must stay well under one weight,
+/// which is the unit in which device memory is counted.
+inline constexpr std::size_t stock_modules = 32;
+inline constexpr std::size_t forwards_per_step = 2'000;
+
 }  // namespace hookproof::limits

@@ -5,6 +5,7 @@
 
 #include "model/limits.h"
 #include "model/line.h"
+#include "model/parse_statement.h"
 #include "model/rules.h"
 #include "model/tree.h"
 
@@ -46,6 +47,21 @@ void set_flag(Shape& shape, const Word& word) {
                    "around, skip, twice, second, throw=POINT or POINT:(OPERATION)");
 }
 
+[[noreturn]] void reject_keyword(const Word& keyword, bool nested) {
+  std::vector<std::string_view> choices(action_names.begin(), action_names.end());
+  if (nested) {
+    choices.resize(core_actions);
+  } else {
+    choices.insert(choices.begin(), {"module", "share", "tie"});
+    for (const Form& form : forms()) {
+      const auto first = form.keyword.substr(0, form.keyword.find(' '));
+      if (choices.back() != first) choices.push_back(first);
+    }
+  }
+  reject(keyword,
+         "unknown keyword " + quoted(keyword.text) + "; expected one of " + joined(choices));
+}
+
 class Parser {
  public:
   explicit Parser(std::string_view bytes) : lexer_(bytes) {}
@@ -58,10 +74,16 @@ class Parser {
       if (const bool shares = is_keyword(keyword.text, "share");
           shares || is_keyword(keyword.text, "module")) {
         read_declaration(keyword, shares);
+      } else if (is_keyword(keyword.text, "tie")) {
+        read_tie(keyword);
       } else {
         check_limit(keyword, operations.size() + 1, limits::operations, "operations");
         operations.push_back(read_operation(keyword, 0));
         source_.operation_positions.push_back(keyword.position);
+        const Program& program = source_.program;
+        if (const auto cause = misfit(operations.back(), program.family(), program.modules)) {
+          reject(keyword, *cause);
+        }
       }
       line_.end();
     }
@@ -121,10 +143,28 @@ class Parser {
     return module;
   }
 
-  void read_declaration(const Word& keyword, bool shares) {
+  void declare(const Word& keyword, Module module) {
     auto& [modules, operations] = source_.program;
     if (!operations.empty()) reject(keyword, "modules are declared before the first operation");
     check_limit(keyword, modules.size() + 1, limits::modules, "modules");
+    if (!modules.empty() && (is_network(module.kind) || is_network(modules.front().kind))) {
+      reject(keyword, "a whole network is its program's only module");
+    }
+    modules.push_back(std::move(module));
+    source_.module_positions.push_back(keyword.position);
+  }
+
+  void read_tie(const Word& keyword) {
+    const ModuleId holder = take_module();
+    const ModuleId owner = take_module();
+    if (source_.program.modules[owner].kind == ModuleKind::sequential) {
+      reject(keyword, "the second module of a tie has the weight, so it cannot be a sequential");
+    }
+    if (holder == owner) reject(keyword, "a tie joins two different modules");
+    declare(keyword, {.name = "", .parent = holder, .shares = owner, .tie = true});
+  }
+
+  void read_declaration(const Word& keyword, bool shares) {
     const Word& path = line_.take("a module path");
     Module module = read_place(path);
     if (shares) {
@@ -140,9 +180,8 @@ class Parser {
       }
       module.kind = static_cast<ModuleKind>(*index);
     }
-    ids_.emplace(path.text, static_cast<ModuleId>(modules.size()));
-    modules.push_back(std::move(module));
-    source_.module_positions.push_back(keyword.position);
+    ids_.emplace(path.text, static_cast<ModuleId>(source_.program.modules.size()));
+    declare(keyword, std::move(module));
   }
 
   void check_sharing() const {
@@ -156,16 +195,12 @@ class Parser {
     const auto names =
         std::span(action_names).first(level > 0 ? core_actions : action_names.size());
     const auto index = index_of(keyword.text, names);
-    if (is_keyword(keyword.text, "tie") || is_keyword(keyword.text, "backward")) {
-      reject(keyword, quoted(keyword.text) + " is unsupported: no profile of this version has it");
+    if (auto statement = index || level > 0 ? std::nullopt : read_form(keyword, line_)) {
+      const ModuleId module = statement->form().names_module ? take_module() : 0;
+      read_slots(*statement, line_);
+      return {module, std::move(*statement)};
     }
-    if (!index) {
-      reject(keyword, "unknown keyword " + quoted(keyword.text) + "; expected one of " +
-                          (level > 0 ? "" : "module, share, ") + joined(names));
-    }
-    if (source_.program.modules.empty() && *index >= module_actions) {
-      reject(keyword, "no module has been declared");
-    }
+    if (!index) reject_keyword(keyword, level > 0);
     Operation operation{*index < module_actions ? take_module() : 0, {}};
     const std::string_view name = action_names[*index];
     if (name == "add") {

@@ -137,7 +137,7 @@ TEST(Parse, GivesThePositionAndCauseOfABadLine) {
            {"add m caf\xE9", "3:10: byte 0xE9 is not valid UTF-8"},
            {"add m \xC0\xAF", "3:7: byte 0xC0 is not valid UTF-8"},
            {"add m \xED\xA0\x80", "3:7: byte 0xED is not valid UTF-8"},
-           {"tie m m", "3:1: 'tie' is unsupported"},
+           {"tie m m", "3:1: a tie joins two different modules"},
            {"share n m", "3:7: a shared module's further place must be inside"},
            {"module s sequential\nshare s.x s", "4:1: sharing puts a module inside itself"},
            {"module s sequential\nshare s.x m\nmodule s.x.y linear", "5:8: 's.x' is shared"},

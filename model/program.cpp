@@ -1,5 +1,6 @@
 #include "model/program.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "model/limits.h"
@@ -86,6 +87,26 @@ std::string* Operation::hook_name() { return hook_name_in(*this); }
 const std::string* Operation::context_name() const { return context_name_in(*this); }
 std::string* Operation::context_name() { return context_name_in(*this); }
 
+std::string_view Operation::keyword() const {
+  const auto* statement = as<Statement>();
+  return statement ? statement->form().keyword : action_names[action.index()];
+}
+
+Family Operation::family() const {
+  const auto* statement = as<Statement>();
+  return statement ? statement->form().family : Family::hooks;
+}
+
+bool Operation::names_module() const {
+  const auto* statement = as<Statement>();
+  return statement ? statement->form().names_module : action.index() < module_actions;
+}
+
+bool Operation::looks() const {
+  const auto* statement = as<Statement>();
+  return statement ? statement->form().looks : as<Call>() || as<List>() || as<Collect>();
+}
+
 bool Operation::recursive() const {
   if (const auto* remove = as<Remove>()) return remove->recurse;
   if (const auto* reset = as<Reset>()) return reset->recurse;
@@ -99,6 +120,48 @@ bool Operation::second() const {
 
 void Operation::set_second(bool second) {
   if (bool* flag = second_in(*this)) *flag = second;
+}
+
+Family Program::family() const {
+  return operations.empty() ? Family::hooks : operations.front().family();
+}
+
+std::optional<std::string> misfit(const Operation& operation, Family family,
+                                  const std::vector<Module>& modules) {
+  const auto name = [](Family of) {
+    return std::string(family_names[static_cast<std::size_t>(of)]);
+  };
+  const auto keyword = [&] { return "'" + std::string(operation.keyword()) + "'"; };
+  if (operation.family() != family) {
+    return keyword() + " is one of the " + name(operation.family()) +
+           " lines, and this program began with the " + name(family) + " ones";
+  }
+  if (modules.empty()) {
+    if (family == Family::autograd || family == Family::compile) return std::nullopt;
+    return "no module has been declared";
+  }
+  // The parser lets nothing else be declared beside a network.
+  const bool network = is_network(modules.front().kind);
+  if (family == Family::hooks && !network) return std::nullopt;
+  if (family != Family::stock && network) return keyword() + " does not work on a whole network";
+  if (family == Family::compile) return "the compile lines take no modules";
+  const auto needs = operation.as<Statement>()->form().needs;
+  if (needs == (network ? Form::Needs::tree : Form::Needs::network)) {
+    return keyword() + (network ? " needs a tree of modules" : " needs a whole network");
+  }
+  for (const Module& module : modules) {
+    if (family == Family::autograd &&
+        (module.kind != ModuleKind::linear || (module.parent && !module.tie))) {
+      return "the autograd lines work on linear modules with no parent";
+    }
+    if (!network && module.kind != ModuleKind::linear && module.kind != ModuleKind::sequential) {
+      return "the stock-hook lines work on linear and sequential modules, or on a whole network";
+    }
+    if (family == Family::stock && !module.parent && &module != &modules.front()) {
+      return "the stock-hook lines work on one root";
+    }
+  }
+  return std::nullopt;
 }
 
 const Operation* Program::find(OperationId id) const { return find_in(*this, id); }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "hookproof/traits.h"
+#include "model/statement.h"
 
 namespace hookproof {
 
@@ -22,16 +23,34 @@ using OperationId = std::uint32_t;
 /// The id of the `add` that made the hook, which tells apart hooks that share a name.
 using HookId = OperationId;
 
-enum class ModuleKind : std::uint8_t { linear, sequential, conv2d, layernorm, attention };
-inline constexpr std::array<std::string_view, 5> module_kind_names{"linear", "sequential", "conv2d",
-                                                                   "layernorm", "attention"};
+/// The layers, and then whole networks for the stock-hook lines.
+enum class ModuleKind : std::uint8_t {
+  linear,
+  sequential,
+  conv2d,
+  layernorm,
+  attention,
+  transformer,
+  flux,
+  wan
+};
+inline constexpr std::array<std::string_view, 8> module_kind_names{
+    "linear", "sequential", "conv2d", "layernorm", "attention", "transformer", "flux", "wan"};
+inline constexpr std::size_t layer_kinds = 5;
+constexpr std::string_view kind_name(ModuleKind kind) {
+  return module_kind_names[static_cast<std::size_t>(kind)];
+}
+constexpr bool is_network(ModuleKind kind) { return static_cast<std::size_t>(kind) >= layer_kinds; }
 
+/// One declaration.
 struct Module {
   std::string name;                ///< The last part of the path.
   std::optional<ModuleId> parent;  ///< A sequential declared earlier. Empty for a root.
   ModuleKind kind = ModuleKind::linear;
   /// If set, this is only a further place of that earlier module, and no operation names it.
   std::optional<ModuleId> shares{};
+  /// It is no place at all: `parent`, of any kind, holds the weight of the leaf `shares` too.
+  bool tie = false;
   bool operator==(const Module&) const = default;
 };
 
@@ -152,9 +171,9 @@ struct Collect {
 
 /// Those up to List can be nested, and those up to Reload name a module.
 using Action = std::variant<Add, Remove, Reset, Context, Call, List, Fail, Reload, Grad, Clone,
-                            Swap, Drop, Collect>;
-/// The keyword of each alternative of Action, in order.
-inline constexpr std::array<std::string_view, std::variant_size_v<Action>> action_names{
+                            Swap, Drop, Collect, Statement>;
+/// The keyword of each alternative of Action but the last, in order.
+inline constexpr std::array<std::string_view, std::variant_size_v<Action> - 1> action_names{
     "add",    "remove", "reset", "context", "call", "list",   "fail",
     "reload", "grad",   "clone", "swap",    "drop", "collect"};
 inline constexpr std::size_t core_actions = 6;
@@ -181,7 +200,11 @@ struct Operation {
     return std::get_if<T>(&action);
   }
 
-  [[nodiscard]] bool names_module() const { return action.index() < module_actions; }
+  [[nodiscard]] std::string_view keyword() const;
+  [[nodiscard]] Family family() const;
+  [[nodiscard]] bool names_module() const;
+  /// Whether it only shows what the operations before it did.
+  [[nodiscard]] bool looks() const;
   /// The hook that it adds or removes, or null.
   [[nodiscard]] const std::string* hook_name() const;
   std::string* hook_name();
@@ -207,12 +230,18 @@ struct Program {
   std::vector<Operation> operations;
   bool operator==(const Program&) const = default;
 
+  /// That of its first operation.
+  [[nodiscard]] Family family() const;
   /// Null if no operation has that id.
   [[nodiscard]] const Operation* find(OperationId id) const;
   Operation* find(OperationId id);
   /// Takes out an operation, nested or not, with what is nested in it.
   void erase(OperationId id);
 };
+
+/// Why the operation cannot stand in a program of that family with these modules, if it cannot.
+std::optional<std::string> misfit(const Operation& operation, Family family,
+                                  const std::vector<Module>& modules);
 
 /// The id of `parent`'s nested operation at `index`.
 OperationId nested_id(OperationId parent, std::size_t index);

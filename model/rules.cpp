@@ -66,6 +66,13 @@ struct Needs {
             [&](const Swap&) { need(Feature::clone); },
             [&](const Drop&) { need(Feature::drop); },
             [&](const Collect&) { need(Feature::drop); },
+            [&](const Statement& statement) {
+              missing = rules.vocabulary ? missing_word(statement, *rules.vocabulary)
+                                         : statement.form().keyword;
+              if (!missing && !rules.accelerator && statement.needs_accelerator()) {
+                missing = an_accelerator;
+              }
+            },
         },
         action);
   }
@@ -138,10 +145,29 @@ std::optional<std::string> contradiction(const Traits& traits) {
 
 std::optional<std::string_view> lacking(const Operation& operation, const Rules& rules) {
   if (operation.second() && !rules.second) return "second";
+  if (!operation.as<Statement>() && rules.vocabulary && !has_probes(rules)) {
+    return operation.keyword();
+  }
   Needs needs{rules, rules.of(operation.second())};
   needs.of_action(operation.action);
   for (const Nested& nested : operation.nested) needs.of_nested(nested);
   return needs.missing;
+}
+
+std::optional<std::string_view> lacking(const Module& module, Family family, const Rules& rules) {
+  if (module.shares) {
+    const Feature feature = module.tie ? Feature::ties : Feature::sharing;
+    const bool has =
+        family == Family::hooks ? rules.has(feature) : rules.knows(feature_name(feature));
+    return has ? std::nullopt : std::optional(feature_name(feature));
+  }
+  if (family == Family::stock && !rules.knows(kind_name(module.kind)))
+    return kind_name(module.kind);
+  return std::nullopt;
+}
+
+bool has_probes(const Rules& rules) {
+  return rules.has(Feature::pre) || rules.has(Feature::around) || rules.has(Feature::post);
 }
 
 }  // namespace hookproof

@@ -72,10 +72,20 @@ struct Event {
 /// `failed` is the program's own exception reaching the caller. `threw` is any other.
 enum class Outcome : std::uint8_t { done, refused, failed, threw, crashed, hung };
 
+/// What a subject saw on a line of the other families, such as {"output", "of step 2", "3f2a91c0"}.
+struct Fact {
+  std::string kind;
+  std::string about;
+  std::string value;
+  bool operator==(const Fact&) const = default;
+};
+using Facts = std::vector<Fact>;
+
 struct Step {
   std::vector<Event> events;
   Outcome outcome = Outcome::done;
   std::string message{};  ///< The cause, when it threw, crashed or hung.
+  Facts facts{};
   bool operator==(const Step&) const = default;
 
   /// For the destruction of modules, where no registry promises an order.

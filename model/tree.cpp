@@ -10,6 +10,7 @@ ModuleTree::ModuleTree(const std::vector<Module>& modules) : children_(modules.s
   for (ModuleId id = 0; id < modules.size(); ++id) {
     const Module& module = modules[id];
     parents_.push_back(module.parent);
+    if (module.tie) continue;
     if (module.parent) children_[*module.parent].push_back(module.shares.value_or(id));
     has_shares_ = has_shares_ || module.shares;
   }
@@ -60,6 +61,15 @@ bool ModuleTree::deeper_than(std::size_t levels) const {
     level = std::move(next);
   }
   return !level.empty();
+}
+
+std::vector<std::vector<ModuleId>> ties_of(const std::vector<Module>& modules) {
+  std::vector<std::vector<ModuleId>> ties(modules.size());
+  for (const Module& module : modules) {
+    if (module.tie && module.parent && module.shares)
+      ties[*module.parent].push_back(*module.shares);
+  }
+  return ties;
 }
 
 }  // namespace hookproof

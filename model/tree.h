@@ -33,4 +33,7 @@ class ModuleTree {
   bool has_shares_ = false;
 };
 
+/// For each module, the leaves whose weights it holds too.
+std::vector<std::vector<ModuleId>> ties_of(const std::vector<Module>& modules);
+
 }  // namespace hookproof

@@ -6,7 +6,9 @@ if(Python_FOUND)
 endif()
 
 add_library(hookproof_engine STATIC
-  engine/adapter.cpp engine/coverage.cpp engine/finding.cpp engine/generate.cpp engine/group.cpp engine/known.cpp engine/reword.cpp
+  engine/adapter.cpp engine/coverage.cpp engine/finding.cpp engine/generate.cpp
+  engine/generate_statements.cpp engine/generate_stock.cpp engine/group.cpp engine/known.cpp
+  engine/reword.cpp engine/rig_run.cpp
   engine/pattern.cpp engine/performer.cpp engine/profile.cpp engine/recorder.cpp engine/rewrite.cpp
   engine/runner.cpp engine/search.cpp engine/shrink.cpp engine/swarm.cpp engine/trigger.cpp
   engine/vary.cpp engine/wire.cpp engine/worker.cpp)
@@ -43,12 +45,21 @@ if(NOT TARGET hookchain)
   return()
 endif()
 
+# The allocator interface that counts its memory came in LibTorch 2.9.
+if(Torch_VERSION VERSION_GREATER_EQUAL 2.9)
+  add_subdirectory(device)
+  set(virtual_library $<TARGET_FILE:hookproof_virtual>)
+endif()
+
 add_library(hookproof_seeded STATIC seeded/faults.cpp seeded/lifecycle.cpp seeded/registry.cpp)
 target_link_libraries(hookproof_seeded PUBLIC hookproof_engine)
 
-add_library(hookproof_hookchain STATIC subjects/hookchain_subject.cpp subjects/torch_layers.cpp)
-target_link_libraries(hookproof_hookchain PUBLIC hookproof_engine PRIVATE hookchain)
+add_library(hookproof_hookchain STATIC seeded/offload.cpp subjects/device.cpp subjects/hookchain_subject.cpp
+  subjects/stock_networks.cpp subjects/stock_rig.cpp subjects/torch_layers.cpp)
+target_link_libraries(hookproof_hookchain PUBLIC hookproof_engine PRIVATE hookchain ${CMAKE_DL_LIBS})
 use_torch_headers(hookproof_hookchain)
+set_source_files_properties(subjects/device.cpp
+  PROPERTIES COMPILE_DEFINITIONS HOOKPROOF_VIRTUAL_LIBRARY="${virtual_library}")
 set_source_files_properties(subjects/hookchain_subject.cpp
   PROPERTIES COMPILE_DEFINITIONS HOOKCHAIN_VERSION="${PROJECT_VERSION}")
 
@@ -56,6 +67,9 @@ add_executable(hookproof command/main.cpp)
 target_link_libraries(hookproof PRIVATE hookproof_command hookproof_seeded hookproof_hookchain)
 set_target_properties(hookproof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+if(TARGET hookproof_virtual)
+  add_dependencies(hookproof_hookchain hookproof_virtual)
+endif()
 if(pybind11_FOUND)
   add_dependencies(hookproof _engine)
   set(built_python ${Python_EXECUTABLE})
@@ -70,7 +84,7 @@ if(BUILD_TESTING)
     SOURCES engine/generate_test.cpp engine/known_test.cpp engine/pattern_test.cpp engine/search_test.cpp
             engine/shrink_test.cpp seeded/faults_test.cpp
     LIBRARIES hookproof_seeded rapidcheck)
-  add_unit_tests(subjects_test SOURCES subjects/hookchain_test.cpp
+  add_unit_tests(subjects_test SOURCES subjects/device_test.cpp subjects/hookchain_test.cpp
     LIBRARIES hookproof_hookchain hookchain rapidcheck)
   use_torch_headers(subjects_test)
 
@@ -85,6 +99,9 @@ if(BUILD_TESTING)
   add_python_tests(reports tests/test_reports.py)
   add_subdirectory(examples)
   add_python_tests(adapters tests/test_adapters.py)
+  add_python_tests(devices tests/test_devices.py -k "not cuda and not stock")
+  add_python_tests(devices.stock tests/test_devices.py -k "not cuda and stock")
+  add_python_tests(devices.cuda tests/test_devices.py -k cuda)
   add_python_tests(export tests/test_export.py)
   add_python_tests(known tests/test_known.py -k "not long")
   add_python_tests(known.long tests/test_known.py -k long)
@@ -93,5 +110,5 @@ if(BUILD_TESTING)
   add_python_tests(diffusers tests/test_diffusers.py -k "not long and not cuda")
   add_python_tests(diffusers.cuda tests/test_diffusers.py -k cuda)
   add_python_tests(diffusers.long tests/test_diffusers.py -k long)
-  set_tests_properties(diffusers export known wheel PROPERTIES COST 100)
+  set_tests_properties(diffusers export known wheel devices.stock PROPERTIES COST 100)
 endif()

@@ -14,6 +14,7 @@ class torch::nn::Cloneable<hookchain::detail::TablesTag> {
  public:
   static const auto& children(const Module& module) { return module.children_; }
   static auto& parameters(Module& module) { return module.parameters_; }
+  static auto& buffers(Module& module) { return module.buffers_; }
 };
 
 namespace hookchain::detail {

@@ -4,10 +4,10 @@
 #include <torch/utils.h>
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "module_access.h"
+#include "tensors.h"
 
 namespace hookchain {
 namespace {
@@ -15,38 +15,16 @@ namespace {
 using at::Tensor;
 using Tensors = std::vector<Tensor>;
 
-/// The tensors in a value of any type that LibTorch's own modules take or give. `get` is handed a
-/// null pointer of each type in turn, and gives the value if it has that type.
-template <class Get>
-Tensors tensors_in(const Get& get) {
-  using Pair = std::tuple<Tensor, Tensor>;
-  Tensors found;
-  if (const auto* one = get(static_cast<Tensor*>(nullptr))) found = {*one};
-  if (const auto* maybe = get(static_cast<std::optional<Tensor>*>(nullptr))) {
-    found = {maybe->value_or(Tensor())};
-  }
-  if (const auto* two = get(static_cast<Pair*>(nullptr))) {
-    found = {std::get<0>(*two), std::get<1>(*two)};
-  }
-  if (const auto* three = get(static_cast<std::tuple<Tensor, Pair>*>(nullptr))) {
-    const auto& [output, state] = *three;
-    found = {output, std::get<0>(state), std::get<1>(state)};
-  }
-  if (const auto* many = get(static_cast<Tensors*>(nullptr))) found = *many;
-  std::erase_if(found, [](const Tensor& tensor) { return !tensor.defined(); });
-  return found;
-}
-
-Tensors output_tensors(Call& call, const char* hook) {
-  Tensors found = tensors_in([&]<class T>(T*) { return call.try_output<T>(); });
+std::vector<Tensor*> output_tensors(Call& call, const char* hook) {
+  auto found = detail::output_tensors(call);
   TORCH_CHECK(!found.empty(), "hookchain: ", hook, " finds no tensor in the output of ",
               call.module().name());
   return found;
 }
 
-bool has_nan(const Tensors& tensors) {
+bool has_nan(const std::vector<Tensor*>& tensors) {
   return std::any_of(tensors.begin(), tensors.end(),
-                     [](const Tensor& tensor) { return tensor.isnan().any().item<bool>(); });
+                     [](const Tensor* tensor) { return tensor->isnan().any().item<bool>(); });
 }
 
 class WeightNorm : public Hook {
@@ -119,10 +97,18 @@ Tensors Capture::take() {
 }
 
 void Capture::post(Call& call) {
-  Tensor output = output_tensors(call, "Capture").front();
+  Tensor output = *output_tensors(call, "Capture").front();
   if (keep_ == Keep::copy) output = output.detach().clone();
   const std::lock_guard lock(mutex_);
   outputs_.push_back(std::move(output));
+}
+
+void Skip::around(Call& call, const Inner& /*inner*/) {
+  if (call.returns<detail::TensorPair>()) {
+    call.set_output(detail::TensorPair(call.arg(0), call.arg(1)));
+  } else {
+    call.set_output(call.arg());
+  }
 }
 
 struct NanFinder::Shared {
@@ -137,10 +123,7 @@ class NanFinder::Watch : public AroundHook {
 
   void around(Call& call, const Inner& inner) override {
     if (finder_.first()) return inner();
-    bool in_input = false;
-    for (std::size_t i = 0; i < call.arity(); ++i) {
-      in_input = in_input || has_nan(tensors_in([&]<class T>(T*) { return call.try_arg<T>(i); }));
-    }
+    const bool in_input = has_nan(detail::argument_tensors(call));
     inner();
     if (!has_nan(output_tensors(call, "NanFinder"))) return;
     const std::lock_guard lock(finder_.shared_->mutex);

@@ -1,6 +1,6 @@
 # The top-level project adds this folder, so that hookchain alone needs no test dependency.
 add_unit_tests(hookchain_test SOURCES diffusers_test.cpp hooked_test.cpp registry_test.cpp
-  select_test.cpp stock_test.cpp tree_test.cpp
+  select_test.cpp stock_test.cpp tree_test.cpp weights_test.cpp
   LIBRARIES hookchain)
 use_torch_headers(hookchain_test)
 
@@ -16,6 +16,11 @@ if(NOT HOOKPROOF_SANITIZE)
   target_compile_options(threads_test PRIVATE -fsanitize=thread -O1 -g)
   target_link_options(threads_test PRIVATE -fsanitize=thread)
 endif()
+
+add_executable(cache_record cache_record.cpp)
+target_link_libraries(cache_record PRIVATE hookchain)
+use_torch_headers(cache_record)
+add_python_tests(hookchain_cache test_cache.py)
 
 add_python_tests(hookchain_install test_install.py -k "not long")
 add_python_tests(hookchain_install.long test_install.py -k long)

@@ -21,13 +21,6 @@ int main() {
 """
 
 
-@pytest.fixture
-def build():
-    if "HOOKPROOF_BUILD" not in os.environ:
-        pytest.fail("run these tests with ci/test, or set HOOKPROOF_BUILD to a build folder")
-    return Path(os.environ["HOOKPROOF_BUILD"])
-
-
 def run_project(build, folder, line):
     """Builds with the same compiler and LibTorch, and none of our other dependencies."""
     cache = (build / "CMakeCache.txt").read_text()

@@ -25,18 +25,27 @@ void stop_on_signals() {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
-Profile choose_profile(const Options& options, const Rules& rules) {
-  if (options.profile == "core") return Profile::core;
-  if (has_lifecycle(rules)) return options.profile == "all" ? Profile::all : Profile::lifecycle;
-  if (options.profile == "all") return Profile::core;
-  throw UsageError("hookproof: the subject declares no feature of the lifecycle profile");
+/// Whether a known bug lies in every use of the form.
+bool is_known_away(const Job& job, std::size_t form) {
+  return std::ranges::any_of(job.known.triggers(), [&](const Trigger& trigger) {
+    return trigger.form == form && trigger.tags.empty();
+  });
 }
 
 /// Why the run is not a pass, or nothing.
-std::string what_never_ran(const Report& report) {
+std::string what_never_ran(const Job& job) {
+  const Report& report = job.report;
   std::vector<std::string_view> missing;
-  for (const std::size_t action : actions_in(report.profile, report.rules)) {
+  for (const std::size_t action : actions_in(report.profiles, report.rules)) {
     if (report.coverage.operations[action] == 0) missing.push_back(action_names[action]);
+  }
+  // Beside core, the others come so rarely that they are due only if they were asked for.
+  if (report.profile != "all" || report.profiles.front() != Profile::core) {
+    for (const std::size_t form : forms_in(report.profiles, report.rules)) {
+      if (report.coverage.statements[form] == 0 && !is_known_away(job, form)) {
+        missing.push_back(forms()[form].keyword);
+      }
+    }
   }
   if (missing.empty()) return "";
   return "this is not a pass, because these operations never ran: " + joined(missing) +
@@ -76,7 +85,7 @@ int check_subject(const Options& options, const CatalogueEntry& subject) {
   Job job(options, subject);
   Report& report = job.report;
   report.seed = options.seed ? *options.seed : std::random_device()();
-  report.profile = choose_profile(options, report.rules);
+  job.choose_profiles();
   stop_on_signals();
 
   StatusLine status_line(subject.name);
@@ -89,10 +98,11 @@ int check_subject(const Options& options, const CatalogueEntry& subject) {
     if (interrupted || (options.first && has_shrunk)) return false;
     return options.programs ? so_far.programs < *options.programs : spent.count() < options.seconds;
   };
-  SearchResult result = search(job.worker, {*report.seed, report.profile, &job.known}, go_on);
+  SearchResult result = search(job.worker, {*report.seed, report.profiles, &job.known}, go_on);
   status_line.clear();
 
   report.programs = result.programs;
+  report.by_profile = result.by_profile;
   report.coverage = result.coverage;
   report.operations_lost = result.operations_lost;
   const bool full = result.findings.size() >= most_findings;
@@ -107,7 +117,7 @@ int check_subject(const Options& options, const CatalogueEntry& subject) {
 
   std::string problem;
   if (result.findings.empty()) {
-    problem = interrupted ? unfinished : what_never_ran(report);
+    problem = interrupted ? unfinished : what_never_ran(job);
   }
   const int status = job.finish(problem);
   if (full) std::cerr << "hookproof: the search stopped at " << most_findings << " findings\n";

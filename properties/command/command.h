@@ -11,6 +11,7 @@
 
 namespace hookproof {
 
+struct LineReproducer;
 struct Reproducer;
 
 struct CatalogueEntry {
@@ -25,6 +26,7 @@ struct CatalogueEntry {
   std::vector<std::string> known{};
   /// Spells a reproducer in the library's terms. Unset if nobody has taught it that.
   std::function<std::string(const Reproducer&)> spell{};
+  std::function<std::string(const LineReproducer&)> spell_lines{};
 };
 
 struct Catalogue {

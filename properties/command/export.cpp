@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <iostream>
 
 #include "properties/command/files.h"
@@ -13,15 +14,25 @@ int export_file(const Options& options, const CatalogueEntry& subject) {
     throw UsageError("hookproof: only the subjects that come with hookproof can be exported, and " +
                      subject.name + " is not one of those libraries");
   }
-  Job job(options, subject);
+  const Program& program = file.source.program;
+  const bool has_probes = program.family() == Family::hooks;
+  if (has_probes ? std::ranges::any_of(program.modules, &Module::tie) : !subject.spell_lines) {
+    throw UsageError("hookproof: " + file.path + " cannot be exported, because " +
+                     (has_probes ? "a script of probe hooks has no ties"
+                                 : "only the Python subjects can spell these lines"));
+  }
+  Job job(options, subject, {&file, 1});
   check_support(file, job.report.rules, subject.name);
-  const auto failure = job.worker.run(file.source.program).failure;
+  const auto failure = job.worker.run(program).failure;
   if (!failure) {
     std::cerr << "hookproof: " << file.path << " passes on " << subject.name
               << ", so the reproducer will pass too\n";
   }
-  std::cout << subject.spell(
-      make_reproducer(file.source, job.report.rules, failure, describe_versions(job.report)));
+  const Rules& rules = job.report.rules;
+  const std::string tested = describe_versions(job.report);
+  std::cout << (has_probes ? subject.spell(make_reproducer(file.source, rules, failure, tested))
+                           : subject.spell_lines(make_line_reproducer(file.source, rules, failure,
+                                                                      tested, job.report.device)));
   return exit_code::clean;
 }
 

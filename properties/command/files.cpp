@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "model/limits.h"
+#include "model/oracle.h"
 #include "model/reference.h"
 #include "properties/command/options.h"
 
@@ -44,9 +45,11 @@ void check_runnable(const Source& source, const Rules& rules) {
                      "the program has no operations, so it would check nothing");
   }
   Reference reference(modules, rules);
+  const auto oracle =
+      source.program.family() == Family::hooks ? nullptr : make_oracle(source.program, rules);
   for (std::size_t i = 0; i < operations.size(); ++i) {
     try {
-      reference.apply(operations[i]);
+      oracle ? void(oracle->plan(operations[i])) : void(reference.apply(operations[i]));
     } catch (const LimitError& error) {
       throw ParseError(source.operation_positions[i], error.what());
     }
@@ -135,13 +138,16 @@ std::vector<KnownBug> read_known_bugs(const std::string& path, Role role) {
 void check_support(const ProgramFile& file, const Rules& rules, const std::string& subject) {
   const Source& source = file.source;
   const auto reject = [&](Position position, std::string_view feature) {
+    if (feature == an_accelerator) {
+      throw ParseError(position, "unsupported: this line needs --device virtual or cuda");
+    }
     throw ParseError(
         position, "unsupported: " + subject + " lacks the feature '" + std::string(feature) + "'");
   };
   try {
     for (std::size_t i = 0; i < source.program.modules.size(); ++i) {
-      if (source.program.modules[i].shares && !rules.has(Feature::sharing)) {
-        reject(source.module_positions[i], feature_name(Feature::sharing));
+      if (const auto feature = lacking(source.program.modules[i], source.program.family(), rules)) {
+        reject(source.module_positions[i], *feature);
       }
     }
     for (std::size_t i = 0; i < source.program.operations.size(); ++i) {

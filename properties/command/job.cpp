@@ -1,5 +1,6 @@
 #include "properties/command/job.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <iomanip>
@@ -42,19 +43,53 @@ std::vector<KnownBug> read_inputs(const Options& options, const CatalogueEntry& 
   return bugs;
 }
 
+std::string choose_device(const Options& options, std::span<const ProgramFile> files) {
+  bool accelerated = std::ranges::any_of(
+      options.profiles, [](Profile profile) { return family_of(profile) == Family::stock; });
+  for (const ProgramFile& file : files) {
+    for (const Operation& operation : file.source.program.operations) {
+      const auto* statement = operation.as<Statement>();
+      accelerated = accelerated || (statement && statement->needs_accelerator());
+    }
+  }
+  return options.device.value_or(accelerated ? "virtual" : "cpu");
+}
+
 }  // namespace
 
-Job::Job(const Options& chosen, const CatalogueEntry& subject)
-    : Job(chosen, subject, read_inputs(chosen, subject)) {}
+Job::Job(const Options& chosen, const CatalogueEntry& subject, std::span<const ProgramFile> files)
+    : Job(chosen, subject, choose_device(chosen, files), read_inputs(chosen, subject)) {}
 
-Job::Job(const Options& chosen, const CatalogueEntry& subject, std::vector<KnownBug> bugs)
+Job::Job(const Options& chosen, const CatalogueEntry& subject, const std::string& device,
+         std::vector<KnownBug> bugs)
     : options(chosen),
       library(subject.load()),
-      worker(*library, chosen.device),
+      worker(*library, device),
       known(worker, std::move(bugs)),
-      report{command_name(), subject.name, library->versions(), chosen.device} {
+      report{command_name(), subject.name, library->versions(), device} {
   report.rules = worker.rules();
   report.ignores_known = chosen.no_known;
+}
+
+void Job::choose_profiles() {
+  const auto names_of = [](const std::vector<Profile>& profiles) {
+    std::string names;
+    for (const Profile profile : profiles) {
+      names.append(names.empty() ? "" : ",").append(profile_name(profile));
+    }
+    return names;
+  };
+  const std::vector<Profile> applying = profiles_for(report.rules);
+  for (const Profile profile : options.profiles) {
+    if (std::ranges::count(applying, profile) > 0) continue;
+    throw UsageError("hookproof: the subject declares no feature of the " +
+                     std::string(profile_name(profile)) + " profile; on " + report.device +
+                     " it has " + names_of(applying));
+  }
+  if (applying.empty()) throw UsageError("hookproof: the subject needs --device virtual or cuda");
+  report.profiles = options.profiles.empty() ? applying : options.profiles;
+  const bool all = options.profiles.empty() && applying.size() > 1;
+  report.profile = all ? "all" : names_of(report.profiles);
 }
 
 FiledFinding Job::save(const Finding& finding) const {

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "properties/command/command.h"
+#include "properties/command/files.h"
 #include "properties/command/options.h"
 #include "properties/engine/known.h"
 #include "properties/engine/worker.h"
@@ -13,7 +15,12 @@ namespace hookproof {
 
 class Job {
  public:
-  Job(const Options& chosen, const CatalogueEntry& subject);
+  /// `files` are those that it will run, which may call for an accelerator.
+  Job(const Options& chosen, const CatalogueEntry& subject,
+      std::span<const ProgramFile> files = {});
+
+  /// Fills in the report's. Throws UsageError for one that does not apply.
+  void choose_profiles();
 
   /// Writes the finding's program to the output folder. The name depends only on the subject, the
   /// law and the program, so a repeated run makes no second file. A failure to write is shown on
@@ -34,7 +41,8 @@ class Job {
   Report report;
 
  private:
-  Job(const Options& chosen, const CatalogueEntry& subject, std::vector<KnownBug> bugs);
+  Job(const Options& chosen, const CatalogueEntry& subject, const std::string& device,
+      std::vector<KnownBug> bugs);
 };
 
 }  // namespace hookproof

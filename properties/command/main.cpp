@@ -8,6 +8,7 @@
 #include "properties/command/command.h"
 #include "properties/report/spell.h"
 #include "properties/seeded/faults.h"
+#include "properties/seeded/offload.h"
 #include "properties/subjects/hookchain_subject.h"
 
 namespace hookproof {
@@ -31,8 +32,8 @@ void hand_over_to_python(std::vector<std::string> arguments) {
   throw EnvironmentError("cannot run " + python + ": " + std::strerror(errno));
 }
 
-CatalogueEntry seeded_subject(seeded::Fault fault, std::string_view name,
-                              std::string_view summary) {
+template <class Fault>
+CatalogueEntry seeded_subject(Fault fault, std::string_view name, std::string_view summary) {
   return {"seeded:" + std::string(name), std::string(summary),
           [fault] { return seeded::load(fault); }, true};
 }
@@ -54,6 +55,9 @@ int main(int argc, char** argv) {
   catalogue.subjects.push_back(seeded_subject(seeded::Fault::none_in_lifecycle, "none-in-lifecycle",
                                               "no fault, with the lifecycle profile"));
   for (const auto& fault : seeded::faults()) {
+    catalogue.subjects.push_back(seeded_subject(fault.fault, fault.name, fault.mistake));
+  }
+  for (const auto& fault : seeded::offload_faults()) {
     catalogue.subjects.push_back(seeded_subject(fault.fault, fault.name, fault.mistake));
   }
   return run_command(arguments, catalogue);

@@ -43,6 +43,26 @@ void add_budget(CLI::App& check, Options& options) {
   seed->type_name("K");
 }
 
+void add_profiles(CLI::App& command, Options& options) {
+  const auto read = [&](const std::vector<std::string>& names) {
+    for (std::size_t i = 0; i < profile_names.size(); ++i) {
+      if (std::ranges::count(names, profile_names[i]) > 0 &&
+          std::ranges::count(names, "all") == 0) {
+        options.profiles.push_back(static_cast<Profile>(i));
+      }
+    }
+  };
+  std::vector<std::string> choices(profile_names.begin(), profile_names.end());
+  choices.emplace_back("all");
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--profile", read, "Which operations to draw; several with commas [all]")
+      ->type_name("P")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember(choices));
+}
+
 }  // namespace
 
 std::optional<Options> parse_options(std::vector<std::string> arguments) {
@@ -65,9 +85,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
   const char* subject_help = "The registry to test; see `hookproof subjects`";
   const auto set_subject = [&](const std::string& name) { options.subject = name; };
   check_app->add_option_function<std::string>("SUBJECT", set_subject, subject_help);
-  check_app->add_option("--profile", options.profile, "Which operations to draw [all]")
-      ->type_name("P")
-      ->check(CLI::IsMember({"core", "lifecycle", "all"}));
+  add_profiles(*check_app, options);
   add_budget(*check_app, options);
   check_app->add_flag("--first", options.first, "Stop at the first finding");
 
@@ -100,10 +118,15 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
             "Also write a JUnit XML report")
         ->type_name("FILE");
   }
-  for (auto* command : {check_app, replay_app, shrink_app}) {
-    command->add_option("--device", options.device, "Where the modules run [cpu]")
+  for (auto* command : {check_app, replay_app, shrink_app, export_app}) {
+    command
+        ->add_option_function<std::string>(
+            "--device", [&](const std::string& name) { options.device = name; },
+            "Where the modules run [cpu, or virtual for what needs an accelerator]")
         ->type_name("D")
-        ->check(CLI::IsMember({"cpu", "cuda"}));
+        ->check(CLI::IsMember({"cpu", "virtual", "cuda"}));
+  }
+  for (auto* command : {check_app, replay_app, shrink_app}) {
     auto* json =
         command->add_flag("--json", options.json, "Print one JSON object and nothing else");
     if (command == replay_app) json->excludes(trace);

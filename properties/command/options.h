@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "properties/engine/profile.h"
+
 namespace hookproof {
 
 namespace exit_code {
@@ -28,8 +30,10 @@ struct Options {
 
   Verb verb = Verb::check;
   std::optional<std::string> subject;
-  std::string profile = "all";
-  std::string device = "cpu";
+  /// In the order of the enumeration. Empty for all that apply.
+  std::vector<Profile> profiles;
+  /// If empty, it is the CPU, unless what was asked for needs an accelerator.
+  std::optional<std::string> device;
   std::vector<std::string> paths;
   std::string out = "hookproof-findings";
   std::vector<std::string> known;

@@ -8,7 +8,7 @@ namespace hookproof {
 
 int replay_files(const Options& options, const CatalogueEntry& subject) {
   auto files = read_programs(options.paths);
-  Job job(options, subject);
+  Job job(options, subject, files);
   std::string unsupported;
   std::erase_if(files, [&](const ProgramFile& file) {
     try {

@@ -11,7 +11,7 @@ int shrink_file(const Options& options, const CatalogueEntry& subject) {
   const Program& program = file.source.program;
   check_folder(options.out);
 
-  Job job(options, subject);
+  Job job(options, subject, {&file, 1});
   check_support(file, job.report.rules, subject.name);
   const Verdict verdict = job.worker.run(program);
   job.report.programs = 1;

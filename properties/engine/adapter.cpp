@@ -30,10 +30,9 @@ Value go_inward(const detail::ProbeData& probe, ModuleId module, Point point, Va
 }  // namespace
 
 ModuleId Layer::id() const { return without_side(data_->module); }
-std::string_view Layer::kind() const {
-  return module_kind_names[static_cast<std::size_t>(data_->kind)];
-}
+std::string_view Layer::kind() const { return kind_name(data_->kind); }
 const std::vector<ModuleId>& Layer::children() const { return data_->children; }
+const std::vector<ModuleId>& Layer::ties() const { return data_->ties; }
 bool Layer::side() const { return side_of(data_->module) != 0; }
 
 Value Layer::forward(Value value, bool grad_enabled) const {

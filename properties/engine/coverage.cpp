@@ -35,10 +35,20 @@ void Coverage::count(const Program& program, const Reference& reference, const O
                              reference.ledger().chain(operation.module | reference.side()).size());
     deepest_module = std::max(deepest_module, reference.tree().depth(operation.module));
   }
-  longest_program = std::max(longest_program, total_operations());
+  ++longest_program;
+}
+
+void Coverage::count(const Statement& statement, const Step& actual) {
+  ++statements.at(statement.index);
+  if (actual.outcome == Outcome::refused) ++refused_statements;
+  facts += actual.facts.size();
+  ++longest_program;
 }
 
 void Coverage::merge(const Coverage& other) {
+  add_each(statements, other.statements);
+  refused_statements += other.refused_statements;
+  facts += other.facts;
   add_each(operations, other.operations);
   add_each(events, other.events);
   add_each(forwards, other.forwards);
@@ -55,7 +65,8 @@ void Coverage::merge(const Coverage& other) {
 }
 
 std::size_t Coverage::total_operations() const {
-  return std::accumulate(operations.begin(), operations.end(), std::size_t{0});
+  return std::accumulate(operations.begin(), operations.end(), std::size_t{0}) +
+         std::accumulate(statements.begin(), statements.end(), std::size_t{0});
 }
 
 }  // namespace hookproof

@@ -13,10 +13,14 @@ namespace hookproof {
 struct Coverage {
   /// Nested ones aside.
   std::array<std::size_t, action_names.size()> operations{};
+  /// By form. Those with no effect are left out.
+  std::array<std::size_t, most_forms> statements{};
   std::array<std::size_t, event_kind_names.size()> events{};
   /// Runs of a module's own forward, by its kind.
-  std::array<std::size_t, module_kind_names.size()> forwards{};
+  std::array<std::size_t, layer_kinds> forwards{};
   std::size_t refusals = 0;
+  std::size_t refused_statements = 0;
+  std::size_t facts = 0;
   std::size_t state_uses = 0;
   std::size_t twin_comparisons = 0;
   std::size_t reactions = 0;
@@ -31,6 +35,7 @@ struct Coverage {
   /// `reference` has just applied `operation`.
   void count(const Program& program, const Reference& reference, const Operation& operation,
              const Step& actual);
+  void count(const Statement& statement, const Step& actual);
   void merge(const Coverage& other);
 
   [[nodiscard]] std::size_t total_operations() const;

@@ -7,6 +7,7 @@
 #include "model/limits.h"
 #include "model/tree.h"
 #include "properties/engine/dice.h"
+#include "properties/engine/generate_statements.h"
 #include "properties/engine/generator.h"
 #include "properties/engine/swarm.h"
 #include "properties/engine/vary.h"
@@ -304,9 +305,12 @@ rc::Gen<Program> programs(const Rules& rules, bool lifecycle) {
 
 Program generate(std::uint64_t seed, std::size_t index, Profile profile, const Rules& rules) {
   const int size = static_cast<int>(std::min<std::size_t>(4 * index, 100));
-  const bool lifecycle = profile == Profile::lifecycle ||
-                         (profile == Profile::all && index % 2 == 1 && has_lifecycle(rules));
-  return programs(rules, lifecycle)(rc::Random({seed, index, 0, 0}), size).value();
+  const rc::Random random({seed, index, 0, 0});
+  if (family_of(profile) == Family::hooks) {
+    return programs(rules, profile == Profile::lifecycle)(random, size).value();
+  }
+  Dice dice(random);
+  return generate_stock(dice, profile, rules);
 }
 
 }  // namespace hookproof

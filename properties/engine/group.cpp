@@ -16,7 +16,8 @@ auto symptom_of(const Finding& finding) {
   const std::string_view message = finding.failure.actual.message;
   return std::tuple(violation.law, violation.symptom, violation.actual.kind,
                     violation.actual_count > violation.expected_count,
-                    message.substr(0, message.find('\n')));
+                    message.substr(0, message.find('\n')),
+                    std::string_view(finding.failure.phrase));
 }
 
 /// A last call or listing only shows the damage, and another finding may show it otherwise. Very

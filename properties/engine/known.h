@@ -42,6 +42,8 @@ class KnownList {
   KnownList(Worker& worker, std::vector<KnownBug> bugs);
 
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+  /// Of the present bugs.
+  [[nodiscard]] const std::vector<Trigger>& triggers() const { return triggers_; }
   /// The present bugs that have no trigger.
   [[nodiscard]] const std::vector<Finding>& by_pattern() const { return by_pattern_; }
 

@@ -76,7 +76,7 @@ Outcomes search_knowing(Fault fault, const std::string& comments) {
   const Source source = parse("hookproof 1\n" + comments +
                               "module m linear\nadd m a\nadd m b around\nremove m a\ncall m");
   const KnownList known(worker, {read_known_bug("bug.hooks", source, Role::both)});
-  const auto result = search(worker, {1, Profile::core, &known},
+  const auto result = search(worker, {1, {Profile::core}, &known},
                              [](const auto& so_far) { return so_far.programs < 1000; });
   return {known.entries().at(0).status, result.findings.size(), result.cut_short};
 }

@@ -37,10 +37,25 @@ bool has_flags(const Shape& shape, const Shape& wanted) {
          });
 }
 
+/// Names aside, which are bound later.
+bool covers(const Statement& statement, const Statement& wanted) {
+  if (statement.index != wanted.index) return false;
+  for (std::size_t i = 0; i < wanted.words.size(); ++i) {
+    const Slot& slot = wanted.form().slots[i];
+    if (slot.is_name() || wanted.words[i] == slot.usual()) continue;
+    const bool is_count = !slot.positional && slot.usual() == "1";
+    if (is_count ? statement.words[i] < wanted.words[i] : statement.words[i] != wanted.words[i]) {
+      return false;
+    }
+  }
+  return true;
+}
+
 /// Whether the action does all that `wanted`, which is of the same kind, does.
 bool covers(const Operation& operation, const Operation& wanted) {
   if (operation.second() != wanted.second()) return false;
   if (wanted.recursive() && !operation.recursive()) return false;
+  if (const auto* line = wanted.as<Statement>()) return covers(*operation.as<Statement>(), *line);
   if (const auto* add = wanted.as<Add>()) return has_flags(operation.as<Add>()->shape, add->shape);
   if (const auto* call = wanted.as<Call>()) return operation.as<Call>()->kwargs || !call->kwargs;
   if (const auto* clone = wanted.as<Clone>()) return operation.as<Clone>()->saved || !clone->saved;
@@ -83,9 +98,14 @@ std::vector<Item> items_of(const Program& program) {
   return items;
 }
 
-std::ptrdiff_t shares_in(const Program& program) {
-  return std::count_if(program.modules.begin(), program.modules.end(),
-                       [](const Module& module) { return module.shares.has_value(); });
+/// Whether the program has as many shares, and as many ties, as the pattern.
+bool shares_enough(const Program& program, const Program& pattern) {
+  const auto count = [](const Program& in, bool tie) {
+    return std::count_if(in.modules.begin(), in.modules.end(),
+                         [&](const Module& module) { return module.shares && module.tie == tie; });
+  };
+  return count(program, false) >= count(pattern, false) &&
+         count(program, true) >= count(pattern, true);
 }
 
 class Matcher {
@@ -99,17 +119,15 @@ class Matcher {
         wanted_(items_of(pattern)) {}
 
   Containment search() {
-    if (shares_in(program_) >= shares_in(pattern_) && extend(0)) return Containment::present;
+    if (shares_enough(program_, pattern_) && extend(0)) return Containment::present;
     return comparisons_ > comparisons_per_search ? Containment::undecided : Containment::absent;
   }
 
   /// After a match, the counterpart of the pattern's last edit, or of its last operation if it only
   /// looks.
   [[nodiscard]] OperationId culprit() const {
-    const auto edit = std::find_if(wanted_.rbegin(), wanted_.rend(), [](const Item& item) {
-      const Operation& op = *item.operation;
-      return !op.as<Call>() && !op.as<List>() && !op.as<Collect>();
-    });
+    const auto edit = std::find_if(wanted_.rbegin(), wanted_.rend(),
+                                   [](const Item& item) { return !item.operation->looks(); });
     const auto back = edit == wanted_.rend() ? 0 : edit - wanted_.rbegin();
     return items_[positions_.rbegin()[back]].id;
   }
@@ -135,9 +153,11 @@ class Matcher {
         if (hooks_.size() > sizes[1] && wanted_[index].next_namesake < wanted_.size()) {
           commitment.second = hooks_.back().second;
         }
-        exhausted = commitment == Commitment{};
+        // A statement may bind several names at once.
+        const bool binds_many = items_[at].operation->as<Statement>() && hooks_.size() > sizes[1];
+        exhausted = commitment == Commitment{} && !binds_many;
         positions_.push_back(at);
-        if (tried.insert(commitment).second && extend(at + 1)) return true;
+        if ((binds_many || tried.insert(commitment).second) && extend(at + 1)) return true;
         positions_.pop_back();
       }
       modules_.resize(sizes[0]);
@@ -166,6 +186,10 @@ class Matcher {
     if (operation.action.index() != wanted.action.index() || !covers(operation, wanted))
       return false;
     if (wanted_item.point && wanted_item.point != item.point) return false;
+    if (wanted.as<Statement>() &&
+        !bind_names(*operation.as<Statement>(), *wanted.as<Statement>())) {
+      return false;
+    }
     if (!wanted.names_module()) return true;
     const auto bind_name = [](auto& renaming, const std::string* from, const std::string* to) {
       return from && to ? pair_up<std::string_view>(renaming, *from, *to) : !from && !to;
@@ -173,6 +197,15 @@ class Matcher {
     return matches_module(operation, wanted.module) &&
            bind_name(hooks_, wanted.hook_name(), operation.hook_name()) &&
            bind_name(contexts_, wanted.context_name(), operation.context_name());
+  }
+
+  bool bind_names(const Statement& statement, const Statement& wanted) {
+    for (std::size_t i = 0; i < wanted.words.size(); ++i) {
+      if (!wanted.form().slots[i].is_name() || wanted.words[i].empty()) continue;
+      if (statement.words[i].empty()) return false;
+      if (!pair_up<std::string_view>(hooks_, wanted.words[i], statement.words[i])) return false;
+    }
+    return true;
   }
 
   bool matches_module(const Operation& operation, ModuleId wanted) {

@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "properties/engine/attempt.h"
+
 namespace hookproof {
 namespace {
 
@@ -57,17 +59,8 @@ Step Performer::take_step(std::size_t index, std::size_t expected_events, const 
 template <class Work>
 Outcome Performer::guarded(const Work& work) {
   std::string cause;
-  try {
-    return work() ? Outcome::done : Outcome::refused;
-  } catch (const PlannedError&) {
-    return Outcome::failed;
-  } catch (const EnvironmentError&) {
-    throw;
-  } catch (const std::exception& error) {
-    cause = error.what();
-  } catch (...) {
-    cause = "an exception of unknown type";
-  }
+  const Outcome outcome = hookproof::attempt(work, cause);
+  if (outcome != Outcome::threw) return outcome;
   const bool relaxed = script_->relaxed_from && recorder_->recorded() >= *script_->relaxed_from;
   if (!relaxed && !undeclared_) undeclared_ = std::move(cause);
   return Outcome::threw;
@@ -230,12 +223,13 @@ std::vector<Layer> Performer::make_layers(ModuleId side) {
   auto& watched = layers_.emplace_back();
   std::vector<Layer> layers;
   layers.reserve(tree_.size());
+  auto ties = ties_of(program_.modules);
   for (ModuleId id = 0; id < tree_.size(); ++id) {
     // The entry of a `share` is nobody's child and never used, so it gets the cheapest kind.
     const Module& module = program_.modules[id];
     auto data = std::make_shared<const detail::LayerData>(detail::LayerData{
         recorder_, id | side, module.shares ? ModuleKind::sequential : module.kind,
-        tree_.children(id)});
+        tree_.children(id), std::move(ties[id])});
     watched.emplace_back(data);
     layers.emplace_back(std::move(data));
   }

@@ -51,8 +51,6 @@ bool restrict_operation(const Rules& rules, Operation& operation) {
   return !lacking(operation, rules);
 }
 
-}  // namespace
-
 bool has_lifecycle(const Rules& rules) {
   for (auto i = static_cast<std::size_t>(Feature::exceptions); i < feature_names.size(); ++i) {
     if (rules.has(static_cast<Feature>(i))) return true;
@@ -60,20 +58,87 @@ bool has_lifecycle(const Rules& rules) {
   return rules.has(Feature::kwargs);
 }
 
-std::vector<std::size_t> actions_in(Profile profile, const Rules& rules) {
+bool applies(Profile profile, const Rules& rules) {
+  switch (profile) {
+    case Profile::core: return has_probes(rules);
+    case Profile::lifecycle: return has_lifecycle(rules);
+    case Profile::device: return rules.accelerator && rules.knows("sequential");
+    case Profile::stock: return rules.knows("enable cache");
+    case Profile::autograd: return rules.knows("backward");
+    case Profile::compile: return rules.knows("compile");
+  }
+  return false;
+}
+
+bool is_drawn(const Form& form, Profile profile) {
+  if (form.family != family_of(profile)) return false;
+  if (profile == Profile::device) {
+    return form.needs != Form::Needs::network && form.keyword != "disable cache" &&
+           form.keyword != "disable skip";
+  }
+  return form.needs != Form::Needs::tree && form.keyword != "disable align";
+}
+
+}  // namespace
+
+Family family_of(Profile profile) {
+  using enum Family;
+  constexpr std::array<Family, profile_names.size()> families{hooks, hooks,    stock,
+                                                              stock, autograd, compile};
+  return families[static_cast<std::size_t>(profile)];
+}
+
+std::vector<Profile> profiles_for(const Rules& rules) {
+  std::vector<Profile> found;
+  for (std::size_t i = 0; i < profile_names.size(); ++i) {
+    if (applies(static_cast<Profile>(i), rules)) found.push_back(static_cast<Profile>(i));
+  }
+  return found;
+}
+
+Profile profile_at(std::size_t index, std::span<const Profile> profiles) {
+  // No two of these ever fall on one index.
+  constexpr std::array<std::size_t, profile_names.size()> periods{0, 0, 16, 64, 8, 2048};
+  std::size_t plain = 0;
+  for (const Profile profile : profiles) plain += family_of(profile) == Family::hooks ? 1 : 0;
+  if (plain == 0) return profiles[index % profiles.size()];
+  for (const Profile profile : profiles.subspan(plain)) {
+    const std::size_t period = periods[static_cast<std::size_t>(profile)];
+    if (index % period == period / 2) return profile;
+  }
+  return profiles[index % plain];
+}
+
+std::vector<std::size_t> actions_in(std::span<const Profile> profiles, const Rules& rules) {
+  const auto has = [&](Profile profile) { return std::ranges::count(profiles, profile) > 0; };
   std::vector<std::size_t> found;
   for (const Action& action : plain_actions(std::make_index_sequence<action_names.size()>())) {
-    if (profile == Profile::core && action.index() >= core_actions) break;
-    if (!lacking({0, action}, rules)) found.push_back(action.index());
+    const bool drawn =
+        has(Profile::lifecycle) || (has(Profile::core) && action.index() < core_actions);
+    if (drawn && !lacking({0, action}, rules)) found.push_back(action.index());
+  }
+  return found;
+}
+
+std::vector<std::size_t> forms_in(std::span<const Profile> profiles, const Rules& rules) {
+  std::vector<std::size_t> found;
+  for (std::size_t i = 0; i < forms().size(); ++i) {
+    const auto draws = [&](Profile profile) { return is_drawn(forms()[i], profile); };
+    if (std::any_of(profiles.begin(), profiles.end(), draws) &&
+        !lacking({0, Statement(forms()[i].keyword)}, rules)) {
+      found.push_back(i);
+    }
   }
   return found;
 }
 
 bool supports(const Rules& rules, const Program& program) {
-  const auto shares = [](const Module& module) { return module.shares.has_value(); };
-  return (rules.has(Feature::sharing) ||
-          std::none_of(program.modules.begin(), program.modules.end(), shares)) &&
-         std::none_of(program.operations.begin(), program.operations.end(),
+  const auto& [modules, operations] = program;
+  const Family family = program.family();
+  if (operations.empty() && (!has_probes(rules) || is_network(modules.front().kind))) return false;
+  return std::none_of(modules.begin(), modules.end(),
+                      [&](const Module& m) { return lacking(m, family, rules).has_value(); }) &&
+         std::none_of(operations.begin(), operations.end(),
                       [&](const Operation& op) { return lacking(op, rules).has_value(); });
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -10,14 +11,23 @@
 
 namespace hookproof {
 
-/// `all` takes the others in turn.
-enum class Profile : std::uint8_t { core, lifecycle, all };
-inline constexpr std::array<std::string_view, 3> profile_names{"core", "lifecycle", "all"};
+enum class Profile : std::uint8_t { core, lifecycle, device, stock, autograd, compile };
+inline constexpr std::array<std::string_view, 6> profile_names{"core",  "lifecycle", "device",
+                                                               "stock", "autograd",  "compile"};
+constexpr std::string_view profile_name(Profile profile) {
+  return profile_names[static_cast<std::size_t>(profile)];
+}
+Family family_of(Profile profile);
 
-/// Whether the subject declares anything beyond the core profile.
-bool has_lifecycle(const Rules& rules);
-/// Indices into action_names.
-std::vector<std::size_t> actions_in(Profile profile, const Rules& rules);
+/// Those that the subject has something for, on its device.
+std::vector<Profile> profiles_for(const Rules& rules);
+/// The profile of a search's `index`th program. Beside core and lifecycle, which take turns, the
+/// others come the more rarely the more their programs cost.
+Profile profile_at(std::size_t index, std::span<const Profile> profiles);
+
+/// Indices into action_names, and into forms().
+std::vector<std::size_t> actions_in(std::span<const Profile> profiles, const Rules& rules);
+std::vector<std::size_t> forms_in(std::span<const Profile> profiles, const Rules& rules);
 
 bool supports(const Rules& rules, const Program& program);
 /// Takes out the flags and operations that the subject lacks.

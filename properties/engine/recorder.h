@@ -56,6 +56,7 @@ struct detail::LayerData {
   ModuleId module;  ///< With its side.
   ModuleKind kind;
   std::vector<ModuleId> children;
+  std::vector<ModuleId> ties{};
 };
 
 struct detail::ProbeData {

@@ -129,6 +129,7 @@ void look_plainly(const Program& program, Programs& offers) {
 
 std::vector<Program> rewordings(const Program& program) {
   Programs offers;
+  if (program.family() != Family::hooks) return offers;
   split_names(program, offers);
   name_a_hook(program, offers);
   reorder_instead_of_flags(program, offers);

@@ -1,6 +1,7 @@
 #include "properties/engine/rewrite.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "properties/engine/names.h"
@@ -39,6 +40,31 @@ std::vector<Shape> simpler_shapes(const Shape& shape) {
   return shapes;
 }
 
+std::vector<Statement> simpler_statements(const Statement& statement) {
+  std::vector<Statement> simpler;
+  for (std::size_t i = 0; i < statement.words.size(); ++i) {
+    const Slot& slot = statement.form().slots[i];
+    if (slot.choices.empty() && !slot.positional) simpler.emplace_back(statement).words[i].clear();
+    for (const auto choice : slot.choices) {
+      if (choice == statement.words[i]) break;
+      simpler.emplace_back(statement).words[i] = choice;
+    }
+  }
+  return simpler;
+}
+
+/// Calls `visit(slot, name)` for each name in a statement.
+template <class Visit>
+void for_each_name(Program& program, const Visit& visit) {
+  for (Operation& operation : program.operations) {
+    auto* statement = operation.as<Statement>();
+    for (std::size_t i = 0; statement && i < statement->words.size(); ++i) {
+      const Slot& slot = statement->form().slots[i];
+      if (slot.is_name() && !statement->words[i].empty()) visit(slot, statement->words[i]);
+    }
+  }
+}
+
 /// False if its own module is gone.
 template <class NewId>
 bool renumber(Operation& operation, const NewId& new_id) {
@@ -73,9 +99,18 @@ bool is_well_formed(const Operation& operation, const std::vector<Module>& modul
 }  // namespace
 
 bool is_well_formed(const Program& program) {
-  return !program.modules.empty() &&
-         std::all_of(program.operations.begin(), program.operations.end(),
-                     [&](const Operation& op) { return is_well_formed(op, program.modules); });
+  const auto& [modules, operations] = program;
+  const auto is_bad_tie = [&](const Module& module) {
+    return module.tie && module.shares &&
+           (module.parent == module.shares ||
+            program.modules[*module.shares].kind == ModuleKind::sequential);
+  };
+  return !(modules.empty() && operations.empty()) &&
+         std::none_of(modules.begin(), modules.end(), is_bad_tie) &&
+         std::all_of(operations.begin(), operations.end(), [&](const Operation& op) {
+           return !misfit(op, program.family(), program.modules) &&
+                  is_well_formed(op, program.modules);
+         });
 }
 
 Program without_operations(const Program& program, std::size_t first, std::size_t count) {
@@ -115,10 +150,38 @@ Program with_plain_module_names(Program program) {
   std::vector<std::size_t> children(program.modules.size());
   std::size_t roots = 0;
   for (Module& module : program.modules) {
+    if (module.tie) continue;
     module.name =
         module.parent ? plain_child_name(children[*module.parent]++) : plain_root_name(roots++);
   }
   return program;
+}
+
+Program with_plain_operands(Program program) {
+  std::map<std::string_view, std::map<std::string, std::string>> plain;
+  for_each_name(program, [&](const Slot& slot, std::string& name) {
+    auto& names = plain[slot.letters];
+    name = names.try_emplace(name, nth_name(slot.letters, names.size())).first->second;
+  });
+  return program;
+}
+
+std::vector<Program> with_operands_merged(Program program) {
+  std::vector<std::pair<std::string_view, std::string>> names;
+  for_each_name(program, [&](const Slot& slot, const std::string& name) {
+    const std::pair key(slot.letters, name);
+    if (std::find(names.begin(), names.end(), key) == names.end()) names.push_back(key);
+  });
+  std::vector<Program> merged;
+  for (auto later = names.begin(); later != names.end(); ++later) {
+    for (auto other = names.begin(); other != names.end(); ++other) {
+      if (other == later || other->first != later->first) continue;
+      for_each_name(merged.emplace_back(program), [&](const Slot& slot, std::string& name) {
+        if (slot.letters == later->first && name == later->second) name = other->second;
+      });
+    }
+  }
+  return merged;
 }
 
 Program hoisted(Program program, OperationId id, std::size_t position) {
@@ -141,6 +204,10 @@ std::vector<Operation> simpler_operations(const Operation& operation) {
                    for (const Shape& shape : simpler_shapes(add.shape)) offer(Add{add.name, shape});
                  },
                  [&](const Remove& remove) { offer(Remove{remove.name, false, remove.second}); },
+                 [&](const Statement& statement) {
+                   for (Statement& plainer : simpler_statements(statement))
+                     offer(std::move(plainer));
+                 },
                  [&]<class Plain>(const Plain&) {
                    if (!operation.second()) offer(Plain{});
                  },

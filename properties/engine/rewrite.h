@@ -22,6 +22,11 @@ Program without_modules(const Program& program, const std::vector<bool>& dropped
 /// Modules as root, root.x, root.y and so on.
 Program with_plain_module_names(Program program);
 
+/// The names in statements as their slots' plain ones, in order of first use.
+Program with_plain_operands(Program program);
+/// Each way to make two of those names one.
+std::vector<Program> with_operands_merged(Program program);
+
 /// With a nested operation on a line of its own, at `position`.
 Program hoisted(Program program, OperationId id, std::size_t position);
 

@@ -7,6 +7,7 @@
 
 #include "model/reference.h"
 #include "properties/engine/performer.h"
+#include "properties/engine/rig_run.h"
 
 namespace hookproof {
 namespace {
@@ -77,8 +78,13 @@ class Run {
 
 }  // namespace
 
-Rules rules_of(const Library& library) {
-  const Rules rules{library.traits(), library.second_traits()};
+Rules rules_of(const Library& library, const std::string& device) {
+  Rules rules{library.traits(), library.second_traits(), nullptr, device != "cpu"};
+  const auto* rigs = dynamic_cast<const Rigs*>(&library);
+  if (Vocabulary words = rigs ? rigs->vocabulary() : Vocabulary{}; !words.empty()) {
+    rules.vocabulary = std::make_shared<const Vocabulary>(std::move(words));
+    if (!has_probes(rules)) return rules;
+  }
   for (const bool second : {false, true}) {
     if (const auto cause = contradiction(rules.of(second))) {
       throw EnvironmentError("the adapter's declaration is wrong: " + *cause);
@@ -91,6 +97,9 @@ Verdict run(const Program& program, Library& library, const Rules& rules, Progre
             const RunOptions& options) {
   progress.steps = 0;
   progress.known = 0;
+  if (program.family() != Family::hooks) {
+    return run_on_rig(program, dynamic_cast<Rigs&>(library), rules, progress, options);
+  }
   return Run(program, library, rules, progress, options).finish();
 }
 

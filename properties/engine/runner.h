@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "hookproof/adapter.h"
@@ -23,6 +25,8 @@ struct Failure {
   Violation violation;
   Step expected;
   Step actual;
+  /// With Symptom::worded.
+  std::string phrase{};
 };
 
 struct Verdict {
@@ -44,13 +48,17 @@ struct Progress {
   std::atomic<std::size_t> known = 0;
 };
 
+/// What each twin program's last line saw, by its text. It holds for one library on one device.
+using TwinCache = std::unordered_map<std::string, Step>;
+
 struct RunOptions {
   std::span<const Trigger> triggers{};
   bool trace = false;
+  TwinCache* twins = nullptr;
 };
 
 /// Throws EnvironmentError if no registry could have the library's traits.
-Rules rules_of(const Library& library);
+Rules rules_of(const Library& library, const std::string& device = "cpu");
 
 /// Runs in this process. Throws LimitError, and whatever Library::build throws.
 Verdict run(const Program& program, Library& library, const Rules& rules, Progress& progress,

@@ -19,8 +19,11 @@ class Search {
     for (const Finding& bug : plan.known ? plan.known->by_pattern() : std::vector<Finding>{}) {
       patterns_[bug.law()].push_back(bug.program);
     }
+    const auto profiles = plan.profiles.empty() ? profiles_for(worker_.rules()) : plan.profiles;
     while (has_budget()) {
-      Program program = generate(plan.seed, result_.programs++, plan.profile, worker_.rules());
+      const Profile profile = profile_at(result_.programs, profiles);
+      ++result_.by_profile[static_cast<std::size_t>(profile)];
+      Program program = generate(plan.seed, result_.programs++, profile, worker_.rules());
       bool cut_short = false;
       if (plan.known) {
         Program steered = plan.known->steer(program, worker_.rules());

@@ -20,6 +20,7 @@ inline constexpr std::size_t most_findings = 50;
 
 struct SearchResult {
   std::size_t programs = 0;
+  std::array<std::size_t, profile_names.size()> by_profile{};
   /// Programs that lost some operations, or their end, to a known bug.
   std::size_t cut_short = 0;
   std::size_t operations_lost = 0;
@@ -29,7 +30,8 @@ struct SearchResult {
 
 struct SearchPlan {
   std::uint64_t seed = 0;
-  Profile profile = Profile::all;
+  /// In the order of the enumeration. Empty for all that apply.
+  std::vector<Profile> profiles{};
   /// Made with the same worker.
   const KnownList* known = nullptr;
 };

@@ -77,7 +77,8 @@ class Shrinker {
                     &Shrinker::simplify_kinds, &Shrinker::simplify_names}) ||
         gains_from(
             {&Shrinker::hoist_nested, &Shrinker::move_operations, &Shrinker::sort_operations}) ||
-        gains_from({&Shrinker::drop_pairs, &Shrinker::drop_and_change, &Shrinker::reword})) {
+        gains_from({&Shrinker::drop_pairs, &Shrinker::drop_and_change, &Shrinker::drop_and_merge,
+                    &Shrinker::reword})) {
     }
     return std::move(best_);
   }
@@ -226,7 +227,12 @@ class Shrinker {
     const ModuleTree tree(best_.modules);
     for (ModuleId id = 0; id < best_.modules.size(); ++id) {
       if (!tree.children(id).empty() || best_.modules[id].kind == ModuleKind::linear) continue;
-      attempt_change([&](Program& p) { p.modules[id].kind = ModuleKind::linear; });
+      // A network gives way to an earlier one.
+      const auto own = static_cast<std::size_t>(best_.modules[id].kind);
+      for (std::size_t kind = own < layer_kinds ? 0 : layer_kinds; kind < own; ++kind) {
+        const auto change = [&](Program& p) { p.modules[id].kind = static_cast<ModuleKind>(kind); };
+        if (attempt_change(change) || kind == 0) break;
+      }
     }
   }
 
@@ -258,6 +264,7 @@ class Shrinker {
   }
 
   void simplify_names() {
+    attempt_cosmetic(with_plain_operands(best_));
     for (const NameKind kind : name_kinds) {
       const auto names = names_in(best_, kind);
       std::map<std::string, std::string> plain;
@@ -296,7 +303,8 @@ class Shrinker {
     const auto rank = [&](const Operation& op) {
       const std::size_t words =
           op.as<Add>() ? format_operation(best_.modules, op).size() - op.hook_name()->size() : 0;
-      return std::tuple(op.action.index(), op.module, words);
+      return std::tuple(op.action.index(), op.as<Statement>() ? op.as<Statement>()->index : 0,
+                        op.module, words);
     };
     for (std::size_t i = 1; length() <= quadratic_limit && i < length(); ++i) {
       for (std::size_t j = i; j > 0 && rank(best_.operations[j]) < rank(best_.operations[j - 1]);
@@ -322,6 +330,17 @@ class Shrinker {
           candidate.operations[i] = changed;
           if (attempt(std::move(candidate))) return;
         }
+      }
+    }
+  }
+
+  /// Drops a statement that only passes a value on, by giving what goes in and out one name.
+  void drop_and_merge() {
+    for (std::size_t gone = 0; length() <= quadratic_limit && gone < length(); ++gone) {
+      if (!best_.operations[gone].as<Statement>()) return;
+      for (Program& merged : with_operands_merged(best_)) {
+        if (merged.operations[gone] == best_.operations[gone]) continue;
+        if (attempt(without_operations(merged, gone, 1))) return;
       }
     }
   }

@@ -36,7 +36,7 @@ class TreeBuilder {
     const bool mixed = dice.percent(15);
     for (std::size_t id = 0; mixed && id < modules_.size(); ++id) {
       if (children_[id] > 0) continue;
-      modules_[id].kind = static_cast<ModuleKind>(dice.below(module_kind_names.size()));
+      modules_[id].kind = static_cast<ModuleKind>(dice.below(layer_kinds));
     }
     return std::move(modules_);
   }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "model/line.h"
+#include "model/oracle.h"
 #include "model/reference.h"
 
 namespace hookproof {
@@ -80,9 +81,44 @@ Condition parse_condition(std::string_view word) {
   };
 }
 
+/// `first` is the word that has been taken from `words`.
+Trigger parse_statement_trigger(const std::string& first, std::istream& words) {
+  Trigger trigger{.form = find_form(first)};
+  std::string word;
+  if (!trigger.form && words >> word) trigger.form = find_form(first + " " + word);
+  if (!trigger.form) reject_word("moment", first, joined(verb_names) + " or a line's keyword");
+  while (words >> word) {
+    const bool wanted = !word.starts_with('!');
+    if (!wanted) word.erase(0, 1);
+    if (!is_tag(forms()[*trigger.form].family, word)) {
+      reject_word("condition", word, "a word of such a line, or a state that the manual lists");
+    }
+    trigger.tags.emplace_back(word, wanted);
+  }
+  return trigger;
+}
+
 /// The step that first meets a trigger or a limit, and the operation to blame.
-std::optional<std::pair<std::size_t, OperationId>> first_obstacle(
-    const Program& program, const Rules& rules, std::span<const Trigger> triggers) {
+using Obstacle = std::optional<std::pair<std::size_t, OperationId>>;
+
+Obstacle first_obstacle_in_plans(const Program& program, const Rules& rules,
+                                 std::span<const Trigger> triggers) {
+  const auto oracle = make_oracle(program, rules);
+  for (OperationId step = 0; step < program.operations.size(); ++step) {
+    const Operation& line = program.operations[step];
+    try {
+      const Plan plan = oracle->plan(line);
+      if (plan.operation && first_met(triggers, line, plan.tags)) return std::pair(step, step);
+    } catch (const LimitError&) {
+      return std::pair(step, step);
+    }
+  }
+  return std::nullopt;
+}
+
+Obstacle first_obstacle(const Program& program, const Rules& rules,
+                        std::span<const Trigger> triggers) {
+  if (program.family() != Family::hooks) return first_obstacle_in_plans(program, rules, triggers);
   std::optional<OperationId> cause;
   Reference reference(program.modules, rules, watch(triggers, [&](auto&, const Moment& moment) {
                         if (!cause) cause = moment.cause;
@@ -103,8 +139,9 @@ std::optional<std::pair<std::size_t, OperationId>> first_obstacle(
 }  // namespace
 
 bool Trigger::matches(const Moment& moment) const {
-  return moment.verb == verb && std::all_of(conditions.begin(), conditions.end(),
-                                            [&](const auto& holds) { return holds(moment); });
+  return !form && moment.verb == verb &&
+         std::all_of(conditions.begin(), conditions.end(),
+                     [&](const auto& holds) { return holds(moment); });
 }
 
 Trigger parse_trigger(std::string_view text) {
@@ -112,13 +149,23 @@ Trigger parse_trigger(std::string_view text) {
   std::string word;
   words >> word;
   const auto verb = index_of(word, verb_names);
-  if (!verb) reject_word("moment", word, joined(verb_names));
+  if (!verb) return parse_statement_trigger(word, words);
   Trigger trigger{static_cast<Verb>(*verb)};
   while (words >> word) {
     if (word.starts_with("!!")) reject_word("condition", word, "one '!' at most");
     trigger.conditions.push_back(parse_condition(word));
   }
   return trigger;
+}
+
+const Trigger* first_met(std::span<const Trigger> triggers, const Operation& line,
+                         const Vocabulary& tags) {
+  const auto holds = [&](const auto& tag) { return tags.contains(tag.first) == tag.second; };
+  const auto met = std::find_if(triggers.begin(), triggers.end(), [&](const Trigger& trigger) {
+    return trigger.form == line.as<Statement>()->index &&
+           std::all_of(trigger.tags.begin(), trigger.tags.end(), holds);
+  });
+  return met == triggers.end() ? nullptr : &*met;
 }
 
 Observer watch(std::span<const Trigger> triggers,
@@ -128,8 +175,9 @@ Observer watch(std::span<const Trigger> triggers,
                         if (trigger.matches(moment)) return tell(trigger, moment);
                       }
                     }};
-  for (const Trigger& trigger : triggers)
-    observer.verbs.set(static_cast<std::size_t>(trigger.verb));
+  for (const Trigger& trigger : triggers) {
+    if (!trigger.form) observer.verbs.set(static_cast<std::size_t>(trigger.verb));
+  }
   return observer;
 }
 

@@ -1,5 +1,5 @@
-// A condition on the reference's moments that says where a known bug begins. docs/known-bugs.md
-// has the language.
+// A condition on the reference's moments, or on an oracle's plans, that says where a known bug
+// begins. docs/known-bugs.md has the language.
 #pragma once
 
 #include <cstddef>
@@ -19,12 +19,20 @@ struct Trigger {
   std::vector<std::function<bool(const Moment&)>> conditions{};
   /// Which known bug it belongs to.
   std::size_t bug = 0;
+  /// If set, it is on the plan for a statement of that form, and not on a moment.
+  std::optional<std::size_t> form{};
+  /// Each tag, and whether the plan must have it.
+  std::vector<std::pair<std::string, bool>> tags{};
 
   [[nodiscard]] bool matches(const Moment& moment) const;
 };
 
 /// From `remove next:around`. Throws std::invalid_argument.
 Trigger parse_trigger(std::string_view text);
+
+/// The first that a line with these tags meets, or null.
+const Trigger* first_met(std::span<const Trigger> triggers, const Operation& line,
+                         const Vocabulary& tags);
 
 /// `triggers` must outlive the result.
 Observer watch(std::span<const Trigger> triggers,

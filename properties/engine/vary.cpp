@@ -45,6 +45,7 @@ class Lifecycle {
     copies_ = chance(Feature::clone, {0, 0, 100});
     drops_ = chance(Feature::drop, {0, 0, 100});
     reloads_ = chance(Feature::reload, {0, 0, 0, 0, 0, 0, 0, 100});
+    ties_ = chance(Feature::ties, {0, 0, 0, 50});
     shares_ = rules.has(Feature::sharing) ? dice.pick({0, 0, 0, 1, 3}) : 0;
     for (std::size_t& weight : point_weights_) weight = dice.pick({1, 1, 4, 12});
     for (std::size_t& weight : reaction_weights_) weight = dice.pick({0, 1, 1, 4});
@@ -66,6 +67,7 @@ class Lifecycle {
     }
     scatter_whole_operations();
     for (; shares_ > 0; --shares_) share();
+    if (dice_.percent(ties_)) tie();
   }
 
  private:
@@ -198,6 +200,13 @@ class Lifecycle {
     if (ModuleTree(modules).deeper_than(limits::module_depth)) modules.pop_back();
   }
 
+  void tie() {
+    const ModuleId holder = any_module();
+    const ModuleId owner = any_module();
+    if (holder == owner || program_.modules[owner].kind == ModuleKind::sequential) return;
+    program_.modules.push_back({.name = "", .parent = holder, .shares = owner, .tie = true});
+  }
+
   Program& program_;
   const std::vector<Operation> plain_;
   const std::size_t modules_;
@@ -207,7 +216,7 @@ class Lifecycle {
 
   // Chances, in percent.
   std::size_t throws_, fails_, reacts_, always_, kwargs_, grad_, context_scopes_, hook_scopes_,
-      copies_, drops_, reloads_;
+      copies_, drops_, reloads_, ties_;
   std::size_t shares_;
   std::array<std::size_t, point_names.size() - 1> point_weights_{};
   std::array<std::size_t, core_actions> reaction_weights_{};

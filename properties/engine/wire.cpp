@@ -19,8 +19,12 @@ class Writer {
     bytes.append(reinterpret_cast<const char*>(&plain), sizeof plain);
   }
   template <class Sequence>
-  void sequence(const Sequence& items) {
+  void size_of(const Sequence& items) {
     value(items.size());
+  }
+  template <class Sequence>
+  void sequence(const Sequence& items) {
+    size_of(items);
     bytes.append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof items[0]);
   }
   std::string bytes;
@@ -35,11 +39,15 @@ class Reader {
     take(&plain, sizeof plain);
   }
   template <class Sequence>
-  void sequence(Sequence& items) {
+  void size_of(Sequence& items) {
     std::size_t size = 0;
     value(size);
     items.resize(size);
-    if (size > 0) take(items.data(), size * sizeof items[0]);
+  }
+  template <class Sequence>
+  void sequence(Sequence& items) {
+    size_of(items);
+    if (!items.empty()) take(items.data(), items.size() * sizeof items[0]);
   }
 
  private:
@@ -56,6 +64,10 @@ void transfer_step(Stream& stream, MaybeConstStep& step) {
   stream.sequence(step.events);
   stream.value(step.outcome);
   stream.sequence(step.message);
+  stream.size_of(step.facts);
+  for (auto& [kind, about, value] : step.facts) {
+    for (auto* text : {&kind, &about, &value}) stream.sequence(*text);
+  }
 }
 
 template <class Stream, class MaybeConstFailure>
@@ -64,6 +76,7 @@ void transfer(Stream& stream, MaybeConstFailure& failure) {
   stream.value(failure.violation);
   transfer_step(stream, failure.expected);
   transfer_step(stream, failure.actual);
+  stream.sequence(failure.phrase);
 }
 
 std::string encode_error(Tag tag, std::string_view message) {

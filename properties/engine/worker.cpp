@@ -19,6 +19,7 @@
 #include "model/format.h"
 #include "model/parse.h"
 #include "properties/engine/rewrite.h"
+#include "properties/engine/rig.h"
 #include "properties/engine/wire.h"
 
 namespace hookproof {
@@ -48,7 +49,7 @@ Verdict lost_at(const Program& program, const Rules& rules, std::size_t step, co
   Reference reference(program.modules, rules);
   Verdict verdict;
   Step expected;
-  for (std::size_t i = 0; i <= step; ++i) {
+  for (std::size_t i = 0; i <= step && program.family() == Family::hooks; ++i) {
     if (i == program.operations.size()) {
       expected = reference.destroy();
       break;
@@ -65,7 +66,7 @@ Verdict lost_at(const Program& program, const Rules& rules, std::size_t step, co
 
 Worker::Worker(Library& library, std::string device, Duration patience)
     : library_(library),
-      rules_(rules_of(library)),
+      rules_(rules_of(library, device)),
       device_(std::move(device)),
       patience_(patience),
       progress_(share_progress()) {
@@ -74,6 +75,16 @@ Worker::Worker(Library& library, std::string device, Duration patience)
 }
 
 Worker::~Worker() {
+  if (child_ > 0) reap();
+}
+
+void Worker::prepare(Family family) {
+  const auto index = static_cast<std::size_t>(family);
+  if (family == Family::hooks || prepared_[index]) return;
+  const double before = cpu_seconds_of(0);
+  dynamic_cast<Rigs&>(library_).prepare(family);
+  cpu_offset_ -= cpu_seconds_of(0) - before;
+  prepared_.set(index);
   if (child_ > 0) reap();
 }
 
@@ -125,11 +136,12 @@ void Worker::serve(int socket) {
     library_.start(device_);
     return Verdict{};
   });
+  TwinCache twins;
   while (const auto text = wire::receive(socket)) {
     reply([&] {
       const Program program = parse(std::string_view(*text).substr(1)).program;
       return hookproof::run(program, library_, rules_, *progress_,
-                            {triggers_, text->front() == '1'});
+                            {triggers_, text->front() == '1', &twins});
     });
   }
   _exit(0);
@@ -159,6 +171,7 @@ void Worker::watch_for(std::vector<Trigger> triggers) {
 }
 
 Verdict Worker::run(const Program& program, Duration patience, bool trace) {
+  prepare(program.family());
   if (child_ < 0) spawn();
   const bool was_used = std::exchange(used_, true);
   progress_->steps = 0;
@@ -185,7 +198,10 @@ bool Worker::await_reply(const Program& program, Duration patience) const {
   // adds up over the program, or many very slow operations could stall a search without limit.
   constexpr Duration slice{20};
   const auto visits = program.operations.size() * (program.modules.size() + 5);
-  const auto allowed = patience + std::chrono::microseconds(20) * visits;
+  // A line of the other families has no events, and may be a whole run of a network or a compiler.
+  constexpr std::array<int, family_names.size()> factors{1, 8, 4, 40};
+  const auto allowed = patience * factors[static_cast<std::size_t>(program.family())] +
+                       std::chrono::microseconds(20) * visits;
   Duration building{};
   Duration running{};
   std::size_t pulse = progress_->pulse;

@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include <bitset>
 #include <chrono>
 #include <memory>
 #include <string>
@@ -44,6 +45,8 @@ class Worker {
 
  private:
   Verdict run(const Program& program, Duration patience, bool trace = false);
+  /// The first program of a family has the library prepare for it, in this process.
+  void prepare(Family family);
   void spawn();
   [[noreturn]] void serve(int socket);
   /// False if the child went silent.
@@ -60,6 +63,7 @@ class Worker {
   pid_t child_ = -1;
   int socket_ = -1;
   bool used_ = false;
+  std::bitset<family_names.size()> prepared_;
   double cpu_offset_ = 0;
 };
 

@@ -15,6 +15,8 @@ install(TARGETS _engine DESTINATION hookproof)
 install(CODE [[file(RPATH_SET NEW_RPATH "$ORIGIN"
   FILE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/hookproof/$<TARGET_FILE_NAME:_engine>")]])
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/corpus/known DESTINATION hookproof)
+# The virtual device is compiled on first use, against whichever torch the user has.
+install(DIRECTORY ../device DESTINATION hookproof FILES_MATCHING PATTERN *.h PATTERN *.cpp PATTERN *_test.cpp EXCLUDE)
 get_target_property(rapidcheck_type rapidcheck TYPE)
 if(rapidcheck_type STREQUAL SHARED_LIBRARY)
   install(IMPORTED_RUNTIME_ARTIFACTS rapidcheck DESTINATION hookproof)

@@ -29,6 +29,9 @@ CatalogueEntry entry_of(const py::object& entry) {
     made.spell = [entry](const Reproducer& reproducer) {
       return entry.attr("spell")(to_json(reproducer)).cast<std::string>();
     };
+    made.spell_lines = [entry](const LineReproducer& reproducer) {
+      return entry.attr("spell_lines")(to_json(reproducer)).cast<std::string>();
+    };
   }
   return made;
 }
@@ -52,6 +55,12 @@ void rethrow_declared(const py::error_already_set& error) {
   if (error.matches(error_type("PlannedError"))) throw PlannedError();
   if (error.matches(error_type("Unavailable"))) throw EnvironmentError(message());
   if (error.matches(error_type("BadUsage"))) throw UsageError("hookproof: " + message());
+}
+
+std::string without_own_frames(std::string_view text) {
+  const std::size_t ours = std::min(text.find("hookproof/_library.py("), text.find("<program>("));
+  return std::string(ours == std::string_view::npos ? text
+                                                    : text.substr(0, text.rfind('\n', ours)));
 }
 
 PYBIND11_MODULE(_engine, module) {

@@ -19,6 +19,9 @@ std::unique_ptr<Library> make_python_library(pybind11::object library);
 /// Throws the C++ counterpart of an exception of hookproof._errors, and returns for any other.
 void rethrow_declared(const pybind11::error_already_set& error);
 
+/// A Python error's text, up to where its traceback reaches the harness.
+std::string without_own_frames(std::string_view text);
+
 /// For work outside a program, where any exception means that the environment is broken.
 template <class Work>
 auto setting_up(const Work& work) {
@@ -27,6 +30,17 @@ auto setting_up(const Work& work) {
   } catch (const pybind11::error_already_set& error) {
     rethrow_declared(error);
     throw EnvironmentError(error.what());
+  }
+}
+
+/// For a program's own work, where any other exception is a finding.
+template <class Work>
+auto in_program(const Work& work) {
+  try {
+    return work();
+  } catch (const pybind11::error_already_set& error) {
+    rethrow_declared(error);
+    throw std::runtime_error(without_own_frames(error.what()));
   }
 }
 

@@ -135,6 +135,7 @@ void bind_probe(py::module_& module) {
       .def_property_readonly("id", &Layer::id)
       .def_property_readonly("kind", &Layer::kind)
       .def_property_readonly("children", &Layer::children)
+      .def_property_readonly("ties", &Layer::ties)
       .def_property_readonly("side", &Layer::side)
       .def("forward", [](const Layer& layer, Value number, Value key,
                          bool grad) { return layer.forward(with_keyword(number, key), grad); })

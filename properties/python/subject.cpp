@@ -6,7 +6,9 @@
 
 #include "model/rules.h"
 #include "model/value.h"
+#include "properties/engine/rig.h"
 #include "properties/python/bindings.h"
+#include "properties/report/spell.h"
 
 namespace py = pybind11;
 
@@ -77,20 +79,44 @@ class PythonSubject : public Subject {
 
   template <class... Args>
   py::object invoke(const char* method, Args&&... args) {
-    try {
-      return subject_.attr(method)(std::forward<Args>(args)...);
-    } catch (const py::error_already_set& error) {
-      rethrow_declared(error);
-      // The frames from there on are the harness's own.
-      const std::string_view text = error.what();
-      const std::size_t ours = text.find("hookproof/_library.py(");
-      throw std::runtime_error(std::string(
-          ours == std::string_view::npos ? text : text.substr(0, text.rfind('\n', ours))));
-    }
+    return in_program([&] { return subject_.attr(method)(std::forward<Args>(args)...); });
   }
 
   py::object subject_;
   std::unique_ptr<PythonSubject> second_;
+};
+
+/// Over a hookproof._rigs.script.ScriptRig.
+class PythonRig : public Rig {
+ public:
+  explicit PythonRig(py::object rig) : rig_(std::move(rig)) {}
+
+  bool perform(const Statement& statement, ModuleId module, Facts& facts) override {
+    return invoke(facts, "perform", to_json(statement, module)).cast<bool>();
+  }
+  void close(Facts& facts) override { invoke(facts, "close"); }
+
+ private:
+  template <class... Args>
+  py::object invoke(Facts& facts, const char* method, const Args&... args) {
+    const auto take_facts = [&] {
+      using Triples = std::vector<std::array<std::string, 3>>;
+      for (auto& [kind, about, value] : rig_.attr("take_facts")().cast<Triples>()) {
+        facts.push_back({kind, about, value});
+      }
+    };
+    py::object result;
+    try {
+      result = in_program([&] { return rig_.attr(method)(args...); });
+    } catch (...) {
+      take_facts();
+      throw;
+    }
+    take_facts();
+    return result;
+  }
+
+  py::object rig_;
 };
 
 /// From an Adapter class.
@@ -110,7 +136,7 @@ Traits traits_of(const py::object& adapter) {
   return traits;
 }
 
-class PythonLibrary : public Library {
+class PythonLibrary : public Library, public Rigs {
  public:
   explicit PythonLibrary(py::object library)
       : library_(std::move(library)), traits_(traits_of(library_.attr("adapter"))) {
@@ -133,6 +159,18 @@ class PythonLibrary : public Library {
   }
   void set_grad(bool enabled) override { library_.attr("set_grad")(enabled); }
   void collect() override { library_.attr("collect")(); }
+
+  [[nodiscard]] Vocabulary vocabulary() const override {
+    const auto words = library_.attr("vocabulary")().cast<std::vector<std::string>>();
+    return {words.begin(), words.end()};
+  }
+  void prepare(Family family) override {
+    setting_up([&] { return library_.attr("prepare")(static_cast<int>(family)); });
+  }
+  std::unique_ptr<Rig> rig(Family family, const std::vector<Module>& modules) override {
+    return std::make_unique<PythonRig>(setting_up(
+        [&] { return library_.attr("rig")(static_cast<int>(family), to_json(modules)); }));
+  }
 
   pid_t fork() override {
     PyOS_BeforeFork();

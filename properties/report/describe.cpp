@@ -79,6 +79,7 @@ std::string symptom_phrase(const Source& source, const Failure& failure) {
              state_phrase(source, v.expected.state);
     case Symptom::wrong_value:
       return actual() + " did not get the value that the step before it passed on";
+    case Symptom::worded: return failure.phrase;
     case Symptom::drifted: break;
   }
   const Operation* operation = source.program.find(static_cast<OperationId>(failure.step));
@@ -120,6 +121,10 @@ std::string describe_event(const Source& source, const Event& event) {
             std::to_string(event.state.uses);
   }
   return text;
+}
+
+std::string describe_fact(const Fact& fact) {
+  return fact.kind + (fact.about.empty() ? "" : " " + fact.about) + ": " + fact.value;
 }
 
 std::string describe_outcome(const Step& step) {

@@ -13,6 +13,7 @@ std::string describe_module(const Program& program, ModuleId module);
 std::string describe_context(const Program& program, StateSeen state);
 /// As one cell of a trace: `pre root.x a (412) state p #2`.
 std::string describe_event(const Source& source, const Event& event);
+std::string describe_fact(const Fact& fact);
 /// Empty for Outcome::done.
 std::string describe_outcome(const Step& step);
 /// One sentence, which names the law.

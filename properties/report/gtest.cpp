@@ -143,7 +143,7 @@ class Writer {
     const auto place = [&](bool shared) {
       std::vector<std::size_t> next(modules_.size());
       for (ModuleId id = 0; id < modules_.size(); ++id) {
-        const auto& [name, parent, kind, shares] = modules_[id];
+        const auto& [name, parent, kind, shares, tie] = modules_[id];
         if (!parent) continue;
         const std::string index = std::to_string(next[*parent]++);
         if (shared != shares.has_value()) continue;
@@ -287,7 +287,8 @@ class Writer {
             [&](const Clone&) { return "spare.clear();\n" + cloner(); },
             [&](const Swap&) { return "if (!spare.empty()) std::swap(m, spare);\n"; },
             [&](const Drop&) { return "m = std::exchange(spare, {});\nif (m.empty()) build();\n"; },
-            [&](const Collect&) { return ""; }},
+            // Collect, since no statement comes here.
+            [](const auto&) { return ""; }},
         operation.action);
   }
 

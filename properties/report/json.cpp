@@ -50,35 +50,84 @@ Json describe(const Reproducer& reproducer, const Operation& operation, Operatio
       operation.hook_name() ? operation.hook_name() : operation.context_name();
   const Outcome outcome = reproducer.outcome_of(id);
   const Call* call = operation.as<Call>();
-  return {
-      {"id", id},
-      {"kind", reproducer.left_out.contains(id) ? "skip" : action_names[operation.action.index()]},
-      {"module", operation.module},
-      {"name", name ? Json(*name) : Json()},
-      {"flags", words},
-      {"throws", throws},
-      {"nested", nested},
-      {"inward_calls", operation.as<Add>() ? operation.as<Add>()->shape.inward_calls() : 0},
-      {"factor", factor(Site::pre, id)},
-      {"input", call ? positional_of(call_input(id, call->kwargs)) : 0},
-      {"ending", outcome == Outcome::done      ? ""
-                 : outcome == Outcome::refused ? "refused"
-                                               : "caught"}};
+  return {{"id", id},
+          {"kind", reproducer.left_out.contains(id) ? "skip" : operation.keyword()},
+          {"module", operation.module},
+          {"name", name ? Json(*name) : Json()},
+          {"flags", words},
+          {"throws", throws},
+          {"nested", nested},
+          {"inward_calls", operation.as<Add>() ? operation.as<Add>()->shape.inward_calls() : 0},
+          {"factor", factor(Site::pre, id)},
+          {"input", call ? positional_of(call_input(id, call->kwargs)) : 0},
+          {"ending", outcome == Outcome::done      ? ""
+                     : outcome == Outcome::refused ? "refused"
+                                                   : "caught"}};
 }
 
-}  // namespace
-
-std::string to_json(const Reproducer& reproducer) {
+Json describe(const std::vector<Module>& declared) {
   Json modules = Json::array();
-  const ModuleTree tree(reproducer.program.modules);
+  const ModuleTree tree(declared);
+  const auto ties = ties_of(declared);
   for (ModuleId id = 0; id < tree.size(); ++id) {
-    const Module& module = reproducer.program.modules[id];
-    modules.push_back({{"path", format_path(reproducer.program.modules, id)},
-                       {"kind", module_kind_names[static_cast<std::size_t>(module.kind)]},
+    const Module& module = declared[id];
+    modules.push_back({{"path", format_path(declared, id)},
+                       {"real", !module.shares},
+                       {"ties", ties[id]},
+                       {"kind", kind_name(module.kind)},
                        {"root", !module.parent},
                        {"children", tree.children(id)},
                        {"factor", factor(Site::forward, id)}});
   }
+  return modules;
+}
+
+Json describe(const Statement& statement, ModuleId module) {
+  Json words = Json::object();
+  for (std::size_t i = 0; i < statement.words.size(); ++i) {
+    words[std::string(statement.form().slots[i].name)] = statement.words[i];
+  }
+  return {{"keyword", statement.form().keyword}, {"module", module}, {"words", words}};
+}
+
+/// A name or a path need not be UTF-8.
+std::string text_of(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace
+
+std::string to_json(const std::vector<Module>& modules) { return text_of(describe(modules)); }
+
+std::string to_json(const Statement& statement, ModuleId module) {
+  return text_of(describe(statement, module));
+}
+
+std::string to_json(const LineReproducer& reproducer) {
+  const auto lines = [](const std::vector<Operation>& operations) {
+    Json described = Json::array();
+    for (const Operation& line : operations) {
+      described.push_back(describe(*line.as<Statement>(), line.module));
+    }
+    return described;
+  };
+  Json facts = Json::array();
+  for (const auto& [kind, about, value] : reproducer.expected.facts) {
+    if (kind == reproducer.kind) facts.push_back({kind, about, value});
+  }
+  return text_of({{"heading", reproducer.heading},
+                  {"device", reproducer.device},
+                  {"family", static_cast<int>(reproducer.program.family())},
+                  {"modules", describe(reproducer.program.modules)},
+                  {"lines", lines(reproducer.program.operations)},
+                  {"twin", lines(reproducer.twin)},
+                  {"kind", reproducer.kind},
+                  {"facts", facts},
+                  {"refused", reproducer.expected.outcome == Outcome::refused},
+                  {"closes", reproducer.closes}});
+}
+
+std::string to_json(const Reproducer& reproducer) {
   Json steps = Json::array();
   for (OperationId id = 0; id < reproducer.checks.size(); ++id) {
     const Operation* operation = reproducer.program.find(id);
@@ -92,11 +141,11 @@ std::string to_json(const Reproducer& reproducer) {
   };
   const Json whole{{"heading", reproducer.heading},
                    {"detail", detail_names[static_cast<std::size_t>(reproducer.detail)]},
-                   {"modules", modules},
+                   {"modules", describe(reproducer.program.modules)},
                    {"steps", steps},
                    {"doubtful_hook", hook_of(reproducer.doubtful_hook)},
                    {"leaked_hook", or_null(reproducer.leaked_hook)}};
-  return whole.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return text_of(whole);
 }
 
 void print_json(std::ostream& out, const Report& report) {
@@ -117,24 +166,32 @@ void print_json(std::ostream& out, const Report& report) {
   for (std::size_t i = 0; i < action_names.size(); ++i) {
     operations[std::string(action_names[i])] = report.coverage.operations[i];
   }
-  const Json whole{
-      {"subject", report.subject},
-      {"versions", report.versions},
-      {"device", report.device},
-      {"seed", or_null(report.seed)},
-      {"profile",
-       report.seed ? Json(profile_names[static_cast<std::size_t>(report.profile)]) : Json()},
-      {"stats",
-       {{"programs", report.programs},
-        {"ops", report.coverage.total_operations()},
-        {"cpu_seconds", report.cpu_seconds},
-        {"ops_by_kind", operations},
-        {"unspecified", report.coverage.unspecified},
-        {"cut_short", report.cut_short.value_or(0)}}},
-      {"expired", report.expired},
-      {"findings", findings}};
-  // A file's name need not be UTF-8.
-  out << whole.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+  for (std::size_t i = 0; i < forms().size(); ++i) {
+    const std::size_t count = report.coverage.statements[i];
+    if (count > 0) operations[std::string(forms()[i].keyword)] = count;
+  }
+  Json programs = Json::object();
+  for (const Profile profile : report.profiles) {
+    programs[std::string(profile_name(profile))] =
+        report.by_profile[static_cast<std::size_t>(profile)];
+  }
+  const Json whole{{"subject", report.subject},
+                   {"versions", report.versions},
+                   {"device", report.device},
+                   {"seed", or_null(report.seed)},
+                   {"profile", report.seed ? Json(report.profile) : Json()},
+                   {"stats",
+                    {{"programs", report.programs},
+                     {"ops", report.coverage.total_operations()},
+                     {"cpu_seconds", report.cpu_seconds},
+                     {"ops_by_kind", operations},
+                     {"programs_by_profile", programs},
+                     {"refused", report.coverage.refused_statements},
+                     {"unspecified", report.coverage.unspecified},
+                     {"cut_short", report.cut_short.value_or(0)}}},
+                   {"expired", report.expired},
+                   {"findings", findings}};
+  out << text_of(whole, 2) << '\n';
 }
 
 }  // namespace hookproof

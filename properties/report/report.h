@@ -35,10 +35,13 @@ struct Report {
   std::string device;
   /// Only a search has one.
   std::optional<std::uint64_t> seed{};
-  Profile profile = Profile::all;
+  /// As `--profile` would name them.
+  std::string profile{};
+  std::vector<Profile> profiles{};
   Rules rules{};
   bool ignores_known = false;
   std::size_t programs = 0;
+  std::array<std::size_t, profile_names.size()> by_profile{};
   /// Set if the search kept clear of known bugs.
   std::optional<std::size_t> cut_short{};
   std::size_t operations_lost = 0;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "model/oracle.h"
 #include "properties/engine/finding.h"
+#include "properties/engine/rewrite.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -91,6 +93,12 @@ void leave_out_unplayed(Reproducer& reproducer, const std::set<Cue>& cues) {
   });
 }
 
+std::string heading(const Source& source, const std::optional<Failure>& failure,
+                    const std::string& tested) {
+  return failure ? describe_failure(source, *failure) + "\nSeen on " + tested + "."
+                 : "This passes on " + tested + ".";
+}
+
 }  // namespace
 
 Outcome Reproducer::outcome_of(OperationId id) const {
@@ -101,8 +109,7 @@ Outcome Reproducer::outcome_of(OperationId id) const {
 Reproducer make_reproducer(const Source& source, const Rules& rules,
                            const std::optional<Failure>& failure, const std::string& tested) {
   Reproducer result;
-  result.heading = failure ? describe_failure(source, *failure) + "\nSeen on " + tested + "."
-                           : "This passes on " + tested + ".";
+  result.heading = heading(source, failure, tested);
   result.program = failure ? up_to_failure(source.program, *failure) : source.program;
   result.detail = failure ? detail_for(failure->violation.symptom) : Detail::value;
   if (failure && result.detail == Detail::leak && failure->violation.actual.hook != no_hook) {
@@ -121,6 +128,35 @@ Reproducer make_reproducer(const Source& source, const Rules& rules,
     result.checks[i] = {kept.logs[i], doubtful ? removed.logs[i] : std::nullopt};
     if (doubtful) result.doubtful_hook = kept.doubtful_hook;
   }
+  return result;
+}
+
+LineReproducer make_line_reproducer(const Source& source, const Rules& rules,
+                                    const std::optional<Failure>& failure,
+                                    const std::string& tested, const std::string& device) {
+  const Program whole = failure ? up_to_failure(source.program, *failure) : source.program;
+  LineReproducer result{heading(source, failure, tested), device, {whole.modules, {}}};
+  const auto oracle = make_oracle(whole, rules);
+  Plan last;
+  std::size_t kept = 0;
+  for (const Operation& line : whole.operations) {
+    Plan plan = oracle->plan(line);
+    if (!plan.operation) continue;
+    result.program.operations.push_back(*plan.operation);
+    if (!failure && !line.looks() && kept > 0) continue;
+    last = std::move(plan);
+    kept = result.program.operations.size();
+  }
+  result.program = without_operations(result.program, kept, whole.operations.size());
+  result.closes = failure && failure->step == whole.operations.size();
+  result.expected = failure ? failure->expected : last.expected;
+  if (failure) {
+    result.kind =
+        first_difference(failure->expected, failure->actual).value_or(Difference{}).kind();
+  } else if (!last.compared.empty() || !last.expected.facts.empty()) {
+    result.kind = last.compared.empty() ? last.expected.facts.back().kind : last.compared.back();
+  }
+  if (std::ranges::count(last.compared, result.kind) > 0) result.twin = last.twin;
   return result;
 }
 

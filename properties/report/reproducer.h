@@ -48,4 +48,25 @@ struct Reproducer {
 Reproducer make_reproducer(const Source& source, const Rules& rules,
                            const std::optional<Failure>& failure, const std::string& tested);
 
+/// The same for a program that has an Oracle. The library's rig says what it sees.
+struct LineReproducer {
+  std::string heading;
+  std::string device;
+  /// The lines that have an effect, up to the one that is checked.
+  Program program;
+  /// The twin's lines, if it says what is expected of the kind of fact that is checked.
+  std::vector<Operation> twin{};
+  /// What is expected otherwise, or Outcome::done for a line that has only to go through.
+  Step expected{};
+  /// The kind of fact that is checked, or nothing for the outcome.
+  std::string kind{};
+  /// It is the program's end that is checked.
+  bool closes = false;
+};
+
+/// With no failure, the last line that looks is checked.
+LineReproducer make_line_reproducer(const Source& source, const Rules& rules,
+                                    const std::optional<Failure>& failure,
+                                    const std::string& tested, const std::string& device);
+
 }  // namespace hookproof

@@ -1,10 +1,12 @@
 #include "properties/report/side_by_side.h"
 
 #include <algorithm>
+#include <functional>
 #include <ostream>
 #include <span>
 #include <vector>
 
+#include "model/oracle.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -14,6 +16,9 @@ constexpr std::size_t events_before = 6;
 constexpr std::size_t events_shown = 24;
 /// Aligning further than is shown keeps the last rows from looking like differences.
 constexpr std::size_t events_aligned = 400;
+
+/// A wider one has a line to itself.
+constexpr std::size_t widest_cell = 60;
 
 struct Row {
   std::string expected;
@@ -64,6 +69,32 @@ std::vector<Row> take_rows(const Source& source, std::span<const Event>& left,
   return rows;
 }
 
+/// In the order in which they were seen, from a little before the first that differs.
+std::vector<Row> fact_rows(const Facts& expected, const Facts& actual) {
+  std::vector<Row> rows;
+  for (const Fact& fact : actual) {
+    const Fact* due = counterpart(fact, expected);
+    rows.push_back({due ? describe_fact(*due) : "-", describe_fact(fact), !due || *due != fact});
+  }
+  for (const Fact& due : expected) {
+    if (!counterpart(due, actual)) rows.push_back({describe_fact(due), "-", true});
+  }
+  const auto equal =
+      std::find_if(rows.begin(), rows.end(), std::mem_fn(&Row::differs)) - rows.begin();
+  const auto elided = [](std::size_t count) {
+    return Row{"... " + counted(count, "fact"), "... " + counted(count, "fact")};
+  };
+  if (const auto skipped = equal - static_cast<std::ptrdiff_t>(events_before); skipped > 1) {
+    rows.erase(rows.begin() + 1, rows.begin() + skipped);
+    rows.front() = elided(static_cast<std::size_t>(skipped));
+  }
+  if (constexpr std::size_t shown = 2 * events_before + 1; rows.size() > shown + 1) {
+    rows[shown] = elided(rows.size() - shown);
+    rows.resize(shown + 1);
+  }
+  return rows;
+}
+
 }  // namespace
 
 void print_side_by_side(std::ostream& out, const Source& source, const Step& expected,
@@ -87,6 +118,7 @@ void print_side_by_side(std::ostream& out, const Source& source, const Step& exp
   elide(skipped, skipped);
   for (Row& row : take_rows(source, left, right)) rows.push_back(std::move(row));
   elide(left.size(), right.size());
+  for (Row& row : fact_rows(expected.facts, actual.facts)) rows.push_back(std::move(row));
   if (expected.outcome != Outcome::done || actual.outcome != Outcome::done) {
     const auto cell = [](const Step& step) {
       return step.outcome == Outcome::done ? "done" : describe_outcome(step);
@@ -95,10 +127,13 @@ void print_side_by_side(std::ostream& out, const Source& source, const Step& exp
   }
 
   std::size_t column = 0;
-  for (const Row& row : rows) column = std::max(column, width(row.expected));
   for (const Row& row : rows) {
-    out << (row.differs ? "  ! " : "    ") << row.expected
-        << std::string(column - width(row.expected) + 4, ' ') << row.actual << '\n';
+    if (width(row.expected) <= widest_cell) column = std::max(column, width(row.expected));
+  }
+  for (const Row& row : rows) {
+    const bool fits = width(row.expected) <= widest_cell;
+    out << (row.differs ? "  ! " : "    ") << row.expected << (fits ? "" : "\n")
+        << std::string(column + 4 + (fits ? -width(row.expected) : 4), ' ') << row.actual << '\n';
   }
 }
 

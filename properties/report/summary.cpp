@@ -33,17 +33,17 @@ std::string tally(const Counts& counts, const Names& names, const std::vector<st
   return text;
 }
 
-void print_coverage(std::ostream& out, const Report& report) {
+void print_hook_coverage(std::ostream& out, const Report& report) {
   const Coverage& covered = report.coverage;
   std::vector<std::size_t> callbacks;
   for (std::size_t i = 0; i < static_cast<std::size_t>(EventKind::listed); ++i) {
     if (covered.events[i] > 0) callbacks.push_back(i);
   }
   out << "  operations  "
-      << tally(covered.operations, action_names, actions_in(report.profile, report.rules)) << '\n'
+      << tally(covered.operations, action_names, actions_in(report.profiles, report.rules)) << '\n'
       << "  callbacks   " << tally(covered.events, event_kind_names, callbacks) << '\n'
       << "  forwards    " << tally(covered.forwards, module_kind_names, {0, 1, 2, 3, 4}) << '\n';
-  if (report.profile != Profile::core) {
+  if (std::ranges::count(report.profiles, Profile::lifecycle) > 0) {
     out << "  lifecycle   " << counted(covered.exceptions, "exception") << ", "
         << counted(covered.reactions, "operation") << " from callbacks, "
         << counted(covered.scopes, "scope") << '\n';
@@ -54,6 +54,24 @@ void print_coverage(std::ostream& out, const Report& report) {
       << "  largest     " << counted(covered.longest_chain, "hook") << " on one module, "
       << counted(covered.deepest_module, "level") << " of modules, "
       << counted(covered.longest_program, "operation") << " in one program\n";
+}
+
+void print_coverage(std::ostream& out, const Report& report) {
+  if (report.profiles.size() > 1) {
+    std::vector<std::size_t> shown;
+    for (const Profile profile : report.profiles)
+      shown.push_back(static_cast<std::size_t>(profile));
+    out << "  programs    " << tally(report.by_profile, profile_names, shown) << '\n';
+  }
+  const Coverage& covered = report.coverage;
+  if (family_of(report.profiles.front()) == Family::hooks) print_hook_coverage(out, report);
+  if (family_of(report.profiles.back()) == Family::hooks) return;
+  std::vector<std::string_view> keywords;
+  for (const Form& form : forms()) keywords.push_back(form.keyword);
+  out << "  lines       "
+      << tally(covered.statements, keywords, forms_in(report.profiles, report.rules)) << '\n'
+      << "  compared    " << counted(covered.facts, "fact") << ", with "
+      << counted(covered.refused_statements, "line") << " refused openly\n";
 }
 
 }  // namespace
@@ -82,8 +100,7 @@ void print_summary(std::ostream& out, const Report& report) {
       << fixed(report.cpu_seconds) << " CPU-seconds)\n";
   if (report.seed) {
     out << "  tested      " << describe_versions(report) << ", on " << report.device << ", profile "
-        << profile_names[static_cast<std::size_t>(report.profile)] << ", seed " << *report.seed
-        << '\n';
+        << report.profile << ", seed " << *report.seed << '\n';
     print_coverage(out, report);
   }
   if (report.cut_short) {

@@ -119,6 +119,7 @@ void print_trace(std::ostream& out, const Source& source, const std::vector<Step
     const Step& step = trace[i];
     constexpr std::string_view indent = "             ";
     for (const Event& event : step.events) out << indent << describe_event(source, event) << '\n';
+    for (const Fact& fact : step.facts) out << indent << describe_fact(fact) << '\n';
     if (step.outcome != Outcome::done) out << indent << describe_outcome(step) << '\n';
   }
   out << '\n';

@@ -26,7 +26,8 @@ TEST_P(Seeded, IsCaughtAndShrunkWithinItsBudget) {
   for (std::uint64_t seed = 1; seed <= seeds; ++seed) {
     Worker worker(*library);
     const SearchResult result = search(
-        worker, {seed, fault.fault > Fault::none_in_lifecycle ? Profile::lifecycle : Profile::core},
+        worker,
+        {seed, {fault.fault > Fault::none_in_lifecycle ? Profile::lifecycle : Profile::core}},
         [&](const SearchResult& so_far) {
           return so_far.programs < fault.budget && wanted(so_far) == so_far.findings.end();
         });

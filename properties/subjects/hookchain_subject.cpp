@@ -3,15 +3,17 @@
 #include <torch/version.h>
 
 #include "hookchain/hookchain.h"
+#include "properties/subjects/device.h"
+#include "properties/subjects/stock_rig.h"
 #include "properties/subjects/torch_layers.h"
 
 namespace hookproof {
 namespace {
 
 using hookchain::Call;
-using torch::nn::Module;
+using TorchModule = torch::nn::Module;
 
-const Layer& layer_of(Module& module) { return dynamic_cast<Block&>(module).layer; }
+const Layer& layer_of(TorchModule& module) { return dynamic_cast<Block&>(module).layer; }
 
 struct Counter {
   std::string context;
@@ -26,9 +28,9 @@ class ProbeHook : public Base, public Probe {
     if (has(Feature::state)) counters_ = this->template make_state<Counter>();
   }
 
-  void attach(Module& module) override { Probe::attach(layer_of(module)); }
-  void detach(Module& module) noexcept override { Probe::detach(layer_of(module)); }
-  void reset(Module& module) override { Probe::reset(layer_of(module)); }
+  void attach(TorchModule& module) override { Probe::attach(layer_of(module)); }
+  void detach(TorchModule& module) noexcept override { Probe::detach(layer_of(module)); }
+  void reset(TorchModule& module) override { Probe::reset(layer_of(module)); }
   void unwind(Call& call) noexcept override { Probe::unwind(layer_of(call.module())); }
 
   void pre(Call& call) override {
@@ -175,7 +177,7 @@ class HookchainSubject : public Subject {
   std::vector<std::optional<hookchain::Tree>> trees_;
 };
 
-class HookchainLibrary : public Library {
+class HookchainLibrary : public Library, public Rigs {
  public:
   [[nodiscard]] Versions versions() const override {
     return {{"hookchain", HOOKCHAIN_VERSION}, {"libtorch", TORCH_VERSION}};
@@ -183,21 +185,17 @@ class HookchainLibrary : public Library {
 
   [[nodiscard]] Traits traits() const override {
     using enum Feature;
-    return {{pre, around, post, state, always, attach, recurse, list, find, exceptions, reactions,
-             exact_names, sharing, context_scope, hook_scope, grad, reload, clone, drop},
+    return {{pre,        around, post,       state,     always,      attach,  recurse,
+             list,       find,   exceptions, reactions, exact_names, sharing, context_scope,
+             hook_scope, grad,   reload,     clone,     drop,        ties},
             {.detach = Dialect::Detach::deferred,
              .copy = Dialect::Copy::bare,
              .teardown = Dialect::Teardown::detaches}};
   }
 
   void start(const std::string& name) override {
-    const torch::Device device(name);
-    if (device.is_cuda() && !torch::cuda::is_available()) {
-      throw EnvironmentError(
-          "--device cuda needs a GPU and a CUDA build of LibTorch, and this one finds none; "
-          "see docs/building.md");
-    }
-    torch::set_num_threads(1);
+    const torch::Device device = device_ = open_device(name);
+    warm_up_stock(device);
     twins_ = std::make_unique<BothTwins>(BothTwins{Twins(device, 0), Twins(device, 1)});
   }
 
@@ -208,7 +206,14 @@ class HookchainLibrary : public Library {
                                               *twins_);
   }
 
+  [[nodiscard]] Vocabulary vocabulary() const override { return stock_vocabulary(); }
+
+  std::unique_ptr<Rig> rig(Family /*family*/, const std::vector<Module>& modules) override {
+    return make_stock_rig(modules, device_);
+  }
+
  private:
+  torch::Device device_ = torch::kCPU;
   std::unique_ptr<BothTwins> twins_;
 };
 

@@ -44,6 +44,10 @@ std::shared_ptr<nn::Module> Block::clone(const std::optional<torch::Device>& dev
   return std::make_shared<Block>(layer, inner_->clone(device));
 }
 
+void Block::hold_too(const torch::Tensor& weight) {
+  register_parameter("tied" + std::to_string(parameters(false).size()), weight);
+}
+
 Twins::Twins(torch::Device device, std::uint64_t seed) {
   torch::manual_seed(seed);
   layers_ = {{"linear", nn::Linear(width, width).ptr()},
@@ -96,6 +100,7 @@ Network::Network(const std::vector<Layer>& layers, Twins& twins) : Network(layer
     for (const ModuleId child : block->layer.children())
       block->sequential()->push_back(blocks_[child]);
   }
+  tie();
 }
 
 Network::Network(const Network& original, const std::vector<Layer>& layers, Twins& twins)
@@ -103,6 +108,13 @@ Network::Network(const Network& original, const std::vector<Layer>& layers, Twin
   for (ModuleId id = 0; id < layers.size(); ++id) {
     if (!places_[id].empty()) continue;
     adopt(std::static_pointer_cast<Block>(original.blocks_[id]->clone(std::nullopt)), layers);
+  }
+  tie();
+}
+
+void Network::tie() {
+  for (const auto& block : blocks_) {
+    for (const ModuleId owner : block->layer.ties()) block->hold_too(blocks_[owner]->weight());
   }
 }
 
@@ -148,6 +160,9 @@ std::shared_ptr<nn::Module> Network::fresh(ModuleId module) const {
   const auto block = std::make_shared<Block>(layer, twins_->copy(layer.kind()));
   for (const ModuleId child : layer.children()) {
     block->sequential()->push_back(std::static_pointer_cast<Block>(fresh(child)));
+  }
+  for (const ModuleId owner : layer.ties()) {
+    block->hold_too(twins_->weights(blocks_[owner]->layer.kind()).front());
   }
   return block;
 }

@@ -29,6 +29,10 @@ class Block : public torch::nn::Module {
   [[nodiscard]] std::shared_ptr<Module> clone(
       const std::optional<torch::Device>& device) const override;
 
+  /// Its own first weight.
+  [[nodiscard]] torch::Tensor weight() const { return inner_->parameters().front(); }
+  void hold_too(const torch::Tensor& weight);
+
   /// Null for a leaf.
   torch::nn::SequentialImpl* sequential() { return inner_->as<torch::nn::SequentialImpl>(); }
 
@@ -80,6 +84,7 @@ class Network {
  private:
   explicit Network(const std::vector<Layer>& layers, Twins* twins);
   void adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>& layers);
+  void tie();
   void leaf_kinds(ModuleId module, Twins::Kinds& kinds) const;
   [[nodiscard]] std::shared_ptr<torch::nn::Module> fresh(ModuleId module) const;
 

@@ -1,17 +1,9 @@
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-
-@pytest.fixture(scope="session")
-def build():
-    if "HOOKPROOF_BUILD" not in os.environ:
-        pytest.fail("run these tests with ci/test, or set HOOKPROOF_BUILD to a build folder")
-    return Path(os.environ["HOOKPROOF_BUILD"])
 
 
 @pytest.fixture(scope="session")

@@ -69,6 +69,11 @@ class Call {
   T* try_output() {
     return output_slot().as<T>();
   }
+  /// Whether the result has that type, or will have.
+  template <class T>
+  bool returns() {
+    return *output_slot().type == typeid(T);
+  }
   /// Gives a result where there is none, as an around callback must if it never calls inward.
   template <class T>
   void set_output(T value) {

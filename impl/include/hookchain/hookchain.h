@@ -1,6 +1,7 @@
 // All of hookchain.
 #pragma once
 
+#include "hookchain/cache.h"
 #include "hookchain/hook.h"
 #include "hookchain/hooked.h"
 #include "hookchain/lambda.h"
@@ -8,3 +9,4 @@
 #include "hookchain/select.h"
 #include "hookchain/stock.h"
 #include "hookchain/tree.h"
+#include "hookchain/weights.h"

@@ -46,6 +46,7 @@ class Registry : public std::enable_shared_from_this<Registry> {
   /// False if there was no such hook. The name is free at once; detach waits for calls in progress.
   bool remove(std::string_view name);
 
+  [[nodiscard]] torch::nn::Module& module() const { return *module_; }
   /// Null if there is no such hook.
   [[nodiscard]] std::shared_ptr<Hook> find(std::string_view name) const;
   /// Oldest first.

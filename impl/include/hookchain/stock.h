@@ -40,10 +40,11 @@ class Capture : public Hook {
   std::vector<at::Tensor> outputs_;
 };
 
-/// Gives the module's first argument as its output, and runs nothing inside.
+/// Gives the module's first argument as its output, or for a tuple of two tensors the first two,
+/// and runs nothing inside.
 class Skip : public AroundHook {
  public:
-  void around(Call& call, const Inner& /*inner*/) override { call.set_output(call.arg()); }
+  void around(Call& call, const Inner& inner) override;
 };
 
 /// Finds the first module whose output has a NaN: `select(*model, "*").add("nan", finder.hooks())`.

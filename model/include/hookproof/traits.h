@@ -38,6 +38,7 @@ enum class Feature : std::uint8_t {
   pickle,
   pickle_hooks,
   drop,
+  ties,
 };
 
 class Features {

@@ -53,6 +53,8 @@ class Layer {
   [[nodiscard]] std::string_view kind() const;
   /// In the order of a call. With the feature `sharing`, one may have several parents.
   [[nodiscard]] const std::vector<ModuleId>& children() const;
+  /// With the feature `ties`: the leaves whose first weight it must hold too, without using it.
+  [[nodiscard]] const std::vector<ModuleId>& ties() const;
   /// Differs between a module and its clone, so that they can be given different weights.
   [[nodiscard]] bool side() const;
 

@@ -11,7 +11,7 @@ from hookproof._engine import Probe
 if TYPE_CHECKING:
     from torch import nn
 
-LIFECYCLE = ("exceptions", "reactions", "sharing", "grad", "reload", "clone", "drop")
+LIFECYCLE = ("exceptions", "reactions", "sharing", "grad", "reload", "clone", "drop", "ties")
 """The features of the lifecycle profile for which an adapter needs no code."""
 
 

@@ -16,7 +16,9 @@ from types import ModuleType
 from hookproof import _engine
 from hookproof._adapter import Adapter
 from hookproof._errors import BadUsage, Unavailable
+from hookproof._export import lines
 from hookproof._export.script import spell
+from hookproof._rigs.catalogue import spellings_of
 
 PACKAGE = Path(__file__).resolve().parent
 
@@ -48,6 +50,9 @@ class Entry:
     def spell(self, reproducer: str) -> str:
         return spell(reproducer, self.registries)
 
+    def spell_lines(self, reproducer: str) -> str:
+        return lines.spell(reproducer, spellings_of(self.name))
+
     def load(self) -> object:
         pip = [sys.executable, "-m", "pip", "install"]
         if missing := self.missing():
@@ -63,7 +68,9 @@ class Entry:
             if self.registries:
                 cause += f" Try: {shlex.join([*pip, '--upgrade', *self.registries])}"
             raise Unavailable(cause) from error
-        return importlib.import_module("hookproof._library").Library(adapter)
+        return importlib.import_module("hookproof._library").Library(
+            adapter, spellings_of(self.name)
+        )
 
 
 def adapter_in(module: ModuleType, name: str) -> type[Adapter]:

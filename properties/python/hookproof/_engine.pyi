@@ -9,6 +9,7 @@ class Layer:
     id: int
     kind: str
     children: list[int]
+    ties: list[int]
     side: bool
     def forward(self, number: int, key: int, grad: bool, /) -> int: ...
 

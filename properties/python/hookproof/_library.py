@@ -10,7 +10,7 @@ import io
 import pickle
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import torch
@@ -19,6 +19,8 @@ from hookproof._adapter import Adapter
 from hookproof._engine import Layer, Probe
 from hookproof._errors import PlannedError, Unavailable
 from hookproof._network import Network, Twins
+from hookproof._rigs.script import ScriptRig, Spelling
+from hookproof._virtual import virtual_device
 
 T = TypeVar("T")
 
@@ -151,8 +153,10 @@ def version_of(package: str) -> str:
 
 
 class Library:
-    def __init__(self, adapter: type[Adapter]) -> None:
+    def __init__(self, adapter: type[Adapter], spellings: Mapping[int, type[Spelling]]) -> None:
         self.adapter = adapter
+        self._spellings = spellings
+        self._warm: set[int] = set()
         self._classes = [adapter, adapter.second] if adapter.second else [adapter]
         for cls in self._classes:
             check_declaration(cls)
@@ -171,12 +175,32 @@ class Library:
         warnings.simplefilter("ignore")
         torch.set_num_threads(1)
         torch.set_grad_enabled(False)
-        self._twins = [Twins(device, seed) for seed in (0, 1)]
+        self._device = (
+            virtual_device() if device == "virtual" else torch.empty(0, device=device).device
+        )
+        self._twins = [Twins(self._device, seed) for seed in (0, 1)]
         gc.freeze()
 
     def build(self, layers: Sequence[Layer]) -> Subject:
+        torch.set_grad_enabled(False)
         network = Network(layers, self._twins[0], self.adapter.wrap)
         return Subject(network, [cls(network.modules) for cls in self._classes], self._twins, False)
+
+    def vocabulary(self) -> list[str]:
+        return [word for spelling in self._spellings.values() for word in spelling.vocabulary]
+
+    def prepare(self, family: int) -> None:
+        self._spellings[family].load_helpers()
+        gc.freeze()
+
+    def rig(self, family: int, modules: str) -> ScriptRig:
+        spelling = self._spellings[family]
+        if self._device.type == "cuda" and family not in self._warm:
+            self._warm.add(family)
+            helpers = spelling.load_helpers()
+            getattr(helpers, "warm_up", lambda device: None)(self._device)
+            helpers.facts.clear()
+        return ScriptRig(spelling, modules, self._device)
 
     def set_grad(self, enabled: bool) -> None:
         torch.set_grad_enabled(enabled)

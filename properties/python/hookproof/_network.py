@@ -68,7 +68,7 @@ LEAVES: dict[str, tuple[Callable[..., nn.Module], Callable[..., Node], tuple[int
 class Twins:
     """One never-hooked layer of each kind, on one device. Each program gets copies of them."""
 
-    def __init__(self, device: str, seed: int) -> None:
+    def __init__(self, device: torch.device, seed: int) -> None:
         torch.manual_seed(seed)
         self.device = device
         self.layers = {kind: cls(*sizes).to(device) for kind, (cls, _, sizes) in LEAVES.items()}
@@ -101,7 +101,12 @@ class Twins:
     def load(self, node: Node, kind: str) -> None:
         """In place, so that whatever shares the node's memory changes too."""
         if kind != "sequential":
-            for parameter, weight in zip(node.parameters(), self.weights[kind], strict=True):
+            own = (
+                value
+                for name, value in node.named_parameters(remove_duplicate=False)
+                if not name.startswith("tied")
+            )
+            for parameter, weight in zip(own, self.weights[kind], strict=True):
                 parameter.data.copy_(weight)
 
 
@@ -117,6 +122,13 @@ class Network:
         built: dict[int, nn.Module] = {}
         for layer in layers:
             self._build(layer.id, layers, wrap, built)
+        ties = [
+            (node, f"tied{number}", next(self._nodes[owner].parameters()))
+            for node, layer in zip(self._nodes, layers, strict=True)
+            for number, owner in enumerate(layer.ties)
+        ]
+        for node, name, weight in ties:
+            node.register_parameter(name, weight)
         self.modules = [built[layer.id] for layer in layers]
 
     def _build(

@@ -31,6 +31,7 @@ def check(
     programs: int = 1000,
     seed: int = 0,
     profile: str = "all",
+    device: str | None = None,
     known: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] = "hookproof-findings",
 ) -> None:
@@ -51,6 +52,7 @@ def check(
         extra.append(Entry(name, "an adapter", lambda: subject))
     arguments = ["check", name, f"--programs={programs}", f"--seed={seed}", f"--profile={profile}"]
     arguments += ["--out", os.fspath(out), *(["--known", os.fspath(known)] if known else [])]
+    arguments += ["--device", device] if device else []
 
     with tempfile.TemporaryFile() as output:
         sys.stdout.flush()

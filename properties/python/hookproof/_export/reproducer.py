@@ -12,7 +12,10 @@ from typing import Any
 class Module:
     path: str
     kind: str
+    # False for the entry of a `share` or a `tie`.
+    real: bool
     root: bool
+    ties: list[int]
     children: list[int]
     factor: int
 

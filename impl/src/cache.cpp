@@ -1,0 +1,113 @@
+#include "hookchain/cache.h"
+
+#include <array>
+#include <stdexcept>
+
+#include "tensors.h"
+
+namespace hookchain {
+namespace {
+
+using at::Tensor;
+using detail::TensorPair;
+
+/// The main stream, and the second if there is one.
+using Streams = std::array<Tensor, 2>;
+
+struct Memory {
+  /// The first block's residual and outputs when the others last ran.
+  Tensor residual;
+  Streams head;
+  /// What the others then added. Empty unless they all finished.
+  Streams tail;
+  bool skips = false;
+};
+
+class BlockCache : public AroundHook {
+ public:
+  enum class Place : std::uint8_t { head, middle, tail };
+
+  // Every block manages the state, so that no block's hook depends on another's being there.
+  BlockCache(Place place, std::shared_ptr<State<Memory>> state, FirstBlockCacheOptions options)
+      : place_(place), state_(manage(std::move(state))), options_(options) {}
+
+  void around(Call& call, const Inner& inner) override {
+    const auto memory = state_->get();
+    if (place_ == Place::head) return lead(call, inner, *memory);
+    if (memory->skips) {
+      return give(call, {call.arg(0), call.returns<TensorPair>() ? call.arg(1) : Tensor()});
+    }
+    inner();
+    if (place_ != Place::tail || !memory->head[0].defined()) return;
+    memory->tail = combine(taken(call), memory->head, -1);
+  }
+
+  void print(std::ostream& stream) const override {
+    stream << "first_block_cache(threshold=" << options_.threshold << ")";
+  }
+
+ private:
+  static Streams combine(Streams streams, const Streams& others, int sign) {
+    for (std::size_t i = 0; i < streams.size(); ++i) {
+      if (streams[i].defined() && others[i].defined()) streams[i] = streams[i].add(others[i], sign);
+    }
+    return streams;
+  }
+
+  void lead(Call& call, const Inner& inner, Memory& memory) const {
+    // Copies, here and below, because a block may work in place.
+    const Tensor input = call.arg().clone();
+    inner();
+    Streams output = taken(call);
+    // A hook further in may have moved the arguments.
+    const Tensor residual = output[0] - input.to(output[0].device());
+    memory.skips = can_skip(memory, output, residual);
+    if (memory.skips) return give(call, combine(output, memory.tail, 1));
+    for (Tensor& stream : output) stream = stream.defined() ? stream.clone() : stream;
+    memory = {residual, output, {}, false};
+  }
+
+  [[nodiscard]] bool can_skip(const Memory& memory, const Streams& output,
+                              const Tensor& residual) const {
+    const auto alike = [](const Tensor& a, const Tensor& b) {
+      if (!a.defined() || !b.defined()) return a.defined() == b.defined();
+      return a.sizes() == b.sizes() && a.device() == b.device();
+    };
+    if (!std::equal(output.begin(), output.end(), memory.tail.begin(), alike)) return false;
+    const Tensor change = (residual - memory.residual).abs().mean() / memory.residual.abs().mean();
+    return !(change.item<double>() > options_.threshold);  // So 0/0 skips.
+  }
+
+  [[nodiscard]] Streams taken(Call& call) const {
+    const auto* two = call.try_output<TensorPair>();
+    if (!two) return {call.output()};
+    const auto& [first, second] = *two;
+    return options_.main_output == 0 ? Streams{first, second} : Streams{second, first};
+  }
+
+  void give(Call& call, const Streams& streams) const {
+    if (!call.returns<TensorPair>()) return call.set_output(streams[0]);
+    call.set_output(TensorPair(streams[options_.main_output], streams[1 - options_.main_output]));
+  }
+
+  Place place_;
+  std::shared_ptr<State<Memory>> state_;
+  FirstBlockCacheOptions options_;
+};
+
+}  // namespace
+
+Handle first_block_cache(const Selection& blocks, FirstBlockCacheOptions options) {
+  if (blocks.size() < 2) throw std::invalid_argument("hookchain: a cache needs two blocks or more");
+  if (options.main_output > 1) throw std::invalid_argument("hookchain: main_output is 0 or 1");
+  const auto state = std::make_shared<State<Memory>>();
+  std::size_t made = 0;
+  return blocks.add("cache", [&](const std::string&) {
+    using enum BlockCache::Place;
+    ++made;
+    const auto place = made == 1 ? head : made == blocks.size() ? tail : middle;
+    return std::make_shared<BlockCache>(place, state, options);
+  });
+}
+
+}  // namespace hookchain

@@ -1,0 +1,69 @@
+// What needs no accelerator. properties/subjects/device_test.cpp has the rest.
+#include <gmock/gmock.h>
+#include <torch/torch.h>
+
+#include "hookchain/hookchain.h"
+
+namespace hookchain::tests {
+namespace {
+
+namespace nn = torch::nn;
+
+class Weights : public testing::Test {
+ protected:
+  torch::NoGradGuard no_grad;
+  nn::Sequential model{nn::Linear(4, 4), nn::Linear(4, 4), nn::Linear(4, 4)};
+  torch::Tensor weight = model->parameters().front();
+  torch::Tensor x = torch::randn({4});
+};
+
+TEST_F(Weights, CastingStoresLessAndRemovalBringsBackTheExactValues) {
+  const auto exact = weight.clone();
+  const Handle cast = cast_layers(select(*model, "*"), torch::kBFloat16);
+  EXPECT_EQ(weight.scalar_type(), torch::kBFloat16);
+  EXPECT_EQ(model->forward(x).scalar_type(), torch::kFloat);
+  EXPECT_EQ(weight.scalar_type(), torch::kBFloat16);
+  cast.remove();
+  EXPECT_TRUE(weight.equal(exact));
+}
+
+TEST_F(Weights, WithoutTheExactValuesTheyStayRounded) {
+  const auto rounded = weight.to(torch::kBFloat16).to(torch::kFloat);
+  cast_layers(select(*model, "*"), torch::kBFloat16, {.keep_exact = false}).remove();
+  EXPECT_TRUE(weight.equal(rounded));
+}
+
+TEST_F(Weights, BadOptionsAreRefusedAndChangeNothing) {
+  const Selection all = select(*model, "*");
+  EXPECT_THROW(cast_layers(all, torch::kInt), std::invalid_argument);
+  EXPECT_THROW(offload_groups(*all.begin()->hooks, all, torch::kCPU, {0}), std::invalid_argument);
+  EXPECT_THROW(first_block_cache(select(*model, "0")), std::invalid_argument);
+  EXPECT_THROW(first_block_cache(all, {.main_output = 2}), std::invalid_argument);
+  all.add("other", std::make_shared<Hook>());
+  select(*model, "2").add("cast", std::make_shared<Hook>());
+  EXPECT_THROW(cast_layers(all, torch::kBFloat16), DuplicateName);
+  EXPECT_THAT(all.begin()->hooks->names(), testing::ElementsAre("other"));
+  EXPECT_EQ(weight.scalar_type(), torch::kFloat);
+}
+
+TEST_F(Weights, TheCacheSkipsARepeatButNotAnotherShapeOrContextOrAfterAReset) {
+  const auto last = std::make_shared<Capture>();
+  select(*model, "2").add("last", last);
+  first_block_cache(select(*model, "*"));
+  const Tree tree(model.ptr());
+  const auto computes = [&](const char* context, const torch::Tensor& input) {
+    const ContextScope scope(tree, {context});
+    model->forward(input);
+    return !last->take().empty();
+  };
+  EXPECT_TRUE(computes("p", x));
+  EXPECT_FALSE(computes("p", x));
+  EXPECT_TRUE(computes("q", x));
+  EXPECT_TRUE(computes("q", x.expand({2, 4})));
+  EXPECT_FALSE(computes("p", x));
+  tree.reset();
+  EXPECT_TRUE(computes("p", x));
+}
+
+}  // namespace
+}  // namespace hookchain::tests

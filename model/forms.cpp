@@ -1,0 +1,64 @@
+// The table of forms. docs/file-format.md says what each means.
+#include "model/statement.h"
+
+namespace hookproof {
+namespace {
+
+using Choices = std::vector<std::string_view>;
+
+Slot flag(std::string_view name) { return {.name = name}; }
+Slot device_flag(std::string_view name) { return {.name = name, .accelerated = true}; }
+Slot option(std::string_view name, Choices choices) {
+  return {.name = name, .choices = std::move(choices)};
+}
+
+std::vector<Form> stock_forms() {
+  using enum Form::Needs;
+  constexpr Family stock = Family::stock;
+  const Slot block{.name = "block", .positional = true, .choices = {"0", "1", "2", "3"}};
+  return {
+      {.keyword = "place", .family = stock, .accelerated = true},
+      {.keyword = "enable align",
+       .family = stock,
+       .slots = {flag("offload"), option("spelling", {"device", "index", "type"}), flag("mixed"),
+                 flag("split")},
+       .accelerated = true,
+       .needs = tree},
+      {"enable groups",
+       stock,
+       {flag("leaf"), option("size", {"1", "2", "3"}), device_flag("stream"), device_flag("record"),
+        flag("disk")}},
+      {"enable cast", stock},
+      {.keyword = "enable cache",
+       .family = stock,
+       .slots = {option("method", {"first-block", "pyramid", "taylor", "magnitude"}),
+                 flag("direct")},
+       .needs = network},
+      {.keyword = "enable skip",
+       .family = stock,
+       .slots = {block, option("part", {"whole", "feed-forward", "attention"})},
+       .needs = network},
+      {"disable align", stock},
+      {"disable groups", stock},
+      {"disable cast", stock},
+      {"disable cache", stock},
+      {"disable skip", stock},
+      {.keyword = "omit", .family = stock, .names_module = true, .needs = tree},
+      {.keyword = "reenter", .family = stock, .names_module = true, .needs = tree},
+      {.keyword = "raise", .family = stock, .names_module = true},
+      {.keyword = "run",
+       .family = stock,
+       .slots = {option("steps", {"1", "2", "3", "4", "5"}), flag("guided"), flag("reversed")},
+       .looks = true},
+      {.keyword = "inspect", .family = stock, .looks = true},
+  };
+}
+
+}  // namespace
+
+std::span<const Form> forms() {
+  static const std::vector<Form> all = stock_forms();
+  return all;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,101 @@
+#include "model/oracle.h"
+
+#include <algorithm>
+
+namespace hookproof {
+namespace {
+
+struct Tags {
+  /// Those that go before the words of another line.
+  Vocabulary prefixes;
+  Vocabulary states;
+};
+
+const Tags& tags_of(Family family) {
+  static const std::array<Tags, family_names.size()> all{{
+      {},
+      {{"with:", "untried:", "under:", "after:"}, {"used", "tied", "shared"}},
+      {},
+      {},
+  }};
+  return all[static_cast<std::size_t>(family)];
+}
+
+}  // namespace
+
+std::string_view Difference::kind() const {
+  const Fact* either = actual ? actual : expected;
+  return either ? std::string_view(either->kind) : "";
+}
+
+std::string Difference::topic() const {
+  const Fact& fact = actual ? *actual : *expected;
+  return "the " + fact.kind + (fact.about.empty() ? "" : " " + fact.about);
+}
+
+std::string Difference::plainly() const {
+  if (!expected && !actual) {
+    if (outcome == Outcome::refused) return "the line was refused";
+    return outcome == Outcome::failed ? "the program's exception came from where none was due"
+                                      : "the line went through, and should not have";
+  }
+  if (!actual) return topic() + " is missing";
+  if (!expected) return topic() + " was " + actual->value + ", where there should be none";
+  return topic() + " was " + actual->value + " instead of " + expected->value;
+}
+
+std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules) {
+  return make_stock_oracle(program, rules);
+}
+
+const Fact* counterpart(const Fact& fact, const Facts& others) {
+  const auto found = std::find_if(others.begin(), others.end(), [&](const Fact& other) {
+    return other.kind == fact.kind && other.about == fact.about;
+  });
+  return found == others.end() ? nullptr : &*found;
+}
+
+std::optional<Difference> first_difference(const Step& expected, const Step& actual) {
+  for (const Fact& fact : actual.facts) {
+    const Fact* due = counterpart(fact, expected.facts);
+    if (!due || *due != fact) return Difference{due, &fact, actual.outcome};
+  }
+  if (expected.outcome != actual.outcome) return Difference{.outcome = actual.outcome};
+  for (const Fact& due : expected.facts) {
+    if (!counterpart(due, actual.facts)) return Difference{&due, nullptr, actual.outcome};
+  }
+  return std::nullopt;
+}
+
+void add_tags(const Statement& statement, std::string_view prefix, Vocabulary& tags) {
+  const auto add = [&](std::string_view word) { tags.insert(std::string(prefix).append(word)); };
+  const Form& form = statement.form();
+  add(form.keyword.substr(form.keyword.find(' ') + 1));
+  for (std::size_t i = 0; i < form.slots.size(); ++i) {
+    const Slot& slot = form.slots[i];
+    if (statement.words[i] != slot.usual()) add(slot.name);
+    if (!slot.choices.empty()) add(std::string(slot.name) + "=" + statement.words[i]);
+  }
+}
+
+bool is_tag(Family family, std::string_view tag) {
+  const auto& [prefixes, states] = tags_of(family);
+  if (const auto prefix = tag.substr(0, tag.find(':') + 1); prefixes.contains(prefix)) {
+    tag.remove_prefix(prefix.size());
+  } else if (states.contains(tag)) {
+    return true;
+  }
+  Vocabulary words;
+  for (const Form& form : forms()) {
+    if (form.family != family) continue;
+    add_tags(Statement(form.keyword), "", words);
+    for (const Slot& slot : form.slots) {
+      words.emplace(slot.name);
+      for (const auto choice : slot.choices)
+        words.insert(std::string(slot.name).append("=").append(choice));
+    }
+  }
+  return words.contains(tag);
+}
+
+}  // namespace hookproof

@@ -1,0 +1,220 @@
+#include "backend.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+
+#include <atomic>
+#include <map>
+
+namespace hookproof::device {
+namespace {
+
+using c10::Device;
+using c10::DeviceIndex;
+using c10::Stream;
+
+thread_local DeviceIndex current_device = 0;
+thread_local std::array<c10::StreamId, devices> current_streams{};
+
+/// Calls `work` with the timeline, under its lock.
+template <class Work>
+auto locked(const Work& work) {
+  const auto lock = Timeline::instance().lock();
+  return work(Timeline::instance());
+}
+
+std::size_t index_of(DeviceIndex index) {
+  TORCH_CHECK(index < static_cast<DeviceIndex>(devices), "there are only ", devices,
+              " virtual devices");
+  return static_cast<unsigned char>(index < 0 ? current_device : index);
+}
+
+Stream stream_on(Device device, c10::StreamId id) {
+  return Stream(Stream::UNSAFE, Device(type, static_cast<DeviceIndex>(index_of(device.index()))),
+                id);
+}
+
+void free_block(void* block) {
+  locked([&](Timeline& timeline) { timeline.free(static_cast<Block*>(block)); });
+}
+
+struct DeviceMemory final : c10::DeviceAllocator {
+  c10::DataPtr allocate(std::size_t bytes) override {
+    const Device device(type, current_device);
+    if (bytes == 0) return {nullptr, device};
+    Block* block = locked([&](Timeline& t) { return t.allocate(current_queue(device), bytes); });
+    return {block->bytes.data(), block, free_block, device};
+  }
+  void copy_data(void* to, const void* from, std::size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+  void recordStream(const c10::DataPtr& data, Stream stream) override {
+    const auto lock = Timeline::instance().lock();
+    if (Block* block = block_of(data)) block->recorded.set(queue_of(stream));
+  }
+  c10::CachingDeviceAllocator::DeviceStats getDeviceStats(DeviceIndex device) override {
+    const Usage usage = locked([&](Timeline& t) { return t.usage(index_of(device)); });
+    c10::CachingDeviceAllocator::DeviceStats stats;
+    stats.allocated_bytes[0].current = static_cast<std::int64_t>(usage.live);
+    stats.allocated_bytes[0].peak = static_cast<std::int64_t>(usage.peak);
+    stats.reserved_bytes = stats.allocated_bytes;
+    return stats;
+  }
+  void resetPeakStats(DeviceIndex device) override {
+    locked([&](Timeline& t) { t.usage(index_of(device)).peak = t.usage(index_of(device)).live; });
+  }
+  bool initialized() override { return true; }
+  void emptyCache(c10::MempoolId_t /*pool*/) override {}
+  void resetAccumulatedStats(DeviceIndex /*device*/) override {}
+};
+
+struct PinnedMemory final : c10::Allocator {
+  using Ranges = std::map<const void*, std::vector<unsigned char>, std::greater<>>;
+  static Ranges& ranges() {
+    static auto* const all = new Ranges;  // Tensors may outlive static objects.
+    return *all;
+  }
+
+  c10::DataPtr allocate(std::size_t bytes) override {
+    std::vector<unsigned char> memory(std::max<std::size_t>(bytes, 1), poison);
+    void* data = memory.data();
+    locked([&](Timeline&) { ranges().emplace(data, std::move(memory)); });
+    return {data, data, [](void* freed) { locked([&](Timeline&) { ranges().erase(freed); }); },
+            c10::kCPU};
+  }
+  void copy_data(void* to, const void* from, std::size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+};
+
+/// An event is a Clock.
+struct Guard final : c10::impl::DeviceGuardImplInterface {
+  [[nodiscard]] c10::DeviceType type() const override { return device::type; }
+  [[nodiscard]] DeviceIndex deviceCount() const noexcept override { return devices; }
+  [[nodiscard]] Device getDevice() const override { return {type(), current_device}; }
+  void setDevice(Device device) const override {
+    current_device = static_cast<DeviceIndex>(index_of(device.index()));
+  }
+  void uncheckedSetDevice(Device device) const noexcept override {
+    if (device.has_index()) current_device = device.index();
+  }
+  [[nodiscard]] Device exchangeDevice(Device device) const override {
+    const Device before = getDevice();
+    setDevice(device);
+    return before;
+  }
+
+  [[nodiscard]] Stream getStream(Device device) const override {
+    return stream_on(device, current_streams[index_of(device.index())]);
+  }
+  [[nodiscard]] Stream getDefaultStream(Device device) const override {
+    return stream_on(device, 0);
+  }
+  [[nodiscard]] Stream getNewStream(Device device, int /*priority*/) const override {
+    static std::atomic<std::size_t> made = 0;
+    return stream_on(device, static_cast<c10::StreamId>(1 + made++ % (streams_per_device - 1)));
+  }
+  [[nodiscard]] Stream getStreamFromGlobalPool(Device device, bool /*urgent*/) const override {
+    return getNewStream(device, 0);
+  }
+  [[nodiscard]] Stream exchangeStream(Stream stream) const override {
+    return stream_on(stream.device(),
+                     std::exchange(current_streams[index_of(stream.device_index())], stream.id()));
+  }
+  [[nodiscard]] bool queryStream(const Stream& stream) const override {
+    return locked([&](Timeline& t) { return t.poll(t.mark(queue_of(stream))); });
+  }
+  void synchronizeStream(const Stream& stream) const override {
+    locked([&](Timeline& t) { t.wait_on_host(t.mark(queue_of(stream))); });
+  }
+  void synchronizeDevice(DeviceIndex index) const override {
+    for (std::size_t id = 0; id < streams_per_device; ++id) {
+      synchronizeStream(stream_on({type(), index}, static_cast<c10::StreamId>(id)));
+    }
+  }
+  void recordDataPtrOnStream(const c10::DataPtr& data, const Stream& stream) const override {
+    DeviceMemory().recordStream(data, stream);
+  }
+
+  void record(void** event, const Stream& stream, DeviceIndex /*device*/,
+              c10::EventFlag /*flag*/) const override {
+    if (!*event) *event = new Clock;
+    *static_cast<Clock*>(*event) = locked([&](Timeline& t) { return t.mark(queue_of(stream)); });
+  }
+  void block(void* event, const Stream& stream) const override {
+    if (event) locked([&](Timeline& t) { t.wait(queue_of(stream), *static_cast<Clock*>(event)); });
+  }
+  bool queryEvent(void* event) const override {
+    return !event || locked([&](Timeline& t) { return t.poll(*static_cast<Clock*>(event)); });
+  }
+  void synchronizeEvent(void* event) const override {
+    if (event) locked([&](Timeline& t) { t.wait_on_host(*static_cast<Clock*>(event)); });
+  }
+  void destroyEvent(void* event, DeviceIndex /*device*/) const noexcept override {
+    delete static_cast<Clock*>(event);
+  }
+};
+
+struct Hooks final : at::PrivateUse1HooksInterface {
+  [[nodiscard]] bool isBuilt() const override { return true; }
+  [[nodiscard]] bool isAvailable() const override { return true; }
+  [[nodiscard]] bool hasPrimaryContext(DeviceIndex /*device*/) const override { return true; }
+  [[nodiscard]] DeviceIndex deviceCount() const override { return devices; }
+  [[nodiscard]] DeviceIndex getCurrentDevice() const override { return current_device; }
+  /// Its kernels are the CPU's, and so are its random numbers.
+  [[nodiscard]] const at::Generator& getDefaultGenerator(DeviceIndex /*device*/) const override {
+    return at::detail::getDefaultCPUGenerator();
+  }
+  bool isPinnedPtr(const void* data) const override { return is_pinned(data); }
+  [[nodiscard]] c10::Allocator* getPinnedMemoryAllocator() const override {
+    static auto* const memory = new PinnedMemory;
+    return memory;
+  }
+};
+
+}  // namespace
+
+Queue queue_of(const Stream& stream) {
+  return index_of(stream.device_index()) * streams_per_device + static_cast<Queue>(stream.id());
+}
+
+Queue current_queue(Device device) { return queue_of(Guard().getStream(device)); }
+
+c10::Allocator* allocator() {
+  static auto* const memory = new DeviceMemory;
+  return memory;
+}
+
+bool is_pinned(const void* data) {
+  const auto lock = Timeline::instance().lock();
+  const auto below = PinnedMemory::ranges().lower_bound(data);
+  return below != PinnedMemory::ranges().end() &&
+         !std::less<const void*>()(&below->second.back(), data);
+}
+
+Block* block_of(const c10::DataPtr& data) { return data.cast_context<Block>(free_block); }
+
+}  // namespace hookproof::device
+
+const char* hookproof_virtual_start(const char* name) {
+  using namespace hookproof::device;
+  if (at::isPrivateUse1HooksRegistered()) {
+    const bool ours = dynamic_cast<const Hooks*>(&at::detail::getPrivateUse1Hooks()) != nullptr;
+    return ours ? nullptr : "another PrivateUse1 backend is loaded";
+  }
+  c10::register_privateuse1_backend(name);
+  c10::SetAllocator(type, allocator());
+  static const c10::impl::DeviceGuardImplRegistrar guard(type, new Guard);
+  at::RegisterPrivateUse1HooksInterface(new Hooks);
+  return nullptr;
+}
+
+const char* hookproof_virtual_hazard() {
+  using hookproof::device::Timeline;
+  static std::string last;
+  const auto lock = Timeline::instance().lock();
+  last = Timeline::instance().take_hazard();
+  return last.c_str();
+}

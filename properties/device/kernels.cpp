@@ -1,0 +1,287 @@
+// The virtual device's operators. Its memory is the host's, so each runs the CPU's own kernel in
+// place, and gives the CPU's result to the bit.
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/is_set_to_native.h>
+#include <ATen/ops/resize_native.h>
+#include <ATen/ops/set_native.h>
+#include <ATen/ops/unfold_native.h>
+#include <ATen/ops/view_as_complex_native.h>
+#include <ATen/ops/view_as_real_native.h>
+#include <ATen/ops/view_native.h>
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/DeviceGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+#include <torch/library.h>
+
+#include <cstring>
+
+#include "backend.h"
+
+namespace hookproof::device {
+namespace {
+
+using at::IntArrayRef;
+using at::Tensor;
+using c10::Device;
+using std::optional;
+
+constexpr c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
+
+Block* block_of(const Tensor& tensor) { return device::block_of(tensor.storage().data_ptr()); }
+
+/// A CPU tensor that lies in `storage` as `tensor` lies in its own.
+Tensor laid_out_as(const Tensor& tensor, c10::Storage storage) {
+  Tensor host = at::detail::make_tensor<c10::TensorImpl>(
+      std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
+  host.unsafeGetTensorImpl()->set_sizes_and_strides(tensor.sizes(), tensor.strides(),
+                                                    tensor.storage_offset());
+  host._set_conj(tensor.is_conj());
+  host._set_neg(tensor.is_neg());
+  return host;
+}
+
+/// The same memory. A kernel that needs more of it gets new memory on the host.
+Tensor on_host(const Tensor& tensor) {
+  const c10::Storage& storage = tensor.storage();
+  return laid_out_as(
+      tensor, {c10::Storage::use_byte_size_t(), storage.nbytes(),
+               c10::DataPtr(storage.mutable_data(), c10::kCPU), c10::GetCPUAllocator(), true});
+}
+
+void spoil(const c10::Storage& storage) {
+  if (storage.nbytes() > 0) std::memset(storage.mutable_data(), poison, storage.nbytes());
+}
+
+/// One operator's turn on the device's current stream.
+class Work {
+ public:
+  explicit Work(Device device) : guard_(device), queue_(current_queue(device)) {
+    timeline_.submit(queue_);
+  }
+
+  /// The tensor on the host, or poison if the stream has not waited for it.
+  Tensor read(const Tensor& tensor) {
+    Block* block = block_of(tensor);
+    if (!block || timeline_.read(queue_, *block)) return on_host(tensor);
+    const c10::Storage spoilt(c10::Storage::use_byte_size_t(), tensor.storage().nbytes(),
+                              c10::GetCPUAllocator(), true);
+    spoil(spoilt);
+    return laid_out_as(tensor, spoilt);
+  }
+
+  /// `host` is what the kernel made of the tensor, in its own memory or elsewhere.
+  void write(const Tensor& tensor, const Tensor& host) {
+    if (host.const_data_ptr() != tensor.const_data_ptr() || host.sizes() != tensor.sizes() ||
+        host.strides() != tensor.strides()) {
+      const Tensor result = host.clone();
+      at::native::resize_(tensor, host.sizes(), std::nullopt);
+      on_host(tensor).copy_(result);
+    }
+    if (Block* block = block_of(tensor)) timeline_.write(queue_, *block);
+  }
+
+  Tensor upload(const Tensor& host) {
+    if (!host.defined()) return host;
+    Tensor tensor = at::empty_like(host, host.options().device(guard_.current_device()));
+    write(tensor, on_host(tensor).copy_(host));
+    return tensor;
+  }
+
+  void finish() { timeline_.wait_on_host(timeline_.mark(queue_)); }
+  void when_finished(std::function<void()> deed) { timeline_.defer(queue_, std::move(deed)); }
+
+ private:
+  Timeline& timeline_ = Timeline::instance();
+  std::unique_lock<std::recursive_mutex> lock_ = timeline_.lock();
+  c10::DeviceGuard guard_;
+  Queue queue_;
+};
+
+/// Calls `change` for each defined tensor in an argument or result, and puts what it gives there.
+template <class Change>
+void change_tensors(c10::IValue& value, const Change& change) {
+  if (value.isTensor() && value.toTensor().defined()) value = change(value.toTensor());
+  if (!value.isList()) return;
+  c10::impl::GenericList list = value.toList().copy();
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    c10::IValue item = list.get(i);
+    change_tensors(item, change);
+    list.set(i, std::move(item));
+  }
+  value = std::move(list);
+}
+
+/// As on CUDA, a single number and a list of indices may stay on the host.
+Device common_device(const c10::FunctionSchema& schema, c10::IValue* arguments) {
+  optional<Device> common;
+  for (std::size_t i = 0; i < schema.arguments().size(); ++i) {
+    change_tensors(arguments[i], [&](const Tensor& tensor) {
+      const bool is_index = schema.arguments()[i].name() == "indices" && arguments[i].isList();
+      if (tensor.is_cpu() && (tensor.dim() == 0 || is_index)) return tensor;
+      TORCH_CHECK(!common || *common == tensor.device(),
+                  "Expected all tensors to be on the same device, but ", schema.name(),
+                  " was given ", common.value_or(tensor.device()), " and ", tensor.device());
+      common = tensor.device();
+      return tensor;
+    });
+  }
+  return common.value_or(Device(type));
+}
+
+void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const c10::FunctionSchema& schema = op.schema();
+  const std::size_t count = schema.arguments().size();
+  c10::IValue* arguments = &*(stack->end() - static_cast<std::ptrdiff_t>(count));
+  Work work(common_device(schema, arguments));
+
+  std::vector<std::pair<Tensor, Tensor>> changed;
+  for (std::size_t i = 0; i < count; ++i) {
+    const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
+    TORCH_CHECK(!alias || alias->isWrite(), "the virtual device lacks the view ", schema.name());
+    if (arguments[i].isDevice()) arguments[i] = Device(c10::kCPU);
+    change_tensors(arguments[i], [&](const Tensor& tensor) {
+      if (tensor.is_cpu()) return tensor;
+      Tensor host = work.read(tensor);
+      if (alias) changed.emplace_back(tensor, host);
+      return host;
+    });
+  }
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  for (const auto& [tensor, host] : changed) work.write(tensor, host);
+
+  bool tells_host = op.hasTag(at::Tag::dynamic_output_shape);
+  for (std::size_t i = stack->size() - schema.returns().size(); i < stack->size(); ++i) {
+    c10::IValue& result = (*stack)[i];
+    tells_host = tells_host || result.isScalar();
+    change_tensors(result, [&](const Tensor& host) {
+      const auto given = std::find_if(changed.begin(), changed.end(),
+                                      [&](const auto& pair) { return pair.second.is_same(host); });
+      return given == changed.end() ? work.upload(host) : given->first;
+    });
+  }
+  if (tells_host) work.finish();
+}
+
+/// Each device's current stream waits for the other's.
+void meet(Device one, Device other) {
+  Timeline& timeline = Timeline::instance();
+  const auto lock = timeline.lock();
+  timeline.wait(current_queue(one), timeline.mark(current_queue(other)));
+  timeline.wait(current_queue(other), timeline.mark(current_queue(one)));
+}
+
+/// It waits where CUDA's does: for a copy to or from the host, unless that is `non_blocking` and
+/// does not end in pageable memory.
+Tensor copy(const Tensor& from, const Tensor& to, bool non_blocking) {
+  const bool between_devices = !from.is_cpu() && !to.is_cpu();
+  if (between_devices) meet(from.device(), to.device());
+  Work work(from.is_cpu() ? to.device() : from.device());
+  const Tensor source = from.is_cpu() ? from : work.read(from);
+  if (!to.is_cpu()) {
+    work.write(to, on_host(to).copy_(source));
+    if (between_devices) meet(from.device(), to.device());
+    if (!between_devices && !non_blocking) work.finish();
+  } else if (non_blocking && is_pinned(to.const_data_ptr())) {
+    const Tensor target = laid_out_as(to, to.storage());
+    const Tensor unready = at::empty_like(target);
+    spoil(unready.storage());
+    target.copy_(unready);
+    work.when_finished([target, sent = source.clone()] { target.copy_(sent); });
+  } else {
+    work.finish();
+    laid_out_as(to, to.storage()).copy_(source);
+  }
+  return to;
+}
+
+Tensor empty(IntArrayRef size, optional<at::ScalarType> dtype, optional<at::Layout> /*layout*/,
+             optional<Device> device, optional<bool> /*pinned*/,
+             optional<at::MemoryFormat> format) {
+  const c10::DeviceGuard guard(device.value_or(Device(type)));
+  return at::detail::empty_generic(size, allocator(), keys, c10::dtype_or_default(dtype), format);
+}
+
+Tensor empty_strided(IntArrayRef size, IntArrayRef stride, optional<at::ScalarType> dtype,
+                     optional<at::Layout> /*layout*/, optional<Device> device,
+                     optional<bool> /*pinned*/) {
+  const c10::DeviceGuard guard(device.value_or(Device(type)));
+  return at::detail::empty_strided_generic(size, stride, allocator(), keys,
+                                           c10::dtype_or_default(dtype));
+}
+
+const Tensor& resize(const Tensor& tensor, IntArrayRef size, optional<at::MemoryFormat> format) {
+  const c10::DeviceGuard guard(tensor.device());
+  return at::native::resize_(tensor, size, format);
+}
+
+void record_stream(Tensor& tensor, c10::Stream stream) {
+  c10::impl::VirtualGuardImpl(type).recordDataPtrOnStream(tensor.storage().data_ptr(), stream);
+}
+
+/// The operator's CPU counterpart takes the same arguments.
+void convolve(const c10::OperatorHandle& /*op*/, torch::jit::Stack* stack) {
+  static const auto op = c10::Dispatcher::singleton().findSchemaOrThrow("aten::convolution", "");
+  run_on_host(op, stack);
+}
+
+/// Its CPU counterpart takes the bias's sizes as well, which it can do without.
+void convolve_backward(const c10::OperatorHandle& /*op*/, torch::jit::Stack* stack) {
+  static const auto op =
+      c10::Dispatcher::singleton().findSchemaOrThrow("aten::convolution_backward", "");
+  constexpr std::ptrdiff_t arguments_after_weight = 7;
+  stack->insert(stack->end() - arguments_after_weight, c10::IValue());
+  run_on_host(op, stack);
+}
+
+/// So that `set_data` can move a parameter between the host and the device, as it can with CUDA.
+bool can_take_data(const Tensor& self, const Tensor& from) {
+  const auto is_dense = [](const Tensor& tensor) {
+    return (tensor.is_cpu() || tensor.is_privateuseone()) && tensor.layout() == at::kStrided;
+  };
+  return is_dense(self) && is_dense(from);
+}
+
+template <void (*kernel)(const c10::OperatorHandle&, torch::jit::Stack*)>
+torch::CppFunction boxed() {
+  return torch::CppFunction::makeFromBoxedFunction<kernel>();
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(_, PrivateUse1, library) { library.fallback(boxed<run_on_host>()); }
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+  namespace native = at::native;
+  library.impl("empty.memory_format", empty);
+  library.impl("empty_strided", empty_strided);
+  library.impl("resize_", resize);
+  library.impl("_copy_from", copy);
+  library.impl("record_stream", record_stream);
+  library.impl("_has_compatible_shallow_copy_type", can_take_data);
+  library.impl("convolution_overrideable", boxed<convolve>());
+  library.impl("convolution_backward_overrideable", boxed<convolve_backward>());
+  // Its composite form rounds otherwise.
+  library.impl("native_layer_norm", boxed<run_on_host>());
+
+  library.impl("as_strided", native::as_strided_tensorimpl);
+  library.impl("view", native::view);
+  library.impl("_reshape_alias", native::_reshape_alias);
+  library.impl("unfold", native::unfold);
+  library.impl("view_as_real", native::view_as_real);
+  library.impl("view_as_complex", native::view_as_complex);
+  library.impl("is_set_to", native::is_set_to);
+  library.impl("set_.source_Tensor", native::set_tensor_);
+  library.impl("set_.source_Storage_storage_offset", native::set_storage_cpu_);
+}
+
+// The operator is composite, so without this autograd would take the usual kernel first.
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {
+  library.impl("_has_compatible_shallow_copy_type", can_take_data);
+}
+
+}  // namespace hookproof::device

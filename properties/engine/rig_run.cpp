@@ -1,0 +1,165 @@
+#include "properties/engine/rig_run.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "model/format.h"
+#include "model/oracle.h"
+#include "properties/engine/attempt.h"
+
+namespace hookproof {
+namespace {
+
+constexpr std::size_t remembered_twins = 20'000;
+
+Step perform(Rig& rig, const Operation& operation) {
+  Step step;
+  step.outcome =
+      attempt([&] { return rig.perform(*operation.as<Statement>(), operation.module, step.facts); },
+              step.message);
+  return step;
+}
+
+Step close(Rig& rig) {
+  Step step;
+  const auto work = [&] {
+    rig.close(step.facts);
+    return true;
+  };
+  step.outcome = attempt(work, step.message);
+  return step;
+}
+
+/// A number within its bound is whatever it was, and one with no bound goes unchecked.
+void apply(const Bound& bound, Step& expected, const Step& actual) {
+  for (const Fact& fact : actual.facts) {
+    if (fact.kind != bound.kind) continue;
+    expected.facts.push_back(fact);
+    if (bound.most && std::stoll(fact.value) > static_cast<long long>(*bound.most)) {
+      expected.facts.back().value = "at most " + std::to_string(*bound.most);
+    }
+  }
+}
+
+class RigRun {
+ public:
+  RigRun(const Program& program, Rigs& rigs, const Rules& rules, Progress& progress,
+         const RunOptions& options)
+      : program_(program),
+        rigs_(rigs),
+        progress_(progress),
+        options_(options),
+        twins_(run_twins(*make_oracle(program, rules))),
+        oracle_(make_oracle(program, rules)),
+        rig_(rigs.rig(program.family(), program.modules)) {}
+
+  Verdict finish() && {
+    for (std::size_t step = 0; step < program_.operations.size() && !verdict_.failure; ++step) {
+      begin(step);
+      take_step(step, program_.operations[step]);
+    }
+    if (verdict_.failure) {
+      close(*rig_);
+    } else {
+      begin(program_.operations.size());
+      judge(program_.operations.size(), {}, close(*rig_));
+    }
+    return std::move(verdict_);
+  }
+
+ private:
+  void begin(std::size_t step) {
+    progress_.steps = step + 1;
+    ++progress_.pulse;
+  }
+
+  void take_step(std::size_t step, const Operation& line) {
+    Plan plan = oracle_->plan(line);
+    if (!plan.operation) return judge(step, {}, {});
+    if (const Trigger* met = first_met(options_.triggers, line, plan.tags);
+        met && !verdict_.known) {
+      verdict_.known = met->bug;
+      progress_.known = met->bug + 1;
+    }
+    Step& expected = plan.expected;
+    if (!plan.twin.empty()) {
+      expected = std::move(twins_[step]);
+      std::erase_if(expected.facts, [&](const Fact& fact) {
+        return std::count(plan.compared.begin(), plan.compared.end(), fact.kind) == 0;
+      });
+      ++verdict_.coverage.twin_comparisons;
+    }
+    Step actual = perform(*rig_, *plan.operation);
+    verdict_.coverage.count(*line.as<Statement>(), actual);
+    for (const Bound& bound : plan.bounds) apply(bound, expected, actual);
+    if (plan.may_refuse && actual.outcome == Outcome::refused) {
+      expected = actual;
+    } else if (expected.outcome == Outcome::threw) {
+      // The twin is a program too, and its own failure is no measure for this one.
+      ++verdict_.coverage.unspecified;
+      expected =
+          actual.outcome == Outcome::threw ? Step{.events = {}, .facts = actual.facts} : actual;
+    }
+    judge(step, std::move(expected), std::move(actual));
+  }
+
+  /// All before the program itself, since libraries keep state that two rigs would share.
+  std::vector<Step> run_twins(Oracle& oracle) {
+    std::vector<Step> twins(program_.operations.size());
+    for (std::size_t step = 0; step < twins.size(); ++step) {
+      const Plan plan = oracle.plan(program_.operations[step]);
+      if (!plan.operation || plan.twin.empty()) continue;
+      begin(step);
+      twins[step] = twin(plan.twin);
+    }
+    return twins;
+  }
+
+  Step twin(const std::vector<Operation>& lines) {
+    TwinCache unshared;
+    TwinCache& cache = options_.twins ? *options_.twins : unshared;
+    const std::string key = format({program_.modules, lines});
+    if (const auto found = cache.find(key); found != cache.end()) return found->second;
+    if (cache.size() >= remembered_twins) cache.clear();
+    const auto rig = rigs_.rig(program_.family(), program_.modules);
+    Step last;
+    for (auto line = lines.begin(); line != lines.end() && last.outcome != Outcome::threw; ++line) {
+      last = perform(*rig, *line);
+      ++progress_.pulse;
+    }
+    close(*rig);
+    return cache[key] = last;
+  }
+
+  void judge(std::size_t step, Step expected, Step actual) {
+    if (options_.trace) verdict_.trace.push_back(actual);
+    const auto difference = first_difference(expected, actual);
+    if (!difference) return;
+    Violation violation;
+    Blame blame;
+    if (!difference->kind().empty() || actual.outcome <= Outcome::failed) {
+      blame = oracle_->blame(*difference);
+      violation = {blame.law, Symptom::worded};
+    }
+    verdict_.failure = {step, violation, std::move(expected), std::move(actual),
+                        std::move(blame.phrase)};
+  }
+
+  const Program& program_;
+  Rigs& rigs_;
+  Progress& progress_;
+  const RunOptions& options_;
+  std::vector<Step> twins_;
+  std::unique_ptr<Oracle> oracle_;
+  std::unique_ptr<Rig> rig_;
+  Verdict verdict_;
+};
+
+}  // namespace
+
+Verdict run_on_rig(const Program& program, Rigs& rigs, const Rules& rules, Progress& progress,
+                   const RunOptions& options) {
+  return RigRun(program, rigs, rules, progress, options).finish();
+}
+
+}  // namespace hookproof

@@ -1,0 +1,1 @@
+"""The Python subjects' rigs, for the families of lines other than the probe hooks'."""

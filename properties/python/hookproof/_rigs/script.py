@@ -1,0 +1,93 @@
+"""A rig spells each line as Python and runs that, so an exported script is just what was run."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import json
+import keyword
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, ClassVar
+
+from hookproof._export.reproducer import Module
+
+# As the engine numbers them.
+STOCK, AUTOGRAD, COMPILE = 1, 2, 3
+
+
+@dataclass(frozen=True)
+class Line:
+    keyword: str
+    module: int
+    # A flag that is off, and a name that is left out, are empty.
+    words: dict[str, str]
+
+    def __getitem__(self, slot: str) -> str:
+        return self.words[slot]
+
+
+class Spelling:
+    """One library's Python for one program. It imports nothing of that library itself.
+
+    The code sees the names of the module `helpers`, which has a list `facts` and an exception
+    `Refused`, and `device`. The line `enable cache` is spelled by the method `enable_cache`.
+    """
+
+    family: ClassVar[int]
+    vocabulary: ClassVar[Collection[str]]
+    helpers: ClassVar[str]
+
+    def __init__(self, modules: Sequence[Module]) -> None:
+        self.modules = modules
+
+    @classmethod
+    def load_helpers(cls) -> ModuleType:
+        return importlib.import_module(f"hookproof._rigs.{cls.helpers}")
+
+    def opening(self) -> str:
+        raise NotImplementedError
+
+    def spell(self, line: Line) -> str:
+        method = line.keyword.replace(" ", "_") + "_" * keyword.iskeyword(line.keyword)
+        code: str = getattr(self, method)(line)
+        return code
+
+    def closing(self) -> tuple[str, str]:
+        """A name that the opening made, and code for when all the other names have gone."""
+        return "", ""
+
+
+class ScriptRig:
+    """What the engine calls."""
+
+    def __init__(self, spelling: type[Spelling], modules: str, device: object) -> None:
+        self._spelling = spelling([Module(**module) for module in json.loads(modules)])
+        self._helpers = spelling.load_helpers()
+        self._fresh = {**vars(self._helpers), "device": device}
+        self._scope = dict(self._fresh)
+        self._run(self._spelling.opening())
+
+    def _run(self, code: str) -> None:
+        exec(compile(code, "<program>", "exec"), self._scope)
+
+    def perform(self, line: str) -> bool:
+        try:
+            self._run(self._spelling.spell(Line(**json.loads(line))))
+        except self._helpers.Refused:
+            return False
+        return True
+
+    def close(self) -> None:
+        name, code = self._spelling.closing()
+        kept = {name: self._scope.get(name)}
+        self._scope.clear()
+        if code:
+            gc.collect()
+            self._scope.update(self._fresh | kept)
+            self._run(code)
+
+    def take_facts(self) -> list[Any]:
+        facts, self._helpers.facts[:] = self._helpers.facts[:], []
+        return list(facts)

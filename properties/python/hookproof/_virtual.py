@@ -1,0 +1,131 @@
+"""Loads the virtual accelerator into this process. docs/devices.md says what it does."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import importlib.machinery
+import importlib.util
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import types
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hookproof._errors import Unavailable
+
+if TYPE_CHECKING:
+    import torch
+
+# accelerate and safetensors accept only the backends that they know by name. This is the name of
+# Ascend's, which is a PrivateUse1 backend too.
+NAME = "npu"
+PACKAGE = Path(__file__).resolve().parent
+
+# Libraries that a build has made, by the version of its LibTorch.
+built: dict[str, str] = {}
+
+
+def compile_library() -> Path:
+    """Once for each torch, because a backend fits only the one that it was compiled against."""
+    import torch
+
+    folder = next(f for f in (PACKAGE / "device", PACKAGE.parents[1] / "device") if f.is_dir())
+    sources = sorted(file for file in folder.iterdir() if not file.stem.endswith("_test"))
+    key = hashlib.sha256(f"{torch.__file__} {torch.__version__}".encode())
+    for source in sources:
+        key.update(source.read_bytes())
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hookproof"
+    library = (
+        Path(os.environ.get("HOOKPROOF_CACHE") or usual) / f"virtual-{key.hexdigest()[:12]}.so"
+    )
+    if library.exists():
+        return library
+
+    print("hookproof: compiling the virtual device for this torch (once)", file=sys.stderr)
+    home = Path(torch.__file__).parent
+    # conda keeps them beside the environment's other headers and libraries.
+    roots = [home, *(parent for parent in home.parents if (parent / "include/ATen").is_dir())]
+    command = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++20", "-O1", "-shared", "-fPIC"]
+    command += [str(source) for source in sources if source.suffix == ".cpp"]
+    command += [
+        f"-{flag}{root / part}" for root in roots for flag, part in (("I", "include"), ("L", "lib"))
+    ]
+    try:
+        library.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+            made = Path(scratch) / library.name
+            command += ["-ltorch_cpu", "-lc10", "-o", str(made)]
+            subprocess.run(command, check=True, stdout=sys.stderr)
+            made.replace(library)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise Unavailable(
+            "the virtual device could not be compiled. It needs a C++20 compiler, which CXX may "
+            f"name, and a writable {library.parent}: {error}"
+        ) from error
+    return library
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    import torch
+
+    if torch.__version__ < "2.9":  # type: ignore[operator]
+        raise Unavailable(f"the virtual device needs torch 2.9 or later, not {torch.__version__}")
+    ready = built.get(torch.__version__.split("+")[0], "")
+    loaded = ctypes.CDLL(ready if os.path.exists(ready) else str(compile_library()))
+    loaded.hookproof_virtual_start.restype = ctypes.c_char_p
+    loaded.hookproof_virtual_hazard.restype = ctypes.c_char_p
+    return loaded
+
+
+def device_module() -> types.ModuleType:
+    """What `torch.cuda` is for CUDA."""
+    import torch
+
+    generic = torch.accelerator
+    module = types.ModuleType(f"torch.{NAME}")
+    vars(module).update(
+        is_available=lambda: True,
+        is_initialized=lambda: True,
+        device_count=lambda: 2,
+        current_device=generic.current_device_index,
+        set_device=generic.set_device_index,
+        current_stream=generic.current_stream,
+        synchronize=generic.synchronize,
+        Stream=functools.partial(torch.Stream, device=NAME),
+        Event=functools.partial(torch.Event, device=NAME),
+        stream=lambda stream: stream,
+        empty_cache=lambda: None,
+        manual_seed_all=lambda seed: None,
+        get_amp_supported_dtype=lambda: [torch.float16, torch.bfloat16],
+        _is_in_bad_fork=lambda: False,
+    )
+    return module
+
+
+@functools.cache
+def virtual_device() -> torch.device:
+    """Makes the virtual accelerator this process's own, for good, and gives its first device."""
+    import torch
+
+    if cause := library().hookproof_virtual_start(NAME.encode()):
+        raise Unavailable(f"the virtual device cannot start: {cause.decode()}")
+    torch.utils.rename_privateuse1_backend(NAME)
+    torch._register_device_module(NAME, device_module())  # type: ignore[no-untyped-call]
+    # accelerate looks for the backend's package, and remembers its first answer.
+    package = importlib.machinery.ModuleSpec(f"torch_{NAME}", None)
+    sys.modules.setdefault(package.name, importlib.util.module_from_spec(package))
+    answer = getattr(sys.modules.get("accelerate.utils.imports"), f"is_{NAME}_available", None)
+    getattr(answer, "cache_clear", lambda: None)()
+    return torch.device(NAME, 0)
+
+
+def take_race() -> str:
+    """The first race that the virtual device has seen since the last call, or nothing."""
+    started = virtual_device.cache_info().currsize > 0
+    return str(library().hookproof_virtual_hazard().decode()) if started else ""
