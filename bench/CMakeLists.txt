@@ -1,3 +1,13 @@
+# It needs no Google Benchmark, which a GPU machine with no network may lack.
+add_executable(offload_bench offload_bench.cpp)
+target_link_libraries(offload_bench PRIVATE hookchain hookproof_hookchain)
+use_torch_headers(offload_bench)
+
+find_package(benchmark ${required_if_strict})
+if(NOT benchmark_FOUND)
+  return()
+endif()
+
 add_executable(tree_bench tree_bench.cpp)
 target_link_libraries(tree_bench PRIVATE hookchain benchmark::benchmark_main)
 use_torch_headers(tree_bench)

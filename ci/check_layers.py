@@ -58,7 +58,10 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "properties/seeded/": (*ADAPTER_API, "model/value.h"),
     "properties/seeded/offload": (*RIG_API, "properties/subjects/", "hookchain/", *LIBTORCH),
     "properties/seeded/faults.h": (*ADAPTER_API, "model/laws.h"),
-    "bench/": (*ENGINE, "hookchain/", "benchmark/", "pybind11/", *LIBTORCH),
+    "bench/": (
+        *(*ENGINE, "properties/seeded/", "properties/subjects/"),
+        *("hookchain/", "benchmark/", "pybind11/", *LIBTORCH),
+    ),
 }
 SYSTEM_HEADER = re.compile(r"<(\w+|sys/\w+\.h|(unistd|dlfcn|poll|cxxabi|fnmatch)\.h)>")
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"][^>"]+[>"])')

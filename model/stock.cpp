@@ -103,6 +103,9 @@ class StockOracle : public Oracle {
     for (const char* halves : {"mixed", "split"}) {
       if (hook.has(halves) && states_.contains("shared")) hook.set(halves, "");
     }
+    if (hook.has("split") && states_.contains("tied") && rules_.knows("one-main-device")) {
+      hook.set("split", "");
+    }
     hooks_.push_back({hook});
     return true;
   }
@@ -158,7 +161,10 @@ class StockOracle : public Oracle {
     std::optional<std::size_t> peak;
     std::optional<std::size_t> idle;
     const Statement* hook = mover();
-    const bool offloads = hook && (hook->is("enable groups") || hook->has("offload"));
+    const bool half_stays =
+        hook && (hook->has("mixed") || hook->has("split")) && rules_.knows("one-main-device");
+    const bool offloads =
+        hook && !half_stays && (hook->is("enable groups") || hook->has("offload"));
     if (rules_.knows("bounded") && !spilled_) {
       if (!is_network(modules_.front().kind)) {
         const auto casts = [](const Hook& other) { return other.statement.is("enable cast"); };

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <iomanip>
 #include <iostream>
+#include <set>
 #include <sstream>
 
 #include "model/format.h"
@@ -29,7 +30,8 @@ std::string file_name(std::string subject, const Finding& finding) {
 }
 
 /// Checks the options' files too, since loading the subject can take seconds.
-std::vector<KnownBug> read_inputs(const Options& options, const CatalogueEntry& subject) {
+std::vector<KnownBug> read_inputs(const Options& options, const CatalogueEntry& subject,
+                                  std::span<const ProgramFile> files) {
   if (options.junit) check_junit_file(*options.junit);
   std::vector<KnownBug> bugs;
   if (!options.uses_known()) return bugs;
@@ -40,6 +42,13 @@ std::vector<KnownBug> read_inputs(const Options& options, const CatalogueEntry& 
     if (!subject.known[i].empty()) read(subject.known[i], static_cast<Role>(i));
   }
   for (const std::string& path : options.known) read(path, Role::both);
+  // One of another family could explain nothing, and its family may be slow to start.
+  std::set<Family> families;
+  for (const Profile profile : options.profiles) families.insert(family_of(profile));
+  for (const ProgramFile& file : files) families.insert(file.source.program.family());
+  std::erase_if(bugs, [&](const KnownBug& bug) {
+    return !families.empty() && !families.contains(bug.source.program.family());
+  });
   return bugs;
 }
 
@@ -58,7 +67,7 @@ std::string choose_device(const Options& options, std::span<const ProgramFile> f
 }  // namespace
 
 Job::Job(const Options& chosen, const CatalogueEntry& subject, std::span<const ProgramFile> files)
-    : Job(chosen, subject, choose_device(chosen, files), read_inputs(chosen, subject)) {}
+    : Job(chosen, subject, choose_device(chosen, files), read_inputs(chosen, subject, files)) {}
 
 Job::Job(const Options& chosen, const CatalogueEntry& subject, const std::string& device,
          std::vector<KnownBug> bugs)

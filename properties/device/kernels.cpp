@@ -276,6 +276,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("view_as_complex", native::view_as_complex);
   library.impl("is_set_to", native::is_set_to);
   library.impl("set_.source_Tensor", native::set_tensor_);
+  library.impl("set_.source_Storage", static_cast<Tensor& (*)(Tensor&, at::Storage)>(native::set_));
   library.impl("set_.source_Storage_storage_offset", native::set_storage_cpu_);
 }
 

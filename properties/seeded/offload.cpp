@@ -46,7 +46,7 @@ class Copier {
     loaded.host = weight.variable_data();
     const c10::Stream compute = backend_.getStream(device_);
     const c10::StreamGuard on_side(side_);
-    weight.set_data(loaded.host.pin_memory().to(device_, true));
+    weight.set_data(loaded.host.cpu().pin_memory().to(device_, true));
     c10::Event copied(device_.type());
     copied.record(side_);
     if (fault_ != OffloadFault::no_wait) {

@@ -94,7 +94,9 @@ def test_the_deepest_program_allowed_does_not_overflow_python(patched):
 
 
 def test_changed_weights_fail(patched):
-    [(_, report)] = patched("break_weights", "check diffusers --programs 200 --seed 1 --json")
+    [(_, report)] = patched(
+        "break_weights", "check diffusers --profile core --programs 200 --seed 1 --json"
+    )
     assert "ready" in [finding["law"] for finding in report["findings"]]
 
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from test_known import FIXES
+from test_known import FIXES, PROBES
 
 # Imports the libraries once, and runs each script in a fork of that.
 RUNNER = """
@@ -46,7 +46,9 @@ def run_scripts(scripts):
 
 def test_each_known_bugs_reproducer_fails_alone_and_passes_once_it_is_fixed(patched, known):
     files = [
-        file for file in sorted(known.glob("*/*")) if file.stem != "context-survives-exception"
+        file
+        for file in sorted(known.glob("*/*.hooks"))
+        if file.stem != "context-survives-exception"
     ]
     exported = patched("", *(f"export '{file}' --subject {file.parent.name}" for file in files))
     assert len(files) >= 16
@@ -68,7 +70,9 @@ def test_each_known_bugs_reproducer_fails_alone_and_passes_once_it_is_fixed(patc
 
 def test_a_reproducer_shows_the_detail_that_its_fault_needs(patched):
     faults = {"break_weights": "ready", "break_reset": "reach", "break_release": "release"}
-    searches = [f"{patch} | check diffusers --programs 300 --seed 1 --json" for patch in faults]
+    searches = [
+        f"{patch} | check diffusers {PROBES} --programs 300 --seed 1 --json" for patch in faults
+    ]
     files = [
         next(f["file"] for f in report["findings"] if not f["known"] and f["law"] == law)
         for law, (_, report) in zip(faults.values(), patched("", *searches), strict=True)

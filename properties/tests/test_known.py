@@ -25,6 +25,7 @@ FIXES = {
         "fix_unwinding": ["edit-while-unwinding"],
     },
 }
+PROBES = "--profile core,lifecycle"
 SUBJECTS = [*FIXES, "diffusers+accelerate"]
 
 
@@ -37,12 +38,12 @@ def stems(files):
 
 
 def test_with_the_known_list_each_subject_passes_and_says_what_it_cost(patched, known):
-    commands = [f"check {subject} --programs 800 --seed 1 --json" for subject in SUBJECTS]
+    commands = [f"check {subject} {PROBES} --programs 800 --seed 1 --json" for subject in SUBJECTS]
     for subject, (status, report) in zip(SUBJECTS, patched("", *commands), strict=True):
         assert (status, new(report)) == (0, [])
         assert 0 < report["stats"]["cut_short"] < 500
         present = {finding["known_as"] for finding in report["findings"]}
-        for file in (known / subject).iterdir():
+        for file in (known / subject).glob("*.hooks"):
             versions = re.search("^# versions: (.*)", file.read_text(), re.M)[1]
             claimed = all(report["versions"][name] in versions for name in subject.split("+"))
             assert (str(file) in present) == claimed != (str(file) in report["expired"])
@@ -54,10 +55,10 @@ def test_unaided_it_finds_each_fault_and_nothing_that_the_fixes_do_not_cure(patc
     replay = f"replay hookproof-findings --subject {subject} --no-known --json"
     search, *results = patched(
         "",
-        f"check {subject} --no-known --programs 2000 --seed 1 --json",
+        f"check {subject} {PROBES} --no-known --programs 2000 --seed 1 --json",
         " | ".join([*fixes, replay]),
         *(" | ".join([*(other for other in fixes if other != fix), replay]) for fix in fixes),
-        *(f"{fix} | check {subject} --programs 60 --seed 1 --json" for fix in fixes),
+        *(f"{fix} | check {subject} {PROBES} --programs 60 --seed 1 --json" for fix in fixes),
     )
     assert search[0] == 1
     assert (results[0][0], results[0][1]["findings"]) == (0, [])
@@ -106,7 +107,7 @@ def test_a_new_fault_beside_the_known_ones_gives_exit_1(patched):
         ("break_always_call", "torch", "balance"),
     ]
     commands = [
-        f"{patch} | check {name} --first --programs 2000 --seed 1 --json"
+        f"{patch} | check {name} {PROBES} --first --programs 2000 --seed 1 --json"
         for patch, name, _ in faults
     ]
     for (status, report), (patch, _, law) in zip(patched("", *commands), faults, strict=True):
@@ -143,7 +144,7 @@ def test_flipping_any_field_of_a_dialect_makes_the_real_library_fail(patched):
             [
                 *FIXES[name],
                 f"{flip}@{name}",
-                f"check {name} --no-known --first --programs 1000 --seed 1",
+                f"check {name} {PROBES} --no-known --first --programs 1000 --seed 1",
             ]
         )
         for name, claims in flips.items()

@@ -95,6 +95,7 @@ def device_module() -> types.ModuleType:
         device_count=lambda: 2,
         current_device=generic.current_device_index,
         set_device=generic.set_device_index,
+        device=lambda at: generic.device_index(at.index if isinstance(at, torch.device) else at),
         current_stream=generic.current_stream,
         synchronize=generic.synchronize,
         Stream=functools.partial(torch.Stream, device=NAME),
@@ -117,6 +118,7 @@ def virtual_device() -> torch.device:
         raise Unavailable(f"the virtual device cannot start: {cause.decode()}")
     torch.utils.rename_privateuse1_backend(NAME)
     torch._register_device_module(NAME, device_module())  # type: ignore[no-untyped-call]
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     # accelerate looks for the backend's package, and remembers its first answer.
     package = importlib.machinery.ModuleSpec(f"torch_{NAME}", None)
     sys.modules.setdefault(package.name, importlib.util.module_from_spec(package))

@@ -28,7 +28,7 @@ STAND_INS = {
 
 
 def definitions(helpers: ModuleType) -> Iterator[tuple[set[str], str]]:
-    """Each top-level statement and the names that it makes, with those of the helpers it imports."""
+    """Each top-level statement and the names that it makes, with those of imported helpers."""
     source = inspect.getsource(helpers)
     lines = source.splitlines()
     for node in ast.parse(source).body[1:]:

@@ -35,10 +35,13 @@ class Stock(Spelling):
 
 
 class AccelerateStock(Stock):
+    """It offloads to its main device only, and warns that a tie cannot span two devices."""
+
     helpers = "stages"
     vocabulary = (
         *("linear", "sequential", "sharing", "ties", "bounded", "place", "inspect"),
         *("enable align", "offload", "spelling", "mixed", "split", "disable align"),
+        "one-main-device",
         *("omit", "reenter", "raise", "run", "steps", "reversed"),
     )
     SPELLINGS: ClassVar = {"device": "device", "index": "device.index", "type": "device.type"}

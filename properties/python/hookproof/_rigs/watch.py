@@ -1,4 +1,4 @@
-"""Helpers for the stock-hook lines, whatever the library: they run a network and say what it did."""
+"""Helpers for any library's stock-hook lines: they run a network and say what it did."""
 
 import contextlib
 import functools

@@ -1,0 +1,156 @@
+"""The device and stock profiles, on the virtual device and on a GPU if there is one."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SEEDED = ["no-wait", "wait-on-wrong-stream", "early-free", "tie-released-twice"]
+
+
+@pytest.fixture
+def search(hookproof):
+    def run(command):
+        result = hookproof(*command.split(), "--json")
+        assert result.returncode < 2, result.stderr
+        return result.returncode, json.loads(result.stdout)
+
+    return run
+
+
+def lines(finding):
+    return [line for line in finding["program"].splitlines()[1:] if not line.startswith("module")]
+
+
+def new(report):
+    return [finding["program"] for finding in report["findings"] if not finding["known"]]
+
+
+def assert_clean(search, device):
+    for profile, programs in (("device", 400), ("stock", 100), ("core,lifecycle", 200)):
+        status, report = search(
+            f"check --profile {profile} --device {device} --programs {programs} --seed 1"
+        )
+        assert (status, report["findings"], report["device"]) == (0, [], device)
+
+
+def test_hookchain_is_clean_on_the_virtual_device(search):
+    assert_clean(search, "virtual")
+
+
+def test_a_correct_offloader_raises_no_alarm(search):
+    assert search("check seeded:none-on-device --profile device --programs 300 --seed 1")[0] == 0
+
+
+@pytest.mark.parametrize("fault", SEEDED)
+def test_a_seeded_race_fails_on_twenty_runs_of_twenty(search, fault):
+    _, report = search(f"check seeded:{fault} --profile device --first --programs 100 --seed 1")
+    [finding] = report["findings"]
+    assert (finding["law"], finding["ops"]) == ("ready", 2)
+    # Each replay of a file is one run in the shared worker and one in a fresh process.
+    files = " ".join([finding["file"]] * 20)
+    _, report = search(f"replay {files} --subject seeded:{fault} --device virtual")
+    assert [(f["law"], f["flaky"]) for f in report["findings"]] == [("ready", False)] * 20
+
+
+def test_a_line_that_needs_an_accelerator_is_unsupported_on_the_cpu(hookproof):
+    Path("a.hooks").write_text("hookproof 1\nmodule m linear\nenable align\nrun\n")
+    result = hookproof("replay", "a.hooks", "--device", "cpu")
+    assert result.returncode == 2
+    assert "a.hooks:3:1: unsupported: this line needs --device virtual or cuda" in result.stderr
+    assert hookproof("replay", "a.hooks").returncode == 0
+
+
+def test_unaided_it_finds_accelerates_faults_and_nothing_beside_them(patched):
+    (_, unaided), (status, steered), (probes, _) = patched(
+        "",
+        "check accelerate --profile device --no-known --programs 200 --seed 1 --json",
+        "check accelerate --profile device --programs 200 --seed 2 --json",
+        "check accelerate --profile lifecycle --device virtual --programs 150 --seed 1 --json",
+    )
+    found = [lines(finding) for finding in unaided["findings"]]
+    assert ["enable align offload", "reenter root", "run"] in found
+    assert ["tie root root.x", "enable align offload", "disable align", "inspect"] in found
+    assert (status, new(steered), probes) == (0, [], 0)
+
+
+def test_unaided_it_finds_the_tied_key_error_in_accelerate_1_5_1(search, monkeypatch):
+    if "HOOKPROOF_OLD_ACCELERATE_PYTHON" not in os.environ:
+        pytest.skip("ci/test installs accelerate 1.5.1")
+    monkeypatch.setenv("HOOKPROOF_PYTHON", os.environ["HOOKPROOF_OLD_ACCELERATE_PYTHON"])
+    _, report = search("check accelerate --profile device --no-known --programs 200 --seed 1")
+    assert report["versions"]["accelerate"] == "1.5.1"
+    found = [lines(f) for f in report["findings"] if "KeyError: 'npu:0'" in f["message"]]
+    assert ["tie root root.x", "enable align offload spelling=index", "run"] in found
+
+
+def test_unaided_it_finds_the_cache_dying_under_stock_offloading(patched):
+    [(_, report)] = patched(
+        "", "check diffusers --profile stock --no-known --programs 12 --seed 1 --json"
+    )
+    found = [lines(finding) for finding in report["findings"]]
+    assert ["enable groups stream", "enable cache", "run steps=2"] in found
+
+
+def test_each_known_stock_fault_is_present_and_there_is_nothing_beside_them(patched, known):
+    [(status, report)] = patched(
+        "", "check diffusers --profile stock --programs 30 --seed 1 --json"
+    )
+    assert (status, new(report), report["expired"]) == (0, [], [])
+    assert len(report["findings"]) == len(list((known / "diffusers/stock").iterdir()))
+
+
+# The scripts get hookproof only for its virtual device.
+RUNNER = """
+import json, os, runpy, sys
+runpy.run_path(sys.argv[1])
+import accelerate, diffusers.hooks
+from diffusers import FluxTransformer2DModel
+def status(script):
+    if (child := os.fork()) == 0:
+        os.dup2(2, 1)
+        try:
+            runpy.run_path(script)
+        except SystemExit as ending:
+            os._exit(int(bool(ending.code)))
+        except Exception as error:
+            os._exit(1 if type(error).__name__ in open(script).read().split("Exits")[0] else 2)
+        os._exit(0)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+print(json.dumps({script: status(script) for script in sys.argv[2:]}))
+"""
+
+
+def test_the_script_for_a_stock_fault_fails_and_that_for_a_sound_program_passes(
+    patched, launcher, known
+):
+    Path("sound.hooks").write_text(
+        "hookproof 1\nmodule m wan\nenable cache\nenable groups stream\nrun steps=3\n"
+    )
+    files = {file: file.parts[-3] for file in known.glob("*/*/*.hooks")}
+    files = {f: name for f, name in files.items() if f.parent.name in ("stock", "device")}
+    files[Path("sound.hooks")] = "diffusers"
+    exported = patched("", *(f"export '{file}' --subject {name}" for file, name in files.items()))
+    for file, (_, text) in zip(files, exported, strict=True):
+        Path(f"{file.stem}.py").write_text(text)
+    scripts = [f"{file.stem}.py" for file in files]
+    output = subprocess.check_output([sys.executable, "-B", "-c", RUNNER, launcher, *scripts])
+    passing = {"sound.py": 0, "tie-released-twice.py": 0}
+    assert json.loads(output) == dict.fromkeys(scripts, 1) | passing
+
+
+@pytest.fixture
+def gpu():
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("there is no GPU")
+
+
+def test_hookchain_is_clean_on_cuda(search, gpu):
+    assert_clean(search, "cuda")
+
+
+def test_the_probe_hooks_of_torch_have_only_their_known_bugs_on_cuda(search, gpu):
+    assert search("check torch --profile core,lifecycle --device cuda --programs 500")[0] == 0
