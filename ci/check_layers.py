@@ -41,6 +41,7 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "properties/report/": (*ENGINE, "nlohmann/"),
     "properties/command/": (*ENGINE, "properties/report/", "CLI/"),
     "properties/command/main.cpp": (
+        "properties/engine/process.h",
         "properties/report/",
         "properties/seeded/",
         "properties/subjects/",
@@ -49,6 +50,7 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "properties/python/subject.cpp": (
         *RIG_API,
         "model/rules.h",
+        "properties/engine/marks.h",
         "properties/report/spell.h",
         "pybind11/",
     ),
@@ -58,12 +60,20 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "properties/seeded/": (*ADAPTER_API, "model/value.h"),
     "properties/seeded/offload": (*RIG_API, "properties/subjects/", "hookchain/", *LIBTORCH),
     "properties/seeded/faults.h": (*ADAPTER_API, "model/laws.h"),
+    "fuzz/": (
+        *ENGINE,
+        "properties/command/",
+        "properties/report/",
+        "cluster_script.h",
+        "nlohmann/",
+    ),
+    "fuzz/targets/": (*ENGINE, "fuzz/", "properties/", "hookchain/"),
     "bench/": (
-        *(*ENGINE, "properties/seeded/", "properties/subjects/"),
+        *(*ENGINE, "fuzz/guide.h", "properties/seeded/", "properties/subjects/"),
         *("hookchain/", "benchmark/", "pybind11/", *LIBTORCH),
     ),
 }
-SYSTEM_HEADER = re.compile(r"<(\w+|sys/\w+\.h|(unistd|dlfcn|poll|cxxabi|fnmatch)\.h)>")
+SYSTEM_HEADER = re.compile(r"<(\w+|sys/\w+\.h|(unistd|fcntl|sched|dlfcn|poll|cxxabi|fnmatch)\.h)>")
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"][^>"]+[>"])')
 
 
@@ -72,7 +82,7 @@ def allowed_for(path: str) -> tuple[str, ...]:
     allowed = ALLOWED[max(parts, key=len)] if parts else ()
     if not path.endswith("_test.cpp"):
         return allowed
-    harness = (*ENGINE, "properties/seeded/") if path.startswith("properties/") else ()
+    harness = (*ENGINE, "properties/seeded/") if path.startswith(("properties/", "fuzz/")) else ()
     return (*allowed, *harness, *TEST_LIBRARIES)
 
 

@@ -126,7 +126,7 @@ TEST(Laws, SafeFiresOnASwallowedException) {
 
 TEST(Laws, SafeFiresOnAnyAbnormalEnd) {
   for (const Outcome outcome :
-       {Outcome::threw, Outcome::crashed, Outcome::hung, Outcome::refused}) {
+       {Outcome::threw, Outcome::crashed, Outcome::runaway, Outcome::refused}) {
     EXPECT_EQ(law_after("add m a", ending(outcome)), "safe");
   }
 }

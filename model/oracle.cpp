@@ -14,7 +14,7 @@ struct Tags {
 const Tags& tags_of(Family family) {
   static const std::array<Tags, family_names.size()> all{{
       {},
-      {{"with:", "untried:", "under:", "after:"}, {"used", "tied", "shared"}},
+      {{"with:", "untried:", "under:", "after:"}, {"used", "tied", "tied-twice", "shared"}},
       {},
       {},
   }};

@@ -23,8 +23,12 @@ class StockOracle : public Oracle {
  public:
   StockOracle(const std::vector<Module>& modules, Rules rules)
       : modules_(modules), rules_(std::move(rules)) {
+    std::set<std::pair<std::optional<ModuleId>, std::optional<ModuleId>>> ties;
     for (const Module& module : modules) {
       if (module.shares) states_.insert(module.tie ? "tied" : "shared");
+      if (module.tie && !ties.emplace(module.parent, module.shares).second) {
+        states_.insert("tied-twice");
+      }
     }
   }
 

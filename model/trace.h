@@ -69,8 +69,9 @@ struct Event {
   bool operator==(const Event&) const = default;
 };
 
-/// `failed` is the program's own exception reaching the caller. `threw` is any other.
-enum class Outcome : std::uint8_t { done, refused, failed, threw, crashed, hung };
+/// `failed` is the program's own exception reaching the caller. `threw` is any other. `runaway` is
+/// a hang, or memory that grows without end.
+enum class Outcome : std::uint8_t { done, refused, failed, threw, crashed, runaway };
 
 /// What a subject saw on a line of the other families, such as {"output", "of step 2", "3f2a91c0"}.
 struct Fact {
@@ -84,7 +85,7 @@ using Facts = std::vector<Fact>;
 struct Step {
   std::vector<Event> events;
   Outcome outcome = Outcome::done;
-  std::string message{};  ///< The cause, when it threw, crashed or hung.
+  std::string message{};  ///< The cause, from `threw` on.
   Facts facts{};
   bool operator==(const Step&) const = default;
 

@@ -11,12 +11,14 @@ add_library(hookproof_engine STATIC
   engine/reword.cpp engine/rig_run.cpp
   engine/pattern.cpp engine/performer.cpp engine/profile.cpp engine/recorder.cpp engine/rewrite.cpp
   engine/runner.cpp engine/search.cpp engine/shrink.cpp engine/swarm.cpp engine/trigger.cpp
-  engine/vary.cpp engine/wire.cpp engine/worker.cpp)
+  engine/exhaustive.cpp engine/marks.cpp engine/process.cpp engine/tally.cpp
+  engine/vary.cpp engine/wire.cpp engine/worker.cpp engine/worker_child.cpp)
 target_include_directories(hookproof_engine PUBLIC include)
 target_link_libraries(hookproof_engine PUBLIC hookproof_model PRIVATE rapidcheck)
 
 add_library(hookproof_command STATIC
   command/check.cpp command/command.cpp command/export.cpp command/files.cpp command/job.cpp
+  command/interrupt.cpp command/job_search.cpp command/promote.cpp report/markup.cpp
   command/options.cpp command/replay.cpp command/shrink.cpp command/status_line.cpp
   report/describe.cpp report/gtest.cpp report/json.cpp report/junit.cpp report/reproducer.cpp
   report/side_by_side.cpp report/summary.cpp report/text.cpp)
@@ -51,7 +53,7 @@ if(Torch_VERSION VERSION_GREATER_EQUAL 2.9)
   set(virtual_library $<TARGET_FILE:hookproof_virtual>)
 endif()
 
-add_library(hookproof_seeded STATIC seeded/faults.cpp seeded/lifecycle.cpp seeded/registry.cpp)
+add_library(hookproof_seeded STATIC seeded/canary.cpp seeded/faults.cpp seeded/lifecycle.cpp seeded/registry.cpp)
 target_link_libraries(hookproof_seeded PUBLIC hookproof_engine)
 
 add_library(hookproof_hookchain STATIC seeded/offload.cpp subjects/device.cpp subjects/hookchain_subject.cpp
@@ -81,7 +83,7 @@ target_compile_definitions(hookproof PRIVATE HOOKPROOF_BUILT_PYTHON="${built_pyt
 
 if(BUILD_TESTING)
   add_unit_tests(engine_test
-    SOURCES engine/generate_test.cpp engine/known_test.cpp engine/pattern_test.cpp engine/search_test.cpp
+    SOURCES engine/exhaustive_test.cpp engine/generate_test.cpp engine/known_test.cpp engine/pattern_test.cpp engine/search_test.cpp
             engine/shrink_test.cpp seeded/faults_test.cpp
     LIBRARIES hookproof_seeded rapidcheck)
   add_unit_tests(subjects_test SOURCES subjects/device_test.cpp subjects/hookchain_test.cpp

@@ -1,81 +1,57 @@
 #include <algorithm>
 #include <chrono>
-#include <csignal>
-#include <iostream>
-#include <random>
+#include <limits>
 
 #include "properties/command/files.h"
-#include "properties/command/job.h"
+#include "properties/command/interrupt.h"
 #include "properties/command/status_line.h"
 #include "properties/command/verbs.h"
-#include "properties/engine/group.h"
-#include "properties/engine/search.h"
+#include "properties/engine/exhaustive.h"
+#include "properties/report/describe.h"
 
 namespace hookproof {
 namespace {
 
-volatile std::sig_atomic_t interrupted = 0;
-constexpr const char* unfinished = "interrupted before the budget was used";
-
-/// The first signal ends the search and still prints the report. The second kills.
-void stop_on_signals() {
-  struct sigaction action{};
-  action.sa_handler = [](int) { interrupted = 1; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+bool is_satisfied(const Options& options, const SearchResult& result) {
+  return options.first && !std::ranges::all_of(result.findings, &Finding::flaky);
 }
 
-/// Whether a known bug lies in every use of the form.
-bool is_known_away(const Job& job, std::size_t form) {
-  return std::ranges::any_of(job.known.triggers(), [&](const Trigger& trigger) {
-    return trigger.form == form && trigger.tags.empty();
+SearchResult search_here(Job& job, SearchPlan plan) {
+  const Options& options = job.options;
+  const bool timed = !options.programs && !options.exhaustive;
+  plan.programs = options.programs.value_or(std::numeric_limits<std::size_t>::max());
+  StatusLine status_line(job.report.subject);
+  const auto start = std::chrono::steady_clock::now();
+  return search(job.worker, std::move(plan), [&](const SearchResult& so_far) {
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+    status_line.update(spent.count(), so_far.programs, so_far.findings.size());
+    return !interrupted() && !is_satisfied(options, so_far) &&
+           (!timed || spent.count() < options.seconds);
   });
 }
 
-/// Why the run is not a pass, or nothing.
-std::string what_never_ran(const Job& job) {
-  const Report& report = job.report;
-  std::vector<std::string_view> missing;
-  for (const std::size_t action : actions_in(report.profiles, report.rules)) {
-    if (report.coverage.operations[action] == 0) missing.push_back(action_names[action]);
+SearchResult search_exhaustively(Job& job, std::size_t depth) {
+  const Options& options = job.options;
+  const auto [shard, shards] = options.shard;
+  const Enumeration all(job.report.rules, options.modules, depth);
+  SearchResult result =
+      options.scheduler
+          ? search_on_cluster(job)
+          : search_here(job, {.known = &job.known, .sequence = all.sequence(shard, shards)});
+  const std::size_t due = (all.count() + shards - 1 - shard) / shards;
+  const bool stopped =
+      interrupted() || is_satisfied(options, result) || result.findings.size() >= most_findings;
+  if (result.programs != due && !stopped) {
+    throw std::logic_error("the exhaustive search ran " + counted(result.programs, "program") +
+                           ", and the recurrence gives " + with_commas(due));
   }
-  // Beside core, the others come so rarely that they are due only if they were asked for.
-  if (report.profile != "all" || report.profiles.front() != Profile::core) {
-    for (const std::size_t form : forms_in(report.profiles, report.rules)) {
-      if (report.coverage.statements[form] == 0 && !is_known_away(job, form)) {
-        missing.push_back(forms()[form].keyword);
-      }
-    }
-  }
-  if (missing.empty()) return "";
-  return "this is not a pass, because these operations never ran: " + joined(missing) +
-         ". Raise --programs or --seconds, or narrow the known bugs' triggers.";
-}
-
-void show_in_groups(Job& job, const std::vector<Finding>& findings) {
-  for (const auto& group : group_findings(findings)) {
-    const std::size_t first = job.report.findings.size();
-    for (const Finding& finding : group) {
-      FiledFinding filed = job.save(finding);
-      if (&finding != &group.front()) filed.follows = first;
-      job.show(std::move(filed));
-    }
-  }
-}
-
-/// Gives the findings among them that are new: those that now break another law.
-std::vector<Finding> show_known(Job& job) {
-  std::vector<Finding> changed;
-  for (const auto& [bug, status, finding] : job.known.entries()) {
-    if (status == KnownList::Status::absent) job.report.expired.push_back(bug.file);
-    if (!finding) continue;
-    if (status == KnownList::Status::changed) {
-      changed.push_back(*finding);
-    } else {
-      job.show({*finding, bug.source, bug.file, bug.file});
-    }
-  }
-  return changed;
+  job.report.notes = {
+      {"exhaustive",
+       (result.programs == all.count() ? "all"
+                                       : "only " + with_commas(result.programs) + " of the") +
+           " " + counted(all.count(), "program") + " of up to " + counted(depth, "operation")},
+      {"alphabet", all.alphabet()}};
+  return result;
 }
 
 }  // namespace
@@ -83,48 +59,13 @@ std::vector<Finding> show_known(Job& job) {
 int check_subject(const Options& options, const CatalogueEntry& subject) {
   check_folder(options.out);
   Job job(options, subject);
-  Report& report = job.report;
-  report.seed = options.seed ? *options.seed : std::random_device()();
-  job.choose_profiles();
-  stop_on_signals();
-
-  StatusLine status_line(subject.name);
-  const auto start = std::chrono::steady_clock::now();
-  const auto go_on = [&](const SearchResult& so_far) {
-    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-    status_line.update(spent.count(), so_far.programs, so_far.findings.size());
-    const bool has_shrunk = std::any_of(so_far.findings.begin(), so_far.findings.end(),
-                                        [](const Finding& finding) { return !finding.flaky; });
-    if (interrupted || (options.first && has_shrunk)) return false;
-    return options.programs ? so_far.programs < *options.programs : spent.count() < options.seconds;
-  };
-  SearchResult result = search(job.worker, {*report.seed, report.profiles, &job.known}, go_on);
-  status_line.clear();
-
-  report.programs = result.programs;
-  report.by_profile = result.by_profile;
-  report.coverage = result.coverage;
-  report.operations_lost = result.operations_lost;
-  const bool full = result.findings.size() >= most_findings;
-  for (const Finding& finding : show_known(job)) {
-    const auto same = [&](const Finding& other) { return other.program == finding.program; };
-    if (std::none_of(result.findings.begin(), result.findings.end(), same)) {
-      result.findings.push_back(finding);
-    }
-  }
-  if (!job.known.entries().empty()) report.cut_short = result.cut_short;
-  show_in_groups(job, result.findings);
-
-  std::string problem;
-  if (result.findings.empty()) {
-    problem = interrupted ? unfinished : what_never_ran(job);
-  }
-  const int status = job.finish(problem);
-  if (full) std::cerr << "hookproof: the search stopped at " << most_findings << " findings\n";
-  if (interrupted && problem.empty()) std::cerr << "hookproof: " << unfinished << '\n';
-  if (problem.empty()) return status;
-  std::cerr << "hookproof: " << problem << '\n';
-  return interrupted ? exit_code::interrupted : exit_code::usage;
+  job.begin_search();
+  const Report& report = job.report;
+  SearchResult result =
+      options.exhaustive ? search_exhaustively(job, *options.exhaustive)
+                         : search_here(job, {report.seed.value_or(0), report.profiles, &job.known});
+  return job.finish_search(std::move(result),
+                           [&](const Finding& finding) { return job.save(finding, options.out); });
 }
 
 }  // namespace hookproof

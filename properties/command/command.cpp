@@ -39,13 +39,23 @@ CatalogueEntry find_subject(const Options& options, const Catalogue& catalogue) 
                    (catalogue.resolve ? ", and an adapter of your own is FILE.py:CLASS" : ""));
 }
 
-int dispatch(const Options& options, const Catalogue& catalogue) {
-  if (options.verb == Options::Verb::subjects) return list_subjects(options, catalogue);
+int dispatch(Options options, const Catalogue& catalogue) {
+  using enum Options::Verb;
+  if (options.verb == subjects) return list_subjects(options, catalogue);
+  if (options.verb == report) return report_campaign(options);
+  if (options.verb == promote) return promote_finding(options);
+  const bool campaign = options.verb == fuzz || options.verb == minimise;
+  if (campaign) options = campaign_options(std::move(options), catalogue.usual);
   const CatalogueEntry subject = find_subject(options, catalogue);
-  if (options.verb == Options::Verb::reproduce) return export_file(options, subject);
-  if (options.verb == Options::Verb::replay) return replay_files(options, subject);
-  if (options.verb == Options::Verb::shrink) return shrink_file(options, subject);
-  return check_subject(options, subject);
+  if (campaign && subject.before_campaign) subject.before_campaign();
+  switch (options.verb) {
+    case reproduce: return export_file(options, subject);
+    case replay: return replay_files(options, subject);
+    case shrink: return shrink_file(options, subject);
+    case fuzz: return run_campaign(options, subject);
+    case minimise: return minimise_campaign(options, subject);
+    default: return check_subject(options, subject);
+  }
 }
 
 }  // namespace

@@ -27,6 +27,8 @@ struct CatalogueEntry {
   /// Spells a reproducer in the library's terms. Unset if nobody has taught it that.
   std::function<std::string(const Reproducer&)> spell{};
   std::function<std::string(const LineReproducer&)> spell_lines{};
+  /// May replace this process with a build that is better for a campaign.
+  std::function<void()> before_campaign{};
 };
 
 struct Catalogue {

@@ -1,5 +1,6 @@
 #include "properties/command/files.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,21 +18,6 @@ namespace hookproof {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Stops just past the limit, so that an endless file is refused too.
-std::string read_bytes(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string bytes;
-  std::array<char, 1 << 16> block{};
-  while (file && bytes.size() <= limits::file_bytes) {
-    file.read(block.data(), block.size());
-    bytes.append(block.data(), static_cast<std::size_t>(file.gcount()));
-  }
-  if (!file.is_open() || file.bad()) {
-    throw UsageError(path + ": cannot be read: " + std::strerror(errno));
-  }
-  return bytes;
-}
 
 UsageError located(const std::string& path, const ParseError& error) {
   return UsageError(path + ":" + std::to_string(error.position.line) + ":" +
@@ -67,7 +53,34 @@ ProgramFile read_program(const std::string& path) {
   }
 }
 
-std::vector<std::string> expand(const std::string& path) {
+std::optional<std::string> obstacle_to_writing_in(const fs::path& folder) {
+  std::error_code ignored;
+  fs::path existing = fs::absolute(folder, ignored);
+  while (existing.has_relative_path() && !fs::exists(existing, ignored)) {
+    existing = existing.parent_path();
+  }
+  if (!fs::is_directory(existing, ignored)) return existing.string() + " is not a folder";
+  if (access(existing.c_str(), W_OK | X_OK) != 0) return existing.string() + " is not writable";
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string read_bytes(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string bytes;
+  std::array<char, 1 << 16> block{};
+  while (file && bytes.size() <= limits::file_bytes) {
+    file.read(block.data(), block.size());
+    bytes.append(block.data(), static_cast<std::size_t>(file.gcount()));
+  }
+  if (!file.is_open() || file.bad()) {
+    throw UsageError(path + ": cannot be read: " + std::strerror(errno));
+  }
+  return bytes;
+}
+
+std::vector<std::string> program_files(const std::string& path) {
   std::error_code ignored;  // Reading it as a file gives the cause.
   if (!fs::is_directory(path, ignored)) return {path};
   std::vector<std::string> files;
@@ -85,24 +98,11 @@ std::vector<std::string> expand(const std::string& path) {
   return files;
 }
 
-std::optional<std::string> obstacle_to_writing_in(const fs::path& folder) {
-  std::error_code ignored;
-  fs::path existing = fs::absolute(folder, ignored);
-  while (existing.has_relative_path() && !fs::exists(existing, ignored)) {
-    existing = existing.parent_path();
-  }
-  if (!fs::is_directory(existing, ignored)) return existing.string() + " is not a folder";
-  if (access(existing.c_str(), W_OK | X_OK) != 0) return existing.string() + " is not writable";
-  return std::nullopt;
-}
-
-}  // namespace
-
 std::vector<ProgramFile> read_programs(const std::vector<std::string>& paths) {
   std::vector<ProgramFile> programs;
   std::string errors;
   for (const std::string& path : paths) {
-    const auto files = expand(path);
+    const auto files = program_files(path);
     if (files.empty()) throw UsageError(path + ": this folder has no .hooks files");
     for (const std::string& file : files) {
       try {
@@ -125,7 +125,7 @@ ProgramFile read_one_program(const std::string& path, const std::string& verb) {
 
 std::vector<KnownBug> read_known_bugs(const std::string& path, Role role) {
   std::vector<KnownBug> bugs;
-  for (auto& [file, source] : read_programs(expand(path))) {
+  for (auto& [file, source] : read_programs(program_files(path))) {
     try {
       bugs.push_back(read_known_bug(file, std::move(source), role));
     } catch (const ParseError& error) {
@@ -180,15 +180,38 @@ void check_junit_file(const std::string& path) {
 }
 
 void write_file(const std::string& path, const std::string& text) {
-  fs::create_directories(fs::absolute(path).parent_path());
+  const fs::path folder = fs::absolute(path).parent_path();
+  fs::create_directories(folder);
   const std::string partial = path + "." + std::to_string(getpid()) + ".part";
-  std::ofstream file(partial, std::ios::binary);
-  file << text;
-  file.close();
-  if (!file || std::rename(partial.c_str(), path.c_str()) != 0) {
-    const int cause = errno;
-    unlink(partial.c_str());
-    throw std::system_error(cause, std::generic_category());
+  // Where the file system allows, it has no name at all until it is whole.
+  int file = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  const bool nameless = file >= 0;
+  if (!nameless) file = open(partial.c_str(), O_CREAT | O_TRUNC | O_WRONLY | O_CLOEXEC, 0666);
+  bool sound = file >= 0;
+  for (std::string_view rest = text; sound && !rest.empty();) {
+    const ssize_t written = write(file, rest.data(), rest.size());
+    sound = written >= 0;
+    if (sound) rest.remove_prefix(static_cast<std::size_t>(written));
+  }
+  const auto name = [&](const std::string& as) {
+    const std::string own = "/proc/self/fd/" + std::to_string(file);
+    return linkat(AT_FDCWD, own.c_str(), AT_FDCWD, as.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  };
+  if (sound && !(nameless && name(path))) {
+    sound = (!nameless || name(partial)) && std::rename(partial.c_str(), path.c_str()) == 0;
+  }
+  const int cause = errno;
+  if (file >= 0) close(file);
+  if (sound) return;
+  unlink(partial.c_str());
+  throw std::system_error(cause, std::generic_category());
+}
+
+void write_or_fail(const std::string& path, const std::string& text) {
+  try {
+    write_file(path, text);
+  } catch (const std::system_error& error) {
+    throw EnvironmentError("cannot write " + path + ": " + error.code().message());
   }
 }
 

@@ -19,7 +19,12 @@ struct ProgramFile {
 /// file.
 std::vector<ProgramFile> read_programs(const std::vector<std::string>& paths);
 
-/// The same for a verb that takes no folder.
+/// A file's bytes, up to just past the limit on a program's. Throws UsageError.
+std::string read_bytes(const std::string& path);
+/// The file itself, or the .hooks files under the folder, sorted. Throws UsageError.
+std::vector<std::string> program_files(const std::string& path);
+
+/// As read_programs, for a verb that takes no folder.
 ProgramFile read_one_program(const std::string& path, const std::string& verb);
 /// The same for known bugs, where a folder may be empty.
 std::vector<KnownBug> read_known_bugs(const std::string& path, Role role);
@@ -33,7 +38,10 @@ void check_folder(const std::string& folder);
 /// The same for the file of --junit.
 void check_junit_file(const std::string& path);
 
-/// Makes the folder if need be. The file appears whole or not at all. Throws std::system_error.
+/// Makes the folder if need be. The file appears whole or not at all, even on `kill -9`. Throws
+/// std::system_error.
 void write_file(const std::string& path, const std::string& text);
+/// The same, but it throws EnvironmentError.
+void write_or_fail(const std::string& path, const std::string& text);
 
 }  // namespace hookproof

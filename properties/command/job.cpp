@@ -77,35 +77,16 @@ Job::Job(const Options& chosen, const CatalogueEntry& subject, const std::string
       known(worker, std::move(bugs)),
       report{command_name(), subject.name, library->versions(), device} {
   report.rules = worker.rules();
+  const char* sanitize = std::getenv("HOOKPROOF_SANITIZE");
+  if (sanitize && std::string_view(sanitize) == "1") report.variables = "HOOKPROOF_SANITIZE=1 ";
   report.ignores_known = chosen.no_known;
 }
 
-void Job::choose_profiles() {
-  const auto names_of = [](const std::vector<Profile>& profiles) {
-    std::string names;
-    for (const Profile profile : profiles) {
-      names.append(names.empty() ? "" : ",").append(profile_name(profile));
-    }
-    return names;
-  };
-  const std::vector<Profile> applying = profiles_for(report.rules);
-  for (const Profile profile : options.profiles) {
-    if (std::ranges::count(applying, profile) > 0) continue;
-    throw UsageError("hookproof: the subject declares no feature of the " +
-                     std::string(profile_name(profile)) + " profile; on " + report.device +
-                     " it has " + names_of(applying));
-  }
-  if (applying.empty()) throw UsageError("hookproof: the subject needs --device virtual or cuda");
-  report.profiles = options.profiles.empty() ? applying : options.profiles;
-  const bool all = options.profiles.empty() && applying.size() > 1;
-  report.profile = all ? "all" : names_of(report.profiles);
-}
-
-FiledFinding Job::save(const Finding& finding) const {
+FiledFinding Job::save(const Finding& finding, const std::string& folder) const {
   // The sentence may cite lines of the file, so it needs a draft with as many comment lines.
   const std::string origin = "\nFound on " + describe_versions(report) + ".";
   const Source source = parse(format(finding.program, origin));
-  const std::string path = std::filesystem::path(options.out) / file_name(report.subject, finding);
+  const std::string path = std::filesystem::path(folder) / file_name(report.subject, finding);
   try {
     std::string sentence = describe_failure(source, finding.failure);
     std::replace(sentence.begin(), sentence.end(), '\r', ' ');
@@ -123,16 +104,12 @@ void Job::show(FiledFinding filed) {
 }
 
 int Job::finish(const std::string& problem) {
-  report.cpu_seconds = worker.cpu_seconds();
+  report.cpu_seconds = worker.cpu_seconds() + other_cpu_seconds;
   (options.json ? print_json : print_summary)(std::cout, report);
   if (options.junit) {
     std::ostringstream xml;
     print_junit(xml, report, problem);
-    try {
-      write_file(*options.junit, xml.str());
-    } catch (const std::system_error& error) {
-      throw EnvironmentError("cannot write " + *options.junit + ": " + error.code().message());
-    }
+    write_or_fail(*options.junit, xml.str());
   }
   return report.findings.size() > report.known_findings() ? exit_code::finding : exit_code::clean;
 }

@@ -8,7 +8,7 @@
 #include "properties/command/files.h"
 #include "properties/command/options.h"
 #include "properties/engine/known.h"
-#include "properties/engine/worker.h"
+#include "properties/engine/search.h"
 #include "properties/report/report.h"
 
 namespace hookproof {
@@ -19,13 +19,16 @@ class Job {
   Job(const Options& chosen, const CatalogueEntry& subject,
       std::span<const ProgramFile> files = {});
 
-  /// Fills in the report's. Throws UsageError for one that does not apply.
-  void choose_profiles();
+  /// Chooses the report's profiles and seed, and catches interrupts. Throws UsageError for a
+  /// profile that does not apply.
+  void begin_search();
+  /// Shows the known bugs and the findings, in groups, and then does as finish().
+  int finish_search(SearchResult result, const std::function<FiledFinding(const Finding&)>& file);
 
-  /// Writes the finding's program to the output folder. The name depends only on the subject, the
+  /// Writes the finding's program to the folder. The name depends only on the subject, the
   /// law and the program, so a repeated run makes no second file. A failure to write is shown on
   /// stderr and leaves `file` empty.
-  [[nodiscard]] FiledFinding save(const Finding& finding) const;
+  [[nodiscard]] FiledFinding save(const Finding& finding, const std::string& folder) const;
 
   /// Adds it to the report, and prints it unless the output is JSON.
   void show(FiledFinding filed);
@@ -39,6 +42,8 @@ class Job {
   Worker worker;
   const KnownList known;
   Report report;
+  /// Spent in processes other than this one and its worker.
+  double other_cpu_seconds = 0;
 
  private:
   Job(const Options& chosen, const CatalogueEntry& subject, const std::string& device,

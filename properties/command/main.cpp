@@ -1,12 +1,11 @@
 // The native binary: it has the C++ subjects, and hands any other over to Python.
-#include <unistd.h>
-
-#include <cerrno>
 #include <cstdlib>
-#include <cstring>
+#include <filesystem>
 
 #include "properties/command/command.h"
+#include "properties/engine/process.h"
 #include "properties/report/spell.h"
+#include "properties/seeded/canary.h"
 #include "properties/seeded/faults.h"
 #include "properties/seeded/offload.h"
 #include "properties/subjects/hookchain_subject.h"
@@ -14,7 +13,13 @@
 namespace hookproof {
 namespace {
 
-void hand_over_to_python(std::vector<std::string> arguments) {
+[[noreturn]] void become(std::vector<std::string> command,
+                         const std::vector<std::string>& arguments) {
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  execute(command);
+}
+
+void hand_over_to_python(const std::vector<std::string>& arguments) {
   const char* chosen = std::getenv("HOOKPROOF_PYTHON");
   const std::string python = chosen && *chosen ? chosen : HOOKPROOF_BUILT_PYTHON;
   if (python.empty()) {
@@ -22,14 +27,17 @@ void hand_over_to_python(std::vector<std::string> arguments) {
         "this build has no Python subjects; install Python's headers and pybind11 and configure "
         "again, or use ci/hookproof");
   }
+  setenv("HOOKPROOF_PROGRAM", std::filesystem::read_symlink("/proc/self/exe").c_str(), 1);
   // Not `-m`, which would let any folder in the working directory stand in for a library.
-  arguments.insert(arguments.begin(), {python, HOOKPROOF_PYTHON_LAUNCHER});
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (std::string& argument : arguments) argv.push_back(argument.data());
-  argv.push_back(nullptr);
-  execvp(argv[0], argv.data());
-  throw EnvironmentError("cannot run " + python + ": " + std::strerror(errno));
+  become({python, HOOKPROOF_PYTHON_LAUNCHER}, arguments);
+}
+
+/// ci/hookproof can make that build, and does unless the user has chosen one.
+void hand_over_to_sanitizers(const std::vector<std::string>& arguments) {
+  const char* script = std::getenv("HOOKPROOF_BUILDER");
+  if (!script || std::getenv("HOOKPROOF_SANITIZE")) return;
+  setenv("HOOKPROOF_SANITIZE", "1", 1);
+  become({script}, arguments);
 }
 
 template <class Fault>
@@ -44,16 +52,24 @@ CatalogueEntry seeded_subject(Fault fault, std::string_view name, std::string_vi
 int main(int argc, char** argv) {
   using namespace hookproof;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  Catalogue catalogue{.subjects = {{.name = "hookchain",
-                                    .summary = "our registry, on real LibTorch modules",
-                                    .load = load_hookchain,
-                                    .spell = to_gtest}},
-                      .usual = "hookchain",
-                      .hand_over = [&] { hand_over_to_python(arguments); }};
+  // For a cluster's client.
+  setenv("HOOKPROOF_HOST_PYTHON", HOOKPROOF_BUILT_PYTHON, 0);
+  Catalogue catalogue{
+      .subjects = {{.name = "hookchain",
+                    .summary = "our registry, on real LibTorch modules",
+                    .load = load_hookchain,
+                    .spell = to_gtest,
+                    .before_campaign = [&] { hand_over_to_sanitizers(arguments); }}},
+      .usual = "hookchain",
+      .hand_over = [&] { hand_over_to_python(arguments); }};
   catalogue.subjects.push_back(
       seeded_subject(seeded::Fault::none, "none", "no fault, as a control"));
   catalogue.subjects.push_back(seeded_subject(seeded::Fault::none_in_lifecycle, "none-in-lifecycle",
                                               "no fault, with the lifecycle profile"));
+  catalogue.subjects.push_back(
+      seeded_subject(seeded::Canary::three_faults, "canary", "a crash, a hang and a mismatch"));
+  catalogue.subjects.push_back(
+      seeded_subject(seeded::Canary::glutton, "glutton", "memory that grows without end"));
   for (const auto& fault : seeded::faults()) {
     catalogue.subjects.push_back(seeded_subject(fault.fault, fault.name, fault.mistake));
   }

@@ -5,13 +5,15 @@
 #include <charconv>
 #include <cmath>
 
+#include "properties/engine/exhaustive.h"
+
 namespace hookproof {
 namespace {
 
 /// CLI11's own conversion wraps negative numbers, clamps huge ones and reads 010 as octal.
 template <class Number>
 CLI::Option* add_number(CLI::App& command, const std::string& name, const std::string& help,
-                        const char* wanted, const std::function<bool(Number)>& accept) {
+                        const std::string& wanted, const std::function<bool(Number)>& accept) {
   const auto read = [=](const std::string& text) {
     Number number{};
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -22,25 +24,82 @@ CLI::Option* add_number(CLI::App& command, const std::string& name, const std::s
   return command.add_option_function<std::string>(name, read, help);
 }
 
-void add_budget(CLI::App& check, Options& options) {
-  auto* seconds = add_number<double>(check, "--seconds", "Search this long after start-up [10]",
-                                     "a number above 0", [&](double number) {
-                                       options.seconds = number;
-                                       return std::isfinite(number) && number > 0;
-                                     });
-  auto* programs = add_number<std::size_t>(check, "--programs", "Run this many programs instead",
-                                           "a whole number above 0", [&](std::size_t number) {
-                                             options.programs = number;
-                                             return number > 0;
-                                           });
-  auto* seed = add_number<std::uint64_t>(check, "--seed", "Repeat an earlier search [random]",
-                                         "a whole number below 2^64", [&](std::uint64_t number) {
-                                           options.seed = number;
-                                           return true;
-                                         });
-  seconds->type_name("S");
-  programs->type_name("N")->excludes(seconds);
-  seed->type_name("K");
+template <class Target>
+CLI::Option* add_count(CLI::App& command, const std::string& name, const std::string& help,
+                       Target& target, std::size_t most = 0) {
+  const std::string wanted =
+      most == 0 ? "a whole number above 0" : "a whole number from 1 to " + std::to_string(most);
+  const auto accept = [&target, most](std::size_t number) {
+    target = number;
+    return number > 0 && (most == 0 || number <= most);
+  };
+  return add_number<std::size_t>(command, name, help, wanted, accept)->type_name("N");
+}
+
+template <class Target>
+CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& help,
+                      Target& target) {
+  return command.add_option_function<std::string>(
+      name, [&target](const std::string& text) { target = text; }, help);
+}
+
+/// What check and fuzz share.
+void add_search(CLI::App& command, Options& options, const std::string& seconds_help) {
+  add_number<double>(command, "--seconds", seconds_help, "a number above 0", [&](double number) {
+    options.seconds = number;
+    return std::isfinite(number) && number > 0;
+  })->type_name("S");
+  add_number<std::uint64_t>(command, "--seed", "Where the random choices begin [random]",
+                            "a whole number below 2^64",
+                            [&](std::uint64_t number) {
+                              options.seed = number;
+                              return true;
+                            })
+      ->type_name("K");
+  command.add_flag("--first", options.first, "Stop at the first finding");
+  add_text(command, "--scheduler", "Run on the workers of this Dask scheduler", options.scheduler)
+      ->type_name("ADDRESS");
+}
+
+void add_budgets(CLI::App& check, Options& options) {
+  add_count(check, "--programs", "Run this many programs instead", options.programs)
+      ->excludes("--seconds");
+  auto* exhaustive = add_count(check, "--exhaustive", "Run every program up to this length instead",
+                               options.exhaustive, Enumeration::deepest);
+  exhaustive->type_name("DEPTH")->excludes("--seconds", "--programs", "--seed", "--profile");
+  add_count(check, "--modules", "Modules in those programs [1]", options.modules,
+            Enumeration::most_modules)
+      ->needs(exhaustive);
+  const auto read_shard = [&](const std::string& text) {
+    auto& [shard, shards] = options.shard;
+    const char* end = text.data() + text.size();
+    const auto slash = std::from_chars(text.data(), end, shard).ptr;
+    if (*slash != '/' || std::from_chars(slash + 1, end, shards).ptr != end || shard-- == 0 ||
+        shard >= shards || shards > 1'000'000) {
+      throw CLI::ValidationError("--shard takes I/N, with I from 1 to N, not '" + text + "'");
+    }
+  };
+  check.add_option_function<std::string>("--shard", read_shard, "Run only this share of them")
+      ->type_name("I/N")
+      ->needs(exhaustive)
+      ->excludes("--scheduler");
+  check.get_option("--scheduler")->needs(exhaustive);
+}
+
+void add_campaigns(CLI::App& fuzz, CLI::App& promote, Options& options) {
+  fuzz.get_option("--seconds")->required();
+  fuzz.add_option("--out", options.out, "The campaign's folder; the same one again resumes it")
+      ->type_name("DIR")
+      ->required();
+  add_count(fuzz, "--jobs", "Workers [one for each core, or each thread of the cluster]",
+            options.jobs, 1024);
+  fuzz.add_option("--from", options.paths,
+                  "Programs to begin from, which are only read; repeatable")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+  promote.add_option("--to", options.regressions, "The regressions' folder [corpus/regressions]")
+      ->type_name("DIR");
+  promote.add_option("--name", options.name, "Its name there [the file's own]")->type_name("NAME");
 }
 
 void add_profiles(CLI::App& command, Options& options) {
@@ -80,14 +139,26 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
   auto* shrink_app = add_verb(shrink, "shrink", "Make a failing program as small as possible");
   auto* export_app =
       add_verb(reproduce, "export", "Print a reproducer that needs only the library");
+  auto* fuzz_app = add_verb(fuzz, "fuzz", "Run a guided campaign that can be stopped and resumed");
+  auto* report_app = add_verb(report, "report", "Write a campaign's report.html");
+  auto* minimise_app = add_verb(minimise, "minimise", "Delete what a campaign's corpus can spare");
+  auto* promote_app = add_verb(promote, "promote", "Keep a finding as a regression");
   auto* subjects_app = add_verb(subjects, "subjects", "List what can be checked");
 
   const char* subject_help = "The registry to test; see `hookproof subjects`";
   const auto set_subject = [&](const std::string& name) { options.subject = name; };
-  check_app->add_option_function<std::string>("SUBJECT", set_subject, subject_help);
-  add_profiles(*check_app, options);
-  add_budget(*check_app, options);
-  check_app->add_flag("--first", options.first, "Stop at the first finding");
+  for (auto* command : {check_app, fuzz_app}) {
+    command->add_option_function<std::string>("SUBJECT", set_subject, subject_help);
+    add_profiles(*command, options);
+    add_search(*command, options,
+               command == check_app ? "Search this long after start-up [10]" : "Search this long");
+  }
+  add_budgets(*check_app, options);
+  add_campaigns(*fuzz_app, *promote_app, options);
+  for (auto* command : {report_app, minimise_app}) {
+    command->add_option("DIR", options.out, "A campaign's folder")->required();
+  }
+  promote_app->add_option("FILE", options.paths, "A finding's file")->required()->expected(1);
 
   replay_app->add_option("PATH", options.paths, "Program files, or folders of .hooks files")
       ->required();
@@ -106,27 +177,23 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
     command->add_option("--out", options.out, "Where findings are saved [hookproof-findings]")
         ->type_name("DIR");
   }
-  for (auto* command : {check_app, replay_app}) {
+  for (auto* command : {check_app, replay_app, fuzz_app}) {
     command
         ->add_option("--known", options.known, "Further known bugs: a file or folder; repeatable")
         ->type_name("PATH")
         ->allow_extra_args(false);
     command->add_flag("--no-known", options.no_known, "Count known bugs as new");
-    command
-        ->add_option_function<std::string>(
-            "--junit", [&](const std::string& path) { options.junit = path; },
-            "Also write a JUnit XML report")
+    add_text(*command, "--junit", "Also write a JUnit XML report", options.junit)
         ->type_name("FILE");
   }
-  for (auto* command : {check_app, replay_app, shrink_app, export_app}) {
-    command
-        ->add_option_function<std::string>(
-            "--device", [&](const std::string& name) { options.device = name; },
-            "Where the modules run [cpu, or virtual for what needs an accelerator]")
+  for (auto* command : {check_app, replay_app, shrink_app, export_app, fuzz_app}) {
+    add_text(*command, "--device",
+             "Where the modules run [cpu, or virtual for what needs an accelerator]",
+             options.device)
         ->type_name("D")
         ->check(CLI::IsMember({"cpu", "virtual", "cuda"}));
   }
-  for (auto* command : {check_app, replay_app, shrink_app}) {
+  for (auto* command : {check_app, replay_app, shrink_app, fuzz_app}) {
     auto* json =
         command->add_flag("--json", options.json, "Print one JSON object and nothing else");
     if (command == replay_app) json->excludes(trace);
@@ -144,6 +211,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
                      (chosen.empty() ? "" : chosen.front()->get_name() + " ") + "--help`.");
   }
   if (app.get_subcommands().empty()) throw UsageError(app.help());
+  if (options.exhaustive) options.profiles = {Profile::core};
   return options;
 }
 

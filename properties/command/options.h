@@ -26,7 +26,17 @@ struct UsageError : std::runtime_error {
 };
 
 struct Options {
-  enum class Verb : std::uint8_t { check, replay, shrink, reproduce, subjects };
+  enum class Verb : std::uint8_t {
+    check,
+    replay,
+    shrink,
+    reproduce,
+    subjects,
+    fuzz,
+    report,
+    minimise,
+    promote
+  };
 
   Verb verb = Verb::check;
   std::optional<std::string> subject;
@@ -41,6 +51,14 @@ struct Options {
   double seconds = 10;
   std::optional<std::size_t> programs;
   std::optional<std::uint64_t> seed;
+  std::optional<std::size_t> exhaustive;
+  std::size_t modules = 1;
+  /// From zero, and of how many.
+  std::pair<std::size_t, std::size_t> shard{0, 1};
+  std::optional<std::size_t> jobs;
+  std::optional<std::string> scheduler;
+  std::string regressions = "corpus/regressions";
+  std::string name;
   bool first = false;
   bool trace = false;
   bool json = false;
@@ -48,7 +66,8 @@ struct Options {
   bool no_known = false;
 
   [[nodiscard]] bool uses_known() const {
-    return !no_known && (verb == Verb::check || verb == Verb::replay);
+    return !no_known && (verb == Verb::check || verb == Verb::replay || verb == Verb::fuzz ||
+                         verb == Verb::minimise);
   }
 };
 

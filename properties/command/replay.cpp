@@ -24,8 +24,8 @@ int replay_files(const Options& options, const CatalogueEntry& subject) {
   for (const auto& [path, source] : files) {
     const Verdict verdict =
         options.trace ? job.worker.run_traced(source.program) : job.worker.run(source.program);
-    ++job.report.programs;
-    job.report.coverage.merge(verdict.coverage);
+    ++job.report.tally.programs;
+    job.report.tally.coverage.merge(verdict.coverage);
     if (options.trace) {
       if (files.size() > 1) std::cout << path << '\n';
       print_trace(std::cout, source, verdict.trace);

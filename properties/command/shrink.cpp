@@ -14,11 +14,11 @@ int shrink_file(const Options& options, const CatalogueEntry& subject) {
   Job job(options, subject, {&file, 1});
   check_support(file, job.report.rules, subject.name);
   const Verdict verdict = job.worker.run(program);
-  job.report.programs = 1;
-  job.report.coverage = verdict.coverage;
+  job.report.tally.programs = 1;
+  job.report.tally.coverage = verdict.coverage;
   if (verdict.failure) {
     const Finding found{program, *verdict.failure};
-    job.show(job.save(confirm(job.worker, found, minimise(job.worker, found))));
+    job.show(job.save(confirm(job.worker, found, minimise(job.worker, found)), options.out));
   } else {
     std::cerr << "hookproof: " << file.path << " passes on " << subject.name
               << ", so there is nothing to shrink\n";

@@ -26,14 +26,16 @@ bool is_terminal() {
 StatusLine::StatusLine(std::string subject)
     : subject_(std::move(subject)), on_terminal_(is_terminal()) {}
 
-void StatusLine::update(double seconds, std::size_t programs, std::size_t findings) {
+void StatusLine::update(double seconds, std::size_t programs, std::size_t findings,
+                        const std::string& more) {
   // An overnight run should not fill a log, so the lines there grow further apart.
   const double gap = on_terminal_ ? seconds_on_terminal : std::max(seconds_in_log, shown_at_ / 4);
   if (seconds < shown_at_ + gap) return;
   shown_at_ = seconds;
   showing_ = on_terminal_;
   const std::string line = std::to_string(static_cast<long>(seconds)) + " s, " +
-                           counted(programs, "program") + ", " + counted(findings, "new finding");
+                           counted(programs, "program") + ", " + counted(findings, "new finding") +
+                           more;
   std::cerr << (on_terminal_ ? std::string(erase_line) + line
                              : "hookproof: " + subject_ + ": " + line + "\n");
 }

@@ -14,7 +14,8 @@ class StatusLine {
   StatusLine& operator=(const StatusLine&) = delete;
   ~StatusLine() { clear(); }
 
-  void update(double seconds, std::size_t programs, std::size_t findings);
+  void update(double seconds, std::size_t programs, std::size_t findings,
+              const std::string& more = "");
   /// Makes room for other output.
   void clear();
 

@@ -11,15 +11,20 @@ namespace hookproof {
 namespace {
 
 /// Each step down costs a wait.
-constexpr std::chrono::seconds time_to_shrink_a_hang{10};
+constexpr std::chrono::seconds time_to_shrink_a_runaway{10};
 
 using RunMethod = Verdict (Worker::*)(const Program&);
 
-std::optional<Failure> breaks(Worker& worker, RunMethod run, const Program& program, Law law) {
+std::optional<Failure> breaks(Worker& worker, RunMethod run, const Program& program,
+                              const Finding& found) {
   if (!supports(worker.rules(), program)) return std::nullopt;
   try {
-    auto [coverage, failure, known, trace] = (worker.*run)(program);
-    return failure && !known && failure->violation.law == law ? failure : std::nullopt;
+    const Verdict verdict = (worker.*run)(program);
+    const auto& failure = verdict.failure;
+    // A crash and a hang break one law, and seldom have one cause.
+    const bool alike = failure && failure->violation.law == found.law() &&
+                       failure->runs_away() == found.runs_away();
+    return alike && !verdict.known ? failure : std::nullopt;
   } catch (const LimitError&) {
     // Dropping a removal or a skip can make a program too large to run.
     return std::nullopt;
@@ -29,13 +34,13 @@ std::optional<Failure> breaks(Worker& worker, RunMethod run, const Program& prog
 Finding minimise_with(Worker& worker, RunMethod run, const Finding& found,
                       std::span<const Program> avoided) {
   Finding shrunk = found;
-  const auto deadline = std::chrono::steady_clock::now() + time_to_shrink_a_hang;
+  const auto deadline = std::chrono::steady_clock::now() + time_to_shrink_a_runaway;
   shrunk.program = shrink(up_to_failure(found.program, found.failure), [&](const Program& program) {
-    shrunk.cut_short = found.hung() && std::chrono::steady_clock::now() > deadline;
+    shrunk.cut_short = found.runs_away() && std::chrono::steady_clock::now() > deadline;
     if (shrunk.cut_short) return false;
     const auto contained = [&](const Program& pattern) { return contains(program, pattern); };
     if (std::any_of(avoided.begin(), avoided.end(), contained)) return false;
-    const auto failure = breaks(worker, run, program, found.law());
+    const auto failure = breaks(worker, run, program, found);
     if (failure) shrunk.failure = *failure;
     return failure.has_value();
   });
@@ -49,16 +54,16 @@ Program up_to_failure(const Program& program, const Failure& failure) {
 }
 
 Finding minimise(Worker& worker, const Finding& found, std::span<const Program> avoided) {
-  return minimise_with(worker, found.hung() ? &Worker::run_hastily : RunMethod(&Worker::run), found,
-                       avoided);
+  return minimise_with(worker, found.runs_away() ? &Worker::run_hastily : RunMethod(&Worker::run),
+                       found, avoided);
 }
 
 Finding confirm(Worker& worker, const Finding& found, const Finding& shrunk) {
   Finding result = found;
-  if (const auto failure = breaks(worker, &Worker::run_fresh, shrunk.program, found.law())) {
+  if (const auto failure = breaks(worker, &Worker::run_fresh, shrunk.program, found)) {
     result = shrunk;
     result.failure = *failure;
-  } else if (const auto whole = breaks(worker, &Worker::run_fresh, found.program, found.law())) {
+  } else if (const auto whole = breaks(worker, &Worker::run_fresh, found.program, found)) {
     result = minimise_with(worker, &Worker::run_fresh, {found.program, *whole}, {});
   } else {
     result.flaky = true;

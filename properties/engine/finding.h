@@ -19,7 +19,7 @@ struct Finding {
   double cpu_seconds = 0;
 
   [[nodiscard]] Law law() const { return failure.violation.law; }
-  [[nodiscard]] bool hung() const { return failure.actual.outcome == Outcome::hung; }
+  [[nodiscard]] bool runs_away() const { return failure.runs_away(); }
 };
 
 /// The program without the operations after the one that failed.

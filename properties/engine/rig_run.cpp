@@ -30,12 +30,14 @@ Step close(Rig& rig) {
   return step;
 }
 
-/// A number within its bound is whatever it was, and one with no bound goes unchecked.
+/// A number within its bound is whatever it was. One with no bound goes unchecked, as does what an
+/// undeclared exception left behind.
 void apply(const Bound& bound, Step& expected, const Step& actual) {
   for (const Fact& fact : actual.facts) {
     if (fact.kind != bound.kind) continue;
     expected.facts.push_back(fact);
-    if (bound.most && std::stoll(fact.value) > static_cast<long long>(*bound.most)) {
+    if (bound.most && actual.outcome != Outcome::threw &&
+        std::stoll(fact.value) > static_cast<long long>(*bound.most)) {
       expected.facts.back().value = "at most " + std::to_string(*bound.most);
     }
   }
@@ -91,6 +93,7 @@ class RigRun {
     }
     Step actual = perform(*rig_, *plan.operation);
     verdict_.coverage.count(*line.as<Statement>(), actual);
+    if (options_.marker) options_.marker->line(plan, actual);
     for (const Bound& bound : plan.bounds) apply(bound, expected, actual);
     if (plan.may_refuse && actual.outcome == Outcome::refused) {
       expected = actual;

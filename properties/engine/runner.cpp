@@ -19,12 +19,8 @@ class Run {
       : program_(program),
         progress_(progress),
         keeps_trace_(options.trace),
-        reference_(program.modules, rules,
-                   watch(options.triggers,
-                         [this](const Trigger& trigger, const Moment&) {
-                           if (!verdict_.known) verdict_.known = trigger.bug;
-                           progress_.known = *verdict_.known + 1;
-                         })),
+        marker_(options.marker),
+        reference_(program.modules, rules, observer(options.triggers)),
         performer_(program, library, rules, progress.pulse) {}
 
   Verdict finish() && {
@@ -36,6 +32,14 @@ class Run {
   }
 
  private:
+  Observer observer(std::span<const Trigger> triggers) {
+    Observer watcher = watch(triggers, [this](const Trigger& trigger, const Moment&) {
+      if (!verdict_.known) verdict_.known = trigger.bug;
+      progress_.known = *verdict_.known + 1;
+    });
+    return marker_ ? marker_->beside(std::move(watcher)) : watcher;
+  }
+
   void take_step(std::size_t step) {
     const Operation* operation = program_.find(static_cast<OperationId>(step));
     Step expected = operation ? reference_.apply(*operation) : reference_.destroy();
@@ -47,6 +51,7 @@ class Run {
     Step actual = performer_.take_step(step, expected.events.size(), script,
                                        collects ? reference_.retained() : std::set<HookId>{});
     if (operation) verdict_.coverage.count(program_, reference_, *operation, actual);
+    if (operation && marker_) marker_->step(*operation, actual);
     if (keeps_trace_) verdict_.trace.push_back(actual);
     if (script.relaxed_from) relax(*script.relaxed_from, expected, actual);
 
@@ -71,6 +76,7 @@ class Run {
   const Program& program_;
   Progress& progress_;
   bool keeps_trace_;
+  Marker* marker_;
   Verdict verdict_;
   Reference reference_;
   Performer performer_;

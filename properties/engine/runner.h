@@ -15,6 +15,7 @@
 #include "model/program.h"
 #include "model/trace.h"
 #include "properties/engine/coverage.h"
+#include "properties/engine/marks.h"
 #include "properties/engine/trigger.h"
 
 namespace hookproof {
@@ -27,6 +28,9 @@ struct Failure {
   Step actual;
   /// With Symptom::worded.
   std::string phrase{};
+
+  /// It went on, or grew, until it was stopped. Each such run is slow.
+  [[nodiscard]] bool runs_away() const { return actual.outcome == Outcome::runaway; }
 };
 
 struct Verdict {
@@ -36,6 +40,8 @@ struct Verdict {
   std::optional<std::size_t> known;
   /// What the subject did in each step, if that was asked for.
   std::vector<Step> trace;
+  /// The same for its marks.
+  Marks marks;
 };
 
 /// Lets another process see how far a run has come.
@@ -55,6 +61,7 @@ struct RunOptions {
   std::span<const Trigger> triggers{};
   bool trace = false;
   TwinCache* twins = nullptr;
+  Marker* marker = nullptr;
 };
 
 /// Throws EnvironmentError if no registry could have the library's traits.

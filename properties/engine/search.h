@@ -1,16 +1,15 @@
-// Runs generated programs until the budget ends, and keeps one shrunk finding for each distinct
-// failure.
+// Runs programs until the budget ends, and keeps one shrunk finding for each distinct failure.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <vector>
 
-#include "properties/engine/coverage.h"
 #include "properties/engine/finding.h"
 #include "properties/engine/known.h"
-#include "properties/engine/profile.h"
+#include "properties/engine/tally.h"
 #include "properties/engine/worker.h"
 
 namespace hookproof {
@@ -18,13 +17,7 @@ namespace hookproof {
 /// A registry that is broken throughout would otherwise bury its first findings.
 inline constexpr std::size_t most_findings = 50;
 
-struct SearchResult {
-  std::size_t programs = 0;
-  std::array<std::size_t, profile_names.size()> by_profile{};
-  /// Programs that lost some operations, or their end, to a known bug.
-  std::size_t cut_short = 0;
-  std::size_t operations_lost = 0;
-  Coverage coverage;
+struct SearchResult : Tally {
   std::vector<Finding> findings;
 };
 
@@ -34,10 +27,57 @@ struct SearchPlan {
   std::vector<Profile> profiles{};
   /// Made with the same worker.
   const KnownList* known = nullptr;
+  /// If set, the search ends after that many programs at the latest, and may run them in stretches.
+  std::optional<std::size_t> programs{};
+  /// In place of the seed's random programs. They run as they are, known bugs or not.
+  Sequence sequence{};
+  /// Each runaway is shrunk at once and then steered round. Otherwise only the first is kept, and
+  /// it is shrunk at the end.
+  bool patient = false;
+  /// Told of a failure before it is shrunk, and of each new finding.
+  std::function<void(const Finding&)> on_failure{};
+  std::function<void(const Finding&)> on_finding{};
 };
 
-/// `go_on` is asked before each program, and after each new finding.
-SearchResult search(Worker& worker, const SearchPlan& plan,
-                    const std::function<bool(const SearchResult&)>& go_on);
+/// Asked before each program or stretch, and after each new finding.
+using GoOn = std::function<bool(const SearchResult&)>;
+
+/// For a source of programs that depends on what they do.
+class Search {
+ public:
+  Search(Worker& worker, SearchPlan plan, GoOn go_on);
+
+  [[nodiscard]] bool has_budget() const;
+  /// Takes out what would meet a known bug, or run away again.
+  [[nodiscard]] Drawn steered(Drawn drawn) const;
+  /// Runs the program, and follows up any failure. Gives its marks if it passed.
+  Marks take(Drawn& drawn);
+  /// Makes no new finding of one that was made elsewhere.
+  void recognise(const Finding& finding);
+  [[nodiscard]] const SearchResult& result() const { return result_; }
+
+  /// Runs the plan's own programs.
+  SearchResult run() &&;
+
+ private:
+  [[nodiscard]] bool has_runaway() const;
+  Verdict run_within_limits(Program& program, bool marked);
+  void conclude(const Drawn& drawn, Verdict verdict);
+  bool examine(Program program, Verdict verdict);
+  bool is_explained(const Program& program, Law law);
+  bool investigate(const Finding& found);
+  void keep(const Finding& finding);
+
+  Worker& worker_;
+  SearchPlan plan_;
+  GoOn go_on_;
+  std::map<Law, std::vector<Program>> patterns_;
+  std::vector<Program> runaways_;
+  SearchResult result_;
+};
+
+inline SearchResult search(Worker& worker, SearchPlan plan, GoOn go_on) {
+  return Search(worker, std::move(plan), std::move(go_on)).run();
+}
 
 }  // namespace hookproof

@@ -124,6 +124,7 @@ std::string encode(const Verdict& verdict) {
   writer.value(verdict.failure ? Tag::failed : Tag::passed);
   writer.value(verdict.coverage);
   writer.value(verdict.known);
+  writer.sequence(verdict.marks);
   writer.value(verdict.trace.size());
   for (const Step& step : verdict.trace) transfer_step(writer, step);
   if (verdict.failure) transfer(writer, *verdict.failure);
@@ -155,6 +156,7 @@ Verdict decode(std::string_view message) {
   Verdict verdict;
   reader.value(verdict.coverage);
   reader.value(verdict.known);
+  reader.sequence(verdict.marks);
   std::size_t steps = 0;
   reader.value(steps);
   while (steps-- > 0) transfer_step(reader, verdict.trace.emplace_back());

@@ -1,8 +1,6 @@
 #include "properties/engine/worker.h"
 
 #include <poll.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -12,37 +10,17 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
-#include <cstring>
-#include <ctime>
 #include <iostream>
 
 #include "model/format.h"
-#include "model/parse.h"
+#include "properties/engine/process.h"
 #include "properties/engine/rewrite.h"
 #include "properties/engine/rig.h"
 #include "properties/engine/wire.h"
+#include "properties/engine/worker_shared.h"
 
 namespace hookproof {
 namespace {
-
-[[noreturn]] void fail_system(const char* what) {
-  throw EnvironmentError(std::string("cannot ") + what + ": " + std::strerror(errno));
-}
-
-std::shared_ptr<Progress> share_progress() {
-  void* memory =
-      mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) fail_system("map memory for a worker");
-  return {new (memory) Progress, [](Progress* progress) { munmap(progress, sizeof(Progress)); }};
-}
-
-/// Zero is this process.
-double cpu_seconds_of(pid_t process) {
-  clockid_t clock{};
-  timespec time{};
-  if (clock_getcpuclockid(process, &clock) != 0 || clock_gettime(clock, &time) != 0) return 0;
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-}
 
 /// The verdict for a subject that did not come back from `step`.
 Verdict lost_at(const Program& program, const Rules& rules, std::size_t step, const Step& actual) {
@@ -69,23 +47,22 @@ Worker::Worker(Library& library, std::string device, Duration patience)
       rules_(rules_of(library, device)),
       device_(std::move(device)),
       patience_(patience),
-      progress_(share_progress()) {
+      shared_(share<Shared>()) {
+  prepared_.set(static_cast<std::size_t>(Family::hooks));
   spawn();
   cpu_offset_ -= cpu_seconds_of(0);
 }
 
-Worker::~Worker() {
-  if (child_ > 0) reap();
-}
+Worker::~Worker() { reap(); }
 
 void Worker::prepare(Family family) {
   const auto index = static_cast<std::size_t>(family);
-  if (family == Family::hooks || prepared_[index]) return;
+  if (prepared_[index]) return;
   const double before = cpu_seconds_of(0);
   dynamic_cast<Rigs&>(library_).prepare(family);
   cpu_offset_ -= cpu_seconds_of(0) - before;
   prepared_.set(index);
-  if (child_ > 0) reap();
+  reap();
 }
 
 void Worker::spawn() {
@@ -95,8 +72,10 @@ void Worker::spawn() {
   }
   std::cout.flush();
   std::fflush(nullptr);
+  const pid_t parent = getpid();
   child_ = library_.fork();
   if (child_ == 0) {
+    become_child_of(parent);
     close(ends[0]);
     serve(ends[1]);
   }
@@ -106,9 +85,10 @@ void Worker::spawn() {
     close(socket_);
     fail_system("start a worker");
   }
-  used_ = false;
+  requests_ = 0;
   const auto ready = wire::receive(socket_);
   cpu_offset_ -= cpu_seconds_of(child_);
+  megabytes_at_start_ = megabytes();
   if (!ready) throw EnvironmentError("the subject " + reap() + " while starting");
   try {
     wire::decode(*ready);
@@ -118,47 +98,18 @@ void Worker::spawn() {
   }
 }
 
-void Worker::serve(int socket) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  const rlimit no_core_files{0, 0};
-  setrlimit(RLIMIT_CORE, &no_core_files);
-  std::signal(SIGINT, SIG_IGN);        // The engine decides when a run ends.
-  dup2(STDERR_FILENO, STDOUT_FILENO);  // What a library prints is no part of the report.
-
-  const auto reply = [&](auto work) {
-    try {
-      wire::send(socket, wire::encode(work()));
-    } catch (...) {
-      wire::send(socket, wire::encode_current_exception());
-    }
-  };
-  reply([&] {
-    library_.start(device_);
-    return Verdict{};
-  });
-  TwinCache twins;
-  while (const auto text = wire::receive(socket)) {
-    reply([&] {
-      const Program program = parse(std::string_view(*text).substr(1)).program;
-      return hookproof::run(program, library_, rules_, *progress_,
-                            {triggers_, text->front() == '1', &twins});
-    });
-  }
-  _exit(0);
-}
-
 Verdict Worker::run_fresh(const Program& program) {
-  if (child_ > 0 && used_) reap();
+  if (requests_ > 0) reap();
   return run(program);
 }
 
 Verdict Worker::run_traced(const Program& program) {
-  Verdict verdict = run(program, patience_, true);
+  Verdict verdict = run(program, Mode::traced, 1);
   if (!verdict.failure || !verdict.trace.empty()) return verdict;
   // The trace was lost with the process.
   const std::size_t step = verdict.failure->step;
   verdict.trace =
-      run(without_operations(program, step, program.operations.size()), patience_, true).trace;
+      run(without_operations(program, step, program.operations.size()), Mode::traced, 1).trace;
   verdict.trace.resize(step);
   verdict.trace.push_back(verdict.failure->actual);
   return verdict;
@@ -167,54 +118,97 @@ Verdict Worker::run_traced(const Program& program) {
 void Worker::watch_for(std::vector<Trigger> triggers) {
   if (triggers.empty() && triggers_.empty()) return;
   triggers_ = std::move(triggers);
-  if (child_ > 0) reap();
+  reap();
 }
 
-Verdict Worker::run(const Program& program, Duration patience, bool trace) {
+void Worker::silence() {
+  silent_ = true;
+  reap();
+}
+
+void Worker::feed(Sequence sequence) {
+  sequence_ = std::move(sequence);
+  reap();
+}
+
+Verdict Worker::run(const Program& program, Mode mode, int hurry) {
   prepare(program.family());
+  const std::string request = static_cast<char>(mode) + format(program);
+  auto reply = ask(request, hurry);
+  if (auto* verdict = std::get_if<Verdict>(&reply)) return std::move(*verdict);
+  const Step& ending = std::get<Step>(reply);
+  if (shared_->progress.steps > 0) return lost_in(program, ending);
+  // No operation had begun, so the damage was done by an earlier program or by the machine.
+  if (requests_ > 1) return run(program, mode, hurry);
+  throw EnvironmentError("the subject " + ending.message + " while building its modules");
+}
+
+Worker::Stretch Worker::run_stretch(std::size_t first, std::size_t end, bool hastily) {
+  shared_->passed = {};
+  auto reply =
+      ask(static_cast<char>(Mode::stretch) + std::to_string(first) + " " + std::to_string(end),
+          hastily ? haste : 1);
+  Stretch stretch{shared_->passed, std::nullopt};
+  if (auto* verdict = std::get_if<Verdict>(&reply)) {
+    if (verdict->failure) stretch.verdict = std::move(*verdict);
+  } else if (const auto drawn = sequence_(first + stretch.passed.programs);
+             drawn && shared_->progress.steps > 0) {
+    stretch.verdict = lost_in(drawn->program, std::get<Step>(reply));
+  }
+  return stretch;
+}
+
+std::variant<Verdict, Step> Worker::ask(const std::string& request, int hurry) {
+  // What a library keeps over many programs is no one program's fault.
+  const bool looks = requests_ % 256 == 255 || static_cast<Mode>(request.front()) == Mode::stretch;
+  if (looks && megabytes() > megabytes_at_start_ + most_megabytes) reap();
   if (child_ < 0) spawn();
-  const bool was_used = std::exchange(used_, true);
-  progress_->steps = 0;
-  const bool hung =
-      wire::send(socket_, (trace ? "1" : "0") + format(program)) && !await_reply(program, patience);
-  if (!hung) {
+  ++requests_;
+  shared_->progress.steps = 0;
+  const auto runaway = wire::send(socket_, request) ? await_reply(hurry) : std::nullopt;
+  if (!runaway) {
     if (const auto reply = wire::receive(socket_)) return wire::decode(*reply);
   }
   const std::string ending = reap();
-  const Step actual{{}, hung ? Outcome::hung : Outcome::crashed, hung ? "hung" : ending};
-  const std::size_t steps = progress_->steps;
-  if (steps > 0) {
-    Verdict verdict = lost_at(program, rules_, steps - 1, actual);
-    if (progress_->known > 0) verdict.known = progress_->known - 1;
-    return verdict;
-  }
-  // No operation had begun, so the damage was done by an earlier program or by the machine.
-  if (was_used) return run(program, patience, trace);
-  throw EnvironmentError("the subject " + actual.message + " while building its modules");
+  return Step{{}, runaway ? Outcome::runaway : Outcome::crashed, runaway.value_or(ending)};
 }
 
-bool Worker::await_reply(const Program& program, Duration patience) const {
+Verdict Worker::lost_in(const Program& program, const Step& ending) const {
+  const Progress& progress = shared_->progress;
+  Verdict verdict = lost_at(program, rules_, progress.steps - 1, ending);
+  if (progress.known > 0) verdict.known = progress.known - 1;
+  return verdict;
+}
+
+std::optional<std::string> Worker::await_reply(int hurry) const {
   // Silence is counted in slices, so that suspending the whole run does not look like a hang. It
   // adds up over the program, or many very slow operations could stall a search without limit.
   constexpr Duration slice{20};
-  const auto visits = program.operations.size() * (program.modules.size() + 5);
-  // A line of the other families has no events, and may be a whole run of a network or a compiler.
-  constexpr std::array<int, family_names.size()> factors{1, 8, 4, 40};
-  const auto allowed = patience * factors[static_cast<std::size_t>(program.family())] +
-                       std::chrono::microseconds(20) * visits;
+  const Progress& progress = shared_->progress;
   Duration building{};
   Duration running{};
-  std::size_t pulse = progress_->pulse;
-  while (running < allowed && building < 20 * patience_) {
+  std::size_t pulse = progress.pulse;
+  std::optional<std::size_t> program;
+  std::size_t megabytes_before = 0;
+  for (;;) {
     pollfd reply{socket_, POLLIN, 0};
-    if (poll(&reply, 1, slice.count()) > 0) return true;
-    const std::size_t before = std::exchange(pulse, progress_->pulse);
-    if (pulse == before) (progress_->steps == 0 ? building : running) += slice;
+    if (poll(&reply, 1, slice.count()) > 0) return std::nullopt;
+    if (const std::size_t now = shared_->programs; std::exchange(program, now) != now) {
+      building = running = {};
+      megabytes_before = megabytes();
+    }
+    if (megabytes() > megabytes_before + most_megabytes / static_cast<std::size_t>(hurry)) {
+      return "took more than " + std::to_string(most_megabytes) + " MB of memory";
+    }
+    const std::size_t before = std::exchange(pulse, progress.pulse);
+    if (pulse == before) (progress.steps == 0 ? building : running) += slice;
+    const Duration allowed(shared_->patience / hurry + shared_->allowance);
+    if (running > allowed || building > 20 * patience_) return "hung";
   }
-  return false;
 }
 
 std::string Worker::reap() {
+  if (child_ < 0) return "";
   kill(child_, SIGKILL);
   close(socket_);
   int status = 0;
@@ -225,12 +219,13 @@ std::string Worker::reap() {
   for (const timeval& time : {usage.ru_utime, usage.ru_stime}) {
     cpu_offset_ += static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
   }
-  if (WIFSIGNALED(status)) return std::string("crashed (") + strsignal(WTERMSIG(status)) + ")";
-  return "exited with status " + std::to_string(WEXITSTATUS(status));
+  return describe_ending(status);
 }
 
 double Worker::cpu_seconds() const {
   return cpu_offset_ + cpu_seconds_of(0) + (child_ > 0 ? cpu_seconds_of(child_) : 0);
 }
+
+std::size_t Worker::megabytes() const { return child_ > 0 ? resident_megabytes(child_) : 0; }
 
 }  // namespace hookproof

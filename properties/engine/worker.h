@@ -1,6 +1,6 @@
-// Runs programs in a long-lived child process, so that a subject that crashes, hangs or exits gives
-// a failure like any other. The child is forked with the library already loaded, so replacing it
-// is cheap.
+// Runs programs in a long-lived child process, so that a subject that crashes, hangs, exits or eats
+// memory gives a failure like any other. The child is forked with the library already loaded, so
+// replacing it is cheap.
 #pragma once
 
 #include <sys/types.h>
@@ -12,12 +12,15 @@
 #include <vector>
 
 #include "properties/engine/runner.h"
+#include "properties/engine/tally.h"
 
 namespace hookproof {
 
 class Worker {
  public:
   using Duration = std::chrono::milliseconds;
+  /// What one program may add to a worker's memory.
+  static constexpr std::size_t most_megabytes = 1024;
 
   /// A subject has hung once it has been silent for `patience` in one program, plus an allowance
   /// for the program's size. Throws EnvironmentError if the library cannot start.
@@ -30,27 +33,54 @@ class Worker {
   [[nodiscard]] const Rules& rules() const { return rules_; }
   /// For Verdict::known, from now on.
   void watch_for(std::vector<Trigger> triggers);
+  /// Discards what the subject prints, from now on.
+  void silence();
 
-  /// All four throw LimitError and EnvironmentError.
-  Verdict run(const Program& program) { return run(program, patience_); }
-  /// Gives up on a hang sooner, so it may see one where there is none.
-  Verdict run_hastily(const Program& program) { return run(program, patience_ / 25); }
+  /// All of these throw LimitError and EnvironmentError.
+  Verdict run(const Program& program) { return run(program, Mode::plain, 1); }
+  /// Gives up on a runaway sooner, so it may see one where there is none.
+  Verdict run_hastily(const Program& program) { return run(program, Mode::plain, haste); }
   /// In a process that has run no other program.
   Verdict run_fresh(const Program& program);
   /// With Verdict::trace.
   Verdict run_traced(const Program& program);
+  /// With Verdict::marks.
+  Verdict run_marked(const Program& program) { return run(program, Mode::marked, 1); }
+
+  struct Stretch {
+    /// Those that passed, or met a known bug.
+    Tally passed;
+    /// Of the program after them, if that failed.
+    std::optional<Verdict> verdict;
+  };
+  /// For run_stretch().
+  void feed(Sequence sequence);
+  /// Has the child draw and run programs itself for a moment, from `first` up to `end`, which
+  /// spares sending each. It stops before one that needs run(), so it may have run none.
+  Stretch run_stretch(std::size_t first, std::size_t end, bool hastily);
 
   /// Of this process and its workers since construction, without the workers' start-up.
   [[nodiscard]] double cpu_seconds() const;
+  [[nodiscard]] std::size_t megabytes() const;
 
  private:
-  Verdict run(const Program& program, Duration patience, bool trace = false);
+  enum class Mode : char { plain, traced, marked, stretch };
+  static constexpr int haste = 25;
+  struct Shared;
+
+  Verdict run(const Program& program, Mode mode, int hurry);
   /// The first program of a family has the library prepare for it, in this process.
   void prepare(Family family);
   void spawn();
   [[noreturn]] void serve(int socket);
-  /// False if the child went silent.
-  [[nodiscard]] bool await_reply(const Program& program, Duration patience) const;
+  Verdict answer(std::string_view request, TwinCache& twins);
+  Verdict serve_stretch(std::size_t first, std::size_t end, TwinCache& twins);
+  void announce(const Program& program);
+  /// The reply, or else how the child was lost.
+  std::variant<Verdict, Step> ask(const std::string& request, int hurry);
+  /// Empty once there is a reply, or else why the child must be stopped.
+  [[nodiscard]] std::optional<std::string> await_reply(int hurry) const;
+  [[nodiscard]] Verdict lost_in(const Program& program, const Step& ending) const;
   /// Kills the child if it is still alive. Says how it ended.
   std::string reap();
 
@@ -58,11 +88,14 @@ class Worker {
   Rules rules_;
   std::string device_;
   std::vector<Trigger> triggers_;
+  Sequence sequence_;
   Duration patience_;
-  std::shared_ptr<Progress> progress_;
+  std::shared_ptr<Shared> shared_;
   pid_t child_ = -1;
   int socket_ = -1;
-  bool used_ = false;
+  std::size_t requests_ = 0;
+  std::size_t megabytes_at_start_ = 0;
+  bool silent_ = false;
   std::bitset<family_names.size()> prepared_;
   double cpu_offset_ = 0;
 };

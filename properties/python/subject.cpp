@@ -6,6 +6,7 @@
 
 #include "model/rules.h"
 #include "model/value.h"
+#include "properties/engine/marks.h"
 #include "properties/engine/rig.h"
 #include "properties/python/bindings.h"
 #include "properties/report/spell.h"
@@ -136,7 +137,7 @@ Traits traits_of(const py::object& adapter) {
   return traits;
 }
 
-class PythonLibrary : public Library, public Rigs {
+class PythonLibrary : public Library, public Rigs, public Traced {
  public:
   explicit PythonLibrary(py::object library)
       : library_(std::move(library)), traits_(traits_of(library_.attr("adapter"))) {
@@ -171,6 +172,11 @@ class PythonLibrary : public Library, public Rigs {
     return std::make_unique<PythonRig>(setting_up(
         [&] { return library_.attr("rig")(static_cast<int>(family), to_json(modules)); }));
   }
+
+  [[nodiscard]] bool can_trace() const override {
+    return library_.attr("tracer").attr("available").cast<bool>();
+  }
+  Marks take_trace() override { return library_.attr("tracer").attr("take")().cast<Marks>(); }
 
   pid_t fork() override {
     PyOS_BeforeFork();

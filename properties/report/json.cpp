@@ -164,31 +164,33 @@ void print_json(std::ostream& out, const Report& report) {
   }
   Json operations;
   for (std::size_t i = 0; i < action_names.size(); ++i) {
-    operations[std::string(action_names[i])] = report.coverage.operations[i];
+    operations[std::string(action_names[i])] = report.tally.coverage.operations[i];
   }
   for (std::size_t i = 0; i < forms().size(); ++i) {
-    const std::size_t count = report.coverage.statements[i];
+    const std::size_t count = report.tally.coverage.statements[i];
     if (count > 0) operations[std::string(forms()[i].keyword)] = count;
   }
   Json programs = Json::object();
   for (const Profile profile : report.profiles) {
     programs[std::string(profile_name(profile))] =
-        report.by_profile[static_cast<std::size_t>(profile)];
+        report.tally.by_profile[static_cast<std::size_t>(profile)];
   }
   const Json whole{{"subject", report.subject},
                    {"versions", report.versions},
                    {"device", report.device},
                    {"seed", or_null(report.seed)},
-                   {"profile", report.seed ? Json(report.profile) : Json()},
+                   {"profile", report.is_search() ? Json(report.profile) : Json()},
                    {"stats",
-                    {{"programs", report.programs},
-                     {"ops", report.coverage.total_operations()},
+                    {{"programs", report.tally.programs},
+                     {"ops", report.tally.coverage.total_operations()},
                      {"cpu_seconds", report.cpu_seconds},
                      {"ops_by_kind", operations},
                      {"programs_by_profile", programs},
-                     {"refused", report.coverage.refused_statements},
-                     {"unspecified", report.coverage.unspecified},
-                     {"cut_short", report.cut_short.value_or(0)}}},
+                     {"refused", report.tally.coverage.refused_statements},
+                     {"unspecified", report.tally.coverage.unspecified},
+                     {"cut_short", report.tally.cut_short},
+                     {"counts", report.tally.named()}}},
+                   {"notes", std::map(report.notes.begin(), report.notes.end())},
                    {"expired", report.expired},
                    {"findings", findings}};
   out << text_of(whole, 2) << '\n';

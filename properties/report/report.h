@@ -10,7 +10,7 @@
 
 #include "model/parse.h"
 #include "properties/engine/finding.h"
-#include "properties/engine/profile.h"
+#include "properties/engine/tally.h"
 
 namespace hookproof {
 
@@ -33,31 +33,35 @@ struct Report {
   std::string subject;
   Versions versions;
   std::string device;
-  /// Only a search has one.
+  /// Only a random search has one.
   std::optional<std::uint64_t> seed{};
   /// As `--profile` would name them.
   std::string profile{};
   std::vector<Profile> profiles{};
   Rules rules{};
+  /// What must be set for that command to run this build, as `NAME=VALUE `.
+  std::string variables{};
   bool ignores_known = false;
-  std::size_t programs = 0;
-  std::array<std::size_t, profile_names.size()> by_profile{};
-  /// Set if the search kept clear of known bugs.
-  std::optional<std::size_t> cut_short{};
-  std::size_t operations_lost = 0;
+  Tally tally{};
+  bool avoids_known = false;
+  /// Further lines of the summary, each with its label.
+  std::vector<std::pair<std::string, std::string>> notes{};
   /// Files of known bugs that the subject does not have.
   std::vector<std::string> expired{};
   /// Files that were replayed and passed.
   std::vector<std::string> passed{};
-  Coverage coverage{};
   double cpu_seconds = 0;
   std::vector<FiledFinding> findings{};
 
+  [[nodiscard]] bool is_search() const { return !profiles.empty(); }
   [[nodiscard]] std::size_t known_findings() const;
 };
 
 /// `diffusers 0.43.0, torch 2.14.1`, or the subject's name if it has no versions.
 std::string describe_versions(const Report& report);
+
+/// The command that shows a saved finding again.
+std::string replay_command(const Report& report, const std::string& file);
 
 /// In a search, one that is known or follows another gets only its sentence and its file.
 void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed);

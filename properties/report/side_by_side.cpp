@@ -20,12 +20,6 @@ constexpr std::size_t events_aligned = 400;
 /// A wider one has a line to itself.
 constexpr std::size_t widest_cell = 60;
 
-struct Row {
-  std::string expected;
-  std::string actual;
-  bool differs = false;
-};
-
 bool same_callback(const Event& a, const Event& b) {
   return a.kind == b.kind && a.hook == b.hook && (a.hook != no_hook || a.module == b.module);
 }
@@ -97,8 +91,7 @@ std::vector<Row> fact_rows(const Facts& expected, const Facts& actual) {
 
 }  // namespace
 
-void print_side_by_side(std::ostream& out, const Source& source, const Step& expected,
-                        const Step& actual) {
+std::vector<Row> side_by_side(const Source& source, const Step& expected, const Step& actual) {
   std::span<const Event> left = expected.events;
   std::span<const Event> right = actual.events;
   const auto equal = static_cast<std::size_t>(
@@ -110,7 +103,7 @@ void print_side_by_side(std::ostream& out, const Source& source, const Step& exp
   left = left.subspan(skipped);
   right = right.subspan(skipped);
 
-  std::vector<Row> rows{{"expected", "actual"}};
+  std::vector<Row> rows;
   const auto elide = [&](std::size_t lefts, std::size_t rights) {
     if (lefts + rights == 0) return;
     rows.push_back({"... " + counted(lefts, "event"), "... " + counted(rights, "event")});
@@ -125,7 +118,13 @@ void print_side_by_side(std::ostream& out, const Source& source, const Step& exp
     };
     rows.push_back({cell(expected), cell(actual), expected.outcome != actual.outcome});
   }
+  return rows;
+}
 
+void print_side_by_side(std::ostream& out, const Source& source, const Step& expected,
+                        const Step& actual) {
+  std::vector<Row> rows = side_by_side(source, expected, actual);
+  rows.insert(rows.begin(), {"expected", "actual"});
   std::size_t column = 0;
   for (const Row& row : rows) {
     if (width(row.expected) <= widest_cell) column = std::max(column, width(row.expected));

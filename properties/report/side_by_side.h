@@ -1,14 +1,24 @@
 #pragma once
 
 #include <iosfwd>
+#include <string>
+#include <vector>
 
 #include "model/parse.h"
 #include "model/trace.h"
 
 namespace hookproof {
 
-/// Two columns, aligned on the events that both have, with `!` on each row that differs. A long
-/// step is cut to the rows around the first difference.
+struct Row {
+  std::string expected;
+  std::string actual;
+  bool differs = false;
+};
+
+/// Aligned on the events that both have. A long step is cut to the rows around the first
+/// difference.
+std::vector<Row> side_by_side(const Source& source, const Step& expected, const Step& actual);
+/// As two columns, with `!` on each row that differs.
 void print_side_by_side(std::ostream& out, const Source& source, const Step& expected,
                         const Step& actual);
 

@@ -34,7 +34,7 @@ std::string tally(const Counts& counts, const Names& names, const std::vector<st
 }
 
 void print_hook_coverage(std::ostream& out, const Report& report) {
-  const Coverage& covered = report.coverage;
+  const Coverage& covered = report.tally.coverage;
   std::vector<std::size_t> callbacks;
   for (std::size_t i = 0; i < static_cast<std::size_t>(EventKind::listed); ++i) {
     if (covered.events[i] > 0) callbacks.push_back(i);
@@ -61,9 +61,9 @@ void print_coverage(std::ostream& out, const Report& report) {
     std::vector<std::size_t> shown;
     for (const Profile profile : report.profiles)
       shown.push_back(static_cast<std::size_t>(profile));
-    out << "  programs    " << tally(report.by_profile, profile_names, shown) << '\n';
+    out << "  programs    " << tally(report.tally.by_profile, profile_names, shown) << '\n';
   }
-  const Coverage& covered = report.coverage;
+  const Coverage& covered = report.tally.coverage;
   if (family_of(report.profiles.front()) == Family::hooks) print_hook_coverage(out, report);
   if (family_of(report.profiles.back()) == Family::hooks) return;
   std::vector<std::string_view> keywords;
@@ -92,26 +92,29 @@ void print_summary(std::ostream& out, const Report& report) {
       std::count_if(report.findings.begin(), report.findings.end(),
                     [](const FiledFinding& f) { return !f.known && !f.follows; }));
   const std::string noun = known > 0 ? "new finding" : "finding";
-  const std::size_t operations = report.coverage.total_operations();
+  const std::size_t operations = report.tally.coverage.total_operations();
   out << report.subject << ": " << (fresh == 0 ? "no " + noun + "s" : counted(fresh, noun))
       << (groups < fresh ? " (" + counted(groups, "group") + ")" : "")
       << (known > 0 ? " and " + with_commas(known) + " known" : "") << " in "
-      << counted(report.programs, "program") << " (" << counted(operations, "operation") << ", "
-      << fixed(report.cpu_seconds) << " CPU-seconds)\n";
-  if (report.seed) {
+      << counted(report.tally.programs, "program") << " (" << counted(operations, "operation")
+      << ", " << fixed(report.cpu_seconds) << " CPU-seconds)\n";
+  if (report.is_search()) {
     out << "  tested      " << describe_versions(report) << ", on " << report.device << ", profile "
-        << report.profile << ", seed " << *report.seed << '\n';
+        << report.profile << (report.seed ? ", seed " + std::to_string(*report.seed) : "") << '\n';
     print_coverage(out, report);
   }
-  if (report.cut_short) {
-    out << "  known bugs  " << share(*report.cut_short, report.programs)
+  if (report.avoids_known) {
+    out << "  known bugs  " << share(report.tally.cut_short, report.tally.programs)
         << " of programs were cut short, by "
-        << share(report.operations_lost, operations + report.operations_lost)
+        << share(report.tally.operations_lost, operations + report.tally.operations_lost)
         << " of all operations\n";
   }
-  if (report.coverage.unspecified > 0) {
-    out << "  unspecified " << counted(report.coverage.unspecified, "operation")
+  if (report.tally.coverage.unspecified > 0) {
+    out << "  unspecified " << counted(report.tally.coverage.unspecified, "operation")
         << " checked only in part, where the library promises nothing\n";
+  }
+  for (const auto& [label, text] : report.notes) {
+    out << "  " << std::left << std::setw(12) << label << std::right << text << '\n';
   }
 }
 

@@ -62,9 +62,16 @@ std::string describe_versions(const Report& report) {
   return text.empty() ? report.subject : text;
 }
 
+std::string replay_command(const Report& report, const std::string& file) {
+  return report.variables + shell_word(report.command) + " replay " +
+         shell_word(file.starts_with('-') ? "./" + file : file) + " --subject " +
+         shell_word(report.subject) + (report.device == "cpu" ? "" : " --device " + report.device) +
+         (report.ignores_known ? " --no-known" : "");
+}
+
 void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed) {
   const Failure& failure = filed.finding.failure;
-  if (filed.known && report.seed) return print_known(out, filed, *filed.known);
+  if (filed.known && report.is_search()) return print_known(out, filed, *filed.known);
   if (filed.follows && filed.file) {
     out << "  Perhaps the same cause. " << describe_failure(filed.source, failure) << "\n    "
         << counted(filed.finding.program.operations.size(), "operation") << ", in " << *filed.file
@@ -94,11 +101,7 @@ void print_finding(std::ostream& out, const Report& report, const FiledFinding& 
   out << "  tested  " << describe_versions(report) << ", on " << report.device << '\n';
   if (filed.file) {
     out << "  file    " << *filed.file << '\n'
-        << "  replay  " << shell_word(report.command) << " replay "
-        << shell_word(filed.file->starts_with('-') ? "./" + *filed.file : *filed.file)
-        << " --subject " << shell_word(report.subject)
-        << (report.device == "cpu" ? "" : " --device " + report.device)
-        << (report.ignores_known ? " --no-known" : "") << '\n';
+        << "  replay  " << replay_command(report, *filed.file) << '\n';
     if (filed.known) out << "  known   " << *filed.known << '\n';
   } else {
     out << "  It could not be saved, so here is the whole file:\n\n"

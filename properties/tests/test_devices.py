@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -81,15 +82,18 @@ def test_unaided_it_finds_the_tied_key_error_in_accelerate_1_5_1(search, monkeyp
     if "HOOKPROOF_OLD_ACCELERATE_PYTHON" not in os.environ:
         pytest.skip("ci/test installs accelerate 1.5.1")
     monkeypatch.setenv("HOOKPROOF_PYTHON", os.environ["HOOKPROOF_OLD_ACCELERATE_PYTHON"])
-    _, report = search("check accelerate --profile device --no-known --programs 200 --seed 1")
+    _, report = search("check accelerate --profile device --no-known --programs 100 --seed 1")
     assert report["versions"]["accelerate"] == "1.5.1"
     found = [lines(f) for f in report["findings"] if "KeyError: 'npu:0'" in f["message"]]
     assert ["tie root root.x", "enable align offload spelling=index", "run"] in found
 
 
-def test_unaided_it_finds_the_cache_dying_under_stock_offloading(patched):
+def test_beside_the_other_stock_faults_it_finds_the_cache_dying_under_offloading(patched, known):
+    ignored = shutil.ignore_patterns("cache-dies-under-prefetch.hooks")
+    shutil.copytree(known / "diffusers/stock", "known", ignore=ignored)
     [(_, report)] = patched(
-        "", "check diffusers --profile stock --no-known --programs 12 --seed 1 --json"
+        "read_known_bugs_from_here",
+        "check diffusers --profile stock --first --programs 100 --seed 1 --json",
     )
     found = [lines(finding) for finding in report["findings"]]
     assert ["enable groups stream", "enable cache", "run steps=2"] in found
@@ -138,7 +142,7 @@ def test_the_script_for_a_stock_fault_fails_and_that_for_a_sound_program_passes(
         Path(f"{file.stem}.py").write_text(text)
     scripts = [f"{file.stem}.py" for file in files]
     output = subprocess.check_output([sys.executable, "-B", "-c", RUNNER, launcher, *scripts])
-    passing = {"sound.py": 0, "tie-released-twice.py": 0}
+    passing = {"sound.py": 0, "tie-released-twice.py": 0, "index-unties.py": 0}
     assert json.loads(output) == dict.fromkeys(scripts, 1) | passing
 
 

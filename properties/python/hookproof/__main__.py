@@ -1,11 +1,15 @@
 """The hookproof command, for Python subjects."""
 
+import os
 import sys
 
 from hookproof._catalogue import host
 
 
 def main() -> int:
+    # For a cluster's client and its workers.
+    os.environ["HOOKPROOF_HOST_PYTHON"] = sys.executable
+    os.environ.setdefault("HOOKPROOF_PROGRAM", os.path.join(sys.prefix, "bin", "hookproof"))
     return host(sys.argv[1:])
 
 

@@ -20,6 +20,7 @@ from hookproof._engine import Layer, Probe
 from hookproof._errors import PlannedError, Unavailable
 from hookproof._network import Network, Twins
 from hookproof._rigs.script import ScriptRig, Spelling
+from hookproof._tracer import Tracer
 from hookproof._virtual import virtual_device
 
 T = TypeVar("T")
@@ -162,6 +163,10 @@ class Library:
             check_declaration(cls)
         packages = ["torch", *(name for cls in self._classes for name in cls.packages)]
         self.versions = {name: version_of(name) for name in packages}
+        # A library's hooks may live in torch itself, or in the adapter's own file.
+        self.tracer = Tracer(
+            packages[1:] or ["torch.nn.modules.module", "torch.utils.hooks", adapter.__module__]
+        )
         # Or every full collection would visit, and copy into the worker, all that torch imported.
         gc.freeze()
 
@@ -182,7 +187,6 @@ class Library:
         gc.freeze()
 
     def build(self, layers: Sequence[Layer]) -> Subject:
-        torch.set_grad_enabled(False)
         network = Network(layers, self._twins[0], self.adapter.wrap)
         return Subject(network, [cls(network.modules) for cls in self._classes], self._twins, False)
 

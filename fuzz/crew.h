@@ -1,0 +1,45 @@
+// Whatever runs a campaign's programs: jobs on this machine, or a cluster. It adds to the folder's
+// corpus and findings.
+#pragma once
+
+#include <memory>
+
+#include "fuzz/folder.h"
+#include "properties/command/job.h"
+
+namespace hookproof {
+
+/// Of the present run.
+struct Effort {
+  Tally tally{};
+  double cpu_seconds = 0;
+  /// These are the largest of any one job's.
+  std::size_t situation_marks = 0;
+  std::size_t code_marks = 0;
+  std::size_t megabytes = 0;
+
+  void merge(const Effort& other) {
+    tally.merge(other.tally);
+    cpu_seconds += other.cpu_seconds;
+    situation_marks = std::max(situation_marks, other.situation_marks);
+    code_marks = std::max(code_marks, other.code_marks);
+    megabytes = std::max(megabytes, other.megabytes);
+  }
+};
+
+/// Its destructor kills what is left of it.
+class Crew {
+ public:
+  virtual ~Crew() = default;
+  /// Waits a moment. False once all have ended. Throws EnvironmentError.
+  virtual bool tend() = 0;
+  /// Asks them to end once what they have found is saved.
+  virtual void dismiss() = 0;
+  [[nodiscard]] virtual Effort effort() const = 0;
+};
+
+/// `seed` differs from run to run. `job` and `folder` must outlive the result.
+std::unique_ptr<Crew> start_jobs(const Job& job, const Folder& folder, std::uint64_t seed);
+std::unique_ptr<Crew> start_cluster(const Job& job, const Folder& folder, std::uint64_t seed);
+
+}  // namespace hookproof

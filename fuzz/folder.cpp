@@ -1,0 +1,122 @@
+#include "fuzz/folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <filesystem>
+#include <iomanip>
+#include <iostream>
+#include <sstream>
+#include <thread>
+
+#include "model/format.h"
+#include "properties/command/verbs.h"
+
+namespace hookproof {
+
+namespace fs = std::filesystem;
+
+Folder::Folder(const std::string& path)
+    : top(path),
+      record(fs::path(path) / "campaign.json"),
+      corpus(fs::path(path) / "corpus"),
+      pending(fs::path(path) / "pending"),
+      findings(fs::path(path) / "findings") {}
+
+std::optional<Record> Folder::read_record() const {
+  if (std::error_code ignored; !fs::exists(record, ignored)) return std::nullopt;
+  return record_from(read_bytes(record), record);
+}
+
+Record Folder::existing_record() const {
+  if (auto found = read_record()) return std::move(*found);
+  throw UsageError("hookproof: " + top + " is not a campaign's folder: it has no campaign.json");
+}
+
+void Folder::claim() const {
+  for (const std::string& folder : {corpus, pending, findings}) {
+    if (std::error_code error; !fs::create_directories(folder, error) && error) {
+      throw EnvironmentError("cannot make " + folder + ": " + error.message());
+    }
+  }
+  // It is never closed. The jobs of a campaign that was just killed may take a moment to go.
+  const int lock = open(top.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  for (int tries = 20; flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; --tries) {
+    if (tries == 0) throw UsageError("hookproof: another command is using the campaign in " + top);
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+}
+
+Options campaign_options(Options options, const std::string& usual_subject) {
+  const Folder folder(options.out);
+  if (options.verb == Options::Verb::minimise) {
+    const Record record = folder.existing_record();
+    options.subject = record.subject;
+    options.device = record.device;
+    return options;
+  }
+  check_folder(options.out);
+  const auto record = folder.read_record();
+  if (record && record->subject != options.subject.value_or(usual_subject)) {
+    throw UsageError("hookproof: " + folder.top + " holds a campaign on " + record->subject +
+                     "; name that subject, or choose another folder with --out");
+  }
+  // Minimising deletes from corpus/, so it must hold nothing but what a campaign put there.
+  if (std::error_code ignored;
+      !record && !fs::exists(folder.pending, ignored) && fs::exists(folder.corpus, ignored)) {
+    throw UsageError("hookproof: " + folder.corpus +
+                     " is not a campaign's; choose another folder "
+                     "with --out, and begin from those programs with --from");
+  }
+  return options;
+}
+
+std::string name_for(const Program& program) {
+  const std::string text = format(program);
+  std::ostringstream name;
+  name << std::hex << std::setfill('0') << std::setw(8) << digest(text) << std::setw(4)
+       << text.size() % 0x10000 << ".hooks";
+  return name.str();
+}
+
+std::string keep_program(const std::string& folder, const Program& program,
+                         const std::string& comment) {
+  std::string path = fs::path(folder) / name_for(program);
+  if (!fs::exists(path)) write_or_fail(path, format(program, comment));
+  return path;
+}
+
+std::vector<ProgramFile> Inbox::take(const Rules& rules) {
+  std::vector<ProgramFile> fresh;
+  for (const std::string& path : program_files(folder_)) {
+    if (!seen_.insert(path).second) continue;
+    try {
+      ProgramFile file = read_one_program(path, "fuzz");
+      check_support(file, rules, "the subject");
+      fresh.push_back(std::move(file));
+    } catch (const UsageError& error) {
+      if (fs::exists(path)) std::cerr << "hookproof: passing over " << error.what() << '\n';
+    }
+  }
+  return fresh;
+}
+
+Finding as_described(const Source& source) {
+  Finding finding{.program = source.program, .failure = {}, .flaky = true};
+  finding.failure.step = source.program.operations.size() - 1;
+  finding.failure.violation.symptom = Symptom::worded;
+  finding.failure.phrase = "the program failed where it was found";
+  for (const Comment& comment : source.comments) {
+    for (std::size_t law = 0; law < law_names.size(); ++law) {
+      const std::string opening = "Law `" + std::string(law_names[law]) + "` is broken: ";
+      const std::size_t at = comment.text.find(opening);
+      if (at == std::string::npos) continue;
+      finding.failure.violation.law = static_cast<Law>(law);
+      finding.failure.phrase = comment.text.substr(at + opening.size());
+      return finding;
+    }
+  }
+  return finding;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,58 @@
+// A campaign's folder. Each file appears whole or not at all, and is named by its content, so any
+// number of processes can add to it and be killed at any moment.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "fuzz/record.h"
+#include "properties/command/files.h"
+
+namespace hookproof {
+
+struct Folder {
+  explicit Folder(const std::string& path);
+
+  std::string top;
+  std::string record;
+  /// Programs that showed a new mark.
+  std::string corpus;
+  /// Programs that failed and have not been shrunk yet.
+  std::string pending;
+  std::string findings;
+
+  /// Empty if there is none. Throws UsageError for one that cannot be read.
+  [[nodiscard]] std::optional<Record> read_record() const;
+  /// Throws UsageError if there is none.
+  [[nodiscard]] Record existing_record() const;
+  /// Makes the folders, and keeps other commands out until this process and its forks have gone.
+  /// Throws UsageError if one is there already.
+  void claim() const;
+};
+
+/// The name under which a campaign keeps it.
+std::string name_for(const Program& program);
+/// Gives the file. Throws EnvironmentError.
+std::string keep_program(const std::string& folder, const Program& program,
+                         const std::string& comment = "");
+
+/// Reads each program of a folder once, as they come.
+class Inbox {
+ public:
+  explicit Inbox(std::string folder) : folder_(std::move(folder)) {}
+
+  /// One that cannot be read or run is named on stderr, and left where it is.
+  std::vector<ProgramFile> take(const Rules& rules);
+  void skip(const std::string& file) { seen_.insert(file); }
+
+ private:
+  std::string folder_;
+  std::set<std::string> seen_;
+};
+
+/// What a saved finding's comment says of it, for one that does not fail here. It is flaky.
+Finding as_described(const Source& source);
+
+}  // namespace hookproof

@@ -1,0 +1,130 @@
+// A campaign's jobs on this machine. Each is a fork with a Worker of its own, which takes the
+// subject's crashes, so a job ends early only if something outside kills it. It is then replaced.
+#include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <iostream>
+#include <thread>
+
+#include "fuzz/shift.h"
+#include "properties/engine/process.h"
+
+namespace hookproof {
+namespace {
+
+constexpr std::size_t most_losses = 100;
+
+/// The job writes one effort while the supervisor reads the other.
+struct Board {
+  std::atomic<bool> dismissed = false;
+  std::atomic<std::size_t> version = 0;
+  std::array<Effort, 2> efforts;
+
+  void post(const Effort& effort) {
+    efforts[(version + 1) % 2] = effort;
+    ++version;
+  }
+  [[nodiscard]] Effort read() const {
+    for (;;) {
+      const std::size_t seen = version;
+      const Effort effort = efforts[seen % 2];
+      if (version == seen) return effort;
+    }
+  }
+};
+
+std::size_t cores() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
+             ? static_cast<std::size_t>(CPU_COUNT(&allowed))
+             : 1;
+}
+
+class Jobs : public Crew {
+ public:
+  Jobs(const Job& job, const Folder& folder, std::uint64_t seed)
+      : job_(job), folder_(folder), seed_(seed) {
+    for (std::size_t left = job.options.jobs.value_or(cores()); left > 0; --left) start();
+  }
+  Jobs(const Jobs&) = delete;
+  Jobs& operator=(const Jobs&) = delete;
+  ~Jobs() override {
+    for (const Member& member : members_) {
+      if (member.process > 0 && kill(member.process, SIGKILL) == 0)
+        waitpid(member.process, nullptr, 0);
+    }
+  }
+
+  bool tend() override {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    for (std::size_t i = 0, count = members_.size(); i < count; ++i) {
+      int status = 0;
+      if (members_[i].process < 0 || waitpid(members_[i].process, &status, WNOHANG) <= 0) continue;
+      members_[i].process = -1;
+      if (status == 0 || (dismissed_ && WIFSIGNALED(status))) continue;
+      if (WIFEXITED(status) || ++losses_ > most_losses) {
+        throw EnvironmentError("the campaign has stopped, because a job " +
+                               describe_ending(status) + ". The same command resumes it");
+      }
+      std::cerr << "hookproof: a job " << describe_ending(status) << ", and is replaced\n";
+      start();
+    }
+    return std::ranges::any_of(members_, [](const Member& member) { return member.process > 0; });
+  }
+
+  void dismiss() override {
+    dismissed_ = true;
+    for (const Member& member : members_) member.board->dismissed = true;
+  }
+
+  [[nodiscard]] Effort effort() const override {
+    Effort total;
+    for (const Member& member : members_) total.merge(member.board->read());
+    return total;
+  }
+
+ private:
+  struct Member {
+    std::shared_ptr<Board> board;
+    pid_t process;
+  };
+
+  void start() {
+    const auto board = share<Board>();
+    const pid_t parent = getpid();
+    std::cout.flush();
+    const pid_t process = job_.library->fork();
+    if (process < 0) fail_system("start a job");
+    if (process > 0) return members_.push_back({board, process});
+    become_child_of(parent);
+    try {
+      work_shift(job_, folder_, seed_ + members_.size(), members_.empty() || losses_ > 0,
+                 [&](const Effort& effort) {
+                   board->post(effort);
+                   return !board->dismissed;
+                 });
+    } catch (const std::exception& error) {
+      std::cerr << "hookproof: " << error.what() << '\n';
+      _exit(exit_code::broken);
+    }
+    _exit(0);
+  }
+
+  const Job& job_;
+  const Folder& folder_;
+  std::uint64_t seed_;
+  std::vector<Member> members_;
+  std::size_t losses_ = 0;
+  bool dismissed_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Crew> start_jobs(const Job& job, const Folder& folder, std::uint64_t seed) {
+  return std::make_unique<Jobs>(job, folder, seed);
+}
+
+}  // namespace hookproof

@@ -1,0 +1,74 @@
+// hookproof minimise. libFuzzer's -merge is not used, because it drops inputs that crash.
+#include <algorithm>
+#include <filesystem>
+#include <iostream>
+#include <unordered_set>
+
+#include "fuzz/folder.h"
+#include "properties/command/verbs.h"
+#include "properties/report/describe.h"
+
+namespace hookproof {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Candidate {
+  std::string path;
+  Marks marks;
+  /// In bytes, and a file costs something whatever its size.
+  std::size_t cost;
+};
+
+/// Takes out of `candidates` a few that have all their marks: greedily, the most for its cost
+/// first.
+void take_cover(std::vector<Candidate>& candidates) {
+  for (;;) {
+    const auto best =
+        std::ranges::max_element(candidates, [](const Candidate& a, const Candidate& b) {
+          return a.marks.size() * b.cost < b.marks.size() * a.cost;
+        });
+    if (best == candidates.end() || best->marks.empty()) return;
+    const std::unordered_set<Mark> covered(best->marks.begin(), best->marks.end());
+    candidates.erase(best);
+    for (Candidate& other : candidates) {
+      std::erase_if(other.marks, [&](Mark mark) { return covered.contains(mark); });
+    }
+  }
+}
+
+}  // namespace
+
+int minimise_campaign(const Options& options, const CatalogueEntry& subject) {
+  const Folder folder(options.out);
+  if (fs::is_symlink(folder.corpus)) {
+    throw UsageError("hookproof: " + folder.corpus +
+                     " is a link, so its programs may not be the campaign's");
+  }
+  folder.claim();
+  Job job(options, subject);
+  const auto files = Inbox(folder.corpus).take(job.report.rules);
+  std::vector<Candidate> spare;
+  std::size_t failing = 0;
+  for (const auto& [path, source] : files) {
+    // Whatever else is there, someone put it there.
+    if (fs::path(path).filename() != name_for(source.program) ||
+        fs::path(path).parent_path() != folder.corpus)
+      continue;
+    Verdict verdict = job.worker.run_marked(source.program);
+    if (verdict.failure) {
+      std::cout << "Kept, because it fails: " << path << '\n';
+      failing += verdict.known ? 0 : 1;
+    } else {
+      spare.push_back({path, std::move(verdict.marks), fs::file_size(path) + 4096});
+    }
+  }
+  take_cover(spare);
+  for (const Candidate& candidate : spare) fs::remove(candidate.path);
+  std::cout << "Kept " << with_commas(files.size() - spare.size()) << " of "
+            << counted(files.size(), "program") << " in " << folder.corpus
+            << ", with all their marks\n";
+  return failing > 0 ? exit_code::finding : exit_code::clean;
+}
+
+}  // namespace hookproof

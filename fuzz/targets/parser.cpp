@@ -1,0 +1,22 @@
+// Any bytes are refused with a position, or give a program whose text reads back as itself.
+#include <iostream>
+
+#include "model/format.h"
+#include "model/parse.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace hookproof;
+  Program program;
+  try {
+    program = parse({reinterpret_cast<const char*>(data), size}).program;
+  } catch (const ParseError& error) {
+    if (error.position.line == 0 || error.position.column == 0) std::abort();
+    return 0;
+  }
+  if (parse(format(program)).program != program) {
+    std::cerr << "This does not read back as the program that it was printed from:\n"
+              << format(program);
+    std::abort();
+  }
+  return 0;
+}

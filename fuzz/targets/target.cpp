@@ -1,0 +1,100 @@
+// libFuzzer's entry points for a registry. An input is a .hooks file, so `hookproof shrink` and
+// `hookproof fuzz --from` take what it leaves.
+#include "fuzz/targets/target.h"
+
+#include <algorithm>
+#include <iostream>
+
+#include "fuzz/mutate.h"
+#include "model/format.h"
+#include "model/parse.h"
+#include "properties/engine/generate.h"
+#include "properties/engine/runner.h"
+#include "properties/report/describe.h"
+
+namespace hookproof {
+namespace {
+
+/// libFuzzer takes these for coverage.
+[[gnu::used,
+  gnu::section("__libfuzzer_extra_counters")]] std::array<std::uint8_t, 1U << 15U> situations;
+
+struct Target {
+  Target() { library->start("cpu"); }
+  std::unique_ptr<Library> library = fuzzed_library();
+  Rules rules = rules_of(*library);
+};
+
+Target& target() {
+  static Target only;
+  return only;
+}
+
+std::optional<Source> read(const std::uint8_t* data, std::size_t size) {
+  try {
+    Source source = parse({reinterpret_cast<const char*>(data), size});
+    const Program& program = source.program;
+    const bool fits = !program.operations.empty() && program.family() == Family::hooks &&
+                      supports(target().rules, program) && is_affordable(program);
+    return fits ? std::optional(std::move(source)) : std::nullopt;
+  } catch (const ParseError&) {
+    return std::nullopt;
+  }
+}
+
+Program fresh(unsigned seed) {
+  return generate(seed, seed / 2 % 26, seed % 2 == 0 ? Profile::core : Profile::lifecycle,
+                  target().rules);
+}
+
+std::size_t write(Program program, std::uint8_t* out, std::size_t room) {
+  std::string text = format(program);
+  while (text.size() > room && !program.operations.empty()) {
+    program.operations.pop_back();
+    text = format(program);
+  }
+  return static_cast<std::size_t>(std::copy_n(text.begin(), std::min(text.size(), room), out) -
+                                  out);
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  constexpr int rejected = -1;
+  const auto source = read(data, size);
+  if (!source) return rejected;
+  Progress progress;
+  Marker marker;
+  try {
+    const Verdict verdict =
+        run(source->program, *target().library, target().rules, progress, {.marker = &marker});
+    if (verdict.failure) {
+      std::cerr << describe_failure(*source, *verdict.failure) << '\n';
+      std::abort();
+    }
+  } catch (const LimitError&) {
+    return rejected;
+  }
+  for (const Mark mark : std::move(marker).finish()) situations[mark % situations.size()] = 1;
+  return 0;
+}
+
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
+                                               std::size_t room, unsigned seed) {
+  const auto source = seed % 16 < 14 ? read(data, size) : std::nullopt;
+  return write(source ? mutate(source->program, fresh(seed), target().rules, seed) : fresh(seed),
+               data, room);
+}
+
+extern "C" std::size_t LLVMFuzzerCustomCrossOver(const std::uint8_t* one, std::size_t size,
+                                                 const std::uint8_t* other, std::size_t other_size,
+                                                 std::uint8_t* out, std::size_t room,
+                                                 unsigned seed) {
+  const auto source = read(one, size);
+  const auto donor = read(other, other_size);
+  return source && donor
+             ? write(mutate(source->program, donor->program, target().rules, seed), out, room)
+             : 0;
+}
+
+}  // namespace hookproof

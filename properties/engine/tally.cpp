@@ -1,0 +1,71 @@
+#include "properties/engine/tally.h"
+
+namespace hookproof {
+namespace {
+
+template <class MaybeConstTally, class Visit>
+void for_each_count(MaybeConstTally& tally, const Visit& visit) {
+  const auto each = [&](const std::string& group, auto& counts, const auto& names) {
+    for (std::size_t i = 0; i < counts.size(); ++i) {
+      visit(group + "/" + std::string(names[i]), counts[i]);
+    }
+  };
+  auto& covered = tally.coverage;
+  visit("programs", tally.programs);
+  each("programs", tally.by_profile, profile_names);
+  each("operations", covered.operations, action_names);
+  for (std::size_t i = 0; i < forms().size(); ++i) {
+    visit("operations/" + std::string(forms()[i].keyword), covered.statements[i]);
+  }
+  each("events", covered.events, event_kind_names);
+  each("forwards", covered.forwards, module_kind_names);
+  visit("checked/refused names", covered.refusals);
+  visit("checked/refused lines", covered.refused_statements);
+  visit("checked/facts", covered.facts);
+  visit("checked/uses of state", covered.state_uses);
+  visit("checked/outputs against a twin", covered.twin_comparisons);
+  visit("checked/operations from callbacks", covered.reactions);
+  visit("checked/exceptions", covered.exceptions);
+  visit("checked/scopes", covered.scopes);
+  visit("largest/hooks on one module", covered.longest_chain);
+  visit("largest/levels of modules", covered.deepest_module);
+  visit("largest/operations in one program", covered.longest_program);
+  visit("left out/unspecified operations", covered.unspecified);
+  visit("left out/programs cut short by known bugs", tally.cut_short);
+  visit("left out/operations lost to known bugs", tally.operations_lost);
+}
+
+}  // namespace
+
+void Tally::count(const Drawn& drawn, bool ended_by_known_bug) {
+  ++programs;
+  ++by_profile[static_cast<std::size_t>(drawn.profile)];
+  if (drawn.steered || ended_by_known_bug) ++cut_short;
+  operations_lost += drawn.operations_lost;
+}
+
+void Tally::merge(const Tally& other) {
+  programs += other.programs;
+  for (std::size_t i = 0; i < by_profile.size(); ++i) by_profile[i] += other.by_profile[i];
+  cut_short += other.cut_short;
+  operations_lost += other.operations_lost;
+  coverage.merge(other.coverage);
+}
+
+NamedCounts Tally::named() const {
+  NamedCounts counts;
+  for_each_count(*this, [&](const std::string& name, std::size_t count) {
+    if (count > 0) counts[name] = count;
+  });
+  return counts;
+}
+
+Tally Tally::from(const NamedCounts& counts) {
+  Tally tally;
+  for_each_count(tally, [&](const std::string& name, std::size_t& count) {
+    if (const auto found = counts.find(name); found != counts.end()) count = found->second;
+  });
+  return tally;
+}
+
+}  // namespace hookproof

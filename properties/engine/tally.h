@@ -1,0 +1,47 @@
+// The programs of a search, and their counts.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "properties/engine/coverage.h"
+#include "properties/engine/profile.h"
+
+namespace hookproof {
+
+struct Drawn {
+  Program program;
+  Profile profile = Profile::core;
+  /// A known bug has cost it some operations, which may be nested ones.
+  bool steered = false;
+  std::size_t operations_lost = 0;
+};
+
+/// Gives the same program for an index in any process, or nothing past its end. It is asked for
+/// indices in rising order, though perhaps for one twice.
+using Sequence = std::function<std::optional<Drawn>(std::size_t index)>;
+
+using NamedCounts = std::map<std::string, std::size_t>;
+
+struct Tally {
+  std::size_t programs = 0;
+  std::array<std::size_t, profile_names.size()> by_profile{};
+  /// Programs that lost some operations, or their end, to a known bug.
+  std::size_t cut_short = 0;
+  std::size_t operations_lost = 0;
+  Coverage coverage{};
+
+  void count(const Drawn& drawn, bool ended_by_known_bug);
+  void merge(const Tally& other);
+
+  /// Such as `operations/add`, without the zeros. The names are stored in campaign folders.
+  [[nodiscard]] NamedCounts named() const;
+  /// Passes over names that it does not know.
+  static Tally from(const NamedCounts& counts);
+};
+
+}  // namespace hookproof
