@@ -14,6 +14,7 @@ ADAPTER_API = ("hookproof/",)
 RIG_API = (
     *ADAPTER_API,
     "model/format.h",
+    "model/gradient.h",
     "model/program.h",
     "model/tree.h",
     "model/trace.h",
@@ -32,7 +33,7 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "impl/src/module_access.h": LIBTORCH,
     **{
         f"impl/src/{stem}": ("hookchain/", *LIBTORCH)
-        for stem in ("cache", "schedule", "stock", "tensors", "weight")
+        for stem in ("cache", "gradient", "saved", "schedule", "stock", "tensors", "weight")
     },
     "properties/device/": LIBTORCH,
     "properties/device/timeline": (),

@@ -12,7 +12,8 @@ set(chain src/call.cpp src/chain.cpp src/directory.cpp src/handle.cpp src/hook.c
   src/state.cpp)
 list(TRANSFORM chain PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 add_library(hookchain STATIC ${chain}
-  src/cache.cpp src/children.cpp src/schedule.cpp src/select.cpp src/slot.cpp src/stock.cpp src/tree.cpp
+  src/cache.cpp src/children.cpp src/gradient.cpp src/saved.cpp
+  src/schedule.cpp src/select.cpp src/slot.cpp src/stock.cpp src/tree.cpp
   src/tree_index.cpp src/weight.cpp src/weights.cpp)
 add_library(hookchain::hookchain ALIAS hookchain)
 set_property(TARGET hookchain PROPERTY CHAIN_SOURCES ${chain})

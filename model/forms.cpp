@@ -54,10 +54,64 @@ std::vector<Form> stock_forms() {
   };
 }
 
+Slot tensor(std::string_view name) {
+  return {.name = name, .positional = true, .letters = "xyzuvw"};
+}
+Slot hook() { return {.name = "hook", .positional = true, .letters = "abcdefgh"}; }
+
+std::vector<Form> autograd_forms() {
+  constexpr Family autograd = Family::autograd;
+  const Slot removes{.name = "removes", .letters = hook().letters};
+  return {
+      {"mul", autograd, {tensor("result"), tensor("tensor"), tensor("other")}},
+      {"sum", autograd, {tensor("result"), tensor("tensor"), tensor("other")}},
+      {"view", autograd, {tensor("result"), tensor("tensor")}},
+      {"apply", autograd, {tensor("result"), tensor("tensor"), flag("checkpoint")}, true},
+      {"watch", autograd, {tensor("tensor"), hook(), flag("once"), flag("adds"), removes}},
+      {"watch-weight", autograd, {hook()}, true},
+      {"watch-module", autograd, {hook()}, true},
+      {"inplace", autograd, {tensor("tensor")}},
+      {"unwatch", autograd, {hook()}},
+      {"pack", autograd, {option("by", {"copy", "host", "mutation"})}},
+      {"endpack", autograd},
+      {.keyword = "backward", .family = autograd, .slots = {tensor("tensor")}, .looks = true},
+  };
+}
+
+std::vector<Form> compile_forms() {
+  constexpr Family compile = Family::compile;
+  return {
+      {"scale", compile, {tensor("result"), tensor("tensor")}},
+      {"combine", compile, {tensor("result"), tensor("tensor"), tensor("other")}},
+      {"layer", compile, {tensor("result"), tensor("tensor")}},
+      {"tap",
+       compile,
+       {tensor("tensor"), option("on", {"local", "input", "attribute", "subscript"}),
+        flag("closure")}},
+      {"if", compile, {flag("dynamic")}},
+      {"else", compile},
+      {"for", compile},
+      {"while", compile, {flag("dynamic")}},
+      {"with", compile},
+      {"try", compile},
+      {"end", compile},
+      {"hook", compile, {hook(), option("at", {"post", "pre"}), flag("inner")}},
+      {"compile", compile, {flag("whole"), flag("function")}},
+      {"unhook", compile, {hook()}},
+      {.keyword = "evaluate", .family = compile, .slots = {flag("negative")}, .looks = true},
+  };
+}
+
 }  // namespace
 
 std::span<const Form> forms() {
-  static const std::vector<Form> all = stock_forms();
+  static const std::vector<Form> all = [] {
+    std::vector<Form> table = stock_forms();
+    for (const auto& more : {autograd_forms(), compile_forms()}) {
+      table.insert(table.end(), more.begin(), more.end());
+    }
+    return table;
+  }();
   return all;
 }
 

@@ -29,4 +29,7 @@ inline constexpr std::size_t events_per_program = 20'000'000;
 inline constexpr std::size_t stock_modules = 32;
 inline constexpr std::size_t forwards_per_step = 2'000;
 
+/// For the autograd and compile lines, whose numbers grow with each.
+inline constexpr std::size_t lines = 200;
+
 }  // namespace hookproof::limits

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/limits.h"
+
 namespace hookproof {
 namespace {
 
@@ -15,8 +17,8 @@ const Tags& tags_of(Family family) {
   static const std::array<Tags, family_names.size()> all{{
       {},
       {{"with:", "untried:", "under:", "after:"}, {"used", "tied", "tied-twice", "shared"}},
-      {},
-      {},
+      {{}, {"moved", "stale", "watched-view", "leaf", "packing", "nested"}},
+      {{"with:", "in:", "late:"}, {"compiled", "used"}},
   }};
   return all[static_cast<std::size_t>(family)];
 }
@@ -44,8 +46,17 @@ std::string Difference::plainly() const {
   return topic() + " was " + actual->value + " instead of " + expected->value;
 }
 
+void Oracle::count_line() {
+  if (++lines_ <= limits::lines) return;
+  throw LimitError("over the limit of " + std::to_string(limits::lines) + " lines of this family");
+}
+
 std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules) {
-  return make_stock_oracle(program, rules);
+  switch (program.family()) {
+    case Family::autograd: return make_autograd_oracle(program, rules);
+    case Family::compile: return make_compile_oracle();
+    default: return make_stock_oracle(program, rules);
+  }
 }
 
 const Fact* counterpart(const Fact& fact, const Facts& others) {

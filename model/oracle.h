@@ -63,11 +63,20 @@ class Oracle {
   virtual Plan plan(const Operation& operation) = 0;
   /// For the latest line, or for the program's end. Not for a crash or an undeclared exception.
   [[nodiscard]] virtual Blame blame(const Difference& difference) const = 0;
+
+ protected:
+  /// Throws LimitError past limits::lines.
+  void count_line();
+
+ private:
+  std::size_t lines_ = 0;
 };
 
 /// `program` must outlive it, and be of another family than Family::hooks.
 std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_stock_oracle(const Program& program, const Rules& rules);
+std::unique_ptr<Oracle> make_autograd_oracle(const Program& program, const Rules& rules);
+std::unique_ptr<Oracle> make_compile_oracle();
 
 /// The one of the same kind about the same thing, or null.
 const Fact* counterpart(const Fact& fact, const Facts& others);

@@ -7,6 +7,7 @@ endif()
 
 add_library(hookproof_engine STATIC
   engine/adapter.cpp engine/coverage.cpp engine/finding.cpp engine/generate.cpp
+  engine/generate_autograd.cpp engine/generate_compile.cpp
   engine/generate_statements.cpp engine/generate_stock.cpp engine/group.cpp engine/known.cpp
   engine/reword.cpp engine/rig_run.cpp
   engine/pattern.cpp engine/performer.cpp engine/profile.cpp engine/recorder.cpp engine/rewrite.cpp
@@ -57,7 +58,7 @@ add_library(hookproof_seeded STATIC seeded/canary.cpp seeded/faults.cpp seeded/l
 target_link_libraries(hookproof_seeded PUBLIC hookproof_engine)
 
 add_library(hookproof_hookchain STATIC seeded/offload.cpp subjects/device.cpp subjects/hookchain_subject.cpp
-  subjects/stock_networks.cpp subjects/stock_rig.cpp subjects/torch_layers.cpp)
+  subjects/gradient_rig.cpp subjects/gradient_subjects.cpp subjects/stock_networks.cpp subjects/stock_rig.cpp subjects/torch_layers.cpp)
 target_link_libraries(hookproof_hookchain PUBLIC hookproof_engine PRIVATE hookchain ${CMAKE_DL_LIBS})
 use_torch_headers(hookproof_hookchain)
 set_source_files_properties(subjects/device.cpp
@@ -79,6 +80,7 @@ else()
   message(STATUS "Python or pybind11 is missing, so this build has no Python subjects")
 endif()
 target_compile_definitions(hookproof PRIVATE HOOKPROOF_BUILT_PYTHON="${built_python}"
+  HOOKPROOF_KNOWN="${PROJECT_SOURCE_DIR}/corpus/known"
   HOOKPROOF_PYTHON_LAUNCHER="${CMAKE_CURRENT_BINARY_DIR}/python/launch.py")
 
 if(BUILD_TESTING)

@@ -10,17 +10,19 @@ namespace hookproof {
 
 int export_file(const Options& options, const CatalogueEntry& subject) {
   const ProgramFile file = read_one_program(options.paths.front(), "export");
-  if (!subject.spell) {
-    throw UsageError("hookproof: only the subjects that come with hookproof can be exported, and " +
-                     subject.name + " is not one of those libraries");
-  }
   const Program& program = file.source.program;
   const bool has_probes = program.family() == Family::hooks;
-  if (has_probes ? std::ranges::any_of(program.modules, &Module::tie) : !subject.spell_lines) {
-    throw UsageError("hookproof: " + file.path + " cannot be exported, because " +
-                     (has_probes ? "a script of probe hooks has no ties"
-                                 : "only the Python subjects can spell these lines"));
+  const auto refuse = [&](const std::string& cause) {
+    throw UsageError("hookproof: " + file.path + " cannot be exported, because " + cause);
+  };
+  if (!subject.spell && !subject.spell_lines) {
+    refuse("only hookchain and the Python subjects that come with hookproof can be, and " +
+           subject.name + " is not one of those libraries");
   }
+  if (has_probes && !subject.spell) refuse("a script of probe hooks needs torch's modules");
+  if (has_probes && std::ranges::any_of(program.modules, &Module::tie))
+    refuse("a script of probe hooks has no ties");
+  if (!has_probes && !subject.spell_lines) refuse("only the Python subjects can spell these lines");
   Job job(options, subject, {&file, 1});
   check_support(file, job.report.rules, subject.name);
   const auto failure = job.worker.run(program).failure;

@@ -8,6 +8,7 @@
 #include "properties/seeded/canary.h"
 #include "properties/seeded/faults.h"
 #include "properties/seeded/offload.h"
+#include "properties/subjects/gradient_subjects.h"
 #include "properties/subjects/hookchain_subject.h"
 
 namespace hookproof {
@@ -62,6 +63,13 @@ int main(int argc, char** argv) {
                     .before_campaign = [&] { hand_over_to_sanitizers(arguments); }}},
       .usual = "hookchain",
       .hand_over = [&] { hand_over_to_python(arguments); }};
+  catalogue.subjects.push_back({.name = "libtorch",
+                                .summary = "LibTorch's own Tensor::register_hook",
+                                .load = load_libtorch,
+                                .known = {HOOKPROOF_KNOWN "/libtorch"}});
+  catalogue.subjects.push_back({"seeded:unguarded-pack",
+                                "nothing stops a pack hook from changing its input",
+                                load_unguarded_pack, true});
   catalogue.subjects.push_back(
       seeded_subject(seeded::Fault::none, "none", "no fault, as a control"));
   catalogue.subjects.push_back(seeded_subject(seeded::Fault::none_in_lifecycle, "none-in-lifecycle",

@@ -310,6 +310,8 @@ Program generate(std::uint64_t seed, std::size_t index, Profile profile, const R
     return programs(rules, profile == Profile::lifecycle)(random, size).value();
   }
   Dice dice(random);
+  if (profile == Profile::autograd) return generate_autograd(dice, rules);
+  if (profile == Profile::compile) return generate_compile(dice, rules);
   return generate_stock(dice, profile, rules);
 }
 

@@ -24,5 +24,7 @@ class StatementDice {
 
 /// For Profile::device and Profile::stock.
 Program generate_stock(Dice& dice, Profile profile, const Rules& rules);
+Program generate_autograd(Dice& dice, const Rules& rules);
+Program generate_compile(Dice& dice, const Rules& rules);
 
 }  // namespace hookproof

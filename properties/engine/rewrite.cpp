@@ -40,11 +40,44 @@ std::vector<Shape> simpler_shapes(const Shape& shape) {
   return shapes;
 }
 
+/// Lines that can often stand in for one another, each with the plainest of its kind.
+constexpr auto plainer_forms =
+    std::to_array<std::pair<std::string_view, std::string_view>>({{"mul", "sum"},
+                                                                  {"apply", "sum"},
+                                                                  {"apply", "mul"},
+                                                                  {"watch-weight", "watch"},
+                                                                  {"combine", "scale"},
+                                                                  {"layer", "scale"},
+                                                                  {"for", "if"},
+                                                                  {"while", "if"},
+                                                                  {"with", "if"},
+                                                                  {"try", "if"}});
+
+/// With the words that the two forms have in common.
+Statement as_form(const Statement& statement, std::string_view keyword) {
+  Statement other(keyword);
+  for (const Slot& slot : other.form().slots) {
+    if (statement.has(slot.name)) {
+      other.set(slot.name, statement[slot.name]);
+    } else if (slot.is_name() && slot.positional) {
+      other.set(slot.name, nth_name(slot.letters, 0));
+    }
+  }
+  return other;
+}
+
 std::vector<Statement> simpler_statements(const Statement& statement) {
   std::vector<Statement> simpler;
+  for (const auto& [keyword, plainer] : plainer_forms) {
+    if (statement.is(keyword)) simpler.push_back(as_form(statement, plainer));
+  }
   for (std::size_t i = 0; i < statement.words.size(); ++i) {
     const Slot& slot = statement.form().slots[i];
     if (slot.choices.empty() && !slot.positional) simpler.emplace_back(statement).words[i].clear();
+    for (std::size_t name = 0; slot.is_name() && !statement.words[i].empty() && name < 3; ++name) {
+      if (nth_name(slot.letters, name) == statement.words[i]) break;
+      simpler.emplace_back(statement).words[i] = nth_name(slot.letters, name);
+    }
     for (const auto choice : slot.choices) {
       if (choice == statement.words[i]) break;
       simpler.emplace_back(statement).words[i] = choice;
@@ -198,6 +231,7 @@ std::vector<Operation> simpler_operations(const Operation& operation) {
     if (action == operation.action) return;
     simpler.push_back(operation);
     simpler.back().action = std::move(action);
+    if (!simpler.back().names_module()) simpler.back().module = 0;
   };
   std::visit(Overloaded{
                  [&](const Add& add) {

@@ -104,6 +104,8 @@ class RigRun {
           actual.outcome == Outcome::threw ? Step{.events = {}, .facts = actual.facts} : actual;
     }
     judge(step, std::move(expected), std::move(actual));
+    // An exception that is no open refusal is the compiler's, since the twin had none.
+    if (verdict_.failure && plan.may_refuse) verdict_.failure->violation.law = Law::parity;
   }
 
   /// All before the program itself, since libraries keep state that two rigs would share.

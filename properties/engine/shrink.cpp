@@ -78,7 +78,7 @@ class Shrinker {
         gains_from(
             {&Shrinker::hoist_nested, &Shrinker::move_operations, &Shrinker::sort_operations}) ||
         gains_from({&Shrinker::drop_pairs, &Shrinker::drop_and_change, &Shrinker::drop_and_merge,
-                    &Shrinker::reword})) {
+                    &Shrinker::merge_operands, &Shrinker::reword})) {
     }
     return std::move(best_);
   }
@@ -342,6 +342,14 @@ class Shrinker {
         if (merged.operations[gone] == best_.operations[gone]) continue;
         if (attempt(without_operations(merged, gone, 1))) return;
       }
+    }
+  }
+
+  /// So that programs which differ only in which tensors they use end as one.
+  void merge_operands() {
+    if (length() > quadratic_limit) return;
+    for (Program& merged : with_operands_merged(best_)) {
+      if (attempt(with_plain_operands(std::move(merged)))) return;
     }
   }
 

@@ -25,10 +25,13 @@ CatalogueEntry entry_of(const py::object& entry) {
       .load =
           [entry] { return setting_up([&] { return make_python_library(entry.attr("load")()); }); },
       .known = entry.attr("known_folders")().cast<std::vector<std::string>>()};
-  if (py::bool_(entry.attr("registries"))) {
+  const bool is_shipped = py::bool_(entry.attr("registries"));
+  if (is_shipped && entry.attr("framework").cast<std::string>() == "torch") {
     made.spell = [entry](const Reproducer& reproducer) {
       return entry.attr("spell")(to_json(reproducer)).cast<std::string>();
     };
+  }
+  if (is_shipped) {
     made.spell_lines = [entry](const LineReproducer& reproducer) {
       return entry.attr("spell_lines")(to_json(reproducer)).cast<std::string>();
     };
@@ -58,7 +61,7 @@ void rethrow_declared(const py::error_already_set& error) {
 }
 
 std::string without_own_frames(std::string_view text) {
-  const std::size_t ours = std::min(text.find("hookproof/_library.py("), text.find("<program>("));
+  const std::size_t ours = std::min(text.find("hookproof/_library.py("), text.find("<program"));
   return std::string(ours == std::string_view::npos ? text
                                                     : text.substr(0, text.rfind('\n', ours)));
 }

@@ -71,13 +71,16 @@ Json describe(const std::vector<Module>& declared) {
   const auto ties = ties_of(declared);
   for (ModuleId id = 0; id < tree.size(); ++id) {
     const Module& module = declared[id];
-    modules.push_back({{"path", format_path(declared, id)},
-                       {"real", !module.shares},
-                       {"ties", ties[id]},
-                       {"kind", kind_name(module.kind)},
-                       {"root", !module.parent},
-                       {"children", tree.children(id)},
-                       {"factor", factor(Site::forward, id)}});
+    modules.push_back(
+        {{"path", format_path(declared, id)},
+         {"real", !module.shares},
+         {"ties", ties[id]},
+         {"tied",
+          module.tie ? Json{module.parent.value_or(0), module.shares.value_or(0)} : Json::array()},
+         {"kind", kind_name(module.kind)},
+         {"root", !module.parent},
+         {"children", tree.children(id)},
+         {"factor", factor(Site::forward, id)}});
   }
   return modules;
 }

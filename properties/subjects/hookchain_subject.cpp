@@ -2,8 +2,11 @@
 
 #include <torch/version.h>
 
+#include <sstream>
+
 #include "hookchain/hookchain.h"
 #include "properties/subjects/device.h"
+#include "properties/subjects/gradient_subjects.h"
 #include "properties/subjects/stock_rig.h"
 #include "properties/subjects/torch_layers.h"
 
@@ -116,6 +119,12 @@ class HookchainSubject : public Subject {
       if (!hook) throw std::runtime_error("'" + name + "' is listed, but lookup fails");
       hooks.push_back(*hook);
     }
+    std::ostringstream printout;
+    printout << hooked(module).hooks();
+    const auto lines = static_cast<std::size_t>(std::ranges::count(printout.view(), '\n'));
+    if (lines != hooks.size() + (hooks.empty() ? 0 : 1)) {
+      throw std::runtime_error("the printout is not of the hooks that are listed");
+    }
     return hooks;
   }
 
@@ -206,9 +215,14 @@ class HookchainLibrary : public Library, public Rigs {
                                               *twins_);
   }
 
-  [[nodiscard]] Vocabulary vocabulary() const override { return stock_vocabulary(); }
+  [[nodiscard]] Vocabulary vocabulary() const override {
+    Vocabulary words = stock_vocabulary();
+    words.merge(hookchain_gradient_vocabulary());
+    return words;
+  }
 
-  std::unique_ptr<Rig> rig(Family /*family*/, const std::vector<Module>& modules) override {
+  std::unique_ptr<Rig> rig(Family family, const std::vector<Module>& modules) override {
+    if (family == Family::autograd) return make_hookchain_gradient_rig(modules, device_);
     return make_stock_rig(modules, device_);
   }
 

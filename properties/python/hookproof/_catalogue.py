@@ -21,6 +21,8 @@ from hookproof._export.script import spell
 from hookproof._rigs.catalogue import spellings_of
 
 PACKAGE = Path(__file__).resolve().parent
+# On PyPI, where the name differs.
+PROJECTS = {"paddle": "paddlepaddle"}
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,10 @@ class Entry:
     find_adapter: Callable[[], type[Adapter]]
     # The libraries of a subject that comes with hookproof, in the order of its registries.
     registries: tuple[str, ...] = ()
+    framework: str = "torch"
 
     def missing(self) -> list[str]:
-        packages = dict.fromkeys((*self.registries, "torch"))
+        packages = dict.fromkeys((*self.registries, self.framework))
         return [name for name in packages if importlib.util.find_spec(name) is None]
 
     def describe(self) -> str:
@@ -56,9 +59,10 @@ class Entry:
     def load(self) -> object:
         pip = [sys.executable, "-m", "pip", "install"]
         if missing := self.missing():
+            projects = [PROJECTS.get(name, name) for name in missing]
             raise Unavailable(
                 f"the {self.name} subject needs {' and '.join(missing)}, which cannot be found. "
-                f"Install with: {shlex.join([*pip, *missing])}"
+                f"Install with: {shlex.join([*pip, *projects])}"
             )
         try:
             with contextlib.redirect_stdout(sys.stderr):
@@ -69,7 +73,7 @@ class Entry:
                 cause += f" Try: {shlex.join([*pip, '--upgrade', *self.registries])}"
             raise Unavailable(cause) from error
         return importlib.import_module("hookproof._library").Library(
-            adapter, spellings_of(self.name)
+            adapter, spellings_of(self.name), self.framework
         )
 
 
@@ -87,18 +91,21 @@ def adapter_in(module: ModuleType, name: str) -> type[Adapter]:
     return adapter
 
 
-def shipped(name: str, summary: str, module: str, adapter: str) -> Entry:
+def shipped(name: str, summary: str, module: str, adapter: str, framework: str = "torch") -> Entry:
     def find() -> type[Adapter]:
         return adapter_in(importlib.import_module(f"hookproof._subjects.{module}"), adapter)
 
-    return Entry(name, summary, find, tuple(name.split("+")))
+    return Entry(name, summary, find, tuple(name.split("+")), framework)
 
 
 ENTRIES = (
     shipped("diffusers", "the installed diffusers' HookRegistry", "diffusers", "Diffusers"),
     shipped("accelerate", "the installed accelerate's model hooks", "accelerate", "Accelerate"),
     shipped("diffusers+accelerate", "both of those on the same modules", "mixed", "Mixed"),
-    shipped("torch", "the installed torch's module and global hooks", "torch", "Torch"),
+    shipped("torch", "the installed torch's hooks, eager and compiled", "torch", "Torch"),
+    shipped(
+        "paddle", "the installed Paddle's hooks, eager and static", "paddle", "Paddle", "paddle"
+    ),
 )
 
 

@@ -11,20 +11,20 @@ import pickle
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
-
-import torch
+from typing import TYPE_CHECKING, TypeVar
 
 from hookproof._adapter import Adapter
 from hookproof._engine import Layer, Probe
 from hookproof._errors import PlannedError, Unavailable
-from hookproof._network import Network, Twins
 from hookproof._rigs.script import ScriptRig, Spelling
 from hookproof._tracer import Tracer
-from hookproof._virtual import virtual_device
+
+if TYPE_CHECKING:
+    from hookproof._network import Network, Twins
 
 T = TypeVar("T")
 
+NETWORKS = {"torch": "hookproof._network", "paddle": "hookproof._paddle_network"}
 METHODS = {
     "state": ("reset", "context"),
     **{name: (name,) for name in ("list", "find", "context_scope", "hook_scope")},
@@ -154,40 +154,34 @@ def version_of(package: str) -> str:
 
 
 class Library:
-    def __init__(self, adapter: type[Adapter], spellings: Mapping[int, type[Spelling]]) -> None:
+    def __init__(
+        self, adapter: type[Adapter], spellings: Mapping[int, type[Spelling]], framework: str
+    ) -> None:
+        # Both have the same names, and each imports only its own framework.
+        self._modules = importlib.import_module(NETWORKS[framework])
         self.adapter = adapter
         self._spellings = spellings
         self._warm: set[int] = set()
         self._classes = [adapter, adapter.second] if adapter.second else [adapter]
         for cls in self._classes:
             check_declaration(cls)
-        packages = ["torch", *(name for cls in self._classes for name in cls.packages)]
+        packages = [framework, *(name for cls in self._classes for name in cls.packages)]
         self.versions = {name: version_of(name) for name in packages}
-        # A library's hooks may live in torch itself, or in the adapter's own file.
-        self.tracer = Tracer(
-            packages[1:] or ["torch.nn.modules.module", "torch.utils.hooks", adapter.__module__]
-        )
+        own = [*self._modules.HOOK_CODE, adapter.__module__]
+        self.tracer = Tracer(packages[1:] or own)
         # Or every full collection would visit, and copy into the worker, all that torch imported.
         gc.freeze()
 
     def start(self, device: str) -> None:
-        if device == "cuda" and not torch.cuda.is_available():
-            raise Unavailable(
-                f"--device cuda needs a GPU and a CUDA build of torch, and torch "
-                f"{torch.__version__} finds none"
-            )
         # A warning would come again for thousands of programs.
         warnings.simplefilter("ignore")
-        torch.set_num_threads(1)
-        torch.set_grad_enabled(False)
-        self._device = (
-            virtual_device() if device == "virtual" else torch.empty(0, device=device).device
-        )
-        self._twins = [Twins(self._device, seed) for seed in (0, 1)]
+        self._is_cuda = device == "cuda"
+        self._device = self._modules.open_device(device)
+        self._twins = [self._modules.Twins(self._device, seed) for seed in (0, 1)]
         gc.freeze()
 
     def build(self, layers: Sequence[Layer]) -> Subject:
-        network = Network(layers, self._twins[0], self.adapter.wrap)
+        network = self._modules.Network(layers, self._twins[0], self.adapter.wrap)
         return Subject(network, [cls(network.modules) for cls in self._classes], self._twins, False)
 
     def vocabulary(self) -> list[str]:
@@ -199,7 +193,7 @@ class Library:
 
     def rig(self, family: int, modules: str) -> ScriptRig:
         spelling = self._spellings[family]
-        if self._device.type == "cuda" and family not in self._warm:
+        if self._is_cuda and family not in self._warm:
             self._warm.add(family)
             helpers = spelling.load_helpers()
             getattr(helpers, "warm_up", lambda device: None)(self._device)
@@ -207,7 +201,7 @@ class Library:
         return ScriptRig(spelling, modules, self._device)
 
     def set_grad(self, enabled: bool) -> None:
-        torch.set_grad_enabled(enabled)
+        self._modules.set_grad_enabled(enabled)
 
     def collect(self) -> None:
         # A finaliser that one pass runs may free more for the next.

@@ -7,6 +7,8 @@ import torch
 from torch import nn
 
 from hookproof._engine import Layer
+from hookproof._errors import Unavailable
+from hookproof._virtual import virtual_device
 
 # What flows through the modules: a tensor whose shape every layer keeps, and the probes' number.
 Signal = tuple[torch.Tensor, int]
@@ -14,6 +16,21 @@ Wrap = Callable[[nn.Module], nn.Module]
 
 CHANNELS = 2
 WIDTH = 4
+# The modules in which the framework's own hooks live.
+HOOK_CODE = ("torch.nn.modules.module", "torch.utils.hooks")
+
+set_grad_enabled = torch.set_grad_enabled
+
+
+def open_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise Unavailable(
+            f"--device cuda needs a GPU and a CUDA build of torch, and torch "
+            f"{torch.__version__} finds none"
+        )
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    return virtual_device() if name == "virtual" else torch.empty(0, device=name).device
 
 
 class Attention(nn.MultiheadAttention):

@@ -37,6 +37,12 @@ def definitions(helpers: ModuleType) -> Iterator[tuple[set[str], str]]:
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("hookproof"):
             if node.names[0].name == "*":
                 yield from definitions(importlib.import_module(node.module or ""))
+            elif "_rigs" in (node.module or ""):
+                named = {alias.name for alias in node.names}
+                others = definitions(importlib.import_module(node.module or ""))
+                yield from (
+                    d for d in others if d[0] & named or d[1].startswith(("import", "from"))
+                )
             yield from (({a.name}, STAND_INS[a.name]) for a in node.names if a.name in STAND_INS)
         elif isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
@@ -73,7 +79,9 @@ def function(name: str, spelling: Spelling, lines: list[dict[str, Any]], closes:
         elif line["keyword"] == "run" and any(other["keyword"] == "raise" for other in lines):
             body += ["with contextlib.suppress(PlannedError):", textwrap.indent(code, "    ")]
         elif "refusable" in code:
-            body += ["with contextlib.suppress(Refused):", textwrap.indent(code, "    ")]
+            before, refusable, rest = code.partition("with refusable()")
+            body += [before, "with contextlib.suppress(Refused):"]
+            body.append(textwrap.indent(refusable + rest, "    "))
         else:
             body.append(code)
     if closes:
@@ -86,6 +94,8 @@ def spell(text: str, spellings: Mapping[int, type[Spelling]]) -> str:
     cls, kind = spellings[given["family"]], given["kind"]
     modules = [Module(**module) for module in given["modules"]]
     parts = [DEVICES[given["device"]]]
+    if cls.framework == "paddle":
+        parts = ['device = "{}"'.format("cpu" if given["device"] == "cpu" else "gpu")]
     parts.append(function("program", cls(modules), given["lines"], given["closes"]))
     if given["twin"]:
         parts.append(function("twin", cls(modules), given["twin"], False))

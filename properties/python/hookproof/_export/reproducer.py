@@ -16,6 +16,8 @@ class Module:
     real: bool
     root: bool
     ties: list[int]
+    # For the entry of a `tie`, its holder and its owner.
+    tied: list[int]
     children: list[int]
     factor: int
 

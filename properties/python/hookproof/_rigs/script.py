@@ -6,6 +6,8 @@ import gc
 import importlib
 import json
 import keyword
+import linecache
+import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from types import ModuleType
@@ -28,6 +30,11 @@ class Line:
         return self.words[slot]
 
 
+def keywords(**arguments: object) -> str:
+    """Those that are not false, each after a comma."""
+    return "".join(f", {name}={value}" for name, value in arguments.items() if value)
+
+
 class Spelling:
     """One library's Python for one program. It imports nothing of that library itself.
 
@@ -38,6 +45,7 @@ class Spelling:
     family: ClassVar[int]
     vocabulary: ClassVar[Collection[str]]
     helpers: ClassVar[str]
+    framework: ClassVar[str] = "torch"
 
     def __init__(self, modules: Sequence[Module]) -> None:
         self.modules = modules
@@ -50,7 +58,9 @@ class Spelling:
         raise NotImplementedError
 
     def spell(self, line: Line) -> str:
-        method = line.keyword.replace(" ", "_") + "_" * keyword.iskeyword(line.keyword)
+        method = line.keyword.replace(" ", "_").replace("-", "_") + "_" * keyword.iskeyword(
+            line.keyword
+        )
         code: str = getattr(self, method)(line)
         return code
 
@@ -70,7 +80,10 @@ class ScriptRig:
         self._run(self._spelling.opening())
 
     def _run(self, code: str) -> None:
-        exec(compile(code, "<program>", "exec"), self._scope)
+        # A compiler may ask for a function's source, and remember it by its file.
+        file = f"<program {zlib.crc32(code.encode()):08x}>" if "class " in code else "<program>"
+        linecache.cache[file] = len(code), None, code.splitlines(keepends=True), file
+        exec(compile(code, file, "exec"), self._scope)
 
     def perform(self, line: str) -> bool:
         try:
@@ -84,7 +97,8 @@ class ScriptRig:
         kept = {name: self._scope.get(name)}
         self._scope.clear()
         if code:
-            gc.collect()
+            if self._spelling.family == STOCK:  # It counts the device's memory.
+                gc.collect()
             self._scope.update(self._fresh | kept)
             self._run(code)
 

@@ -2,12 +2,7 @@
 
 from typing import ClassVar
 
-from hookproof._rigs.script import STOCK, Line, Spelling
-
-
-def keywords(**arguments: object) -> str:
-    """Those that are not false, each after a comma."""
-    return "".join(f", {name}={value}" for name, value in arguments.items() if value)
+from hookproof._rigs.script import STOCK, Line, Spelling, keywords
 
 
 def run_options(line: Line) -> str:

@@ -1,0 +1,40 @@
+"""Helpers for any framework's compile lines."""
+
+from collections.abc import Callable
+from typing import Any
+
+facts: list[tuple[str, str, str]] = []
+
+
+class Refused(Exception):
+    pass
+
+
+def triple(gradient: Any) -> Any:
+    """It adds nothing, since a compiler may give a zero where an eager run gives no gradient."""
+    return gradient * 3
+
+
+def pre_hook(module: Any, args: Any) -> Any:
+    return (args[0] * 7, *args[1:])
+
+
+def post_hook(module: Any, args: Any, output: Any) -> Any:
+    return output * 11 + 1
+
+
+def caller_of(net: Any) -> Callable[[Any, bool], Any]:
+    def function(x: Any, positive: bool) -> Any:
+        return net(x, positive)
+
+    return function
+
+
+def evaluate(call: Any, net: Any, x: Any, clear: Callable[[Any], None]) -> None:
+    clear(net.linear.weight)
+    output = call(x, x.item() > 0)
+    output.sum().backward()
+    facts.append(("output", "", f"{output.item():.12g}"))
+    for name, tensor in (("input", x), ("weight", net.linear.weight)):
+        gradient = 0 if tensor.grad is None else tensor.grad.item()
+        facts.append(("gradient", f"of the {name}", f"{gradient + 0.0:.12g}"))

@@ -1,0 +1,33 @@
+"""Helpers for Paddle's to_static. A whole graph takes the AST route, and any other SOT."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import paddle
+
+from hookproof._rigs.evaluation import *  # noqa: F403
+from hookproof._rigs.evaluation import Refused
+from hookproof._rigs.paddle_gradients import clear, leaf, linear  # noqa: F401
+
+
+def begin() -> None:
+    paddle.disable_static()
+    paddle.set_grad_enabled(True)
+
+
+def with_linear(net: Any, device: str) -> Any:
+    net.linear = linear(device, 2.0)
+    return net
+
+
+def compiled(given: Any, whole: bool) -> Any:
+    return paddle.jit.to_static(given, full_graph=whole)
+
+
+@contextlib.contextmanager
+def refusable() -> Iterator[None]:
+    try:
+        yield
+    except (NotImplementedError, paddle.jit.dy2static.utils.Dygraph2StaticException) as error:
+        raise Refused from error

@@ -1,0 +1,34 @@
+"""Helpers for torch.compile. Dynamo and AOTAutograd see to hooks, so Inductor is left out."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch._dynamo
+
+from hookproof._rigs.evaluation import *  # noqa: F403
+from hookproof._rigs.evaluation import Refused
+from hookproof._rigs.torch_gradients import clear, leaf, linear  # noqa: F401
+
+
+def begin() -> None:
+    torch.set_grad_enabled(True)
+
+
+def with_linear(net: Any, device: torch.device) -> Any:
+    net.linear = linear(device, 2.0)
+    return net
+
+
+def compiled(given: Any, whole: bool) -> Any:
+    torch.compiler.reset()
+    return torch.compile(given, backend="aot_eager", fullgraph=whole)
+
+
+@contextlib.contextmanager
+def refusable() -> Iterator[None]:
+    try:
+        yield
+    except (torch._dynamo.exc.Unsupported, torch._dynamo.exc.UserError) as error:
+        raise Refused from error

@@ -1,0 +1,30 @@
+// The autograd lines on LibTorch, with the hooks left to a subject.
+#pragma once
+
+#include <torch/torch.h>
+
+#include <functional>
+#include <memory>
+
+#include "hookchain/hookchain.h"
+#include "properties/engine/rig.h"
+
+namespace hookproof {
+
+struct GradientApi {
+  using Remove = std::function<void()>;
+  /// `small` asks for a closure of one pointer, which a std::function holds in its own memory.
+  std::function<Remove(const torch::Tensor&, hookchain::GradientFunction, bool small)> watch;
+  /// What a pack hook that changes its input goes through.
+  std::function<torch::Tensor(const torch::Tensor&)> reach = [](const torch::Tensor& tensor) {
+    return tensor;
+  };
+};
+
+/// The words for tensors' hooks. Those for modules' hooks and pack scopes are run on hookchain's.
+Vocabulary tensor_hook_vocabulary();
+
+std::unique_ptr<Rig> make_gradient_rig(const std::vector<Module>& modules, torch::Device device,
+                                       GradientApi api);
+
+}  // namespace hookproof
