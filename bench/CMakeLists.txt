@@ -3,6 +3,9 @@ add_executable(offload_bench offload_bench.cpp)
 target_link_libraries(offload_bench PRIVATE hookchain hookproof_hookchain)
 use_torch_headers(offload_bench)
 
+add_executable(search_bench search_bench.cpp)
+target_link_libraries(search_bench PRIVATE hookproof_seeded)
+
 find_package(benchmark ${required_if_strict})
 if(NOT benchmark_FOUND)
   return()

@@ -85,6 +85,18 @@ MUTANTS = [
         "",
     ),
     Mutant(
+        "a hook on a view stays on the view's node",
+        "gradient.cpp",
+        "    if (viewing_) put(base_edge_, {hook, last, 0, viewing_, true});\n",
+        "",
+    ),
+    Mutant(
+        "the outermost scope packs",
+        "saved.cpp",
+        "make_unique<Packed>(scopes.back())",
+        "make_unique<Packed>(scopes.front())",
+    ),
+    Mutant(
         "a shared module goes by its last place",
         "tree_index.cpp",
         "!places_.emplace(module, index).second",

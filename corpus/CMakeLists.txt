@@ -4,3 +4,5 @@ foreach(regression IN LISTS regressions)
   add_test(NAME ${regression} COMMAND hookproof replay ${regression}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endforeach()
+
+add_test(NAME coverage_corpus COMMAND hookproof replay coverage WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

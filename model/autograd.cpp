@@ -177,6 +177,7 @@ class AutogradOracle : public Oracle {
     tensors_[base].value *= inplace_factor;
     for (TensorId view = base + 1; view < tensors_.size(); ++view) {
       if (tensors_[view].base != base) continue;
+      plan.tags.insert("viewed");
       for (Hook& hook : hooks_) {
         if (hook.module || hook.nodes.front() != tensors_[view].node) continue;
         hook.nodes = {old};

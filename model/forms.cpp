@@ -96,7 +96,10 @@ std::vector<Form> compile_forms() {
       {"try", compile},
       {"end", compile},
       {"hook", compile, {hook(), option("at", {"post", "pre"}), flag("inner")}},
-      {"compile", compile, {flag("whole"), flag("function")}},
+      {.keyword = "compile",
+       .family = compile,
+       .slots = {flag("whole"), flag("function")},
+       .looks = true},
       {"unhook", compile, {hook()}},
       {.keyword = "evaluate", .family = compile, .slots = {flag("negative")}, .looks = true},
   };

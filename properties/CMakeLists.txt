@@ -83,6 +83,15 @@ target_compile_definitions(hookproof PRIVATE HOOKPROOF_BUILT_PYTHON="${built_pyt
   HOOKPROOF_KNOWN="${PROJECT_SOURCE_DIR}/corpus/known"
   HOOKPROOF_PYTHON_LAUNCHER="${CMAKE_CURRENT_BINARY_DIR}/python/launch.py")
 
+# For ci/coverage: the command, with its own counted copy of hookchain's chain.
+get_target_property(chain hookchain CHAIN_SOURCES)
+add_executable(hookproof_measured EXCLUDE_FROM_ALL command/main.cpp ${chain})
+target_link_libraries(hookproof_measured PRIVATE hookproof_command hookproof_seeded hookproof_hookchain)
+target_compile_definitions(hookproof_measured PRIVATE $<TARGET_PROPERTY:hookproof,COMPILE_DEFINITIONS>)
+target_include_directories(hookproof_measured PRIVATE ../impl/include)
+target_compile_options(hookproof_measured PRIVATE -fprofile-instr-generate -fprofile-continuous -fcoverage-mapping)
+target_link_options(hookproof_measured PRIVATE -fprofile-instr-generate)
+
 if(BUILD_TESTING)
   add_unit_tests(engine_test
     SOURCES engine/exhaustive_test.cpp engine/generate_test.cpp engine/known_test.cpp engine/pattern_test.cpp engine/search_test.cpp
@@ -106,6 +115,10 @@ if(BUILD_TESTING)
   add_python_tests(devices tests/test_devices.py -k "not cuda and not stock")
   add_python_tests(devices.stock tests/test_devices.py -k "not cuda and stock")
   add_python_tests(devices.cuda tests/test_devices.py -k cuda)
+  add_python_tests(gradients tests/test_gradients.py -k "not paddle")
+  add_python_tests(gradients.paddle tests/test_gradients.py -k "paddle and not 2_6")
+  add_python_tests(gradients.old_paddle tests/test_gradients.py -k 2_6)
+  add_python_tests(exhaustive tests/test_exhaustive.py)
   add_python_tests(export tests/test_export.py)
   add_python_tests(known tests/test_known.py -k "not long")
   add_python_tests(known.long tests/test_known.py -k long)
@@ -114,5 +127,5 @@ if(BUILD_TESTING)
   add_python_tests(diffusers tests/test_diffusers.py -k "not long and not cuda")
   add_python_tests(diffusers.cuda tests/test_diffusers.py -k cuda)
   add_python_tests(diffusers.long tests/test_diffusers.py -k long)
-  set_tests_properties(diffusers export known wheel devices.stock PROPERTIES COST 100)
+  set_tests_properties(diffusers export known wheel devices devices.stock gradients gradients.paddle PROPERTIES COST 100)
 endif()

@@ -1,5 +1,6 @@
-// Feature maps, Grad-CAM and a NaN hunt on a small residual network. The model was written without
-// hooks in mind: only the type of `conv2` has changed. It exits with 1 if a step goes wrong.
+// Feature maps, an ablation and a NaN hunt on a small residual network. The model was written
+// without hooks in mind: only the type of `conv2` has changed. It exits with 1 if a step goes
+// wrong.
 #include <torch/torch.h>
 
 #include <cmath>
@@ -44,20 +45,6 @@ bool feature_maps(nn::Sequential& model, const Tensor& image) {
   return report("one feature map from each block", outputs.size() == 2 && outputs[1].size(1) == 8);
 }
 
-bool grad_cam(nn::Sequential& model, const Tensor& image) {
-  Tensor features;
-  const hookchain::ScopedHook scope =
-      hookchain::select(*model, "2").add("cam", hookchain::post([&](const Tensor& y) {
-                                           features = y;
-                                         }));
-  const Tensor score = model->forward(image)[0][3];
-  const Tensor weights = torch::autograd::grad({score}, {features})[0].mean({2, 3}, true);
-  const Tensor map = (weights * features).sum(1);
-  // With average pooling and one linear layer after it, the map adds up to the class's score.
-  const Tensor bias = model[5]->as<nn::Linear>()->bias[3];
-  return report("Grad-CAM accounts for the score", map.sum().allclose(score - bias, 1e-4, 1e-5));
-}
-
 bool ablation(nn::Sequential& model, const Tensor& image) {
   const Tensor whole = model->forward(image);
   const auto handle =
@@ -86,7 +73,7 @@ int main() try {
                        nn::AdaptiveAvgPool2d(1), nn::Flatten(), nn::Linear(8, 10));
   model->eval();
   const Tensor image = torch::randn({1, 3, 16, 16});
-  for (const auto step : {feature_maps, grad_cam, ablation, nan_hunt}) {
+  for (const auto step : {feature_maps, ablation, nan_hunt}) {
     if (!step(model, image)) return 1;
   }
 } catch (const std::exception& error) {

@@ -1,5 +1,5 @@
 # The top-level project adds this folder, so that hookchain alone needs no test dependency.
-add_unit_tests(hookchain_test SOURCES diffusers_test.cpp hooked_test.cpp registry_test.cpp
+add_unit_tests(hookchain_test SOURCES diffusers_test.cpp gradient_test.cpp hooked_test.cpp registry_test.cpp
   select_test.cpp stock_test.cpp tree_test.cpp weights_test.cpp
   LIBRARIES hookchain)
 use_torch_headers(hookchain_test)
@@ -22,10 +22,16 @@ target_link_libraries(cache_record PRIVATE hookchain)
 use_torch_headers(cache_record)
 add_python_tests(hookchain_cache test_cache.py)
 
+add_library(saved_scope MODULE saved_scope.cpp)
+target_link_libraries(saved_scope PRIVATE hookchain)
+use_torch_headers(saved_scope)
+set_target_properties(saved_scope PROPERTIES DEFINE_SYMBOL "")
+add_python_tests(hookchain_saved test_saved.py)
+
 add_python_tests(hookchain_install test_install.py -k "not long")
 add_python_tests(hookchain_install.long test_install.py -k long)
 
-foreach(example resnet transformer)
+foreach(example grad_cam resnet transformer)
   add_executable(example_${example} ../examples/${example}.cpp)
   target_link_libraries(example_${example} PRIVATE hookchain)
   use_torch_headers(example_${example})

@@ -21,9 +21,12 @@ std::optional<Failure> breaks(Worker& worker, RunMethod run, const Program& prog
   try {
     const Verdict verdict = (worker.*run)(program);
     const auto& failure = verdict.failure;
-    // A crash and a hang break one law, and seldom have one cause.
-    const bool alike = failure && failure->violation.law == found.law() &&
-                       failure->runs_away() == found.runs_away();
+    // A crash and a hang break one law, and seldom have one cause. Nor do a compiler's exception
+    // and its wrong result.
+    const bool alike =
+        failure && failure->violation.law == found.law() &&
+        failure->runs_away() == found.runs_away() &&
+        (found.law() != Law::parity || failure->actual.outcome == found.failure.actual.outcome);
     return alike && !verdict.known ? failure : std::nullopt;
   } catch (const LimitError&) {
     // Dropping a removal or a skip can make a program too large to run.

@@ -40,9 +40,11 @@ bool has_flags(const Shape& shape, const Shape& wanted) {
 /// Names aside, which are bound later.
 bool covers(const Statement& statement, const Statement& wanted) {
   if (statement.index != wanted.index) return false;
+  // A compile line's option picks another way through the compiler, and is no further flag.
+  const bool exactly = wanted.form().family == Family::compile && !wanted.is("evaluate");
   for (std::size_t i = 0; i < wanted.words.size(); ++i) {
     const Slot& slot = wanted.form().slots[i];
-    if (slot.is_name() || wanted.words[i] == slot.usual()) continue;
+    if (slot.is_name() || (wanted.words[i] == slot.usual() && !exactly)) continue;
     const bool is_count = !slot.positional && slot.usual() == "1";
     if (is_count ? statement.words[i] < wanted.words[i] : statement.words[i] != wanted.words[i]) {
       return false;

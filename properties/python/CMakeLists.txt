@@ -4,6 +4,18 @@ target_compile_options(_engine PRIVATE -O1)
 
 if(NOT SKBUILD)
   configure_file(launch.py.in launch.py @ONLY)
+  # The same module for a second Python, which ci/matrix needs for an old release of Paddle.
+  if(HOOKPROOF_OTHER_PYTHON)
+    execute_process(COMMAND ${HOOKPROOF_OTHER_PYTHON} -c
+      "import sysconfig as s; print(s.get_path('include'), s.get_config_var('EXT_SUFFIX'), sep=';', end='')"
+      OUTPUT_VARIABLE answers COMMAND_ERROR_IS_FATAL ANY)
+    list(POP_FRONT answers headers suffix)
+    add_library(other_engine MODULE EXCLUDE_FROM_ALL bindings.cpp probe.cpp subject.cpp)
+    target_include_directories(other_engine SYSTEM BEFORE PRIVATE ${headers})
+    target_link_libraries(other_engine PRIVATE hookproof_command pybind11::pybind11_headers)
+    target_compile_options(other_engine PRIVATE -O1 -fvisibility=hidden)
+    set_target_properties(other_engine PROPERTIES PREFIX "" OUTPUT_NAME _engine SUFFIX ${suffix})
+  endif()
   return()
 endif()
 

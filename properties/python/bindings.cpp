@@ -61,7 +61,8 @@ void rethrow_declared(const py::error_already_set& error) {
 }
 
 std::string without_own_frames(std::string_view text) {
-  const std::size_t ours = std::min(text.find("hookproof/_library.py("), text.find("<program"));
+  const std::size_t ours =
+      std::min(text.find("hookproof/_library.py("), text.find("<program", text.rfind("\nAt:\n")));
   return std::string(ours == std::string_view::npos ? text
                                                     : text.substr(0, text.rfind('\n', ours)));
 }

@@ -7,29 +7,8 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def launcher(build):
-    path = build / "properties/python/launch.py"
-    if not path.exists():
-        pytest.skip("this build has no Python subjects")
-    return path
-
-
-@pytest.fixture(scope="session")
 def regressions():
     return Path(__file__).parents[2] / "corpus/regressions"
-
-
-@pytest.fixture
-def hookproof(build, tmp_path, monkeypatch):
-    """Runs the built command in an empty folder."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("HOOKPROOF_COMMAND", raising=False)
-
-    def run(*arguments):
-        command = [build / "hookproof", *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, timeout=300)
-
-    return run
 
 
 @pytest.fixture(scope="session")

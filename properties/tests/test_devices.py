@@ -1,7 +1,6 @@
 """The device and stock profiles, on the virtual device and on a GPU if there is one."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -10,16 +9,6 @@ from pathlib import Path
 import pytest
 
 SEEDED = ["no-wait", "wait-on-wrong-stream", "early-free", "tie-released-twice"]
-
-
-@pytest.fixture
-def search(hookproof):
-    def run(command):
-        result = hookproof(*command.split(), "--json")
-        assert result.returncode < 2, result.stderr
-        return result.returncode, json.loads(result.stdout)
-
-    return run
 
 
 def lines(finding):
@@ -78,10 +67,8 @@ def test_unaided_it_finds_accelerates_faults_and_nothing_beside_them(patched):
     assert (status, new(steered), probes) == (0, [], 0)
 
 
-def test_unaided_it_finds_the_tied_key_error_in_accelerate_1_5_1(search, monkeypatch):
-    if "HOOKPROOF_OLD_ACCELERATE_PYTHON" not in os.environ:
-        pytest.skip("ci/test installs accelerate 1.5.1")
-    monkeypatch.setenv("HOOKPROOF_PYTHON", os.environ["HOOKPROOF_OLD_ACCELERATE_PYTHON"])
+def test_unaided_it_finds_the_tied_key_error_in_accelerate_1_5_1(search, python_of):
+    python_of("OLD_ACCELERATE")
     _, report = search("check accelerate --profile device --no-known --programs 100 --seed 1")
     assert report["versions"]["accelerate"] == "1.5.1"
     found = [lines(f) for f in report["findings"] if "KeyError: 'npu:0'" in f["message"]]

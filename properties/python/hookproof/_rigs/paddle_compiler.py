@@ -1,6 +1,7 @@
 """Helpers for Paddle's to_static. A whole graph takes the AST route, and any other SOT."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from hookproof._rigs.paddle_gradients import clear, leaf, linear  # noqa: F401
 
 
 def begin() -> None:
+    os.environ["TRANSLATOR_DISABLE_NEW_ERROR"] = "1"  # Or an error's first line says nothing.
     paddle.disable_static()
     paddle.set_grad_enabled(True)
 
@@ -30,4 +32,8 @@ def refusable() -> Iterator[None]:
     try:
         yield
     except (NotImplementedError, paddle.jit.dy2static.utils.Dygraph2StaticException) as error:
+        raise Refused from error
+    except AssertionError as error:
+        if "only can be called by `paddle.Tensor` in dynamic graph mode" not in str(error):
+            raise
         raise Refused from error

@@ -1,0 +1,93 @@
+"""The autograd and compile profiles."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def programs(report, known=False):
+    found = (f["program"] for f in report["findings"] if f["known"] == known)
+    return ["; ".join(text.splitlines()[1:]) for text in found]
+
+
+def assert_known_bugs_only(search, known, subject, profile, count):
+    status, report = search(f"check {subject} --profile {profile} --programs {count} --seed 1")
+    assert (status, programs(report)) == (0, [])
+    version = f"{subject} {report['versions'][subject]}"
+    files = (known / subject / profile).iterdir()
+    claimed = {str(file) for file in files if f"# versions: {version}" in file.read_text()}
+    assert {finding["known_as"] for finding in report["findings"]} == claimed != set()
+    return sorted(claimed)
+
+
+def status_of_script(hookproof, python, file, subject):
+    Path("script.py").write_text(hookproof("export", file, "--subject", subject).stdout)
+    return subprocess.run([python, "-I", "script.py"], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("device", ["cpu", "virtual"])
+def test_hookchain_is_clean_and_refuses_a_pack_hook_that_changes_its_input(search, known, device):
+    status, report = search(f"check --profile autograd --device {device} --programs 2000 --seed 1")
+    assert (status, report["findings"]) == (0, [])
+    assert report["stats"]["refused"] > 0
+    assert search(f"replay {known}/libtorch {known}/torch/autograd --device {device}")[0] == 0
+
+
+def test_a_subject_without_that_guard_is_caught(search):
+    _, report = search("check seeded:unguarded-pack --first --programs 500 --seed 1")
+    assert programs(report) == ["pack by=mutation; mul x x x"]
+
+
+def test_unaided_it_finds_the_faults_of_libtorchs_own_hooks(search, known):
+    _, report = search("check libtorch --no-known --programs 1000 --seed 1")
+    assert set(programs(report)) >= {
+        "watch x a once; backward x",
+        "watch x a adds; backward x",
+        "sum x x x; watch x a; inplace x; watch x b; unwatch a; backward x",
+        "sum x x x; view x x; watch x a; inplace x; backward x",
+    }
+    assert_known_bugs_only(search, known, "libtorch", "autograd", 2000)
+
+
+@pytest.mark.usefixtures("launcher")
+def test_torch_has_only_its_known_autograd_bugs(search, hookproof, known):
+    assert_known_bugs_only(search, known, "torch", "autograd", 600)
+    Path("a.hooks").write_text("hookproof 1\npack by=mutation\nmul x x x\n")
+    status, report = search("replay a.hooks --subject torch --no-known")
+    assert (status, report["stats"]["refused"]) == (0, 1)
+    file = known / "torch/autograd/view-hook-lost.hooks"
+    ending = status_of_script(hookproof, sys.executable, file, "torch")
+    assert (ending.returncode, ending.stderr) == (1, "")
+
+
+@pytest.mark.usefixtures("launcher")
+def test_torch_has_only_its_known_compile_bugs(search, hookproof, known):
+    [file, *_] = assert_known_bugs_only(search, known, "torch", "compile", 24)
+    ending = status_of_script(hookproof, sys.executable, file, "torch")
+    assert (ending.returncode, ending.stdout[:8]) == (1, "expected")
+
+
+def test_paddles_layer_hooks_are_clean(search, python_of):
+    python_of("EXTRAS")
+    assert search("check paddle --profile core --programs 200 --seed 1")[0] == 0
+
+
+def test_paddle_has_only_its_known_autograd_bugs(search, hookproof, known, python_of):
+    python = python_of("EXTRAS")
+    assert_known_bugs_only(search, known, "paddle", "autograd", 500)
+    file = known / "paddle/autograd/view-misses-inplace.hooks"
+    ending = status_of_script(hookproof, python, file, "paddle")
+    assert (ending.returncode, ending.stdout[:8]) == (1, "expected")
+
+
+def test_paddle_has_only_its_known_compile_bugs(search, known, python_of):
+    python_of("EXTRAS")
+    assert_known_bugs_only(search, known, "paddle", "compile", 24)
+
+
+def test_unaided_it_finds_the_to_static_bug_in_paddle_2_6(search, python_of):
+    python_of("OLD_PADDLE")
+    _, report = search("check paddle --profile compile --no-known --programs 150 --seed 2")
+    assert "tap x on=attribute; compile whole; evaluate" in programs(report)
