@@ -21,6 +21,18 @@ void Ledger::link(Node& node) {
   first = std::min(first, now_);
 }
 
+void Ledger::unlink(Node& node) {
+  node.removed = tick();
+  unlinked_.push_back(&node);
+}
+
+void Ledger::bury() {
+  for (Node* node : unlinked_) {
+    if (!node->alive()) node->shortcut = node->older;
+  }
+  unlinked_.clear();
+}
+
 std::vector<Node*> Ledger::destroy(ModuleId side) {
   std::vector<Node*> left;
   for (const auto& [id, node] : by_id_[side ? 1 : 0]) {
@@ -35,7 +47,15 @@ std::vector<Node*> Ledger::destroy(ModuleId side) {
 }
 
 Node* Ledger::alive_from(Node* node, Time time) {
-  while (node && (node->added > time || node->removed <= time)) node = node->older;
+  while (node && (node->added > time || node->removed <= time)) {
+    if (!node->shortcut) {
+      node = node->older;
+      continue;
+    }
+    Node*& next = *node->shortcut;
+    while (next && next->shortcut) next = next->shortcut.value_or(nullptr);
+    node = next;
+  }
   return node;
 }
 

@@ -1,6 +1,7 @@
 // Every hook there has been. Each module has an append-only linked list, each node stamped with
 // when it was added and removed. No link changes once made, so the reference cannot share a splice
-// or copy-on-write bug with a registry.
+// or copy-on-write bug with a registry. A walk only remembers its way past hooks that were removed
+// in earlier steps, or a long program would take quadratic time.
 #pragma once
 
 #include <array>
@@ -30,6 +31,9 @@ struct Node {
   Node* older = nullptr;  ///< The newest hook that was alive when this one was added.
   Time added = never;
   Time removed = never;
+  /// Set once it has been removed in an earlier step: an older node, with none between that is
+  /// alive.
+  std::optional<Node*> shortcut{};
 
   /// Contexts go by their digests.
   std::optional<std::uint32_t> context{};
@@ -71,7 +75,9 @@ class Ledger {
   /// Keeps a hook that is in no list yet.
   Node& make(Node node);
   void link(Node& node);
-  void unlink(Node& node) { node.removed = tick(); }
+  void unlink(Node& node);
+  /// Between steps, when nothing is running and no doubt is open.
+  void bury();
   /// Removes every hook of one side, and forgets its modules. Gives the hooks.
   std::vector<Node*> destroy(ModuleId side);
 
@@ -99,6 +105,7 @@ class Ledger {
   std::deque<Node> nodes_;
   std::array<std::vector<Place>, 2> places_;
   std::array<std::unordered_map<HookId, Node*>, 2> by_id_;
+  std::vector<Node*> unlinked_;
   Node* newest_global_ = nullptr;
   Time now_ = 0;
 };

@@ -12,6 +12,7 @@ Reference::Reference(const std::vector<Module>& modules, const Rules& rules, Obs
 
 Step Reference::apply(const Operation& operation) {
   script_ = {};
+  ledger_.bury();
   step_began_ = ledger_.now();
   try {
     if (!perform(operation, next_id_++)) step_.outcome = Outcome::refused;

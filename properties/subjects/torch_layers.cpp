@@ -7,15 +7,19 @@ namespace {
 
 namespace nn = torch::nn;
 
-constexpr std::int64_t channels = 2;
+// On two dimensions a Linear takes half the time that it does on three.
+constexpr std::int64_t rows = 2;
 constexpr std::int64_t width = 4;
 constexpr std::size_t remembered_outputs = 10'000;
 
 torch::Tensor run_leaf(nn::Module& leaf, const torch::Tensor& x) {
   if (auto* linear = leaf.as<nn::Linear>()) return linear->forward(x);
-  if (auto* convolution = leaf.as<nn::Conv2d>()) return convolution->forward(x);
+  if (auto* convolution = leaf.as<nn::Conv2d>())
+    return convolution->forward(x.unsqueeze(0)).squeeze(0);
   if (auto* norm = leaf.as<nn::LayerNorm>()) return norm->forward(x);
-  return std::get<0>(leaf.as<nn::MultiheadAttention>()->forward(x, x, x, {}, false));
+  const torch::Tensor batch = x.unsqueeze(1);
+  return std::get<0>(leaf.as<nn::MultiheadAttention>()->forward(batch, batch, batch, {}, false))
+      .squeeze(1);
 }
 
 bool same_weights(const nn::Module& a, const nn::Module& b) {
@@ -51,10 +55,10 @@ void Block::hold_too(const torch::Tensor& weight) {
 Twins::Twins(torch::Device device, std::uint64_t seed) {
   torch::manual_seed(seed);
   layers_ = {{"linear", nn::Linear(width, width).ptr()},
-             {"conv2d", nn::Conv2d(nn::Conv2dOptions(channels, channels, 3).padding(1)).ptr()},
+             {"conv2d", nn::Conv2d(nn::Conv2dOptions(1, 1, 3).padding(1)).ptr()},
              {"layernorm", nn::LayerNorm(nn::LayerNormOptions({width})).ptr()},
              {"attention", nn::MultiheadAttention(width, 2).ptr()}};
-  input_ = torch::randn({channels, 2, width}).to(device);
+  input_ = torch::randn({rows, width}).to(device);
   // It begins the same whatever the seed.
   for (auto& weight : layers_["layernorm"]->parameters()) weight.detach().uniform_(-1, 1);
   for (const auto& [kind, layer] : layers_) {

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import torch
 from torch import nn
@@ -12,9 +13,10 @@ from hookproof._virtual import virtual_device
 
 # What flows through the modules: a tensor whose shape every layer keeps, and the probes' number.
 Signal = tuple[torch.Tensor, int]
+M = TypeVar("M", bound=nn.Module)
 Wrap = Callable[[nn.Module], nn.Module]
 
-CHANNELS = 2
+ROWS = 2
 WIDTH = 4
 # The modules in which the framework's own hooks live.
 HOOK_CODE = ("torch.nn.modules.module", "torch.utils.hooks")
@@ -38,15 +40,15 @@ class Attention(nn.MultiheadAttention):
         return super().forward(x, x, x, need_weights=False)[0]
 
 
+class Conv2d(nn.Conv2d):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return super().forward(x[None])[0]
+
+
 class Node(nn.Module):
     """Mixed into a real layer's class, so that its forward takes a Signal and is reported."""
 
     _hookproof: Layer
-
-    def reset_parameters(self) -> None:
-        """Random initialisation is slow, and about to be overwritten."""
-
-    _reset_parameters = reset_parameters
 
     def forward(self, signal: Signal, *, key: int = 0) -> Signal:
         tensor, number = signal
@@ -65,7 +67,7 @@ class SequentialNode(Node, nn.Sequential):
 class LinearNode(Node, nn.Linear): ...  # type: ignore[misc]
 
 
-class Conv2dNode(Node, nn.Conv2d): ...  # type: ignore[misc]
+class Conv2dNode(Node, Conv2d): ...  # type: ignore[misc]
 
 
 class LayerNormNode(Node, nn.LayerNorm): ...  # type: ignore[misc]
@@ -74,12 +76,27 @@ class LayerNormNode(Node, nn.LayerNorm): ...  # type: ignore[misc]
 class AttentionNode(Node, Attention): ...  # type: ignore[misc]
 
 
-LEAVES: dict[str, tuple[Callable[..., nn.Module], Callable[..., Node], tuple[int, ...]]] = {
+LEAVES: dict[str, tuple[Callable[..., nn.Module], type[Node], tuple[int, ...]]] = {
     "linear": (nn.Linear, LinearNode, (WIDTH, WIDTH)),
-    "conv2d": (nn.Conv2d, Conv2dNode, (CHANNELS, CHANNELS, 3, 1, 1)),
+    "conv2d": (Conv2d, Conv2dNode, (1, 1, 3, 1, 1)),
     "layernorm": (nn.LayerNorm, LayerNormNode, (WIDTH,)),
     "attention": (Attention, AttentionNode, (WIDTH, 2)),
 }
+
+
+def replica(module: nn.Module, cls: type[M]) -> M:
+    """A deep copy of a layer that has no hooks, in a tenth of the time of its constructor."""
+    made = object.__new__(cls)
+    own = vars(made)
+    own.update(
+        (name, v.copy() if isinstance(v, dict | set) else v) for name, v in vars(module).items()
+    )
+    for name, weight in own["_parameters"].items():
+        if weight is not None:
+            own["_parameters"][name] = nn.Parameter(weight.detach().clone())
+    for name, child in own["_modules"].items():
+        own["_modules"][name] = replica(child, type(child))
+    return made
 
 
 class Twins:
@@ -87,7 +104,7 @@ class Twins:
 
     def __init__(self, device: torch.device, seed: int) -> None:
         torch.manual_seed(seed)
-        self.device = device
+        self._sequential = nn.Sequential()
         self.layers = {kind: cls(*sizes).to(device) for kind, (cls, _, sizes) in LEAVES.items()}
         self.weights = {
             kind: [weight.detach() for weight in layer.parameters()]
@@ -95,7 +112,7 @@ class Twins:
         }
         for weight in self.weights["layernorm"]:  # It begins the same whatever the seed.
             weight.uniform_(-1, 1)
-        self.input = torch.randn(CHANNELS, 2, WIDTH).to(device)
+        self.input = torch.randn(ROWS, WIDTH).to(device)
         self.output = functools.lru_cache(maxsize=2000)(self._output)
         # A device's first use of a layer can take seconds, which must not look like a hang.
         self.output(tuple(LEAVES))
@@ -109,11 +126,8 @@ class Twins:
 
     def copy(self, kind: str) -> Node:
         if kind == "sequential":
-            return SequentialNode()
-        _, node_class, sizes = LEAVES[kind]
-        node = node_class(*sizes, device=self.device)
-        self.load(node, kind)
-        return node
+            return replica(self._sequential, SequentialNode)
+        return replica(self.layers[kind], LEAVES[kind][1])
 
     def load(self, node: Node, kind: str) -> None:
         """In place, so that whatever shares the node's memory changes too."""

@@ -1,0 +1,187 @@
+"""What a user would write in place of hookproof: a Hypothesis state machine, or a plain loop.
+
+Both run the same rules on diffusers' registry, on 5 modules and for 50 steps a program, and check
+each call's trace and output.
+
+Usage: baselines.py (hypothesis | loop) (speed SECONDS | find SEED)
+"""
+
+import contextlib
+import json
+import random
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import hypothesis
+import torch
+from diffusers.hooks import HookRegistry, ModelHook
+from hypothesis import stateful
+from hypothesis import strategies as st
+from torch import nn
+
+STEPS = 50
+MODULES = range(5)
+NAMES = "abcd"
+BOTH = (False, True)
+CHILDREN = {0: (1, 2), 1: (), 2: (3, 4), 3: (), 4: ()}
+registry = HookRegistry.check_if_exists_or_initialize
+Trace = list[tuple[str, int, str]]
+
+
+class Logger(ModelHook):
+    _is_stateful = True
+
+    def __init__(self, trace: Trace, module: int, name: str) -> None:
+        super().__init__()
+        self.trace, self.key = trace, (module, name)
+
+    def pre_forward(self, module: nn.Module, *args: object, **kwargs: object) -> object:
+        self.trace.append(("pre", *self.key))
+        return args, kwargs
+
+    def post_forward(self, module: nn.Module, output: object) -> object:
+        self.trace.append(("post", *self.key))
+        return output
+
+    def reset_state(self, module: nn.Module) -> nn.Module:
+        self.trace.append(("reset", *self.key))
+        return module
+
+
+class AroundLogger(Logger):
+    def new_forward(self, module: nn.Module, *args: object, **kwargs: object) -> object:
+        self.trace.append(("around", *self.key))
+        return self.fn_ref.original_forward(*args, **kwargs)
+
+
+def below(module: int) -> list[int]:
+    return [module, *(inner for child in CHILDREN[module] for inner in below(child))]
+
+
+class World:
+    """The modules, and a list of the hooks that each should have."""
+
+    operations = 0
+    # Callbacks and forwards.
+    events = 0
+
+    def __init__(self) -> None:
+        x, y, z = (nn.Linear(4, 4) for _ in range(3))
+        inner = nn.Sequential(y, z)
+        self.modules: list[nn.Module] = [nn.Sequential(x, inner), x, inner, y, z]
+        self.input = torch.randn(2, 4)
+        self.outputs = [module(self.input) for module in self.modules]
+        self.hooks: list[dict[str, bool]] = [{} for _ in MODULES]
+        self.trace: Trace = []
+
+    def check(self, expected: Trace) -> None:
+        World.operations += 1
+        World.events += len(expected)
+        assert self.trace == expected
+        self.trace.clear()
+
+    def add(self, module: int, name: str, around: bool) -> None:
+        hook = (AroundLogger if around else Logger)(self.trace, module, name)
+        refused = True
+        with contextlib.suppress(ValueError):
+            registry(self.modules[module]).register_hook(hook, name)
+            refused = False
+        assert refused == (name in self.hooks[module])
+        self.hooks[module].setdefault(name, around)
+        self.check([])
+
+    def remove(self, module: int, name: str, recurse: bool) -> None:
+        registry(self.modules[module]).remove_hook(name, recurse=recurse)
+        for reached in below(module) if recurse else [module]:
+            self.hooks[reached].pop(name, None)
+        self.check([])
+
+    def reset(self, module: int) -> None:
+        registry(self.modules[module]).reset_stateful_hooks()
+        self.check([("reset", m, name) for m in below(module) for name in reversed(self.hooks[m])])
+
+    def call(self, module: int) -> None:
+        assert torch.equal(self.modules[module](self.input), self.outputs[module])
+        World.events += len(below(module))
+        self.check(self.expected(module))
+
+    def expected(self, module: int) -> Trace:
+        trace = [event for child in CHILDREN[module] for event in self.expected(child)]
+        for name, around in self.hooks[module].items():
+            entry = [("pre", module, name), *[("around", module, name)] * around]
+            trace = [*entry, *trace, ("post", module, name)]
+        return trace
+
+
+class Machine(stateful.RuleBasedStateMachine):
+    def __init__(self) -> None:
+        super().__init__()
+        self.world = World()
+
+    @stateful.rule(
+        module=st.sampled_from(MODULES), name=st.sampled_from(NAMES), around=st.booleans()
+    )
+    def add(self, module: int, name: str, around: bool) -> None:
+        self.world.add(module, name, around)
+
+    @stateful.rule(
+        module=st.sampled_from(MODULES), name=st.sampled_from(NAMES), recurse=st.booleans()
+    )
+    def remove(self, module: int, name: str, recurse: bool) -> None:
+        self.world.remove(module, name, recurse)
+
+    @stateful.rule(module=st.sampled_from(MODULES))
+    def reset(self, module: int) -> None:
+        self.world.reset(module)
+
+    @stateful.rule(module=st.sampled_from(MODULES))
+    def call(self, module: int) -> None:
+        self.world.call(module)
+
+
+def with_hypothesis(seed: int) -> None:
+    settings = hypothesis.settings(
+        stateful_step_count=STEPS,
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    stateful.run_state_machine_as_test(hypothesis.seed(seed)(lambda: Machine()), settings=settings)
+
+
+def with_a_loop(seed: int) -> None:
+    pick = random.Random(seed).choice
+    for _ in range(100):
+        world = World()
+        for _ in range(STEPS):
+            rule, module = pick(("add", "remove", "reset", "call")), pick(MODULES)
+            more = (pick(NAMES), pick(BOTH)) if rule in ("add", "remove") else ()
+            getattr(world, rule)(module, *more)
+
+
+def measure(run: Callable[[int], None], mode: str, number: int) -> dict[str, Any]:
+    if mode == "speed":  # With diffusers' faults fixed, or it would stop at the first.
+        sys.path.append(str(Path(__file__).parents[1] / "properties/tests"))
+        __import__("patches").fix_splice()
+    World().call(0)
+    start, seed = time.process_time(), 1000 * number
+    try:
+        while mode == "find" or time.process_time() - start < number:
+            run(seed := seed + 1)
+    except AssertionError:
+        if mode == "speed":
+            raise
+    spent = time.process_time() - start
+    return {"ops": World.operations, "cpu_seconds": spent, "counts": {"events/all": World.events}}
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    runs = {"hypothesis": with_hypothesis, "loop": with_a_loop}
+    print(json.dumps(measure(runs[sys.argv[1]], sys.argv[2], int(sys.argv[3]))))
