@@ -19,10 +19,10 @@ PAGE = """# Scoreboard
 
 ## Real faults
 
-Each is a file in `corpus/known/`, whose comment gives the cause. The time is in CPU-seconds, from one unaided search of its
-subject and profile (`check --no-known --seed 1`) until it had shrunk a program of the same law, length and keywords. That
-includes shrinking whatever came first. A dash is a fault that this search did not give in that form, or one that
-only an older release has.
+Each is a file in `corpus/known/`, whose comment gives the cause. The time is in CPU-seconds, from
+one unaided search of its subject and profile (`check --no-known --seed 1`) until it had shrunk a
+program of the same law, length and keywords. That includes shrinking whatever came first. A dash is
+a fault that this search did not give in that form, or one that only an older release has.
 
 | Subject | Fault | Versions | Law | Lines | Seconds |
 |---|---|---|---|---|---|
@@ -30,8 +30,8 @@ only an older release has.
 
 ## Seeded faults
 
-CPU-milliseconds until the first failure, as the median of 9 seeds. A miss is 2 seconds without one. The
-exhaustive search is on three modules. A guided search has that share of new random programs.
+CPU-milliseconds until the first failure, as the median of 9 seeds. A miss is 2 seconds without one.
+The exhaustive search is on three modules. A guided search has that share of new random programs.
 
 {seeded}"""
 

@@ -214,6 +214,7 @@ bool is_affordable(const Program& program) {
       ++hooks;
       if (add->shape.around == Around::twice) ++twice_hooks;
     }
+    if (operation.as<Reload>()) work += 200 * modules.size();
     const std::size_t shift =
         operation.as<Call>() ? std::min<std::size_t>(doublings + twice_hooks, 20) : 0;
     work += (hooks + (operation.looks() || operation.as<Clone>() || operation.as<Drop>()

@@ -37,9 +37,7 @@ Handle Registry::add(std::string_view name, std::shared_ptr<Hook> hook) {
 Handle Registry::add(std::shared_ptr<Hook> hook) { return add_as(std::nullopt, std::move(hook)); }
 
 Handle Registry::add_as(std::optional<std::string> name, std::shared_ptr<Hook> hook) {
-  if (!hook)
-    throw std::invalid_argument("hookchain: the hook " +
-                                (name ? "named '" + *name + "'" : "to add") + " is null");
+  if (!hook) throw std::invalid_argument("hookchain: the hook '" + name.value_or("") + "' is null");
   const auto self = shared_from_this();  // Attach may drop the last holder.
   std::shared_ptr<const Entry> entry;
   std::shared_ptr<const Chain> retired;

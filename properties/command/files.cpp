@@ -24,12 +24,8 @@ UsageError located(const std::string& path, const ParseError& error) {
                     std::to_string(error.position.column) + ": " + error.what());
 }
 
-void check_runnable(const Source& source, const Rules& rules) {
+void check_limits(const Source& source, const Rules& rules) {
   const auto& [modules, operations] = source.program;
-  if (operations.empty()) {
-    throw ParseError(modules.empty() ? Position{} : source.module_positions.back(),
-                     "the program has no operations, so it would check nothing");
-  }
   Reference reference(modules, rules);
   const auto oracle =
       source.program.family() == Family::hooks ? nullptr : make_oracle(source.program, rules);
@@ -45,8 +41,11 @@ void check_runnable(const Source& source, const Rules& rules) {
 ProgramFile read_program(const std::string& path) {
   try {
     Source source = parse(read_bytes(path));
-    // Most programs that are too large are so on any subject, and can be refused at once.
-    check_runnable(source, {});
+    if (source.program.operations.empty()) {
+      throw ParseError(
+          source.module_positions.empty() ? Position{} : source.module_positions.back(),
+          "the program has no operations, so it would check nothing");
+    }
     return {path, std::move(source)};
   } catch (const ParseError& error) {
     throw located(path, error);
@@ -127,6 +126,7 @@ std::vector<KnownBug> read_known_bugs(const std::string& path, Role role) {
   std::vector<KnownBug> bugs;
   for (auto& [file, source] : read_programs(program_files(path))) {
     try {
+      check_limits(source, {});
       bugs.push_back(read_known_bug(file, std::move(source), role));
     } catch (const ParseError& error) {
       throw located(file, error);
@@ -155,7 +155,7 @@ void check_support(const ProgramFile& file, const Rules& rules, const std::strin
         reject(source.operation_positions[i], *feature);
       }
     }
-    check_runnable(source, rules);
+    check_limits(source, rules);
   } catch (const ParseError& error) {
     throw located(file.path, error);
   }

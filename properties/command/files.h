@@ -15,8 +15,8 @@ struct ProgramFile {
 };
 
 /// Reads each file, and the .hooks files under each folder. Every program that it gives has an
-/// operation and is within the limits. Otherwise it throws one UsageError with a line for each bad
-/// file.
+/// operation. Whether running it goes over a limit depends on the subject. It throws one UsageError
+/// with a line for each bad file.
 std::vector<ProgramFile> read_programs(const std::vector<std::string>& paths);
 
 /// A file's bytes, up to just past the limit on a program's. Throws UsageError.

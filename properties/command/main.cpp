@@ -50,6 +50,12 @@ CatalogueEntry seeded_subject(Fault fault, std::string_view name, std::string_vi
 }  // namespace
 }  // namespace hookproof
 
+// With the usual 30 frames for each allocation, AddressSanitizer's table of stacks grows all night,
+// since chains of hooks make ever new ones. ASAN_OPTIONS overrides this.
+extern "C" const char* __asan_default_options() {  // NOLINT(bugprone-reserved-identifier)
+  return "malloc_context_size=4:quarantine_size_mb=64";
+}
+
 int main(int argc, char** argv) {
   using namespace hookproof;
   const std::vector<std::string> arguments(argv + 1, argv + argc);

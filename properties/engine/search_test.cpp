@@ -99,6 +99,14 @@ TEST(Search, ShrinksAHang) {
   EXPECT_EQ(ending_of([](const Layer&) { pause(); }), "hung");
 }
 
+TEST(Search, ManySlowOperationsAreNoHang) {
+  Mischievous library([](const Layer&) { usleep(60'000); });
+  Worker worker(library, "cpu", std::chrono::milliseconds(1000));
+  Program program = parse(trigger).program;
+  program.operations.insert(program.operations.end(), 40, program.operations.back());
+  EXPECT_FALSE(worker.run(program).failure);
+}
+
 TEST(Search, ShrinksCallbacksThatNeverStop) {
   const auto spin = [](const Layer& layer) {
     while (true) static_cast<void>(layer.forward(0));

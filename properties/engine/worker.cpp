@@ -181,12 +181,14 @@ Verdict Worker::lost_in(const Program& program, const Step& ending) const {
 }
 
 std::optional<std::string> Worker::await_reply(int hurry) const {
-  // Silence is counted in slices, so that suspending the whole run does not look like a hang. It
-  // adds up over the program, or many very slow operations could stall a search without limit.
+  // Silence is counted in slices, so that suspending the whole run does not look like a hang. Long
+  // silences add up over the program, or many very slow operations could stall a search without
+  // limit. Short ones do not, since a sanitizer on a busy machine makes them of sound operations.
   constexpr Duration slice{20};
   const Progress& progress = shared_->progress;
   Duration building{};
   Duration running{};
+  Duration silent{};
   std::size_t pulse = progress.pulse;
   std::optional<std::size_t> program;
   std::size_t megabytes_before = 0;
@@ -194,16 +196,20 @@ std::optional<std::string> Worker::await_reply(int hurry) const {
     pollfd reply{socket_, POLLIN, 0};
     if (poll(&reply, 1, slice.count()) > 0) return std::nullopt;
     if (const std::size_t now = shared_->programs; std::exchange(program, now) != now) {
-      building = running = {};
+      building = running = silent = {};
       megabytes_before = megabytes();
     }
     if (megabytes() > megabytes_before + most_megabytes / static_cast<std::size_t>(hurry)) {
       return "took more than " + std::to_string(most_megabytes) + " MB of memory";
     }
     const std::size_t before = std::exchange(pulse, progress.pulse);
-    if (pulse == before) (progress.steps == 0 ? building : running) += slice;
     const Duration allowed(shared_->patience / hurry + shared_->allowance);
-    if (running > allowed || building > 20 * patience_) return "hung";
+    if (pulse == before) {
+      (progress.steps == 0 ? building : silent) += slice;
+    } else if (const Duration ended = std::exchange(silent, {}); ended > allowed / 3) {
+      running += ended;
+    }
+    if (running + silent > allowed || building > 20 * patience_) return "hung";
   }
 }
 
