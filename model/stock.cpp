@@ -137,14 +137,16 @@ class StockOracle : public Oracle {
     most_resident(modules_, {});  // For its limit.
     plan.twin = twin(operation);
     plan.compared = {"path", "device", "output"};
+    bool completes = true;
     for (const Operation& turn : std::exchange(route_, {})) {
       add_tags(*turn.as<Statement>(), "with:", plan.tags);
       if (!turn.as<Statement>()->is("raise")) continue;
       spilled_ = spilled_ || (mover() && !rules_.knows("unwinds"));
       states_.insert("after:raise");
+      completes = false;
     }
     plan.bounds = bounds();
-    for (Hook& hook : hooks_) hook.has_run = true;
+    for (Hook& hook : hooks_) hook.has_run |= completes;
     states_.insert("used");
     return true;
   }

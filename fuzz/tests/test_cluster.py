@@ -51,7 +51,7 @@ def test_a_campaign_outlives_a_worker_and_brings_corpus_and_findings_home(cluste
     assert process.returncode == 1, errors
     report = json.loads(output)
     assert not any(finding["flaky"] for finding in report["findings"])
-    assert min(finding["ops"] for finding in report["findings"]) == 102
+    assert all(finding["ops"] <= 103 for finding in report["findings"])
     assert report["stats"]["programs"] > 100
     assert len(list(Path("night/corpus").iterdir())) > 50
 

@@ -6,7 +6,11 @@ StatementDice::StatementDice(Dice& dice, const Rules& rules) : dice_(dice), rule
   for (const Form& form : forms()) {
     auto& chances = chances_.emplace_back();
     for (const Slot& slot : form.slots) {
-      chances.push_back(slot.is_flag() ? dice.pick({0, 0, 50, 100}) : dice.pick({0, 70, 100}));
+      // Streams, and the steps after the first, are where most of the machinery is.
+      const bool matters = slot.accelerated || slot.name == "steps";
+      chances.push_back(matters          ? dice.pick({0, 80, 100, 100})
+                        : slot.is_flag() ? dice.pick({0, 0, 50, 100})
+                                         : dice.pick({0, 70, 100}));
     }
   }
 }

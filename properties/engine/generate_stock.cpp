@@ -63,7 +63,7 @@ class StockGenerator {
 
   Program finish() && {
     if (dice_.percent(25)) emit("place");
-    const std::size_t runs = dice_.pick({20, 50, 90});
+    const std::size_t runs = dice_.pick({0, 20, 50, 90});
     if (dice_.percent(runs / 2)) run();
     for (std::size_t left = dice_.scale(1, 8); left > 0; --left) {
       const std::string kind(kinds_[dice_.weighted(weights_)]);

@@ -192,19 +192,23 @@ std::optional<std::string> Worker::await_reply(int hurry) const {
   std::size_t pulse = progress.pulse;
   std::optional<std::size_t> program;
   std::size_t megabytes_before = 0;
+  std::size_t megabytes_at_most = 0;
   for (;;) {
     pollfd reply{socket_, POLLIN, 0};
     if (poll(&reply, 1, slice.count()) > 0) return std::nullopt;
     if (const std::size_t now = shared_->programs; std::exchange(program, now) != now) {
       building = running = silent = {};
-      megabytes_before = megabytes();
+      megabytes_before = megabytes_at_most = megabytes();
     }
-    if (megabytes() > megabytes_before + most_megabytes / static_cast<std::size_t>(hurry)) {
+    // While its memory grows it is not silent, or a slow machine would take that for a hang.
+    const bool grows = megabytes() > megabytes_at_most;
+    if (grows) megabytes_at_most = megabytes();
+    if (megabytes_at_most > megabytes_before + most_megabytes / static_cast<std::size_t>(hurry)) {
       return "took more than " + std::to_string(most_megabytes) + " MB of memory";
     }
     const std::size_t before = std::exchange(pulse, progress.pulse);
     const Duration allowed(shared_->patience / hurry + shared_->allowance);
-    if (pulse == before) {
+    if (pulse == before && !grows) {
       (progress.steps == 0 ? building : silent) += slice;
     } else if (const Duration ended = std::exchange(silent, {}); ended > allowed / 3) {
       running += ended;

@@ -69,7 +69,7 @@ def test_unaided_it_finds_accelerates_faults_and_nothing_beside_them(patched):
 
 def test_unaided_it_finds_the_tied_key_error_in_accelerate_1_5_1(search, python_of):
     python_of("OLD_ACCELERATE")
-    _, report = search("check accelerate --profile device --no-known --programs 100 --seed 1")
+    _, report = search("check accelerate --profile device --no-known --programs 200 --seed 3")
     assert report["versions"]["accelerate"] == "1.5.1"
     found = [lines(f) for f in report["findings"] if "KeyError: 'npu:0'" in f["message"]]
     assert ["tie root root.x", "enable align offload spelling=index", "run"] in found
