@@ -72,7 +72,8 @@ Tensor replaced(const GradientFunction& function, const Tensor& gradient) {
 
 struct Place {
   std::shared_ptr<GradientHook> hook;
-  /// It only looks, and does so after the others.
+  /// It is a module's, and runs after the tensor's own. Of those the newest, which is the furthest
+  /// downstream, goes first.
   bool last = false;
   std::uint32_t output = 0;
   std::shared_ptr<const Viewing> viewing{};
@@ -97,8 +98,7 @@ class Dispatcher : public autograd::FunctionPreHook {
   void add(Place place) {
     const std::lock_guard lock(mutex_);
     std::erase_if(places_, [](const Place& other) { return !other.hook->get(); });
-    places_.insert(place.last ? places_.end() : std::ranges::find(places_, true, &Place::last),
-                   std::move(place));
+    places_.insert(std::ranges::find(places_, true, &Place::last), std::move(place));
   }
 
   autograd::variable_list operator()(const autograd::variable_list& given) override {
@@ -190,12 +190,6 @@ class BackwardHook final : public AroundHook {
     const auto kept = std::make_shared<Tensor>();
     const bool passes_through = outputs.front()->is_alias_of(input);
     if (!passes_through) entry->settle();
-    exit.watch(
-        [kept](const Tensor& gradient) {
-          *kept = gradient;
-          return Tensor();
-        },
-        true);
     // With no gradient from the output, this one comes by another way, as in a second derivative.
     entry->watch(
         [function = function_, kept](const Tensor& gradient) {
@@ -203,6 +197,12 @@ class BackwardHook final : public AroundHook {
           return of_output.defined() ? (*function)(gradient, of_output) : Tensor();
         },
         passes_through);
+    exit.watch(
+        [kept](const Tensor& gradient) {
+          *kept = gradient;
+          return Tensor();
+        },
+        true);
   }
 
   void print(std::ostream& stream) const override { stream << "backward(lambda)"; }

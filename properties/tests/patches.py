@@ -169,9 +169,3 @@ def break_recursion():
 def break_always_call():
     """An always_call hook that has run is run again on a later hook's exception."""
     rewrite(module(), "_call_impl", ("called_always_called_hooks.add(hook_id)", "pass"))
-
-
-def read_known_bugs_from_here():
-    from hookproof._catalogue import Entry
-
-    Entry.known_folders = lambda entry: ["known"]

@@ -112,9 +112,20 @@ def test_the_regression_corpus_catches_every_seeded_fault(hookproof, regressions
     faults = re.findall(r"^seeded:(\S+)", hookproof("subjects", "--all").stdout, re.MULTILINE)
     # hookchain has no keywords, no nograd and no detach that throws, so it cannot replay theirs.
     elsewhere = {"around-drops-keyword", "nograd-leaks", "failed-detach-halfway"}
+    elsewhere |= {"canary", "glutton"}  # These are for campaigns.
+    on_device = {
+        "none-on-device",
+        "no-wait",
+        "wait-on-wrong-stream",
+        "early-free",
+        "tie-released-twice",
+    }
     assert len(faults) > 45
     for fault in set(faults) - elsewhere:
-        result = hookproof("replay", regressions, "--subject", f"seeded:{fault}", "--json")
+        device = "virtual" if fault in on_device else "cpu"
+        result = hookproof(
+            "replay", regressions, "--subject", f"seeded:{fault}", "--device", device, "--json"
+        )
         assert bool(json.loads(result.stdout)["findings"]) != fault.startswith("none"), fault
 
 
@@ -203,7 +214,7 @@ def test_progress_is_one_line_on_a_terminal_and_plain_lines_elsewhere(build, tmp
         ("check --known trigger.txt", "trigger.txt:2:1: unknown condition 'big'"),
         ("check --junit .", "--junit cannot write '.', because it is not a plain file"),
         ("check --junit file/a.xml", "file is not a folder"),
-        ("export trigger.txt --subject seeded:none", "can be exported"),
+        ("export trigger.txt --subject seeded:none", "cannot be exported"),
     ],
 )
 def test_bad_usage_gets_exit_2_and_the_cause(hookproof, arguments, cause):
@@ -240,7 +251,10 @@ def test_cuda_without_a_gpu_is_a_broken_environment(hookproof, monkeypatch):
 @pytest.mark.usefixtures("launcher")
 def test_subjects_lists_both_hosts_and_an_unknown_one_is_refused(hookproof):
     names = [line.split()[0] for line in hookproof("subjects").stdout.splitlines()]
-    assert names == ["hookchain", "diffusers", "accelerate", "diffusers+accelerate", "torch"]
+    assert (
+        " ".join(names)
+        == "hookchain libtorch diffusers accelerate diffusers+accelerate torch paddle"
+    )
     result = hookproof("check", "difusers")
     assert result.returncode == 2
     assert "unknown subject 'difusers'" in result.stderr

@@ -1,7 +1,6 @@
 """The device and stock profiles, on the virtual device and on a GPU if there is one."""
 
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -27,8 +26,9 @@ def assert_clean(search, device):
         assert (status, report["findings"], report["device"]) == (0, [], device)
 
 
-def test_hookchain_is_clean_on_the_virtual_device(search):
+def test_hookchain_is_clean_on_the_virtual_device(search, regressions):
     assert_clean(search, "virtual")
+    assert search(f"replay {regressions} --device virtual")[0] == 0
 
 
 def test_a_correct_offloader_raises_no_alarm(search):
@@ -75,12 +75,10 @@ def test_unaided_it_finds_the_tied_key_error_in_accelerate_1_5_1(search, python_
     assert ["tie root root.x", "enable align offload spelling=index", "run"] in found
 
 
-def test_beside_the_other_stock_faults_it_finds_the_cache_dying_under_offloading(patched, known):
-    ignored = shutil.ignore_patterns("cache-dies-under-prefetch.hooks")
-    shutil.copytree(known / "diffusers/stock", "known", ignore=ignored)
+def test_unaided_it_finds_the_cache_dying_under_stock_offloading(patched):
+    # About one program in a hundred shows it, and this seed begins with one.
     [(_, report)] = patched(
-        "read_known_bugs_from_here",
-        "check diffusers --profile stock --first --programs 100 --seed 1 --json",
+        "", "check diffusers --profile stock --no-known --programs 3 --seed 19 --json"
     )
     found = [lines(finding) for finding in report["findings"]]
     assert ["enable groups stream", "enable cache", "run steps=2"] in found

@@ -53,7 +53,8 @@ class Twins:
 class Node(nn.Layer):
     def __init__(self, layer: Layer, twins: Twins) -> None:
         super().__init__()
-        vars(self).update(_hookproof=layer, leaf=twins.layers.get(layer.kind), inside=[])
+        # Past Layer's own __setattr__, which would register the shared leaf as a child.
+        self.__dict__.update(_hookproof=layer, leaf=twins.layers.get(layer.kind), inside=[])
 
     def forward(self, signal: Signal) -> Signal:
         tensor, number = signal

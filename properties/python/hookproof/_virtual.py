@@ -74,7 +74,7 @@ def compile_library() -> Path:
 def library() -> ctypes.CDLL:
     import torch
 
-    if torch.__version__ < "2.9":  # type: ignore[operator]
+    if torch.__version__ < "2.9":
         raise Unavailable(f"the virtual device needs torch 2.9 or later, not {torch.__version__}")
     ready = built.get(torch.__version__.split("+")[0], "")
     loaded = ctypes.CDLL(ready if os.path.exists(ready) else str(compile_library()))
@@ -116,9 +116,9 @@ def virtual_device() -> torch.device:
 
     if cause := library().hookproof_virtual_start(NAME.encode()):
         raise Unavailable(f"the virtual device cannot start: {cause.decode()}")
-    torch.utils.rename_privateuse1_backend(NAME)
-    torch._register_device_module(NAME, device_module())  # type: ignore[no-untyped-call]
-    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    torch.utils.backend_registration.rename_privateuse1_backend(NAME)
+    torch._register_device_module(NAME, device_module())
+    torch.utils.backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     # accelerate looks for the backend's package, and remembers its first answer.
     package = importlib.machinery.ModuleSpec(f"torch_{NAME}", None)
     sys.modules.setdefault(package.name, importlib.util.module_from_spec(package))
