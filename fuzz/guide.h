@@ -19,8 +19,8 @@ namespace hookproof {
 
 class Guide {
  public:
-  /// The share of new random programs that bench/search_bench.cpp finds best.
-  static constexpr std::size_t usual_percent_random = 50;
+  /// The share of new random programs that bench/search_bench.cpp finds best for a guided search.
+  static constexpr std::size_t usual_percent_random = 80;
 
   Guide(Rules rules, std::vector<Profile> profiles, std::uint64_t seed,
         std::size_t percent_random = usual_percent_random);

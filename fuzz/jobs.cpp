@@ -60,18 +60,19 @@ class Jobs : public Crew {
 
   bool tend() override {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
-    for (std::size_t i = 0, count = members_.size(); i < count; ++i) {
+    const std::size_t lost_before = losses_;
+    for (Member& member : members_) {
       int status = 0;
-      if (members_[i].process < 0 || waitpid(members_[i].process, &status, WNOHANG) <= 0) continue;
-      members_[i].process = -1;
+      if (member.process < 0 || waitpid(member.process, &status, WNOHANG) <= 0) continue;
+      member.process = -1;
       if (status == 0 || (dismissed_ && WIFSIGNALED(status))) continue;
       if (WIFEXITED(status) || ++losses_ > most_losses) {
         throw EnvironmentError("the campaign has stopped, because a job " +
                                describe_ending(status) + ". The same command resumes it");
       }
       std::cerr << "hookproof: a job " << describe_ending(status) << ", and is replaced\n";
-      start();
     }
+    for (std::size_t lost = lost_before; lost < losses_; ++lost) start();
     return std::ranges::any_of(members_, [](const Member& member) { return member.process > 0; });
   }
 

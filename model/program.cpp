@@ -50,6 +50,23 @@ auto* second_in(Op& operation) {
   return list ? &list->second : nullptr;
 }
 
+std::optional<std::string> misfit_among(const std::vector<Module>& modules, Family family) {
+  for (const Module& module : modules) {
+    if (family == Family::autograd &&
+        (module.kind != ModuleKind::linear || (module.parent && !module.tie))) {
+      return "the autograd lines work on linear modules with no parent";
+    }
+    if (!is_network(module.kind) && module.kind != ModuleKind::linear &&
+        module.kind != ModuleKind::sequential) {
+      return "the stock-hook lines work on linear and sequential modules, or on a whole network";
+    }
+    if (family == Family::stock && !module.parent && &module != &modules.front()) {
+      return "the stock-hook lines work on one root";
+    }
+  }
+  return std::nullopt;
+}
+
 unsigned bit(Point point) { return 1U << static_cast<unsigned>(point); }
 
 }  // namespace
@@ -149,19 +166,7 @@ std::optional<std::string> misfit(const Operation& operation, Family family,
   if (needs == (network ? Form::Needs::tree : Form::Needs::network)) {
     return keyword() + (network ? " needs a tree of modules" : " needs a whole network");
   }
-  for (const Module& module : modules) {
-    if (family == Family::autograd &&
-        (module.kind != ModuleKind::linear || (module.parent && !module.tie))) {
-      return "the autograd lines work on linear modules with no parent";
-    }
-    if (!network && module.kind != ModuleKind::linear && module.kind != ModuleKind::sequential) {
-      return "the stock-hook lines work on linear and sequential modules, or on a whole network";
-    }
-    if (family == Family::stock && !module.parent && &module != &modules.front()) {
-      return "the stock-hook lines work on one root";
-    }
-  }
-  return std::nullopt;
+  return misfit_among(modules, family);
 }
 
 const Operation* Program::find(OperationId id) const { return find_in(*this, id); }

@@ -173,10 +173,7 @@ class StockOracle : public Oracle {
         hook && !half_stays && (hook->is("enable groups") || hook->has("offload"));
     if (rules_.knows("bounded") && !spilled_) {
       if (!is_network(modules_.front().kind)) {
-        const auto casts = [](const Hook& other) { return other.statement.is("enable cast"); };
-        // A weight may be there in two types, and on two devices.
-        const std::size_t copies = (std::any_of(hooks_.begin(), hooks_.end(), casts) ? 2 : 1) *
-                                   (hook && hook->has("split") ? 2 : 1);
+        const std::size_t copies = copies_of_a_weight();
         const std::size_t all = hook || placed_ ? count_weights(modules_) : 0;
         idle = copies * all;
         peak = copies * (offloads ? most_resident(modules_, grouping_of(*hook)) : all);
@@ -184,6 +181,15 @@ class StockOracle : public Oracle {
       if (offloads || (!hook && !placed_)) idle = 0;
     }
     return {{"peak", peak}, {"idle", idle}};
+  }
+
+  /// It may be there in two types, and on two devices.
+  [[nodiscard]] std::size_t copies_of_a_weight() const {
+    std::size_t copies = 1;
+    for (const Hook& hook : hooks_) {
+      if (hook.statement.is("enable cast") || hook.statement.has("split")) copies *= 2;
+    }
+    return copies;
   }
 
   static Grouping grouping_of(const Statement& hook) {

@@ -74,10 +74,11 @@ void add_budgets(CLI::App& check, Options& options) {
     auto& [shard, shards] = options.shard;
     const char* end = text.data() + text.size();
     const auto slash = std::from_chars(text.data(), end, shard).ptr;
-    if (*slash != '/' || std::from_chars(slash + 1, end, shards).ptr != end || shard-- == 0 ||
-        shard >= shards || shards > 1'000'000) {
+    if (*slash != '/' || std::from_chars(slash + 1, end, shards).ptr != end || shard == 0 ||
+        shard > shards || shards > 1'000'000) {
       throw CLI::ValidationError("--shard takes I/N, with I from 1 to N, not '" + text + "'");
     }
+    --shard;
   };
   check.add_option_function<std::string>("--shard", read_shard, "Run only this share of them")
       ->type_name("I/N")

@@ -68,7 +68,7 @@ class Work {
   Tensor read(const Tensor& tensor) {
     Block* block = block_of(tensor);
     if (!block || timeline_.read(queue_, *block)) return on_host(tensor);
-    const c10::Storage spoilt(c10::Storage::use_byte_size_t(), tensor.storage().nbytes(),
+    const c10::Storage spoilt(c10::Storage::use_byte_size_t(), tensor.storage().sym_nbytes(),
                               c10::GetCPUAllocator(), true);
     spoil(spoilt);
     return laid_out_as(tensor, spoilt);
@@ -113,7 +113,7 @@ void change_tensors(c10::IValue& value, const Change& change) {
     change_tensors(item, change);
     list.set(i, std::move(item));
   }
-  value = std::move(list);
+  value = list;
 }
 
 /// As on CUDA, a single number and a list of indices may stay on the host.

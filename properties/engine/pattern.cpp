@@ -138,6 +138,18 @@ class Matcher {
   /// What a match commits later operations to: a module, and a name if the pattern uses it again.
   using Commitment = std::pair<std::optional<ModuleId>, std::string_view>;
 
+  /// `sizes` are those of the three renamings before the match of `index`.
+  [[nodiscard]] Commitment committed_since(const std::array<std::size_t, 3>& sizes,
+                                           std::size_t index) const {
+    Commitment commitment;
+    if (modules_.size() > sizes[0]) commitment.first = modules_.back().second;
+    if (contexts_.size() > sizes[2]) commitment.second = contexts_.back().second;
+    if (hooks_.size() > sizes[1] && wanted_[index].next_namesake < wanted_.size()) {
+      commitment.second = hooks_.back().second;
+    }
+    return commitment;
+  }
+
   bool extend(std::size_t from) {
     const std::size_t index = positions_.size();
     if (index == wanted_.size()) return true;
@@ -149,12 +161,7 @@ class Matcher {
       if (++comparisons_ > comparisons_per_search) return false;
       bool exhausted = false;
       if (matches(items_[at], wanted_[index]) && recurs_alike(at, index)) {
-        Commitment commitment;
-        if (modules_.size() > sizes[0]) commitment.first = modules_.back().second;
-        if (contexts_.size() > sizes[2]) commitment.second = contexts_.back().second;
-        if (hooks_.size() > sizes[1] && wanted_[index].next_namesake < wanted_.size()) {
-          commitment.second = hooks_.back().second;
-        }
+        const Commitment commitment = committed_since(sizes, index);
         // A statement may bind several names at once.
         const bool binds_many = items_[at].operation->as<Statement>() && hooks_.size() > sizes[1];
         exhausted = commitment == Commitment{} && !binds_many;
