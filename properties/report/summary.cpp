@@ -59,6 +59,7 @@ void print_hook_coverage(std::ostream& out, const Report& report) {
 void print_coverage(std::ostream& out, const Report& report) {
   if (report.profiles.size() > 1) {
     std::vector<std::size_t> shown;
+    shown.reserve(report.profiles.size());
     for (const Profile profile : report.profiles)
       shown.push_back(static_cast<std::size_t>(profile));
     out << "  programs    " << tally(report.tally.by_profile, profile_names, shown) << '\n';
@@ -67,6 +68,7 @@ void print_coverage(std::ostream& out, const Report& report) {
   if (family_of(report.profiles.front()) == Family::hooks) print_hook_coverage(out, report);
   if (family_of(report.profiles.back()) == Family::hooks) return;
   std::vector<std::string_view> keywords;
+  keywords.reserve(forms().size());
   for (const Form& form : forms()) keywords.push_back(form.keyword);
   out << "  lines       "
       << tally(covered.statements, keywords, forms_in(report.profiles, report.rules)) << '\n'

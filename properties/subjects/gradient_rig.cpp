@@ -91,9 +91,9 @@ class GradientRig : public Rig {
     const auto hook = [rig = this, work, name](const Tensor& gradient) {
       GradientRig& own = *rig;
       const std::weak_ptr<const std::string> alive = name;
-      const std::string own_name = *name;
+      std::string own_name = *name;  // The original may be about to go.
       Tensor result = (*work)(gradient);
-      if (alive.expired()) own.destroyed_.insert(own_name);
+      if (alive.expired()) own.destroyed_.insert(std::move(own_name));
       return result;
     };
     watches_[line["hook"]] = {api_.watch(tensor, hook, line.has("adds")), tensor};

@@ -37,7 +37,7 @@ class Part : public nn::Module {
 
   void note_run() { route_->path.append(route_->path.empty() ? "" : " ").append(label_); }
 
-  const Tensor& checked(const Tensor& weight, const Tensor& x) {
+  Tensor checked(const Tensor& weight, const Tensor& x) {
     route_->devices.insert(c10::DeviceTypeName(x.device().type(), true));
     if (route_->unready.empty() && (weight.device() != x.device() || weight.dtype() != x.dtype())) {
       route_->unready = c10::str(label_, " read a ", weight.dtype(), " weight on ", weight.device(),
@@ -175,6 +175,7 @@ StockNetwork build_network(const std::vector<Module>& modules) {
     return network;
   }
   std::vector<Hooked<Stage>> stages;
+  stages.reserve(modules.size());
   for (ModuleId id = 0; id < modules.size(); ++id) stages.emplace_back(network.route, modules, id);
   const ModuleTree tree(modules);
   const auto ties = ties_of(modules);
