@@ -237,8 +237,11 @@ def test_every_bad_file_is_named_and_nothing_runs(hookproof):
     assert result.stderr.splitlines() == [
         "./a.hooks:3:6: module 'n' has not been declared",
         "./b.hooks:2:1: the program has no operations, so it would check nothing",
-        "./c.hooks:63:1: over the limit of 1000000 events in one operation",
     ]
+    # This one is too large only by the subject's own rules.
+    result = hookproof("replay", "c.hooks")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr == "c.hooks:63:1: over the limit of 1000000 events in one operation\n"
 
 
 def test_cuda_without_a_gpu_is_a_broken_environment(hookproof, monkeypatch):
