@@ -1,5 +1,4 @@
 // hookproof fuzz: the supervisor. It runs no program but the findings, and keeps the record.
-#include <chrono>
 #include <filesystem>
 
 #include "fuzz/crew.h"
@@ -7,9 +6,11 @@
 #include "fuzz/picture.h"
 #include "model/format.h"
 #include "properties/command/interrupt.h"
+#include "properties/command/output.h"
 #include "properties/command/status_line.h"
 #include "properties/command/verbs.h"
 #include "properties/engine/group.h"
+#include "properties/engine/process.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -62,7 +63,7 @@ class Campaign {
     const Options& options = job_.options;
     const std::uint64_t seed = job_.report.seed.value_or(0) + ((record_.runs - 1) << 32U);
     const auto crew = (options.scheduler ? start_cluster : start_jobs)(job_, folder_, seed);
-    start_ = std::chrono::steady_clock::now();
+    watch_ = {};
     const std::size_t found_before = filed_.size();
     StatusLine status_line(record_.subject);
     double sampled_at = 0;
@@ -85,9 +86,7 @@ class Campaign {
   }
 
  private:
-  [[nodiscard]] double seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  }
+  [[nodiscard]] double seconds() const { return watch_.seconds(); }
 
   /// One that passes has been cured if it is old, and is flaky if it is new.
   void collect_findings(bool are_new) {
@@ -98,8 +97,7 @@ class Campaign {
         record_.cured.push_back(std::filesystem::path(path).filename());
         continue;
       }
-      Finding finding =
-          verdict.failure ? Finding{source.program, *verdict.failure} : as_described(source);
+      Finding finding = finding_in(source, verdict.failure);
       finding.cpu_seconds = record_.cpu_seconds - earlier_.cpu_seconds;
       filed_.emplace(format(source.program), FiledFinding{std::move(finding), source, path});
     }
@@ -130,6 +128,11 @@ class Campaign {
     total.merge(effort.tally);
     record_.counts = total.named();
     record_.cpu_seconds = earlier_.cpu_seconds + effort.cpu_seconds;
+    add_sample(total, effort);
+    write_or_fail(folder_.record, to_text(record_));
+  }
+
+  void add_sample(const Tally& total, const Effort& effort) {
     auto& samples = record_.samples;
     const Sample last = earlier_.samples.empty() ? Sample{} : earlier_.samples.back();
     if (!samples.empty() && samples.back().programs == total.programs && job_.options.scheduler)
@@ -139,12 +142,10 @@ class Campaign {
     }
     samples.push_back({last.seconds + seconds(), total.programs, total.coverage.total_operations(),
                        effort.situation_marks, effort.code_marks, effort.megabytes});
-    write_or_fail(folder_.record, to_text(record_));
   }
 
   int conclude(const Effort& effort) {
     update_record(effort);
-    write_or_fail(folder_.record, to_text(record_));
     auto& notes = job_.report.notes;
     notes = {{"feedback", record_.feedback},
              {"corpus", counted(program_files(folder_.corpus).size(), "program") + ", for " +
@@ -160,10 +161,10 @@ class Campaign {
     SearchResult result{effort.tally, findings()};
     // A job that was killed while shrinking leaves its program here.
     for (const auto& [path, source] : Inbox(folder_.pending).take(job_.report.rules)) {
-      const auto failure = job_.worker.run(source.program).failure;
-      result.findings.push_back(failure ? Finding{source.program, *failure, false, true}
-                                        : as_described(source));
-      filed_.emplace(format(source.program), FiledFinding{result.findings.back(), source, path});
+      Finding& finding =
+          result.findings.emplace_back(finding_in(source, job_.worker.run(source.program).failure));
+      finding.cut_short = !finding.flaky;
+      filed_.emplace(format(source.program), FiledFinding{finding, source, path});
     }
     return job_.finish_search(std::move(result),
                               [&](const Finding& finding) { return file(finding); });
@@ -176,7 +177,7 @@ class Campaign {
   Inbox inbox_;
   /// By their programs' text.
   std::map<std::string, FiledFinding> filed_;
-  std::chrono::steady_clock::time_point start_;
+  Stopwatch watch_;
 };
 
 }  // namespace
@@ -184,6 +185,7 @@ class Campaign {
 int run_campaign(const Options& options, const CatalogueEntry& subject) {
   const auto beginnings = read_programs(options.paths);
   Job job(options, subject);
+  job.worker.start();  // A device that is missing must leave no folder behind.
   job.begin_search();
   const Folder folder(options.out);
   folder.claim();

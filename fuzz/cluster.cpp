@@ -12,7 +12,6 @@
 
 #include "cluster_script.h"
 #include "fuzz/crew.h"
-#include "model/format.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/status_line.h"
 #include "properties/command/verbs.h"
@@ -142,10 +141,7 @@ std::unique_ptr<Crew> start_cluster(const Job& job, const Folder& folder, std::u
       return void(std::filesystem::remove(std::filesystem::path(folder.pending) /
                                           name_for(source.program)));
     }
-    if (!job.save(as_described(source), folder.findings).file) {
-      throw EnvironmentError("a finding could not be saved. This is its program:\n\n" +
-                             format(source.program));
-    }
+    keep_finding(job, folder, finding_in(source, std::nullopt));
   });
 }
 
@@ -158,14 +154,12 @@ SearchResult search_on_cluster(Job& job) {
   std::vector<Finding> findings;
   Client client(client_command(job, own), [&](const std::string& /*part*/, const Source& source) {
     if (std::ranges::count(findings, source.program, &Finding::program) > 0) return;
-    const auto failure = job.worker.run_fresh(source.program).failure;
-    findings.push_back(failure ? Finding{source.program, *failure} : as_described(source));
+    findings.push_back(finding_in(source, job.worker.run_fresh(source.program).failure));
   });
   StatusLine status_line(job.report.subject);
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   while (client.tend()) {
-    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-    status_line.update(spent.count(), client.effort().tally.programs, findings.size());
+    status_line.update(watch.seconds(), client.effort().tally.programs, findings.size());
     if (interrupted() || (options.first && !findings.empty())) client.dismiss();
   }
   job.other_cpu_seconds = client.effort().cpu_seconds;

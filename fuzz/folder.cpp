@@ -4,13 +4,14 @@
 #include <sys/file.h>
 
 #include <filesystem>
-#include <iomanip>
 #include <iostream>
-#include <sstream>
 #include <thread>
 
 #include "model/format.h"
+#include "model/line.h"
+#include "properties/command/output.h"
 #include "properties/command/verbs.h"
+#include "properties/report/describe.h"
 
 namespace hookproof {
 
@@ -73,10 +74,7 @@ Options campaign_options(Options options, const std::string& usual_subject) {
 
 std::string name_for(const Program& program) {
   const std::string text = format(program);
-  std::ostringstream name;
-  name << std::hex << std::setfill('0') << std::setw(8) << digest(text) << std::setw(4)
-       << text.size() % 0x10000 << ".hooks";
-  return name.str();
+  return in_hex(digest(text), 8) + in_hex(text.size() % 0x10000, 4) + ".hooks";
 }
 
 std::string keep_program(const std::string& folder, const Program& program,
@@ -84,6 +82,15 @@ std::string keep_program(const std::string& folder, const Program& program,
   std::string path = fs::path(folder) / name_for(program);
   if (!fs::exists(path)) write_or_fail(path, format(program, comment));
   return path;
+}
+
+std::string keep_finding(const Job& job, const Folder& folder, const Finding& finding) {
+  if (auto file = job.save(finding, folder.findings).file) return std::move(*file);
+  throw not_kept("a finding could not be saved", finding.program);
+}
+
+EnvironmentError not_kept(const std::string& cause, const Program& failing) {
+  return EnvironmentError{cause + ". This is the program that fails:\n\n" + format(failing)};
 }
 
 std::vector<ProgramFile> Inbox::take(const Rules& rules) {
@@ -101,20 +108,19 @@ std::vector<ProgramFile> Inbox::take(const Rules& rules) {
   return fresh;
 }
 
-Finding as_described(const Source& source) {
+Finding finding_in(const Source& source, const std::optional<Failure>& failure) {
+  if (failure) return {source.program, *failure};
   Finding finding{.program = source.program, .failure = {}, .flaky = true};
   finding.failure.step = source.program.operations.size() - 1;
   finding.failure.violation.symptom = Symptom::worded;
   finding.failure.phrase = "the program failed where it was found";
   for (const Comment& comment : source.comments) {
-    for (std::size_t law = 0; law < law_names.size(); ++law) {
-      const std::string opening = "Law `" + std::string(law_names[law]) + "` is broken: ";
-      const std::size_t at = comment.text.find(opening);
-      if (at == std::string::npos) continue;
-      finding.failure.violation.law = static_cast<Law>(law);
-      finding.failure.phrase = comment.text.substr(at + opening.size());
-      return finding;
-    }
+    const auto sentence = read_sentence(comment.text);
+    const auto law = sentence ? index_of(sentence->law, law_names) : std::nullopt;
+    if (!law) continue;
+    finding.failure.violation.law = static_cast<Law>(*law);
+    finding.failure.phrase = sentence->phrase;
+    break;
   }
   return finding;
 }

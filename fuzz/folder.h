@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "fuzz/record.h"
-#include "properties/command/files.h"
+#include "properties/command/job.h"
 
 namespace hookproof {
 
@@ -38,6 +38,10 @@ std::string name_for(const Program& program);
 std::string keep_program(const std::string& folder, const Program& program,
                          const std::string& comment = "");
 
+/// The same for a finding. The error has its program, so that it is not lost.
+std::string keep_finding(const Job& job, const Folder& folder, const Finding& finding);
+EnvironmentError not_kept(const std::string& cause, const Program& failing);
+
 /// Reads each program of a folder once, as they come.
 class Inbox {
  public:
@@ -52,7 +56,8 @@ class Inbox {
   std::set<std::string> seen_;
 };
 
-/// What a saved finding's comment says of it, for one that does not fail here. It is flaky.
-Finding as_described(const Source& source);
+/// A saved finding, with how it fails here. If it does not, it is flaky, and is as its comment
+/// says.
+Finding finding_in(const Source& source, const std::optional<Failure>& failure);
 
 }  // namespace hookproof

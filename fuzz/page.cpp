@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "fuzz/chart.h"
+#include "properties/command/output.h"
 #include "properties/command/verbs.h"
 #include "properties/report/describe.h"
 #include "properties/report/markup.h"

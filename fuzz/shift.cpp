@@ -27,7 +27,10 @@ class Shift {
                 {.known = &job.known,
                  .patient = true,
                  .on_failure = [this](const Finding& found) { hold(found); },
-                 .on_finding = [this](const Finding& finding) { save(finding); }},
+                 .on_finding =
+                     [this](const Finding& finding) {
+                       findings_.skip(keep_finding(job_, folder_, finding));
+                     }},
                 [](const SearchResult&) { return true; }),
         corpus_(folder.corpus),
         findings_(folder.findings) {
@@ -99,18 +102,8 @@ class Shift {
       const std::string sentence = describe_failure(parse(format(program, " ")), found.failure);
       held_.push_back(keep_program(folder_.pending, program, sentence));
     } catch (const EnvironmentError& error) {
-      throw lost(error.what(), program);
+      throw not_kept(error.what(), program);
     }
-  }
-
-  void save(const Finding& finding) {
-    const auto file = job_.save(finding, folder_.findings).file;
-    if (!file) throw lost("a finding could not be saved", finding.program);
-    findings_.skip(*file);
-  }
-
-  static EnvironmentError lost(const std::string& cause, const Program& program) {
-    return EnvironmentError{cause + ". This is the program that fails:\n\n" + format(program)};
   }
 
   const Job& job_;

@@ -4,6 +4,15 @@
 #include <utility>
 
 namespace hookproof {
+namespace {
+
+/// Most chains then take one allocation.
+void add(std::vector<Node*>& found, Node* node) {
+  if (found.empty()) found.reserve(16);
+  found.push_back(node);
+}
+
+}  // namespace
 
 Node& Ledger::make(Node node) {
   Node& made = nodes_.emplace_back(std::move(node));
@@ -62,7 +71,7 @@ Node* Ledger::alive_from(Node* node, Time time) {
 std::vector<Node*> Ledger::oldest_first(Node* newest, Time time) {
   std::vector<Node*> found;
   for (Node* node = alive_from(newest, time); node; node = alive_from(node->older, time)) {
-    found.push_back(node);
+    add(found, node);
   }
   std::reverse(found.begin(), found.end());
   return found;
@@ -75,13 +84,12 @@ std::vector<Node*> Ledger::chain(ModuleId module) const {
 std::vector<Node*> Ledger::globals() const { return oldest_first(newest_global_, now_); }
 
 std::vector<Node*> Ledger::held(ModuleId module, bool second, const std::string* name) const {
+  const std::uint32_t wanted = name ? digest(*name) : 0;
   std::vector<Node*> found;
   for (Node* newest : {place(module).newest, newest_global_}) {
     for (Node* node = alive_from(newest, now_); node; node = alive_from(node->older, now_)) {
-      if (node->module == module && node->shape().second == second &&
-          (!name || node->hook.name == *name)) {
-        found.push_back(node);
-      }
+      if (name && (node->name_digest != wanted || node->hook.name != *name)) continue;
+      if (node->module == module && node->shape().second == second) add(found, node);
     }
   }
   std::reverse(found.begin(), found.end());

@@ -28,6 +28,9 @@ struct Node {
   Add hook;
   std::vector<Nested> reactions;
 
+  /// Of its name. It spares most comparisons of names on a long chain.
+  std::uint32_t name_digest = digest(hook.name);
+
   Node* older = nullptr;  ///< The newest hook that was alive when this one was added.
   Time added = never;
   Time removed = never;

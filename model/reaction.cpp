@@ -134,6 +134,7 @@ void Reference::observe(const Node& node, ModuleId module, Moment moment) const 
 void Reference::emit(const Event& event) {
   check_limit(step_.events.size() + 1, limits::events_per_operation, "events in one operation");
   check_limit(++events_so_far_, limits::events_per_program, "events in one program");
+  if (step_.events.empty()) step_.events.reserve(16);
   step_.events.push_back(event);
 }
 

@@ -60,7 +60,9 @@ Node* Reference::add(const Operation& operation, OperationId id) {
   const ModuleId module = operation.module | side_;
   const bool second = hook.shape.second;
   const auto others = ledger_.held(module, second);
-  const auto has_name = [&](const Node* other) { return other->hook.name == hook.name; };
+  const auto has_name = [&, wanted = digest(hook.name)](const Node* other) {
+    return other->name_digest == wanted && other->hook.name == hook.name;
+  };
   const auto reserves_name = [&](const Edit& edit) {
     return edit.attaching && edit.module == module && edit.second == second &&
            edit.name == hook.name;

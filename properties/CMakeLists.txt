@@ -1,28 +1,25 @@
-find_package(rapidcheck CONFIG REQUIRED)
-find_package(CLI11 CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
+include(../ci/dependencies.cmake)
 if(Python_FOUND)
   find_package(pybind11 CONFIG ${required_if_strict})
 endif()
 
 add_library(hookproof_engine STATIC
-  engine/adapter.cpp engine/coverage.cpp engine/finding.cpp engine/generate.cpp
-  engine/generate_autograd.cpp engine/generate_compile.cpp
+  engine/adapter.cpp engine/coverage.cpp engine/exhaustive.cpp engine/finding.cpp
+  engine/generate.cpp engine/generate_autograd.cpp engine/generate_compile.cpp
   engine/generate_statements.cpp engine/generate_stock.cpp engine/group.cpp engine/known.cpp
-  engine/reword.cpp engine/rig_run.cpp
-  engine/pattern.cpp engine/performer.cpp engine/profile.cpp engine/recorder.cpp engine/rewrite.cpp
-  engine/runner.cpp engine/search.cpp engine/shrink.cpp engine/swarm.cpp engine/trigger.cpp
-  engine/exhaustive.cpp engine/marks.cpp engine/process.cpp engine/tally.cpp
+  engine/marks.cpp engine/pattern.cpp engine/performer.cpp engine/process.cpp engine/profile.cpp
+  engine/recorder.cpp engine/reword.cpp engine/rewrite.cpp engine/rig_run.cpp engine/runner.cpp
+  engine/search.cpp engine/shrink.cpp engine/swarm.cpp engine/tally.cpp engine/trigger.cpp
   engine/vary.cpp engine/wire.cpp engine/worker.cpp engine/worker_child.cpp)
 target_include_directories(hookproof_engine PUBLIC include)
 target_link_libraries(hookproof_engine PUBLIC hookproof_model PRIVATE rapidcheck)
 
 add_library(hookproof_command STATIC
-  command/check.cpp command/command.cpp command/export.cpp command/files.cpp command/job.cpp
-  command/interrupt.cpp command/job_search.cpp command/promote.cpp report/markup.cpp
-  command/options.cpp command/replay.cpp command/shrink.cpp command/status_line.cpp
-  report/describe.cpp report/gtest.cpp report/json.cpp report/junit.cpp report/reproducer.cpp
-  report/side_by_side.cpp report/summary.cpp report/text.cpp)
+  command/check.cpp command/command.cpp command/export.cpp command/files.cpp command/interrupt.cpp
+  command/job.cpp command/job_search.cpp command/options.cpp command/output.cpp command/promote.cpp
+  command/replay.cpp command/shrink.cpp command/status_line.cpp
+  report/describe.cpp report/for_python.cpp report/gtest.cpp report/json.cpp report/junit.cpp
+  report/markup.cpp report/reproducer.cpp report/side_by_side.cpp report/summary.cpp report/text.cpp)
 target_link_libraries(hookproof_command
   PUBLIC hookproof_engine PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 # None of it is hot. With -O0, though, the linker would give the engine its slow copies of templates.

@@ -1,12 +1,12 @@
 #include <algorithm>
-#include <chrono>
 #include <limits>
 
-#include "properties/command/files.h"
 #include "properties/command/interrupt.h"
+#include "properties/command/output.h"
 #include "properties/command/status_line.h"
 #include "properties/command/verbs.h"
 #include "properties/engine/exhaustive.h"
+#include "properties/engine/process.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -21,12 +21,11 @@ SearchResult search_here(Job& job, SearchPlan plan) {
   const bool timed = !options.programs && !options.exhaustive;
   plan.programs = options.programs.value_or(std::numeric_limits<std::size_t>::max());
   StatusLine status_line(job.report.subject);
-  const auto start = std::chrono::steady_clock::now();
+  std::optional<Stopwatch> watch;  // From the first question, which comes after start-up.
   return search(job.worker, std::move(plan), [&](const SearchResult& so_far) {
-    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-    status_line.update(spent.count(), so_far.programs, so_far.findings.size());
-    return !interrupted() && !is_satisfied(options, so_far) &&
-           (!timed || spent.count() < options.seconds);
+    const double spent = (watch ? *watch : watch.emplace()).seconds();
+    status_line.update(spent, so_far.programs, so_far.findings.size());
+    return !interrupted() && !is_satisfied(options, so_far) && (!timed || spent < options.seconds);
   });
 }
 

@@ -1,4 +1,4 @@
-// Program files on disk.
+// Reading program files.
 #pragma once
 
 #include <string>
@@ -32,16 +32,5 @@ std::vector<KnownBug> read_known_bugs(const std::string& path, Role role);
 /// Throws UsageError at the first line that needs what the subject lacks, or that goes over a limit
 /// under its rules.
 void check_support(const ProgramFile& file, const Rules& rules, const std::string& subject);
-
-/// Throws UsageError if files plainly cannot be made in `folder`. It need not exist yet.
-void check_folder(const std::string& folder);
-/// The same for the file of --junit.
-void check_junit_file(const std::string& path);
-
-/// Makes the folder if need be. The file appears whole or not at all, even on `kill -9`. Throws
-/// std::system_error.
-void write_file(const std::string& path, const std::string& text);
-/// The same, but it throws EnvironmentError.
-void write_or_fail(const std::string& path, const std::string& text);
 
 }  // namespace hookproof

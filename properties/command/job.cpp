@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <iomanip>
 #include <iostream>
 #include <set>
 #include <sstream>
 
 #include "model/format.h"
-#include "properties/command/files.h"
+#include "properties/command/output.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -23,10 +22,8 @@ std::string command_name() {
 std::string file_name(std::string subject, const Finding& finding) {
   subject = std::filesystem::path(subject).filename();  // An adapter may be named by its path.
   std::replace(subject.begin(), subject.end(), ':', '-');
-  std::ostringstream name;
-  name << subject << '-' << law_name(finding.law()) << '-' << std::hex << std::setfill('0')
-       << std::setw(8) << digest(format(finding.program)) << ".hooks";
-  return name.str();
+  return subject + '-' + std::string(law_name(finding.law())) + '-' +
+         in_hex(digest(format(finding.program)), 8) + ".hooks";
 }
 
 /// Checks the options' files too, since loading the subject can take seconds.

@@ -129,7 +129,13 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
   Options options;
   CLI::App app("Finds bugs in neural-network hook registries, and the shortest program for each.",
                "hookproof");
-  app.footer("Exit status: 0 clean, 1 a finding, 2 bad usage or input, 3 a broken environment.");
+  app.footer(
+      "To begin:\n"
+      "  hookproof subjects            what can be checked here\n"
+      "  hookproof check diffusers     search it for 10 seconds, past its known bugs\n"
+      "  hookproof check ours.py:Ours  the same for a hookproof.Adapter of your own\n"
+      "  hookproof check --help        a verb's options\n\n"
+      "Exit status: 0 clean, 1 a finding, 2 bad usage or input, 3 a broken environment.");
   app.require_subcommand(0, 1);
   const auto add_verb = [&](Options::Verb verb, const char* name, const char* help) {
     return app.add_subcommand(name, help)->callback([&options, verb] { options.verb = verb; });

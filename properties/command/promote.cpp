@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "properties/command/files.h"
+#include "properties/command/output.h"
 #include "properties/command/verbs.h"
 
 namespace hookproof {

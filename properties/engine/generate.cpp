@@ -33,6 +33,7 @@ class Generator {
         next_fresh_name_(swarm_.hook_names) {}
 
   Program finish() && {
+    operations_.reserve(64);
     if (swarm_.populate) populate();
     std::size_t bursts = swarm_.bursts;
     for (std::size_t left = swarm_.length; left > 0 && has_room(); --left) {

@@ -11,17 +11,29 @@
 namespace hookproof {
 namespace {
 
-/// From the sentence that a saved finding begins with.
-std::optional<Law> law_in(const Comment& comment, std::string_view text) {
-  constexpr std::string_view opening = "Law `";
-  if (!text.starts_with(opening)) return std::nullopt;
-  const auto name = text.substr(opening.size(), text.find('`', opening.size()) - opening.size());
-  if (const auto index = index_of(name, law_names)) return static_cast<Law>(*index);
-  throw ParseError({comment.line, 1},
-                   "unknown law " + quoted(name) + "; expected one of " + joined(law_names));
+std::optional<Law> law_in(const Comment& comment) {
+  const auto sentence = read_sentence(comment.text);
+  if (!sentence) return std::nullopt;
+  if (const auto index = index_of(sentence->law, law_names)) return static_cast<Law>(*index);
+  throw ParseError({comment.line, 1}, "unknown law " + quoted(sentence->law) +
+                                          "; expected one of " + joined(law_names));
 }
 
 }  // namespace
+
+std::optional<Sentence> read_sentence(std::string_view comment) {
+  const auto take = [&](std::string_view words) {
+    const bool has = comment.starts_with(words);
+    if (has) comment.remove_prefix(words.size());
+    return has;
+  };
+  comment.remove_prefix(std::min(comment.find_first_not_of(" \t"), comment.size()));
+  if (!take("Law `")) return std::nullopt;
+  const std::string_view law = comment.substr(0, comment.find('`'));
+  comment.remove_prefix(law.size());
+  take("` is broken: ");
+  return Sentence{law, comment};
+}
 
 KnownBug read_known_bug(std::string file, Source source, Role role) {
   KnownBug bug{std::move(file), std::move(source), {}, {}};
@@ -29,7 +41,7 @@ KnownBug read_known_bug(std::string file, Source source, Role role) {
   for (const Comment& comment : bug.source.comments) {
     std::string_view text = comment.text;
     text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-    if (!bug.law) bug.law = law_in(comment, text);
+    if (!bug.law) bug.law = law_in(comment);
     if (!is_keyword(text.substr(0, key.size()), key)) continue;
     try {
       bug.triggers.push_back(parse_trigger(text.substr(key.size())));

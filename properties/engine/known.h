@@ -23,6 +23,13 @@ struct KnownBug {
   std::vector<Trigger> triggers;
 };
 
+/// The parts of "Law `once` is broken: ...", with which a saved finding begins.
+struct Sentence {
+  std::string_view law;
+  std::string_view phrase;
+};
+std::optional<Sentence> read_sentence(std::string_view comment);
+
 /// Throws ParseError.
 KnownBug read_known_bug(std::string file, Source source, Role role);
 

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <new>
@@ -34,5 +35,16 @@ std::size_t resident_megabytes(pid_t process);
 
 /// From a status of wait(): `crashed (Aborted)` or `exited with status 1`.
 std::string describe_ending(int status);
+
+/// By the wall clock, since it was made.
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
 
 }  // namespace hookproof

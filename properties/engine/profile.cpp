@@ -144,7 +144,9 @@ bool supports(const Rules& rules, const Program& program) {
 
 void restrict_to(const Rules& rules, Program& program) {
   std::size_t reattached = 0;
-  for (Operation& operation : std::exchange(program.operations, {})) {
+  std::vector<Operation> drawn = std::exchange(program.operations, {});
+  program.operations.reserve(drawn.size());
+  for (Operation& operation : drawn) {
     if (!restrict_operation(rules, operation)) continue;
     const bool reattaches = operation.as<Add>() && rules.of(operation.second()).dialect.append ==
                                                        Dialect::Append::reattaches;

@@ -17,7 +17,8 @@ void Recorder::begin(std::size_t expected_events, std::vector<Cue> cues) {
 void Recorder::record(const Event& event) {
   if (events_.size() > room_) throw std::runtime_error("the callbacks did not stop");
   events_.push_back(event);
-  if (pulse_) pulse_->fetch_add(1, std::memory_order_relaxed);
+  // Only this process writes it, so it needs no locked instruction.
+  if (pulse_) pulse_->store(pulse_->load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
 }
 
 void Recorder::callback(const Event& event, Point point) {

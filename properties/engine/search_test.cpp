@@ -185,7 +185,7 @@ TEST(Worker, ALibraryThatCannotStartIsABrokenEnvironmentAndNoFinding) {
     Broken() : Mischievous(nullptr) {}
     void start(const std::string& /*device*/) override { throw EnvironmentError("no such device"); }
   } library;
-  EXPECT_THAT([&] { const Worker worker(library); },
+  EXPECT_THAT([&] { Worker(library).start(); },
               testing::ThrowsMessage<EnvironmentError>(HasSubstr("no such device")));
 }
 

@@ -49,11 +49,18 @@ Worker::Worker(Library& library, std::string device, Duration patience)
       patience_(patience),
       shared_(share<Shared>()) {
   prepared_.set(static_cast<std::size_t>(Family::hooks));
-  spawn();
   cpu_offset_ -= cpu_seconds_of(0);
 }
 
 Worker::~Worker() { reap(); }
+
+void Worker::start() {
+  if (child_ > 0) return;
+  const double before = cpu_seconds_of(0);
+  spawn();
+  // A later fork is the price of a crash or of a fresh process, and no start-up.
+  if (!std::exchange(has_started_, true)) cpu_offset_ -= cpu_seconds_of(0) - before;
+}
 
 void Worker::prepare(Family family) {
   const auto index = static_cast<std::size_t>(family);
@@ -129,6 +136,7 @@ void Worker::silence() {
 void Worker::feed(Sequence sequence) {
   sequence_ = std::move(sequence);
   reap();
+  start();
 }
 
 Verdict Worker::run(const Program& program, Mode mode, int hurry) {
@@ -162,7 +170,7 @@ std::variant<Verdict, Step> Worker::ask(const std::string& request, int hurry) {
   // What a library keeps over many programs is no one program's fault.
   const bool looks = requests_ % 256 == 255 || static_cast<Mode>(request.front()) == Mode::stretch;
   if (looks && megabytes() > megabytes_at_start_ + most_megabytes) reap();
-  if (child_ < 0) spawn();
+  start();
   ++requests_;
   shared_->progress.steps = 0;
   const auto runaway = wire::send(socket_, request) ? await_reply(hurry) : std::nullopt;
@@ -196,13 +204,14 @@ std::optional<std::string> Worker::await_reply(int hurry) const {
   for (;;) {
     pollfd reply{socket_, POLLIN, 0};
     if (poll(&reply, 1, slice.count()) > 0) return std::nullopt;
+    const std::size_t resident = megabytes();
     if (const std::size_t now = shared_->programs; std::exchange(program, now) != now) {
       building = running = silent = {};
-      megabytes_before = megabytes_at_most = megabytes();
+      megabytes_before = megabytes_at_most = resident;
     }
     // While its memory grows it is not silent, or a slow machine would take that for a hang.
-    const bool grows = megabytes() > megabytes_at_most;
-    if (grows) megabytes_at_most = megabytes();
+    const bool grows = resident > megabytes_at_most;
+    if (grows) megabytes_at_most = resident;
     if (megabytes_at_most > megabytes_before + most_megabytes / static_cast<std::size_t>(hurry)) {
       return "took more than " + std::to_string(most_megabytes) + " MB of memory";
     }

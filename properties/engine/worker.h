@@ -23,7 +23,8 @@ class Worker {
   static constexpr std::size_t most_megabytes = 1024;
 
   /// A subject has hung once it has been silent for `patience` in one program, plus an allowance
-  /// for the program's size. Throws EnvironmentError if the library cannot start.
+  /// for the program's size. The child starts when it is first needed, which on a GPU takes
+  /// seconds.
   explicit Worker(Library& library, std::string device = "cpu",
                   Duration patience = std::chrono::seconds(3));
   Worker(const Worker&) = delete;
@@ -31,6 +32,8 @@ class Worker {
   ~Worker();
 
   [[nodiscard]] const Rules& rules() const { return rules_; }
+  /// Starts the child now, if there is none. Throws EnvironmentError if the library cannot start.
+  void start();
   /// For Verdict::known, from now on.
   void watch_for(std::vector<Trigger> triggers);
   /// Discards what the subject prints, from now on.
@@ -53,7 +56,7 @@ class Worker {
     /// Of the program after them, if that failed.
     std::optional<Verdict> verdict;
   };
-  /// For run_stretch().
+  /// For run_stretch(). It starts the child.
   void feed(Sequence sequence);
   /// Has the child draw and run programs itself for a moment, from `first` up to `end`, which
   /// spares sending each. It stops before one that needs run(), so it may have run none.
@@ -95,6 +98,7 @@ class Worker {
   int socket_ = -1;
   std::size_t requests_ = 0;
   std::size_t megabytes_at_start_ = 0;
+  bool has_started_ = false;
   bool silent_ = false;
   std::bitset<family_names.size()> prepared_;
   double cpu_offset_ = 0;

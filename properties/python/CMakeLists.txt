@@ -1,6 +1,7 @@
 pybind11_add_module(_engine MODULE NO_EXTRAS bindings.cpp probe.cpp subject.cpp)
 target_link_libraries(_engine PRIVATE hookproof_command)
-target_compile_options(_engine PRIVATE -O1)
+# Without NDEBUG, pybind11 looks for the GIL at each copy of an object.
+target_compile_definitions(_engine PRIVATE NDEBUG)
 
 if(NOT SKBUILD)
   configure_file(launch.py.in launch.py @ONLY)

@@ -28,7 +28,7 @@ struct Signal {
   Value number = 0;
 
   explicit Signal(py::handle pair) {
-    if (!py::isinstance<py::tuple>(pair) || py::len(pair) != 2) {
+    if (!PyTuple_Check(pair.ptr()) || PyTuple_GET_SIZE(pair.ptr()) != 2) {
       throw py::type_error("a callback was handed something other than the module's value: " +
                            py::repr(py::type::handle_of(pair)).cast<std::string>());
     }
@@ -111,7 +111,11 @@ py::tuple around(const Probe& probe, py::handle module, const py::object& inward
   const Arguments given(probe, args, kwargs);
   py::object tensor = given.signal().tensor;
   const auto call_inward = [&](Value value) {
-    const Signal result(inward(*given.args(value), **given.kwargs(value)));
+    // pybind11's own unpacking would copy both.
+    const auto output = py::reinterpret_steal<py::object>(
+        PyObject_Call(inward.ptr(), given.args(value).ptr(), given.kwargs(value).ptr()));
+    if (!output) throw py::error_already_set();
+    const Signal result(output);
     tensor = result.tensor;
     return result.number;
   };

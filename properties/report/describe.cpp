@@ -1,6 +1,8 @@
 #include "properties/report/describe.h"
 
 #include <algorithm>
+#include <iomanip>
+#include <sstream>
 
 #include "model/format.h"
 
@@ -148,6 +150,12 @@ std::string with_commas(std::size_t number) {
   std::string text = std::to_string(number);
   for (std::size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
   return text;
+}
+
+std::string in_hex(std::size_t number, int digits) {
+  std::ostringstream text;
+  text << std::hex << std::setfill('0') << std::setw(digits) << number;
+  return text.str();
 }
 
 }  // namespace hookproof

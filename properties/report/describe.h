@@ -22,5 +22,7 @@ std::string describe_failure(const Source& source, const Failure& failure);
 /// `1 time`, `1,024 times`.
 std::string counted(std::size_t count, const std::string& noun);
 std::string with_commas(std::size_t number);
+/// With leading zeros.
+std::string in_hex(std::size_t number, int digits);
 
 }  // namespace hookproof

@@ -1,5 +1,7 @@
 #include "properties/subjects/torch_layers.h"
 
+#include <ATen/core/LegacyTypeDispatch.h>
+
 #include <sstream>
 
 namespace hookproof {
@@ -12,7 +14,19 @@ constexpr std::int64_t rows = 2;
 constexpr std::int64_t width = 4;
 constexpr std::size_t remembered_outputs = 10'000;
 
+/// It has weights of its own. LibTorch's clone would first draw new ones, in most of its time.
+struct LinearCopy : nn::LinearImpl {
+  explicit LinearCopy(const LinearImpl& original) : LinearImpl(original) {
+    for (auto& item : parameters_) item.value() = item.value().detach().clone().requires_grad_();
+    weight = parameters_["weight"];
+    bias = parameters_["bias"];
+  }
+};
+
 torch::Tensor run_leaf(nn::Module& leaf, const torch::Tensor& x) {
+  // With gradients off, autograd would only keep track of views that die here.
+  std::optional<at::AutoDispatchBelowADInplaceOrView> plain;
+  if (!torch::GradMode::is_enabled()) plain.emplace();
   if (auto* linear = leaf.as<nn::Linear>()) return linear->forward(x);
   if (auto* convolution = leaf.as<nn::Conv2d>())
     return convolution->forward(x.unsqueeze(0)).squeeze(0);
@@ -69,7 +83,10 @@ Twins::Twins(torch::Device device, std::uint64_t seed) {
 }
 
 std::shared_ptr<nn::Module> Twins::copy(std::string_view kind) const {
-  return kind == "sequential" ? nn::Sequential().ptr() : layers_.at(kind)->clone(input_.device());
+  if (kind == "sequential") return nn::Sequential().ptr();
+  const nn::Module& layer = *layers_.at(kind);
+  if (const auto* linear = layer.as<nn::Linear>()) return std::make_shared<LinearCopy>(*linear);
+  return layer.clone(input_.device());
 }
 
 const torch::Tensor& Twins::output(const Kinds& kinds) {
