@@ -33,6 +33,9 @@ elseif(whole)
 endif()
 
 add_compile_options(-Wall -Wextra -Wshadow)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict) # It is raised inside std::string, by joining two.
+endif()
 if(HOOKPROOF_STRICT)
   set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
 endif()

@@ -5,6 +5,7 @@ Usage: compare.py BUILD
 
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -14,8 +15,8 @@ from typing import Any
 
 BENCH = Path(__file__).resolve().parent
 BUILD = Path(sys.argv[1])
-ROUNDS = 3
-SECONDS = 5
+ROUNDS = 7
+SECONDS = 3
 SEEDS = range(1, 11)
 
 
@@ -27,8 +28,7 @@ def baseline(*arguments: object) -> Any:  # noqa: ANN401
 def on_diffusers(patches: str, *commands: str) -> list[Any]:
     script = BENCH.parent / "properties/tests/patched.py"
     host = [sys.executable, "-B", str(script), str(BUILD / "properties/python/launch.py"), patches]
-    options = "diffusers --profile core --no-known --json"
-    output = subprocess.check_output([*host, *(f"check {options} {each}" for each in commands)])
+    output = subprocess.check_output([*host, *(f"{each} --no-known --json" for each in commands)])
     return [json.loads(text) for _, text in json.loads(output)]
 
 
@@ -40,34 +40,62 @@ def on_hookchain(*arguments: str) -> tuple[Any, int]:
     return stats, os.wait4(process.pid, 0)[2].ru_maxrss
 
 
+def write_the_baselines_programs(folder: Path) -> None:
+    """Drawn by the rules of the plain loop."""
+    pick = random.Random(0).choice
+    kinds = {"m": "sequential", "m.x": "linear", "m.s": "sequential"}
+    kinds |= {"m.s.y": "linear", "m.s.z": "linear"}
+    folder.mkdir()
+    for number in range(1000):
+        lines = ["hookproof 1", *(f"module {path} {kind}" for path, kind in kinds.items())]
+        for _ in range(50):
+            module, name, more = pick(list(kinds)), pick("abcd"), pick((0, 1))
+            add = f"add {module} {name} pre post state{' around' * more}"
+            remove = f"remove {module} {name}{' recurse' * more}"
+            lines.append(pick((add, remove, f"reset {module} recurse", f"call {module}")))
+        (folder / f"{number}.hooks").write_text("\n".join(lines))
+
+
+def one_round(seed: int) -> dict[str, Any]:
+    search = f"--profile=core --seconds={SECONDS} --seed={seed}"
+    own, same = on_diffusers(
+        "fix_splice,fix_child_cache", f"check diffusers {search}", "replay same --subject diffusers"
+    )
+    return {
+        "Hypothesis": baseline("hypothesis", "speed", SECONDS),
+        "A plain loop": baseline("loop", "speed", SECONDS),
+        "hookproof on diffusers": own["stats"],
+        "The same, replaying the loop's programs": same["stats"],
+        "hookproof on hookchain": on_hookchain("check", *search.split())[0],
+        "The engine, on a registry with no tensors": on_hookchain(
+            "check", "seeded:none", *search.split()
+        )[0],
+    }
+
+
 def compare_speed() -> None:
-    runs: dict[str, list[Any]] = {}
-    for seed in range(ROUNDS):
-        budget = f"--seconds={SECONDS} --seed={seed}"
-        for name, stats in {
-            "Hypothesis": baseline("hypothesis", "speed", SECONDS),
-            "A plain loop": baseline("loop", "speed", SECONDS),
-            "hookproof on diffusers": on_diffusers("fix_splice,fix_child_cache", budget)[0][
-                "stats"
-            ],
-            "hookproof on hookchain": on_hookchain("check", "--profile=core", *budget.split())[0],
-        }.items():
-            runs.setdefault(name, []).append(stats)
+    write_the_baselines_programs(Path("same"))
+    rounds = [one_round(seed) for seed in range(ROUNDS)]
     rates = {
-        name: statistics.median(stats["ops"] / stats["cpu_seconds"] for stats in each)
-        for name, each in runs.items()
+        name: statistics.median(each[name]["ops"] / each[name]["cpu_seconds"] for each in rounds)
+        for name in rounds[0]
     }
     print("| | Operations a second | Times Hypothesis | Times the loop | Events in one operation |")
     print("|---|---|---|---|---|")
     for name, rate in rates.items():
-        stats = runs[name][0]
+        stats = rounds[0][name]
         events = sum(n for kind, n in stats["counts"].items() if kind.startswith("events/"))
         ratios = f"{rate / rates['Hypothesis']:.1f} | {rate / rates['A plain loop']:.2f}"
         print(f"| {name} | {rate:,.0f} | {ratios} | {events / stats['ops']:.1f} |")
+    *_, whole, engine = rates.values()
+    print(f"\nOn hookchain, the engine takes at most {whole / engine:.0%} of the time")
 
 
 def compare_finding() -> None:
-    reports = on_diffusers("fix_child_cache", *(f"--first --seed={seed}" for seed in SEEDS))
+    reports = on_diffusers(
+        "fix_child_cache",
+        *(f"check diffusers --profile=core --first --seed={seed}" for seed in SEEDS),
+    )
     ours = statistics.median(report["findings"][0]["cpu_seconds"] for report in reports)
     theirs = statistics.median(baseline("hypothesis", "find", s)["cpu_seconds"] for s in SEEDS)
     print(
@@ -95,7 +123,7 @@ def measure_growth() -> None:
 
 def measure_jobs() -> None:
     counts: dict[int, list[int]] = {1: [], 2: []}
-    for seed in range(ROUNDS):
+    for seed in range(3):
         for jobs, each in counts.items():
             options = f"--seconds=10 --jobs={jobs} --seed={seed} --out={jobs}-jobs-{seed}"
             each.append(on_hookchain("fuzz", *options.split())[0]["ops"])

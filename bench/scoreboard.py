@@ -15,7 +15,7 @@ BUILD = Path(sys.argv[1])
 SECONDS = {"core,lifecycle": 5, "autograd": 5, "device": 15, "stock": 90, "compile": 45}
 PAGE = """# Scoreboard
 
-`bench/run scoreboard` writes this page. [Measurements](measurements.md) names the machine.
+`bench/run scoreboard` writes this page. [Benchmarks](benchmarks.md) names the machine.
 
 ## Real faults
 

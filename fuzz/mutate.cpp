@@ -5,6 +5,7 @@
 #include "model/limits.h"
 #include "model/tree.h"
 #include "properties/engine/dice.h"
+#include "properties/engine/generate.h"
 #include "properties/engine/names.h"
 #include "properties/engine/rewrite.h"
 
@@ -14,7 +15,6 @@ namespace {
 constexpr std::size_t most_operations = 1200;
 constexpr std::size_t most_lines = 40;
 constexpr std::size_t most_modules = 100;
-constexpr std::size_t most_twice_hooks = 4;
 /// Roughly in callbacks.
 constexpr std::size_t most_work = 60'000;
 

@@ -47,8 +47,7 @@ FindingRecord picture_of(const FiledFinding& filed, const Report& report) {
     record.lines.push_back(format_declaration(modules, id));
   for (const Operation& line : operations) record.lines.push_back(format_operation(modules, line));
   record.failing_line = modules.size() + finding.failure.step;
-  if (record.failing_line == record.lines.size())
-    record.lines.emplace_back("(the modules are destroyed)");
+  if (record.failing_line == record.lines.size()) record.lines.emplace_back(last_step);
   record.rows = side_by_side(filed.source, finding.failure.expected, finding.failure.actual);
   if (finding.program.family() == Family::hooks) record.chains = chains_of(finding, report.rules);
   record.flaky = finding.flaky;

@@ -211,6 +211,7 @@ class AutogradOracle : public Oracle {
       if (tensors_[hook.tensor].stale) plan.tags.insert("stale");
     }
     hook.removes = line["removes"];
+    if (hook.removes == hook.name) plan.tags.insert("removes-itself");
     hooks_.push_back(std::move(hook));
     return true;
   }

@@ -17,7 +17,8 @@ const Tags& tags_of(Family family) {
   static const std::array<Tags, family_names.size()> all{{
       {},
       {{"with:", "untried:", "under:", "after:"}, {"used", "tied", "tied-twice", "shared"}},
-      {{}, {"moved", "stale", "viewed", "watched-view", "leaf", "packing", "nested"}},
+      {{},
+       {"moved", "stale", "viewed", "watched-view", "leaf", "packing", "nested", "removes-itself"}},
       {{"with:", "in:", "late:"}, {"compiled", "used"}},
   }};
   return all[static_cast<std::size_t>(family)];

@@ -12,13 +12,18 @@
 namespace hookproof {
 namespace {
 
-void set_throw(Shape& shape, const Word& word, std::string_view name) {
-  const auto points = std::span(point_names).first(throwing_points.size());
+/// One of the first `choices` points.
+Point point_named(const Word& word, std::string_view name, std::size_t choices) {
+  const auto points = std::span(point_names).first(choices);
   const auto index = index_of(name, points);
   if (!index) reject(word, "unknown point " + quoted(name) + "; expected one of " + joined(points));
-  const auto point = static_cast<Point>(*index);
+  return static_cast<Point>(*index);
+}
+
+void set_throw(Shape& shape, const Word& word, std::string_view name) {
+  const Point point = point_named(word, name, throwing_points.size());
   if (shape.throws_at(point)) reject(word, "the flag " + quoted(word.text) + " is repeated");
-  shape.throws |= static_cast<std::uint8_t>(1U << *index);
+  shape.throws |= static_cast<std::uint8_t>(1U << static_cast<unsigned>(point));
 }
 
 void set_flag(Shape& shape, const Word& word) {
@@ -253,13 +258,8 @@ class Parser {
         set_flag(add.shape, word);
         continue;
       }
-      const auto points = std::span(point_names).first(point_names.size() - 1);
       const auto name = word.text.substr(0, word.text.size() - 1);
-      const auto index = index_of(name, points);
-      if (!index) {
-        reject(word, "unknown point " + quoted(name) + "; expected one of " + joined(points));
-      }
-      read_nested(operation, word, static_cast<Point>(*index), level);
+      read_nested(operation, word, point_named(word, name, point_names.size() - 1), level);
     }
     // Naming a point gives the hook that callback.
     for (const Nested& nested : operation.nested) add.shape.include(nested.point);

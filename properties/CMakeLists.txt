@@ -107,6 +107,7 @@ if(BUILD_TESTING)
 
   add_python_tests(command tests/test_command.py)
   add_python_tests(reports tests/test_reports.py)
+  add_python_tests(manual tests/test_manual.py)
   add_subdirectory(examples)
   add_python_tests(adapters tests/test_adapters.py)
   add_python_tests(devices tests/test_devices.py -k "not cuda and not stock")

@@ -19,8 +19,6 @@ namespace {
 /// not use the time of a thousand small ones.
 constexpr std::size_t work_per_program = 6000;
 constexpr std::size_t work_per_forward = 6;
-/// Counted over the whole program, so that it stays cheap when its removals are dropped.
-constexpr std::size_t most_twice_hooks = 4;
 
 /// Draws operations with an eye on which hooks exist, so that most of them hit something.
 class Generator {

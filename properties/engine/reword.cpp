@@ -10,12 +10,6 @@ namespace {
 
 using Programs = std::vector<Program>;
 
-std::vector<OperationId> ids_in(const Program& program) {
-  std::vector<OperationId> ids;
-  for_each_operation(program, [&](const Operation&, OperationId id) { ids.push_back(id); });
-  return ids;
-}
-
 /// A name that two hooks share need not be shared. Removals may follow either.
 void split_names(const Program& program, Programs& offers) {
   const auto ids = ids_in(program);

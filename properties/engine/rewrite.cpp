@@ -146,6 +146,12 @@ bool is_well_formed(const Program& program) {
          });
 }
 
+std::vector<OperationId> ids_in(const Program& program) {
+  std::vector<OperationId> ids;
+  for_each_operation(program, [&](const Operation&, OperationId id) { ids.push_back(id); });
+  return ids;
+}
+
 Program without_operations(const Program& program, std::size_t first, std::size_t count) {
   Program shorter{program.modules, {}};
   for (std::size_t i = 0; i < program.operations.size(); ++i) {

@@ -12,6 +12,9 @@ namespace hookproof {
 /// Whether its text would read back as itself. A change to flags or modules may spoil that.
 bool is_well_formed(const Program& program);
 
+/// Of its operations, each before those nested in it.
+std::vector<OperationId> ids_in(const Program& program);
+
 Program without_operations(const Program& program, std::size_t first, std::size_t count);
 
 /// Drops the modules marked in `dropped`, whose children go to the nearest ancestor that is left.

@@ -125,12 +125,6 @@ class Shrinker {
                  });
   }
 
-  [[nodiscard]] std::vector<OperationId> ids() const {
-    std::vector<OperationId> found;
-    for_each_operation(best_, [&](const Operation&, OperationId id) { found.push_back(id); });
-    return found;
-  }
-
   void drop_all_nested() {
     attempt_change([](Program& p) {
       for (Operation& operation : p.operations) operation.nested.clear();
@@ -139,7 +133,7 @@ class Shrinker {
 
   /// From the back, which leaves the earlier ids as they are.
   void drop_nested() {
-    const auto all = ids();
+    const auto all = ids_in(best_);
     std::for_each(all.rbegin(), all.rend(), [&](OperationId id) {
       if (id != top_index(id)) attempt_change([&](Program& p) { p.erase(id); });
     });
@@ -147,7 +141,7 @@ class Shrinker {
 
   /// An operation that need not be nested gets a line of its own, wherever that works.
   void hoist_nested() {
-    for (const OperationId id : ids()) {
+    for (const OperationId id : ids_in(best_)) {
       if (id == top_index(id) || length() > quadratic_limit) continue;
       for (std::size_t position = top_index(id); position <= length(); ++position) {
         if (attempt(hoisted(best_, id, position))) return;
@@ -252,7 +246,7 @@ class Shrinker {
   }
 
   void simplify_operations() {
-    for (const OperationId id : ids()) {
+    for (const OperationId id : ids_in(best_)) {
       const auto use = [&](const Operation& operation) {
         return attempt_change([&](Program& p) { *p.find(id) = operation; });
       };
@@ -291,7 +285,7 @@ class Shrinker {
   /// Towards the root, which may leave a module unused.
   void move_operations() {
     if (length() > quadratic_limit) return;
-    for (const OperationId id : ids()) {
+    for (const OperationId id : ids_in(best_)) {
       for (ModuleId to = 0; to < std::min<ModuleId>(best_.find(id)->module, 4); ++to) {
         attempt_change([&](Program& p) { p.find(id)->module = to; });
       }

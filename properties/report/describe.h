@@ -8,6 +8,9 @@
 
 namespace hookproof {
 
+/// Stands for the step after a program's last line.
+inline constexpr std::string_view last_step = "(the modules are destroyed)";
+
 /// With a `'` on the side of the first clone.
 std::string describe_module(const Program& program, ModuleId module);
 std::string describe_context(const Program& program, StateSeen state);

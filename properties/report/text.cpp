@@ -13,7 +13,6 @@ namespace {
 
 /// A longer listing shows this many lines from each end.
 constexpr std::size_t listing_margin = 30;
-constexpr std::string_view last_step = "(the modules are destroyed)";
 
 std::string shell_word(const std::string& word) {
   constexpr std::string_view plain =

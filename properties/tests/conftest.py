@@ -23,11 +23,9 @@ def patched(launcher, tmp_path, monkeypatch):
     pytest.importorskip("accelerate")
     monkeypatch.chdir(tmp_path)
 
-    def run(patches, *commands):
+    def run(patches, *commands, python=sys.executable):
         script = Path(__file__).with_name("patched.py")
-        output = subprocess.check_output(
-            [sys.executable, "-B", script, launcher, patches, *commands]
-        )
+        output = subprocess.check_output([python, "-B", script, launcher, patches, *commands])
         return [
             (status, json.loads(text) if "--json" in command else text)
             for command, (status, text) in zip(commands, json.loads(output), strict=True)

@@ -2,8 +2,9 @@
 
 Usage: patched.py LAUNCHER PATCH[,PATCH...] COMMAND...
 
-A patch is a function of patches.py, or FIELD=VALUE@LIBRARY for a dialect. Each command is one
-argument, and may begin with patches of its own: `PATCH | COMMAND`. They share one import.
+A patch is a function of patches.py, FIELD=VALUE@LIBRARY for a dialect, or WORD@LIBRARY to flip a
+word of its first rig's vocabulary. Each command is one argument, and may begin with patches of its
+own: `PATCH | COMMAND`. They share one import.
 """
 
 import importlib
@@ -22,10 +23,14 @@ def adapter_of(library):
 
 
 def apply(patch):
-    if "=" not in patch:
-        return getattr(patches, patch)()
-    claim, library = patch.split("@")
-    adapter_of(library).dialect |= dict([claim.split("=")])
+    claim, _, library = patch.partition("@")
+    if not library:
+        getattr(patches, patch)()
+    elif "=" in claim:
+        adapter_of(library).dialect |= dict([claim.split("=")])
+    else:
+        spelling, *_ = importlib.import_module("hookproof._rigs.catalogue").RIGS[library]
+        spelling.vocabulary = {*spelling.vocabulary} ^ {claim}
 
 
 def run_in_child(main, command):
@@ -44,6 +49,9 @@ def run_in_child(main, command):
 
 if __name__ == "__main__":
     launcher, common, *commands = sys.argv[1:]
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = (
+        "1"  # These imports come before the command's own.
+    )
     host = runpy.run_path(launcher)["main"]
     for library in ("diffusers", "accelerate", "torch"):
         if any(library in command for command in commands):

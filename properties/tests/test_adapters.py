@@ -102,8 +102,8 @@ def test_the_pytest_helper_sees_the_tests_own_patches(launcher, adapter, monkeyp
     import hookproof
 
     names = runpy.run_path(str(adapter))
-    hookproof.check(names["Ours"], programs=200)
-    assert "no findings in 200 programs" in capsys.readouterr().out
+    exec(re.search(r"```py\n(.*?)```", GUIDE.read_text(), re.S)[1] + "test_hooks()", names)
+    assert "no findings in 1,000 programs" in capsys.readouterr().out
     monkeypatch.setattr(names["Hookable"], "unhook", lambda self, name: None)
     with pytest.raises(AssertionError, match="Law `gone` is broken"):
         hookproof.check(names["Ours"], programs=200)

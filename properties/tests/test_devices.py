@@ -143,3 +143,16 @@ def test_hookchain_is_clean_on_cuda(search, gpu):
 
 def test_the_probe_hooks_of_torch_have_only_their_known_bugs_on_cuda(search, gpu):
     assert search("check torch --profile core,lifecycle --device cuda --programs 500")[0] == 0
+
+
+def test_on_cuda_a_library_may_ask_for_the_gpu_as_it_is_imported_but_not_use_it(hookproof, gpu):
+    def check(line):
+        adapter = "from hookproof._subjects.torch import Torch"
+        Path("ours.py").write_text(f"import torch\n{adapter}\n{line}\n")
+        options = "--profile core --device cuda --programs 50 --seed 1"
+        return hookproof("check", "ours.py:Torch", *options.split())
+
+    assert check("torch.cuda.is_available()").returncode == 0
+    result = check("torch.ones(1, device='cuda')")
+    assert result.returncode == 3
+    assert "CUDA was started before" in result.stderr

@@ -91,3 +91,30 @@ def test_unaided_it_finds_the_to_static_bug_in_paddle_2_6(search, python_of):
     python_of("OLD_PADDLE")
     _, report = search("check paddle --profile compile --no-known --programs 150 --seed 2")
     assert "tap x on=attribute; compile whole; evaluate" in programs(report)
+
+
+# Each word of a dialect, with a program whose outcome depends on it.
+DEPENDS_ON = {
+    "removal-is-live": "watch x a removes=b; watch x b; backward x",
+    "adding-is-live": "watch x a adds; backward x",
+    "scopes-do-not-nest": "pack; pack; mul x x x",
+    "hooked-output-is-fixed": "module m linear; watch-module m a; apply m y x; inplace y",
+}
+
+
+def assert_flips_fail(patched, subject, words, **options):
+    commands = []
+    for word in words:
+        Path(f"{word}.hooks").write_text(f"hookproof 1; {DEPENDS_ON[word]}".replace("; ", "\n"))
+        replay = f"replay {word}.hooks --subject {subject} --no-known"
+        commands += [replay, f"{word}@{subject} | {replay}"]
+    assert [status for status, _ in patched("", *commands, **options)] == [0, 1] * len(words)
+
+
+def test_flipping_a_word_of_its_dialect_makes_torch_fail(patched):
+    assert_flips_fail(patched, "torch", DEPENDS_ON.keys() - {"scopes-do-not-nest"})
+
+
+def test_flipping_a_word_of_its_dialect_makes_paddle_fail(patched, python_of):
+    words = DEPENDS_ON.keys() - {"hooked-output-is-fixed"}
+    assert_flips_fail(patched, "paddle", words, python=python_of("EXTRAS"))

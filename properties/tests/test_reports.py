@@ -51,14 +51,3 @@ def test_a_clean_run_reads_as_pinned(hookproof):
     output = hookproof("check", "seeded:none-in-lifecycle", "--programs", 200, "--seed", 1).stdout
     # The counts change whenever the generator does.
     assert_golden("clean", re.sub(r"(?<= )[1-9](,?\d)+(?![\d.])|(?<=\()\d[\d,]*", "N", output))
-
-
-def test_the_programs_in_the_manual_replay(hookproof):
-    pages = (Path(__file__).parents[2] / "docs").glob("*.md")
-    programs = [
-        p for page in pages for p in re.findall(r"```hooks\n(.*?)```", page.read_text(), re.S)
-    ]
-    assert programs
-    for number, program in enumerate(programs):
-        Path(f"{number}.hooks").write_text(program)
-    assert hookproof("replay", ".").returncode == 0

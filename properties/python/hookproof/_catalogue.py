@@ -136,6 +136,9 @@ def host(arguments: Sequence[str], extra: Sequence[Entry] = ()) -> int:
     """Runs the command. It takes over the process's signals, so nothing should run after it."""
     # Python would only note the signal, and the engine would never see it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Importing a library may ask whether there is a GPU, and after the usual way of answering no
+    # fork can use one.
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     # Programs may nest 512 hooks, and copying a chain takes a dozen frames for each.
     sys.setrecursionlimit(20_000)
     return _engine.host([os.fsencode(word) for word in arguments], [*extra, *ENTRIES], resolve)

@@ -1,6 +1,7 @@
 """Real torch.nn modules for a program's layers, and their unhooked twins."""
 
 import functools
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -18,6 +19,7 @@ Wrap = Callable[[nn.Module], nn.Module]
 
 ROWS = 2
 WIDTH = 4
+CONTAINERS = {dict, OrderedDict, set}
 # The modules in which the framework's own hooks live.
 HOOK_CODE = ("torch.nn.modules.module", "torch.utils.hooks")
 
@@ -25,6 +27,12 @@ set_grad_enabled = torch.set_grad_enabled
 
 
 def open_device(name: str) -> torch.device:
+    if name == "cuda" and torch.cuda._is_in_bad_fork():
+        raise Unavailable(
+            "--device cuda cannot be used, because CUDA was started before hookproof forked its "
+            "worker. Set PYTORCH_NVML_BASED_CUDA_CHECK=1 before Python starts, and use the GPU in "
+            "no import and no earlier test"
+        )
     if name == "cuda" and not torch.cuda.is_available():
         raise Unavailable(
             f"--device cuda needs a GPU and a CUDA build of torch, and torch "
@@ -88,9 +96,10 @@ def replica(module: nn.Module, cls: type[M]) -> M:
     """A deep copy of a layer that has no hooks, in a tenth of the time of its constructor."""
     made = object.__new__(cls)
     own = vars(made)
-    own.update(
-        (name, v.copy() if isinstance(v, dict | set) else v) for name, v in vars(module).items()
-    )
+    own.update(vars(module))
+    for name, value in own.items():
+        if type(value) in CONTAINERS:
+            own[name] = value.copy()
     for name, weight in own["_parameters"].items():
         if weight is not None:
             own["_parameters"][name] = nn.Parameter(weight.detach().clone())

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from hookproof._export.reproducer import Module
-from hookproof._rigs.script import Line, Spelling
+from hookproof._rigs.script import REFUSABLE, Line, Spelling
 
 DEVICES = {
     "cpu": 'device = torch.device("cpu")',
@@ -78,8 +78,8 @@ def function(name: str, spelling: Spelling, lines: list[dict[str, Any]], closes:
             body += ["facts.clear()", code]
         elif line["keyword"] == "run" and any(other["keyword"] == "raise" for other in lines):
             body += ["with contextlib.suppress(PlannedError):", textwrap.indent(code, "    ")]
-        elif "refusable" in code:
-            before, refusable, rest = code.partition("with refusable()")
+        elif REFUSABLE in code:
+            before, refusable, rest = code.partition(REFUSABLE)
             body += [before, "with contextlib.suppress(Refused):"]
             body.append(textwrap.indent(refusable + rest, "    "))
         else:
@@ -103,7 +103,7 @@ def spell(text: str, spellings: Mapping[int, type[Spelling]]) -> str:
     main = ["program()"]
     if given["closes"]:
         name, code = cls(modules).closing()
-        main = [f"{name} = program()", "gc.collect()", "facts.clear()", code]
+        main = [f"{name} = program()", "facts.clear()", code]
     if kind:
         # A wrong fact may well be followed by an exception, which is then no news.
         parts.append(

@@ -1,6 +1,6 @@
 """The autograd lines, as torch and Paddle spell them."""
 
-from hookproof._rigs.script import AUTOGRAD, Line, Spelling, keywords
+from hookproof._rigs.script import AUTOGRAD, Line, Spelling, keywords, refusable
 
 WORDS = ("mul", "sum", "view", "apply", "inplace", "ties", "backward", "pack", "endpack")
 WORDS_OF_HOOKS = ("watch", "once", "adds", "removes", "watch-weight", "unwatch")
@@ -104,7 +104,8 @@ class TorchAutograd(Autograd):
         return super().pack(line)
 
     def assign(self, line: Line, value: str) -> str:
-        return "with refusable():\n    " * self.mutates + super().assign(line, value)
+        code = super().assign(line, value)
+        return refusable(code) if self.mutates else code
 
     def inplace(self, line: Line) -> str:
         return f"{tensor(line)}.mul_(2)"

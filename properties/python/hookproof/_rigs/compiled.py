@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from hookproof._export.reproducer import Module
-from hookproof._rigs.script import COMPILE, Line, Spelling
+from hookproof._rigs.script import COMPILE, Line, Spelling, refusable
 
 
 class Compiled(Spelling):
@@ -119,7 +119,7 @@ class Compiled(Spelling):
     def evaluate(self, line: Line) -> str:
         value = -1.0 if line["negative"] else 1.0
         code = f"evaluate(call, net, leaf(device, {value}), clear)"
-        return f"{self.definition()}with refusable():\n    {code}"
+        return self.definition() + refusable(code)
 
 
 class TorchCompiled(Compiled):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import importlib
 import json
 import keyword
@@ -17,6 +16,7 @@ from hookproof._export.reproducer import Module
 
 # As the engine numbers them.
 STOCK, AUTOGRAD, COMPILE = 1, 2, 3
+REFUSABLE = "with refusable():"
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Line:
 def keywords(**arguments: object) -> str:
     """Those that are not false, each after a comma."""
     return "".join(f", {name}={value}" for name, value in arguments.items() if value)
+
+
+def refusable(code: str) -> str:
+    """One statement that the library may refuse openly. It comes last in its line's code."""
+    return f"{REFUSABLE}\n    {code}"
 
 
 class Spelling:
@@ -97,8 +102,6 @@ class ScriptRig:
         kept = {name: self._scope.get(name)}
         self._scope.clear()
         if code:
-            if self._spelling.family == STOCK:  # It counts the device's memory.
-                gc.collect()
             self._scope.update(self._fresh | kept)
             self._run(code)
 

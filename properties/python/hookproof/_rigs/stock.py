@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from hookproof._rigs.script import STOCK, Line, Spelling, keywords
+from hookproof._rigs.script import STOCK, Line, Spelling, keywords, refusable
 
 
 def run_options(line: Line) -> str:
@@ -141,7 +141,7 @@ class DiffusersStock(Stock):
         return "net.enable_layerwise_casting(torch.bfloat16, torch.float32)"
 
     def disable_cast(self, line: Line) -> str:
-        return 'with refusable():\n    remove_hooks(net, "layerwise_casting")'
+        return refusable('remove_hooks(net, "layerwise_casting")')
 
     def enable_skip(self, line: Line) -> str:
         kept = {"feed-forward": "skip_attention", "attention": "skip_ff"}.get(line["part"])

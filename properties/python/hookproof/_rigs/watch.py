@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -126,5 +127,6 @@ def inspect(net: nn.Module) -> None:
 
 
 def look_for_leak(device: torch.device, baseline: int) -> None:
+    gc.collect()
     if (left := device_bytes(device)[0] - baseline) > 0:
         facts.append(("leak", "on the device", f"{left} bytes"))
