@@ -34,8 +34,7 @@ class Shift {
                 [](const SearchResult&) { return true; }),
         corpus_(folder.corpus),
         findings_(folder.findings) {
-    // A sanitizer's report would come again for each step of shrinking.
-    worker_.silence();
+    worker_.set_output(Worker::Output::hidden);
     worker_.watch_for(job.known.triggers());
   }
 

@@ -9,6 +9,7 @@ namespace hookproof {
 int replay_files(const Options& options, const CatalogueEntry& subject) {
   auto files = read_programs(options.paths);
   Job job(options, subject, files);
+  job.worker.set_output(Worker::Output::shown);
   std::string unsupported;
   std::erase_if(files, [&](const ProgramFile& file) {
     try {

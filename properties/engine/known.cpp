@@ -59,6 +59,7 @@ KnownBug read_known_bug(std::string file, Source source, Role role) {
 }
 
 KnownList::KnownList(Worker& worker, std::vector<KnownBug> bugs) {
+  const auto output = worker.set_output(Worker::Output::hidden);
   for (KnownBug& bug : bugs) {
     Entry& entry = entries_.emplace_back(Entry{std::move(bug), Status::unsupported, {}});
     const Program& program = entry.bug.source.program;
@@ -77,6 +78,7 @@ KnownList::KnownList(Worker& worker, std::vector<KnownBug> bugs) {
       triggers_.push_back(std::move(trigger));
     }
   }
+  worker.set_output(output);
   worker.watch_for(triggers_);
 }
 

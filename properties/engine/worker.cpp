@@ -128,9 +128,9 @@ void Worker::watch_for(std::vector<Trigger> triggers) {
   reap();
 }
 
-void Worker::silence() {
-  silent_ = true;
-  reap();
+Worker::Output Worker::set_output(Output output) {
+  if ((output == Output::hidden) != (output_ == Output::hidden)) reap();
+  return std::exchange(output_, output);
 }
 
 void Worker::feed(Sequence sequence) {
@@ -178,6 +178,7 @@ std::variant<Verdict, Step> Worker::ask(const std::string& request, int hurry) {
     if (const auto reply = wire::receive(socket_)) return wire::decode(*reply);
   }
   const std::string ending = reap();
+  if (output_ == Output::until_lost) output_ = Output::hidden;
   return Step{{}, runaway ? Outcome::runaway : Outcome::crashed, runaway.value_or(ending)};
 }
 

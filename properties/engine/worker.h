@@ -36,8 +36,11 @@ class Worker {
   void start();
   /// For Verdict::known, from now on.
   void watch_for(std::vector<Trigger> triggers);
-  /// Discards what the subject prints, from now on.
-  void silence();
+  /// What becomes of what the subject prints once it has started. A crash's report would come again
+  /// for each step of shrinking, so the default is `until_lost`.
+  enum class Output : std::uint8_t { shown, until_lost, hidden };
+  /// From now on. Gives the earlier choice.
+  Output set_output(Output output);
 
   /// All of these throw LimitError and EnvironmentError.
   Verdict run(const Program& program) { return run(program, Mode::plain, 1); }
@@ -99,7 +102,7 @@ class Worker {
   std::size_t requests_ = 0;
   std::size_t megabytes_at_start_ = 0;
   bool has_started_ = false;
-  bool silent_ = false;
+  Output output_ = Output::until_lost;
   std::bitset<family_names.size()> prepared_;
   double cpu_offset_ = 0;
 };

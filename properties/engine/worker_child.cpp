@@ -17,7 +17,6 @@ constexpr std::chrono::milliseconds stretch_time{100};
 }  // namespace
 
 void Worker::serve(int socket) {
-  if (silent_) dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
   dup2(STDERR_FILENO, STDOUT_FILENO);  // What a library prints is no part of the report.
 
   const auto reply = [&](auto work) {
@@ -31,6 +30,10 @@ void Worker::serve(int socket) {
     library_.start(device_);
     return Verdict{};
   });
+  if (output_ == Output::hidden) {
+    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+  }
   TwinCache twins;
   while (const auto request = wire::receive(socket)) reply([&] { return answer(*request, twins); });
   _exit(0);

@@ -50,6 +50,7 @@ import ctypes, os, sys, time
 class Dying(Ours):
     def remove(self, module, name, recurse):
         if name in module.hooks and len(module.hooks) > 1:
+            os.write(2, b"last words")
             {mischief}
         super().remove(module, name, recurse)
 """
@@ -58,6 +59,11 @@ class Dying(Ours):
     [finding] = json.loads(result.stdout)["findings"]
     assert (result.returncode, finding["law"], finding["ops"]) == (1, "safe", 3)
     assert ending in finding["message"]
+    if "sys.exit" not in mischief:  # That is an exception, and loses no process.
+        assert result.stderr.count("last words") == 1
+    if "os._exit" in mischief:
+        replay = ["replay", finding["file"], "--subject", "ours.py:Dying"]
+        assert "last words" in hookproof(*replay, "--known", finding["file"]).stderr
 
 
 def test_a_wrong_declaration_is_named(patched, adapter):

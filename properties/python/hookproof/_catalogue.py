@@ -139,6 +139,7 @@ def host(arguments: Sequence[str], extra: Sequence[Entry] = ()) -> int:
     # Importing a library may ask whether there is a GPU, and after the usual way of answering no
     # fork can use one.
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    os.environ.setdefault("GLOG_minloglevel", "2")  # Paddle logs several lines for each program.
     # Programs may nest 512 hooks, and copying a chain takes a dozen frames for each.
     sys.setrecursionlimit(20_000)
     return _engine.host([os.fsencode(word) for word in arguments], [*extra, *ENTRIES], resolve)
