@@ -92,7 +92,7 @@ class AutogradOracle : public Oracle {
     if (line.is("unwatch")) return unwatch(line["hook"], plan);
     if (line.has("hook")) return watch(line, module, plan);
     if (line.is("backward")) {
-      plan.expected.facts = backward(tensors_[named(line["tensor"])].node);
+      plan.expected.facts = backward(tensors_[named(line["tensor"])].node, plan.tags);
     } else if (line.is("view")) {
       const Tensor viewed = tensors_[named(line["tensor"])];
       tensors_.push_back({node({{{viewed.node, 1}}}), viewed.base});
@@ -219,22 +219,25 @@ class AutogradOracle : public Oracle {
   bool unwatch(const std::string& name, Plan& plan) {
     const auto index = find(name);
     if (!index) return false;
-    Hook& hook = hooks_[*index];
-    if (!hook.module && hook.nodes.front() != tensors_[hook.tensor].node) plan.tags.insert("moved");
-    hook.alive = false;
+    remove(hooks_[*index], plan.tags);
     return true;
+  }
+
+  void remove(Hook& hook, Vocabulary& tags) const {
+    if (!hook.module && hook.nodes.front() != tensors_[hook.tensor].node) tags.insert("moved");
+    hook.alive = false;
   }
 
   using Seen = std::map<std::string, std::multiset<std::string>>;
 
-  Facts backward(NodeId root) {
+  Facts backward(NodeId root, Vocabulary& tags) {
     std::map<NodeId, double> gradients{{root, 1}};
     Seen seen;
     std::set<std::size_t> unpacked;
     Facts leaves;
     for (NodeId id = root + 1; id-- > 0;) {
       if (!gradients.contains(id)) continue;
-      const double gradient = gradients[id] = run_hooks(id, gradients[id], gradients, seen);
+      const double gradient = gradients[id] = run_hooks(id, gradients[id], gradients, seen, tags);
       for (const auto& [input, derivative] : nodes_[id].inputs)
         gradients[input] += gradient * derivative;
       if (nodes_[id].scope > 0) unpacked.insert(nodes_[id].scope);
@@ -255,7 +258,7 @@ class AutogradOracle : public Oracle {
   /// Those that are there as it begins, oldest first. A module's belong to its call, and so run
   /// even if they have been removed since.
   double run_hooks(NodeId id, double gradient, const std::map<NodeId, double>& gradients,
-                   Seen& seen) {
+                   Seen& seen, Vocabulary& tags) {
     std::vector<std::size_t> due;
     for (std::size_t i = 0; i < hooks_.size(); ++i) {
       if ((hooks_[i].alive || hooks_[i].module) && std::ranges::count(hooks_[i].nodes, id) > 0)
@@ -269,11 +272,11 @@ class AutogradOracle : public Oracle {
           written_number(gradient) +
           (hook.module ? " for " + written_number(gradients.at(nodes_[id].output)) : ""));
       gradient = hooked_gradient(gradient, hook.number);
-      if (hook.once) hooks_[i].alive = false;
+      if (hook.once) remove(hooks_[i], tags);
       // Between two tensors, the order of the hooks is the scheduler's affair.
       const auto other = find(hook.removes);
       if (other && !hooks_[*other].module && hooks_[*other].tensor == hook.tensor)
-        hooks_[*other].alive = false;
+        remove(hooks_[*other], tags);
       if (std::exchange(hooks_[i].adds, false)) {
         hooks_.push_back({"(added by " + hook.name + ")",
                           hook.number + 100,

@@ -55,6 +55,14 @@ TEST(Autograd, EditsFromAHookCountFromTheNextBackward) {
               ElementsAre("that hook (added by a) saw: 1", "of x: 103"));
 }
 
+TEST(Autograd, ARemovalIsTaggedIfTheHooksTensorHasMovedOnWhoeverRemovesIt) {
+  const std::string hooks = "sum x x x\nwatch x a removes=b\nwatch x b\n";
+  for (const char* removal : {"unwatch b", "backward x"}) {
+    EXPECT_FALSE(last_plan(hooks + removal).tags.contains("moved"));
+    EXPECT_TRUE(last_plan(hooks + "inplace x\n" + removal).tags.contains("moved"));
+  }
+}
+
 TEST(Autograd, ALeafOrASavedTensorIsNotChangedInPlace) {
   EXPECT_FALSE(last_plan("inplace x").operation);
   EXPECT_FALSE(last_plan("sum y x x\nview z y\nmul u z x\ninplace y").operation);
@@ -72,6 +80,11 @@ TEST(Compile, TheTwinIsEveryLineThatActsButTheCompilation) {
   EXPECT_EQ(format({{}, plan.twin}), "hookproof 1\nfor\ntap x\nhook a\nevaluate\n");
   EXPECT_TRUE(plan.may_refuse);
   EXPECT_FALSE(last_plan("evaluate").may_refuse);
+}
+
+TEST(Compile, ATapIsTaggedIfAnEarlierLineHasReadItsVariable) {
+  EXPECT_TRUE(last_plan("combine x y z\ntap z").tags.contains("read"));
+  EXPECT_FALSE(last_plan("scale x y\ntap x\ntap x").tags.contains("read"));
 }
 
 }  // namespace

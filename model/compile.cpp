@@ -18,6 +18,8 @@ class CompileOracle : public Oracle {
     for (const std::string_view block : blocks_) plan.tags.insert("in:" + std::string(block));
     const bool in_body = !line.has("hook") && !line.is("compile") && !line.is("evaluate");
     if (!(in_body ? write(line) : use(line))) return {};
+    if (line.has("result")) read_.insert({line["tensor"], line["other"]});
+    if (line.is("tap") && read_.contains(line["tensor"])) plan.tags.insert("read");
     written_ = written_ || !in_body;
     plan.may_refuse = states_.contains("compiled");
     if (!line.is("compile")) eager_.push_back(operation);
@@ -69,6 +71,8 @@ class CompileOracle : public Oracle {
   bool written_ = false;
   /// Those that are open, innermost last.
   std::vector<std::string_view> blocks_;
+  /// The variables that a line has computed from, in any branch.
+  std::set<std::string> read_;
   std::set<std::string> hooks_;
   std::vector<Operation> eager_;
   Vocabulary states_;

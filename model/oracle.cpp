@@ -19,7 +19,7 @@ const Tags& tags_of(Family family) {
       {{"with:", "untried:", "under:", "after:"}, {"used", "tied", "tied-twice", "shared"}},
       {{},
        {"moved", "stale", "viewed", "watched-view", "leaf", "packing", "nested", "removes-itself"}},
-      {{"with:", "in:", "late:"}, {"compiled", "used"}},
+      {{"with:", "in:", "late:"}, {"compiled", "used", "read"}},
   }};
   return all[static_cast<std::size_t>(family)];
 }

@@ -32,7 +32,7 @@ TEST(HookchainSubject, IsCleanOnCpuWithNothingRelaxed) {
 TEST(HookchainSubject, IsCleanOnCuda) {
   const auto library = load_hookchain();
   try {
-    const Worker probe(*library, "cuda");
+    Worker(*library, "cuda").start();
   } catch (const EnvironmentError& error) {
     GTEST_SKIP() << error.what();
   }

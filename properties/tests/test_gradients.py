@@ -87,6 +87,24 @@ def test_paddle_has_only_its_known_compile_bugs(search, known, python_of):
     assert_known_bugs_only(search, known, "paddle", "compile", 24)
 
 
+@pytest.mark.parametrize("subject", ["torch", "paddle"])
+def test_a_compiler_remembers_nothing_of_an_earlier_program(search, python_of, launcher, subject):
+    if subject == "paddle":
+        python_of("EXTRAS")
+
+    def failing(program, copies):
+        folder = Path(f"copies-{copies}")
+        folder.mkdir()
+        for copy in range(copies):
+            (folder / f"{copy}.hooks").write_text(f"hookproof 1; {program}".replace("; ", "\n"))
+        return len(search(f"replay {folder} --subject {subject} --no-known")[1]["findings"])
+
+    assert failing("if dynamic; scale x x; compile; evaluate", 2) == 0
+    # More often than either would compile one function before it gave up and ran eagerly.
+    late_hook = "scale x x; scale x y; compile function; evaluate; hook a inner; evaluate"
+    assert failing(late_hook, 24) == 24
+
+
 def test_unaided_it_finds_the_to_static_bug_in_paddle_2_6(search, python_of):
     python_of("OLD_PADDLE")
     _, report = search("check paddle --profile compile --no-known --programs 150 --seed 2")

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import paddle
+from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
+from paddle.jit.sot.symbolic.compile_cache import CompileSIRCache
 
 from hookproof._rigs.evaluation import *  # noqa: F403
 from hookproof._rigs.evaluation import Refused
@@ -24,6 +26,10 @@ def with_linear(net: Any, device: str) -> Any:
 
 
 def compiled(given: Any, whole: bool) -> Any:
+    # SOT keeps translations by their code alone. An earlier program's would run with that program's
+    # globals, and once a function has 20 it is silently left uncompiled.
+    OpcodeExecutorCache().clear()
+    CompileSIRCache().clear()
     return paddle.jit.to_static(given, full_graph=whole)
 
 
