@@ -1,6 +1,7 @@
 """The device and stock profiles, on the virtual device and on a GPU if there is one."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -90,6 +91,17 @@ def test_each_known_stock_fault_is_present_and_there_is_nothing_beside_them(patc
     )
     assert (status, new(report), report["expired"]) == (0, [], [])
     assert len(report["findings"]) == len(list((known / "diffusers/stock").iterdir()))
+
+
+def test_a_known_stock_fault_that_needs_no_accelerator_is_known_without_one(patched, known):
+    [(_, report)] = patched("", "check diffusers --profile stock --device cpu --programs 1 --json")
+    needs_none = {
+        str(file)
+        for file in (known / "diffusers/stock").iterdir()
+        for line in file.read_text().splitlines()
+        if line.startswith("# when:") and not re.search(r"(?<!!with):stream", line)
+    }
+    assert {finding["known_as"] for finding in report["findings"]} >= needs_none != set()
 
 
 # The scripts get hookproof only for its virtual device.
