@@ -3,7 +3,7 @@
 Both run the same rules on diffusers' registry, on 5 modules and for 50 steps a program, and check
 each call's trace and output.
 
-Usage: baselines.py (hypothesis | loop) (speed SECONDS | find SEED)
+Usage: baselines.py (hypothesis | loop) (speed SECONDS | find SEED | draw SEED)
 """
 
 import contextlib
@@ -13,7 +13,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import hypothesis
 import torch
@@ -27,6 +27,8 @@ MODULES = range(5)
 NAMES = "abcd"
 BOTH = (False, True)
 CHILDREN = {0: (1, 2), 1: (), 2: (3, 4), 3: (), 4: ()}
+PATHS = ("m", "m.x", "m.s", "m.s.y", "m.s.z")
+DRAWING_SECONDS = 2
 registry = HookRegistry.check_if_exists_or_initialize
 Trace = list[tuple[str, int, str]]
 
@@ -116,10 +118,38 @@ class World:
         return trace
 
 
-class Machine(stateful.RuleBasedStateMachine):
+class Transcript:
+    """Writes the steps down as a .hooks program, in place of running them."""
+
+    # Each program's lines, and the CPU time at which it began.
+    made: ClassVar[list[tuple[float, list[str]]]] = []
+
     def __init__(self) -> None:
+        kinds = ["sequential" if CHILDREN[module] else "linear" for module in MODULES]
+        self.lines = ["hookproof 1", *(f"module {PATHS[m]} {kinds[m]}" for m in MODULES)]
+        self.made.append((time.process_time(), self.lines))
+
+    def add(self, module: int, name: str, around: bool) -> None:
+        self.lines.append(f"add {PATHS[module]} {name} pre post state{' around' * around}")
+
+    def remove(self, module: int, name: str, recurse: bool) -> None:
+        self.lines.append(f"remove {PATHS[module]} {name}{' recurse' * recurse}")
+
+    def reset(self, module: int) -> None:
+        self.lines.append(f"reset {PATHS[module]} recurse")
+
+    def call(self, module: int) -> None:
+        self.lines.append(f"call {PATHS[module]}")
+
+
+Target = type[World] | type[Transcript]
+Baseline = Callable[[int, Target], None]
+
+
+class Machine(stateful.RuleBasedStateMachine):
+    def __init__(self, target: Target) -> None:
         super().__init__()
-        self.world = World()
+        self.world = target()
 
     @stateful.rule(
         module=st.sampled_from(MODULES), name=st.sampled_from(NAMES), around=st.booleans()
@@ -142,7 +172,7 @@ class Machine(stateful.RuleBasedStateMachine):
         self.world.call(module)
 
 
-def with_hypothesis(seed: int) -> None:
+def with_hypothesis(seed: int, target: Target) -> None:
     settings = hypothesis.settings(
         stateful_step_count=STEPS,
         database=None,
@@ -151,20 +181,33 @@ def with_hypothesis(seed: int) -> None:
         phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    stateful.run_state_machine_as_test(hypothesis.seed(seed)(lambda: Machine()), settings=settings)
+    factory = hypothesis.seed(seed)(lambda: Machine(target))
+    stateful.run_state_machine_as_test(factory, settings=settings)
 
 
-def with_a_loop(seed: int) -> None:
+def with_a_loop(seed: int, target: Target) -> None:
     pick = random.Random(seed).choice
     for _ in range(100):
-        world = World()
+        world = target()
         for _ in range(STEPS):
             rule, module = pick(("add", "remove", "reset", "call")), pick(MODULES)
             more = (pick(NAMES), pick(BOTH)) if rule in ("add", "remove") else ()
             getattr(world, rule)(module, *more)
 
 
-def measure(run: Callable[[int], None], mode: str, number: int) -> dict[str, Any]:
+def draw(run: Baseline, number: int) -> list[tuple[float, str]]:
+    """Each program, with the CPU time until it had been drawn."""
+    run(0, Transcript)  # Hypothesis imports much on first use.
+    Transcript.made.clear()
+    start, seed = time.process_time(), 1000 * number
+    while (now := time.process_time()) - start < DRAWING_SECONDS:
+        run(seed := seed + 1, Transcript)
+    starts, programs = zip(*Transcript.made, strict=True)
+    ends = (*starts[1:], now)
+    return [(end - start, "\n".join(lines)) for end, lines in zip(ends, programs, strict=True)]
+
+
+def measure(run: Baseline, mode: str, number: int) -> dict[str, Any]:
     if mode == "speed":  # With diffusers' faults fixed, or it would stop at the first.
         sys.path.append(str(Path(__file__).parents[1] / "properties/tests"))
         __import__("patches").fix_splice()
@@ -172,7 +215,7 @@ def measure(run: Callable[[int], None], mode: str, number: int) -> dict[str, Any
     start, seed = time.process_time(), 1000 * number
     try:
         while mode == "find" or time.process_time() - start < number:
-            run(seed := seed + 1)
+            run(seed := seed + 1, World)
     except AssertionError:
         if mode == "speed":
             raise
@@ -183,5 +226,6 @@ def measure(run: Callable[[int], None], mode: str, number: int) -> dict[str, Any
 if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
-    runs = {"hypothesis": with_hypothesis, "loop": with_a_loop}
-    print(json.dumps(measure(runs[sys.argv[1]], sys.argv[2], int(sys.argv[3]))))
+    run = {"hypothesis": with_hypothesis, "loop": with_a_loop}[sys.argv[1]]
+    mode, number = sys.argv[2], int(sys.argv[3])
+    print(json.dumps(draw(run, number) if mode == "draw" else measure(run, mode, number)))

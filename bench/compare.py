@@ -5,7 +5,6 @@ Usage: compare.py BUILD
 
 import json
 import os
-import random
 import statistics
 import subprocess
 import sys
@@ -40,20 +39,10 @@ def on_hookchain(*arguments: str) -> tuple[Any, int]:
     return stats, os.wait4(process.pid, 0)[2].ru_maxrss
 
 
-def write_the_baselines_programs(folder: Path) -> None:
-    """Drawn by the rules of the plain loop."""
-    pick = random.Random(0).choice
-    kinds = {"m": "sequential", "m.x": "linear", "m.s": "sequential"}
-    kinds |= {"m.s.y": "linear", "m.s.z": "linear"}
+def write_the_loops_programs(folder: Path) -> None:
     folder.mkdir()
-    for number in range(1000):
-        lines = ["hookproof 1", *(f"module {path} {kind}" for path, kind in kinds.items())]
-        for _ in range(50):
-            module, name, more = pick(list(kinds)), pick("abcd"), pick((0, 1))
-            add = f"add {module} {name} pre post state{' around' * more}"
-            remove = f"remove {module} {name}{' recurse' * more}"
-            lines.append(pick((add, remove, f"reset {module} recurse", f"call {module}")))
-        (folder / f"{number}.hooks").write_text("\n".join(lines))
+    for number, (_, program) in enumerate(baseline("loop", "draw", 0)[:1000]):
+        (folder / f"{number}.hooks").write_text(program)
 
 
 def one_round(seed: int) -> dict[str, Any]:
@@ -74,7 +63,7 @@ def one_round(seed: int) -> dict[str, Any]:
 
 
 def compare_speed() -> None:
-    write_the_baselines_programs(Path("same"))
+    write_the_loops_programs(Path("same"))
     rounds = [one_round(seed) for seed in range(ROUNDS)]
     rates = {
         name: statistics.median(each[name]["ops"] / each[name]["cpu_seconds"] for each in rounds)

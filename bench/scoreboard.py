@@ -1,9 +1,10 @@
 """Writes docs/scoreboard.md: every real fault, and every seeded one.
 
-Usage: scoreboard.py BUILD
+Usage: scoreboard.py BUILD    With a Python that has Hypothesis.
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -13,9 +14,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(sys.argv[1])
 SECONDS = {"core,lifecycle": 5, "autograd": 5, "device": 15, "stock": 90, "compile": 45}
+SEEDS = 9
+LIMIT = 2
+BASELINES = {"hypothesis": "Hypothesis", "loop": "A plain loop"}
 PAGE = """# Scoreboard
 
-`bench/run scoreboard` writes this page. [Benchmarks](benchmarks.md) names the machine.
+`bench/run scoreboard` wrote this page, on {cores} cores of this processor: {processor}.
 
 ## Real faults
 
@@ -30,8 +34,14 @@ a fault that this search did not give in that form, or one that only an older re
 
 ## Seeded faults
 
-CPU-milliseconds until the first failure, as the median of 9 seeds. A miss is 2 seconds without one.
-The exhaustive search is on three modules. A guided search has that share of new random programs.
+CPU-milliseconds until the first failure, as the median of {seeds} seeds. A miss is {limit}
+seconds without one, and counts as that in the mean. `Random` is what `check` does. A guided search
+has that share of new random programs. The exhaustive search is on three modules.
+
+The last two columns are [the baselines](benchmarks.md#beside-hypothesis-and-a-plain-loop). Each
+draws its programs in its own time, and hookproof runs and judges them, which checks more than a
+baseline's own assertions would. They have four rules (add, remove, reset and call), so they miss
+whatever needs another.
 
 {seeded}"""
 
@@ -64,10 +74,32 @@ def rows(folder: Path) -> list[str]:
     return made
 
 
+def record(baseline: str, folder: Path) -> Path:
+    """Writes its programs as search_bench reads them."""
+    folder.mkdir()
+    for seed in map(str, range(1, SEEDS + 1)):
+        command = [sys.executable, "-B", str(ROOT / "bench/baselines.py"), baseline, "draw", seed]
+        drawn = json.loads(subprocess.check_output(command))
+        (folder / seed).write_text("".join(f"{seconds} {text}\0" for seconds, text in drawn))
+    return folder
+
+
+def seeded_table() -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = [record(name, Path(scratch, title)) for name, title in BASELINES.items()]
+        command = [BUILD / "bench/search_bench", SEEDS, LIMIT, *folders]
+        return subprocess.check_output([str(word) for word in command], text=True)
+
+
 if __name__ == "__main__":
     folders = sorted({file.parent for file in (ROOT / "corpus/known").rglob("*.hooks")})
-    real = "\n".join(row for folder in folders for row in rows(folder))
-    seeded = subprocess.check_output([BUILD / "bench/search_bench"], text=True)
-    (ROOT / "docs/scoreboard.md").write_text(
-        PAGE.format(real=real, seeded=seeded), encoding="utf-8"
+    processors = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    page = PAGE.format(
+        cores=os.cpu_count(),
+        processor=processors[0] if processors else os.uname().machine,
+        real="\n".join(row for folder in folders for row in rows(folder)),
+        seeds=SEEDS,
+        limit=LIMIT,
+        seeded=seeded_table(),
     )
+    (ROOT / "docs/scoreboard.md").write_text(page, encoding="utf-8")
