@@ -103,8 +103,8 @@ function(use_torch_headers target)
 endfunction()
 
 add_subdirectory(model)
+# Without the precompiled headers, as its users build it: they would hide a missing #include.
 add_subdirectory(impl)
-use_torch_headers(hookchain)
 add_subdirectory(properties)
 add_subdirectory(fuzz)
 count_edges(hookproof_seeded)

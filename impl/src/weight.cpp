@@ -1,5 +1,6 @@
 #include "weight.h"
 
+#include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
@@ -87,7 +88,7 @@ void Weight::lend(Lease& lease, Change change) {
     const std::lock_guard lock(all_weights().mutex);
     // What is made here outlives the call, so it takes neither the call's mode nor its graph.
     const c10::InferenceMode as_the_tensor(self->tensors_.front().is_inference());
-    const at::NoGradGuard no_grad;
+    const c10::NoGradGuard no_grad;
     change(step);
     self->notice_changes();
     self->settle();
