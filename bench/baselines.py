@@ -3,7 +3,7 @@
 Both run the same rules on diffusers' registry, on 5 modules and for 50 steps a program, and check
 each call's trace and output.
 
-Usage: baselines.py (hypothesis | loop) (speed SECONDS | find SEED | draw SEED)
+Usage: baselines.py (hypothesis | loop) (speed SECONDS | find SEED | draw SEED SECONDS)
 """
 
 import contextlib
@@ -28,7 +28,6 @@ NAMES = "abcd"
 BOTH = (False, True)
 CHILDREN = {0: (1, 2), 1: (), 2: (3, 4), 3: (), 4: ()}
 PATHS = ("m", "m.x", "m.s", "m.s.y", "m.s.z")
-DRAWING_SECONDS = 2
 registry = HookRegistry.check_if_exists_or_initialize
 Trace = list[tuple[str, int, str]]
 
@@ -195,12 +194,12 @@ def with_a_loop(seed: int, target: Target) -> None:
             getattr(world, rule)(module, *more)
 
 
-def draw(run: Baseline, number: int) -> list[tuple[float, str]]:
+def draw(run: Baseline, number: int, seconds: int) -> list[tuple[float, str]]:
     """Each program, with the CPU time until it had been drawn."""
     run(0, Transcript)  # Hypothesis imports much on first use.
     Transcript.made.clear()
     start, seed = time.process_time(), 1000 * number
-    while (now := time.process_time()) - start < DRAWING_SECONDS:
+    while (now := time.process_time()) - start < seconds:
         run(seed := seed + 1, Transcript)
     starts, programs = zip(*Transcript.made, strict=True)
     ends = (*starts[1:], now)
@@ -227,5 +226,5 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     run = {"hypothesis": with_hypothesis, "loop": with_a_loop}[sys.argv[1]]
-    mode, number = sys.argv[2], int(sys.argv[3])
-    print(json.dumps(draw(run, number) if mode == "draw" else measure(run, mode, number)))
+    mode, numbers = sys.argv[2], map(int, sys.argv[3:])
+    print(json.dumps(draw(run, *numbers) if mode == "draw" else measure(run, mode, *numbers)))

@@ -41,7 +41,7 @@ def on_hookchain(*arguments: str) -> tuple[Any, int]:
 
 def write_the_loops_programs(folder: Path) -> None:
     folder.mkdir()
-    for number, (_, program) in enumerate(baseline("loop", "draw", 0)[:1000]):
+    for number, (_, program) in enumerate(baseline("loop", "draw", 0, SECONDS)[:1000]):
         (folder / f"{number}.hooks").write_text(program)
 
 

@@ -78,8 +78,8 @@ def record(baseline: str, folder: Path) -> Path:
     """Writes its programs as search_bench reads them."""
     folder.mkdir()
     for seed in map(str, range(1, SEEDS + 1)):
-        command = [sys.executable, "-B", str(ROOT / "bench/baselines.py"), baseline, "draw", seed]
-        drawn = json.loads(subprocess.check_output(command))
+        command = [sys.executable, "-B", str(ROOT / "bench/baselines.py"), baseline, "draw"]
+        drawn = json.loads(subprocess.check_output([*command, seed, str(LIMIT)]))
         (folder / seed).write_text("".join(f"{seconds} {text}\0" for seconds, text in drawn))
     return folder
 
