@@ -40,8 +40,8 @@ has that share of new random programs. The exhaustive search is on three modules
 
 The last two columns are [the baselines](benchmarks.md#beside-hypothesis-and-a-plain-loop). Each
 draws its programs in its own time, and hookproof runs and judges them, which checks more than a
-baseline's own assertions would. They have four rules (add, remove, reset and call), so they miss
-whatever needs another.
+baseline's own assertions would. They have four rules (add, remove, reset and call) and four
+one-letter hook names, so they miss whatever needs another rule or a longer name.
 
 {seeded}"""
 
