@@ -19,6 +19,7 @@ RIG_API = (
     "model/tree.h",
     "model/trace.h",
     "model/value.h",
+    "properties/engine/examined.h",
     "properties/engine/rig.h",
 )
 ENGINE = (*ADAPTER_API, "model/", "properties/engine/")
@@ -55,7 +56,10 @@ ALLOWED: dict[str, tuple[str, ...]] = {
         "properties/report/spell.h",
         "pybind11/",
     ),
-    "properties/python/bindings.cpp": ("properties/command/", "properties/report/", "pybind11/"),
+    "properties/python/bindings.cpp": (
+        *("properties/command/", "properties/engine/printable.h", "properties/report/"),
+        "pybind11/",
+    ),
     "properties/examples/": ADAPTER_API,
     "properties/subjects/": (*RIG_API, "hookchain/", *LIBTORCH),
     "properties/seeded/": (*ADAPTER_API, "model/value.h"),

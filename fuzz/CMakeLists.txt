@@ -3,7 +3,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cluster.py)
 file(READ cluster.py script)
 file(CONFIGURE OUTPUT cluster_script.h @ONLY
   CONTENT "inline constexpr const char* cluster_script = R\"python(@script@)python\";\n")
-target_sources(hookproof_command PRIVATE campaign.cpp chart.cpp cluster.cpp folder.cpp jobs.cpp
+target_sources(hookproof_command PRIVATE campaign.cpp chart.cpp cluster.cpp findings.cpp folder.cpp jobs.cpp
   minimise.cpp page.cpp picture.cpp record.cpp shift.cpp)
 target_sources(hookproof_engine PRIVATE guide.cpp mutate.cpp)
 set_source_files_properties(cluster.cpp TARGET_DIRECTORY hookproof_command

@@ -154,7 +154,8 @@ SearchResult search_on_cluster(Job& job) {
   std::vector<Finding> findings;
   Client client(client_command(job, own), [&](const std::string& /*part*/, const Source& source) {
     if (std::ranges::count(findings, source.program, &Finding::program) > 0) return;
-    findings.push_back(finding_in(source, job.worker.run_fresh(source.program).failure));
+    findings.push_back(finding_in(
+        source, job.workers->of(Family::hooks).run(source.program, {.fresh = true}).failure));
   });
   StatusLine status_line(job.report.subject);
   const Stopwatch watch;

@@ -13,6 +13,8 @@ namespace hookproof {
 struct Effort {
   Tally tally{};
   double cpu_seconds = 0;
+  /// A job has seen a failure that is not known, though it may still be shrinking it.
+  bool has_failure = false;
   /// These are the largest of any one job's.
   std::size_t situation_marks = 0;
   std::size_t code_marks = 0;
@@ -21,6 +23,7 @@ struct Effort {
   void merge(const Effort& other) {
     tally.merge(other.tally);
     cpu_seconds += other.cpu_seconds;
+    has_failure |= other.has_failure;
     situation_marks = std::max(situation_marks, other.situation_marks);
     code_marks = std::max(code_marks, other.code_marks);
     megabytes = std::max(megabytes, other.megabytes);

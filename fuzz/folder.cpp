@@ -5,12 +5,14 @@
 
 #include <filesystem>
 #include <iostream>
+#include <sstream>
 #include <thread>
 
 #include "model/format.h"
-#include "model/line.h"
 #include "properties/command/output.h"
+#include "properties/command/recorded.h"
 #include "properties/command/verbs.h"
+#include "properties/engine/printable.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -48,16 +50,31 @@ void Folder::claim() const {
   }
 }
 
+namespace {
+
+/// What the user leaves out is as the record has it.
+void keep_settings(Options& options, const Record& record) {
+  if (!options.device) options.device = record.device;
+  if (!record.second_device.empty()) options.second_device = record.second_device;
+  if (options.profile_given || options.verb == Options::Verb::minimise) return;
+  std::vector<std::string> names;
+  std::istringstream list(record.profile);
+  for (std::string name; std::getline(list, name, ',');) names.push_back(name);
+  options.profiles = profiles_named(names);
+}
+
+}  // namespace
+
 Options campaign_options(Options options, const std::string& usual_subject) {
   const Folder folder(options.out);
-  if (options.verb == Options::Verb::minimise) {
-    const Record record = folder.existing_record();
-    options.subject = record.subject;
-    options.device = record.device;
-    return options;
+  const bool minimises = options.verb == Options::Verb::minimise;
+  if (!minimises) check_folder(options.out);
+  const auto record = minimises ? folder.existing_record() : folder.read_record();
+  if (record) keep_settings(options, *record);
+  if (record && !options.subject && minimises) {
+    options.subject = record->subject;
+    options.subject_is_recorded = true;
   }
-  check_folder(options.out);
-  const auto record = folder.read_record();
   if (record && record->subject != options.subject.value_or(usual_subject)) {
     throw UsageError("hookproof: " + folder.top + " holds a campaign on " + record->subject +
                      "; name that subject, or choose another folder with --out");
@@ -93,35 +110,35 @@ EnvironmentError not_kept(const std::string& cause, const Program& failing) {
   return EnvironmentError{cause + ". This is the program that fails:\n\n" + format(failing)};
 }
 
+bool Inbox::skip(const std::string& file) {
+  std::error_code ignored;
+  const auto written = fs::last_write_time(file, ignored);
+  const auto [place, is_new] = seen_.try_emplace(file, written);
+  return is_new || std::exchange(place->second, written) != written;
+}
+
 std::vector<ProgramFile> Inbox::take(const Rules& rules) {
   std::vector<ProgramFile> fresh;
   for (const std::string& path : program_files(folder_)) {
-    if (!seen_.insert(path).second) continue;
+    if (!skip(path)) continue;
+    damaged_.erase(path);
     try {
       ProgramFile file = read_one_program(path, "fuzz");
       check_support(file, rules, "the subject");
       fresh.push_back(std::move(file));
     } catch (const UsageError& error) {
-      if (fs::exists(path)) std::cerr << "hookproof: passing over " << error.what() << '\n';
+      if (!fs::exists(path)) continue;
+      std::cerr << "hookproof: passing over " << printable(error.what()) << '\n';
+      damaged_[path] = error.what();
     }
   }
   return fresh;
 }
 
 Finding finding_in(const Source& source, const std::optional<Failure>& failure) {
-  if (failure) return {source.program, *failure};
-  Finding finding{.program = source.program, .failure = {}, .flaky = true};
-  finding.failure.step = source.program.operations.size() - 1;
-  finding.failure.violation.symptom = Symptom::worded;
-  finding.failure.phrase = "the program failed where it was found";
-  for (const Comment& comment : source.comments) {
-    const auto sentence = read_sentence(comment.text);
-    const auto law = sentence ? index_of(sentence->law, law_names) : std::nullopt;
-    if (!law) continue;
-    finding.failure.violation.law = static_cast<Law>(*law);
-    finding.failure.phrase = sentence->phrase;
-    break;
-  }
+  if (failure) return {source.program, *failure, is_recorded_as_flaky(source)};
+  Finding finding = recorded_finding(source);
+  finding.flaky = true;
   return finding;
 }
 

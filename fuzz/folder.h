@@ -2,8 +2,9 @@
 // number of processes can add to it and be killed at any moment.
 #pragma once
 
+#include <filesystem>
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -42,18 +43,22 @@ std::string keep_program(const std::string& folder, const Program& program,
 std::string keep_finding(const Job& job, const Folder& folder, const Finding& finding);
 EnvironmentError not_kept(const std::string& cause, const Program& failing);
 
-/// Reads each program of a folder once, as they come.
+/// Reads each program of a folder as it comes, and again if its file is written anew.
 class Inbox {
  public:
   explicit Inbox(std::string folder) : folder_(std::move(folder)) {}
 
   /// One that cannot be read or run is named on stderr, and left where it is.
   std::vector<ProgramFile> take(const Rules& rules);
-  void skip(const std::string& file) { seen_.insert(file); }
+  /// Gives whether the file was new to it.
+  bool skip(const std::string& file);
+  /// The files that it has passed over and that are still as they were, each with the cause.
+  [[nodiscard]] const std::map<std::string, std::string>& damaged() const { return damaged_; }
 
  private:
   std::string folder_;
-  std::set<std::string> seen_;
+  std::map<std::string, std::filesystem::file_time_type> seen_;
+  std::map<std::string, std::string> damaged_;
 };
 
 /// A saved finding, with how it fails here. If it does not, it is flaky, and is as its comment

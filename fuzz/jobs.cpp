@@ -10,16 +10,22 @@
 #include <thread>
 
 #include "fuzz/shift.h"
+#include "properties/command/interrupt.h"
+#include "properties/engine/printable.h"
 #include "properties/engine/process.h"
 
 namespace hookproof {
 namespace {
 
 constexpr std::size_t most_losses = 100;
+/// A job posts its effort at least once a second while it waits. One that has been dismissed and
+/// then posts nothing for this many of the supervisor's naps is killed.
+constexpr std::size_t most_silent_naps = 600;
+constexpr std::size_t most_silent_naps_if_interrupted = 30;
 
 /// The job writes one effort while the supervisor reads the other.
 struct Board {
-  std::atomic<bool> dismissed = false;
+  std::atomic<Order> order = Order::go_on;
   std::atomic<std::size_t> version = 0;
   std::array<Effort, 2> efforts;
 
@@ -63,6 +69,7 @@ class Jobs : public Crew {
     const std::size_t lost_before = losses_;
     for (Member& member : members_) {
       int status = 0;
+      if (member.process > 0 && dismissed_ && is_stuck(member)) kill(member.process, SIGKILL);
       if (member.process < 0 || waitpid(member.process, &status, WNOHANG) <= 0) continue;
       member.process = -1;
       if (status == 0 || (dismissed_ && WIFSIGNALED(status))) continue;
@@ -78,7 +85,8 @@ class Jobs : public Crew {
 
   void dismiss() override {
     dismissed_ = true;
-    for (const Member& member : members_) member.board->dismissed = true;
+    for (const Member& member : members_)
+      member.board->order = interrupted() ? Order::stop_now : Order::finish;
   }
 
   [[nodiscard]] Effort effort() const override {
@@ -91,7 +99,16 @@ class Jobs : public Crew {
   struct Member {
     std::shared_ptr<Board> board;
     pid_t process;
+    std::size_t version_seen = 0;
+    std::size_t silent_naps = 0;
   };
+
+  static bool is_stuck(Member& member) {
+    const std::size_t version = member.board->version;
+    if (std::exchange(member.version_seen, version) != version) member.silent_naps = 0;
+    return ++member.silent_naps >
+           (interrupted() ? most_silent_naps_if_interrupted : most_silent_naps);
+  }
 
   void start() {
     const auto board = share<Board>();
@@ -102,13 +119,14 @@ class Jobs : public Crew {
     if (process > 0) return members_.push_back({board, process});
     become_child_of(parent);
     try {
+      const Orphanage orphanage;
       work_shift(job_, folder_, seed_ + members_.size(), members_.empty() || losses_ > 0,
                  [&](const Effort& effort) {
                    board->post(effort);
-                   return !board->dismissed;
+                   return interrupted() ? Order::stop_now : board->order.load();
                  });
     } catch (const std::exception& error) {
-      std::cerr << "hookproof: " << error.what() << '\n';
+      std::cerr << "hookproof: " << printable(error.what()) << '\n';
       _exit(exit_code::broken);
     }
     _exit(0);

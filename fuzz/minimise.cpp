@@ -5,7 +5,9 @@
 #include <unordered_set>
 
 #include "fuzz/folder.h"
+#include "properties/command/interrupt.h"
 #include "properties/command/verbs.h"
+#include "properties/engine/printable.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -55,9 +57,11 @@ int minimise_campaign(const Options& options, const CatalogueEntry& subject) {
     if (fs::path(path).filename() != name_for(source.program) ||
         fs::path(path).parent_path() != folder.corpus)
       continue;
-    Verdict verdict = job.worker.run_marked(source.program);
+    if (interrupted()) throw Stopped();
+    Verdict verdict =
+        job.workers->of(source.program.family()).run(source.program, {.marked = true});
     if (verdict.failure) {
-      std::cout << "Kept, because it fails: " << path << '\n';
+      std::cout << "Kept, because it fails: " << printable(path) << '\n';
       failing += verdict.known ? 0 : 1;
     } else {
       spare.push_back({path, std::move(verdict.marks), fs::file_size(path) + 4096});

@@ -195,7 +195,7 @@ Program mutate(Program program, const Program& donor, const Rules& rules, std::u
 }
 
 bool is_affordable(const Program& program) {
-  const auto& [modules, operations] = program;
+  const auto& [modules, operations, earlier] = program;
   if (program.family() != Family::hooks) {
     return operations.size() <= most_lines && modules.size() <= limits::stock_modules;
   }

@@ -7,6 +7,7 @@
 #include "model/parse.h"
 #include "properties/engine/generate.h"
 #include "properties/engine/search.h"
+#include "properties/engine/steer.h"
 #include "properties/seeded/faults.h"
 
 namespace hookproof {

@@ -37,12 +37,13 @@ std::vector<ChainPicture> chains_of(const Finding& finding, const Rules& rules) 
 
 FindingRecord picture_of(const FiledFinding& filed, const Report& report) {
   const Finding& finding = filed.finding;
-  const auto& [modules, operations] = finding.program;
+  const auto& [modules, operations, earlier] = finding.program;
   const std::string file = filed.file.value_or("");
   FindingRecord record;
   record.file = std::filesystem::path(file).filename();
   record.message = describe_failure(filed.source, finding.failure);
-  record.replay = replay_command(report, file);
+  record.replay = replay_command(report, filed);
+  record.program = format(finding.program);
   for (ModuleId id = 0; id < modules.size(); ++id)
     record.lines.push_back(format_declaration(modules, id));
   for (const Operation& line : operations) record.lines.push_back(format_operation(modules, line));

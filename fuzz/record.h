@@ -41,6 +41,8 @@ struct FindingRecord {
   std::string file;
   std::string message;
   std::string replay;
+  /// The whole text, from which a damaged file is made again. Older records have only `lines`.
+  std::string program;
   std::vector<std::string> lines;
   /// An index into them.
   std::size_t failing_line = 0;
@@ -55,6 +57,8 @@ struct Record {
   int format = 1;
   std::string subject;
   std::string device;
+  /// Where the offloading profiles run, if not on `device`.
+  std::string second_device;
   /// As --profile would name them.
   std::string profile;
   std::string tested;

@@ -7,9 +7,19 @@
 
 namespace hookproof {
 
-/// Searches until `go_on`, which is told of the effort so far, gives false. Only the job with
-/// `shrinks_pending` takes up the failures that an earlier run left. Throws EnvironmentError.
+/// What the supervisor wants of a job.
+enum class Order : std::uint8_t {
+  go_on,
+  /// Finish the program in hand and its shrinking, within the Overtime.
+  finish,
+  stop_now
+};
+/// It is told of the effort so far.
+using Supervisor = std::function<Order(const Effort&)>;
+
+/// Searches until it is told not to. Only the job with `shrinks_pending` takes up the failures that
+/// an earlier run left. Throws EnvironmentError.
 void work_shift(const Job& job, const Folder& folder, std::uint64_t seed, bool shrinks_pending,
-                const std::function<bool(const Effort&)>& go_on);
+                const Supervisor& supervisor);
 
 }  // namespace hookproof

@@ -11,6 +11,7 @@ using Edits = Dialect::Edits;
 bool Reference::call(const Operation& operation, OperationId id, std::size_t scopes_entered) {
   const ModuleId module = operation.module | side_;
   if (scopes_entered == operation.nested.size()) {
+    const Temporarily<OperationId> innermost(calling_, id);
     const Value output = enter(module, call_input(id, operation.as<Call>()->kwargs));
     emit({EventKind::output, module, no_hook, output});
     return true;
@@ -39,6 +40,11 @@ bool Reference::call(const Operation& operation, OperationId id, std::size_t sco
 Value Reference::enter(ModuleId module, Value value) {
   const Temporarily<std::size_t> depth(nested_modules_, nested_modules_ + 1);
   check_limit(nested_modules_, limits::nested_modules, "modules running at once");
+  if (observer_.verbs[static_cast<std::size_t>(Verb::call)]) {
+    for (const Node* node : ledger_.chain(module)) {
+      observe(*node, module, {.verb = Verb::call, .cause = calling_});
+    }
+  }
   Frame frame{module, ledger_.now()};
   for (const bool second : {false, true}) {
     const bool exists = !second || rules_.second;
@@ -107,7 +113,7 @@ Value Reference::run_inward(Node& node, const Frame& frame, Value value) {
   Node* next = Ledger::alive_from(node.older, live ? ledger_.now() : frame.began);
   // A hook that is out of the chain need not hear of later removals.
   if (live && !node.alive() && next != Ledger::alive_from(node.older, node.removed - 1)) relax();
-  const Temporarily<bool> mode(grad_, grad_ && !node.shape().nograd);
+  const Temporarily<bool> mode(grad_, grad_ && !switches_gradients_off(node, frame.module));
   return run_from(next, frame, value);
 }
 
@@ -122,7 +128,9 @@ Value Reference::run_flat(bool second, Node* inner, const Frame& frame, Value va
       value = callback(*node, frame.module, Point::pre, value);
     }
     {
-      const auto is_nograd = [](const Node* node) { return node->shape().nograd; };
+      const auto is_nograd = [&](Node* node) {
+        return switches_gradients_off(*node, frame.module);
+      };
       const Temporarily<bool> mode(
           grad_, grad_ && std::none_of(at_entry.begin(), at_entry.end(), is_nograd));
       value = run_from(inner, frame, value);
@@ -189,6 +197,10 @@ std::vector<Node*> Reference::in_phase(const Frame& frame, bool second) {
     relax();
   }
   return now;
+}
+
+bool Reference::switches_gradients_off(const Node& node, ModuleId module) const {
+  return node.shape().nograd && !observe(node, module, {.verb = Verb::nograd, .cause = node.id});
 }
 
 Value Reference::forward(ModuleId module, Value value) {

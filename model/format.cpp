@@ -83,11 +83,15 @@ std::string format_operation(const std::vector<Module>& modules, const Operation
 }
 
 std::string format(const Program& program, std::string_view comment) {
-  std::string text = "hookproof 1\n";
+  constexpr std::string_view header = "hookproof 1\n";
+  std::string text(header);
   while (!comment.empty()) {
     const std::size_t end = std::min(comment.find_first_of("\r\n"), comment.size());
     text.append("# ").append(comment.substr(0, end)).append("\n");
     comment.remove_prefix(std::min(end + 1, comment.size()));
+  }
+  for (const Program& earlier : program.earlier) {
+    text.append(format(earlier).substr(header.size())).append("\n").append(header);
   }
   std::vector<std::string> paths;
   paths.reserve(program.modules.size());

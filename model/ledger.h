@@ -47,6 +47,10 @@ struct Node {
   bool left_scope = false;
   /// An operation on it failed half-way.
   bool shaken = false;
+  /// It came to its module by `clone`.
+  bool copied = false;
+  /// Another hook has replaced it.
+  bool replaced = false;
   /// Its module is gone.
   bool destroyed = false;
 

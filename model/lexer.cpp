@@ -95,8 +95,8 @@ void Lexer::read_line() {
     if (text_[offset_] == '#') {
       const std::size_t start = offset_ + 1;
       offset_ = std::min(text_.find_first_of("\r\n", offset_), text_.size());
-      if (words_.empty())
-        comments_.push_back({text_.substr(start, offset_ - start), position_.line});
+      comments_.push_back({text_.substr(start, offset_ - start), position_.line, position_.column,
+                           !words_.empty()});
       break;
     }
     const Position at = position_;

@@ -32,6 +32,9 @@ struct Word {
 struct Comment {
   std::string text;  ///< After the `#`.
   std::size_t line = 0;
+  /// Of the `#`. It is above 1 after an operation, or after spaces.
+  std::size_t column = 1;
+  bool follows_words = false;
 };
 
 class Lexer {
@@ -43,7 +46,7 @@ class Lexer {
   /// until the next call.
   const std::vector<Word>& next_line();
 
-  /// Those read so far that have a line to themselves.
+  /// Those read so far.
   std::vector<Comment> take_comments() { return std::move(comments_); }
 
  private:

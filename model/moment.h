@@ -14,33 +14,62 @@
 namespace hookproof {
 
 /// `context` is a stateful hook being given one or none, and `leave` its losing one to a scope's
-/// end. The last four are callbacks about to run.
-enum class Verb : std::uint8_t { add, remove, context, leave, clone, pre, around, post, unwind };
-inline constexpr std::array<std::string_view, 9> verb_names{
-    "add", "remove", "context", "leave", "clone", "pre", "around", "post", "unwind"};
+/// end. From `pre` to `detach` they are callbacks about to run. `call` is a call that reaches the
+/// hook's module, `nograd` the hook switching gradients off, and `collect` a look for leaks while
+/// the hook may be in memory.
+enum class Verb : std::uint8_t {
+  add,
+  remove,
+  context,
+  leave,
+  clone,
+  pre,
+  around,
+  post,
+  unwind,
+  detach,
+  call,
+  nograd,
+  collect
+};
+inline constexpr auto verb_names =
+    std::to_array<std::string_view>({"add", "remove", "context", "leave", "clone", "pre", "around",
+                                     "post", "unwind", "detach", "call", "nograd", "collect"});
+
+/// A module's other hooks, of either registry, nearest first.
+struct Neighbours {
+  std::vector<Shape> older;
+  std::vector<Shape> newer;
+};
 
 struct Moment {
   Verb verb = Verb::add;
   /// The operation without which it would not have come: for a callback, the hook's add.
   OperationId cause = 0;
   Shape shape{};
-  /// The module's other hooks, of either registry, nearest first.
-  std::vector<Shape> older{};
-  std::vector<Shape> newer{};
+  /// It walks the whole chain, and is valid only while the observer is being told.
+  std::function<Neighbours()> neighbours{};
   /// The callbacks that are running on the module. For a global hook, on any module.
   std::vector<Point> inside{};
+  /// Those of them that belong to newer hooks.
+  std::vector<Point> under{};
   /// The hook's attach or detach is about to throw, or an exception is ending the scope.
   bool throws = false;
   /// The hook has been removed, and runs in a call that began before.
   bool removed = false;
   /// The hook's module got its first hook after the module given the context first had one.
   bool late = false;
+  /// The hook came to its module as a copy, by `clone`.
+  bool copied = false;
+  /// The hook is going because another one replaces it.
+  bool replaced = false;
 };
 
-/// Told of each moment with one of its verbs, before it takes effect.
+/// Told of each moment with one of its verbs, before it takes effect. If `see` gives true for an
+/// add, remove, leave, unwind, detach or nograd, the reference leaves that out.
 struct Observer {
   std::bitset<verb_names.size()> verbs{};
-  std::function<void(const Moment&)> see{};
+  std::function<bool(const Moment&)> see{};
 };
 
 }  // namespace hookproof

@@ -81,6 +81,9 @@ class Parser {
         read_declaration(keyword, shares);
       } else if (is_keyword(keyword.text, "tie")) {
         read_tie(keyword);
+      } else if (is_keyword(keyword.text, "hookproof") && !operations.empty()) {
+        read_version();
+        begin_next_program();
       } else {
         check_limit(keyword, operations.size() + 1, limits::operations, "operations");
         operations.push_back(read_operation(keyword, 0));
@@ -93,6 +96,7 @@ class Parser {
       line_.end();
     }
     check_sharing();
+    source_.program.earlier = std::move(earlier_);
     source_.comments = lexer_.take_comments();
     return std::move(source_);
   }
@@ -104,6 +108,18 @@ class Parser {
     if (!is_keyword(magic.text, "hookproof")) {
       reject(magic, "a program starts with 'hookproof 1', not " + quoted(magic.text));
     }
+    read_version();
+  }
+
+  void begin_next_program() {
+    check_sharing();
+    earlier_.push_back(std::move(source_.program));
+    source_ = {};
+    ids_.clear();
+    last_share_.reset();
+  }
+
+  void read_version() {
     const Word& version = line_.take("the format version, 1");
     if (version.text != "1") {
       reject(version, "unknown format version " + quoted(version.text) + "; this release reads 1");
@@ -149,7 +165,7 @@ class Parser {
   }
 
   void declare(const Word& keyword, Module module) {
-    auto& [modules, operations] = source_.program;
+    auto& [modules, operations, earlier] = source_.program;
     if (!operations.empty()) reject(keyword, "modules are declared before the first operation");
     check_limit(keyword, modules.size() + 1, limits::modules, "modules");
     if (!modules.empty() && (is_network(module.kind) || is_network(modules.front().kind))) {
@@ -305,6 +321,7 @@ class Parser {
   std::map<std::string_view, ModuleId> ids_;
   std::optional<Position> last_share_;
   Source source_;
+  std::vector<Program> earlier_;
 };
 
 }  // namespace

@@ -181,6 +181,11 @@ void Program::erase(OperationId id) {
   }
 }
 
+bool registers_hook(std::string_view keyword) {
+  return keyword == "add" || keyword == "tap" || keyword == "hook" || keyword == "pack" ||
+         keyword.starts_with("watch") || keyword.starts_with("enable");
+}
+
 OperationId nested_id(OperationId parent, std::size_t index) {
   const OperationId way = (parent >> index_bits) * radix + static_cast<OperationId>(index) + 1;
   return static_cast<OperationId>(top_index(parent)) | way << index_bits;

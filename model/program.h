@@ -228,6 +228,9 @@ struct Nested {
 struct Program {
   std::vector<Module> modules;
   std::vector<Operation> operations;
+  /// Programs that run first in the same process, for a failure that needs what they leave behind.
+  /// They have no earlier ones of their own, and only this program is judged.
+  std::vector<Program> earlier{};
   bool operator==(const Program&) const = default;
 
   /// That of its first operation.
@@ -242,6 +245,9 @@ struct Program {
 /// Why the operation cannot stand in a program of that family with these modules, if it cannot.
 std::optional<std::string> misfit(const Operation& operation, Family family,
                                   const std::vector<Module>& modules);
+
+/// Whether an operation with that keyword puts a hook on something.
+bool registers_hook(std::string_view keyword);
 
 /// The id of `parent`'s nested operation at `index`.
 OperationId nested_id(OperationId parent, std::size_t index);

@@ -20,7 +20,9 @@ Value Reference::callback(Node& node, ModuleId module, Point point, Value value)
   const bool has_value = inward || point == Point::post;
   const bool sees_keyword = node.shape().sees_keyword();
   if (has_value || point == Point::unwind) {
-    observe(node, module, {.verb = verb_at(point), .cause = node.id, .removed = !node.alive()});
+    const bool left_out =
+        observe(node, module, {.verb = verb_at(point), .cause = node.id, .removed = !node.alive()});
+    if (left_out && !has_value) return value;
   }
   StateSeen state;
   if (has_value && node.context && !script_.relaxed_from) {
@@ -28,7 +30,7 @@ Value Reference::callback(Node& node, ModuleId module, Point point, Value value)
   }
   emit({event_at(point), module, node.id, sees_keyword ? value : positional_of(value), state});
   if (node.shape().throws != 0 || !node.reactions.empty()) {
-    const Pushed<Running> running(running_, {module, point});
+    const Pushed<Running> running(running_, {module, point, &node});
     react(node, point);
   }
   if (!inward) return transform(value, Site::post, node.id);
@@ -117,18 +119,27 @@ void Reference::relax() {
   if (!script_.relaxed_from) script_.relaxed_from = step_.events.size();
 }
 
-void Reference::observe(const Node& node, ModuleId module, Moment moment) const {
-  if (!observer_.verbs[static_cast<std::size_t>(moment.verb)]) return;
+bool Reference::observe(const Node& node, ModuleId module, Moment moment) const {
+  if (!observer_.verbs[static_cast<std::size_t>(moment.verb)]) return false;
   moment.shape = node.shape();
-  for (const Node* other : ledger_.chain(module)) {
-    if (other == &node) continue;
-    (other->added < node.added ? moment.older : moment.newer).push_back(other->shape());
-  }
-  std::reverse(moment.older.begin(), moment.older.end());
+  moment.copied = node.copied;
+  moment.replaced = node.replaced;
+  const auto neighbours = [&] {
+    Neighbours found;
+    for (const Node* other : ledger_.chain(module)) {
+      if (other == &node) continue;
+      (other->added < node.added ? found.older : found.newer).push_back(other->shape());
+    }
+    std::reverse(found.older.begin(), found.older.end());
+    return found;
+  };
+  moment.neighbours = std::cref(neighbours);
   for (const Running& callback : running_) {
-    if (callback.module == module || node.shape().global) moment.inside.push_back(callback.point);
+    if (callback.module != module && !node.shape().global) continue;
+    moment.inside.push_back(callback.point);
+    if (callback.node->added > node.added) moment.under.push_back(callback.point);
   }
-  observer_.see(moment);
+  return observer_.see(moment);
 }
 
 void Reference::emit(const Event& event) {

@@ -48,7 +48,8 @@ bool Reference::perform(const Operation& operation, OperationId id) {
             destroy(side_);
             side_ = std::exchange(has_spare_, false) ? side_ ^ side_bit : 0;
           },
-          // Reload and Collect have events only when something is wrong.
+          [&](const Collect&) { collect(id); },
+          // Reload has events only when something is wrong.
           [](const auto&) {},
       },
       operation.action);
@@ -76,8 +77,10 @@ Node* Reference::add(const Operation& operation, OperationId id) {
 
   Node& node = ledger_.make({id, module, hook, operation.nested});
   note_overlap(node);
-  observe(node, module,
-          {.verb = Verb::add, .cause = id, .throws = will_throw(node, Point::attach)});
+  if (observe(node, module,
+              {.verb = Verb::add, .cause = id, .throws = will_throw(node, Point::attach)})) {
+    return nullptr;
+  }
   const bool reattaches = dialect(second).append == Dialect::Append::reattaches;
   const std::size_t events_before = step_.events.size();
   try {
@@ -105,6 +108,7 @@ Node* Reference::add(const Operation& operation, OperationId id) {
 
 void Reference::make_room(const Node& node, const std::vector<Node*>& others) {
   if (node.shape().replace) {
+    for (Node* other : others) other->replaced = true;
     take_out(others, node.id, true);
   } else if (dialect(node.shape().second).append == Dialect::Append::reattaches) {
     for (Node* other : others) attachment(*other, Point::detach, true);
@@ -150,21 +154,28 @@ void Reference::remove(ModuleId top, const Remove& remove, OperationId id) {
 void Reference::take_out(const std::vector<Node*>& nodes, OperationId id, bool whole_module) {
   for (Node* node : nodes) {
     note_overlap(*node);
-    observe(*node, node->module,
-            {.verb = Verb::remove, .cause = id, .throws = will_throw(*node, Point::detach)});
+    if (observe(*node, node->module,
+                {.verb = Verb::remove, .cause = id, .throws = will_throw(*node, Point::detach)})) {
+      return;
+    }
     ledger_.unlink(*node);
     ++node->users;
   }
   for (Node* node : nodes) {
-    if (--node->users == 0) attachment(*node, Point::detach, whole_module);
+    if (--node->users == 0) detach(*node, whole_module);
   }
+}
+
+void Reference::detach(Node& node, bool whole_module) {
+  if (observe(node, node.module, {.verb = Verb::detach, .cause = node.id})) return;
+  attachment(node, Point::detach, whole_module);
 }
 
 /// A call lets go of its hooks newest first.
 void Reference::release(const std::vector<Node*>& nodes) {
   const Temporarily<std::size_t> nested(nested_operations_, nested_operations_ + 1);
   std::for_each(nodes.rbegin(), nodes.rend(), [&](Node* node) {
-    if (--node->users == 0 && !node->alive()) attachment(*node, Point::detach, false);
+    if (--node->users == 0 && !node->alive()) detach(*node, false);
   });
 }
 
@@ -215,7 +226,9 @@ void Reference::set_context(ModuleId top, const Context& context, OperationId id
       if (!node->shape().state) continue;
       const bool late =
           node->module != top && ledger_.place(node->module).first_hooked[0] > first_context;
-      observe(*node, node->module, {.verb = verb, .cause = id, .throws = throws, .late = late});
+      const bool left_out =
+          observe(*node, node->module, {.verb = verb, .cause = id, .throws = throws, .late = late});
+      if (left_out && verb == Verb::leave) continue;
       node->context = context.name ? std::optional(digest(*context.name)) : std::nullopt;
       node->left_scope = verb == Verb::leave;
     }
@@ -251,12 +264,19 @@ void Reference::copy_hooks(OperationId id) {
     if (node.alive()) observe(node, node.module, {.verb = Verb::clone, .cause = id});
     Node twin = node;
     twin.module ^= side_bit;
+    twin.copied = true;
     Node& made = ledger_.make(std::move(twin));
     if (node.alive()) alive.push_back(&made);
   }
   // An attach can add a hook, which is then made later than its own and is yet older.
   std::sort(alive.begin(), alive.end(), [](Node* a, Node* b) { return a->added < b->added; });
   for (Node* node : alive) ledger_.link(*node);
+}
+
+void Reference::collect(OperationId id) const {
+  for (const Node& node : ledger_.nodes()) {
+    if (is_retained(node)) observe(node, node.module, {.verb = Verb::collect, .cause = id});
+  }
 }
 
 void Reference::destroy(ModuleId side) {
@@ -272,6 +292,11 @@ void Reference::destroy(ModuleId side) {
 
 bool Reference::is_retained(const Node& node) const {
   return node.alive() || (node.added != never && !node.destroyed && ledger_.newest(node.module));
+}
+
+bool Reference::has_hooks() const {
+  const auto& nodes = ledger_.nodes();
+  return std::any_of(nodes.rbegin(), nodes.rend(), [](const Node& node) { return node.alive(); });
 }
 
 std::set<HookId> Reference::retained() const {

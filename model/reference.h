@@ -44,12 +44,15 @@ class Reference {
 
   [[nodiscard]] const ModuleTree& tree() const { return tree_; }
   [[nodiscard]] const Ledger& ledger() const { return ledger_; }
+  [[nodiscard]] bool has_second_registry() const { return rules_.second.has_value(); }
   /// The side that operations now go to.
   [[nodiscard]] ModuleId side() const { return side_; }
   /// When the latest step began.
   [[nodiscard]] Time step_began() const { return step_began_; }
   /// The hooks that may be in memory: those on a module, or removed from one that still has some.
   [[nodiscard]] std::set<HookId> retained() const;
+  /// Whether any hook is registered now, on either side.
+  [[nodiscard]] bool has_hooks() const;
 
  private:
   /// The program's own exception.
@@ -73,6 +76,7 @@ class Reference {
   struct Running {
     ModuleId module;
     Point point;
+    const Node* node;
   };
 
   // reference.cpp
@@ -83,6 +87,7 @@ class Reference {
   [[nodiscard]] std::vector<Node*> victims(ModuleId module, const Remove& remove) const;
   void remove(ModuleId top, const Remove& remove, OperationId id);
   void take_out(const std::vector<Node*>& nodes, OperationId id, bool whole_module);
+  void detach(Node& node, bool whole_module);
   void release(const std::vector<Node*>& nodes);
   void doubt(const std::vector<Node*>& nodes);
   void list(ModuleId module, bool second);
@@ -90,6 +95,7 @@ class Reference {
   void set_context(ModuleId top, const Context& context, OperationId id, Verb verb, bool throws);
   void clone(const Clone& clone, OperationId id);
   void copy_hooks(OperationId id);
+  void collect(OperationId id) const;
   void destroy(ModuleId side);
   [[nodiscard]] bool is_retained(const Node& node) const;
 
@@ -104,6 +110,7 @@ class Reference {
                    ModuleId module);
   [[nodiscard]] std::vector<Node*> flat_order(ModuleId module, bool second) const;
   [[nodiscard]] std::vector<Node*> in_phase(const Frame& frame, bool second);
+  [[nodiscard]] bool switches_gradients_off(const Node& node, ModuleId module) const;
   Value forward(ModuleId module, Value value);
 
   // reaction.cpp
@@ -114,7 +121,8 @@ class Reference {
   [[nodiscard]] bool is_undefined(const Operation& operation, const Edit& edit) const;
   void note_overlap(const Node& node);
   void relax();
-  void observe(const Node& node, ModuleId module, Moment moment) const;
+  /// True if the observer wants it left out.
+  bool observe(const Node& node, ModuleId module, Moment moment) const;
   void emit(const Event& event);
   static void check_limit(std::size_t amount, std::size_t limit, const char* what);
 
@@ -139,6 +147,8 @@ class Reference {
   std::size_t nested_hooks_ = 0;
   std::size_t nested_modules_ = 0;
 
+  /// The innermost call in progress.
+  OperationId calling_ = 0;
   OperationId next_id_ = 0;
   std::size_t events_so_far_ = 0;
   Time step_began_ = 0;

@@ -1,4 +1,5 @@
 include(../ci/dependencies.cmake)
+find_package(Threads REQUIRED)
 if(Python_FOUND)
   find_package(pybind11 CONFIG ${required_if_strict})
 endif()
@@ -10,18 +11,21 @@ add_library(hookproof_engine STATIC
   engine/marks.cpp engine/pattern.cpp engine/performer.cpp engine/process.cpp engine/profile.cpp
   engine/recorder.cpp engine/reword.cpp engine/rewrite.cpp engine/rig_run.cpp engine/runner.cpp
   engine/search.cpp engine/shrink.cpp engine/swarm.cpp engine/tally.cpp engine/trigger.cpp
-  engine/vary.cpp engine/wire.cpp engine/worker.cpp engine/worker_child.cpp)
+  engine/vary.cpp engine/wire.cpp engine/worker.cpp engine/worker_child.cpp engine/worker_wait.cpp
+  engine/workers.cpp engine/history.cpp engine/notes.cpp engine/steer.cpp)
 target_include_directories(hookproof_engine PUBLIC include)
 target_link_libraries(hookproof_engine PUBLIC hookproof_model PRIVATE rapidcheck)
 
 add_library(hookproof_command STATIC
-  command/check.cpp command/command.cpp command/export.cpp command/files.cpp command/interrupt.cpp
+  command/budget.cpp command/recorded.cpp command/watchdog.cpp command/job_devices.cpp command/check.cpp command/command.cpp command/export.cpp command/files.cpp command/interrupt.cpp
   command/job.cpp command/job_search.cpp command/options.cpp command/output.cpp command/promote.cpp
   command/replay.cpp command/shrink.cpp command/status_line.cpp
   report/describe.cpp report/for_python.cpp report/gtest.cpp report/json.cpp report/junit.cpp
   report/markup.cpp report/reproducer.cpp report/side_by_side.cpp report/summary.cpp report/text.cpp)
 target_link_libraries(hookproof_command
-  PUBLIC hookproof_engine PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+  PUBLIC hookproof_engine PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
+set_source_files_properties(command/options.cpp
+  PROPERTIES COMPILE_DEFINITIONS HOOKPROOF_VERSION="${PROJECT_VERSION}")
 # None of it is hot. With -O0, though, the linker would give the engine its slow copies of templates.
 target_compile_options(hookproof_command PRIVATE -O1)
 
@@ -106,6 +110,8 @@ if(BUILD_TESTING)
   use_torch_headers(exported_test)
 
   add_python_tests(command tests/test_command.py)
+  add_python_tests(verdicts tests/test_verdicts.py)
+  add_python_tests(budgets tests/test_budgets.py)
   add_python_tests(reports tests/test_reports.py)
   add_python_tests(manual tests/test_manual.py)
   add_subdirectory(examples)

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 SPLICE = "seeded:splice-drops-around"
+CANARY = "seeded:canary --hang-seconds 2"
 CORPUS = Path(__file__).parents[2] / "corpus"
 
 
@@ -31,7 +32,7 @@ def has_run(programs=1):
 
 
 def test_the_canary_gives_exit_1_and_three_findings_and_the_campaign_goes_on(start, wait_for):
-    process = start("fuzz seeded:canary --seconds 100 --jobs 1 --seed 1 --out night --json")
+    process = start(f"fuzz {CANARY} --seconds 100 --jobs 1 --seed 1 --out night --json")
     wait_for(lambda: has_run(1000) and len(record()["findings"]) >= 3)
     os.killpg(process.pid, signal.SIGINT)
     report = json.loads(process.communicate()[0])
@@ -61,7 +62,7 @@ def test_kill_9_while_shrinking_loses_nothing_and_the_same_command_resumes(
     )
     Path("night/pending").mkdir(parents=True)
     shutil.copy("hangs.hooks", "night/pending")
-    process = start("fuzz seeded:canary --seconds 100 --jobs 2 --seed 1 --out night")
+    process = start(f"fuzz {CANARY} --seconds 100 --jobs 2 --seed 1 --out night")
     wait_for(lambda: len(files("pending")) > 1 and files("corpus"))
     process.kill()
     wait_for(lambda: family(process.pid) == [])
@@ -72,7 +73,7 @@ def test_kill_9_while_shrinking_loses_nothing_and_the_same_command_resumes(
     assert hookproof("report", "night").returncode == 0
     assert "pending/hangs.hooks" in Path("night/report.html").read_text()
 
-    status, report = search("fuzz seeded:canary --seconds 0.1 --jobs 1 --seed 1 --out night")
+    status, report = search(f"fuzz {CANARY} --seconds 0.1 --jobs 1 --seed 1 --out night")
     assert (status, record()["runs"], files("pending")) == (1, 2, [])
     assert [f["ops"] for f in report["findings"] if "hung" in f["message"]] == [4]
 
@@ -108,6 +109,71 @@ def test_a_resumed_campaign_adds_to_its_counts_and_refuses_other_settings(search
         result = hookproof("fuzz", other, "--seconds", 1, "--out", "night")
         assert (result.returncode, cause in result.stderr) == (2, True)
     assert record()["runs"] == 2
+
+
+def test_a_resumed_campaign_keeps_its_stored_settings(search):
+    search("fuzz --profile core --device virtual --seconds 0.1 --out night")
+    _, report = search("fuzz --seconds 0.1 --out night")
+    assert (report["device"], report["profile"]) == ("virtual", "core")
+
+    for _ in "ab":
+        _, report = search("fuzz --seconds 0.1 --jobs 1 --out both")
+        assert (report["device"], report["devices"]["device"]) == ("cpu", "virtual")
+        assert report["stats"]["programs_by_profile"]["device"] > 0
+    earlier = json.loads(Path("both/campaign.json").read_text())
+    del earlier["second_device"]
+    Path("both/campaign.json").write_text(json.dumps(earlier))
+    _, report = search("fuzz --seconds 0.1 --jobs 1 --out both")
+    assert (set(report["devices"].values()), list(report["not_run"])) == ({"cpu"}, ["device"])
+
+
+# One round runs next to nothing, so that only what is in the folder can make it fail.
+RESUME = f"fuzz {SPLICE} --seconds 1e-9 --round --jobs 1 --out night"
+
+
+@pytest.fixture
+def finding(search):
+    search(f"fuzz {SPLICE} --seconds 100 --first --jobs 1 --seed 1 --out night")
+    [file] = files("findings")
+    return file
+
+
+@pytest.mark.parametrize("kept", [0, 5, -len("call root\n")])
+def test_a_finding_whose_file_was_damaged_is_made_again_from_the_record(search, finding, kept):
+    whole = finding.read_text()
+    finding.write_text(whole[:kept])
+    assert (search(RESUME)[0], finding.read_text()) == (1, whole)
+    assert Path(f"{finding}.damaged").read_text() == whole[:kept]
+
+
+def test_a_damaged_file_that_no_record_has_is_not_a_pass(hookproof, search, finding):
+    finding.write_text("")
+    Path("night/campaign.json").unlink()
+    assert search(f"fuzz {SPLICE} --seconds 100 --first --jobs 1 --out night")[0] == 1
+
+    Path("clean/findings").mkdir(parents=True)
+    Path("clean/findings/a.hooks").touch()
+    result = hookproof("fuzz", "seeded:none", "--seconds", 0.1, "--out", "clean")
+    assert (result.returncode, "Mend or delete clean/findings/a" in result.stderr) == (2, True)
+
+
+def test_a_finding_that_is_listed_as_known_is_not_new_as_well(search, finding):
+    shutil.copytree("night/findings", "ours")
+    status, report = search(f"fuzz {SPLICE} --seconds 0.5 --out night --known ours")
+    assert (status, [f["known"] for f in report["findings"]]) == (0, [True])
+
+
+@pytest.mark.parametrize(
+    ("part", "comment", "status"),
+    [("findings", "", 0), ("findings", "# flaky: yes\n", 1), ("pending", "", 1)],
+)
+def test_a_saved_failure_that_passes_is_cured_only_if_it_used_to_repeat(
+    search, part, comment, status
+):
+    Path("night", part).mkdir(parents=True)
+    Path("night", part, "a.hooks").write_text(f"hookproof 1\n{comment}module m linear\ncall m\n")
+    for _ in "ab":
+        assert search("fuzz seeded:none --seconds 0.1 --jobs 1 --out night")[0] == status
 
 
 @pytest.mark.parametrize("text", ["", "{", "[]", '{"format": 2}', '{"format": 1, "samples": 3}'])

@@ -16,17 +16,121 @@ bool is_satisfied(const Options& options, const SearchResult& result) {
   return options.first && !std::ranges::all_of(result.findings, &Finding::flaky);
 }
 
-SearchResult search_here(Job& job, SearchPlan plan) {
-  const Options& options = job.options;
-  const bool timed = !options.programs && !options.exhaustive;
-  plan.programs = options.programs.value_or(std::numeric_limits<std::size_t>::max());
-  StatusLine status_line(job.report.subject);
-  std::optional<Stopwatch> watch;  // From the first question, which comes after start-up.
-  return search(job.worker, std::move(plan), [&](const SearchResult& so_far) {
-    const double spent = (watch ? *watch : watch.emplace()).seconds();
-    status_line.update(spent, so_far.programs, so_far.findings.size());
-    return !interrupted() && !is_satisfied(options, so_far) && (!timed || spent < options.seconds);
-  });
+/// Profiles that are searched together, and their part of the budget.
+struct Phase {
+  std::vector<Profile> profiles;
+  /// The share of the seconds that has passed at its end.
+  double until = 1;
+  std::size_t programs = std::numeric_limits<std::size_t>::max();
+};
+
+/// The probe hooks' profiles take turns in the first phase, and each other profile has its own.
+/// The first has half of the time. Of a budget in programs it has most, since they are the
+/// cheapest.
+std::vector<Phase> phases_of(const std::vector<Profile>& profiles, const Options& options) {
+  std::vector<Phase> phases;
+  for (const Profile profile : profiles) {
+    if (phases.empty() || family_of(profile) != Family::hooks) phases.emplace_back();
+    phases.back().profiles.push_back(profile);
+  }
+  const bool has_probes = family_of(profiles.front()) == Family::hooks;
+  const auto count = static_cast<double>(phases.size());
+  std::size_t left = options.programs.value_or(0);
+  for (std::size_t i = phases.size(); i-- > 0;) {
+    Phase& phase = phases[i];
+    const auto index = static_cast<double>(i);
+    if (count > 1) phase.until = has_probes ? 0.5 + index / (count - 1) / 2 : (index + 1) / count;
+    if (!options.programs) continue;
+    const std::size_t period = has_probes ? period_of(phase.profiles.front()) : phases.size();
+    const std::size_t share = std::max<std::size_t>(*options.programs / period, 1);
+    phase.programs = i == 0 ? left : std::min(share, left - 1);
+    left -= phase.programs;
+  }
+  return phases;
+}
+
+/// Runs the phases of a check on this machine, within its budget.
+class Check {
+ public:
+  explicit Check(Job& job)
+      : job_(job),
+        is_timed_(!job.options.programs && (!job.options.exhaustive || job.options.seconds_given)),
+        overtime_(job.options.seconds),
+        status_line_(job.report.subject) {
+    job_.is_overdue = [this] {
+      return overtime_.is_used_up(is_timed_ && !owes_ && spent() >= job_.options.seconds);
+    };
+  }
+  Check(const Check&) = delete;
+  Check& operator=(const Check&) = delete;
+  ~Check() { job_.is_overdue = nullptr; }
+
+  void run(const Phase& phase, Sequence sequence = {}) {
+    if (phase.programs == 0 || !total_.broken.empty() || !goes_on(phase, {})) return;
+    SearchPlan plan{.seed = job_.report.seed.value_or(0),
+                    .profiles = phase.profiles,
+                    .known = &job_.known,
+                    .programs = phase.programs,
+                    .sequence = std::move(sequence),
+                    .on_failure = [this](const Finding& found) {
+                      owes_ = false;
+                      if (found.runs_away()) overtime_.renew();
+                    }};
+    try {
+      add(search(job_.workers->of(family_of(phase.profiles.front())), std::move(plan),
+                 [&](const SearchResult& so_far) {
+                   if (!watch_) watch_.emplace();
+                   return goes_on(phase, so_far);
+                 }));
+    } catch (const EnvironmentError& error) {
+      if (total_.findings.empty()) throw;
+      total_.broken = error.what();
+    }
+  }
+
+  SearchResult finish() && { return std::move(total_); }
+
+ private:
+  [[nodiscard]] double spent() const { return watch_ ? watch_->seconds() : 0; }
+
+  bool goes_on(const Phase& phase, const SearchResult& so_far) {
+    const Options& options = job_.options;
+    const std::size_t findings = total_.findings.size() + so_far.findings.size();
+    status_line_.update(spent(), total_.programs + so_far.programs, findings);
+    if (interrupted() || findings >= most_findings || is_satisfied(options, total_) ||
+        is_satisfied(options, so_far)) {
+      return false;
+    }
+    if (!is_timed_) return true;
+    // With a finding the run fails anyway, and then only a profile's first program is owed.
+    const double seconds_over = spent() - options.seconds;
+    const bool may_owe = findings == 0 || (so_far.programs == 0 && seconds_over < 0);
+    owes_ = may_owe && job_.duties(phase.profiles).keep_going(so_far, seconds_over);
+    return owes_ || spent() < options.seconds * phase.until;
+  }
+
+  void add(SearchResult result) {
+    total_.merge(result);
+    total_.broken = std::move(result.broken);
+    total_.stopped |= result.stopped;
+    for (Finding& finding : result.findings) total_.findings.push_back(std::move(finding));
+  }
+
+  Job& job_;
+  bool is_timed_;
+  /// The search is going on for something that has never run, whatever the time.
+  bool owes_ = false;
+  Overtime overtime_;
+  /// From the first program on, which comes after start-up.
+  std::optional<Stopwatch> watch_;
+  StatusLine status_line_;
+  SearchResult total_;
+};
+
+SearchResult search_here(Job& job, const Sequence& sequence = {}) {
+  Check check(job);
+  for (const Phase& phase : phases_of(job.report.profiles, job.options)) check.run(phase, sequence);
+  return std::move(check).finish();
 }
 
 SearchResult search_exhaustively(Job& job, std::size_t depth) {
@@ -34,12 +138,10 @@ SearchResult search_exhaustively(Job& job, std::size_t depth) {
   const auto [shard, shards] = options.shard;
   const Enumeration all(job.report.rules, options.modules, depth);
   SearchResult result =
-      options.scheduler
-          ? search_on_cluster(job)
-          : search_here(job, {.known = &job.known, .sequence = all.sequence(shard, shards)});
+      options.scheduler ? search_on_cluster(job) : search_here(job, all.sequence(shard, shards));
   const std::size_t due = (all.count() + shards - 1 - shard) / shards;
-  const bool stopped =
-      interrupted() || is_satisfied(options, result) || result.findings.size() >= most_findings;
+  const bool stopped = interrupted() || options.seconds_given || !result.broken.empty() ||
+                       is_satisfied(options, result) || result.findings.size() >= most_findings;
   if (result.programs != due && !stopped) {
     throw std::logic_error("the exhaustive search ran " + counted(result.programs, "program") +
                            ", and the recurrence gives " + with_commas(due));
@@ -58,11 +160,8 @@ SearchResult search_exhaustively(Job& job, std::size_t depth) {
 int check_subject(const Options& options, const CatalogueEntry& subject) {
   check_folder(options.out);
   Job job(options, subject);
-  job.begin_search();
-  const Report& report = job.report;
   SearchResult result =
-      options.exhaustive ? search_exhaustively(job, *options.exhaustive)
-                         : search_here(job, {report.seed.value_or(0), report.profiles, &job.known});
+      options.exhaustive ? search_exhaustively(job, *options.exhaustive) : search_here(job);
   return job.finish_search(std::move(result),
                            [&](const Finding& finding) { return job.save(finding, options.out); });
 }

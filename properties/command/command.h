@@ -37,9 +37,9 @@ struct Catalogue {
   std::string usual{};
   /// If set, makes an entry for a name that is not listed, if it has the right form.
   std::function<std::optional<CatalogueEntry>(const std::string&)> resolve{};
-  /// If set, replaces this process with the host of the other subjects, for the same arguments.
+  /// If set, replaces this process with the host of the other subjects, for these arguments.
   /// Throws EnvironmentError if it cannot.
-  std::function<void()> hand_over{};
+  std::function<void(const std::vector<std::string>&)> hand_over{};
 };
 
 /// `arguments` are without the program's name. Gives the exit status, and never throws.

@@ -4,6 +4,7 @@
 #include "properties/command/files.h"
 #include "properties/command/job.h"
 #include "properties/command/verbs.h"
+#include "properties/engine/printable.h"
 #include "properties/report/reproducer.h"
 
 namespace hookproof {
@@ -19,16 +20,21 @@ int export_file(const Options& options, const CatalogueEntry& subject) {
     refuse("only hookchain and the Python subjects that come with hookproof can be, and " +
            subject.name + " is not one of those libraries");
   }
+  if (!program.earlier.empty()) refuse("it holds a run of several programs");
   if (has_probes && !subject.spell) refuse("a script of probe hooks needs torch's modules");
   if (has_probes && std::ranges::any_of(program.modules, &Module::tie))
     refuse("a script of probe hooks has no ties");
   if (!has_probes && !subject.spell_lines) refuse("only the Python subjects can spell these lines");
   Job job(options, subject, {&file, 1});
   check_support(file, job.report.rules, subject.name);
-  const auto failure = job.worker.run(program).failure;
+  const auto failure = job.worker_for(file).run(program, {.wait = wait_for(file.source)}).failure;
   if (!failure) {
-    std::cerr << "hookproof: " << file.path << " passes on " << subject.name
+    std::cerr << "hookproof: " << printable(file.path) << " passes on " << subject.name
               << ", so the reproducer will pass too\n";
+  }
+  if (has_probes && failure && failure->violation.symptom == Symptom::worded &&
+      !subject.spell_lines) {
+    refuse("only a Python script can compare the modules' gradients and attributes");
   }
   const Rules& rules = job.report.rules;
   const std::string tested = describe_versions(job.report);

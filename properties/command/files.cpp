@@ -5,24 +5,19 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <map>
 
 #include "model/limits.h"
 #include "model/oracle.h"
 #include "model/reference.h"
-#include "properties/command/options.h"
 
 namespace hookproof {
 namespace {
 
 namespace fs = std::filesystem;
 
-UsageError located(const std::string& path, const ParseError& error) {
-  return UsageError(path + ":" + std::to_string(error.position.line) + ":" +
-                    std::to_string(error.position.column) + ": " + error.what());
-}
-
 void check_limits(const Source& source, const Rules& rules) {
-  const auto& [modules, operations] = source.program;
+  const auto& [modules, operations, earlier] = source.program;
   Reference reference(modules, rules);
   const auto oracle =
       source.program.family() == Family::hooks ? nullptr : make_oracle(source.program, rules);
@@ -51,7 +46,15 @@ ProgramFile read_program(const std::string& path) {
 
 }  // namespace
 
+UsageError located(const std::string& path, const ParseError& error) {
+  return UsageError(path + ":" + std::to_string(error.position.line) + ":" +
+                    std::to_string(error.position.column) + ": " + error.what());
+}
+
 std::string read_bytes(const std::string& path) {
+  // A pipe can be read only once, and a file is read for its subject and then again to be run.
+  static std::map<std::string, std::string> from_pipes;
+  if (const auto found = from_pipes.find(path); found != from_pipes.end()) return found->second;
   std::ifstream file(path, std::ios::binary);
   std::string bytes;
   std::array<char, 1 << 16> block{};
@@ -62,6 +65,7 @@ std::string read_bytes(const std::string& path) {
   if (!file.is_open() || file.bad()) {
     throw UsageError(path + ": cannot be read: " + std::strerror(errno));
   }
+  if (std::error_code ignored; !fs::is_regular_file(path, ignored)) from_pipes[path] = bytes;
   return bytes;
 }
 
@@ -108,12 +112,12 @@ ProgramFile read_one_program(const std::string& path, const std::string& verb) {
   return read_program(path);
 }
 
-std::vector<KnownBug> read_known_bugs(const std::string& path, Role role) {
-  std::vector<KnownBug> bugs;
+std::vector<Witness> read_witnesses(const std::string& path, Role role) {
+  std::vector<Witness> bugs;
   for (auto& [file, source] : read_programs(program_files(path))) {
     try {
       check_limits(source, {});
-      bugs.push_back(read_known_bug(file, std::move(source), role));
+      bugs.push_back(read_witness(file, std::move(source), role));
     } catch (const ParseError& error) {
       throw located(file, error);
     }
@@ -140,6 +144,9 @@ void check_support(const ProgramFile& file, const Rules& rules, const std::strin
       if (const auto feature = lacking(source.program.operations[i], rules)) {
         reject(source.operation_positions[i], *feature);
       }
+    }
+    if (!supports(rules, source.program) && !source.program.earlier.empty()) {
+      throw ParseError({}, "unsupported: " + subject + " cannot run one of the earlier programs");
     }
     check_limits(source, rules);
   } catch (const ParseError& error) {

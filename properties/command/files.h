@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/parse.h"
+#include "properties/command/options.h"
 #include "properties/engine/known.h"
 
 namespace hookproof {
@@ -13,6 +14,9 @@ struct ProgramFile {
   std::string path;
   Source source;
 };
+
+/// With the file, the line and the column before the cause.
+UsageError located(const std::string& path, const ParseError& error);
 
 /// Reads each file, and the .hooks files under each folder. Every program that it gives has an
 /// operation. Whether running it goes over a limit depends on the subject. It throws one UsageError
@@ -26,8 +30,8 @@ std::vector<std::string> program_files(const std::string& path);
 
 /// As read_programs, for a verb that takes no folder.
 ProgramFile read_one_program(const std::string& path, const std::string& verb);
-/// The same for known bugs, where a folder may be empty.
-std::vector<KnownBug> read_known_bugs(const std::string& path, Role role);
+/// The same for known bugs' witnesses, where a folder may be empty.
+std::vector<Witness> read_witnesses(const std::string& path, Role role);
 
 /// Throws UsageError at the first line that needs what the subject lacks, or that goes over a limit
 /// under its rules.

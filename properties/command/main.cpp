@@ -68,7 +68,7 @@ int main(int argc, char** argv) {
                     .spell = to_gtest,
                     .before_campaign = [&] { hand_over_to_sanitizers(arguments); }}},
       .usual = "hookchain",
-      .hand_over = [&] { hand_over_to_python(arguments); }};
+      .hand_over = hand_over_to_python};
   catalogue.subjects.push_back({.name = "libtorch",
                                 .summary = "LibTorch's own Tensor::register_hook",
                                 .load = load_libtorch,

@@ -47,6 +47,7 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, const std::str
 void add_search(CLI::App& command, Options& options, const std::string& seconds_help) {
   add_number<double>(command, "--seconds", seconds_help, "a number above 0", [&](double number) {
     options.seconds = number;
+    options.seconds_given = true;
     return std::isfinite(number) && number > 0;
   })->type_name("S");
   add_number<std::uint64_t>(command, "--seed", "Where the random choices begin [random]",
@@ -66,7 +67,7 @@ void add_budgets(CLI::App& check, Options& options) {
       ->excludes("--seconds");
   auto* exhaustive = add_count(check, "--exhaustive", "Run every program up to this length instead",
                                options.exhaustive, Enumeration::deepest);
-  exhaustive->type_name("DEPTH")->excludes("--seconds", "--programs", "--seed", "--profile");
+  exhaustive->type_name("DEPTH")->excludes("--programs", "--seed", "--profile");
   add_count(check, "--modules", "Modules in those programs [1]", options.modules,
             Enumeration::most_modules)
       ->needs(exhaustive);
@@ -98,6 +99,7 @@ void add_campaigns(CLI::App& fuzz, CLI::App& promote, Options& options) {
                   "Programs to begin from, which are only read; repeatable")
       ->type_name("PATH")
       ->allow_extra_args(false);
+  fuzz.add_flag("--round", options.round)->group("");
   promote.add_option("--to", options.regressions, "The regressions' folder [corpus/regressions]")
       ->type_name("DIR");
   promote.add_option("--name", options.name, "Its name there [the file's own]")->type_name("NAME");
@@ -105,12 +107,8 @@ void add_campaigns(CLI::App& fuzz, CLI::App& promote, Options& options) {
 
 void add_profiles(CLI::App& command, Options& options) {
   const auto read = [&](const std::vector<std::string>& names) {
-    for (std::size_t i = 0; i < profile_names.size(); ++i) {
-      if (std::ranges::count(names, profile_names[i]) > 0 &&
-          std::ranges::count(names, "all") == 0) {
-        options.profiles.push_back(static_cast<Profile>(i));
-      }
-    }
+    options.profiles = profiles_named(names);
+    options.profile_given = true;
   };
   std::vector<std::string> choices(profile_names.begin(), profile_names.end());
   choices.emplace_back("all");
@@ -123,7 +121,28 @@ void add_profiles(CLI::App& command, Options& options) {
       ->check(CLI::IsMember(choices));
 }
 
+void add_hang_seconds(CLI::App& command, Options& options) {
+  constexpr double most_seconds = 1e6;
+  add_number<double>(command, "--hang-seconds", "A step that is silent this long has hung [20]",
+                     "a number from 0.1 to 1000000",
+                     [&](double number) {
+                       options.hang_seconds = number;
+                       return number >= 0.1 && number <= most_seconds;
+                     })
+      ->type_name("S");
+}
+
 }  // namespace
+
+std::vector<Profile> profiles_named(const std::vector<std::string>& names) {
+  std::vector<Profile> profiles;
+  for (std::size_t i = 0; i < profile_names.size(); ++i) {
+    if (std::ranges::count(names, profile_names[i]) > 0 && std::ranges::count(names, "all") == 0) {
+      profiles.push_back(static_cast<Profile>(i));
+    }
+  }
+  return profiles;
+}
 
 std::optional<Options> parse_options(std::vector<std::string> arguments) {
   Options options;
@@ -136,6 +155,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
       "  hookproof check ours.py:Ours  the same for a hookproof.Adapter of your own\n"
       "  hookproof check --help        a verb's options\n\n"
       "Exit status: 0 clean, 1 a finding, 2 bad usage or input, 3 a broken environment.");
+  app.set_version_flag("--version", "hookproof " HOOKPROOF_VERSION);
   app.require_subcommand(0, 1);
   const auto add_verb = [&](Options::Verb verb, const char* name, const char* help) {
     return app.add_subcommand(name, help)->callback([&options, verb] { options.verb = verb; });
@@ -176,7 +196,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
   export_app->add_option("FILE", options.paths, "A program file")->required()->expected(1);
   subjects_app->add_flag("--all", options.all, "List the seeded faults too");
 
-  for (auto* command : {replay_app, shrink_app, export_app}) {
+  for (auto* command : {replay_app, shrink_app, export_app, minimise_app}) {
     command->add_option_function<std::string>("--subject", set_subject, subject_help)
         ->type_name("SUBJECT");
   }
@@ -199,6 +219,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
              options.device)
         ->type_name("D")
         ->check(CLI::IsMember({"cpu", "virtual", "cuda"}));
+    add_hang_seconds(*command, options);
   }
   for (auto* command : {check_app, replay_app, shrink_app, fuzz_app}) {
     auto* json =

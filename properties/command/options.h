@@ -40,15 +40,22 @@ struct Options {
 
   Verb verb = Verb::check;
   std::optional<std::string> subject;
+  /// The subject was named by a file or a campaign's record, and not by the user.
+  bool subject_is_recorded = false;
   /// In the order of the enumeration. Empty for all that apply.
   std::vector<Profile> profiles;
+  bool profile_given = false;
   /// If empty, it is the CPU, unless what was asked for needs an accelerator.
   std::optional<std::string> device;
+  /// Where a resumed campaign runs its offloading profiles, if not on `device`.
+  std::optional<std::string> second_device;
   std::vector<std::string> paths;
   std::string out = "hookproof-findings";
   std::vector<std::string> known;
   std::optional<std::string> junit;
   double seconds = 10;
+  bool seconds_given = false;
+  double hang_seconds = 20;
   std::optional<std::size_t> programs;
   std::optional<std::uint64_t> seed;
   std::optional<std::size_t> exhaustive;
@@ -64,14 +71,20 @@ struct Options {
   bool json = false;
   bool all = false;
   bool no_known = false;
+  /// It is one round of a campaign on a cluster, which need not run every operation by itself.
+  bool round = false;
 
+  [[nodiscard]] bool searches() const { return verb == Verb::check || verb == Verb::fuzz; }
   [[nodiscard]] bool uses_known() const {
     return !no_known && (verb == Verb::check || verb == Verb::replay || verb == Verb::fuzz ||
                          verb == Verb::minimise);
   }
 };
 
-/// Empty if it printed help instead. Throws UsageError.
+/// Those that the names choose, in the order of the enumeration. Empty for `all`.
+std::vector<Profile> profiles_named(const std::vector<std::string>& names);
+
+/// Empty if it printed help or the version instead. Throws UsageError.
 std::optional<Options> parse_options(std::vector<std::string> arguments);
 
 }  // namespace hookproof

@@ -4,6 +4,7 @@
 #include "properties/command/job.h"
 #include "properties/command/output.h"
 #include "properties/command/verbs.h"
+#include "properties/engine/printable.h"
 
 namespace hookproof {
 
@@ -13,15 +14,16 @@ int shrink_file(const Options& options, const CatalogueEntry& subject) {
   check_folder(options.out);
 
   Job job(options, subject, {&file, 1});
-  check_support(file, job.report.rules, subject.name);
-  const Verdict verdict = job.worker.run(program);
+  Worker& worker = job.worker_for(file);
+  check_support(file, worker.rules(), subject.name);
+  const Verdict verdict = worker.run(program, {.wait = wait_for(file.source)});
   job.report.tally.programs = 1;
   job.report.tally.coverage = verdict.coverage;
   if (verdict.failure) {
     const Finding found{program, *verdict.failure};
-    job.show(job.save(confirm(job.worker, found, minimise(job.worker, found)), options.out));
+    job.show(job.save(confirm(worker, found, minimise(worker, found)), options.out));
   } else {
-    std::cerr << "hookproof: " << file.path << " passes on " << subject.name
+    std::cerr << "hookproof: " << printable(file.path) << " passes on " << subject.name
               << ", so there is nothing to shrink\n";
   }
   return job.finish();

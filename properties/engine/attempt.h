@@ -5,6 +5,7 @@
 
 #include "hookproof/adapter.h"
 #include "model/trace.h"
+#include "properties/engine/printable.h"
 
 namespace hookproof {
 
@@ -19,7 +20,7 @@ Outcome attempt(const Work& work, std::string& cause) {
   } catch (const EnvironmentError&) {
     throw;
   } catch (const std::exception& error) {
-    cause = error.what();
+    cause = printable(error.what());
   } catch (...) {
     cause = "an exception of unknown type";
   }

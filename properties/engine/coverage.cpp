@@ -19,6 +19,10 @@ void Coverage::count(const Program& program, const Reference& reference, const O
   if (actual.outcome == Outcome::refused) ++refusals;
   for (const Event& event : actual.events) {
     ++events[static_cast<std::size_t>(event.kind)];
+    if (reference.has_second_registry() && event.hook != no_hook) {
+      const Operation* add = program.find(event.hook);
+      if (add && add->second()) ++second_events[static_cast<std::size_t>(event.kind)];
+    }
     if (event.state.uses > 0) ++state_uses;
     const ModuleId module = without_side(event.module);
     if (event.kind == EventKind::forward && module < program.modules.size()) {
@@ -51,6 +55,11 @@ void Coverage::merge(const Coverage& other) {
   facts += other.facts;
   add_each(operations, other.operations);
   add_each(events, other.events);
+  add_each(second_events, other.second_events);
+  lost += other.lost;
+  excused += other.excused;
+  restorations += other.restorations;
+  backward_passes += other.backward_passes;
   add_each(forwards, other.forwards);
   refusals += other.refusals;
   state_uses += other.state_uses;

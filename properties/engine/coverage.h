@@ -16,6 +16,8 @@ struct Coverage {
   /// By form. Those with no effect are left out.
   std::array<std::size_t, most_forms> statements{};
   std::array<std::size_t, event_kind_names.size()> events{};
+  /// Those of the events that are callbacks of a second registry's hooks.
+  std::array<std::size_t, event_kind_names.size()> second_events{};
   /// Runs of a module's own forward, by its kind.
   std::array<std::size_t, layer_kinds> forwards{};
   std::size_t refusals = 0;
@@ -28,6 +30,13 @@ struct Coverage {
   std::size_t scopes = 0;
   /// Operations of which a part was not checked, because the library promises nothing there.
   std::size_t unspecified = 0;
+  /// Operations from the one that met a known bug's trigger on. They are in no other count.
+  std::size_t lost = 0;
+  /// Differences that a known bug excused.
+  std::size_t excused = 0;
+  /// Looks at modules whose hooks had all gone, and at the gradients of a call.
+  std::size_t restorations = 0;
+  std::size_t backward_passes = 0;
   std::size_t longest_chain = 0;
   std::size_t deepest_module = 0;
   std::size_t longest_program = 0;

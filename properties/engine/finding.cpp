@@ -1,7 +1,10 @@
 #include "properties/engine/finding.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "model/format.h"
+#include "model/limits.h"
 #include "properties/engine/pattern.h"
 #include "properties/engine/profile.h"
 #include "properties/engine/rewrite.h"
@@ -11,43 +14,145 @@ namespace hookproof {
 namespace {
 
 /// Each step down costs a wait.
-constexpr std::chrono::seconds time_to_shrink_a_runaway{10};
+constexpr double seconds_to_shrink_a_runaway = 10;
+/// Each try at a run of programs costs a process, and perhaps thousands of programs.
+constexpr std::size_t most_tries_at_a_run = 1500;
+/// A fault that shows on half of the runs passes this many with a chance of 1 in 4 billion. The
+/// other families' programs are too slow for that, and get the second number.
+constexpr std::size_t runs_to_believe_a_pass = 32;
+constexpr std::size_t slow_runs_to_believe_a_pass = 2;
 
-using RunMethod = Verdict (Worker::*)(const Program&);
+using Manner = Worker::Manner;
 
-std::optional<Failure> breaks(Worker& worker, RunMethod run, const Program& program,
-                              const Finding& found) {
-  if (!supports(worker.rules(), program)) return std::nullopt;
-  try {
-    const Verdict verdict = (worker.*run)(program);
-    const auto& failure = verdict.failure;
-    // A crash and a hang break one law, and seldom have one cause. Nor do a compiler's exception
-    // and its wrong result.
-    const bool alike =
-        failure && failure->violation.law == found.law() &&
-        failure->runs_away() == found.runs_away() &&
-        (found.law() != Law::parity || failure->actual.outcome == found.failure.actual.outcome);
-    return alike && !verdict.known ? failure : std::nullopt;
-  } catch (const LimitError&) {
-    // Dropping a removal or a skip can make a program too large to run.
-    return std::nullopt;
+/// Tries programs in place of a finding's, and keeps the latest that fails as that did.
+class Trials {
+ public:
+  Trials(Worker& worker, const Finding& found, Manner manner)
+      : worker_(worker), best_(found), manner_(manner) {}
+
+  /// Once the time is up, it runs nothing more.
+  bool fails(const Program& program) {
+    best_.cut_short = best_.cut_short || worker_.urgency() != Urgency::none ||
+                      (best_.runs_away() && watch_.seconds() > seconds_to_shrink_a_runaway);
+    return !best_.cut_short && check(program);
   }
+
+  bool check(const Program& program) {
+    // A file cannot hold a program with no operations.
+    if (program.operations.empty() || !supports(worker_.rules(), program)) return false;
+    try {
+      const Verdict verdict = worker_.run(program, manner_);
+      if (!verdict.failure || verdict.known || !is_alike(*verdict.failure)) return false;
+      best_.program = program;
+      best_.failure = *verdict.failure;
+      return true;
+    } catch (const LimitError&) {
+      // Dropping a removal or a skip can make a program too large to run.
+    } catch (const Stopped&) {
+      best_.cut_short = true;
+    }
+    return false;
+  }
+
+  /// Shrinks the last program, with the same earlier ones.
+  void shrink_last(std::span<const Program> avoided = {}) {
+    best_.program = up_to_failure(best_.program, best_.failure);
+    Program last = best_.program;
+    const std::vector<Program> earlier = std::exchange(last.earlier, {});
+    until_cut_short([&] {
+      shrink(last, [&](Program candidate) {
+        const auto contained = [&](const Program& pattern) { return contains(candidate, pattern); };
+        if (std::ranges::any_of(avoided, contained)) return false;
+        candidate.earlier = earlier;
+        return fails_or_stop(candidate);
+      });
+    });
+  }
+
+  /// Drops as many of the earlier programs as it can, and shrinks the rest.
+  void shrink_earlier() {
+    const auto count = [&] { return best_.program.earlier.size(); };
+    until_cut_short([&] {
+      for_each_run(count, [&](std::size_t first, std::size_t end) {
+        Program candidate = best_.program;
+        const auto begin = candidate.earlier.begin();
+        candidate.earlier.erase(begin + static_cast<std::ptrdiff_t>(first),
+                                begin + static_cast<std::ptrdiff_t>(end));
+        fails_or_stop(candidate);
+      });
+      for (std::size_t i = 0; i < count(); ++i) {
+        shrink(best_.program.earlier[i], [&](const Program& smaller) {
+          Program candidate = best_.program;
+          candidate.earlier[i] = smaller;
+          return !smaller.operations.empty() && fails_or_stop(candidate);
+        });
+      }
+    });
+  }
+
+  [[nodiscard]] const Finding& best() const { return best_; }
+
+ private:
+  /// A crash and a hang break one law, and seldom have one cause. Nor do a compiler's exception
+  /// and its wrong result.
+  [[nodiscard]] bool is_alike(const Failure& failure) const {
+    return failure.violation.law == best_.law() && failure.runs_away() == best_.runs_away() &&
+           (best_.law() != Law::parity || failure.actual.outcome == best_.failure.actual.outcome);
+  }
+
+  /// Throws Stopped to leave the shrinker, whose remaining passes can take long.
+  bool fails_or_stop(const Program& program) {
+    if (!program.earlier.empty() && ++tries_at_a_run_ > most_tries_at_a_run) best_.cut_short = true;
+    const bool failed = fails(program);
+    if (best_.cut_short) throw Stopped();
+    return failed;
+  }
+
+  template <class Work>
+  void until_cut_short(const Work& work) {
+    try {
+      work();
+    } catch (const Stopped&) {
+      best_.cut_short = true;
+    }
+  }
+
+  Worker& worker_;
+  Finding best_;
+  Manner manner_;
+  Stopwatch watch_;
+  std::size_t tries_at_a_run_ = 0;
+};
+
+/// Tries the failing program after the latest of those before it, and then after twice as many.
+bool fails_after_others(Trials& trials, Program program, const History& history) {
+  std::vector<Program> before = history.programs();
+  if (!before.empty()) before.pop_back();
+  std::erase_if(before, [](const Program& other) { return other.operations.empty(); });
+  for (std::size_t count = 1; count / 2 < before.size(); count *= 2) {
+    const auto latest = static_cast<std::ptrdiff_t>(std::min(count, before.size()));
+    program.earlier.assign(before.end() - latest, before.end());
+    if (format(program).size() > limits::file_bytes / 2) return false;
+    if (trials.check(program)) return true;
+    if (trials.best().cut_short) return false;
+  }
+  return false;
 }
 
-Finding minimise_with(Worker& worker, RunMethod run, const Finding& found,
-                      std::span<const Program> avoided) {
-  Finding shrunk = found;
-  const auto deadline = std::chrono::steady_clock::now() + time_to_shrink_a_runaway;
-  shrunk.program = shrink(up_to_failure(found.program, found.failure), [&](const Program& program) {
-    shrunk.cut_short = found.runs_away() && std::chrono::steady_clock::now() > deadline;
-    if (shrunk.cut_short) return false;
-    const auto contained = [&](const Program& pattern) { return contains(program, pattern); };
-    if (std::any_of(avoided.begin(), avoided.end(), contained)) return false;
-    const auto failure = breaks(worker, run, program, found);
-    if (failure) shrunk.failure = *failure;
-    return failure.has_value();
-  });
-  return shrunk;
+Finding confirmed(Worker& worker, const Finding& found, const Finding& shrunk,
+                  const History& history) {
+  const Manner fresh{.wait = found.runs_away() ? Worker::Wait::brief : Worker::Wait::full,
+                     .fresh = true};
+  if (Trials trials(worker, shrunk, fresh); trials.check(shrunk.program)) return trials.best();
+  Trials trials(worker, found, fresh);
+  if (!trials.check(found.program) && !fails_after_others(trials, found.program, history)) {
+    Finding unrepeated = trials.best();
+    unrepeated.flaky = !unrepeated.cut_short;
+    return unrepeated;
+  }
+  if (!trials.best().program.earlier.empty()) trials.shrink_earlier();
+  trials.shrink_last();
+  return trials.best();
 }
 
 }  // namespace
@@ -57,21 +162,34 @@ Program up_to_failure(const Program& program, const Failure& failure) {
 }
 
 Finding minimise(Worker& worker, const Finding& found, std::span<const Program> avoided) {
-  return minimise_with(worker, found.runs_away() ? &Worker::run_hastily : RunMethod(&Worker::run),
-                       found, avoided);
+  Trials trials(worker, found,
+                {.wait = found.runs_away() ? Worker::Wait::hasty : Worker::Wait::full});
+  if (!found.program.earlier.empty()) trials.shrink_earlier();
+  trials.shrink_last(avoided);
+  return trials.best();
 }
 
-Finding confirm(Worker& worker, const Finding& found, const Finding& shrunk) {
-  Finding result = found;
-  if (const auto failure = breaks(worker, &Worker::run_fresh, shrunk.program, found)) {
-    result = shrunk;
-    result.failure = *failure;
-  } else if (const auto whole = breaks(worker, &Worker::run_fresh, found.program, found)) {
-    result = minimise_with(worker, &Worker::run_fresh, {found.program, *whole}, {});
-  } else {
-    result.flaky = true;
-  }
+Finding confirm(Worker& worker, const Finding& found, const Finding& shrunk,
+                const History& history) {
+  Finding result = confirmed(worker, found, shrunk, history);
   result.cpu_seconds = worker.cpu_seconds();
+  return result;
+}
+
+Recurrence recur(Worker& worker, const Program& program, Worker::Wait wait,
+                 const std::function<bool(const Failure&)>& is_wanted) {
+  const bool is_quick = program.family() == Family::hooks && program.earlier.empty();
+  Recurrence result;
+  for (std::size_t run = 0; run < (is_quick ? runs_to_believe_a_pass : slow_runs_to_believe_a_pass);
+       ++run) {
+    if (run > 0 && worker.urgency() != Urgency::none) throw Stopped();
+    const auto failure =
+        worker.run(program, {.wait = wait, .fresh = run == 0, .plain = true}).failure;
+    if (!failure) continue;
+    const bool is_last = !is_wanted || is_wanted(*failure) || failure->runs_away();
+    if (is_last || !result.failure) result = {failure, run > 0};
+    if (is_last) break;
+  }
   return result;
 }
 

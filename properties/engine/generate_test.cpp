@@ -8,6 +8,7 @@
 #include "model/traces_test.h"
 #include "properties/engine/generator.h"
 #include "properties/engine/runner.h"
+#include "properties/engine/steer.h"
 #include "properties/seeded/faults.h"
 
 namespace hookproof {

@@ -1,85 +1,163 @@
 #include "properties/engine/known.h"
 
 #include <algorithm>
-#include <stdexcept>
+#include <filesystem>
 #include <utility>
 
-#include "model/line.h"
 #include "properties/engine/pattern.h"
 #include "properties/engine/profile.h"
+#include "properties/engine/steer.h"
 
 namespace hookproof {
 namespace {
 
-std::optional<Law> law_in(const Comment& comment) {
-  const auto sentence = read_sentence(comment.text);
-  if (!sentence) return std::nullopt;
-  if (const auto index = index_of(sentence->law, law_names)) return static_cast<Law>(*index);
-  throw ParseError({comment.line, 1}, "unknown law " + quoted(sentence->law) +
-                                          "; expected one of " + joined(law_names));
+using Entry = KnownList::Entry;
+
+std::vector<Entry> by_cause(std::vector<Witness> witnesses) {
+  std::vector<Entry> entries;
+  for (Witness& witness : witnesses) {
+    const auto found = std::ranges::find(entries, witness.cause,
+                                         [](const Entry& e) { return e.witnesses[0].cause; });
+    auto& others = (found == entries.end() ? entries.emplace_back() : *found).witnesses;
+    const bool is_main = std::filesystem::path(witness.file).stem() == witness.cause;
+    others.insert(is_main ? others.begin() : others.end(), std::move(witness));
+  }
+  return entries;
+}
+
+/// The entry's triggers that a program of that family could meet.
+std::vector<Trigger> triggers_for(const Entry& entry, Family family) {
+  std::vector<Trigger> found;
+  for (const Witness& witness : entry.witnesses) {
+    if (witness.source.program.family() != family) continue;
+    for (const WrittenTrigger& written : witness.triggers) found.push_back(written.trigger);
+  }
+  return found;
+}
+
+/// A witness that meets no trigger would be known, and would be found as new too.
+void check_triggers(const Entry& entry, const Witness& witness, const Rules& rules) {
+  const Program& program = witness.source.program;
+  const std::vector<Trigger> triggers = triggers_for(entry, program.family());
+  if (triggers.empty() || meets(program, rules, triggers)) return;
+  const Position at = witness.triggers.empty() ? witness.source.operation_positions.front()
+                                               : witness.triggers.front().position;
+  throw BadWitness(witness.file + ":" + std::to_string(at.line) + ":" + std::to_string(at.column) +
+                   ": the file's own program never meets a trigger of its known bug; correct the "
+                   "trigger, or take it out so that the bug is recognised by its program");
+}
+
+/// On a release older than those recorded, only the law is compared.
+void replay(Witness& witness, Worker& worker, bool is_older) {
+  const Program& program = witness.source.program;
+  const auto recorded = is_older ? std::nullopt : find_note(witness.source, "fails");
+  const auto is_as_recorded = [&](const Failure& failure) {
+    return (!witness.law || witness.law == failure.violation.law) &&
+           (!recorded || *recorded == signature_of(program, failure));
+  };
+  if (worker.urgency() != Urgency::none) throw Stopped();
+  const Worker::Wait wait = wait_for(witness.source);
+  auto failure = worker.run(program, {.wait = wait}).failure;
+  // The first run shared a process with other witnesses, and the fault may be intermittent.
+  if (!failure || !is_as_recorded(*failure))
+    failure = recur(worker, program, wait, is_as_recorded).failure;
+  witness.presence = !failure                   ? Presence::absent
+                     : is_as_recorded(*failure) ? Presence::present
+                                                : Presence::changed;
+  if (!failure) return;
+  witness.finding = Finding{program, *failure};
+  witness.finding->cpu_seconds = worker.cpu_seconds();
+}
+
+void replay(Entry& entry, Workers& workers, const Versions& installed) {
+  bool is_touched = false;
+  bool fails = false;
+  bool passes = false;
+  for (Witness& witness : entry.witnesses) {
+    Worker& worker = workers.of(witness.source.program.family());
+    if (!supports(worker.rules(), witness.source.program)) continue;
+    check_triggers(entry, witness, worker.rules());
+    const bool is_older = predates(installed, witness.source);
+    replay(witness, worker, is_older);
+    (witness.finding ? fails : passes) = true;
+    // That an older release lacks one of the symptoms says nothing of the cause.
+    is_touched |= witness.presence == Presence::changed || (!witness.finding && !is_older);
+  }
+  if (fails) entry.presence = is_touched ? Presence::changed : Presence::present;
+  if (!fails && passes) entry.presence = Presence::absent;
+}
+
+/// The program that does the damage, where a failure takes several.
+const Program& pattern_of(const Program& program) {
+  return program.earlier.empty() ? program : program.earlier.front();
+}
+
+bool has_hook(const Program& program) {
+  return std::ranges::any_of(program.operations, [](const Operation& operation) {
+    return !operation.nested.empty() || registers_hook(operation.keyword());
+  });
 }
 
 }  // namespace
 
-std::optional<Sentence> read_sentence(std::string_view comment) {
-  const auto take = [&](std::string_view words) {
-    const bool has = comment.starts_with(words);
-    if (has) comment.remove_prefix(words.size());
-    return has;
-  };
-  comment.remove_prefix(std::min(comment.find_first_not_of(" \t"), comment.size()));
-  if (!take("Law `")) return std::nullopt;
-  const std::string_view law = comment.substr(0, comment.find('`'));
-  comment.remove_prefix(law.size());
-  take("` is broken: ");
-  return Sentence{law, comment};
+Worker::Wait wait_for(const Source& source) {
+  const bool hung = find_note(source, "fails").value_or("").ends_with(ran_away);
+  return hung ? Worker::Wait::brief : Worker::Wait::full;
 }
 
-KnownBug read_known_bug(std::string file, Source source, Role role) {
-  KnownBug bug{std::move(file), std::move(source), {}, {}};
-  constexpr std::string_view key = "when:";
-  for (const Comment& comment : bug.source.comments) {
-    std::string_view text = comment.text;
-    text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-    if (!bug.law) bug.law = law_in(comment);
-    if (!is_keyword(text.substr(0, key.size()), key)) continue;
-    try {
-      bug.triggers.push_back(parse_trigger(text.substr(key.size())));
-    } catch (const std::invalid_argument& error) {
-      throw ParseError({comment.line, 1}, error.what());
-    }
-    if (role == Role::both) continue;
-    bug.triggers.back().conditions.emplace_back(
-        [role](const Moment& moment) { return moment.shape.second == (role == Role::second); });
+Witness read_witness(std::string file, Source source, Role role) {
+  Witness witness{std::move(file), std::move(source), {}, {}, {}};
+  witness.cause = find_note(witness.source, "cause").value_or(witness.file);
+  if (const auto sentence = find_sentence(witness.source)) witness.law = sentence->law;
+  witness.triggers = find_triggers(witness.source);
+  if (role == Role::both) return witness;
+  for (WrittenTrigger& written : witness.triggers) {
+    auto& conditions = written.trigger.conditions;
+    conditions.emplace(conditions.begin(), [role](const Moment& moment) {
+      return moment.shape.second == (role == Role::second);
+    });
   }
   if (role == Role::second) {
-    for_each_operation(bug.source.program, [](Operation& op, OperationId) { op.set_second(true); });
+    for_each_operation(witness.source.program,
+                       [](Operation& operation, OperationId) { operation.set_second(true); });
   }
-  return bug;
+  return witness;
 }
 
-KnownList::KnownList(Worker& worker, std::vector<KnownBug> bugs) {
-  const auto output = worker.set_output(Worker::Output::hidden);
-  for (KnownBug& bug : bugs) {
-    Entry& entry = entries_.emplace_back(Entry{std::move(bug), Status::unsupported, {}});
-    const Program& program = entry.bug.source.program;
-    if (!supports(worker.rules(), program)) continue;
-    const auto failure = worker.run(program).failure;
-    entry.status = Status::absent;
-    if (!failure) continue;
-    entry.finding = Finding{program, *failure};
-    entry.finding->cpu_seconds = worker.cpu_seconds();
-    const bool same_law = !entry.bug.law || entry.bug.law == entry.finding->law();
-    entry.status = same_law ? Status::present : Status::changed;
-    if (!same_law) continue;
-    if (entry.bug.triggers.empty()) by_pattern_.push_back(*entry.finding);
-    for (Trigger trigger : entry.bug.triggers) {
-      trigger.bug = entries_.size() - 1;
-      triggers_.push_back(std::move(trigger));
+const Witness& Entry::main() const {
+  const auto found = std::ranges::find(witnesses, Presence::present, &Witness::presence);
+  return found == witnesses.end() ? witnesses.front() : *found;
+}
+
+bool Entry::needs_hook() const {
+  return std::ranges::all_of(witnesses, [](const Witness& witness) {
+    return has_hook(pattern_of(witness.source.program));
+  });
+}
+
+KnownList::KnownList(Workers& workers, std::vector<Witness> witnesses, const Versions& installed)
+    : entries_(by_cause(std::move(witnesses))) {
+  workers.set_output(Worker::Output::hidden);
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    replay(entries_[index], workers, installed);
+    if (entries_[index].presence == Presence::present) activate(index);
+  }
+  workers.set_output(Worker::Output::until_lost);
+  workers.watch_for(triggers_);
+}
+
+void KnownList::activate(std::size_t index) {
+  const Entry& entry = entries_[index];
+  for (const Witness& witness : entry.witnesses) {
+    if (!witness.finding) continue;
+    const Program& program = witness.source.program;
+    if (triggers_for(entry, program.family()).empty()) {
+      by_pattern_.push_back({pattern_of(program), witness.finding->failure});
+    }
+    for (const WrittenTrigger& written : witness.triggers) {
+      triggers_.emplace_back(written.trigger).bug = index;
     }
   }
-  worker.set_output(output);
-  worker.watch_for(triggers_);
 }
 
 Program KnownList::steer(Program program, const Rules& rules) const {
@@ -89,18 +167,34 @@ Program KnownList::steer(Program program, const Rules& rules) const {
   return triggers_.empty() ? program : steer_around(std::move(program), rules, triggers_);
 }
 
-const KnownList::Entry* KnownList::explain(Worker& worker, const Program& program,
-                                           const Verdict& verdict) const {
-  if (!verdict.failure) return nullptr;
-  const Program failing = up_to_failure(program, *verdict.failure);
-  const auto by_program = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) {
-    return entry.status == Status::present && entry.bug.triggers.empty() &&
-           contains(failing, entry.bug.source.program);
+const Entry* KnownList::entry_with(const Program& program) const {
+  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return entry.presence == Presence::present &&
+           std::ranges::any_of(entry.witnesses, [&](const Witness& witness) {
+             return witness.finding && witness.source.program == program;
+           });
   });
-  if (!verdict.known && by_program == entries_.end()) return nullptr;
-  const Verdict steered = worker.run(steer(program, worker.rules()));
-  if (steered.failure && !steered.known) return nullptr;
-  return verdict.known ? &entries_[*verdict.known] : &*by_program;
+  return found == entries_.end() ? nullptr : &*found;
+}
+
+const Entry* KnownList::explain(Worker& worker, const Program& program, Failure& failure) const {
+  if (const Entry* entry = entry_with(program)) return entry;
+  const Program failing = up_to_failure(program, failure);
+  const auto is_met = [&](const Entry& entry) {
+    if (entry.presence != Presence::present) return false;
+    const std::vector<Trigger> triggers = triggers_for(entry, program.family());
+    if (!triggers.empty()) return meets(failing, worker.rules(), triggers);
+    return std::ranges::any_of(entry.witnesses, [&](const Witness& witness) {
+      return witness.finding && contains(failing, witness.source.program);
+    });
+  };
+  const auto met = std::ranges::find_if(entries_, is_met);
+  if (met == entries_.end()) return nullptr;
+  const Program steered = steer(program, worker.rules());
+  const Verdict verdict = worker.run(steered);
+  if (!verdict.failure || verdict.known) return &*met;
+  if (steered == program) failure = *verdict.failure;
+  return nullptr;
 }
 
 }  // namespace hookproof

@@ -1,4 +1,5 @@
-// Known bugs. Each is a program file whose comments say which law it breaks and when.
+// Known bugs. An entry stands for one cause, and has one or more witnesses: program files whose
+// comments say how they fail and when the bug begins. docs/known-bugs.md is the manual.
 #pragma once
 
 #include <cstddef>
@@ -6,60 +7,84 @@
 #include <string>
 #include <vector>
 
-#include "model/parse.h"
 #include "properties/engine/finding.h"
-#include "properties/engine/trigger.h"
+#include "properties/engine/notes.h"
+#include "properties/engine/workers.h"
 
 namespace hookproof {
 
 /// Which of a subject's registries a file was written for, as if that were the only one.
 enum class Role : std::uint8_t { first, second, both };
 
-struct KnownBug {
+/// What a replay says of a witness, or of a whole entry.
+enum class Presence : std::uint8_t {
+  present,  ///< It fails as it is recorded to.
+  absent,
+  changed,  ///< A witness fails in a new way. An entry has such a witness, or is partly absent.
+  unsupported
+};
+
+struct Witness {
   std::string file;
   Source source;
+  /// Its `cause:` comment, or else its file.
+  std::string cause;
   std::optional<Law> law;
-  /// With none, the bug is recognised by its program.
-  std::vector<Trigger> triggers;
+  std::vector<WrittenTrigger> triggers;
+
+  Presence presence = Presence::unsupported;
+  /// How its program fails now.
+  std::optional<Finding> finding{};
 };
 
-/// The parts of "Law `once` is broken: ...", with which a saved finding begins.
-struct Sentence {
-  std::string_view law;
-  std::string_view phrase;
-};
-std::optional<Sentence> read_sentence(std::string_view comment);
+/// A program that is recorded to hang need not be waited for in full again.
+Worker::Wait wait_for(const Source& source);
 
 /// Throws ParseError.
-KnownBug read_known_bug(std::string file, Source source, Role role);
+Witness read_witness(std::string file, Source source, Role role);
+
+/// A witness that contradicts its entry. The message begins with the file and the position.
+struct BadWitness : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 /// The bugs of a list that the subject has.
 class KnownList {
  public:
-  enum class Status : std::uint8_t { present, absent, changed, unsupported };
   struct Entry {
-    KnownBug bug;
-    Status status;
-    /// How its program fails now.
-    std::optional<Finding> finding;
+    /// The one that the cause is named after comes first.
+    std::vector<Witness> witnesses;
+    Presence presence = Presence::unsupported;
+
+    /// The first that is present, or else the first.
+    [[nodiscard]] const Witness& main() const;
+    /// False if one of its programs has no hook at all.
+    [[nodiscard]] bool needs_hook() const;
   };
 
   KnownList() = default;
-  /// Replays each bug, and has the worker watch for those that are present.
-  KnownList(Worker& worker, std::vector<KnownBug> bugs);
+  /// Replays each witness, and has the workers watch for the entries that are present. Throws
+  /// BadWitness, and what Worker::run() throws.
+  KnownList(Workers& workers, std::vector<Witness> witnesses, const Versions& installed = {});
 
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
-  /// Of the present bugs.
+  /// Of the present entries.
   [[nodiscard]] const std::vector<Trigger>& triggers() const { return triggers_; }
-  /// The present bugs that have no trigger.
+  /// The present witnesses that no trigger covers.
   [[nodiscard]] const std::vector<Finding>& by_pattern() const { return by_pattern_; }
 
   [[nodiscard]] Program steer(Program program, const Rules& rules) const;
-  /// The bug behind a failure: one that the program meets, if it passes when steered round all.
+  /// The entry behind a failure of a plain run: one that the program meets, if it passes
+  /// when steered round them all. Otherwise null, and `failure` is then that of the same program
+  /// with the excuses applied, if it has one.
   [[nodiscard]] const Entry* explain(Worker& worker, const Program& program,
-                                     const Verdict& verdict) const;
+                                     Failure& failure) const;
+  /// The present entry that has this very program as a witness, or null.
+  [[nodiscard]] const Entry* entry_with(const Program& program) const;
 
  private:
+  void activate(std::size_t index);
+
   std::vector<Entry> entries_;
   std::vector<Trigger> triggers_;
   std::vector<Finding> by_pattern_;

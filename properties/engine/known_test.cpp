@@ -5,13 +5,13 @@
 #include "model/format.h"
 #include "model/traces_test.h"
 #include "properties/engine/search.h"
+#include "properties/engine/steer.h"
 #include "properties/seeded/faults.h"
 
 namespace hookproof {
 namespace {
 
 using seeded::Fault;
-using Status = KnownList::Status;
 
 /// The lines that are left after steering.
 std::string steered(const std::string& trigger, const std::string& operations) {
@@ -25,6 +25,12 @@ TEST(Trigger, GoesByTheChainAsItIsAndNotByTheText) {
   EXPECT_EQ(steered("remove next:around", apart + "remove r b\ncall r\n"), apart + "call r\n");
   const std::string gone = "add r a\nadd r b skip\nremove r b\nremove r a\n";
   EXPECT_EQ(steered("remove next:around", gone), gone);
+}
+
+TEST(Trigger, ARemovalThatIsInTheWayIsTriedAgainBeforeTheLastCalls) {
+  const std::string three = "add r a\nadd r b around\nadd r c around\n";
+  EXPECT_EQ(steered("remove next:around", three + "remove r a\nremove r b\nremove r c\ncall r\n"),
+            three + "remove r c\nremove r b\nremove r a\ncall r\n");
 }
 
 TEST(Trigger, EachConditionHoldsWhereItShouldAndNotElsewhere) {
@@ -46,6 +52,11 @@ TEST(Trigger, EachConditionHoldsWhereItShouldAndNotElsewhere) {
             "add r.y a state\ncontext r p\ncontext r q"},
            {"leave throws", "add r a state\nfail r\ncall r in:(context r p)",
             "add r a state\ncall r in:(context r p)"},
+           {"remove under:detach", "add r a\nadd r b detach:(remove r a)\nremove r b",
+            "add r a detach:(remove r b)\nadd r b\nremove r a"},
+           {"call copied", "add r a\nclone\ncall r", "add r a\nclone\nswap\ncall r"},
+           {"collect copied", "add r a\nclone\ncollect", "add r a\nclone\ndrop\ncollect"},
+           {"remove replaced", "add r a\nadd r b replace", "add r a\nremove r a"},
            {"clone", "add r a\nclone", "clone\nadd r a"}}) {
     EXPECT_NE(program_of(steered(trigger, meets)), program_of(meets)) << trigger;
     EXPECT_EQ(program_of(steered(trigger, misses)), program_of(misses)) << trigger;
@@ -65,44 +76,80 @@ TEST(Trigger, AWrongWordIsNamed) {
 }
 
 struct Outcomes {
-  Status status;
+  Presence presence;
   std::size_t findings;
   std::size_t cut_short;
 };
 
-Outcomes search_knowing(Fault fault, const std::string& comments) {
+const std::string splice = "module m linear\nadd m a\nadd m b around\nremove m a\ncall m\n";
+
+/// The files are of one cause.
+Outcomes search_knowing(Fault fault, const std::vector<std::string>& files,
+                        const Versions& installed = {}) {
   const auto library = seeded::load(fault);
-  Worker worker(*library);
-  const Source source = parse("hookproof 1\n" + comments +
-                              "module m linear\nadd m a\nadd m b around\nremove m a\ncall m");
-  const KnownList known(worker, {read_known_bug("bug.hooks", source, Role::both)});
-  const auto result = search(worker, {1, {Profile::core}, &known},
+  Workers workers(*library);
+  std::vector<Witness> witnesses;
+  witnesses.reserve(files.size());
+  for (const std::string& text : files) {
+    witnesses.push_back(
+        read_witness("bug.hooks", parse("hookproof 1\n# cause: one\n" + text), Role::both));
+  }
+  const KnownList known(workers, witnesses, installed);
+  const auto result = search(workers.of(Family::hooks), {1, {Profile::core}, &known},
                              [](const auto& so_far) { return so_far.programs < 1000; });
-  return {known.entries().at(0).status, result.findings.size(), result.cut_short};
+  EXPECT_EQ(known.entries().size(), 1U);
+  return {known.entries().at(0).presence, result.findings.size(), result.cut_short};
 }
 
+const std::string with_trigger = "# when: remove next:around\n" + splice;
+
 TEST(KnownList, ASearchGoesRoundABugAndATriggerCostsLessThanAProgram) {
-  const Outcomes by_trigger =
-      search_knowing(Fault::splice_drops_around, "# when: remove next:around\n");
-  const Outcomes by_program = search_knowing(Fault::splice_drops_around, "");
-  EXPECT_EQ(by_trigger.status, Status::present);
+  const Outcomes by_trigger = search_knowing(Fault::splice_drops_around, {with_trigger});
+  const Outcomes by_program = search_knowing(Fault::splice_drops_around, {splice});
+  EXPECT_EQ(by_trigger.presence, Presence::present);
   EXPECT_EQ(by_trigger.findings + by_program.findings, 0U);
   EXPECT_GT(by_trigger.cut_short, 0U);
   EXPECT_LT(by_trigger.cut_short, by_program.cut_short);
 }
 
 TEST(KnownList, ABugThatIsFixedHidesNothing) {
-  const Outcomes outcomes = search_knowing(Fault::swap_and_pop, "# when: remove\n");
-  EXPECT_EQ(outcomes.status, Status::absent);
+  const Outcomes outcomes = search_knowing(Fault::swap_and_pop, {"# when: remove\n" + splice});
+  EXPECT_EQ(outcomes.presence, Presence::absent);
   EXPECT_GT(outcomes.findings, 0U);
   EXPECT_EQ(outcomes.cut_short, 0U);
 }
 
-TEST(KnownList, ABugThatNowBreaksAnotherLawHidesNothing) {
-  const Outcomes outcomes =
-      search_knowing(Fault::splice_drops_around, "# Law `gone` is broken.\n# when: remove\n");
-  EXPECT_EQ(outcomes.status, Status::changed);
-  EXPECT_GT(outcomes.findings, 0U);
+TEST(KnownList, ABugThatFailsInANewWayHidesNothing) {
+  for (const std::string recorded : {"# Law `gone` is broken.\n", "# fails: once at step 4\n"}) {
+    const Outcomes outcomes = search_knowing(Fault::splice_drops_around, {recorded + with_trigger});
+    EXPECT_EQ(outcomes.presence, Presence::changed);
+    EXPECT_GT(outcomes.findings, 0U);
+  }
+  const std::string as_it_fails = "# fails: once at step 4, forward m 3, output m 25\n";
+  EXPECT_EQ(search_knowing(Fault::splice_drops_around, {as_it_fails + with_trigger}).presence,
+            Presence::present);
+}
+
+TEST(KnownList, OneWitnessThatPassesTurnsOffTheWholeEntryExceptOnAnOlderRelease) {
+  const std::vector<std::string> files{
+      with_trigger,
+      "# versions: lib 0.10.0, 0.12.0\nmodule m linear\nadd m a\nadd m b around\nremove m a\n"};
+  for (const auto& [version, presence] : {std::pair{"0.9.0", Presence::present},
+                                          {"0.10.0", Presence::changed},
+                                          {"0.13.0.dev0", Presence::changed}}) {
+    const Outcomes outcomes = search_knowing(Fault::splice_drops_around, files, {{"lib", version}});
+    EXPECT_EQ(outcomes.presence, presence) << version;
+    EXPECT_EQ(outcomes.findings > 0, presence == Presence::changed) << version;
+  }
+}
+
+TEST(KnownList, OperationsFromATriggerThatWasMetCountAsLost) {
+  const auto library = seeded::load(Fault::none);
+  const Trigger trigger = parse_trigger("remove next:around");
+  Progress progress;
+  const Verdict verdict = run(parse("hookproof 1\n" + splice).program, *library, rules_of(*library),
+                              progress, {{&trigger, 1}});
+  EXPECT_EQ(Tally{.coverage = verdict.coverage}.share_lost(), 0.5);
 }
 
 }  // namespace

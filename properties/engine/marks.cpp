@@ -53,8 +53,8 @@ Observer Marker::beside(Observer observer) {
     observer.verbs.set(number(verb));
   }
   observer.see = [this, other = std::move(observer.see)](const Moment& moment) {
-    see(moment);
-    if (other) other(moment);
+    if (moment.verb <= Verb::unwind) see(moment);
+    return other && other(moment);
   };
   return observer;
 }
@@ -62,10 +62,11 @@ Observer Marker::beside(Observer observer) {
 void Marker::see(const Moment& moment) {
   const std::size_t verb = number(moment.verb);
   const Shape& shape = moment.shape;
-  mark({number(Topic::neighbours), verb, number(shape.around), shape.state, outline(moment.older),
-        outline(moment.newer)});
-  mark({number(Topic::place), verb, scale(moment.older.size()),
-        std::min(scale(moment.newer.size()), std::size_t{3})});
+  const auto [older, newer] = moment.neighbours();
+  mark({number(Topic::neighbours), verb, number(shape.around), shape.state, outline(older),
+        outline(newer)});
+  mark({number(Topic::place), verb, scale(older.size()),
+        std::min(scale(newer.size()), std::size_t{3})});
   const std::size_t inside = moment.inside.empty() ? 0 : 1 + number(moment.inside.back());
   mark({number(Topic::inside), verb, inside, moment.throws, moment.removed, shape.global});
 }

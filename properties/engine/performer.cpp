@@ -11,6 +11,14 @@ namespace {
 
 /// `list` also looks up the names that this many preceding operations used, registered or not.
 constexpr std::size_t lookups_back = 16;
+/// A backward pass costs several calls. Of a program's calls with gradients on, this many get one,
+/// and then one in this many.
+constexpr std::size_t calls_per_backward = 8;
+
+void destroy(std::unique_ptr<Subject>& subject) {
+  const std::unique_ptr<Subject> going = std::move(subject);
+  if (auto* examined = dynamic_cast<Examined*>(going.get())) examined->close();
+}
 
 }  // namespace
 
@@ -38,22 +46,42 @@ Step Performer::take_step(std::size_t index, std::size_t expected_events, const 
   script_ = &script;
   retained_ = &retained;
   undeclared_.reset();
+  wrong_gradient_.reset();
   Step step;
   const Operation* operation = program_.find(static_cast<OperationId>(index));
   if (!operation) {
     step.outcome = guarded([&] {
-      current_.reset();
-      spare_.reset();
+      destroy(current_);
+      destroy(spare_);
       return true;
     });
   } else if (!script.skipped) {
     step.outcome = attempt(*operation, static_cast<OperationId>(index));
   }
   step.events = recorder_->finish();
-  ask_about(script.doubts);
+  if (current_) ask_about(script.doubts);
   if (undeclared_) step = {std::move(step.events), Outcome::threw, *undeclared_};
   if (!operation || operation->as<Clone>() || operation->as<Drop>()) step.sort_events();
   return step;
+}
+
+std::optional<Deviation> Performer::left_behind(Step& step) {
+  auto* examined = dynamic_cast<Examined*>(current_.get());
+  if (!examined) return std::nullopt;
+  ++restorations_;
+  std::optional<Deviation> found;
+  const auto look = [&] {
+    found = examined->left_behind();
+    return true;
+  };
+  if (hookproof::attempt(look, step.message) == Outcome::threw) step.outcome = Outcome::threw;
+  return found;
+}
+
+void Performer::count_into(Coverage& coverage) const {
+  coverage.twin_comparisons = twin_comparisons_;
+  coverage.backward_passes = backward_passes_;
+  coverage.restorations = restorations_;
 }
 
 template <class Work>
@@ -134,6 +162,7 @@ bool Performer::call(const Operation& operation, OperationId id, std::size_t sco
     if (recorder_->status.skipped) return true;
     ++twin_comparisons_;
     if (!result.equals_twin) note(EventKind::drift, operation.module);
+    if (result.equals_twin && !recorder_->status.gradless) check_gradients();
     return true;
   }
   const Operation& opener = operation.nested[scopes_entered].operation;
@@ -146,6 +175,14 @@ bool Performer::call(const Operation& operation, OperationId id, std::size_t sco
   const Probe probe = make_probe(opener, nested_id(id, scopes_entered));
   return registry(opener.second()).with_hook(opener.module, *opener.hook_name(), probe, body) &&
          accepted;
+}
+
+void Performer::check_gradients() {
+  auto* examined = dynamic_cast<Examined*>(current_.get());
+  const std::size_t number = calls_with_gradients_++;
+  if (!examined || (number >= calls_per_backward && number % calls_per_backward != 0)) return;
+  ++backward_passes_;
+  if (!wrong_gradient_) wrong_gradient_ = examined->wrong_gradient();
 }
 
 void Performer::list(const Operation& operation, OperationId id) {
@@ -174,7 +211,7 @@ void Performer::list(const Operation& operation, OperationId id) {
 }
 
 void Performer::clone(bool saved) {
-  spare_.reset();
+  destroy(spare_);
   spare_layers_ = current_layers_;
   auto copy = current_->clone(make_layers(side_ ^ side_bit), saved);
   spare_ = std::exchange(current_, std::move(copy));
@@ -182,6 +219,7 @@ void Performer::clone(bool saved) {
 }
 
 void Performer::drop() {
+  destroy(current_);
   current_ = std::move(spare_);
   current_layers_ = spare_layers_;
   side_ = current_ ? side_ ^ side_bit : 0;

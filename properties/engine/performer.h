@@ -13,6 +13,8 @@
 #include "hookproof/adapter.h"
 #include "model/rules.h"
 #include "model/tree.h"
+#include "properties/engine/coverage.h"
+#include "properties/engine/examined.h"
 #include "properties/engine/recorder.h"
 
 namespace hookproof {
@@ -33,7 +35,13 @@ class Performer {
   /// For each of that step's doubts, whether the registry listed the hook afterwards.
   [[nodiscard]] const std::vector<bool>& listed() const { return listed_; }
 
-  [[nodiscard]] std::size_t twin_comparisons() const { return twin_comparisons_; }
+  /// The first gradient of that step that differed from the twin's.
+  [[nodiscard]] const std::optional<Deviation>& wrong_gradient() const { return wrong_gradient_; }
+  /// For when no hook is left. An exception becomes the outcome of `step`.
+  std::optional<Deviation> left_behind(Step& step);
+
+  /// Sets the counts of the comparisons that it has made.
+  void count_into(Coverage& coverage) const;
 
  private:
   Outcome attempt(const Operation& operation, OperationId id);
@@ -45,6 +53,7 @@ class Performer {
   bool perform(const Operation& operation, OperationId id);
   bool call(const Operation& operation, OperationId id, std::size_t scopes_entered);
   void list(const Operation& operation, OperationId id);
+  void check_gradients();
   void clone(bool saved);
   void drop();
   void collect();
@@ -74,7 +83,11 @@ class Performer {
   const std::set<HookId>* retained_ = nullptr;
   std::optional<std::string> undeclared_;
   std::vector<bool> listed_;
+  std::optional<Deviation> wrong_gradient_;
   std::size_t twin_comparisons_ = 0;
+  std::size_t calls_with_gradients_ = 0;
+  std::size_t backward_passes_ = 0;
+  std::size_t restorations_ = 0;
 };
 
 }  // namespace hookproof

@@ -96,16 +96,21 @@ std::vector<Profile> profiles_for(const Rules& rules) {
   return found;
 }
 
-Profile profile_at(std::size_t index, std::span<const Profile> profiles) {
+std::size_t period_of(Profile profile) {
   // No two of these ever fall on one index.
-  constexpr std::array<std::size_t, profile_names.size()> periods{0, 0, 16, 64, 8, 2048};
+  constexpr std::array<std::size_t, profile_names.size()> periods{1, 1, 16, 64, 8, 2048};
+  return periods[static_cast<std::size_t>(profile)];
+}
+
+Profile profile_at(std::size_t index, std::span<const Profile> profiles) {
   std::size_t plain = 0;
   for (const Profile profile : profiles) plain += family_of(profile) == Family::hooks ? 1 : 0;
   if (plain == 0) return profiles[index % profiles.size()];
   for (const Profile profile : profiles.subspan(plain)) {
-    const std::size_t period = periods[static_cast<std::size_t>(profile)];
-    if (index % period == period / 2) return profile;
+    if (index % period_of(profile) == period_of(profile) / 2) return profile;
   }
+  // Each has one early turn, so that a short search runs them all.
+  if (index % 2 == 1 && plain + index / 2 < profiles.size()) return profiles[plain + index / 2];
   return profiles[index % plain];
 }
 
@@ -133,7 +138,10 @@ std::vector<std::size_t> forms_in(std::span<const Profile> profiles, const Rules
 }
 
 bool supports(const Rules& rules, const Program& program) {
-  const auto& [modules, operations] = program;
+  const auto& [modules, operations, earlier] = program;
+  if (!std::ranges::all_of(earlier, [&](const Program& p) { return supports(rules, p); })) {
+    return false;
+  }
   const Family family = program.family();
   if (operations.empty() && (!has_probes(rules) || is_network(modules.front().kind))) return false;
   return std::none_of(modules.begin(), modules.end(),

@@ -21,6 +21,8 @@ Family family_of(Profile profile);
 
 /// Those that the subject has something for, on its device.
 std::vector<Profile> profiles_for(const Rules& rules);
+/// Beside the probe hooks' profiles, one program in this many is of `profile`.
+std::size_t period_of(Profile profile);
 /// The profile of a search's `index`th program. Beside core and lifecycle, which take turns, the
 /// others come the more rarely the more their programs cost.
 Profile profile_at(std::size_t index, std::span<const Profile> profiles);

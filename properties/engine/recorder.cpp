@@ -33,6 +33,7 @@ void Recorder::callback(const Event& event, Point point) {
 
 void Recorder::forward(const Event& event) {
   record(event);
+  status.gradless |= !event.grad;
   if (take({Cue::Kind::module_throws, without_side(event.module)})) fail();
 }
 

@@ -36,6 +36,7 @@ class Recorder {
   /// What the innermost operation in progress has seen.
   struct Status {
     bool skipped = false;    ///< A hook has skipped its inner layers.
+    bool gradless = false;   ///< A forward has run with gradients off.
     bool unwinding = false;  ///< A PlannedError is on its way.
   };
   Status status;

@@ -132,7 +132,7 @@ bool is_well_formed(const Operation& operation, const std::vector<Module>& modul
 }  // namespace
 
 bool is_well_formed(const Program& program) {
-  const auto& [modules, operations] = program;
+  const auto& [modules, operations, earlier] = program;
   const auto is_bad_tie = [&](const Module& module) {
     return module.tie && module.shares &&
            (module.parent == module.shares ||
@@ -153,7 +153,7 @@ std::vector<OperationId> ids_in(const Program& program) {
 }
 
 Program without_operations(const Program& program, std::size_t first, std::size_t count) {
-  Program shorter{program.modules, {}};
+  Program shorter{program.modules, {}, program.earlier};
   for (std::size_t i = 0; i < program.operations.size(); ++i) {
     if (i < first || i - first >= count) shorter.operations.push_back(program.operations[i]);
   }

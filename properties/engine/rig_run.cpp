@@ -75,14 +75,26 @@ class RigRun {
     ++progress_.pulse;
   }
 
+  /// Gives the kinds of fact that are excused on that line.
+  std::vector<std::string> meet_triggers(std::size_t step, const Vocabulary& tags) {
+    std::vector<std::string> excused;
+    for (const Trigger& trigger : options_.triggers) {
+      if (!trigger.matches(program_.operations[step], tags)) continue;
+      if (trigger.excuses) {
+        excused.push_back(trigger.fact);
+      } else if (!verdict_.known) {
+        verdict_.known = trigger.bug;
+        progress_.known = trigger.bug + 1;
+        verdict_.coverage.lost = program_.operations.size() - step;
+      }
+    }
+    return excused;
+  }
+
   void take_step(std::size_t step, const Operation& line) {
     Plan plan = oracle_->plan(line);
     if (!plan.operation) return judge(step, {}, {});
-    if (const Trigger* met = first_met(options_.triggers, line, plan.tags);
-        met && !verdict_.known) {
-      verdict_.known = met->bug;
-      progress_.known = met->bug + 1;
-    }
+    const std::vector<std::string> excused = meet_triggers(step, plan.tags);
     Step& expected = plan.expected;
     if (!plan.twin.empty()) {
       expected = std::move(twins_[step]);
@@ -92,7 +104,12 @@ class RigRun {
       ++verdict_.coverage.twin_comparisons;
     }
     Step actual = perform(*rig_, *plan.operation);
-    verdict_.coverage.count(*line.as<Statement>(), actual);
+    if (!verdict_.known) verdict_.coverage.count(*line.as<Statement>(), actual);
+    const auto is_excused = [&](const Fact& fact) {
+      return std::ranges::count(excused, fact.kind) > 0;
+    };
+    verdict_.coverage.excused += std::erase_if(actual.facts, is_excused);
+    std::erase_if(expected.facts, is_excused);
     if (options_.marker) options_.marker->line(plan, actual);
     for (const Bound& bound : plan.bounds) apply(bound, expected, actual);
     if (plan.may_refuse && actual.outcome == Outcome::refused) {
@@ -132,7 +149,7 @@ class RigRun {
       last = perform(*rig, *line);
       ++progress_.pulse;
     }
-    close(*rig);
+    if (Step closed = close(*rig); closed.outcome == Outcome::threw) last = std::move(closed);
     return cache[key] = last;
   }
 

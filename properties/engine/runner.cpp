@@ -5,12 +5,17 @@
 #include <string>
 #include <utility>
 
+#include "model/format.h"
+#include "model/oracle.h"
 #include "model/reference.h"
 #include "properties/engine/performer.h"
 #include "properties/engine/rig_run.h"
 
 namespace hookproof {
 namespace {
+
+/// The modules are looked at when the last hook goes, this many times in a program and at its end.
+constexpr std::size_t early_looks_at_modules = 2;
 
 class Run {
  public:
@@ -27,15 +32,21 @@ class Run {
     for (std::size_t step = 0; step <= program_.operations.size() && !verdict_.failure; ++step) {
       take_step(step);
     }
-    verdict_.coverage.twin_comparisons = performer_.twin_comparisons();
+    performer_.count_into(verdict_.coverage);
+    if (verdict_.known) verdict_.coverage.lost = program_.operations.size() - counted_;
     return std::move(verdict_);
   }
 
  private:
   Observer observer(std::span<const Trigger> triggers) {
     Observer watcher = watch(triggers, [this](const Trigger& trigger, const Moment&) {
-      if (!verdict_.known) verdict_.known = trigger.bug;
-      progress_.known = *verdict_.known + 1;
+      if (trigger.excuses) {
+        ++verdict_.coverage.excused;
+      } else if (!verdict_.known) {
+        verdict_.known = trigger.bug;
+        progress_.known = trigger.bug + 1;
+      }
+      return trigger.excuses;
     });
     return marker_ ? marker_->beside(std::move(watcher)) : watcher;
   }
@@ -50,7 +61,10 @@ class Run {
     progress_.pulse.fetch_add(1, std::memory_order_relaxed);
     Step actual = performer_.take_step(step, expected.events.size(), script,
                                        collects ? reference_.retained() : std::set<HookId>{});
-    if (operation) verdict_.coverage.count(program_, reference_, *operation, actual);
+    if (operation && !verdict_.known) {
+      verdict_.coverage.count(program_, reference_, *operation, actual);
+      ++counted_;
+    }
     if (operation && marker_) marker_->step(*operation, actual);
     if (keeps_trace_) verdict_.trace.push_back(actual);
     if (script.relaxed_from) relax(*script.relaxed_from, expected, actual);
@@ -62,6 +76,46 @@ class Run {
     for (std::size_t i = 0; i < script.doubts.size(); ++i) {
       reference_.settle(script.doubts[i], performer_.listed()[i]);
     }
+    if (const auto& gradient = performer_.wrong_gradient(); gradient && !script.relaxed_from) {
+      return deviate(step, Law::grad, *gradient, expected);
+    }
+    if (operation && is_time_to_look(step)) look_at_modules(step, expected);
+  }
+
+  bool is_time_to_look(std::size_t step) {
+    const bool is_last = step + 1 == program_.operations.size();
+    if (looks_ >= early_looks_at_modules && !is_last) return false;
+    // The ledger has a node for every hook that there has been.
+    const std::size_t hooks = reference_.ledger().nodes().size();
+    if ((hooks == hooks_at_last_look_ && !is_last) || hooks == 0 || reference_.has_hooks()) {
+      return false;
+    }
+    hooks_at_last_look_ = hooks;
+    ++looks_;
+    return true;
+  }
+
+  void look_at_modules(std::size_t step, const Step& expected) {
+    Step actual = expected;
+    if (const auto left = performer_.left_behind(actual)) {
+      deviate(step, Law::restore, *left, expected);
+    } else if (actual.outcome == Outcome::threw) {
+      verdict_.failure = {step, {Law::safe, Symptom::abnormal_end}, expected, std::move(actual)};
+    }
+  }
+
+  /// The step's events were as expected.
+  void deviate(std::size_t step, Law law, const Deviation& deviation, const Step& expected) {
+    const std::string about = "of " + format_path(program_.modules, deviation.module);
+    Failure failure{step, {law, Symptom::worded}, {}, {}};
+    const Fact due{deviation.what, about, deviation.expected};
+    const Fact seen{deviation.what, about, deviation.actual};
+    failure.expected.facts = {due};
+    failure.actual.facts = {seen};
+    failure.expected.outcome = failure.actual.outcome = expected.outcome;
+    failure.phrase = (law == Law::restore ? "once the hooks were gone, " : "") +
+                     Difference{&due, &seen}.plainly();
+    verdict_.failure = std::move(failure);
   }
 
   void relax(std::size_t from, Step& expected, Step& actual) {
@@ -78,6 +132,9 @@ class Run {
   bool keeps_trace_;
   Marker* marker_;
   Verdict verdict_;
+  std::size_t counted_ = 0;
+  std::size_t looks_ = 0;
+  std::size_t hooks_at_last_look_ = 0;
   Reference reference_;
   Performer performer_;
 };

@@ -5,8 +5,29 @@
 
 #include "properties/engine/generate.h"
 #include "properties/engine/pattern.h"
+#include "properties/engine/rewrite.h"
+#include "properties/engine/steer.h"
 
 namespace hookproof {
+namespace {
+
+/// Whether two failures that no single program shows look like one fault.
+bool look_alike(const Failure& a, const Failure& b) {
+  const auto first_line = [](const Step& step) {
+    return step.message.substr(0, step.message.find('\n'));
+  };
+  return a.violation.law == b.violation.law && a.actual.outcome == b.actual.outcome &&
+         first_line(a.actual) == first_line(b.actual);
+}
+
+}  // namespace
+
+Program closing_program(const Rules& rules) {
+  const std::vector<Module> modules{{"root", std::nullopt}};
+  if (has_probes(rules)) return {modules, {{0, Call{}}}};
+  if (rules.knows("backward")) return {{}, {{0, Statement("backward", {"x"})}}};
+  return {modules, {{0, Statement("run")}}};
+}
 
 Search::Search(Worker& worker, SearchPlan plan, GoOn go_on)
     : worker_(worker), plan_(std::move(plan)), go_on_(std::move(go_on)) {
@@ -21,25 +42,48 @@ SearchResult Search::run() && {
     return steered({generate(plan_.seed, index, profile, worker_.rules()), profile});
   };
   const Sequence& sequence = plan_.sequence ? plan_.sequence : random;
-  if (plan_.programs) worker_.feed(sequence);
-  while (has_budget()) {
-    Worker::Stretch stretch;
-    if (plan_.programs)
-      stretch = worker_.run_stretch(result_.programs, *plan_.programs, has_runaway());
-    result_.merge(stretch.passed);
-    if (stretch.passed.programs > 0 && !stretch.verdict) continue;
-    auto drawn = sequence(result_.programs);
-    if (!drawn) break;
-    Verdict verdict =
-        stretch.verdict ? std::move(*stretch.verdict) : run_within_limits(drawn->program, false);
-    conclude(*drawn, std::move(verdict));
-  }
-  for (Finding& finding : result_.findings) {
-    if (finding.runs_away() && !plan_.patient) {
-      finding = confirm(worker_, finding, minimise(worker_, finding));
+  try {
+    if (plan_.programs) worker_.feed(sequence);
+    while (has_budget() && take_next(sequence)) {
     }
+    look_for_late_failure();
+    for (Finding& finding : result_.findings) {
+      if (!finding.runs_away() || plan_.patient) continue;
+      finding.cut_short = false;
+      finding = confirm(worker_, finding, minimise(worker_, finding), runaway_history_);
+    }
+  } catch (const Stopped&) {
+    result_.stopped = true;
+  } catch (const EnvironmentError& error) {
+    if (result_.findings.empty()) throw;
+    result_.broken = error.what();
   }
   return std::move(result_);
+}
+
+bool Search::take_next(const Sequence& sequence) {
+  Worker::Stretch stretch;
+  if (plan_.programs) stretch = worker_.run_stretch(result_.programs, *plan_.programs, wait());
+  result_.merge(stretch.passed);
+  if (stretch.stopped) throw Stopped();
+  if (stretch.passed.programs > 0 && !stretch.verdict) return true;
+  auto drawn = sequence(result_.programs);
+  if (!drawn) return false;
+  conclude(*drawn, stretch.verdict ? std::move(*stretch.verdict)
+                                   : run_within_limits(drawn->program, false));
+  return true;
+}
+
+void Search::look_for_late_failure() {
+  if (!worker_.is_used() || !result_.findings.empty()) return;
+  const Program program = closing_program(worker_.rules());
+  try {
+    Verdict verdict = worker_.run(program, {.collected = true});
+    verdict.coverage = {};
+    examine(program, std::move(verdict));
+  } catch (const Stopped&) {
+    result_.stopped = true;
+  }
 }
 
 bool Search::has_budget() const {
@@ -52,7 +96,7 @@ Drawn Search::steered(Drawn drawn) const {
   if (!knows && runaways_.empty()) return drawn;
   Program program = knows ? plan_.known->steer(drawn.program, worker_.rules()) : drawn.program;
   drawn.steered = program != drawn.program;
-  drawn.operations_lost = drawn.program.operations.size() - program.operations.size();
+  drawn.operations_lost = drawn.steered ? ids_in(drawn.program).size() - ids_in(program).size() : 0;
   drawn.program = steer_around(std::move(program), runaways_);
   return drawn;
 }
@@ -65,6 +109,7 @@ Marks Search::take(Drawn& drawn) {
 }
 
 void Search::recognise(const Finding& finding) {
+  if (!finding.program.earlier.empty()) return needing_others_.push_back(finding.failure);
   patterns_[finding.law()].push_back(finding.program);
   if (finding.runs_away()) runaways_.push_back(finding.program);
 }
@@ -73,12 +118,15 @@ bool Search::has_runaway() const {
   return !plan_.patient && std::ranges::any_of(result_.findings, &Finding::runs_away);
 }
 
+Worker::Wait Search::wait() const {
+  return has_runaway() ? Worker::Wait::hasty : Worker::Wait::full;
+}
+
 /// Takes out of the program what would go over a limit.
 Verdict Search::run_within_limits(Program& program, bool marked) {
   for (int tries = 2; tries > 0; --tries) {
     try {
-      if (marked) return worker_.run_marked(program);
-      return has_runaway() ? worker_.run_hastily(program) : worker_.run(program);
+      return worker_.run(program, {.wait = wait(), .marked = marked});
     } catch (const LimitError&) {
       program = steer_around(std::move(program), worker_.rules(), {});
     }
@@ -87,32 +135,34 @@ Verdict Search::run_within_limits(Program& program, bool marked) {
 }
 
 void Search::conclude(const Drawn& drawn, Verdict verdict) {
-  const bool ended_by_known_bug = !examine(drawn.program, std::move(verdict));
-  result_.count(drawn, ended_by_known_bug);
+  result_.count(drawn, verdict.known.has_value());
+  examine(drawn.program, std::move(verdict));
 }
 
 /// A failure is never dismissed for looking like an earlier one. The program runs again without the
-/// operations that earlier findings need, and whatever fails then is something else. False if a
-/// known bug ended it.
-bool Search::examine(Program program, Verdict verdict) {
+/// operations that earlier findings need, and whatever fails then is something else.
+void Search::examine(Program program, Verdict verdict) {
   for (;; verdict = run_within_limits(program, false)) {
     result_.coverage.merge(verdict.coverage);
-    if (!verdict.failure) return true;
-    if (verdict.known) return false;
+    if (verdict.failure) ++result_.failures;
+    if (!verdict.failure || verdict.known) return;
 
     const Finding found{program, *verdict.failure};
     if (found.runs_away() && !plan_.patient) {
-      if (!has_runaway()) result_.findings.push_back(found);
-      return true;
+      if (has_runaway()) return;
+      if (plan_.on_failure) plan_.on_failure(found);
+      runaway_history_ = worker_.history();
+      result_.findings.push_back(found);
+      result_.findings.back().cut_short = true;  // Until it has been shrunk.
+      return;
     }
     if (!is_explained(up_to_failure(program, found.failure), found.law())) {
-      if (plan_.on_failure) plan_.on_failure(found);
-      if (!investigate(found) || !has_budget()) return true;
+      if (!investigate(found, verdict.coverage.excused > 0) || !has_budget()) return;
     }
     for (const auto& [law, patterns] : patterns_) {
       program = steer_around(std::move(program), patterns);
     }
-    if (program == found.program) return true;
+    if (program == found.program) return;
   }
 }
 
@@ -123,8 +173,25 @@ bool Search::is_explained(const Program& program, Law law) {
   });
 }
 
-/// False if the failure did not repeat.
-bool Search::investigate(const Finding& found) {
+/// Whether there is nothing to add: the subject lacks a fault that was excused, or this is another
+/// case of a finding that needs other programs before it.
+bool Search::is_nothing_new(const Finding& found, bool was_excused) {
+  const bool is_familiar = std::ranges::any_of(
+      needing_others_, [&](const Failure& other) { return look_alike(other, found.failure); });
+  try {
+    if (is_familiar) return !worker_.run(found.program, {.fresh = true}).failure;
+    return was_excused && !worker_.run(found.program, {.plain = true}).failure &&
+           worker_.run(found.program).failure;
+  } catch (const Stopped&) {
+    return is_familiar;
+  }
+}
+
+/// False if the failure did not repeat by itself.
+bool Search::investigate(const Finding& found, bool was_excused) {
+  const History history = worker_.history();
+  if (is_nothing_new(found, was_excused)) return false;
+  if (plan_.on_failure) plan_.on_failure(found);
   const auto& patterns = patterns_[found.law()];
   // Keeping clear of earlier findings stops a rare fault from sliding into a common one on the way
   // down. If the small result then still shrinks to one of them, it is another form of it.
@@ -134,18 +201,23 @@ bool Search::investigate(const Finding& found) {
     recognise(apart);
     return true;
   }
-  const Finding finding = confirm(worker_, found, shrunk);
-  if (!finding.flaky) recognise(finding);
+  const Finding finding = confirm(worker_, found, shrunk, history);
+  if (finding.flaky) {
+    needing_others_.push_back(finding.failure);
+  } else {
+    recognise(finding);
+  }
   keep(finding);
-  return !finding.flaky;
+  return !finding.flaky && finding.program.earlier.empty();
 }
 
 void Search::keep(const Finding& finding) {
   auto& findings = result_.findings;
   const auto same_law = [&](const Finding& other) { return other.law() == finding.law(); };
   if (finding.flaky && std::ranges::any_of(findings, same_law)) return;
-  std::erase_if(findings, [&](const Finding& earlier) {
-    return same_law(earlier) && !earlier.runs_away() && contains(earlier.program, finding.program);
+  std::erase_if(findings, [&](const Finding& other) {
+    return same_law(other) && !other.runs_away() && other.program.earlier.empty() &&
+           finding.program.earlier.empty() && contains(other.program, finding.program);
   });
   findings.push_back(finding);
   if (plan_.on_finding) plan_.on_finding(finding);

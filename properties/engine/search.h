@@ -19,6 +19,12 @@ inline constexpr std::size_t most_findings = 50;
 
 struct SearchResult : Tally {
   std::vector<Finding> findings;
+  /// Runs that failed in this process, for whatever reason.
+  std::size_t failures = 0;
+  /// Why the subject could not go on, if there were findings by then.
+  std::string broken{};
+  /// A program was given up before its end.
+  bool stopped = false;
 };
 
 struct SearchPlan {
@@ -42,6 +48,9 @@ struct SearchPlan {
 /// Asked before each program or stretch, and after each new finding.
 using GoOn = std::function<bool(const SearchResult&)>;
 
+/// The least that a subject can run. It goes last, to show what the program before it left behind.
+Program closing_program(const Rules& rules);
+
 /// For a source of programs that depends on what they do.
 class Search {
  public:
@@ -50,10 +59,12 @@ class Search {
   [[nodiscard]] bool has_budget() const;
   /// Takes out what would meet a known bug, or run away again.
   [[nodiscard]] Drawn steered(Drawn drawn) const;
-  /// Runs the program, and follows up any failure. Gives its marks if it passed.
+  /// Runs the program, and follows up any failure. Gives its marks if it passed. Throws Stopped.
   Marks take(Drawn& drawn);
   /// Makes no new finding of one that was made elsewhere.
   void recognise(const Finding& finding);
+  /// After the last program: runs closing_program() in the same process, and follows up a failure.
+  void look_for_late_failure();
   [[nodiscard]] const SearchResult& result() const { return result_; }
 
   /// Runs the plan's own programs.
@@ -61,11 +72,15 @@ class Search {
 
  private:
   [[nodiscard]] bool has_runaway() const;
+  [[nodiscard]] Worker::Wait wait() const;
+  /// False past the sequence's end.
+  bool take_next(const Sequence& sequence);
   Verdict run_within_limits(Program& program, bool marked);
   void conclude(const Drawn& drawn, Verdict verdict);
-  bool examine(Program program, Verdict verdict);
+  void examine(Program program, Verdict verdict);
   bool is_explained(const Program& program, Law law);
-  bool investigate(const Finding& found);
+  bool is_nothing_new(const Finding& found, bool was_excused);
+  bool investigate(const Finding& found, bool was_excused);
   void keep(const Finding& finding);
 
   Worker& worker_;
@@ -73,6 +88,9 @@ class Search {
   GoOn go_on_;
   std::map<Law, std::vector<Program>> patterns_;
   std::vector<Program> runaways_;
+  /// The failures of the findings that no single program repeats.
+  std::vector<Failure> needing_others_;
+  History runaway_history_;
   SearchResult result_;
 };
 

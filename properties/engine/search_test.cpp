@@ -99,6 +99,28 @@ TEST(Search, ShrinksAHang) {
   EXPECT_EQ(ending_of([](const Layer&) { pause(); }), "hung");
 }
 
+TEST(Search, ShrinksAHangThatKeepsACoreBusy) {
+  const auto spin = [](const Layer&) {
+    for (volatile bool forever = true; forever;) {
+    }
+  };
+  EXPECT_EQ(ending_of(spin), "hung");
+}
+
+TEST(Search, TimeWithoutACoreCountsLittleTowardsAHang) {
+  Mischievous library([](const Layer&) {
+    const pid_t worker = getpid();
+    if (::fork() == 0) {
+      usleep(1'500'000);
+      kill(worker, SIGCONT);
+      _exit(0);
+    }
+    std::raise(SIGSTOP);
+  });
+  Worker worker(library, "cpu", std::chrono::milliseconds(1000));
+  EXPECT_FALSE(worker.run(parse(trigger).program).failure);
+}
+
 TEST(Search, ManySlowOperationsAreNoHang) {
   Mischievous library([](const Layer&) { usleep(60'000); });
   Worker worker(library, "cpu", std::chrono::milliseconds(1000));
@@ -135,6 +157,23 @@ TEST(Search, AFaultInProcessWideStateShrinksToAProgramThatFailsAlone) {
   const Finding found{program, worker.run(program).failure.value_or(Failure{})};
   EXPECT_EQ(format(confirm(worker, found, minimise(worker, found)).program),
             trigger + "reset root\n");
+}
+
+TEST(Search, AFaultThatTakesSeveralProgramsIsSavedWithThoseBeforeIt) {
+  struct Spoilt : Mischievous {
+    Spoilt() : Mischievous([this](const Layer&) { is_spoilt = true; }) {}
+    std::unique_ptr<Subject> build(const std::vector<Layer>& layers) override {
+      if (is_spoilt) std::abort();
+      return Mischievous::build(layers);
+    }
+    bool is_spoilt = false;
+  } library;
+  const auto found = findings(library, 300);
+  ASSERT_EQ(found.size(), 1U);
+  ASSERT_EQ(found[0].program.earlier.size(), 1U);
+  EXPECT_EQ(format(found[0].program.earlier[0]), trigger);
+  EXPECT_EQ(parse(format(found[0].program)).program, found[0].program);
+  EXPECT_TRUE(Worker(library).run(found[0].program).failure);
 }
 
 TEST(Search, ReportsACommonFaultOnce) {

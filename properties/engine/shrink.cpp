@@ -49,17 +49,6 @@ Program renamed(Program program, NameKind kind, const std::map<std::string, std:
   return program;
 }
 
-/// Offers halves, then quarters and so on down to single items, from the back. `offer` may remove
-/// the run [first, end) that it is given.
-template <class Size, class Offer>
-void for_each_run(Size size, Offer offer) {
-  for (std::size_t run = (size() + 1) / 2; run > 0; run = run == 1 ? 0 : (run + 1) / 2) {
-    for (std::size_t end = size(); end > 0; end -= std::min(run, end)) {
-      offer(end - std::min(run, end), end);
-    }
-  }
-}
-
 class Shrinker {
  public:
   Shrinker(Program program, const std::function<bool(const Program&)>& fails)

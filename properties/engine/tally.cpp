@@ -18,6 +18,7 @@ void for_each_count(MaybeConstTally& tally, const Visit& visit) {
     visit("operations/" + std::string(forms()[i].keyword), covered.statements[i]);
   }
   each("events", covered.events, event_kind_names);
+  each("events of the second registry", covered.second_events, event_kind_names);
   each("forwards", covered.forwards, module_kind_names);
   visit("checked/refused names", covered.refusals);
   visit("checked/refused lines", covered.refused_statements);
@@ -27,6 +28,10 @@ void for_each_count(MaybeConstTally& tally, const Visit& visit) {
   visit("checked/operations from callbacks", covered.reactions);
   visit("checked/exceptions", covered.exceptions);
   visit("checked/scopes", covered.scopes);
+  visit("checked/modules after their hooks had gone", covered.restorations);
+  visit("checked/backward passes", covered.backward_passes);
+  visit("left out/operations after a trigger", covered.lost);
+  visit("left out/differences excused by known bugs", covered.excused);
   visit("largest/hooks on one module", covered.longest_chain);
   visit("largest/levels of modules", covered.deepest_module);
   visit("largest/operations in one program", covered.longest_program);
@@ -37,10 +42,10 @@ void for_each_count(MaybeConstTally& tally, const Visit& visit) {
 
 }  // namespace
 
-void Tally::count(const Drawn& drawn, bool ended_by_known_bug) {
+void Tally::count(const Drawn& drawn, bool met_known_bug) {
   ++programs;
   ++by_profile[static_cast<std::size_t>(drawn.profile)];
-  if (drawn.steered || ended_by_known_bug) ++cut_short;
+  if (drawn.steered || met_known_bug) ++cut_short;
   operations_lost += drawn.operations_lost;
 }
 
@@ -50,6 +55,12 @@ void Tally::merge(const Tally& other) {
   cut_short += other.cut_short;
   operations_lost += other.operations_lost;
   coverage.merge(other.coverage);
+}
+
+double Tally::share_lost() const {
+  const std::size_t lost = operations_lost + coverage.lost;
+  const std::size_t drawn = lost + coverage.total_operations();
+  return drawn == 0 ? 0 : static_cast<double>(lost) / static_cast<double>(drawn);
 }
 
 NamedCounts Tally::named() const {

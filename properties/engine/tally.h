@@ -32,11 +32,14 @@ struct Tally {
   std::array<std::size_t, profile_names.size()> by_profile{};
   /// Programs that lost some operations, or their end, to a known bug.
   std::size_t cut_short = 0;
+  /// Those that were taken out before the run.
   std::size_t operations_lost = 0;
   Coverage coverage{};
 
-  void count(const Drawn& drawn, bool ended_by_known_bug);
+  void count(const Drawn& drawn, bool met_known_bug);
   void merge(const Tally& other);
+  /// Of the operations drawn, from 0 to 1: those taken out, and those after a trigger that was met.
+  [[nodiscard]] double share_lost() const;
 
   /// Such as `operations/add`, without the zeros. The names are stored in campaign folders.
   [[nodiscard]] NamedCounts named() const;

@@ -7,13 +7,9 @@
 
 #include "model/line.h"
 #include "model/oracle.h"
-#include "model/reference.h"
 
 namespace hookproof {
 namespace {
-
-/// Each costs another pass over the program. After that many, the rest is cut off.
-constexpr std::size_t most_detours = 48;
 
 using Condition = std::function<bool(const Moment&)>;
 using ShapeTest = std::function<bool(const Shape&)>;
@@ -32,17 +28,17 @@ ShapeTest parse_flag(std::string_view word) {
       return [flag](const Shape& shape) { return shape.*flag.member; };
     }
   }
-  reject_word("condition", word,
-              "a hook's flag, throws, removed, late, in:POINT, or next:, previous:, newer:, older: "
-              "or other: "
-              "with a flag, any or foreign");
+  reject_word(
+      "condition", word,
+      "a hook's flag, throws, removed, late, copied, replaced, in:POINT, under:POINT, or next:, "
+      "previous:, newer:, older: or other: with a flag, any or foreign");
 }
 
 Condition parse_neighbour(std::string_view relation, std::string_view word) {
   constexpr std::array<std::string_view, 5> relations{"next", "previous", "newer", "older",
                                                       "other"};
   const auto index = index_of(relation, relations);
-  if (!index) reject_word("relation", relation, "in, " + joined(relations));
+  if (!index) reject_word("relation", relation, "in, under, " + joined(relations));
   const bool foreign = is_keyword(word, "foreign");
   return [foreign, name = relations[*index],
           test = parse_flag(foreign ? "any" : word)](const Moment& moment) {
@@ -50,13 +46,14 @@ Condition parse_neighbour(std::string_view relation, std::string_view word) {
       return (s.second != moment.shape.second) == foreign;
     };
     const auto wanted = [&](const Shape& shape) { return related(shape) && test(shape); };
+    const auto [older, newer] = moment.neighbours();
     if (name == "next" || name == "previous") {
-      const auto& side = name == "next" ? moment.newer : moment.older;
+      const auto& side = name == "next" ? newer : older;
       const auto nearest = foreign ? side.begin() : std::find_if(side.begin(), side.end(), related);
       return nearest != side.end() && wanted(*nearest);
     }
-    return (name != "older" && std::any_of(moment.newer.begin(), moment.newer.end(), wanted)) ||
-           (name != "newer" && std::any_of(moment.older.begin(), moment.older.end(), wanted));
+    return (name != "older" && std::any_of(newer.begin(), newer.end(), wanted)) ||
+           (name != "newer" && std::any_of(older.begin(), older.end(), wanted));
   };
 }
 
@@ -67,17 +64,21 @@ Condition parse_condition(std::string_view word) {
   if (is_keyword(word, "throws")) return &Moment::throws;
   if (is_keyword(word, "removed")) return &Moment::removed;
   if (is_keyword(word, "late")) return &Moment::late;
+  if (is_keyword(word, "copied")) return &Moment::copied;
+  if (is_keyword(word, "replaced")) return &Moment::replaced;
   const std::size_t colon = word.find(':');
   if (colon == std::string_view::npos) {
     return [test = parse_flag(word)](const Moment& moment) { return test(moment.shape); };
   }
   const auto rest = word.substr(colon + 1);
-  if (!is_keyword(word.substr(0, colon), "in")) return parse_neighbour(word.substr(0, colon), rest);
+  const auto relation = word.substr(0, colon);
+  const bool under = is_keyword(relation, "under");
+  if (!under && !is_keyword(relation, "in")) return parse_neighbour(relation, rest);
   const auto points = std::span(point_names).first(point_names.size() - 1);
   const auto index = index_of(rest, points);
   if (!index) reject_word("point", rest, joined(points));
-  return [point = static_cast<Point>(*index)](const Moment& moment) {
-    return std::find(moment.inside.begin(), moment.inside.end(), point) != moment.inside.end();
+  return [under, point = static_cast<Point>(*index)](const Moment& moment) {
+    return std::ranges::count(under ? moment.under : moment.inside, point) > 0;
   };
 }
 
@@ -98,50 +99,17 @@ Trigger parse_statement_trigger(const std::string& first, std::istream& words) {
   return trigger;
 }
 
-/// The step that first meets a trigger or a limit, and the operation to blame.
-using Obstacle = std::optional<std::pair<std::size_t, OperationId>>;
-
-Obstacle first_obstacle_in_plans(const Program& program, const Rules& rules,
-                                 std::span<const Trigger> triggers) {
-  const auto oracle = make_oracle(program, rules);
-  for (OperationId step = 0; step < program.operations.size(); ++step) {
-    const Operation& line = program.operations[step];
-    try {
-      const Plan plan = oracle->plan(line);
-      if (plan.operation && first_met(triggers, line, plan.tags)) return std::pair(step, step);
-    } catch (const LimitError&) {
-      return std::pair(step, step);
-    }
-  }
-  return std::nullopt;
-}
-
-Obstacle first_obstacle(const Program& program, const Rules& rules,
-                        std::span<const Trigger> triggers) {
-  if (program.family() != Family::hooks) return first_obstacle_in_plans(program, rules, triggers);
-  std::optional<OperationId> cause;
-  Reference reference(program.modules, rules, watch(triggers, [&](auto&, const Moment& moment) {
-                        if (!cause) cause = moment.cause;
-                      }));
-  for (std::size_t step = 0; step < program.operations.size(); ++step) {
-    try {
-      reference.apply(program.operations[step]);
-    } catch (const LimitError&) {
-      cause = static_cast<OperationId>(step);
-    }
-    if (cause) return std::pair(step, *cause);
-    // A guess. If it is wrong, the runner still notices a trigger that is met.
-    for (const Doubt& doubt : reference.script().doubts) reference.settle(doubt, true);
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 bool Trigger::matches(const Moment& moment) const {
   return !form && moment.verb == verb &&
          std::all_of(conditions.begin(), conditions.end(),
                      [&](const auto& holds) { return holds(moment); });
+}
+
+bool Trigger::matches(const Operation& line, const Vocabulary& its_tags) const {
+  const auto holds = [&](const auto& tag) { return its_tags.contains(tag.first) == tag.second; };
+  return form == line.as<Statement>()->index && std::ranges::all_of(tags, holds);
 }
 
 Trigger parse_trigger(std::string_view text) {
@@ -158,41 +126,35 @@ Trigger parse_trigger(std::string_view text) {
   return trigger;
 }
 
-const Trigger* first_met(std::span<const Trigger> triggers, const Operation& line,
-                         const Vocabulary& tags) {
-  const auto holds = [&](const auto& tag) { return tags.contains(tag.first) == tag.second; };
-  const auto met = std::find_if(triggers.begin(), triggers.end(), [&](const Trigger& trigger) {
-    return trigger.form == line.as<Statement>()->index &&
-           std::all_of(trigger.tags.begin(), trigger.tags.end(), holds);
-  });
-  return met == triggers.end() ? nullptr : &*met;
+Trigger parse_excuse(std::string_view text) {
+  constexpr std::string_view key = " fact:";
+  const std::size_t fact = text.rfind(key);
+  Trigger trigger = parse_trigger(text.substr(0, fact));
+  trigger.excuses = true;
+  if (fact != std::string_view::npos) trigger.fact = text.substr(fact + key.size());
+  constexpr std::array omissible{Verb::detach, Verb::unwind, Verb::nograd, Verb::leave};
+  const bool fits = trigger.form
+                        ? !trigger.fact.empty() && trigger.fact.find(' ') == std::string::npos
+                        : trigger.fact.empty() && std::ranges::count(omissible, trigger.verb) > 0;
+  if (fits) return trigger;
+  throw std::invalid_argument(
+      "an excuse begins with detach, unwind, nograd or leave, or else with a line's keyword and "
+      "then ends in fact:KIND");
 }
 
 Observer watch(std::span<const Trigger> triggers,
-               std::function<void(const Trigger&, const Moment&)> on_match) {
+               std::function<bool(const Trigger&, const Moment&)> on_match) {
   Observer observer{{}, [triggers, tell = std::move(on_match)](const Moment& moment) {
+                      bool left_out = false;
                       for (const Trigger& trigger : triggers) {
-                        if (trigger.matches(moment)) return tell(trigger, moment);
+                        if (trigger.matches(moment) && tell(trigger, moment)) left_out = true;
                       }
+                      return left_out;
                     }};
   for (const Trigger& trigger : triggers) {
     if (!trigger.form) observer.verbs.set(static_cast<std::size_t>(trigger.verb));
   }
   return observer;
-}
-
-Program steer_around(Program program, const Rules& rules, std::span<const Trigger> triggers) {
-  for (std::size_t detours = 0;; ++detours) {
-    const auto obstacle = first_obstacle(program, rules, triggers);
-    if (!obstacle) return program;
-    if (detours == most_detours) {
-      auto& operations = program.operations;
-      operations.erase(operations.begin() + static_cast<std::ptrdiff_t>(obstacle->first),
-                       operations.end());
-      return program;
-    }
-    program.erase(obstacle->second);
-  }
 }
 
 }  // namespace hookproof

@@ -23,22 +23,22 @@ struct Trigger {
   std::optional<std::size_t> form{};
   /// Each tag, and whether the plan must have it.
   std::vector<std::pair<std::string, bool>> tags{};
+  /// Nothing is taken out of a program for it. The reference leaves out what the moment would have
+  /// done, as the library does, or on a line the facts of the kind `fact` are not compared.
+  bool excuses = false;
+  std::string fact{};
 
   [[nodiscard]] bool matches(const Moment& moment) const;
+  [[nodiscard]] bool matches(const Operation& line, const Vocabulary& its_tags) const;
 };
 
-/// From `remove next:around`. Throws std::invalid_argument.
+/// From `remove next:around`, and from `detach replaced`. Both throw std::invalid_argument.
 Trigger parse_trigger(std::string_view text);
+Trigger parse_excuse(std::string_view text);
 
-/// The first that a line with these tags meets, or null.
-const Trigger* first_met(std::span<const Trigger> triggers, const Operation& line,
-                         const Vocabulary& tags);
-
-/// `triggers` must outlive the result.
+/// `on_match` is told of each trigger that a moment meets, and gives true to have the reference
+/// leave the moment out. `triggers` must outlive the result.
 Observer watch(std::span<const Trigger> triggers,
-               std::function<void(const Trigger&, const Moment&)> on_match);
-
-/// Takes out each operation that would meet a trigger or go over a limit, and keeps the rest.
-Program steer_around(Program program, const Rules& rules, std::span<const Trigger> triggers);
+               std::function<bool(const Trigger&, const Moment&)> on_match);
 
 }  // namespace hookproof

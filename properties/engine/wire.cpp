@@ -119,6 +119,11 @@ std::optional<std::string> receive(int socket) {
   return message;
 }
 
+std::optional<std::string> receive_if_there(int socket) {
+  char first = 0;
+  return ::recv(socket, &first, 1, MSG_PEEK | MSG_DONTWAIT) > 0 ? receive(socket) : std::nullopt;
+}
+
 std::string encode(const Verdict& verdict) {
   Writer writer;
   writer.value(verdict.failure ? Tag::failed : Tag::passed);

@@ -1,19 +1,14 @@
 #include "properties/engine/worker.h"
 
-#include <poll.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <iostream>
 
 #include "model/format.h"
-#include "properties/engine/process.h"
 #include "properties/engine/rewrite.h"
 #include "properties/engine/rig.h"
 #include "properties/engine/wire.h"
@@ -21,6 +16,12 @@
 
 namespace hookproof {
 namespace {
+
+/// For a child that stops in the middle of a message.
+constexpr timeval message_timeout{.tv_sec = 30, .tv_usec = 0};
+/// A child that is killed between programs more often than this is doing that itself.
+constexpr std::size_t most_kills = 3;
+constexpr std::size_t requests_between_looks_at_memory = 256;
 
 /// The verdict for a subject that did not come back from `step`.
 Verdict lost_at(const Program& program, const Rules& rules, std::size_t step, const Step& actual) {
@@ -42,14 +43,24 @@ Verdict lost_at(const Program& program, const Rules& rules, std::size_t step, co
 
 }  // namespace
 
-Worker::Worker(Library& library, std::string device, Duration patience)
+Failure failure_before_start(const Step& ending) {
+  const std::string how = (ending.outcome == Outcome::threw ? "threw " : "") + ending.message;
+  return {.step = 0,
+          .violation = {Law::safe, Symptom::worded},
+          .expected = {},
+          .actual = ending,
+          .phrase = "between two programs, the subject " + how.substr(0, how.find('\n'))};
+}
+
+Worker::Worker(Library& library, std::string device, Duration patience,
+               std::shared_ptr<CpuClock> clock)
     : library_(library),
       rules_(rules_of(library, device)),
       device_(std::move(device)),
       patience_(patience),
-      shared_(share<Shared>()) {
+      shared_(share<Shared>()),
+      clock_(std::move(clock)) {
   prepared_.set(static_cast<std::size_t>(Family::hooks));
-  cpu_offset_ -= cpu_seconds_of(0);
 }
 
 Worker::~Worker() { reap(); }
@@ -59,7 +70,7 @@ void Worker::start() {
   const double before = cpu_seconds_of(0);
   spawn();
   // A later fork is the price of a crash or of a fresh process, and no start-up.
-  if (!std::exchange(has_started_, true)) cpu_offset_ -= cpu_seconds_of(0) - before;
+  if (!std::exchange(has_started_, true)) clock_->offset_seconds -= cpu_seconds_of(0) - before;
 }
 
 void Worker::prepare(Family family) {
@@ -67,7 +78,7 @@ void Worker::prepare(Family family) {
   if (prepared_[index]) return;
   const double before = cpu_seconds_of(0);
   dynamic_cast<Rigs&>(library_).prepare(family);
-  cpu_offset_ -= cpu_seconds_of(0) - before;
+  clock_->offset_seconds -= cpu_seconds_of(0) - before;
   prepared_.set(index);
   reap();
 }
@@ -77,12 +88,20 @@ void Worker::spawn() {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     fail_system("open a socket for a worker");
   }
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    setsockopt(ends[0], SOL_SOCKET, option, &message_timeout, sizeof message_timeout);
+  }
+  shared_->begun = shared_->finished = 0;
+  shared_->in_earlier = false;
+  requests_ = 0;
+  history_ = {};
   std::cout.flush();
   std::fflush(nullptr);
   const pid_t parent = getpid();
   child_ = library_.fork();
   if (child_ == 0) {
     become_child_of(parent);
+    lead_process_group();
     close(ends[0]);
     serve(ends[1]);
   }
@@ -92,11 +111,13 @@ void Worker::spawn() {
     close(socket_);
     fail_system("start a worker");
   }
-  requests_ = 0;
-  const auto ready = wire::receive(socket_);
-  cpu_offset_ -= cpu_seconds_of(child_);
+  setpgid(child_, child_);  // The child may hang before it does that itself.
+  clock_->workers.insert(child_);
+  const auto stuck = await_start();
+  const auto ready = stuck ? std::nullopt : wire::receive_if_there(socket_);
+  clock_->offset_seconds -= cpu_seconds_of(child_);
   megabytes_at_start_ = megabytes();
-  if (!ready) throw EnvironmentError("the subject " + reap() + " while starting");
+  if (!ready) throw EnvironmentError("the subject " + stuck.value_or(reap()) + " while starting");
   try {
     wire::decode(*ready);
   } catch (...) {
@@ -105,145 +126,119 @@ void Worker::spawn() {
   }
 }
 
-Verdict Worker::run_fresh(const Program& program) {
-  if (requests_ > 0) reap();
-  return run(program);
-}
-
-Verdict Worker::run_traced(const Program& program) {
-  Verdict verdict = run(program, Mode::traced, 1);
-  if (!verdict.failure || !verdict.trace.empty()) return verdict;
-  // The trace was lost with the process.
-  const std::size_t step = verdict.failure->step;
-  verdict.trace =
-      run(without_operations(program, step, program.operations.size()), Mode::traced, 1).trace;
-  verdict.trace.resize(step);
-  verdict.trace.push_back(verdict.failure->actual);
-  return verdict;
-}
-
 void Worker::watch_for(std::vector<Trigger> triggers) {
   if (triggers.empty() && triggers_.empty()) return;
   triggers_ = std::move(triggers);
   reap();
 }
 
-Worker::Output Worker::set_output(Output output) {
+void Worker::set_output(Output output) {
   if ((output == Output::hidden) != (output_ == Output::hidden)) reap();
-  return std::exchange(output_, output);
+  output_ = output;
 }
 
 void Worker::feed(Sequence sequence) {
+  unasked_ = std::make_shared<const Sequence>(sequence);
   sequence_ = std::move(sequence);
   reap();
   start();
 }
 
-Verdict Worker::run(const Program& program, Mode mode, int hurry) {
+Verdict Worker::run(const Program& program, Manner manner) {
+  for (const Program& earlier : program.earlier) prepare(earlier.family());
   prepare(program.family());
-  const std::string request = static_cast<char>(mode) + format(program);
-  auto reply = ask(request, hurry);
+  if ((manner.fresh || !program.earlier.empty()) && requests_ > 0) reap();
+  if (requests_ % requests_between_looks_at_memory == 0) limit_growth();
+  start();
+  const std::string text = format(program);
+  history_.add(text);
+  auto reply = ask({manner}, text);
+  if (!program.earlier.empty()) reap();  // They are known to leave something behind.
   if (auto* verdict = std::get_if<Verdict>(&reply)) return std::move(*verdict);
-  const Step& ending = std::get<Step>(reply);
-  if (shared_->progress.steps > 0) return lost_in(program, ending);
-  // No operation had begun, so the damage was done by an earlier program or by the machine.
-  if (requests_ > 1) return run(program, mode, hurry);
-  throw EnvironmentError("the subject " + ending.message + " while building its modules");
+  auto lost = lost_in(program, std::get<Step>(reply));
+  if (!lost) return run(program, manner);
+  if (!manner.traced || !lost->failure) return std::move(*lost);
+  // The trace was lost with the process.
+  const std::size_t step = lost->failure->step;
+  if (step > 0) {
+    lost->trace = run(without_operations(program, step, program.operations.size()), manner).trace;
+  }
+  lost->trace.resize(step);
+  lost->trace.push_back(std::get<Step>(reply));
+  return std::move(*lost);
 }
 
-Worker::Stretch Worker::run_stretch(std::size_t first, std::size_t end, bool hastily) {
+Worker::Stretch Worker::run_stretch(std::size_t first, std::size_t end, Wait wait) {
   shared_->passed = {};
-  auto reply =
-      ask(static_cast<char>(Mode::stretch) + std::to_string(first) + " " + std::to_string(end),
-          hastily ? haste : 1);
+  std::variant<Verdict, Step> reply;
+  try {
+    limit_growth();
+    start();
+    reply = ask({{.wait = wait}, true, first, end}, "");
+  } catch (const Stopped&) {
+    return {shared_->passed, std::nullopt, true};
+  }
   Stretch stretch{shared_->passed, std::nullopt};
+  const std::size_t next = first + stretch.passed.programs;
   if (auto* verdict = std::get_if<Verdict>(&reply)) {
     if (verdict->failure) stretch.verdict = std::move(*verdict);
-  } else if (const auto drawn = sequence_(first + stretch.passed.programs);
-             drawn && shared_->progress.steps > 0) {
+  } else if (const auto drawn = sequence_(next)) {
     stretch.verdict = lost_in(drawn->program, std::get<Step>(reply));
   }
+  history_.add(unasked_, first, stretch.verdict ? next + 1 : next);
   return stretch;
 }
 
-std::variant<Verdict, Step> Worker::ask(const std::string& request, int hurry) {
+void Worker::limit_growth() {
   // What a library keeps over many programs is no one program's fault.
-  const bool looks = requests_ % 256 == 255 || static_cast<Mode>(request.front()) == Mode::stretch;
-  if (looks && megabytes() > megabytes_at_start_ + most_megabytes) reap();
-  start();
+  if (requests_ > 0 && megabytes() > megabytes_at_start_ + most_megabytes) reap();
+}
+
+std::variant<Verdict, Step> Worker::ask(const Request& request, std::string_view program_text) {
   ++requests_;
   shared_->progress.steps = 0;
-  const auto runaway = wire::send(socket_, request) ? await_reply(hurry) : std::nullopt;
+  std::string message(reinterpret_cast<const char*>(&request), sizeof request);
+  const bool sent = wire::send(socket_, message.append(program_text));
+  const auto runaway = sent ? await_reply(request.manner.wait) : std::nullopt;
   if (!runaway) {
-    if (const auto reply = wire::receive(socket_)) return wire::decode(*reply);
+    if (const auto reply = wire::receive_if_there(socket_)) return wire::decode(*reply);
   }
   const std::string ending = reap();
+  // The signal that stops the command may have reached its child too.
+  if (urgency() == Urgency::now && ending == describe_ending(SIGTERM)) throw Stopped();
   if (output_ == Output::until_lost) output_ = Output::hidden;
   return Step{{}, runaway ? Outcome::runaway : Outcome::crashed, runaway.value_or(ending)};
 }
 
-Verdict Worker::lost_in(const Program& program, const Step& ending) const {
+std::optional<Verdict> Worker::lost_in(const Program& program, const Step& ending) {
   const Progress& progress = shared_->progress;
-  Verdict verdict = lost_at(program, rules_, progress.steps - 1, ending);
-  if (progress.known > 0) verdict.known = progress.known - 1;
-  return verdict;
-}
-
-std::optional<std::string> Worker::await_reply(int hurry) const {
-  // Silence is counted in slices, so that suspending the whole run does not look like a hang. Long
-  // silences add up over the program, or many very slow operations could stall a search without
-  // limit. Short ones do not, since a sanitizer on a busy machine makes them of sound operations.
-  constexpr Duration slice{20};
-  const Progress& progress = shared_->progress;
-  Duration building{};
-  Duration running{};
-  Duration silent{};
-  std::size_t pulse = progress.pulse;
-  std::optional<std::size_t> program;
-  std::size_t megabytes_before = 0;
-  std::size_t megabytes_at_most = 0;
-  for (;;) {
-    pollfd reply{socket_, POLLIN, 0};
-    if (poll(&reply, 1, slice.count()) > 0) return std::nullopt;
-    const std::size_t resident = megabytes();
-    if (const std::size_t now = shared_->programs; std::exchange(program, now) != now) {
-      building = running = silent = {};
-      megabytes_before = megabytes_at_most = resident;
+  if (progress.steps > 0 && !shared_->in_earlier) {
+    Verdict verdict = lost_at(program, rules_, progress.steps - 1, ending);
+    if (progress.known > 0) {
+      verdict.known = progress.known - 1;
+      verdict.coverage = {.lost = program.operations.size()};
     }
-    // While its memory grows it is not silent, or a slow machine would take that for a hang.
-    const bool grows = resident > megabytes_at_most;
-    if (grows) megabytes_at_most = resident;
-    if (megabytes_at_most > megabytes_before + most_megabytes / static_cast<std::size_t>(hurry)) {
-      return "took more than " + std::to_string(most_megabytes) + " MB of memory";
-    }
-    const std::size_t before = std::exchange(pulse, progress.pulse);
-    const Duration allowed(shared_->patience / hurry + shared_->allowance);
-    if (pulse == before && !grows) {
-      (progress.steps == 0 ? building : silent) += slice;
-    } else if (const Duration ended = std::exchange(silent, {}); ended > allowed / 3) {
-      running += ended;
-    }
-    if (running + silent > allowed || building > 20 * patience_) return "hung";
+    return verdict;
   }
+  // Only the machine or its user sends SIGKILL to a process that is between two programs.
+  const bool is_killed = ending.message == describe_ending(SIGKILL) && program.earlier.empty();
+  if (is_killed && (shared_->finished > 0 || shared_->begun == 0) && ++kills_ < most_kills) {
+    return std::nullopt;
+  }
+  if (shared_->finished == 0 && !shared_->in_earlier) {
+    throw EnvironmentError("the subject " + ending.message + " while building its modules");
+  }
+  Verdict verdict;
+  verdict.failure = failure_before_start(ending);
+  return verdict;
 }
 
 std::string Worker::reap() {
   if (child_ < 0) return "";
-  kill(child_, SIGKILL);
+  const int status = end_process_group(child_, clock_->offset_seconds);
+  clock_->workers.erase(std::exchange(child_, -1));
   close(socket_);
-  int status = 0;
-  rusage usage{};
-  while (wait4(child_, &status, 0, &usage) < 0 && errno == EINTR) {
-  }
-  child_ = -1;
-  for (const timeval& time : {usage.ru_utime, usage.ru_stime}) {
-    cpu_offset_ += static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
-  }
   return describe_ending(status);
-}
-
-double Worker::cpu_seconds() const {
-  return cpu_offset_ + cpu_seconds_of(0) + (child_ > 0 ? cpu_seconds_of(child_) : 0);
 }
 
 std::size_t Worker::megabytes() const { return child_ > 0 ? resident_megabytes(child_) : 0; }

@@ -7,104 +7,156 @@
 
 #include <bitset>
 #include <chrono>
+#include <functional>
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "properties/engine/history.h"
+#include "properties/engine/process.h"
 #include "properties/engine/runner.h"
 #include "properties/engine/tally.h"
 
 namespace hookproof {
+
+/// How soon a worker should give up the program that it runs. Either way it gives it a second.
+enum class Urgency : std::uint8_t {
+  none,
+  /// Time is up. A step that is silent is still waited for, because it may be a hang.
+  soon,
+  now
+};
+
+/// A program was given up, so nothing is known of it.
+struct Stopped : std::runtime_error {
+  Stopped() : std::runtime_error("the run was stopped") {}
+};
 
 class Worker {
  public:
   using Duration = std::chrono::milliseconds;
   /// What one program may add to a worker's memory.
   static constexpr std::size_t most_megabytes = 1024;
+  static constexpr Duration usual_patience = std::chrono::seconds(20);
+  /// The silence that start-up is allowed.
+  static constexpr Duration start_up_limit(Duration patience) { return patience * 3 / 2; }
 
-  /// A subject has hung once it has been silent for `patience` in one program, plus an allowance
-  /// for the program's size. The child starts when it is first needed, which on a GPU takes
-  /// seconds.
-  explicit Worker(Library& library, std::string device = "cpu",
-                  Duration patience = std::chrono::seconds(3));
+  /// A step has hung once it has been silent for `patience`, as the class Silence counts it. Large
+  /// programs and the slower families get more. The child starts when it is first needed, which on
+  /// a GPU takes seconds.
+  explicit Worker(Library& library, std::string device = "cpu", Duration patience = usual_patience,
+                  std::shared_ptr<CpuClock> clock = std::make_shared<CpuClock>());
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker();
 
   [[nodiscard]] const Rules& rules() const { return rules_; }
+  [[nodiscard]] const std::string& device() const { return device_; }
   /// Starts the child now, if there is none. Throws EnvironmentError if the library cannot start.
   void start();
-  /// For Verdict::known, from now on.
+  /// Has the library prepare for a family, in this process. The first program does that otherwise.
+  void prepare(Family family);
+  /// For Verdict::known and for excuses, from now on.
   void watch_for(std::vector<Trigger> triggers);
   /// What becomes of what the subject prints once it has started. A crash's report would come again
   /// for each step of shrinking, so the default is `until_lost`.
   enum class Output : std::uint8_t { shown, until_lost, hidden };
-  /// From now on. Gives the earlier choice.
-  Output set_output(Output output);
+  void set_output(Output output);
+  /// It is asked while the worker waits.
+  void stop_when(std::function<Urgency()> urgency) { urgency_ = std::move(urgency); }
+  [[nodiscard]] Urgency urgency() const { return urgency_ ? urgency_() : Urgency::none; }
 
-  /// All of these throw LimitError and EnvironmentError.
-  Verdict run(const Program& program) { return run(program, Mode::plain, 1); }
-  /// Gives up on a runaway sooner, so it may see one where there is none.
-  Verdict run_hastily(const Program& program) { return run(program, Mode::plain, haste); }
-  /// In a process that has run no other program.
-  Verdict run_fresh(const Program& program);
-  /// With Verdict::trace.
-  Verdict run_traced(const Program& program);
-  /// With Verdict::marks.
-  Verdict run_marked(const Program& program) { return run(program, Mode::marked, 1); }
+  /// How long a silent step is waited for. The shorter waits may see a hang where there is none, so
+  /// they are for programs like one that has hung already.
+  enum class Wait : std::uint8_t { full, brief, hasty };
+  struct Manner {
+    Wait wait = Wait::full;
+    /// In a process that has run no other program. One with earlier programs always is.
+    bool fresh = false;
+    /// With no triggers and no excuses.
+    bool plain = false;
+    /// After collecting the garbage of the programs before it.
+    bool collected = false;
+    /// With Verdict::trace, and with Verdict::marks.
+    bool traced = false;
+    bool marked = false;
+  };
+  /// Both throw LimitError, EnvironmentError and Stopped.
+  Verdict run(const Program& program, Manner manner);
+  Verdict run(const Program& program) { return run(program, Manner{}); }
 
   struct Stretch {
     /// Those that passed, or met a known bug.
     Tally passed;
     /// Of the program after them, if that failed.
     std::optional<Verdict> verdict;
+    bool stopped = false;
   };
   /// For run_stretch(). It starts the child.
   void feed(Sequence sequence);
   /// Has the child draw and run programs itself for a moment, from `first` up to `end`, which
   /// spares sending each. It stops before one that needs run(), so it may have run none.
-  Stretch run_stretch(std::size_t first, std::size_t end, bool hastily);
+  Stretch run_stretch(std::size_t first, std::size_t end, Wait wait);
 
-  /// Of this process and its workers since construction, without the workers' start-up.
-  [[nodiscard]] double cpu_seconds() const;
+  /// What the latest child was given, up to and with its last program.
+  [[nodiscard]] const History& history() const { return history_; }
+  /// Whether there is a child that has run a program.
+  [[nodiscard]] bool is_used() const { return child_ > 0 && requests_ > 0; }
+
+  /// Of this process and its workers, without their start-up.
+  [[nodiscard]] double cpu_seconds() const { return clock_->seconds(); }
   [[nodiscard]] std::size_t megabytes() const;
 
  private:
-  enum class Mode : char { plain, traced, marked, stretch };
-  static constexpr int haste = 25;
   struct Shared;
+  struct Request;
 
-  Verdict run(const Program& program, Mode mode, int hurry);
-  /// The first program of a family has the library prepare for it, in this process.
-  void prepare(Family family);
+  // worker.cpp
   void spawn();
-  [[noreturn]] void serve(int socket);
-  Verdict answer(std::string_view request, TwinCache& twins);
-  Verdict serve_stretch(std::size_t first, std::size_t end, TwinCache& twins);
-  void announce(const Program& program);
+  /// Replaces a child that has grown large over many programs.
+  void limit_growth();
   /// The reply, or else how the child was lost.
-  std::variant<Verdict, Step> ask(const std::string& request, int hurry);
-  /// Empty once there is a reply, or else why the child must be stopped.
-  [[nodiscard]] std::optional<std::string> await_reply(int hurry) const;
-  [[nodiscard]] Verdict lost_in(const Program& program, const Step& ending) const;
-  /// Kills the child if it is still alive. Says how it ended.
+  std::variant<Verdict, Step> ask(const Request& request, std::string_view program_text);
+  /// The verdict for a child that was lost. Empty if the subject had no part in that.
+  [[nodiscard]] std::optional<Verdict> lost_in(const Program& program, const Step& ending);
+  /// Kills the child and all that it started. Says how it ended.
   std::string reap();
+
+  // worker_wait.cpp
+  /// Waits until the child has replied or ended. Otherwise it says why the child must be stopped.
+  [[nodiscard]] std::optional<std::string> await_start();
+  [[nodiscard]] std::optional<std::string> await_reply(Wait wait);
+  [[nodiscard]] bool has_news() const;
+  [[nodiscard]] Duration silence_allowed(Wait wait) const;
+  void stop_if_due(const Stopwatch& waited, bool has_moved);
+
+  // worker_child.cpp
+  [[noreturn]] void serve(int socket);
+  Verdict answer(std::string_view message, TwinCache& twins);
+  Verdict serve_stretch(std::size_t first, std::size_t end, TwinCache& twins);
+  Verdict run_here(const Program& program, const RunOptions& options);
 
   Library& library_;
   Rules rules_;
   std::string device_;
   std::vector<Trigger> triggers_;
+  /// As it was fed. A copy is asked, since asking may move it on.
+  std::shared_ptr<const Sequence> unasked_;
   Sequence sequence_;
+  History history_;
   Duration patience_;
+  std::function<Urgency()> urgency_;
   std::shared_ptr<Shared> shared_;
+  std::shared_ptr<CpuClock> clock_;
   pid_t child_ = -1;
   int socket_ = -1;
   std::size_t requests_ = 0;
+  std::size_t kills_ = 0;
   std::size_t megabytes_at_start_ = 0;
   bool has_started_ = false;
   Output output_ = Output::until_lost;
   std::bitset<family_names.size()> prepared_;
-  double cpu_offset_ = 0;
 };
 
 }  // namespace hookproof

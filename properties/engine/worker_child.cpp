@@ -2,9 +2,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <sstream>
+#include <cstring>
 
 #include "model/parse.h"
+#include "properties/engine/printable.h"
 #include "properties/engine/wire.h"
 #include "properties/engine/worker_shared.h"
 
@@ -19,12 +20,15 @@ constexpr std::chrono::milliseconds stretch_time{100};
 void Worker::serve(int socket) {
   dup2(STDERR_FILENO, STDOUT_FILENO);  // What a library prints is no part of the report.
 
-  const auto reply = [&](auto work) {
+  const auto reply = [&, own = getpid()](auto work) {
+    std::string message;
     try {
-      wire::send(socket, wire::encode(work()));
+      message = wire::encode(work());
     } catch (...) {
-      wire::send(socket, wire::encode_current_exception());
+      message = wire::encode_current_exception();
     }
+    if (getpid() != own) _exit(0);  // A fork of the subject's has run on into the harness.
+    wire::send(socket, message);
   };
   reply([&] {
     library_.start(device_);
@@ -39,44 +43,43 @@ void Worker::serve(int socket) {
   _exit(0);
 }
 
-Verdict Worker::answer(std::string_view request, TwinCache& twins) {
-  const auto mode = static_cast<Mode>(request.front());
-  request.remove_prefix(1);
-  if (mode == Mode::stretch) {
-    std::size_t first = 0;
-    std::size_t end = 0;
-    std::istringstream(std::string(request)) >> first >> end;
-    return serve_stretch(first, end, twins);
+Verdict Worker::answer(std::string_view message, TwinCache& twins) {
+  Request request;
+  std::memcpy(&request, message.data(), sizeof request);
+  if (request.is_stretch) return serve_stretch(request.first, request.end, twins);
+  const Manner& manner = request.manner;
+  const Program program = parse(message.substr(sizeof request)).program;
+  for (const Program& earlier : program.earlier) {
+    shared_->in_earlier = true;
+    run_here(earlier, {.twins = &twins});
   }
+  shared_->progress.steps = 0;
+  shared_->in_earlier = false;
+  if (manner.collected || !program.earlier.empty()) library_.collect();
+
   auto* traced = dynamic_cast<Traced*>(&library_);
-  if (Marks earlier; mode == Mode::marked) take_code_marks(traced, earlier);
-  const Program program = parse(request).program;
-  announce(program);
+  if (Marks earlier; manner.marked) take_code_marks(traced, earlier);
   Marker marker;
-  Verdict verdict = hookproof::run(
-      program, library_, rules_, shared_->progress,
-      {triggers_, mode == Mode::traced, &twins, mode == Mode::marked ? &marker : nullptr});
+  RunOptions options{triggers_, manner.traced, &twins, manner.marked ? &marker : nullptr};
+  if (manner.plain) options.triggers = {};
+  Verdict verdict = run_here(program, options);
   verdict.marks = std::move(marker).finish();
-  if (mode == Mode::marked) take_code_marks(traced, verdict.marks);
+  if (manner.marked) take_code_marks(traced, verdict.marks);
   return verdict;
 }
 
 Verdict Worker::serve_stretch(std::size_t first, std::size_t end, TwinCache& twins) {
   const auto deadline = std::chrono::steady_clock::now() + stretch_time;
-  Progress& progress = shared_->progress;
   for (std::size_t index = first; index < end && std::chrono::steady_clock::now() < deadline;
        ++index) {
-    progress.steps = 0;
     const auto drawn = sequence_(index);
     if (!drawn || !prepared_[static_cast<std::size_t>(drawn->program.family())]) break;
-    announce(drawn->program);
     try {
-      Verdict verdict =
-          hookproof::run(drawn->program, library_, rules_, progress, {triggers_, false, &twins});
+      Verdict verdict = run_here(drawn->program, {triggers_, false, &twins});
       if (verdict.failure && !verdict.known) return verdict;
-      progress.steps = 0;
+      shared_->progress.steps = 0;
       shared_->passed.coverage.merge(verdict.coverage);
-      shared_->passed.count(*drawn, verdict.failure.has_value());
+      shared_->passed.count(*drawn, verdict.known.has_value());
     } catch (const LimitError&) {
       break;
     }
@@ -84,13 +87,23 @@ Verdict Worker::serve_stretch(std::size_t first, std::size_t end, TwinCache& twi
   return {};
 }
 
-void Worker::announce(const Program& program) {
-  // A line of the other families has no events, and may be a whole run of a network or a compiler.
-  constexpr std::array<int, family_names.size()> factors{1, 8, 4, 40};
-  const auto visits = program.operations.size() * (program.modules.size() + 5);
-  shared_->patience = patience_.count() * factors[static_cast<std::size_t>(program.family())];
-  shared_->allowance = static_cast<Duration::rep>(visits / 50);
-  ++shared_->programs;
+Verdict Worker::run_here(const Program& program, const RunOptions& options) {
+  shared_->family = program.family();
+  shared_->size = program.operations.size() * (program.modules.size() + 5);
+  ++shared_->begun;
+  Verdict verdict;
+  try {
+    verdict = hookproof::run(program, library_, rules_, shared_->progress, options);
+  } catch (const std::exception& error) {
+    // Modules that cannot be built in a new process are the adapter's mistake, and no finding.
+    if (shared_->progress.steps > 0 || shared_->finished == 0 ||
+        dynamic_cast<const LimitError*>(&error)) {
+      throw;
+    }
+    verdict.failure = failure_before_start({{}, Outcome::threw, printable(error.what())});
+  }
+  ++shared_->finished;
+  return verdict;
 }
 
 }  // namespace hookproof

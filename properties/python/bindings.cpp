@@ -4,6 +4,7 @@
 
 #include "properties/command/command.h"
 #include "properties/command/options.h"
+#include "properties/engine/printable.h"
 #include "properties/report/spell.h"
 
 namespace py = pybind11;
@@ -60,11 +61,9 @@ void rethrow_declared(const py::error_already_set& error) {
   if (error.matches(error_type("BadUsage"))) throw UsageError("hookproof: " + message());
 }
 
-std::string without_own_frames(std::string_view text) {
-  const std::size_t ours =
-      std::min(text.find("hookproof/_library.py("), text.find("<program", text.rfind("\nAt:\n")));
-  return std::string(ours == std::string_view::npos ? text
-                                                    : text.substr(0, text.rfind('\n', ours)));
+std::string describe_error(const py::error_already_set& error, bool whole) {
+  const py::object trace = error.trace() ? error.trace() : py::none();
+  return printable(error_type("describe")(error.value(), trace, whole).cast<std::string>());
 }
 
 PYBIND11_MODULE(_engine, module) {

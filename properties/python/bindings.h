@@ -19,8 +19,8 @@ std::unique_ptr<Library> make_python_library(pybind11::object library);
 /// Throws the C++ counterpart of an exception of hookproof._errors, and returns for any other.
 void rethrow_declared(const pybind11::error_already_set& error);
 
-/// A Python error's text, up to where its traceback reaches the harness.
-std::string without_own_frames(std::string_view text);
+/// A Python error's text and traceback. Unless it is to be `whole`, that ends at the harness.
+std::string describe_error(const pybind11::error_already_set& error, bool whole);
 
 /// For work outside a program, where any exception means that the environment is broken.
 template <class Work>
@@ -29,7 +29,7 @@ auto setting_up(const Work& work) {
     return work();
   } catch (const pybind11::error_already_set& error) {
     rethrow_declared(error);
-    throw EnvironmentError(error.what());
+    throw EnvironmentError(describe_error(error, true));
   }
 }
 
@@ -40,7 +40,7 @@ auto in_program(const Work& work) {
     return work();
   } catch (const pybind11::error_already_set& error) {
     rethrow_declared(error);
-    throw std::runtime_error(without_own_frames(error.what()));
+    throw std::runtime_error(describe_error(error, false));
   }
 }
 

@@ -1,11 +1,14 @@
 // The engine's Library and Subject, over those of hookproof._library.
 #include <pybind11/stl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <utility>
 
 #include "model/rules.h"
 #include "model/value.h"
+#include "properties/engine/examined.h"
 #include "properties/engine/marks.h"
 #include "properties/engine/rig.h"
 #include "properties/python/bindings.h"
@@ -16,19 +19,22 @@ namespace py = pybind11;
 namespace hookproof {
 namespace {
 
-class PythonSubject : public Subject {
+class PythonSubject : public Subject, public Examined {
  public:
   explicit PythonSubject(py::object subject) : subject_(std::move(subject)) {}
   PythonSubject(const PythonSubject&) = delete;
   PythonSubject& operator=(const PythonSubject&) = delete;
-  // NOLINTNEXTLINE(bugprone-exception-escape): only if Python cannot even word the error.
+  /// It is still open only if its program has failed, and that failure is the one to report.
   ~PythonSubject() override {
     second_.reset();
-    try {
-      subject_.attr("close")();
-    } catch (py::error_already_set& error) {
-      error.discard_as_unraisable("closing an adapter");
-    }
+    Py_XDECREF(PyObject_CallMethod(subject_.ptr(), "close", nullptr));
+    PyErr_Clear();
+  }
+
+  void close() override { invoke("close"); }
+  std::optional<Deviation> left_behind() override { return deviation_in(invoke("left_behind")); }
+  std::optional<Deviation> wrong_gradient() override {
+    return deviation_in(invoke("wrong_gradient"));
   }
 
   bool add(ModuleId module, const std::string& name, const Probe& probe) override {
@@ -72,6 +78,13 @@ class PythonSubject : public Subject {
   }
 
  private:
+  static std::optional<Deviation> deviation_in(const py::object& found) {
+    if (found.is_none()) return std::nullopt;
+    auto [module, what, expected, actual] =
+        found.cast<std::tuple<ModuleId, std::string, std::string, std::string>>();
+    return Deviation{module, std::move(what), std::move(expected), std::move(actual)};
+  }
+
   static HookId id_of(py::handle probe) {
     if (py::isinstance<Probe>(probe)) return probe.cast<const Probe&>().id();
     throw EnvironmentError("an adapter's list and find must give probes, not " +
@@ -181,6 +194,8 @@ class PythonLibrary : public Library, public Rigs, public Traced {
   pid_t fork() override {
     PyOS_BeforeFork();
     const pid_t child = ::fork();
+    // A library's own handler for a fork may hang, and the child must still end with its parent.
+    if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
     child == 0 ? PyOS_AfterFork_Child() : PyOS_AfterFork_Parent();
     return child;
   }

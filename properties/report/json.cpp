@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "model/format.h"
+#include "properties/engine/notes.h"
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
 
@@ -10,10 +11,15 @@ namespace hookproof {
 
 void print_json(std::ostream& out, const Report& report) {
   Json findings = Json::array();
-  for (const auto& [finding, source, file, known, follows] : report.findings) {
+  for (const auto& [finding, source, file, known, follows, device, witnesses, needs_hook] :
+       report.findings) {
     findings.push_back({{"law", law_name(finding.law())},
                         {"known", known.has_value()},
                         {"known_as", or_null(known)},
+                        {"witnesses", witnesses},
+                        {"needs_hook", needs_hook},
+                        {"device", device},
+                        {"fails", signature_of(finding.program, finding.failure)},
                         {"follows", or_null(follows)},
                         {"flaky", finding.flaky},
                         {"message", describe_failure(source, finding.failure)},
@@ -35,9 +41,16 @@ void print_json(std::ostream& out, const Report& report) {
     programs[std::string(profile_name(profile))] =
         report.tally.by_profile[static_cast<std::size_t>(profile)];
   }
+  const auto by_name = [](const std::map<Profile, std::string>& texts) {
+    Json named = Json::object();
+    for (const auto& [profile, text] : texts) named[std::string(profile_name(profile))] = text;
+    return named;
+  };
   const Json whole{{"subject", report.subject},
                    {"versions", report.versions},
                    {"device", report.device},
+                   {"devices", by_name(report.devices)},
+                   {"not_run", by_name(report.not_run)},
                    {"seed", or_null(report.seed)},
                    {"profile", report.is_search() ? Json(report.profile) : Json()},
                    {"stats",
@@ -49,9 +62,12 @@ void print_json(std::ostream& out, const Report& report) {
                      {"refused", report.tally.coverage.refused_statements},
                      {"unspecified", report.tally.coverage.unspecified},
                      {"cut_short", report.tally.cut_short},
+                     {"ops_lost", report.tally.operations_lost + report.tally.coverage.lost},
+                     {"share_lost", report.tally.share_lost()},
                      {"counts", report.tally.named()}}},
                    {"notes", std::map(report.notes.begin(), report.notes.end())},
                    {"expired", report.expired},
+                   {"changed", report.changed_entries},
                    {"findings", findings}};
   out << text_of(whole, 2) << '\n';
 }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +26,10 @@ struct FiledFinding {
   std::optional<std::string> known{};
   /// If it is not the first of its group, the index of that one in Report::findings.
   std::optional<std::size_t> follows{};
+  std::string device{};
+  /// For a known bug in a search: the files of its entry that fail, and whether it needs a hook.
+  std::vector<std::string> witnesses{};
+  bool needs_hook = true;
 };
 
 struct Report {
@@ -38,6 +43,10 @@ struct Report {
   /// As `--profile` would name them.
   std::string profile{};
   std::vector<Profile> profiles{};
+  /// Where each of those runs.
+  std::map<Profile, std::string> devices{};
+  /// The subject's profiles that did not run, each with the reason.
+  std::map<Profile, std::string> not_run{};
   Rules rules{};
   /// What must be set for that command to run this build, as `NAME=VALUE `.
   std::string variables{};
@@ -48,6 +57,10 @@ struct Report {
   std::vector<std::pair<std::string, std::string>> notes{};
   /// Files of known bugs that the subject does not have.
   std::vector<std::string> expired{};
+  /// The main file of each entry whose witnesses all pass.
+  std::vector<std::string> expired_entries{};
+  /// What has become of each entry that fails otherwise than it is recorded to.
+  std::vector<std::string> changed_entries{};
   /// Files that were replayed and passed.
   std::vector<std::string> passed{};
   double cpu_seconds = 0;
@@ -60,8 +73,10 @@ struct Report {
 /// `diffusers 0.43.0, torch 2.14.1`, or the subject's name if it has no versions.
 std::string describe_versions(const Report& report);
 
+/// Quoted for a shell, if it needs that.
+std::string shell_word(const std::string& word);
 /// The command that shows a saved finding again.
-std::string replay_command(const Report& report, const std::string& file);
+std::string replay_command(const Report& report, const FiledFinding& filed);
 
 /// In a search, one that is known or follows another gets only its sentence and its file.
 void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed);

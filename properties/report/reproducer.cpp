@@ -10,8 +10,9 @@
 namespace hookproof {
 namespace {
 
-Detail detail_for(Symptom symptom) {
-  switch (symptom) {
+Detail detail_for(const Violation& violation) {
+  switch (violation.symptom) {
+    case Symptom::worded: return violation.law == Law::grad ? Detail::gradient : Detail::leftover;
     case Symptom::wrong_value: return Detail::value;
     case Symptom::wrong_state: return Detail::state;
     case Symptom::wrong_grad_mode: return Detail::grad;
@@ -111,7 +112,7 @@ Reproducer make_reproducer(const Source& source, const Rules& rules,
   Reproducer result;
   result.heading = heading(source, failure, tested);
   result.program = failure ? up_to_failure(source.program, *failure) : source.program;
-  result.detail = failure ? detail_for(failure->violation.symptom) : Detail::value;
+  result.detail = failure ? detail_for(failure->violation) : Detail::value;
   if (failure && result.detail == Detail::leak && failure->violation.actual.hook != no_hook) {
     result.leaked_hook = failure->violation.actual.hook;
   }

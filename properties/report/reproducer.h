@@ -15,9 +15,9 @@
 namespace hookproof {
 
 /// What the log has to show besides which callbacks ran. Only what the failure needs is shown.
-enum class Detail : std::uint8_t { none, value, state, grad, tensor, leak };
-inline constexpr std::array<std::string_view, 6> detail_names{"none", "value",  "state",
-                                                              "grad", "tensor", "leak"};
+enum class Detail : std::uint8_t { none, value, state, grad, tensor, leak, leftover, gradient };
+inline constexpr auto detail_names = std::to_array<std::string_view>(
+    {"none", "value", "state", "grad", "tensor", "leak", "leftover", "gradient"});
 
 struct Check {
   /// Empty if the step is not checked.

@@ -4,6 +4,7 @@
 #include <ostream>
 #include <sstream>
 
+#include "properties/engine/printable.h"
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
 
@@ -50,8 +51,13 @@ void print_hook_coverage(std::ostream& out, const Report& report) {
   }
   out << "  checked     " << counted(covered.refusals, "refused name") << ", "
       << counted(covered.state_uses, "use") << " of state, "
-      << counted(covered.twin_comparisons, "output") << " against an unhooked twin\n"
-      << "  largest     " << counted(covered.longest_chain, "hook") << " on one module, "
+      << counted(covered.twin_comparisons, "output") << " against an unhooked twin\n";
+  if (covered.restorations > 0) {
+    out << "  modules     compared " << counted(covered.restorations, "time")
+        << " after their hooks had gone, and by " << with_commas(covered.backward_passes)
+        << " backward passes\n";
+  }
+  out << "  largest     " << counted(covered.longest_chain, "hook") << " on one module, "
       << counted(covered.deepest_module, "level") << " of modules, "
       << counted(covered.longest_program, "operation") << " in one program\n";
 }
@@ -76,18 +82,49 @@ void print_coverage(std::ostream& out, const Report& report) {
       << counted(covered.refused_statements, "line") << " refused openly\n";
 }
 
-}  // namespace
-
-std::size_t Report::known_findings() const {
-  return static_cast<std::size_t>(std::count_if(
-      findings.begin(), findings.end(), [](const FiledFinding& f) { return f.known.has_value(); }));
+void print_entries(std::ostream& out, const Report& report) {
+  for (const std::string& file : report.expired_entries) {
+    out << "This entry has expired. Not present in this version, so its area was searched: " << file
+        << '\n';
+  }
+  for (const std::string& change : report.changed_entries) {
+    out << "A known bug has changed, so its area was searched: " << change << ".\n";
+  }
+  if (!report.expired_entries.empty() || !report.changed_entries.empty()) out << '\n';
 }
 
-void print_summary(std::ostream& out, const Report& report) {
-  for (const std::string& file : report.expired) {
-    out << "Not present in this version, so its area was searched: " << file << '\n';
+void print_profiles(std::ostream& out, const Report& report) {
+  std::map<std::string, std::vector<std::string_view>> by_device;
+  std::map<std::string, std::vector<std::string_view>> by_reason;
+  for (const auto& [profile, device] : report.devices) {
+    if (device != report.device) by_device[device].push_back(profile_name(profile));
   }
-  if (!report.expired.empty()) out << '\n';
+  for (const auto& [profile, reason] : report.not_run) {
+    by_reason[reason.substr(0, reason.find('\n'))].push_back(profile_name(profile));
+  }
+  for (const auto& [device, names] : by_device) {
+    out << "  on " << std::left << std::setw(9) << device << std::right << joined(names) << '\n';
+  }
+  for (const auto& [reason, names] : by_reason) {
+    out << "  not run     " << joined(names) << ": " << reason << '\n';
+  }
+}
+
+void print_known_bugs(std::ostream& out, const Report& report) {
+  const Tally& tally = report.tally;
+  out << "  known bugs  " << share(tally.cut_short, tally.programs)
+      << " of programs were cut short, and " << fixed(100 * tally.share_lost())
+      << "% of all operations drawn were lost";
+  if (tally.coverage.excused > 0) {
+    out << "; " << counted(tally.coverage.excused, "difference") << " excused";
+  }
+  out << '\n';
+}
+
+void write_summary(std::ostream& out, const Report& report) {
+  print_entries(out, report);
+  const auto hookless = static_cast<std::size_t>(
+      std::ranges::count(report.findings, false, &FiledFinding::needs_hook));
   const std::size_t known = report.known_findings();
   const std::size_t fresh = report.findings.size() - known;
   const auto groups = static_cast<std::size_t>(
@@ -97,20 +134,17 @@ void print_summary(std::ostream& out, const Report& report) {
   const std::size_t operations = report.tally.coverage.total_operations();
   out << report.subject << ": " << (fresh == 0 ? "no " + noun + "s" : counted(fresh, noun))
       << (groups < fresh ? " (" + counted(groups, "group") + ")" : "")
-      << (known > 0 ? " and " + with_commas(known) + " known" : "") << " in "
+      << (known > 0 ? " and " + with_commas(known) + " known" : "")
+      << (hookless > 0 ? " (" + with_commas(hookless) + " with no hook)" : "") << " in "
       << counted(report.tally.programs, "program") << " (" << counted(operations, "operation")
       << ", " << fixed(report.cpu_seconds) << " CPU-seconds)\n";
   if (report.is_search()) {
     out << "  tested      " << describe_versions(report) << ", on " << report.device << ", profile "
         << report.profile << (report.seed ? ", seed " + std::to_string(*report.seed) : "") << '\n';
+    print_profiles(out, report);
     print_coverage(out, report);
   }
-  if (report.avoids_known) {
-    out << "  known bugs  " << share(report.tally.cut_short, report.tally.programs)
-        << " of programs were cut short, by "
-        << share(report.tally.operations_lost, operations + report.tally.operations_lost)
-        << " of all operations\n";
-  }
+  if (report.avoids_known) print_known_bugs(out, report);
   if (report.tally.coverage.unspecified > 0) {
     out << "  unspecified " << counted(report.tally.coverage.unspecified, "operation")
         << " checked only in part, where the library promises nothing\n";
@@ -118,6 +152,19 @@ void print_summary(std::ostream& out, const Report& report) {
   for (const auto& [label, text] : report.notes) {
     out << "  " << std::left << std::setw(12) << label << std::right << text << '\n';
   }
+}
+
+}  // namespace
+
+std::size_t Report::known_findings() const {
+  return static_cast<std::size_t>(std::count_if(
+      findings.begin(), findings.end(), [](const FiledFinding& f) { return f.known.has_value(); }));
+}
+
+void print_summary(std::ostream& out, const Report& report) {
+  std::ostringstream text;
+  write_summary(text, report);
+  out << printable(text.str());
 }
 
 }  // namespace hookproof

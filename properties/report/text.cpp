@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "model/format.h"
+#include "properties/engine/printable.h"
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
 #include "properties/report/side_by_side.h"
@@ -14,18 +15,9 @@ namespace {
 /// A longer listing shows this many lines from each end.
 constexpr std::size_t listing_margin = 30;
 
-std::string shell_word(const std::string& word) {
-  constexpr std::string_view plain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@";
-  if (word.find_first_not_of(plain) == std::string::npos) return word;
-  std::string quoted = "'";
-  for (const char byte : word) quoted += byte == '\'' ? std::string("'\\''") : std::string(1, byte);
-  return quoted + "'";
-}
-
 /// Up to the failing step, which is marked.
 void print_listing(std::ostream& out, const Source& source, std::size_t step) {
-  const auto& [modules, operations] = source.program;
+  const auto& [modules, operations, earlier] = source.program;
   const std::size_t count = modules.size() + step + 1;
   for (std::size_t i = 0; i < count; ++i) {
     if (i == listing_margin && count > 2 * listing_margin + 1) {
@@ -47,43 +39,38 @@ void print_listing(std::ostream& out, const Source& source, std::size_t step) {
 }
 
 void print_known(std::ostream& out, const FiledFinding& filed, const std::string& bug) {
-  out << "Known: " << describe_failure(filed.source, filed.finding.failure) << "\n  " << bug
-      << "\n\n";
-}
-
-}  // namespace
-
-std::string describe_versions(const Report& report) {
-  std::string text;
-  for (const auto& [package, version] : report.versions) {
-    text.append(text.empty() ? "" : ", ").append(package).append(" ").append(version);
+  out << (filed.needs_hook ? "Known: " : "Known, and it needs no hook: ")
+      << describe_failure(filed.source, filed.finding.failure) << "\n  " << bug;
+  if (filed.witnesses.size() > 1) {
+    out << ", and " << counted(filed.witnesses.size() - 1, "more program") << " of the same cause";
   }
-  return text.empty() ? report.subject : text;
+  out << "\n\n";
 }
 
-std::string replay_command(const Report& report, const std::string& file) {
-  return report.variables + shell_word(report.command) + " replay " +
-         shell_word(file.starts_with('-') ? "./" + file : file) + " --subject " +
-         shell_word(report.subject) + (report.device == "cpu" ? "" : " --device " + report.device) +
-         (report.ignores_known ? " --no-known" : "");
+void print_earlier(std::ostream& out, const std::vector<Program>& earlier) {
+  out << "No single program shows this. It follows " << counted(earlier.size(), "other")
+      << " in the same process:\n\n";
+  std::size_t left = listing_margin;
+  for (const Program& program : earlier) {
+    std::istringstream lines(format(program));
+    std::string line;
+    for (std::getline(lines, line); std::getline(lines, line);) {
+      if (left-- == 0) return void(out << "         ... and more in the file\n\nThen:\n");
+      out << "         " << line << '\n';
+    }
+    out << '\n';
+  }
+  out << "Then:\n";
 }
 
-void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed) {
+void print_in_full(std::ostream& out, const Report& report, const FiledFinding& filed) {
   const Failure& failure = filed.finding.failure;
-  if (filed.known && report.is_search()) return print_known(out, filed, *filed.known);
-  if (filed.follows && filed.file) {
-    out << "  Perhaps the same cause. " << describe_failure(filed.source, failure) << "\n    "
-        << counted(filed.finding.program.operations.size(), "operation") << ", in " << *filed.file
-        << "\n\n";
-    return;
-  }
   out << describe_failure(filed.source, failure) << '\n';
   if (filed.finding.flaky) {
-    out << "This is flaky: it did not repeat in a fresh process, so it is not shrunk.\n"
-           "If it needs state that earlier programs left behind, the same run shows it again.\n";
+    out << "This is flaky: it did not fail again in a fresh process, so it may not be shrunk.\n";
   }
-  if (filed.finding.cut_short)
-    out << "Shrinking ran out of time, so a shorter program may exist.\n";
+  if (filed.finding.cut_short) out << "Shrinking was stopped, so a shorter program may exist.\n";
+  if (!filed.finding.program.earlier.empty()) print_earlier(out, filed.finding.program.earlier);
   out << '\n';
   print_listing(out, filed.source, failure.step);
   out << '\n';
@@ -97,10 +84,10 @@ void print_finding(std::ostream& out, const Report& report, const FiledFinding& 
     }
     out << '\n';
   }
-  out << "  tested  " << describe_versions(report) << ", on " << report.device << '\n';
+  out << "  tested  " << describe_versions(report) << ", on " << filed.device << '\n';
   if (filed.file) {
     out << "  file    " << *filed.file << '\n'
-        << "  replay  " << replay_command(report, *filed.file) << '\n';
+        << "  replay  " << replay_command(report, filed) << '\n';
     if (filed.known) out << "  known   " << *filed.known << '\n';
   } else {
     out << "  It could not be saved, so here is the whole file:\n\n"
@@ -109,8 +96,53 @@ void print_finding(std::ostream& out, const Report& report, const FiledFinding& 
   out << '\n';
 }
 
+}  // namespace
+
+std::string describe_versions(const Report& report) {
+  std::string text;
+  for (const auto& [package, version] : report.versions) {
+    text.append(text.empty() ? "" : ", ").append(package).append(" ").append(version);
+  }
+  return text.empty() ? report.subject : text;
+}
+
+std::string shell_word(const std::string& word) {
+  constexpr std::string_view plain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@";
+  if (!word.empty() && word.find_first_not_of(plain) == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char byte : word) {
+    const std::string shown = printable({&byte, 1});
+    quoted += byte == '\'' ? "'\\''" : shown.size() > 1 ? "'$'" + shown + "''" : shown;
+  }
+  return quoted + "'";
+}
+
+std::string replay_command(const Report& report, const FiledFinding& filed) {
+  const std::string file = filed.file.value_or("");
+  const bool is_usual = filed.device == "cpu" && report.device == "cpu";
+  return report.variables + shell_word(report.command) + " replay " +
+         shell_word(file.starts_with('-') ? "./" + file : file) + " --subject " +
+         shell_word(report.subject) + (is_usual ? "" : " --device " + filed.device) +
+         (report.ignores_known ? " --no-known" : "");
+}
+
+void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed) {
+  std::ostringstream text;
+  if (filed.known && report.is_search()) {
+    print_known(text, filed, *filed.known);
+  } else if (filed.follows && filed.file) {
+    text << "  Perhaps the same cause. " << describe_failure(filed.source, filed.finding.failure)
+         << "\n    " << counted(filed.finding.program.operations.size(), "operation") << ", in "
+         << *filed.file << "\n\n";
+  } else {
+    print_in_full(text, report, filed);
+  }
+  out << printable(text.str());
+}
+
 void print_trace(std::ostream& out, const Source& source, const std::vector<Step>& trace) {
-  const auto& [modules, operations] = source.program;
+  const auto& [modules, operations, earlier] = source.program;
   for (std::size_t i = 0; i < trace.size(); ++i) {
     if (i < operations.size()) {
       out << std::setw(7) << source.operation_positions[i].line << "  "
@@ -121,7 +153,7 @@ void print_trace(std::ostream& out, const Source& source, const std::vector<Step
     const Step& step = trace[i];
     constexpr std::string_view indent = "             ";
     for (const Event& event : step.events) out << indent << describe_event(source, event) << '\n';
-    for (const Fact& fact : step.facts) out << indent << describe_fact(fact) << '\n';
+    for (const Fact& fact : step.facts) out << indent << printable(describe_fact(fact)) << '\n';
     if (step.outcome != Outcome::done) out << indent << describe_outcome(step) << '\n';
   }
   out << '\n';

@@ -86,7 +86,7 @@ std::shared_ptr<hookchain::Hook> make_hook(const Probe& probe) {
 
 using BothTwins = std::array<Twins, 2>;
 
-class HookchainSubject : public Subject {
+class HookchainSubject : public Subject, public Examined {
  public:
   HookchainSubject(Network network, std::size_t size, BothTwins& twins)
       : twins_(twins), network_(std::move(network)), hooked_(size, nullptr), trees_(size) {}
@@ -100,8 +100,18 @@ class HookchainSubject : public Subject {
   }
 
   CallResult call(ModuleId module, Value input) override {
-    const Signal output = hooked(module)(Signal{network_.input(), input});
+    const torch::Tensor tensor = torch::GradMode::is_enabled()
+                                     ? network_.input().clone().requires_grad_()
+                                     : network_.input();
+    const Signal output = hooked(module)(Signal{tensor, input});
+    latest_ = {module, tensor, output.tensor};
     return {output.value, network_.equals_twin(module, output.tensor)};
+  }
+
+  std::optional<Deviation> left_behind() override { return network_.first_change(); }
+
+  std::optional<Deviation> wrong_gradient() override {
+    return network_.wrong_gradient(latest_.module, latest_.input, latest_.output);
   }
 
   void reset(ModuleId module, bool recurse) override {
@@ -182,6 +192,10 @@ class HookchainSubject : public Subject {
 
   BothTwins& twins_;
   Network network_;
+  struct {
+    ModuleId module = 0;
+    torch::Tensor input, output;
+  } latest_;
   std::vector<hookchain::Hooked<Block>> hooked_;
   std::vector<std::optional<hookchain::Tree>> trees_;
 };

@@ -101,6 +101,13 @@ const torch::Tensor& Twins::output(const Kinds& kinds) {
   return result;
 }
 
+torch::Tensor Twins::gradient(const Kinds& kinds) const {
+  const torch::Tensor x = input_.clone().requires_grad_();
+  torch::Tensor output = x;
+  for (const auto kind : kinds) output = run_leaf(*layers_.at(kind), output);
+  return torch::autograd::grad({output}, {x}, {input_}).front();
+}
+
 Network::Network(const std::vector<Layer>& layers, Twins* twins)
     : twins_(twins),
       input_(twins->input().clone()),
@@ -164,16 +171,60 @@ void Network::adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>
   }
 }
 
-void Network::leaf_kinds(ModuleId module, Twins::Kinds& kinds) const {
+void Network::leaf_kinds(ModuleId module, Twins::Kinds& kinds,
+                         std::vector<ModuleId>* leaves) const {
   const Layer& layer = blocks_[module]->layer;
   if (layer.kind() != "sequential") kinds.push_back(layer.kind());
-  for (const ModuleId child : layer.children()) leaf_kinds(child, kinds);
+  if (layer.kind() != "sequential" && leaves) leaves->push_back(module);
+  for (const ModuleId child : layer.children()) leaf_kinds(child, kinds, leaves);
 }
 
 bool Network::equals_twin(ModuleId module, const torch::Tensor& output) const {
   Twins::Kinds kinds;
-  leaf_kinds(module, kinds);
+  leaf_kinds(module, kinds, nullptr);
   return output.equal(twins_->output(kinds));
+}
+
+std::optional<Deviation> Network::wrong_gradient(ModuleId module, const torch::Tensor& input,
+                                                 const torch::Tensor& output) const {
+  const std::string of_input = "gradient for the input";
+  if (!output.requires_grad()) return Deviation{module, of_input, "there", "missing"};
+  Twins::Kinds kinds;
+  std::vector<ModuleId> leaves;
+  leaf_kinds(module, kinds, &leaves);
+  std::vector<torch::Tensor> wanted{input};
+  for (const ModuleId leaf : leaves) wanted.push_back(blocks_[leaf]->weight());
+  const auto gradients = torch::autograd::grad({output}, wanted, {input_}, false, false, true);
+  if (!gradients[0].defined()) return Deviation{module, of_input, "there", "missing"};
+  if (!gradients[0].allclose(twins_->gradient(kinds), 1e-4)) {
+    return Deviation{module, of_input, "that of unhooked layers", "different"};
+  }
+  for (std::size_t i = 0; i < leaves.size(); ++i) {
+    if (gradients[i + 1].defined()) continue;
+    return Deviation{leaves[i], "gradient for the weight", "there", "missing"};
+  }
+  return std::nullopt;
+}
+
+std::optional<Deviation> Network::first_change() const {
+  for (const auto& block : blocks_) {
+    const ModuleId id = block->layer.id();
+    if (!block->is_training()) return Deviation{id, "training", "true", "false"};
+    if (!block->buffers(false).empty()) return Deviation{id, "buffer", "absent", "a tensor"};
+    if (block->sequential()) continue;
+    const auto built = twins_->weights(block->layer.kind());
+    const auto now = block->children().front()->named_parameters();
+    if (now.size() != built.size()) return Deviation{id, "count of weights", "as built", "another"};
+    for (std::size_t i = 0; i < built.size(); ++i) {
+      const auto& [name, weight] = now[i].pair();
+      if (!weight.requires_grad()) return Deviation{id, name + ".requires_grad", "true", "false"};
+      if (weight.device() != built[i].device() || weight.dtype() != built[i].dtype() ||
+          !weight.equal(built[i])) {
+        return Deviation{id, name, "as it was built", "changed"};
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 std::shared_ptr<nn::Module> Network::fresh(ModuleId module) const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "hookproof/adapter.h"
+#include "properties/engine/examined.h"
 
 namespace hookproof {
 
@@ -56,6 +57,8 @@ class Twins {
   [[nodiscard]] const torch::Tensor& input() const { return input_; }
   /// What these layers, in order, make of input().
   const torch::Tensor& output(const Kinds& kinds);
+  /// For that input, with input() as the gradient of their output too.
+  [[nodiscard]] torch::Tensor gradient(const Kinds& kinds) const;
 
  private:
   std::map<std::string_view, std::shared_ptr<torch::nn::Module>> layers_;
@@ -78,6 +81,11 @@ class Network {
 
   [[nodiscard]] const torch::Tensor& input() const { return input_; }
   [[nodiscard]] bool equals_twin(ModuleId module, const torch::Tensor& output) const;
+  /// The input's gradient must be the twins', and each weight must get one.
+  [[nodiscard]] std::optional<Deviation> wrong_gradient(ModuleId module, const torch::Tensor& input,
+                                                        const torch::Tensor& output) const;
+  /// The first way in which a module is not as it was built.
+  [[nodiscard]] std::optional<Deviation> first_change() const;
   /// False if the names or the values that come back are not the twins'.
   [[nodiscard]] bool reload(ModuleId module) const;
 
@@ -85,7 +93,7 @@ class Network {
   explicit Network(const std::vector<Layer>& layers, Twins* twins);
   void adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>& layers);
   void tie();
-  void leaf_kinds(ModuleId module, Twins::Kinds& kinds) const;
+  void leaf_kinds(ModuleId module, Twins::Kinds& kinds, std::vector<ModuleId>* leaves) const;
   [[nodiscard]] std::shared_ptr<torch::nn::Module> fresh(ModuleId module) const;
 
   Twins* twins_;

@@ -44,11 +44,42 @@ def show_errors():
 
 def fix_splice():
     """The next newer hook keeps its around callback, and gets a new link inward."""
+    splice_only_if("True")
+
+
+def splice_only_if(condition):
+    """The right fix where the condition holds, and the fault elsewhere."""
     outer = "self._fn_refs[index + 1]"
-    link = (
-        f"setattr({outer}, 'original_' * bool({outer}.original_forward) + 'forward', old_forward)"
-    )
+    name = f"'original_' * bool({outer}.original_forward and ({condition})) + 'forward'"
+    link = f"setattr({outer}, {name}, old_forward)"
     rewrite(registry(), "remove_hook", (f"{outer}.forward = old_forward", link))
+
+
+def fix_splice_at_the_start():
+    splice_only_if("index == 0")
+
+
+def fix_splice_past_the_start():
+    splice_only_if("index > 0")
+
+
+def fix_splice_before_the_end():
+    splice_only_if("index < num_hooks - 2")
+
+
+def fix_splice_far_along():
+    splice_only_if("index > 3")
+
+
+def fix_splice_in_short_chains():
+    splice_only_if("num_hooks < 20")
+
+
+def fix_splice_wrongly():
+    """An around hook is left alone, so it still calls the hook that was removed."""
+    link = "self._fn_refs[index + 1].forward = old_forward"
+    guard = "if self._fn_refs[index + 1].original_forward is None: "
+    rewrite(registry(), "remove_hook", (link, guard + link))
 
 
 def fix_child_cache():
@@ -139,6 +170,45 @@ def break_weights():
             parameter.data.mul_(1.001)
 
     registry().register_hook = broken
+
+
+def break_mode():
+    """Registering a hook puts the module in evaluation mode."""
+    last = "self._fn_refs.append(fn_ref)"
+    rewrite(registry(), "register_hook", (last, f"{last}; self._module_ref.training = False"))
+
+
+def break_gradient():
+    """A hooked module's output is cut off from its input."""
+    cut = "(output[0].detach(), output[1]) if isinstance(output, tuple) else output.detach()"
+    rewrite(registry(), "register_hook", ("(module, output)", f"(module, {cut})"))
+
+
+def break_replace():
+    """A hook that replaces another never runs."""
+    first = "module._hf_hook = hook"
+    rewrite(
+        accelerate(), "add_hook_to_module", (first, "vars(module).setdefault('_hf_hook', hook)")
+    )
+
+
+def break_chained_no_grad():
+    """Every chain of hooks runs without gradients."""
+    accelerate().SequentialHook.no_grad = True
+
+
+def break_copy():
+    """A copy's registry forgets the order of its hooks."""
+    registry().__getstate__ = lambda self: {**vars(self), "_hook_order": self._hook_order[::-1]}
+
+
+def break_virtual_device():
+    from hookproof import _errors, _virtual
+
+    def library():
+        raise _errors.Unavailable("it has been unplugged")
+
+    _virtual.library = library
 
 
 def break_release():

@@ -55,7 +55,9 @@ class Dying(Ours):
         super().remove(module, name, recurse)
 """
     extend(adapter, code)
-    result = hookproof("check", "ours.py:Dying", "--first", "--seed", 1, "--json")
+    result = hookproof(
+        "check", "ours.py:Dying", "--first", "--seed", 1, "--json", "--hang-seconds=2"
+    )
     [finding] = json.loads(result.stdout)["findings"]
     assert (result.returncode, finding["law"], finding["ops"]) == (1, "safe", 3)
     assert ending in finding["message"]

@@ -46,9 +46,9 @@ def test_check_passes_on_hookchain_and_says_what_it_covered(hookproof):
 
 
 def test_a_run_in_which_an_operation_never_ran_is_not_a_pass(hookproof):
-    result = hookproof("check", "seeded:none", "--seconds", "1e-12")
+    result = hookproof("check", "seeded:none", "--programs", 1, "--seed", 1)
     assert result.returncode == 2
-    assert "never ran: add, remove, reset, context, call, list" in result.stderr
+    assert re.search("these operations never ran: .*(reset|context)", result.stderr)
 
 
 def test_json_is_one_object_with_the_agreed_fields(hookproof):
@@ -173,7 +173,7 @@ def test_junit_has_a_case_for_each_file_or_finding(hookproof):
     assert cases("replay", ".", "--subject", SPLICE, "--json") == [[], ["failure"]]
     odd.rename("bug.hooks")
     assert cases("check", SPLICE, "--programs", 99, "--known", "bug.hooks") == [[], ["skipped"]]
-    assert cases("check", "seeded:none", "--seconds", "1e-12") == [["error"]]
+    assert cases("check", "seeded:none", "--programs", 1, "--seed", 1) == [["error"]]
 
 
 def test_progress_is_one_line_on_a_terminal_and_plain_lines_elsewhere(build, tmp_path):

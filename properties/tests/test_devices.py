@@ -90,7 +90,8 @@ def test_each_known_stock_fault_is_present_and_there_is_nothing_beside_them(patc
         "", "check diffusers --profile stock --programs 30 --seed 1 --json"
     )
     assert (status, new(report), report["expired"]) == (0, [], [])
-    assert len(report["findings"]) == len(list((known / "diffusers/stock").iterdir()))
+    present = {file for finding in report["findings"] for file in finding["witnesses"]}
+    assert present == set(map(str, (known / "diffusers/stock").iterdir()))
 
 
 def test_a_known_stock_fault_that_needs_no_accelerator_is_known_without_one(patched, known):
@@ -101,7 +102,8 @@ def test_a_known_stock_fault_that_needs_no_accelerator_is_known_without_one(patc
         for line in file.read_text().splitlines()
         if line.startswith("# when:") and not re.search(r"(?<!!with):stream", line)
     }
-    assert {finding["known_as"] for finding in report["findings"]} >= needs_none != set()
+    present = {file for finding in report["findings"] for file in finding["witnesses"]}
+    assert present >= needs_none != set()
 
 
 # The scripts get hookproof only for its virtual device.

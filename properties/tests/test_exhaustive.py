@@ -35,7 +35,7 @@ def test_a_shard_claims_only_its_share(search):
     [
         "--exhaustive 0",
         "--exhaustive 12",
-        "--exhaustive 2 --seconds 1",
+        "--exhaustive 2 --programs 1",
         "--exhaustive 2 --shard 0/2",
         "--exhaustive 2 --shard 3/2",
         "--exhaustive 2 --shard 1",

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from test_known import FIXES, PROBES
+from test_known import FIXES, PROBES, cause_of
 
 # Imports the libraries once, and runs each script in a fork of that.
 RUNNER = """
@@ -59,7 +59,7 @@ def test_each_known_bugs_reproducer_fails_alone_and_passes_once_it_is_fixed(patc
         (text, [fix])
         for file, (_, text) in zip(files, exported, strict=True)
         for fix, cured in FIXES.get(file.parent.name, {}).items()
-        if file.stem in cured
+        if cause_of(file) == cured
     ]
     endings = run_scripts([(text, []) for _, text in exported] + fixed)
     for (_, text), ending in zip(exported, endings, strict=False):
@@ -70,6 +70,7 @@ def test_each_known_bugs_reproducer_fails_alone_and_passes_once_it_is_fixed(patc
 
 def test_a_reproducer_shows_the_detail_that_its_fault_needs(patched):
     faults = {"break_weights": "ready", "break_reset": "reach", "break_release": "release"}
+    faults |= {"break_mode": "restore", "break_gradient": "grad"}
     searches = [
         f"{patch} | check diffusers {PROBES} --programs 300 --seed 1 --json" for patch in faults
     ]
@@ -85,7 +86,7 @@ def test_a_reproducer_shows_the_detail_that_its_fault_needs(patched):
     endings = run_scripts(
         [*zip(texts, ([patch] for patch in faults), strict=True), *((t, []) for t in texts)]
     )
-    assert [ending.split(":")[0] for ending in endings] == ["AssertionError"] * 3 + [""] * 3
+    assert [ending.split(":")[0] for ending in endings] == ["AssertionError"] * 5 + [""] * 5
 
 
 def test_a_program_that_passes_gives_a_reproducer_that_passes(patched):

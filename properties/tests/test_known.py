@@ -6,23 +6,23 @@ from pathlib import Path
 
 import pytest
 
-# Each fix, with the known bugs that it cures.
+# Each fix, with the cause that it cures.
 FIXES = {
     "diffusers": {
-        "fix_splice": ["remove-drops-around", "removed-hook-returns"],
-        "fix_child_cache": ["context-misses-new-child"],
-        "fix_detach": ["failed-remove-is-partial", "remove-inside-detach"],
-        "fix_copy": ["copy-runs-original"],
+        "fix_splice": "remove-drops-around",
+        "fix_child_cache": "cache-after-first-run",
+        "fix_detach": "failed-remove-is-partial",
+        "fix_copy": "copy-runs-original",
     },
     "accelerate": {
-        "fix_no_grad": ["append-drops-no-grad"],
-        "fix_replace": ["replace-skips-detach"],
-        "fix_failed_append": ["failed-append-drops-others"],
+        "fix_no_grad": "append-drops-no-grad",
+        "fix_replace": "replace-skips-detach",
+        "fix_failed_append": "failed-append-drops-others",
     },
     "torch": {
-        "fix_kwargs_table": ["kwargs-hook-removed-in-call"],
-        "fix_global_always": ["global-always-call-without-kwargs"],
-        "fix_unwinding": ["edit-while-unwinding"],
+        "fix_kwargs_table": "kwargs-hook-removed-in-call",
+        "fix_global_always": "global-always-call-without-kwargs",
+        "fix_unwinding": "edit-while-unwinding",
     },
 }
 PROBES = "--profile core,lifecycle"
@@ -33,16 +33,18 @@ def new(report):
     return [finding for finding in report["findings"] if not finding["known"]]
 
 
-def stems(files):
-    return sorted(os.path.basename(file).removesuffix(".hooks") for file in files)
+def cause_of(file):
+    named = re.search("^# cause: (.*)", Path(file).read_text(), re.M)
+    return named[1] if named else Path(file).stem
 
 
 def test_with_the_known_list_each_subject_passes_and_says_what_it_cost(patched, known):
     commands = [f"check {subject} {PROBES} --programs 800 --seed 1 --json" for subject in SUBJECTS]
     for subject, (status, report) in zip(SUBJECTS, patched("", *commands), strict=True):
         assert (status, new(report)) == (0, [])
-        assert 0 < report["stats"]["cut_short"] < 500
-        present = {finding["known_as"] for finding in report["findings"]}
+        assert 0 < report["stats"]["share_lost"] <= 0.1
+        present = {file for finding in report["findings"] for file in finding["witnesses"]}
+        assert len(report["findings"]) == len(set(map(cause_of, present)))
         for file in (known / subject).glob("*.hooks"):
             versions = re.search("^# versions: (.*)", file.read_text(), re.M)[1]
             claimed = all(report["versions"][name] in versions for name in subject.split("+"))
@@ -65,7 +67,7 @@ def test_unaided_it_finds_each_fault_and_nothing_that_the_fixes_do_not_cure(patc
     for fix, (status, _) in zip(fixes, results[1 : 1 + len(fixes)], strict=True):
         assert status == 1, f"no finding needs {fix}"
     for cured, (_, report) in zip(fixes.values(), results[1 + len(fixes) :], strict=True):
-        assert set(stems(report["expired"])) - {"context-survives-exception"} == set(cured)
+        assert set(map(cause_of, report["expired"])) - {"context-survives-exception"} == {cured}
 
 
 def test_unaided_it_finds_each_library_dropping_the_others_hook(patched):
@@ -102,6 +104,9 @@ def test_a_new_fault_beside_the_known_ones_gives_exit_1(patched):
     faults = [
         ("break_reset", "diffusers", "reach"),
         ("break_release", "diffusers", "release"),
+        ("break_copy", "diffusers", "order"),
+        ("break_replace", "accelerate", "once"),
+        ("break_chained_no_grad", "accelerate", "grad"),
         ("break_recursion", "accelerate", "balance"),
         ("break_recursion", "diffusers+accelerate", "balance"),
         ("break_always_call", "torch", "balance"),
@@ -112,6 +117,26 @@ def test_a_new_fault_beside_the_known_ones_gives_exit_1(patched):
     ]
     for (status, report), (patch, _, law) in zip(patched("", *commands), faults, strict=True):
         assert (status, new(report)[0]["law"]) == (1, law), patch
+
+
+def test_a_right_fix_expires_its_entry_and_a_wrong_or_partial_one_fails(patched):
+    fixes = ["", "_wrongly", "_at_the_start", "_past_the_start", "_before_the_end", "_far_along"]
+    fixes.append("_in_short_chains")
+    search = "check diffusers --profile core --programs 400 --first --seed 1"
+    (status, text), *others = patched("", *(f"fix_splice{fix} | {search}" for fix in fixes))
+    assert status == 0
+    assert re.search("This entry has expired.*diffusers/remove-drops-around.hooks", text)
+    assert [status for status, _ in others] == [1] * len(others)
+    assert all("A known bug has changed" in text for _, text in others[:-1])
+
+
+def test_a_failure_behind_an_excuse_replays_as_itself_and_not_as_the_known_bug(patched):
+    Path("a.hooks").write_text(
+        "hookproof 1\nmodule m linear\nadd m a\nadd m b pre replace\ncall m\n"
+    )
+    replay = "replay a.hooks --subject accelerate --json"
+    (known, _), (status, report) = patched("", replay, f"break_replace | {replay}")
+    assert (known, status, report["findings"][0]["law"]) == (0, 1, "once")
 
 
 def test_a_bug_of_older_releases_is_found_unaided_if_it_comes_back(patched):

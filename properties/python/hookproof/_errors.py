@@ -1,4 +1,9 @@
-"""Exceptions that the engine tells apart from a library's own."""
+"""Exceptions that the engine tells apart from a library's own, and the wording of the others."""
+
+import sys
+import threading
+import traceback
+from types import TracebackType
 
 
 class PlannedError(RuntimeError):
@@ -11,3 +16,41 @@ class Unavailable(Exception):
 
 class BadUsage(Exception):
     """The command was given something wrong. Gives exit 2."""
+
+
+def describe(error: BaseException, trace: TracebackType | None, whole: bool) -> bytes:
+    """The type and the message, and then the frames, innermost first."""
+    try:
+        message = str(error)
+    except Exception:
+        message = "(its message cannot be shown)"
+    lines = [f"{type(error).__name__}: {message}", "", "At:"]
+    for frame, line in reversed(list(traceback.walk_tb(trace))):
+        file = frame.f_code.co_filename
+        if not whole and (file.endswith("hookproof/_library.py") or file.startswith("<program")):
+            break
+        lines.append(f"  {file}({line}): {frame.f_code.co_name}")
+    return "\n".join(lines).removesuffix("\n\nAt:").encode(errors="backslashreplace")
+
+
+class Strays:
+    """Keeps an exception that Python would only print: one in a finaliser, or in another thread."""
+
+    def __init__(self) -> None:
+        self._first: BaseException | None = None
+
+    def listen(self) -> None:
+        sys.unraisablehook = lambda stray: self._keep(stray.exc_value)
+        threading.excepthook = lambda stray: self._keep(stray.exc_value)
+
+    def _keep(self, error: BaseException | None) -> None:
+        if self._first is None and not isinstance(error, PlannedError | SystemExit):
+            self._first = error
+
+    def raise_first(self) -> None:
+        error, self._first = self._first, None
+        if error is not None:
+            raise error
+
+
+strays = Strays()

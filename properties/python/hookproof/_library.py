@@ -14,8 +14,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from hookproof._adapter import Adapter
+from hookproof._appearance import Deviation
 from hookproof._engine import Layer, Probe
-from hookproof._errors import PlannedError, Unavailable
+from hookproof._errors import PlannedError, Unavailable, strays
 from hookproof._rigs.script import ScriptRig, Spelling
 from hookproof._tracer import Tracer
 
@@ -116,6 +117,12 @@ class Subject:
     def reload(self, index: int) -> bool:
         return self._network.reload(index, self._twins, self._adapter.wrap)
 
+    def left_behind(self) -> Deviation | None:
+        return self._network.appearance.first_change()
+
+    def wrong_gradient(self) -> Deviation | None:
+        return self._network.wrong_gradient(self._twins)
+
     def clone(self, layers: Sequence[Layer], saved: bool) -> Subject:
         both = self._network, self._adapters
         network, adapters = through_pickle(both) if saved else copy.deepcopy(both)
@@ -126,12 +133,15 @@ class Subject:
         if not vars(self):
             return
         detaches = self._adapter.dialect.get("teardown") == "detaches"
-        if self.second:
-            self.second.close()
-        self._adapter.close()
-        vars(self).clear()
+        try:
+            if self.second:
+                self.second.close()
+            self._adapter.close()
+        finally:
+            vars(self).clear()
         if detaches:  # Modules and hooks refer to each other, so that needs a collection.
             gc.collect()
+        strays.raise_first()
 
 
 def check_declaration(adapter: type[Adapter]) -> None:
@@ -175,6 +185,7 @@ class Library:
     def start(self, device: str) -> None:
         # A warning would come again for thousands of programs.
         warnings.simplefilter("ignore")
+        strays.listen()
         self._is_cuda = device == "cuda"
         self._device = self._modules.open_device(device)
         self._twins = [self._modules.Twins(self._device, seed) for seed in (0, 1)]
@@ -182,7 +193,9 @@ class Library:
 
     def build(self, layers: Sequence[Layer]) -> Subject:
         network = self._modules.Network(layers, self._twins[0], self.adapter.wrap)
-        return Subject(network, [cls(network.modules) for cls in self._classes], self._twins, False)
+        adapters = [cls(network.modules) for cls in self._classes]
+        network.remember()
+        return Subject(network, adapters, self._twins, False)
 
     def vocabulary(self) -> list[str]:
         return [word for spelling in self._spellings.values() for word in spelling.vocabulary]

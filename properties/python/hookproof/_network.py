@@ -8,6 +8,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
+from hookproof._appearance import Appearance, Deviation
 from hookproof._engine import Layer
 from hookproof._errors import Unavailable
 from hookproof._virtual import virtual_device
@@ -103,9 +104,22 @@ def replica(module: nn.Module, cls: type[M]) -> M:
     for name, weight in own["_parameters"].items():
         if weight is not None:
             own["_parameters"][name] = nn.Parameter(weight.detach().clone())
+    for name, buffer in own["_buffers"].items():
+        own["_buffers"][name] = buffer.clone()
     for name, child in own["_modules"].items():
         own["_modules"][name] = replica(child, type(child))
     return made
+
+
+def kept(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+
+
+def change_in(was: torch.Tensor, now: torch.Tensor) -> tuple[str, str, str] | None:
+    for name in ("requires_grad", "dtype", "device", "shape"):
+        if getattr(was, name) != getattr(now, name):
+            return f".{name}", str(getattr(was, name)), str(getattr(now, name))
+    return None if torch.equal(was, now) else ("", "as it was built", "changed")
 
 
 class Twins:
@@ -115,6 +129,9 @@ class Twins:
         torch.manual_seed(seed)
         self._sequential = nn.Sequential()
         self.layers = {kind: cls(*sizes).to(device) for kind, (cls, _, sizes) in LEAVES.items()}
+        # No layer uses it. It is there for a registry to spoil, as it could a running mean.
+        for layer in self.layers.values():
+            layer.register_buffer("statistic", torch.full((WIDTH,), 0.3).to(device))
         self.weights = {
             kind: [weight.detach() for weight in layer.parameters()]
             for kind, layer in self.layers.items()
@@ -123,6 +140,7 @@ class Twins:
             weight.uniform_(-1, 1)
         self.input = torch.randn(ROWS, WIDTH).to(device)
         self.output = functools.lru_cache(maxsize=2000)(self._output)
+        self.gradient = functools.lru_cache(maxsize=2000)(self._gradient)
         # A device's first use of a layer can take seconds, which must not look like a hang.
         self.output(tuple(LEAVES))
 
@@ -132,6 +150,12 @@ class Twins:
             for kind in kinds:
                 x = self.layers[kind].forward(x)  # A call would run global hooks.
         return x
+
+    def _gradient(self, kinds: tuple[str, ...]) -> torch.Tensor:
+        x = output = self.input.clone().requires_grad_()
+        for kind in kinds:
+            output = self.layers[kind].forward(output)
+        return torch.autograd.grad(output, x, self.input)[0]
 
     def copy(self, kind: str) -> Node:
         if kind == "sequential":
@@ -156,7 +180,9 @@ class Network:
     def __init__(self, layers: Sequence[Layer], twins: Twins, wrap: Wrap) -> None:
         self._nodes = [twins.copy(layer.kind) for layer in layers]
         self._input = twins.input.clone()
-        self._leaves: dict[int, tuple[str, ...]] = {}
+        self._leaves: dict[int, tuple[tuple[int, ...], tuple[str, ...]]] = {}
+        # The module, the input and the output of the latest call that had gradients on.
+        self._latest: tuple[int, torch.Tensor, torch.Tensor] | None = None
         # The nodes and the parts of their wrappers.
         self._tagged: list[nn.Module] = []
         built: dict[int, nn.Module] = {}
@@ -192,28 +218,78 @@ class Network:
             for child in module.children():
                 self._tag(child, layer)
 
+    def __getstate__(self) -> dict[str, object]:
+        """A tensor that has a graph cannot be copied."""
+        return {**vars(self), "_latest": None}
+
+    def remember(self) -> None:
+        """Notes how the modules look, once the adapters have been made."""
+        parts = [(vars(module)["_hookproof"].id, "", module) for module in self._tagged]
+        parts += [
+            (index, f"{name}.", inner)
+            for index, node in enumerate(self._nodes)
+            if not isinstance(node, SequentialNode)
+            for name, inner in node.named_children()
+        ]
+        self.appearance = Appearance(parts, kept, change_in)
+
     def become(self, layers: Sequence[Layer], twins: Twins) -> None:
         """Gives a copy its own layers and weights."""
         for module in self._tagged:
             vars(module)["_hookproof"] = layers[vars(module)["_hookproof"].id]
         for node, layer in zip(self._nodes, layers, strict=True):
             twins.load(node, layer.kind)
+        leaves = (node for node in self._nodes if not isinstance(node, SequentialNode))
+        self.appearance.take_new_weights(
+            [*self._nodes, *(inner for leaf in leaves for inner in leaf.children())]
+        )
         self._input = twins.input.clone()
 
     def call(self, index: int, number: int, key: int, twins: Twins) -> tuple[int, bool]:
         """Gives the number that came out, and whether the tensor equals the twins'."""
-        module, signal = self.modules[index], (self._input, number)
+        x = self._input.clone().requires_grad_() if torch.is_grad_enabled() else self._input
+        module, signal = self.modules[index], (x, number)
         tensor, number = module(signal, key=key) if key else module(signal)
+        self._latest = (index, x, tensor) if x.requires_grad else None
         if index not in self._leaves:
-            self._leaves[index] = tuple(self._leaf_kinds(index))
-        return number, torch.equal(tensor, twins.output(self._leaves[index]))
+            leaves = tuple(self._leaves_under(index))
+            self._leaves[index] = leaves, tuple(self._nodes[i]._hookproof.kind for i in leaves)
+        return number, torch.equal(tensor, twins.output(self._leaves[index][1]))
 
-    def _leaf_kinds(self, index: int) -> Iterator[str]:
+    def _leaves_under(self, index: int) -> Iterator[int]:
         layer = self._nodes[index]._hookproof
         if layer.kind != "sequential":
-            yield layer.kind
+            yield index
         for child in layer.children:
-            yield from self._leaf_kinds(child)
+            yield from self._leaves_under(child)
+
+    def wrong_gradient(self, twins: Twins) -> Deviation | None:
+        """The input's gradient must be the twins', and each weight that wants one must get one."""
+        if self._latest is None:
+            return None
+        (index, x, output), self._latest = self._latest, None
+        leaves, kinds = self._leaves[index]
+        weights = [
+            (leaf, name, weight)
+            for leaf in dict.fromkeys(leaves)
+            for name, weight in self._nodes[leaf].named_parameters()
+            if weight.requires_grad and not name.startswith("tied")
+        ]
+        of_input, *of_weights = (
+            torch.autograd.grad(
+                output, [x, *(weight for *_, weight in weights)], twins.input, allow_unused=True
+            )
+            if output.requires_grad
+            else [None]
+        )
+        if of_input is None:
+            return index, "gradient for the input", "there", "missing"
+        if not torch.allclose(of_input, twins.gradient(kinds), rtol=1e-4):
+            return index, "gradient for the input", "that of unhooked layers", "different"
+        for (leaf, name, _), gradient in zip(weights, of_weights, strict=True):
+            if gradient is None:
+                return leaf, f"gradient for the {name}", "there", "missing"
+        return None
 
     def reload(self, index: int, twins: Twins, wrap: Wrap) -> bool:
         """False if the names or the values that come back are not those of unhooked modules."""

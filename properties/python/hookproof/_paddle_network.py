@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import paddle
 from paddle import nn
 
+from hookproof._appearance import Appearance
 from hookproof._engine import Layer
 from hookproof._errors import Unavailable
 
@@ -78,6 +79,11 @@ class Network:
         for node, layer in zip(self.modules, layers, strict=True):
             for position, child in enumerate(layer.children):
                 node.inside.append(node.add_sublayer(str(position), self.modules[child]))
+
+    def remember(self) -> None:
+        """The nodes have no tensors of their own."""
+        parts = [(index, "", node) for index, node in enumerate(self.modules)]
+        self.appearance = Appearance(parts, paddle.clone, lambda was, now: None)
 
     def call(self, index: int, number: int, key: int, twins: Twins) -> tuple[int, bool]:
         tensor, number = self.modules[index]((twins.input, number))

@@ -40,6 +40,24 @@ def unwinding():
     traceback = sys.exc_info()[2]
     return traceback is not None and traceback.tb_frame is sys._getframe(2)
 """,
+    "appearance": """
+def appearance(*roots):
+    plain = bool | int | float | str | tuple
+    return [
+        (
+            {k: v for k, v in vars(module).items() if k[0] != "_" and isinstance(v, plain)},
+            {k: (v.requires_grad, v.tolist()) for k, v in module.state_dict(keep_vars=True).items()},
+        )
+        for module in nn.ModuleList(roots).modules()
+    ]
+""",
+    "gradients": """
+def gradients(output, x, module):
+    assert output.requires_grad, "the output has no gradient"
+    found = torch.autograd.grad(output.square().sum(), [x, *module.parameters()], allow_unused=True)
+    assert None not in found, "a gradient is missing"
+    return found
+""",
     "Attention": """
 class Attention(nn.MultiheadAttention):
     def forward(self, x):

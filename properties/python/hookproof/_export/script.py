@@ -20,7 +20,9 @@ class Script:
     def __init__(self, reproducer: Reproducer, spellings: Sequence[Spelling]) -> None:
         self.reproducer = reproducer
         self.spellings = spellings
-        self.detail = reproducer.detail
+        # These two compare something of the real layers with that of unhooked ones.
+        self.compared = reproducer.detail if reproducer.detail in ("leftover", "gradient") else ""
+        self.detail = "tensor" if self.compared else reproducer.detail
         self.modules = reproducer.modules
         self.operations = reproducer.operations()
         self.kinds = {operation.kind for operation in self.operations}
@@ -69,6 +71,8 @@ class Script:
         factor = ", factor" * (self.detail == "value")
         start = ["super().__init__(*children)", "self.name = name"]
         start += ["self.factor = factor"] * bool(factor)
+        if self.compared == "leftover":
+            start.append('self.register_buffer("statistic", torch.full((4,), 0.3))')
         members = [f"def __init__(self, name{factor}, *children):", *indented(start), ""]
         members += [f"def forward(self, x{', key=0' * has_keys}):", *indented(body)]
         return "\n".join(["class Layer(nn.Sequential):", *indented(members)])
@@ -104,6 +108,7 @@ class Script:
         lines = ["torch.set_grad_enabled(False)"] * (self.detail == "grad")
         if self.detail != "value":
             lines.append(f"x = torch.ones({'2, 2, 4' if self.detail == 'tensor' else '1'})")
+        lines += ["x.requires_grad_()"] * (self.compared == "gradient")
         return [*lines, f"{', '.join(self.roots)} = {roots}"]
 
     def note(self, add: Operation, point: str) -> str:
@@ -240,12 +245,26 @@ class Script:
             f'    log.append("{operation.ending}")',
         ]
 
+    def against_unhooked(self, operation: Operation) -> Lines:
+        roots = ", ".join(self.roots)
+        if self.compared == "leftover":
+            look = f"appearance({roots})"
+            return [f"seen = {look}", f"{roots} = build()", f"assert seen == {look}"]
+        module = self.places[operation.module]
+        return [
+            f"seen = gradients(output, x, {module})",
+            f"{roots} = build()",
+            f"torch.testing.assert_close(seen, gradients({module}(x), x, {module}))",
+        ]
+
     def check(self, step: Step, lines: Lines) -> Lines:
         operation = step.operation
         if step.expected is None:
             return lines
         if self.detail == "leak":
             return [*lines, 'assert all(ref() is None for ref in watched), "still in memory"']
+        if self.compared and operation:
+            return [*lines, *self.against_unhooked(operation)]
         if self.detail == "tensor" and operation:
             module = self.places[operation.module]
             is_call = operation.kind == "call"

@@ -1,0 +1,48 @@
+#include "properties/command/watchdog.h"
+
+#include <unistd.h>
+
+#include <iostream>
+#include <utility>
+
+#include "properties/command/interrupt.h"
+#include "properties/command/options.h"
+
+namespace hookproof {
+namespace {
+
+[[noreturn]] void end_command(int status) {
+  std::cout.flush();
+  Orphanage::end_children();
+  _exit(status);
+}
+
+}  // namespace
+
+Watchdog::Watchdog(Worker::Duration limit, std::function<void()> report_interrupt)
+    : report_interrupt_(std::move(report_interrupt)), thread_([this, limit] { watch(limit); }) {}
+
+Watchdog::~Watchdog() {
+  is_over_ = true;
+  thread_.join();
+  catch_interrupts();  // The library may have put in handlers of its own.
+}
+
+void Watchdog::watch(Worker::Duration limit) const {
+  // Short naps, so that a library that loads at once is not kept waiting for this thread.
+  constexpr int naps_per_slice = 10;
+  Silence silence(getpid(), false);
+  for (int naps = 1; !is_over_; ++naps) {
+    std::this_thread::sleep_for(Silence::slice / naps_per_slice);
+    if (interrupted()) {
+      report_interrupt_();
+      end_command(exit_code::interrupted);
+    }
+    if (naps % naps_per_slice == 0 && silence.tick() > limit) {
+      std::cerr << "hookproof: the subject hung while it was being loaded\n";
+      end_command(exit_code::broken);
+    }
+  }
+}
+
+}  // namespace hookproof

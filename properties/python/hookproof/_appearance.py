@@ -1,0 +1,98 @@
+"""What a user can see of some modules, kept so that it can be compared once their hooks have gone.
+
+It imports no framework. Tensors are compared by a function that the caller gives.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+# The index of a module, what differs in it, and how that was and is.
+Deviation = tuple[int, str, str, str]
+# Takes a tensor as it was and as it is. Gives what differs, as the last three of a Deviation.
+Compare = Callable[[Any, Any], tuple[str, str, str] | None]
+
+PLAIN = (bool, int, float, complex, str, bytes)
+ABSENT = "absent"
+LONGEST_VALUE = 60
+
+
+def is_plain(value: object) -> bool:
+    """Lists, dicts, functions and other objects are where a registry keeps its own books."""
+    if isinstance(value, tuple):
+        return bool(value) and all(map(is_plain, value))
+    return isinstance(value, PLAIN)
+
+
+def shown(value: object) -> str:
+    text = ascii(value) if value is None or is_plain(value) else f"a {type(value).__name__}"
+    return text[:LONGEST_VALUE]
+
+
+def tensors_of(module: Any) -> dict[str, Any]:
+    own = vars(module)
+    return {**own["_parameters"], **own["_buffers"]}
+
+
+class Appearance:
+    """It is copied together with the modules."""
+
+    def __init__(
+        self, parts: Iterable[tuple[int, str, Any]], copy: Callable[[Any], Any], compare: Compare
+    ) -> None:
+        """Each part is an index, a prefix for the names inside it, and a module."""
+        self._copy = copy
+        self._compare = compare
+        self._parts = [
+            (index, prefix, module, self._attributes(module), self._copies(module))
+            for index, prefix, module in parts
+        ]
+
+    @staticmethod
+    def _attributes(module: Any) -> dict[str, Any]:
+        return {name: value for name, value in vars(module).items() if name[0] != "_"}
+
+    def _copies(self, module: Any) -> dict[str, Any]:
+        return {
+            name: None if tensor is None else self._copy(tensor)
+            for name, tensor in tensors_of(module).items()
+        }
+
+    def take_new_weights(self, modules: Iterable[Any]) -> None:
+        """For when the harness itself has given these modules other weights."""
+        changed = set(map(id, modules))
+        for _, _, module, _, tensors in self._parts:
+            for name, weight in vars(module)["_parameters"].items():
+                if id(module) in changed and weight is not None and name in tensors:
+                    tensors[name].data = weight.detach().clone()
+
+    def first_change(self) -> Deviation | None:
+        for index, prefix, module, attributes, tensors in self._parts:
+            change = self._in_attributes(attributes, self._attributes(module))
+            if change := change or self._in_tensors(tensors, tensors_of(module)):
+                return index, prefix + change[0], change[1], change[2]
+        return None
+
+    @staticmethod
+    def _in_attributes(was: dict[str, Any], now: dict[str, Any]) -> tuple[str, str, str] | None:
+        for name, value in was.items():
+            if name not in now:
+                return name, shown(value), ABSENT
+            other = now[name]
+            if other is value or not (is_plain(value) or is_plain(other)):
+                continue
+            if type(other) is not type(value) or other != value:
+                return name, shown(value), shown(other)
+        for name in sorted(now.keys() - was.keys()):
+            if is_plain(now[name]) or hasattr(now[name], "shape"):
+                return name, ABSENT, shown(now[name])
+        return None
+
+    def _in_tensors(self, was: dict[str, Any], now: dict[str, Any]) -> tuple[str, str, str] | None:
+        for name in {**was, **now}:
+            before, after = was.get(name), now.get(name)
+            if (before is None) != (after is None):
+                there, absent = "a tensor", ABSENT
+                return (name, absent, there) if before is None else (name, there, absent)
+            if before is not None and (change := self._compare(before, after)):
+                return f"{name}{change[0]}", change[1], change[2]
+        return None
