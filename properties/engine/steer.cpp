@@ -62,8 +62,9 @@ class Pass {
     // A context moves the clock, and changes no chain.
     const bool changed = !script.cues.empty() || !script.doubts.empty() ||
                          (reference_.ledger().now() != before && !line.as<Context>());
-    // A second try at a removal is worth keeping only if its hook was still there.
-    is_dropped_.push_back(!refused_removals && !changed);
+    // A second try at a removal is lost if its hook has gone. Where one removal takes all of a
+    // module's hooks, those after it would have found nothing in their own place either.
+    is_dropped_.push_back(!refused_removals && !changed && is_by_name(line));
     if (!cause_) {
       // A guess. If it is wrong, the runner still notices a trigger that is met.
       for (const Doubt& doubt : script.doubts) reference_.settle(doubt, true);
@@ -83,11 +84,10 @@ class Pass {
     std::vector<std::pair<Time, Operation>> dated;
     for (Operation& removal : removals) {
       const Remove& remove = *removal.as<Remove>();
-      const bool by_name = rules_.of(remove.second).dialect.removal == Dialect::Removal::by_name;
       Time newest = 0;
       for (const ModuleId module : reference_.tree().scope(removal.module, remove.recurse)) {
         const auto held = reference_.ledger().held(module | reference_.side(), remove.second,
-                                                   by_name ? &remove.name : nullptr);
+                                                   is_by_name(removal) ? &remove.name : nullptr);
         if (!held.empty()) newest = std::max(newest, held.back()->added);
       }
       if (newest > 0) dated.emplace_back(newest, std::move(removal));
@@ -106,6 +106,10 @@ class Pass {
   }
 
  private:
+  [[nodiscard]] bool is_by_name(const Operation& removal) const {
+    return rules_.of(removal.second()).dialect.removal == Dialect::Removal::by_name;
+  }
+
   const Rules& rules_;
   /// Each operation that the reference has been given, at the index that is its id.
   Program tried_;

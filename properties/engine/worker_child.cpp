@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstring>
 
 #include "model/parse.h"
@@ -40,6 +41,7 @@ void Worker::serve(int socket) {
   }
   TwinCache twins;
   while (const auto request = wire::receive(socket)) reply([&] { return answer(*request, twins); });
+  kill(0, SIGKILL);  // The parent has gone, and its signal may not come in time.
   _exit(0);
 }
 
