@@ -58,7 +58,8 @@ class Campaign {
         folder_(folder),
         record_(next_record(job, folder)),
         earlier_(record_),
-        findings_(job, folder, record_) {
+        findings_(job, folder, record_),
+        overtime_(job.options.seconds) {
     write_or_fail(folder.record, to_text(record_));
   }
 
@@ -66,6 +67,8 @@ class Campaign {
     const std::uint64_t seed = job_.report.seed.value_or(0) + ((record_.runs - 1) << 32U);
     auto crew = (job_.options.scheduler ? start_cluster : start_jobs)(job_, folder_, seed);
     watch_ = {};
+    // Replaying what the jobs have found must keep to the budget too.
+    job_.is_overdue = [this] { return overtime_.is_used_up(seconds() >= job_.options.seconds); };
     std::string broken;
     try {
       supervise(*crew);
@@ -160,6 +163,7 @@ class Campaign {
   Record record_;
   Record earlier_;
   Findings findings_;
+  Overtime overtime_;
   Stopwatch watch_;
 };
 
