@@ -5,7 +5,6 @@ import functools
 import importlib
 import importlib.util
 import os
-import shlex
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -18,11 +17,10 @@ from hookproof._adapter import Adapter
 from hookproof._errors import BadUsage, Unavailable
 from hookproof._export import lines
 from hookproof._export.script import spell
+from hookproof._releases import import_supported, pip_command, project_of
 from hookproof._rigs.catalogue import spellings_of
 
 PACKAGE = Path(__file__).resolve().parent
-# On PyPI, where the name differs.
-PROJECTS = {"paddle": "paddlepaddle"}
 
 
 @dataclass(frozen=True)
@@ -57,20 +55,19 @@ class Entry:
         return lines.spell(reproducer, spellings_of(self.name))
 
     def load(self) -> object:
-        pip = [sys.executable, "-m", "pip", "install"]
         if missing := self.missing():
-            projects = [PROJECTS.get(name, name) for name in missing]
             raise Unavailable(
                 f"the {self.name} subject needs {' and '.join(missing)}, which cannot be found. "
-                f"Install with: {shlex.join([*pip, *projects])}"
+                f"Install with: {pip_command(*map(project_of, missing))}"
             )
         try:
             with contextlib.redirect_stdout(sys.stderr):
                 adapter = self.find_adapter()
+                import_supported(self.framework)
         except ImportError as error:
             cause = f"the {self.name} subject cannot use what is installed: {error}."
             if self.registries:
-                cause += f" Try: {shlex.join([*pip, '--upgrade', *self.registries])}"
+                cause += f" Try: {pip_command('--upgrade', *map(project_of, self.registries))}"
             raise Unavailable(cause) from error
         return importlib.import_module("hookproof._library").Library(
             adapter, spellings_of(self.name), self.framework
@@ -92,10 +89,14 @@ def adapter_in(module: ModuleType, name: str) -> type[Adapter]:
 
 
 def shipped(name: str, summary: str, module: str, adapter: str, framework: str = "torch") -> Entry:
+    registries = tuple(name.split("+"))
+
     def find() -> type[Adapter]:
+        for package in (framework, *registries):
+            import_supported(package)
         return adapter_in(importlib.import_module(f"hookproof._subjects.{module}"), adapter)
 
-    return Entry(name, summary, find, tuple(name.split("+")), framework)
+    return Entry(name, summary, find, registries, framework)
 
 
 ENTRIES = (

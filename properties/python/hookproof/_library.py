@@ -185,7 +185,7 @@ class Library:
         return Subject(network, [cls(network.modules) for cls in self._classes], self._twins, False)
 
     def vocabulary(self) -> list[str]:
-        return [word for spelling in self._spellings.values() for word in spelling.vocabulary]
+        return [word for spelling in self._spellings.values() for word in spelling.supported()]
 
     def prepare(self, family: int) -> None:
         self._spellings[family].load_helpers()

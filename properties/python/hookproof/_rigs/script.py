@@ -41,7 +41,7 @@ def refusable(code: str) -> str:
 
 
 class Spelling:
-    """One library's Python for one program. It imports nothing of that library itself.
+    """One library's Python for one program. Its module does not import that library.
 
     The code sees the names of the module `helpers`, which has a list `facts` and an exception
     `Refused`, and `device`. The line `enable cache` is spelled by the method `enable_cache`.
@@ -54,6 +54,14 @@ class Spelling:
 
     def __init__(self, modules: Sequence[Module]) -> None:
         self.modules = modules
+
+    @classmethod
+    def supported(cls) -> Collection[str]:
+        """The part of the vocabulary that the installed release can do. Programs use no other.
+
+        This runs before any worker is forked, so it must not start a device or a backward pass.
+        """
+        return cls.vocabulary
 
     @classmethod
     def load_helpers(cls) -> ModuleType:

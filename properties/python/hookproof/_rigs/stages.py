@@ -8,9 +8,11 @@ from accelerate.hooks import remove_hook_from_submodules  # noqa: F401
 from torch import nn
 
 from hookproof._rigs.watch import *  # noqa: F403
-from hookproof._rigs.watch import checked, enter, noise, route
+from hookproof._rigs.watch import backend, checked, enter, noise, route
 
 logging.getLogger("accelerate").setLevel(logging.ERROR)
+# Older releases warn through the root logger, once for each program that offloads.
+logging.getLogger().addFilter(lambda record: record.funcName != "dispatch_model")
 
 WIDTH = 128
 WEIGHT_BYTES = 4 * WIDTH * WIDTH
@@ -41,7 +43,7 @@ class Stage(nn.Module):
 
 
 def other(device: torch.device) -> torch.device:
-    return torch.device(device.type, 1 % torch.accelerator.device_count())
+    return torch.device(device.type, 1 % backend(device).device_count())
 
 
 def warm_up(device: torch.device) -> None:

@@ -1,5 +1,8 @@
 """The stock-hook lines, as accelerate and diffusers spell them."""
 
+import importlib
+import inspect
+from collections.abc import Collection
 from typing import ClassVar
 
 from hookproof._rigs.script import STOCK, Line, Spelling, keywords, refusable
@@ -40,6 +43,14 @@ class AccelerateStock(Stock):
         *("omit", "reenter", "raise", "run", "steps", "reversed"),
     )
     SPELLINGS: ClassVar = {"device": "device", "index": "device.index", "type": "device.type"}
+
+    @classmethod
+    def supported(cls) -> Collection[str]:
+        """Before 0.27 its hooks load a weight once for each name that the weight has."""
+        hook = importlib.import_module("accelerate.hooks").AlignDevicesHook
+        if "tied_params_map" in inspect.signature(hook).parameters:
+            return cls.vocabulary
+        return [word for word in cls.vocabulary if word not in ("ties", "sharing")]
 
     def network(self) -> str:
         real = [(i, module) for i, module in enumerate(self.modules) if module.real]
@@ -123,6 +134,14 @@ class DiffusersStock(Stock):
     }
     undo_cache = ""
 
+    @classmethod
+    def supported(cls) -> Collection[str]:
+        """Caches have been added one at a time, so each method is a word of its own."""
+        hooks = importlib.import_module("diffusers.hooks")
+        methods = [name for name, (_, apply, _) in cls.CACHES.items() if hasattr(hooks, apply)]
+        words = [word for word in cls.vocabulary if word != "method"]
+        return [*words, *(f"method={name}" for name in methods if "method" in cls.vocabulary)]
+
     def network(self) -> str:
         return f"net = build({self.modules[0].kind!r})"
 
@@ -135,7 +154,10 @@ class DiffusersStock(Stock):
             offload_to_disk_path=line["disk"] and "folder.name",
         )
         folder = "folder = tempfile.TemporaryDirectory()\n" if line["disk"] else ""
-        return f"{folder}net.enable_group_offload(device{options})\nwhere = device"
+        code = f"net.enable_group_offload(device{options})"
+        if not self.load_helpers().FOLLOWS_THE_DEVICE:
+            code = f"with as_the_accelerator(device):\n    {code}"
+        return f"{folder}{code}\nwhere = device"
 
     def enable_cast(self, line: Line) -> str:
         return "net.enable_layerwise_casting(torch.bfloat16, torch.float32)"

@@ -6,6 +6,7 @@ import gc
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import nn
@@ -66,14 +67,19 @@ def digest(tensor: torch.Tensor) -> str:
     return "not a number" if host.isnan().any() else f"{zlib.crc32(host.numpy()):08x}"
 
 
+def backend(device: torch.device) -> Any:
+    """`torch.accelerator` serves CUDA too, but it counts memory only from torch 2.9."""
+    return torch.cuda if device.type == "cuda" else torch.accelerator
+
+
 def device_bytes(device: torch.device) -> tuple[int, int]:
     """Now, and at most since the last look."""
     live = peak = 0
-    for index in range(0 if device.type == "cpu" else torch.accelerator.device_count()):
-        stats = torch.accelerator.memory_stats(index)
+    for index in range(0 if device.type == "cpu" else backend(device).device_count()):
+        stats = backend(device).memory_stats(index)
         live += stats.get("allocated_bytes.all.current", 0)
         peak += stats.get("allocated_bytes.all.peak", 0)
-        torch.accelerator.reset_peak_memory_stats(index)
+        backend(device).reset_peak_memory_stats(index)
     return live, peak
 
 

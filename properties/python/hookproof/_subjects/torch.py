@@ -1,6 +1,7 @@
 """The installed torch's own forward hooks, on one module and on all."""
 
 import contextlib
+import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -12,6 +13,9 @@ from hookproof import LIFECYCLE, Adapter, Probe
 
 Args = tuple[object, ...]
 Handles = dict[tuple[nn.Module, str], list[RemovableHandle]]
+
+# Before torch 2.6 a global hook cannot ask for the keyword arguments, so it goes without them.
+GLOBAL_KWARGS = "with_kwargs" in inspect.signature(register_module_forward_hook).parameters
 
 
 class Hook:
@@ -47,10 +51,12 @@ def register(module: nn.Module, probe: Probe) -> Iterator[RemovableHandle]:
         yield module.register_forward_pre_hook(pre, **options)
     if probe.has("post") or always:
         post = hook.post_with_kwargs if kwargs else hook.post
-        if probe.has("global"):
+        if not probe.has("global"):
+            yield module.register_forward_hook(post, always_call=always, **options)
+        elif GLOBAL_KWARGS:
             yield register_module_forward_hook(post, with_kwargs=kwargs, always_call=always)
         else:
-            yield module.register_forward_hook(post, always_call=always, **options)
+            yield register_module_forward_hook(hook.post, always_call=always)
 
 
 class Torch(Adapter):
