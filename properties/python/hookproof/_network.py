@@ -30,8 +30,7 @@ def open_device(name: str) -> torch.device:
     if name == "cuda" and torch.cuda._is_in_bad_fork():
         raise Unavailable(
             "--device cuda cannot be used, because CUDA was started before hookproof forked its "
-            "worker. Set PYTORCH_NVML_BASED_CUDA_CHECK=1 before Python starts, and use the GPU in "
-            "no import and no earlier test"
+            "worker. Do not use the GPU while the adapter or its library is being imported"
         )
     if name == "cuda" and not torch.cuda.is_available():
         raise Unavailable(

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 # Ascend's, which is a PrivateUse1 backend too.
 NAME = "npu"
 PACKAGE = Path(__file__).resolve().parent
+# The compiler needs a minute or two. This only ends one that is stuck.
+COMPILE_SECONDS = 840
 
 # Libraries that a build has made, by the version of its LibTorch.
 built: dict[str, str] = {}
@@ -60,9 +62,9 @@ def compile_library() -> Path:
         with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
             made = Path(scratch) / library.name
             command += ["-ltorch_cpu", "-lc10", "-o", str(made)]
-            subprocess.run(command, check=True, stdout=sys.stderr)
+            subprocess.run(command, check=True, stdout=sys.stderr, timeout=COMPILE_SECONDS)
             made.replace(library)
-    except (OSError, subprocess.CalledProcessError) as error:
+    except (OSError, subprocess.SubprocessError) as error:
         raise Unavailable(
             "the virtual device could not be compiled. It needs a C++20 compiler, which CXX may "
             f"name, and a writable {library.parent}: {error}"
@@ -127,7 +129,10 @@ def virtual_device() -> torch.device:
     return torch.device(NAME, 0)
 
 
+def has_started() -> bool:
+    return virtual_device.cache_info().currsize > 0
+
+
 def take_race() -> str:
     """The first race that the virtual device has seen since the last call, or nothing."""
-    started = virtual_device.cache_info().currsize > 0
-    return str(library().hookproof_virtual_hazard().decode()) if started else ""
+    return str(library().hookproof_virtual_hazard().decode()) if has_started() else ""
