@@ -1,17 +1,27 @@
-"""Compares the known bugs' `versions:` lines with what each of several Pythons has.
+"""Runs hookproof with each of several Pythons, which have different releases of the libraries.
 
-Usage: matrix.py HOOKPROOF PYTHON...
+Usage: matrix.py known HOOKPROOF PYTHON...
+           Compares the known bugs' `versions:` lines with what each release does.
+       matrix.py clean HOOKPROOF SUBJECT PYTHON...
+           Requires a default check of the subject to exit 0.
 """
 
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 KNOWN = Path(__file__).resolve().parents[1] / "corpus/known"
 SUBJECTS = ("diffusers", "diffusers+accelerate")
+# A count of programs, unlike a time, gives the same search on every machine.
+PROGRAMS = 3000
+# This only ends a command that is stuck.
+LIMIT_SECONDS = 1200
 
 
 def claimed_law(file: Path, version: str) -> str | None:
@@ -28,6 +38,7 @@ def problems_in(hookproof: str, python: str, subject: str) -> list[str]:
         env={**os.environ, "HOOKPROOF_PYTHON": python},
         stdout=subprocess.PIPE,
         check=False,
+        timeout=LIMIT_SECONDS,
     )
     if result.returncode > 1:
         return [f"{subject} could not be checked with {python}"]
@@ -43,8 +54,7 @@ def problems_in(hookproof: str, python: str, subject: str) -> list[str]:
     return problems
 
 
-def main() -> int:
-    hookproof, *pythons = sys.argv[1:]
+def compare_known(hookproof: str, pythons: Sequence[str]) -> int:
     problems = [
         problem
         for python in pythons
@@ -53,6 +63,30 @@ def main() -> int:
     ]
     print("\n".join(problems) or "Each bug is in just the versions that its file names.")
     return 1 if problems else 0
+
+
+def require_clean(hookproof: str, subject: str, pythons: Sequence[str]) -> int:
+    failed = []
+    for python in pythons:
+        command = [hookproof, "check", subject, f"--programs={PROGRAMS}", "--seed=1"]
+        command += ["--out", tempfile.mkdtemp(prefix="hookproof-matrix-")]
+        print(f"HOOKPROOF_PYTHON={shlex.quote(python)} {shlex.join(command)}", flush=True)
+        env = {**os.environ, "HOOKPROOF_PYTHON": python}
+        status = subprocess.run(command, env=env, check=False, timeout=LIMIT_SECONDS).returncode
+        if status != 0:
+            failed.append(f"check {subject} exited {status} with {python}")
+    print("\n".join(failed) or f"Each check of {subject} exited 0.")
+    return 1 if failed else 0
+
+
+def main() -> int:
+    match sys.argv[1:]:
+        case ["known", hookproof, *pythons] if pythons:
+            return compare_known(hookproof, pythons)
+        case ["clean", hookproof, subject, *pythons] if pythons:
+            return require_clean(hookproof, subject, pythons)
+    print(__doc__, file=sys.stderr)
+    return 2
 
 
 if __name__ == "__main__":
