@@ -5,6 +5,7 @@ for one in a test's file it would import the file again and lose what the test h
 are saved whole, with the globals and the closures that they use.
 """
 
+import builtins
 import dataclasses
 import enum
 import functools
@@ -18,7 +19,7 @@ import sysconfig
 import types
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from unittest import mock
 
 # The id of a module or a class, and the name of one of its attributes.
@@ -31,6 +32,7 @@ INSTALLED = (
     site.getusersitepackages(),
     str(Path(__file__).parent / "_"),
 )
+CACHED = type(functools.cache(len))
 MADE_BY_THE_CLASS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 # dataclasses compares its markers, such as MISSING, by identity.
 MARKERS = {
@@ -152,6 +154,11 @@ class _Pickler(pickle.Pickler):
             return type(obj), (obj.fget, obj.fset, obj.fdel)
         if isinstance(obj, types.MappingProxyType):
             return _new_proxy, (dict(obj),)
+        # pickle would save these two by name as well.
+        if isinstance(obj, TypeVar) and not self._packer.is_importable(obj.__module__):
+            return TypeVar, (obj.__name__,)
+        if isinstance(obj, CACHED) and self._packer.is_a_tests_function(obj.__wrapped__):
+            return _cached, (obj.__wrapped__, obj.cache_parameters())
         if isinstance(obj, _Home):
             return _stand_in, (obj.name, obj.file)
         return NotImplemented
@@ -232,6 +239,8 @@ class _Home:
 def _stand_in(name: str, file: str | None) -> types.ModuleType:
     module = types.ModuleType(name)
     module.__file__ = file
+    # C code that imports a module, as the engine does, looks for these in its caller's globals.
+    vars(module)["__builtins__"] = vars(builtins)
     if name == "__main__" or name not in sys.modules:
         sys.modules[name] = module
     return module
@@ -239,6 +248,10 @@ def _stand_in(name: str, file: str | None) -> types.ModuleType:
 
 def _same(value: object) -> object:
     return value
+
+
+def _cached(function: Callable[..., object], parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)
 
 
 def _new_proxy(contents: dict[str, object]) -> object:

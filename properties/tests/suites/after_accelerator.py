@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import threading
+from typing import Generic, TypeVar
 from unittest import mock
 
 import pytest
@@ -12,6 +13,7 @@ import torch
 import hookproof
 
 CALLS = []
+T = TypeVar("T")
 
 
 @pytest.fixture(autouse=True)
@@ -19,12 +21,17 @@ def _earlier_backward():
     torch.ones(1, device=hookproof.virtual_device(), requires_grad=True).sum().backward()
 
 
+@functools.cache
+def count_fields(cls):
+    return len(dataclasses.fields(cls))
+
+
 @dataclasses.dataclass
-class CountingHook(registry.Hook):
-    probe: hookproof.Probe
+class CountingHook(registry.Hook, Generic[T]):
+    probe: T
 
     def __call__(self, module, args, output):
-        CALLS[:] = [len(dataclasses.fields(self))]
+        CALLS[:] = [count_fields(type(self))]
         return super().__call__(module, args, output)
 
 

@@ -23,7 +23,7 @@ def unhook(handle):
 
 
 class Ours(hookproof.Adapter):
-    features: ClassVar = ["post", "grad", "clone", "pickle", "pickle_hooks"]
+    features: ClassVar = ["post", "exceptions", "grad", "clone", "pickle", "pickle_hooks"]
     dialect: ClassVar = {"order": "flat", "duplicate": "stacks"}
     hook = Hook
 
