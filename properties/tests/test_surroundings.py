@@ -74,6 +74,15 @@ def test_global_hooks_are_checked_on_old_torch(hookproof, python_of):
     assert replay(hookproof, "torch", expected) == expected
 
 
+def test_transformers_that_old_torch_cannot_run_are_unsupported(hookproof, python_of):
+    python_of("OLD_TORCH")
+    expected = {
+        "module root flux; run": "unsupported",
+        "module root linear; add root a post; call root": "passes",
+    }
+    assert replay(hookproof, "diffusers", expected) == expected
+
+
 def test_compiling_is_unsupported_where_old_torch_has_no_compiler(hookproof, python_of):
     python_of("OLD_TORCH_WITHOUT_COMPILER")
     expected = {"compile; evaluate": "unsupported", "watch x a; backward x": "passes"}

@@ -13,6 +13,19 @@ def run_options(line: Line) -> str:
     return keywords(steps=steps, guided=bool(line["guided"]), reversed=bool(line["reversed"]))
 
 
+def diffusers_can_attend() -> bool:
+    """diffusers 0.35 installs beside torch 2.4, but passes attention an argument from 2.5."""
+    import torch
+
+    dispatch = importlib.import_module("diffusers.models.attention_dispatch")
+    tiny = torch.ones(1, 1, 1, 1)
+    try:
+        dispatch.dispatch_attention_fn(tiny, tiny, tiny)
+    except TypeError:
+        return False
+    return True
+
+
 class Stock(Spelling):
     family = STOCK
 
@@ -137,6 +150,8 @@ class DiffusersStock(Stock):
     @classmethod
     def supported(cls) -> Collection[str]:
         """Caches have been added one at a time, so each method is a word of its own."""
+        if not diffusers_can_attend():  # Then its transformers cannot run even without hooks.
+            return ()
         hooks = importlib.import_module("diffusers.hooks")
         methods = [name for name, (_, apply, _) in cls.CACHES.items() if hasattr(hooks, apply)]
         words = [word for word in cls.vocabulary if word != "method"]
