@@ -16,7 +16,7 @@ namespace hookproof {
 /// `context` is a stateful hook being given one or none, and `leave` its losing one to a scope's
 /// end. From `pre` to `detach` they are callbacks about to run. `call` is a call that reaches the
 /// hook's module, `nograd` the hook switching gradients off, and `collect` a look for leaks while
-/// the hook may be in memory.
+/// the hook may be in memory. `descend` concerns no hook: a context is about to go down a tree.
 enum class Verb : std::uint8_t {
   add,
   remove,
@@ -30,11 +30,12 @@ enum class Verb : std::uint8_t {
   detach,
   call,
   nograd,
-  collect
+  collect,
+  descend
 };
-inline constexpr auto verb_names =
-    std::to_array<std::string_view>({"add", "remove", "context", "leave", "clone", "pre", "around",
-                                     "post", "unwind", "detach", "call", "nograd", "collect"});
+inline constexpr auto verb_names = std::to_array<std::string_view>(
+    {"add", "remove", "context", "leave", "clone", "pre", "around", "post", "unwind", "detach",
+     "call", "nograd", "collect", "descend"});
 
 /// A module's other hooks, of either registry, nearest first.
 struct Neighbours {
@@ -59,6 +60,10 @@ struct Moment {
   bool removed = false;
   /// The hook's module got its first hook after the module given the context first had one.
   bool late = false;
+  /// The same, counting a context that was given to any module above the hook's.
+  bool overtaken = false;
+  /// For `descend`: the levels of modules in that tree.
+  std::size_t levels = 0;
   /// The hook came to its module as a copy, by `clone`.
   bool copied = false;
   /// The hook is going because another one replaces it.

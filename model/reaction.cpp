@@ -142,6 +142,33 @@ bool Reference::observe(const Node& node, ModuleId module, Moment moment) const 
   return observer_.see(moment);
 }
 
+void Reference::observe_descent(ModuleId top, OperationId id) const {
+  if (!observer_.verbs[static_cast<std::size_t>(Verb::descend)]) return;
+  std::map<ModuleId, std::size_t> levels;
+  const std::function<std::size_t(ModuleId)> count = [&](ModuleId module) {
+    if (levels.contains(module)) return levels[module];
+    std::size_t below = 0;
+    for (const ModuleId child : tree_.children(module)) below = std::max(below, count(child));
+    return levels[module] = below + 1;
+  };
+  observer_.see({.verb = Verb::descend,
+                 .cause = id,
+                 .neighbours = [] { return Neighbours{}; },
+                 .levels = count(top)});
+}
+
+bool Reference::is_overtaken(const Node& node) const {
+  const ModuleId own = without_side(node.module);
+  for (ModuleId other = 0; other < tree_.size(); ++other) {
+    const Time context = ledger_.place(other | side_).first_context;
+    if (other != own && context < ledger_.place(node.module).first_hooked[0] &&
+        tree_.contains(other, own)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 void Reference::emit(const Event& event) {
   check_limit(step_.events.size() + 1, limits::events_per_operation, "events in one operation");
   check_limit(++events_so_far_, limits::events_per_program, "events in one program");

@@ -221,13 +221,17 @@ void Reference::set_context(ModuleId top, const Context& context, OperationId id
                             bool throws) {
   Time& first_context = ledger_.place(top).first_context;
   first_context = std::min(first_context, ledger_.tick());
+  if (verb == Verb::context) observe_descent(without_side(top), id);
   for (const ModuleId reached : tree_.scope(without_side(top))) {
     for (Node* node : ledger_.chain(reached | side_)) {
       if (!node->shape().state) continue;
       const bool late =
           node->module != top && ledger_.place(node->module).first_hooked[0] > first_context;
-      const bool left_out =
-          observe(*node, node->module, {.verb = verb, .cause = id, .throws = throws, .late = late});
+      const bool overtaken = observer_.verbs[static_cast<std::size_t>(verb)] &&
+                             node->module != top && is_overtaken(*node);
+      const bool left_out = observe(
+          *node, node->module,
+          {.verb = verb, .cause = id, .throws = throws, .late = late, .overtaken = overtaken});
       if (left_out && verb == Verb::leave) continue;
       node->context = context.name ? std::optional(digest(*context.name)) : std::nullopt;
       node->left_scope = verb == Verb::leave;

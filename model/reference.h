@@ -123,6 +123,8 @@ class Reference {
   void relax();
   /// True if the observer wants it left out.
   bool observe(const Node& node, ModuleId module, Moment moment) const;
+  void observe_descent(ModuleId top, OperationId id) const;
+  [[nodiscard]] bool is_overtaken(const Node& node) const;
   void emit(const Event& event);
   static void check_limit(std::size_t amount, std::size_t limit, const char* what);
 

@@ -24,9 +24,16 @@ std::string what_never_ran(const Job& job) {
          ". Raise the budget, or narrow the known bugs' triggers.";
 }
 
+bool is_old_news(const Witness& witness) {
+  return witness.is_fixed || witness.presence == Presence::unsupported;
+}
+
 /// Says what has become of an entry that fails otherwise than it is recorded to.
 std::string describe_change(const KnownList::Entry& entry, const Witness& shown) {
-  const auto passing = std::ranges::find(entry.witnesses, Presence::absent, &Witness::presence);
+  if (shown.is_fixed) return shown.file + " fails, though this release had fixed it";
+  const auto passing = std::ranges::find_if(entry.witnesses, [](const Witness& witness) {
+    return witness.presence == Presence::absent && !witness.is_fixed;
+  });
   if (shown.presence == Presence::changed || passing == entry.witnesses.end()) {
     return shown.file + " fails in a new way";
   }
@@ -46,7 +53,9 @@ void Job::show_known(std::vector<Finding>& findings) {
     for (const Witness& witness : entry.witnesses) {
       if (witness.presence == Presence::absent) report.expired.push_back(witness.file);
     }
-    if (entry.presence == Presence::absent) report.expired_entries.push_back(entry.main().file);
+    if (entry.presence == Presence::absent && !std::ranges::all_of(entry.witnesses, is_old_news)) {
+      report.expired_entries.push_back(entry.main().file);
+    }
     const auto changed = std::ranges::find(entry.witnesses, Presence::changed, &Witness::presence);
     const Witness& shown = changed == entry.witnesses.end() ? entry.main() : *changed;
     if (!shown.finding) continue;

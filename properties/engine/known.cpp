@@ -47,24 +47,34 @@ void check_triggers(const Entry& entry, const Witness& witness, const Rules& rul
                    "trigger, or take it out so that the bug is recognised by its program");
 }
 
-/// On a release older than those recorded, only the law is compared.
-void replay(Witness& witness, Worker& worker, bool is_older) {
+/// Whether the installed release is the one that a `fixed:` comment names, or a later one.
+bool should_be_fixed(const Witness& witness, const Versions& installed) {
+  const std::string release = find_note(witness.source, "fixed").value_or("");
+  return installed.contains(release.substr(0, release.find(' '))) && !predates(installed, release);
+}
+
+/// On a release older than those recorded, or on another device, the law is enough.
+void replay(Witness& witness, Worker& worker, bool is_elsewhere) {
   const Program& program = witness.source.program;
-  const auto recorded = is_older ? std::nullopt : find_note(witness.source, "fails");
+  // A signature begins with its law and its step. Any other `fails:` comment is someone's remark.
+  std::vector<std::string> recorded = find_notes(witness.source, "fails");
+  std::erase_if(recorded, [](auto& text) { return text.find(" at step ") != text.find(' '); });
   const auto is_as_recorded = [&](const Failure& failure) {
-    return (!witness.law || witness.law == failure.violation.law) &&
-           (!recorded || *recorded == signature_of(program, failure));
+    const bool same_law = !witness.law || witness.law == failure.violation.law;
+    const bool same_signature = std::ranges::count(recorded, signature_of(program, failure)) > 0;
+    return !witness.is_fixed &&
+           (same_signature || (same_law && (is_elsewhere || recorded.empty())));
   };
   if (worker.urgency() != Urgency::none) throw Stopped();
-  const Worker::Wait wait = wait_for(witness.source);
+  const Worker::Wait wait = witness.is_fixed ? Worker::Wait::full : wait_for(witness.source);
   auto failure = worker.run(program, {.wait = wait}).failure;
   // The first run shared a process with other witnesses, and the fault may be intermittent.
-  if (!failure || !is_as_recorded(*failure))
+  if (failure ? !is_as_recorded(*failure) : !witness.is_fixed) {
     failure = recur(worker, program, wait, is_as_recorded).failure;
-  witness.presence = !failure                   ? Presence::absent
-                     : is_as_recorded(*failure) ? Presence::present
-                                                : Presence::changed;
+  }
+  witness.presence = Presence::absent;
   if (!failure) return;
+  witness.presence = is_as_recorded(*failure) ? Presence::present : Presence::changed;
   witness.finding = Finding{program, *failure};
   witness.finding->cpu_seconds = worker.cpu_seconds();
 }
@@ -77,11 +87,15 @@ void replay(Entry& entry, Workers& workers, const Versions& installed) {
     Worker& worker = workers.of(witness.source.program.family());
     if (!supports(worker.rules(), witness.source.program)) continue;
     check_triggers(entry, witness, worker.rules());
-    const bool is_older = predates(installed, witness.source);
-    replay(witness, worker, is_older);
+    const bool is_elsewhere =
+        predates(installed, find_note(witness.source, "versions").value_or("")) ||
+        find_note(witness.source, "device").value_or(worker.device()) != worker.device();
+    witness.is_fixed = should_be_fixed(witness, installed);
+    replay(witness, worker, is_elsewhere);
     (witness.finding ? fails : passes) = true;
-    // That an older release lacks one of the symptoms says nothing of the cause.
-    is_touched |= witness.presence == Presence::changed || (!witness.finding && !is_older);
+    // That another release or device lacks one of the symptoms says nothing of the cause.
+    is_touched |= witness.presence == Presence::changed ||
+                  (!witness.finding && !is_elsewhere && !witness.is_fixed);
   }
   if (fails) entry.presence = is_touched ? Presence::changed : Presence::present;
   if (!fails && passes) entry.presence = Presence::absent;

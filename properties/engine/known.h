@@ -33,6 +33,8 @@ struct Witness {
   std::vector<WrittenTrigger> triggers;
 
   Presence presence = Presence::unsupported;
+  /// The installed release is recorded to have fixed it, so it is no news if it passes.
+  bool is_fixed = false;
   /// How its program fails now.
   std::optional<Finding> finding{};
 };

@@ -54,6 +54,9 @@ TEST(Trigger, EachConditionHoldsWhereItShouldAndNotElsewhere) {
             "add r a state\ncall r in:(context r p)"},
            {"remove under:detach", "add r a\nadd r b detach:(remove r a)\nremove r b",
             "add r a detach:(remove r b)\nadd r b\nremove r a"},
+           {"descend levels>1", "context r p", "context r.y p"},
+           {"context overtaken", "context r p\nadd r.y a state\ncontext r p",
+            "add r.y a state\ncontext r p\ncontext r q"},
            {"call copied", "add r a\nclone\ncall r", "add r a\nclone\nswap\ncall r"},
            {"collect copied", "add r a\nclone\ncollect", "add r a\nclone\ndrop\ncollect"},
            {"remove replaced", "add r a\nadd r b replace", "add r a\nremove r a"},
@@ -140,6 +143,16 @@ TEST(KnownList, OneWitnessThatPassesTurnsOffTheWholeEntryExceptOnAnOlderRelease)
     const Outcomes outcomes = search_knowing(Fault::splice_drops_around, files, {{"lib", version}});
     EXPECT_EQ(outcomes.presence, presence) << version;
     EXPECT_EQ(outcomes.findings > 0, presence == Presence::changed) << version;
+  }
+}
+
+TEST(KnownList, ABugThatComesBackAfterTheReleaseThatFixedItIsNew) {
+  for (const auto& [version, presence] :
+       {std::pair{"0.9.0", Presence::present}, {"0.10.0", Presence::changed}}) {
+    EXPECT_EQ(search_knowing(Fault::splice_drops_around, {"# fixed: lib 0.10.0\n" + with_trigger},
+                             {{"lib", version}})
+                  .presence,
+              presence);
   }
 }
 

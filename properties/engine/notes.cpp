@@ -85,12 +85,18 @@ std::string ending_of(const Step& step) {
 
 }  // namespace
 
-std::optional<std::string> find_note(const Source& source, std::string_view key) {
+std::vector<std::string> find_notes(const Source& source, std::string_view key) {
+  std::vector<std::string> found;
   for (const Comment& comment : source.comments) {
     const auto note = read_note(comment, key);
-    if (note && note->has_colon && !comment.follows_words) return std::string(note->text);
+    if (note && note->has_colon && !comment.follows_words) found.emplace_back(note->text);
   }
-  return std::nullopt;
+  return found;
+}
+
+std::optional<std::string> find_note(const Source& source, std::string_view key) {
+  const std::vector<std::string> all = find_notes(source, key);
+  return all.empty() ? std::nullopt : std::optional(all.front());
 }
 
 std::optional<Sentence> find_sentence(const Source& source) {
@@ -150,9 +156,9 @@ std::string signature_of(const Program& program, const Failure& failure) {
   return printable(text + ending_of(failure.actual));
 }
 
-bool predates(const Versions& installed, const Source& source) {
+bool predates(const Versions& installed, const std::string& releases) {
   std::map<std::string, bool> is_older;
-  std::istringstream words(find_note(source, "versions").value_or(""));
+  std::istringstream words(releases);
   auto package = installed.end();
   for (std::string word; words >> word;) {
     if (std::isdigit(static_cast<unsigned char>(word.front())) == 0) {

@@ -13,7 +13,9 @@
 
 namespace hookproof {
 
-/// The rest of the first comment that begins with `KEY:`, in any case and with any spacing.
+/// The rest of each comment that begins with `KEY:`, in any case and with any spacing.
+std::vector<std::string> find_notes(const Source& source, std::string_view key);
+/// The first of those.
 std::optional<std::string> find_note(const Source& source, std::string_view key);
 
 /// The parts of "Law `once` is broken: ...", with which a saved finding begins.
@@ -37,7 +39,8 @@ std::string signature_of(const Program& program, const Failure& failure);
 /// How the signature of a hang, or of memory that grows without end, ends.
 inline constexpr std::string_view ran_away = ", ran away";
 
-/// Whether a library is older than every release of it that the `versions:` comment names.
-bool predates(const Versions& installed, const Source& source);
+/// Whether a library is older than every release of it that a comment names, as in
+/// `accelerate 1.16.0 with diffusers 0.35.2, 0.38.0`.
+bool predates(const Versions& installed, const std::string& releases);
 
 }  // namespace hookproof

@@ -1,6 +1,7 @@
 #include "properties/engine/trigger.h"
 
 #include <algorithm>
+#include <charconv>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -28,10 +29,10 @@ ShapeTest parse_flag(std::string_view word) {
       return [flag](const Shape& shape) { return shape.*flag.member; };
     }
   }
-  reject_word(
-      "condition", word,
-      "a hook's flag, throws, removed, late, copied, replaced, in:POINT, under:POINT, or next:, "
-      "previous:, newer:, older: or other: with a flag, any or foreign");
+  reject_word("condition", word,
+              "a hook's flag, throws, removed, late, overtaken, levels>N, copied, replaced, "
+              "in:POINT, under:POINT, or next:, "
+              "previous:, newer:, older: or other: with a flag, any or foreign");
 }
 
 Condition parse_neighbour(std::string_view relation, std::string_view word) {
@@ -64,6 +65,14 @@ Condition parse_condition(std::string_view word) {
   if (is_keyword(word, "throws")) return &Moment::throws;
   if (is_keyword(word, "removed")) return &Moment::removed;
   if (is_keyword(word, "late")) return &Moment::late;
+  if (is_keyword(word, "overtaken")) return &Moment::overtaken;
+  if (constexpr std::string_view key = "levels>"; word.starts_with(key)) {
+    std::size_t most = 0;
+    const char* end = word.data() + word.size();
+    const auto [stop, error] = std::from_chars(word.data() + key.size(), end, most);
+    if (error != std::errc() || stop != end) reject_word("condition", word, "levels>NUMBER");
+    return [most](const Moment& moment) { return moment.levels > most; };
+  }
   if (is_keyword(word, "copied")) return &Moment::copied;
   if (is_keyword(word, "replaced")) return &Moment::replaced;
   const std::size_t colon = word.find(':');

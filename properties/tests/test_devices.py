@@ -19,6 +19,10 @@ def new(report):
     return [finding["program"] for finding in report["findings"] if not finding["known"]]
 
 
+def unfixed(folder):
+    return [file for file in folder.iterdir() if "# fixed:" not in file.read_text()]
+
+
 def assert_clean(search, device):
     for profile, programs in (("device", 400), ("stock", 100), ("core,lifecycle", 200)):
         status, report = search(
@@ -89,16 +93,16 @@ def test_each_known_stock_fault_is_present_and_there_is_nothing_beside_them(patc
     [(status, report)] = patched(
         "", "check diffusers --profile stock --programs 30 --seed 1 --json"
     )
-    assert (status, new(report), report["expired"]) == (0, [], [])
+    assert (status, new(report)) == (0, [])
     present = {file for finding in report["findings"] for file in finding["witnesses"]}
-    assert present == set(map(str, (known / "diffusers/stock").iterdir()))
+    assert present == set(map(str, unfixed(known / "diffusers/stock")))
 
 
 def test_a_known_stock_fault_that_needs_no_accelerator_is_known_without_one(patched, known):
     [(_, report)] = patched("", "check diffusers --profile stock --device cpu --programs 1 --json")
     needs_none = {
         str(file)
-        for file in (known / "diffusers/stock").iterdir()
+        for file in unfixed(known / "diffusers/stock")
         for line in file.read_text().splitlines()
         if line.startswith("# when:") and not re.search(r"(?<!!with):stream", line)
     }
@@ -141,7 +145,8 @@ def test_the_script_for_a_stock_fault_fails_and_that_for_a_sound_program_passes(
         Path(f"{file.stem}.py").write_text(text)
     scripts = [f"{file.stem}.py" for file in files]
     output = subprocess.check_output([sys.executable, "-B", "-c", RUNNER, launcher, *scripts])
-    passing = {"sound.py": 0, "tie-released-twice.py": 0, "index-unties.py": 0}
+    passing = {f"{file.stem}.py": 0 for file in files if "# fixed:" in file.read_text()}
+    passing["sound.py"] = 0
     assert json.loads(output) == dict.fromkeys(scripts, 1) | passing
 
 

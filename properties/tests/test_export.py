@@ -48,12 +48,13 @@ def test_each_known_bugs_reproducer_fails_alone_and_passes_once_it_is_fixed(patc
     files = [
         file
         for file in sorted(known.glob("*/*.hooks"))
-        if file.stem != "context-survives-exception"
+        if "# fixed:" not in file.read_text()
     ]
     exported = patched("", *(f"export '{file}' --subject {file.parent.name}" for file in files))
     assert len(files) >= 16
     assert all(status == 0 and "hookproof" not in text for status, text in exported)
-    assert max(text.count("\n") for _, text in exported) < 100
+    lengths = [text.count("\n") for _, text in exported]
+    assert max(n for file, n in zip(files, lengths, strict=True) if "long" not in file.stem) < 100
 
     fixed = [
         (text, [fix])

@@ -33,6 +33,10 @@ def new(report):
     return [finding for finding in report["findings"] if not finding["known"]]
 
 
+def is_fixed(file):
+    return "# fixed:" in Path(file).read_text()
+
+
 def cause_of(file):
     named = re.search("^# cause: (.*)", Path(file).read_text(), re.M)
     return named[1] if named else Path(file).stem
@@ -67,7 +71,7 @@ def test_unaided_it_finds_each_fault_and_nothing_that_the_fixes_do_not_cure(patc
     for fix, (status, _) in zip(fixes, results[1 : 1 + len(fixes)], strict=True):
         assert status == 1, f"no finding needs {fix}"
     for cured, (_, report) in zip(fixes.values(), results[1 + len(fixes) :], strict=True):
-        assert set(map(cause_of, report["expired"])) - {"context-survives-exception"} == {cured}
+        assert {cause_of(file) for file in report["expired"] if not is_fixed(file)} == {cured}
 
 
 def test_unaided_it_finds_each_library_dropping_the_others_hook(patched):
@@ -104,8 +108,9 @@ def test_a_new_fault_beside_the_known_ones_gives_exit_1(patched):
     faults = [
         ("break_reset", "diffusers", "reach"),
         ("break_release", "diffusers", "release"),
+        ("break_scope", "diffusers", "balance"),
         ("break_copy", "diffusers", "order"),
-        ("break_replace", "accelerate", "once"),
+        ("break_replace", "accelerate", "gone"),
         ("break_chained_no_grad", "accelerate", "grad"),
         ("break_recursion", "accelerate", "balance"),
         ("break_recursion", "diffusers+accelerate", "balance"),

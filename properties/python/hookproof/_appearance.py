@@ -23,9 +23,18 @@ def is_plain(value: object) -> bool:
     return isinstance(value, PLAIN)
 
 
+class Other:
+    """Stands for a value that is not plain."""
+
+    def __init__(self, value: object) -> None:
+        self.kind = type(value).__name__
+
+    def __repr__(self) -> str:
+        return f"a {self.kind}"
+
+
 def shown(value: object) -> str:
-    text = ascii(value) if value is None or is_plain(value) else f"a {type(value).__name__}"
-    return text[:LONGEST_VALUE]
+    return ascii(value)[:LONGEST_VALUE]
 
 
 def tensors_of(module: Any) -> dict[str, Any]:
@@ -49,7 +58,12 @@ class Appearance:
 
     @staticmethod
     def _attributes(module: Any) -> dict[str, Any]:
-        return {name: value for name, value in vars(module).items() if name[0] != "_"}
+        """It keeps no object of the registry's, which would keep that in memory."""
+        return {
+            name: value if value is None or is_plain(value) else Other(value)
+            for name, value in vars(module).items()
+            if name[0] != "_"
+        }
 
     def _copies(self, module: Any) -> dict[str, Any]:
         return {
@@ -83,7 +97,7 @@ class Appearance:
             if type(other) is not type(value) or other != value:
                 return name, shown(value), shown(other)
         for name in sorted(now.keys() - was.keys()):
-            if is_plain(now[name]) or hasattr(now[name], "shape"):
+            if is_plain(now[name]) or repr(now[name]) == "a Tensor":
                 return name, ABSENT, shown(now[name])
         return None
 
