@@ -46,6 +46,7 @@ def assert_it_stands_alone(run, *options):
 def test_the_wheel_gives_the_command_and_the_helper_and_links_no_libtorch(run):
     # Without optimisation it builds in half the time.
     subprocess.run([ROOT / "ci/wheel", Path.cwd(), "-Ccmake.build-type=None"], check=True)
+    # It needs no index, because the venv sees the pinned environment's cloudpickle.
     assert run("pip", "install", "--no-index", *Path().glob("*.whl")).returncode == 0
     assert_it_stands_alone(run, "--profile=core", "--programs=300")
     assert "name a subject" in run("hookproof", "check").stderr

@@ -1,17 +1,50 @@
 """Finds the patches that the tests have made, and packs them for a fresh interpreter."""
 
+import contextlib
 import functools
 import gc
+import inspect
+import io
 import os
 import pickle
+import pkgutil
+import site
 import sys
+import sysconfig
 import types
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
 
-from hookproof._by_value import Packer, files_of_the_tests, namespace_of
+import cloudpickle
+
+INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+
+
+def _namespace_of(owner: object) -> dict[str, Any]:
+    """Like vars(), but it does not wake a module that imports its contents on first use."""
+    try:
+        return dict(object.__getattribute__(owner, "__dict__"))
+    except AttributeError:
+        return {}
+
+
+def _modules_of_the_tests() -> set[str]:
+    """The user's modules that are on the call stack, and those that pytest would collect."""
+    callers = {info.frame.f_globals.get("__name__") for info in inspect.stack(context=0)}
+    tests = {"__main__"}
+    for name, module in list(sys.modules.items()):
+        last, file = name.rpartition(".")[2], _namespace_of(module).get("__file__")
+        is_collected = last == "conftest" or last.startswith("test_") or last.endswith("_test")
+        is_the_users = file and not file.startswith(INSTALLED) and not name.startswith("hookproof.")
+        if is_the_users and (is_collected or name in callers):
+            tests.add(name)
+    return tests
+
+
+def _is_a_tests_function(value: object, tests: Collection[str]) -> bool:
+    return type(value) is types.FunctionType and value.__globals__.get("__name__") in tests
 
 
 class Deleted:
@@ -37,7 +70,7 @@ class Patch:
             target[self.key] = self.value
         elif self.value is not Deleted:
             setattr(target, self.key, self.value)
-        elif self.key in namespace_of(target):
+        elif self.key in _namespace_of(target):
             delattr(target, self.key)
 
     def describe(self) -> str:
@@ -53,7 +86,7 @@ class Patch:
 
 def _attribute(target: object, name: str) -> Patch:
     # A class's own table keeps a static method as one, which getattr would not.
-    own = namespace_of(target)
+    own = _namespace_of(target)
     return Patch(target, name, own[name] if name in own else getattr(target, name, Deleted))
 
 
@@ -79,46 +112,83 @@ def _recorded() -> Iterator[Patch]:
             yield from (_item(now, key) for key in changed)
 
 
-def _owners(packer: Packer) -> Iterator[tuple[object, dict[str, Any]]]:
-    """Each module that can be imported again and each class that it defines, with its contents."""
+def _owners(tests: Collection[str]) -> Iterator[tuple[object, dict[str, Any]]]:
+    """Each module of a library and each class that it defines, with its contents."""
     for name, module in list(sys.modules.items()):
-        if issubclass(type(module), types.ModuleType) and packer.is_importable(name):
-            contents = namespace_of(module)
+        if issubclass(type(module), types.ModuleType) and name not in tests:
+            contents = _namespace_of(module)
             yield module, contents
             for value in contents.values():
-                if issubclass(type(value), type) and namespace_of(value).get("__module__") == name:
-                    yield value, namespace_of(value)
+                if issubclass(type(value), type) and _namespace_of(value).get("__module__") == name:
+                    yield value, _namespace_of(value)
 
 
-def _assigned(packer: Packer) -> Iterator[Patch]:
+def _assigned(tests: Collection[str]) -> Iterator[Patch]:
     """A plain assignment leaves no record, but a test's function in a library shows that it ran."""
-    for owner, contents in _owners(packer):
+    for owner, contents in _owners(tests):
         for name, value in contents.items():
             function = value
             if type(value) in (staticmethod, classmethod):
                 function = value.__func__
             elif type(value) is property:
                 function = value.fget
-            if packer.is_a_tests_function(function):
+            if _is_a_tests_function(function, tests):
                 yield Patch(owner, name, value)
 
 
 def _is_the_runners(patch: Patch) -> bool:
     """pytest patches itself. The environment needs no carrying, since a child inherits it."""
     things = (patch.target, patch.value, type(patch.target), type(patch.value))
-    homes = (str(namespace_of(thing).get("__module__")) for thing in things)
+    homes = (str(_namespace_of(thing).get("__module__")) for thing in things)
     return patch.target is os.environ or any(home.startswith("_pytest") for home in homes)
 
 
-def _anchored(patch: Patch, packer: Packer) -> Patch:
+def _anchored(patch: Patch, tests: Collection[str]) -> Patch:
     """Names an object by a way to it, since to patch a copy of the object would change nothing."""
-    if isinstance(patch.target, type | types.ModuleType):
+    target = patch.target
+    if isinstance(target, types.ModuleType) and target.__name__ in sys.modules:
         return patch
-    for owner, contents in _owners(packer):
+    # cloudpickle copies a class that a library has defined inside a function.
+    if isinstance(target, type) and (target.__module__ in tests or "<" not in target.__qualname__):
+        return patch
+    for owner, contents in _owners(tests):
         for name, value in contents.items():
-            if value is patch.target:
+            if value is target:
                 return Patch(owner, patch.key, patch.value, patch.is_item, (name,))
     raise pickle.PicklingError("the object is not an attribute of an importable module or class")
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Allows for the patches, which make a name mean one thing here and another after an import."""
+
+    def __init__(self, tests: Collection[str], patches: Collection[Patch]) -> None:
+        self.file = io.BytesIO()
+        super().__init__(self.file)
+        self._tests = tests
+        self._patched = {patch.describe(): patch.value for patch in patches}
+        # The classes and functions of the tests' modules that were saved, by module and name.
+        self.definitions: dict[tuple[str, str], object] = {}
+
+    def reducer_override(self, obj: Any) -> Any:  # noqa: ANN401
+        if isinstance(obj, mock.NonCallableMock):
+            raise pickle.PicklingError("a Mock cannot be copied to another process")
+        if not isinstance(obj, type | types.FunctionType | functools._lru_cache_wrapper):
+            return NotImplemented
+        module, name = obj.__module__, getattr(obj, "__qualname__", "")
+        if module in self._tests:
+            if _namespace_of(sys.modules[module]).get(name) is obj:
+                self.definitions[module, name] = obj
+        elif (path := f"{module}.{name}") in self._patched:
+            value = self._patched[path]
+            is_the_patch = obj is value or obj is getattr(value, "__func__", None)
+            if not (is_the_patch or _is_a_tests_function(obj, self._tests)):
+                # This is the original. Its name finds it there, since the patches are applied last.
+                return pkgutil.resolve_name, (f"{module}:{name}",)
+            # functools.wraps has given it the original's name, so saving that name would lose it.
+            if not isinstance(obj, types.FunctionType):
+                raise pickle.PicklingError("it would be saved as the name of what it replaces")
+            return self._dynamic_function_reduce(obj)
+        return super().reducer_override(obj)
 
 
 @dataclass
@@ -132,28 +202,42 @@ class Luggage:
 
 def pack(adapter: type | None) -> Luggage:
     """Packs the adapter and every patch that can go. Raises if the adapter cannot be packed."""
-    test_files = files_of_the_tests()
-    found = [*_recorded(), *_assigned(Packer(test_files, ()))]
+    tests = _modules_of_the_tests()
+    found = [*_recorded(), *_assigned(tests)]
     patches = {(id(p.target), p.key, p.is_item): p for p in found if not _is_the_runners(p)}
-    packer = Packer(test_files, {(target, key) for target, key, is_item in patches if not is_item})
+    # No import would give a stub module that a test has put into sys.modules.
+    stubs = [p.value for p in found if type(p.value) is types.ModuleType and not p.value.__spec__]
+    copied = (tests | {stub.__name__ for stub in stubs}) & sys.modules.keys()
     luggage, going = Luggage(), []
-    for patch in patches.values():
-        try:
-            patch = _anchored(patch, packer)
-            packer.dumps(patch)
-        except Exception as error:
-            luggage.left.append(f"{patch.describe()} ({error})")
-        else:
-            going.append(patch)
-            luggage.carried.append(patch.describe())
-    # One pickle for all, so that what the adapter and the patches share is still shared.
-    luggage.data = packer.dumps((adapter, going))
+    with contextlib.ExitStack() as registered:
+        for name in copied - cloudpickle.list_registry_pickle_by_value():
+            if (module := sys.modules[name]).__name__ == name:  # An alias is not registered again.
+                cloudpickle.register_pickle_by_value(module)
+                registered.callback(cloudpickle.unregister_pickle_by_value, module)
+        for patch in patches.values():
+            try:
+                patch = _anchored(patch, tests)
+                _Pickler(tests, found).dump(patch)
+            except Exception as error:
+                luggage.left.append(f"{patch.describe()} ({error})")
+            else:
+                going.append(patch)
+                luggage.carried.append(patch.describe())
+        # One pickler for all, so that what the adapter and the patches share is still shared.
+        pickler = _Pickler(tests, found)
+        pickler.dump((adapter, going))
+        pickler.dump(dict(pickler.definitions))
+    luggage.data = pickler.file.getvalue()
     return luggage
 
 
 def unpack(data: bytes) -> Any:  # noqa: ANN401
     """Applies the patches to this process, and returns the adapter."""
-    adapter, patches = pickle.loads(data)
+    unpickler = pickle.Unpickler(io.BytesIO(data))
+    (adapter, patches), definitions = unpickler.load(), unpickler.load()
+    # A program may pickle a hook, and that needs the hook's class to be found by its name.
+    for (module, name), value in definitions.items():
+        setattr(sys.modules.setdefault(module, types.ModuleType(module)), name, value)
     for patch in patches:
         patch.apply()
     return adapter

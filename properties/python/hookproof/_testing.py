@@ -72,7 +72,7 @@ def _run_fresh(
     arguments: Sequence[str], adapter: type[Adapter] | None, cause: str, output: IO[bytes]
 ) -> int:
     """Runs the command in a new interpreter. The output begins with what that can see."""
-    from hookproof._patches import pack  # It imports unittest.mock, which a fork does not need.
+    from hookproof._patches import pack  # It imports cloudpickle, which a fork does not need.
 
     reason = f"The check runs in a fresh interpreter, because {cause}."
     try:

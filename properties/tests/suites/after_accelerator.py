@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import sys
 import threading
+import types
 from typing import Generic, TypeVar
 from unittest import mock
 
@@ -96,6 +98,38 @@ def test_a_local_adapter_and_each_kind_of_patch_are_carried(monkeypatch):
             hookproof.check(Local, programs=100)
     finally:
         del registry.Hook.marked
+
+
+def test_a_wrapper_calls_the_librarys_own_function_and_a_stub_module_is_carried(monkeypatch):
+    original = registry.unhook
+
+    @functools.wraps(original)
+    def unhook(handle):
+        import stub
+
+        assert original.__globals__ is vars(registry)
+        stub.call(original, handle)
+
+    stub = types.ModuleType("stub")
+    stub.call = lambda function, argument: function(argument)
+    monkeypatch.setitem(sys.modules, "stub", stub)
+    monkeypatch.setattr(registry, "unhook", unhook)
+    hookproof.check(registry.Ours, programs=200)
+
+
+class PlainHook(registry.Hook):
+    pass
+
+
+def test_a_program_can_pickle_a_hook_whose_class_is_in_the_tests_file(monkeypatch):
+    monkeypatch.setattr(registry.Ours, "hook", PlainHook)
+    hookproof.check(registry.Ours, programs=200)
+
+
+def test_a_patch_that_would_load_as_the_original_is_named(monkeypatch):
+    monkeypatch.setattr(registry, "unhook", functools.lru_cache(maxsize=0)(registry.unhook))
+    with pytest.warns(RuntimeWarning, match=r"does not see these patches: registry\.unhook"):
+        hookproof.check(registry.Ours, programs=200)
 
 
 def test_an_adapter_that_cannot_be_carried_is_an_error():
