@@ -7,19 +7,20 @@ endif()
 add_library(hookproof_engine STATIC
   engine/adapter.cpp engine/coverage.cpp engine/exhaustive.cpp engine/finding.cpp
   engine/generate.cpp engine/generate_autograd.cpp engine/generate_compile.cpp
-  engine/generate_statements.cpp engine/generate_stock.cpp engine/group.cpp engine/known.cpp
-  engine/marks.cpp engine/pattern.cpp engine/performer.cpp engine/process.cpp engine/profile.cpp
-  engine/recorder.cpp engine/reword.cpp engine/rewrite.cpp engine/rig_run.cpp engine/runner.cpp
-  engine/search.cpp engine/shrink.cpp engine/swarm.cpp engine/tally.cpp engine/trigger.cpp
-  engine/vary.cpp engine/wire.cpp engine/worker.cpp engine/worker_child.cpp engine/worker_wait.cpp
-  engine/workers.cpp engine/history.cpp engine/notes.cpp engine/steer.cpp)
+  engine/generate_statements.cpp engine/generate_stock.cpp engine/group.cpp engine/history.cpp
+  engine/known.cpp engine/marks.cpp engine/notes.cpp engine/pattern.cpp engine/performer.cpp
+  engine/process.cpp engine/profile.cpp engine/recorder.cpp engine/reword.cpp engine/rewrite.cpp
+  engine/rig_run.cpp engine/runner.cpp engine/search.cpp engine/shrink.cpp engine/steer.cpp
+  engine/swarm.cpp engine/tally.cpp engine/trigger.cpp engine/vary.cpp engine/wire.cpp
+  engine/worker.cpp engine/worker_child.cpp engine/worker_wait.cpp engine/workers.cpp)
 target_include_directories(hookproof_engine PUBLIC include)
 target_link_libraries(hookproof_engine PUBLIC hookproof_model PRIVATE rapidcheck)
 
 add_library(hookproof_command STATIC
-  command/budget.cpp command/recorded.cpp command/watchdog.cpp command/job_devices.cpp command/check.cpp command/command.cpp command/export.cpp command/files.cpp command/interrupt.cpp
-  command/job.cpp command/job_search.cpp command/options.cpp command/output.cpp command/promote.cpp
-  command/replay.cpp command/shrink.cpp command/status_line.cpp
+  command/budget.cpp command/check.cpp command/command.cpp command/export.cpp command/files.cpp
+  command/interrupt.cpp command/job.cpp command/job_devices.cpp command/job_search.cpp
+  command/options.cpp command/output.cpp command/promote.cpp command/recorded.cpp
+  command/replay.cpp command/shrink.cpp command/status_line.cpp command/watchdog.cpp
   report/describe.cpp report/for_python.cpp report/gtest.cpp report/json.cpp report/junit.cpp
   report/markup.cpp report/reproducer.cpp report/side_by_side.cpp report/summary.cpp report/text.cpp)
 target_link_libraries(hookproof_command

@@ -17,10 +17,6 @@ namespace {
 constexpr double seconds_to_shrink_a_runaway = 10;
 /// Each try at a run of programs costs a process, and perhaps thousands of programs.
 constexpr std::size_t most_tries_at_a_run = 1500;
-/// A fault that shows on half of the runs passes this many with a chance of 1 in 4 billion. The
-/// other families' programs are too slow for that, and get the second number.
-constexpr std::size_t runs_to_believe_a_pass = 32;
-constexpr std::size_t slow_runs_to_believe_a_pass = 2;
 
 using Manner = Worker::Manner;
 
@@ -176,12 +172,14 @@ Finding confirm(Worker& worker, const Finding& found, const Finding& shrunk,
   return result;
 }
 
+std::size_t runs_to_believe_a_pass(const Program& program) {
+  return program.family() == Family::hooks && program.earlier.empty() ? 32 : 2;
+}
+
 Recurrence recur(Worker& worker, const Program& program, Worker::Wait wait,
                  const std::function<bool(const Failure&)>& is_wanted) {
-  const bool is_quick = program.family() == Family::hooks && program.earlier.empty();
   Recurrence result;
-  for (std::size_t run = 0; run < (is_quick ? runs_to_believe_a_pass : slow_runs_to_believe_a_pass);
-       ++run) {
+  for (std::size_t run = 0; run < runs_to_believe_a_pass(program); ++run) {
     if (run > 0 && worker.urgency() != Urgency::none) throw Stopped();
     const auto failure =
         worker.run(program, {.wait = wait, .fresh = run == 0, .plain = true}).failure;

@@ -36,6 +36,10 @@ Finding minimise(Worker& worker, const Finding& found, std::span<const Program> 
 Finding confirm(Worker& worker, const Finding& found, const Finding& shrunk,
                 const History& history = {});
 
+/// A fault that shows on half of the runs passes 32 with a chance of 1 in 4 billion. Programs that
+/// are too slow for that get 2.
+std::size_t runs_to_believe_a_pass(const Program& program);
+
 struct Recurrence {
   /// Empty if no run failed.
   std::optional<Failure> failure;

@@ -205,10 +205,13 @@ const Entry* KnownList::explain(Worker& worker, const Program& program, Failure&
   const auto met = std::ranges::find_if(entries_, is_met);
   if (met == entries_.end()) return nullptr;
   const Program steered = steer(program, worker.rules());
-  const Verdict verdict = worker.run(steered);
-  if (!verdict.failure || verdict.known) return &*met;
-  if (steered == program) failure = *verdict.failure;
-  return nullptr;
+  for (std::size_t left = runs_to_believe_a_pass(steered); left > 0; --left) {
+    const Verdict verdict = worker.run(steered);
+    if (!verdict.failure || verdict.known) continue;
+    if (steered == program) failure = *verdict.failure;
+    return nullptr;
+  }
+  return &*met;
 }
 
 }  // namespace hookproof
