@@ -1,9 +1,12 @@
 # Campaigns are verbs of the command, and nothing else sees their headers but the benchmarks.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cluster.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cluster.py cluster_task.py)
 file(READ cluster.py script)
-file(CONFIGURE OUTPUT cluster_script.h @ONLY
-  CONTENT "inline constexpr const char* cluster_script = R\"python(@script@)python\";\n")
-target_sources(hookproof_command PRIVATE campaign.cpp chart.cpp cluster.cpp findings.cpp folder.cpp jobs.cpp
+file(READ cluster_task.py task)
+file(CONFIGURE OUTPUT cluster_script.h @ONLY CONTENT [[
+inline constexpr const char* cluster_script = R"python(@script@)python";
+inline constexpr const char* cluster_task_script = R"python(@task@)python";
+]])
+target_sources(hookproof_command PRIVATE campaign.cpp chart.cpp cluster.cpp folder.cpp jobs.cpp
   minimise.cpp page.cpp picture.cpp record.cpp shift.cpp)
 target_sources(hookproof_engine PRIVATE guide.cpp mutate.cpp)
 set_source_files_properties(cluster.cpp TARGET_DIRECTORY hookproof_command

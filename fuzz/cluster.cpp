@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <iostream>
@@ -13,6 +14,7 @@
 #include "cluster_script.h"
 #include "fuzz/crew.h"
 #include "properties/command/interrupt.h"
+#include "properties/command/output.h"
 #include "properties/command/status_line.h"
 #include "properties/command/verbs.h"
 #include "properties/engine/process.h"
@@ -20,10 +22,25 @@
 namespace hookproof {
 namespace {
 
+namespace fs = std::filesystem;
+
+constexpr int poll_ms = 100;
+/// The client writes several times a second once it has imported Dask. It is killed if it is silent
+/// for this long, or has not ended this long after it was dismissed.
+constexpr int client_silence_ms = 60'000;
+constexpr int client_wind_up_ms = 15'000;
+
 /// Where a worker with the same files has the command. Python's own binary is not that.
 std::string own_program() {
   const char* given = std::getenv("HOOKPROOF_PROGRAM");
-  return given ? given : std::filesystem::read_symlink("/proc/self/exe").string();
+  return given ? given : fs::read_symlink("/proc/self/exe").string();
+}
+
+/// How long past its budget a task may run: to start, to wait for a silent step, and to shrink.
+/// This process has started the same subject, which tells us roughly how long that takes.
+double overtime_seconds(const Job& job) {
+  const double start_up = 10 + 4 * cpu_seconds_of(0);
+  return start_up + 20 + std::clamp(job.options.seconds, 3.0, 60.0);
 }
 
 std::vector<std::string> client_command(const Job& job, const std::vector<std::string>& own) {
@@ -36,8 +53,10 @@ std::vector<std::string> client_command(const Job& job, const std::vector<std::s
                                    "-I",
                                    "-c",
                                    cluster_script,
+                                   std::string("--task=") + cluster_task_script,
                                    "--scheduler=" + options.scheduler.value_or(""),
                                    "--subject=" + job.report.subject,
+                                   "--overtime=" + std::to_string(overtime_seconds(job)),
                                    "--pass=--device=" + job.report.device,
                                    "--program=" + own_program()};
   if (options.no_known) command.emplace_back("--pass=--no-known");
@@ -46,11 +65,50 @@ std::vector<std::string> client_command(const Job& job, const std::vector<std::s
   return command;
 }
 
+/// What the client writes: a word, a name and the body's size, each ended by a NUL, then the body.
+struct Message {
+  /// For a file, `corpus`, `findings` or `pending`, or `settled` if a pending one has been dealt
+  /// with. Otherwise `effort`, `failure` or `alive`.
+  std::string word;
+  /// The file's path inside that folder.
+  std::string name;
+  std::string body;
+};
+
+/// Removes the first message from `bytes`. Returns nothing if it has not all arrived.
+std::optional<Message> take_message(std::string& bytes) {
+  std::array<std::string, 3> fields;
+  std::size_t start = 0;
+  for (std::string& field : fields) {
+    const std::size_t end = bytes.find('\0', start);
+    if (end == std::string::npos) return std::nullopt;
+    field = bytes.substr(start, end - start);
+    start = end + 1;
+  }
+  const std::size_t size = std::stoull(fields[2]);
+  if (bytes.size() - start < size) return std::nullopt;
+  Message message{fields[0], fields[1], bytes.substr(start, size)};
+  bytes.erase(0, start + size);
+  return message;
+}
+
+/// Reads four figures, and then a count and its name on each line.
+Effort effort_in(const std::string& body) {
+  std::istringstream lines(body);
+  Effort effort;
+  lines >> effort.cpu_seconds >> effort.situation_marks >> effort.code_marks >> effort.megabytes;
+  NamedCounts counts;
+  std::string name;
+  for (std::size_t count = 0; lines >> count >> std::ws && std::getline(lines, name);)
+    counts[name] = count;
+  effort.tally = Tally::from(counts);
+  return effort;
+}
+
 class Client : public Crew {
  public:
-  /// Told of each program that comes back: for the `corpus`, for the `findings`, or as a pending
-  /// one that is `settled`.
-  using Receive = std::function<void(const std::string& part, const Source& source)>;
+  /// Told of each message that is about a file.
+  using Receive = std::function<void(const Message&)>;
 
   Client(const std::vector<std::string>& command, Receive receive) : receive_(std::move(receive)) {
     std::array<int, 2> ends{};
@@ -75,48 +133,77 @@ class Client : public Crew {
   Client& operator=(const Client&) = delete;
   ~Client() override {
     close(output_);
-    if (process_ > 0 && kill(process_, SIGKILL) == 0) waitpid(process_, nullptr, 0);
+    if (process_ > 0) reap();
   }
 
   bool tend() override {
+    if (process_ < 0) return conclude();
     pollfd ready{output_, POLLIN, 0};
-    if (poll(&ready, 1, 100) <= 0) return true;
-    std::array<char, 1 << 16> block{};
-    const ssize_t size = read(output_, block.data(), block.size());
-    if (size > 0) unread_.append(block.data(), static_cast<std::size_t>(size));
-    for (std::size_t end = 0; (end = unread_.find('\0')) != std::string::npos;
-         unread_.erase(0, end + 1)) {
-      take(unread_.substr(0, end));
+    const Stopwatch watch;
+    const bool has_bytes = poll(&ready, 1, poll_ms) > 0;
+    // Only time spent waiting here counts against the client, and not time for which we were busy
+    // or suspended.
+    const double waited_ms = std::min<double>(1000 * watch.seconds(), poll_ms);
+    silent_ms_ = has_bytes ? 0 : silent_ms_ + waited_ms;
+    if (dismissed_) dismissed_ms_ += waited_ms;
+    if (silent_ms_ > client_silence_ms || dismissed_ms_ > client_wind_up_ms) {
+      reap();
+      failure_ = "the cluster's client stopped answering";
+    } else if (has_bytes && !read_messages()) {
+      const int status = reap();
+      if (status != 0 && failure_.empty())
+        failure_ = "the cluster's client " + describe_ending(status);
     }
-    if (size != 0) return true;
-    int status = 0;
-    waitpid(std::exchange(process_, -1), &status, 0);
-    if (status != 0 && !dismissed_)
-      throw EnvironmentError("the cluster's client " + describe_ending(status));
-    return false;
+    return true;
   }
 
   void dismiss() override {
-    if (!std::exchange(dismissed_, true)) kill(process_, SIGTERM);
+    dismissed_ = true;
+    // It is sent each time, since one that comes before the client has started is lost.
+    if (process_ > 0) kill(process_, SIGTERM);
   }
 
   [[nodiscard]] Effort effort() const override { return effort_; }
 
  private:
-  /// A message is a word on a line, and then a program, or an effort and a count on each line.
-  void take(const std::string& message) {
-    const std::string word = message.substr(0, message.find('\n'));
-    const std::string body = message.substr(std::min(message.size(), word.size() + 1));
-    if (word != "effort") return receive_(word, parse(body));
-    std::istringstream lines(body);
-    Effort effort;
-    lines >> effort.cpu_seconds >> effort.situation_marks >> effort.code_marks >> effort.megabytes;
-    NamedCounts counts;
-    std::string name;
-    for (std::size_t count = 0; lines >> count >> std::ws && std::getline(lines, name);)
-      counts[name] = count;
-    effort.tally = Tally::from(counts);
-    effort_.merge(effort);
+  /// Returns false at the end of the client's output.
+  bool read_messages() {
+    std::array<char, 1 << 16> block{};
+    const ssize_t size = read(output_, block.data(), block.size());
+    if (size < 0) return errno == EINTR;
+    unread_.append(block.data(), static_cast<std::size_t>(size));
+    while (const auto message = take_message(unread_)) {
+      if (message->word == "effort") {
+        effort_.merge(effort_in(message->body));
+      } else if (message->word == "failure") {
+        failure_ = message->body;
+      } else if (message->word != "alive") {
+        has_found_ = has_found_ || message->word == "findings";
+        receive_(*message);
+      }
+    }
+    return size > 0;
+  }
+
+  /// Kills the client if it is still there, and returns its status.
+  int reap() {
+    // One that has closed its output is about to end, and its own status says more than ours would.
+    int status = 0;
+    for (int tries = 20; tries > 0 && waitpid(process_, &status, WNOHANG) == 0; --tries) {
+      if (tries == 1 && kill(process_, SIGKILL) == 0) waitpid(process_, &status, 0);
+      poll(nullptr, 0, 10);
+    }
+    process_ = -1;
+    return status;
+  }
+
+  /// A cluster that fails must not hide what it has found, so then the failure is only shown.
+  bool conclude() {
+    const std::string failure = std::exchange(failure_, {});
+    if (failure.empty() || dismissed_ || interrupted()) return false;
+    if (!has_found_) throw EnvironmentError(failure);
+    std::cerr << "hookproof: " << failure << '\n';
+    return false;
   }
 
   Receive receive_;
@@ -124,8 +211,27 @@ class Client : public Crew {
   int output_ = -1;
   std::string unread_;
   Effort effort_;
+  std::string failure_;
+  double silent_ms_ = 0;
+  double dismissed_ms_ = 0;
   bool dismissed_ = false;
+  bool has_found_ = false;
 };
+
+/// Keeps a file that has come back as it is, or deletes a pending one that is settled.
+void store(const Folder& folder, const Message& message) {
+  const fs::path name = fs::path(message.name).lexically_normal();
+  if (name.empty() || name.is_absolute() || *name.begin() == "..")
+    throw EnvironmentError("a worker sent a file that is outside the campaign: " + message.name);
+  if (message.word == "settled") return void(fs::remove(folder.pending / name));
+  if (message.word == "corpus") return write_or_fail(folder.corpus / name, message.body);
+  try {
+    write_or_fail((message.word == "pending" ? folder.pending : folder.findings) / name,
+                  message.body);
+  } catch (const EnvironmentError& error) {
+    throw not_kept(error.what(), parse(message.body).program);
+  }
+}
 
 }  // namespace
 
@@ -135,14 +241,8 @@ std::unique_ptr<Crew> start_cluster(const Job& job, const Folder& folder, std::u
       {"--folder=" + folder.top, "--seconds=" + std::to_string(job.options.seconds),
        "--seed=" + std::to_string(seed), "--jobs=" + std::to_string(job.options.jobs.value_or(0)),
        "--pass=--profile=" + job.report.profile});
-  return std::make_unique<Client>(command, [&](const std::string& part, const Source& source) {
-    if (part == "corpus") return void(keep_program(folder.corpus, source.program));
-    if (part == "settled") {
-      return void(std::filesystem::remove(std::filesystem::path(folder.pending) /
-                                          name_for(source.program)));
-    }
-    keep_finding(job, folder, finding_in(source, std::nullopt));
-  });
+  return std::make_unique<Client>(command,
+                                  [&folder](const Message& message) { store(folder, message); });
 }
 
 SearchResult search_on_cluster(Job& job) {
@@ -151,20 +251,23 @@ SearchResult search_on_cluster(Job& job) {
       "--pass=--exhaustive=" + std::to_string(options.exhaustive.value_or(1)),
       "--pass=--modules=" + std::to_string(options.modules)};
   if (options.first) own.emplace_back("--pass=--first");
-  std::vector<Finding> findings;
-  Client client(client_command(job, own), [&](const std::string& /*part*/, const Source& source) {
-    if (std::ranges::count(findings, source.program, &Finding::program) > 0) return;
-    findings.push_back(finding_in(
-        source, job.workers->of(Family::hooks).run(source.program, {.fresh = true}).failure));
+  std::vector<Source> found;
+  Client client(client_command(job, own), [&](const Message& message) {
+    Source source = parse(message.body);
+    if (std::ranges::count(found, source.program, &Source::program) == 0)
+      found.push_back(std::move(source));
   });
   StatusLine status_line(job.report.subject);
   const Stopwatch watch;
   while (client.tend()) {
-    status_line.update(watch.seconds(), client.effort().tally.programs, findings.size());
-    if (interrupted() || (options.first && !findings.empty())) client.dismiss();
+    status_line.update(watch.seconds(), client.effort().tally.programs, found.size());
+    if (interrupted() || (options.first && !found.empty())) client.dismiss();
   }
   job.other_cpu_seconds = client.effort().cpu_seconds;
-  return {client.effort().tally, findings};
+  SearchResult result{client.effort().tally, {}};
+  for (const Source& source : found)
+    result.findings.push_back(finding_in(source, job.worker.run_fresh(source.program).failure));
+  return result;
 }
 
 }  // namespace hookproof

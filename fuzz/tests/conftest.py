@@ -36,14 +36,22 @@ def family():
 
 
 @pytest.fixture
-def start(build, hookproof, family):
+def start(build, hookproof, family, note_run):
     """Starts the command in a process group of its own."""
     started = []
 
+    def spell(arguments):
+        return [build / "hookproof", *arguments]
+
+    class Noted(subprocess.Popen):
+        def communicate(self, **options):
+            output, errors = super().communicate(**options)
+            note_run(spell, self.args[1:], self.returncode, output, errors)
+            return output, errors
+
     def run(command):
-        arguments = [build / "hookproof", *command.split()]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        started.append(subprocess.Popen(arguments, start_new_session=True, **pipes))
+        started.append(Noted(spell(command.split()), start_new_session=True, **pipes))
         return started[-1]
 
     yield run

@@ -1,5 +1,6 @@
 """--scheduler, on a real Dask cluster on the loopback interface."""
 
+import contextlib
 import json
 import os
 import signal
@@ -8,34 +9,96 @@ from pathlib import Path
 
 import pytest
 
+# Far more than any command here needs, and far less than the budgets that it must not use up.
+SOON = 100
+ALL_NIGHT = "--seconds 3000 --seed 1 --out night --json"
+SPLICE = "seeded:splice-drops-around"
+FAILING = "module root linear\nadd root a\nadd root b around\nremove root a\ncall root\n"
 
-@pytest.fixture
-def cluster(python_of, tmp_path, wait_for):
-    """Gives the scheduler's address, and each worker's process and folder of temporary files."""
-    python = python_of("EXTRAS")
-    processes = []
 
-    def launch(name, tool, *arguments):
-        home = tmp_path / name
+class Cluster:
+    """A scheduler, and workers with one thread each."""
+
+    def __init__(self, python, top, wait_for):
+        self.python, self.top, self.wait_for = python, top, wait_for
+        self.processes = []
+
+    def launch(self, name, tool, *arguments):
+        home = self.top / name
         home.mkdir()
-        command = [python, "-m", f"distributed.cli.{tool}", "--host=127.0.0.1", "--no-dashboard"]
-        command += ["--dashboard-address=127.0.0.1:0", f"--scheduler-file={tmp_path}/address"]
+        command = [self.python, "-m", f"distributed.cli.{tool}", "--host=127.0.0.1"]
+        command += ["--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+        command += [f"--scheduler-file={self.top}/address", *arguments]
         environment = {**os.environ, "TMPDIR": str(home)}
         with (home / "log").open("w") as log:
-            processes.append(
-                subprocess.Popen([*command, *arguments], cwd=home, env=environment, stderr=log)
-            )
-        return processes[-1], home
+            self.processes.append(subprocess.Popen(command, cwd=home, env=environment, stderr=log))
+        return self.processes[-1], home
 
-    try:
-        launch("scheduler", "dask_scheduler", "--port=0")
-        workers = [launch(name, "dask_worker", "--nthreads=1", "--no-nanny") for name in "ab"]
-        wait_for(lambda: all("Registered to" in (home / "log").read_text() for _, home in workers))
-        yield json.loads((tmp_path / "address").read_text())["address"], workers
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+    def start(self, names):
+        """Returns the address, and each worker's process and folder of temporary files."""
+        self.scheduler, _ = self.launch("scheduler", "dask_scheduler", "--port=0")
+        workers = [self.launch(name, "dask_worker", "--nthreads=1", "--no-nanny") for name in names]
+        self.wait_for(lambda: all("Registered to" in (h / "log").read_text() for _, h in workers))
+        return json.loads((self.top / "address").read_text())["address"], workers
+
+    def commands(self):
+        """The processes that run in a task's folder, with their parents."""
+        found = {}
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if Path(os.readlink(process / "cwd")).parent.parent == self.top:
+                    stat = (process / "stat").read_text()
+                    found[int(process.name)] = int(stat.rpartition(") ")[2].split()[1])
+        return found
+
+    def task(self):
+        """Waits for a round or shard, and returns its first process."""
+        workers, tasks = {process.pid for process in self.processes}, []
+
+        def look():
+            tasks.extend(each for each, parent in self.commands().items() if parent in workers)
+            return tasks
+
+        self.wait_for(look)
+        return tasks[0]
+
+    def has_counted(self):
+        with contextlib.suppress(OSError):
+            records = self.top.glob("*/*/out/campaign.json")
+            return any(json.loads(record.read_text())["counts"] for record in records)
+
+
+@pytest.fixture
+def dask(python_of, tmp_path, wait_for):
+    made = Cluster(python_of("EXTRAS"), tmp_path.resolve(), wait_for)
+    yield made
+    for process in made.processes:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def cluster(dask):
+    return dask.start("ab")
+
+
+@pytest.fixture
+def on_workers(tmp_path, build, monkeypatch):
+    """Has workers that start after this run a shell script, in which `real` is the command."""
+
+    def use(script):
+        file = tmp_path / "command"
+        real = f'real() {{ exec "{build}/hookproof" "$@"; }}'
+        file.write_text(f'#!/bin/bash\n{real}\ntop="{tmp_path}"\n{script}\n')
+        file.chmod(0o755)
+        monkeypatch.setenv("HOOKPROOF_WORKER_COMMAND", str(file))
+
+    return use
+
+
+def finish(process):
+    output, errors = process.communicate(timeout=SOON)
+    return process.returncode, json.loads(output or "null"), errors
 
 
 def test_a_campaign_outlives_a_worker_and_brings_corpus_and_findings_home(cluster, start, wait_for):
@@ -47,7 +110,7 @@ def test_a_campaign_outlives_a_worker_and_brings_corpus_and_findings_home(cluste
     # A later round, which has been sent what the earlier ones found.
     wait_for(lambda: list(Path("night/findings").glob("*")) and list(home.glob("*/out/corpus/*")))
     victim.send_signal(signal.SIGKILL)
-    output, errors = process.communicate()
+    output, errors = process.communicate(timeout=SOON)
     assert process.returncode == 1, errors
     report = json.loads(output)
     assert not any(finding["flaky"] for finding in report["findings"])
@@ -61,7 +124,7 @@ def test_exhaustive_shards_add_up_though_a_worker_is_killed(cluster, start, sear
     process = start(f"check --exhaustive 5 --json --scheduler {address}")
     wait_for(lambda: list(home.glob("*/out")))
     victim.send_signal(signal.SIGKILL)
-    output, errors = process.communicate()
+    output, errors = process.communicate(timeout=SOON)
     assert process.returncode == 0, errors
     assert json.loads(output)["notes"]["exhaustive"].startswith("all 20,398 programs")
 
@@ -69,6 +132,167 @@ def test_exhaustive_shards_add_up_though_a_worker_is_killed(cluster, start, sear
         f"check seeded:splice-drops-around --exhaustive 4 --scheduler {address}"
     )
     assert (status, [(f["law"], f["ops"]) for f in report["findings"]]) == (1, [("once", 4)])
+
+
+def test_it_runs_from_the_oldest_python(dask, python_of, start):
+    dask.python = python_of("OLDEST_DASK")
+    address, _ = dask.start("a")
+    status, report, errors = finish(
+        start(f"fuzz seeded:none --seconds 3 --seed 1 --out night --json --scheduler {address}")
+    )
+    assert status == 0, errors
+    assert report["stats"]["programs"] > 0
+
+
+@pytest.mark.parametrize(
+    "how", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP], ids=lambda how: how.name
+)
+def test_a_round_whose_process_is_lost_is_replaced(dask, start, wait_for, how):
+    address, _ = dask.start("a")
+    process = start(f"fuzz seeded:none {ALL_NIGHT} --scheduler {address}")
+    wait_for(dask.has_counted)
+    os.kill(victim := dask.task(), how)
+    wait_for(lambda: dask.task() != victim and dask.has_counted())
+    process.terminate()
+    status, _, errors = finish(process)
+    assert (status, errors.count("and is replaced"), dask.commands()) == (130, 1, {})
+
+
+def test_a_shard_whose_process_is_killed_runs_again_and_counts_once(dask, on_workers, search):
+    on_workers('[[ $* == *--shard=2/* ]] && mkdir "$top/once" && kill -9 $$; real "$@"')
+    status, report = search(f"check seeded:none --exhaustive 3 --scheduler {dask.start('a')[0]}")
+    assert (status, report["stats"]["programs"], Path("once").exists()) == (0, 334, True)
+
+
+@pytest.mark.parametrize("verb", [f"fuzz {ALL_NIGHT}", "check --exhaustive 3"])
+def test_a_task_that_is_always_killed_is_given_up_with_the_cause(dask, on_workers, start, verb):
+    on_workers("set -m; sleep 600 & kill -9 $$")
+    status, _, errors = finish(start(f"{verb} seeded:none --scheduler {dask.start('a')[0]}"))
+    assert (status, dask.commands()) == (3, {})
+    assert "signal 9 (Killed), and it has been lost 10 times" in errors
+
+
+def test_a_worker_that_cannot_run_the_command_is_reported_in_its_own_words(dask, on_workers, start):
+    on_workers("echo no such library >&2; exit 3")
+    status, _, errors = finish(start(f"fuzz {ALL_NIGHT} --scheduler {dask.start('a')[0]}"))
+    assert (status, "exited with status 3: no such library" in errors) == (3, True)
+
+
+def test_what_a_killed_round_had_saved_comes_home_as_it_is(dask, on_workers, start, wait_for):
+    finding = f"hookproof 1\n# Law `once` is broken: it is.\n#  A comment.\n{FAILING}"
+    Path("finding").write_text(finding)
+    Path("pending").write_text(f"hookproof 1\n{FAILING}call root\n")
+    on_workers(
+        """mkdir "$top/once" || { cp out/pending/b.hooks "$top/sent"; real "$@"; }
+        mkdir out/findings
+        cp "$top/finding" out/findings/a.hooks
+        cp "$top/pending" out/pending/b.hooks
+        kill -9 $$"""
+    )
+    process = start(f"fuzz {SPLICE} {ALL_NIGHT} --scheduler {dask.start('a')[0]}")
+    wait_for(lambda: Path("sent").exists() and not Path("night/pending/b.hooks").exists())
+    process.terminate()
+    assert finish(process)[0] == 1
+    assert Path("night/findings/a.hooks").read_text() == finding
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)
+def test_an_interrupt_stops_the_rounds_and_collects_them(dask, start, wait_for, family, how):
+    process = start(f"fuzz seeded:none {ALL_NIGHT} --scheduler {dask.start('a')[0]}")
+    wait_for(dask.has_counted)
+    os.killpg(process.pid, how)
+    status, report, _ = finish(process)
+    assert (status, dask.commands(), family(process.pid)) == (130, {}, [])
+    assert report["stats"]["programs"] > 0
+    assert list(Path("night/corpus").iterdir())
+
+
+def test_an_interrupt_stops_the_shards(dask, start):
+    process = start(f"check seeded:none --exhaustive 10 --json --scheduler {dask.start('a')[0]}")
+    dask.task()
+    process.send_signal(signal.SIGINT)
+    status, report, _ = finish(process)
+    assert (status, report["notes"]["exhaustive"][:5], dask.commands()) == (130, "only ", {})
+
+
+def test_the_rounds_end_when_the_command_is_killed(dask, start, wait_for, family):
+    process = start(f"fuzz seeded:none {ALL_NIGHT} --scheduler {dask.start('a')[0]}")
+    wait_for(dask.has_counted)
+    process.kill()
+    wait_for(lambda: not dask.commands() and not family(process.pid))
+
+
+def test_more_jobs_than_threads_do_not_stretch_the_budget(dask, on_workers, search):
+    on_workers('echo "$@" >>"$top/rounds"; real "$@"')
+    address, _ = dask.start("a")
+    status, _ = search(f"fuzz seeded:none --seconds 4 --jobs 8 --out night --scheduler {address}")
+    words = Path("rounds").read_text().split()
+    budgets = [float(word[10:]) for word in words if word.startswith("--seconds=")]
+    assert (status, 0 < sum(budgets) <= 4) == (0, True)
+
+
+def test_an_exhaustive_search_ends_with_its_budget_and_says_how_far_it_got(dask, start):
+    address, _ = dask.start("ab")
+    status, report, _ = finish(
+        start(f"check seeded:none --exhaustive 10 --seconds 2 --json --scheduler {address}")
+    )
+    assert (status, dask.commands()) == (0, {})
+    assert report["notes"]["exhaustive"].startswith(f"only {report['stats']['programs']:,} of")
+
+
+def test_the_budget_holds_beside_a_worker_that_has_stalled(dask, start):
+    address, [(stalled, _), _] = dask.start("ab")
+    stalled.send_signal(signal.SIGSTOP)
+    status, report, errors = finish(
+        start(f"fuzz seeded:none --seconds 3 --out night --json --scheduler {address}")
+    )
+    assert (status, "never began" in errors) == (0, True)
+    assert report["stats"]["programs"] > 0
+
+
+@pytest.mark.parametrize("how", [signal.SIGSTOP, signal.SIGKILL], ids=lambda how: how.name)
+@pytest.mark.parametrize("victim", ["scheduler", "worker"])
+def test_a_cluster_that_stalls_or_dies_is_no_pass(dask, start, wait_for, victim, how):
+    address, [(worker, _)] = dask.start("a")
+    process = start(f"fuzz seeded:none --seconds 6 --out night --json --scheduler {address}")
+    dask.task()
+    (worker if victim == "worker" else dask.scheduler).send_signal(how)
+    status, _, errors = finish(process)
+    assert (status, f"the cluster at {address} failed" in errors) == (3, True), errors
+    wait_for(lambda: not dask.commands())
+
+
+def test_a_cluster_that_dies_does_not_hide_its_findings(dask, start, wait_for):
+    process = start(f"fuzz {SPLICE} {ALL_NIGHT} --scheduler {dask.start('a')[0]}")
+    wait_for(lambda: list(Path("night/findings").glob("*.hooks")))
+    dask.scheduler.kill()
+    status, report, errors = finish(process)
+    assert (status, report["findings"][0]["law"], " failed: " in errors) == (1, "once", True)
+    wait_for(lambda: not dask.commands())
+
+
+@pytest.mark.parametrize("verb", ["fuzz --seconds 2 --seed 1", "check --exhaustive 4"])
+def test_what_fails_only_on_the_workers_gives_exit_1_each_time(dask, on_workers, search, verb):
+    on_workers(f'real "${{@/seeded:none/{SPLICE}}}"')
+    address, _ = dask.start("a")
+    for _ in range(2):
+        status, report = search(f"{verb} seeded:none --out night --scheduler {address}")
+        assert (status, {finding["flaky"] for finding in report["findings"]}) == (1, {True})
+
+
+def test_an_adapters_finding_names_the_adapter_as_the_user_did(dask, launcher, start):
+    pytest.importorskip("diffusers")
+    Path("mine").mkdir()
+    Path("mine/ours.py").write_text(
+        "from hookproof._subjects.diffusers import Diffusers\nclass Ours(Diffusers): pass\n"
+    )
+    address, _ = dask.start("a")
+    status, report, _ = finish(
+        start(f"fuzz mine/ours.py:Ours --profile core --first {ALL_NIGHT} --scheduler {address}")
+    )
+    text = Path(report["findings"][0]["file"]).read_text()
+    assert (status, "adapter/" in text) == (1, False)
+    assert "# subject: mine/ours.py:Ours\n" in text
 
 
 def test_without_dask_it_says_what_to_install(hookproof, tmp_path, monkeypatch):
