@@ -23,6 +23,7 @@ RIG_API = (
     "properties/engine/rig.h",
 )
 ENGINE = (*ADAPTER_API, "model/", "properties/engine/")
+HARNESS = (*ENGINE, "properties/seeded/", "properties/report/findings_test.h")
 TEST_LIBRARIES = ("gtest/", "gmock/", "rapidcheck")
 
 # What each part may include besides the standard library, the system's headers and files in its
@@ -87,7 +88,7 @@ def allowed_for(path: str) -> tuple[str, ...]:
     allowed = ALLOWED[max(parts, key=len)] if parts else ()
     if not path.endswith("_test.cpp"):
         return allowed
-    harness = (*ENGINE, "properties/seeded/") if path.startswith(("properties/", "fuzz/")) else ()
+    harness = HARNESS if path.startswith(("properties/", "fuzz/")) else ()
     return (*allowed, *harness, *TEST_LIBRARIES)
 
 

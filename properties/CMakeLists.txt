@@ -94,12 +94,16 @@ target_compile_options(hookproof_measured PRIVATE -fprofile-instr-generate -fpro
 target_link_options(hookproof_measured PRIVATE -fprofile-instr-generate)
 
 if(BUILD_TESTING)
+  add_library(hookproof_test_findings STATIC report/findings_test.cpp)
+  target_link_libraries(hookproof_test_findings PUBLIC hookproof_command PRIVATE GTest::gtest)
+  target_compile_definitions(hookproof_test_findings PRIVATE
+    HOOKPROOF_ROOT="${PROJECT_SOURCE_DIR}" HOOKPROOF_BINARY="${PROJECT_BINARY_DIR}/hookproof")
   add_unit_tests(engine_test
     SOURCES engine/exhaustive_test.cpp engine/generate_test.cpp engine/known_test.cpp engine/pattern_test.cpp engine/search_test.cpp
             engine/shrink_test.cpp seeded/faults_test.cpp
-    LIBRARIES hookproof_seeded rapidcheck)
+    LIBRARIES hookproof_seeded hookproof_test_findings rapidcheck)
   add_unit_tests(subjects_test SOURCES subjects/device_test.cpp subjects/hookchain_test.cpp
-    LIBRARIES hookproof_hookchain hookchain rapidcheck)
+    LIBRARIES hookproof_hookchain hookchain hookproof_test_findings rapidcheck)
   use_torch_headers(subjects_test)
 
   # An exported GoogleTest case is compiled and run as it is printed.

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "model/format.h"
 #include "properties/engine/search.h"
+#include "properties/report/findings_test.h"
 
 namespace hookproof::seeded {
 namespace {
@@ -32,10 +32,12 @@ TEST_P(Seeded, IsCaughtAndShrunkWithinItsBudget) {
           return so_far.programs < fault.budget && wanted(so_far) == so_far.findings.end();
         });
     const auto finding = wanted(result);
-    ASSERT_NE(finding, result.findings.end()) << "seed " << seed;
-    EXPECT_FALSE(finding->flaky);
-    EXPECT_LE(finding->program.operations.size(), fault.shrunk_size) << "seed " << seed << "\n"
-                                                                     << format(finding->program);
+    const auto report = [&] {
+      return keep_and_report(result, "seeded:" + std::string(fault.name), seed);
+    };
+    ASSERT_NE(finding, result.findings.end()) << report();
+    EXPECT_FALSE(finding->flaky) << report();
+    EXPECT_LE(finding->program.operations.size(), fault.shrunk_size) << report();
   }
 }
 
@@ -53,8 +55,18 @@ TEST(SeededControl, TheRegistriesWithoutAFaultAreClean) {
     const auto result =
         search(worker, {1}, [](const auto& so_far) { return so_far.programs < 10'000; });
     EXPECT_EQ(result.programs, 10'000U);
-    EXPECT_TRUE(result.findings.empty());
+    EXPECT_TRUE(result.findings.empty()) << keep_and_report(
+        result, none == Fault::none ? "seeded:none" : "seeded:none-in-lifecycle", 1);
   }
+}
+
+// ci/tests/test_failures.py runs this one, to see what a failing search shows.
+TEST(SeededControl, DISABLED_AFaultyRegistryIsNotClean) {
+  const auto library = load(Fault::splice_drops_around);
+  Worker worker(*library);
+  const auto result =
+      search(worker, {7}, [](const auto& so_far) { return so_far.findings.empty(); });
+  EXPECT_TRUE(result.findings.empty()) << keep_and_report(result, "seeded:splice-drops-around", 7);
 }
 
 }  // namespace

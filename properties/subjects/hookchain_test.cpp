@@ -3,24 +3,26 @@
 #include <rapidcheck/state.h>
 
 #include "hookchain/hookchain.h"
-#include "model/format.h"
 #include "properties/engine/recorder.h"
 #include "properties/engine/search.h"
+#include "properties/report/findings_test.h"
 #include "properties/subjects/hookchain_subject.h"
 #include "properties/subjects/torch_layers.h"
 
 namespace hookproof {
 namespace {
 
+constexpr std::uint64_t seed = 1;
+
 SearchResult searched(Library& library, std::size_t programs, const std::string& device = "cpu") {
   Worker worker(library, device);
-  return search(worker, {1}, [&](const SearchResult& so_far) {
+  return search(worker, {seed}, [&](const SearchResult& so_far) {
     return so_far.programs < programs && so_far.findings.empty();
   });
 }
 
-void expect_clean(const SearchResult& result) {
-  for (const Finding& finding : result.findings) ADD_FAILURE() << format(finding.program);
+void expect_clean(const SearchResult& result, const std::string& device = "cpu") {
+  EXPECT_TRUE(result.findings.empty()) << keep_and_report(result, "hookchain", seed, device);
   EXPECT_GT(result.coverage.reactions, 0U);
   EXPECT_EQ(result.coverage.unspecified, 0U);
 }
@@ -36,7 +38,7 @@ TEST(HookchainSubject, IsCleanOnCuda) {
   } catch (const EnvironmentError& error) {
     GTEST_SKIP() << error.what();
   }
-  expect_clean(searched(*library, 1000, "cuda"));
+  expect_clean(searched(*library, 1000, "cuda"), "cuda");
 }
 
 /// Real hookchain, claiming another dialect.
@@ -65,7 +67,7 @@ TEST(HookchainSubject, FailsWhenAnyFieldOfItsDialectIsFlipped) {
     library.claimed.features.set(Feature::around, false);
     library.claimed.features.set(Feature::find, false);
     set_dialect_field(library.claimed.dialect, field, value);
-    EXPECT_FALSE(searched(library, 2000).findings.empty()) << field;
+    EXPECT_FALSE(searched(library, 2000).findings.empty()) << field << ", seed " << seed;
   }
 }
 

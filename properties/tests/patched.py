@@ -1,10 +1,11 @@
 """Runs hookproof commands on the installed libraries, with patches applied in memory.
 
-Usage: patched.py LAUNCHER PATCH[,PATCH...] COMMAND...
+Usage: patched.py [--show] LAUNCHER PATCH[,PATCH...] COMMAND...
 
 A patch is a function of patches.py, FIELD=VALUE@LIBRARY for a dialect, or WORD@LIBRARY to flip a
 word of its first rig's vocabulary. Each command is one argument, and may begin with patches of its
-own: `PATCH | COMMAND`. They share one import.
+own: `PATCH | COMMAND`. They share one import. It prints each one's exit status and output as JSON.
+With --show it prints the output as it is, and exits with the highest status.
 """
 
 import importlib
@@ -48,7 +49,8 @@ def run_in_child(main, command):
 
 
 if __name__ == "__main__":
-    launcher, common, *commands = sys.argv[1:]
+    shows = sys.argv[1] == "--show"
+    launcher, common, *commands = sys.argv[1 + shows :]
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = (
         "1"  # These imports come before the command's own.
     )
@@ -58,4 +60,8 @@ if __name__ == "__main__":
             adapter_of(library)
     for patch in filter(None, common.split(",")):
         apply(patch)
-    print(json.dumps([run_in_child(host, command) for command in commands]))
+    results = [run_in_child(host, command) for command in commands]
+    if shows:
+        print("".join(text for _, text in results), end="")
+        sys.exit(max(status for status, _ in results))
+    print(json.dumps(results))
