@@ -122,6 +122,7 @@ if(BUILD_TESTING)
   add_subdirectory(impl/tests)
   add_subdirectory(corpus)
   add_python_tests(scripts ci/tests)
+  add_python_tests(figures bench/tests)
 endif()
 
 add_subdirectory(bench EXCLUDE_FROM_ALL)

@@ -1,6 +1,8 @@
-"""Writes docs/scoreboard.md: every real fault, and every seeded one.
+"""Rewrites docs/scoreboard.md: the causes of the real faults, and the seeded faults.
 
-Usage: scoreboard.py BUILD    With a Python that has Hypothesis.
+Usage: scoreboard.py BUILD [real | seeded]
+
+It rewrites both parts unless one is named. The seeded part needs a Python that has Hypothesis.
 """
 
 import json
@@ -9,69 +11,183 @@ import re
 import subprocess
 import sys
 import tempfile
+import textwrap
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
-BUILD = Path(sys.argv[1])
-SECONDS = {"core,lifecycle": 5, "autograd": 5, "device": 15, "stock": 90, "compile": 45}
+KNOWN = ROOT / "corpus/known"
+PAGE = ROOT / "docs/scoreboard.md"
+SECONDS = {"core,lifecycle": 5, "autograd": 5, "device": 10, "stock": 60, "compile": 30}
 SEEDS = 9
 LIMIT = 2
 BASELINES = {"hypothesis": "Hypothesis", "loop": "A plain loop"}
-PAGE = """# Scoreboard
+HOOK_LINE = re.compile(r"^\s*(add|watch\S*|tap|hook|pack|enable)(\s|$)", re.M | re.I)
+HEADINGS = {"real": "## Real faults", "seeded": "## Seeded faults"}
+CAUSE_COLUMNS = (
+    "| Cause | Subjects | Versions | Laws | Witnesses | Lines | Seconds |\n" + "|---" * 7 + "|"
+)
+REAL = """`bench/run real` wrote this part, on {machine}.
 
-`bench/run scoreboard` wrote this page, on {cores} cores of this processor: {processor}.
+`corpus/known/` holds {hooked} causes of faults in hooks, and {hookless} more that need no hook. A
+witness is a program that shows a cause, and there are {witnesses} in all. Files with the same
+`# cause:` line are one cause. `Lines` counts the operations of the shortest witness.
 
-## Real faults
+The time is in CPU-seconds, from one unaided search of a witness's subject and profile
+(`check --no-known --seed 1`) until it had shrunk a program with the law and keywords of a witness.
+That includes shrinking whatever came first. A dash means that the search gave no such program, or
+that only an older release has the fault. The searches' budgets in seconds are {budgets}.
 
-Each is a file in `corpus/known/`, whose comment gives the cause. The time is in CPU-seconds, from
-one unaided search of its subject and profile (`check --no-known --seed 1`) until it had shrunk a
-program of the same law, length and keywords. That includes shrinking whatever came first. A dash is
-a fault that this search did not give in that form, or one that only an older release has.
+### In hooks
 
-| Subject | Fault | Versions | Law | Lines | Seconds |
-|---|---|---|---|---|---|
-{real}
+{hooked_table}
 
-## Seeded faults
+### Without a hook
 
-CPU-milliseconds until the first failure, as the median of {seeds} seeds. A miss is {limit}
-seconds without one, and counts as that in the mean. `Random` is what `check` does. A guided search
-has that share of new random programs. The exhaustive search is on three modules.
+Each of these has a witness with no `add`, `watch`, `tap`, `hook`, `pack` or `enable` line.
 
-The last two columns are [the baselines](benchmarks.md#beside-hypothesis-and-a-plain-loop). Each
-draws its programs in its own time, and hookproof runs and judges them, which checks more than a
-baseline's own assertions would. They have four rules (add, remove, reset and call) and four
-one-letter hook names, so they miss whatever needs another rule or a longer name.
+{hookless_table}
+"""
+SEEDED = """`bench/run seeded` wrote this part, on {machine}.
 
-{seeded}"""
+The figures are CPU-milliseconds until the first failure, as the median of {seeds} seeds. A miss is
+{limit} seconds without one, and counts as that in the mean. `Random` is what `check` does. A guided
+search has that share of new random programs. The exhaustive search is on three modules.
+
+{sources}
+
+### Beside the baselines
+
+[The baselines](benchmarks.md#beside-hypothesis-and-a-plain-loop) have four operations (add, remove,
+reset and call), five modules, four one-letter hook names, two kinds of hook and 50 steps a program.
+This table has only the {reached} of the {faults} faults that are within their reach. It says
+nothing of how a baseline with more operations would do on the others.
+
+A fault is within reach if a program made of those operations alone shows it. Up to 5,000 programs
+from each of the last three columns are tried, however long they take. So each fault here is
+certainly within reach, and a fault that only a very rare program of that kind shows may be missing.
+
+For `same operations`, each of hookproof's random programs is moved onto the baselines' modules,
+names and hooks, and loses every other operation. Each source draws in its own time. hookproof runs
+and judges all the programs, which checks more than a baseline's own assertions would.
+
+{baselines}
+"""
+Outline = tuple[str, tuple[str, ...]]
 
 
-def outline(law: str, program: str) -> tuple[str, list[str]]:
-    lines = re.findall(r"^(?!#|hookproof|module)(?:(?:en|dis)able )?\S+", program, re.M)
-    return law, sorted(lines)
+def outline(law: str, program: str) -> Outline:
+    """The law and the sorted keywords, by which a finding is matched to a witness."""
+    pattern = r"^(?!#|hookproof |module |tie |share )(?:(?:en|dis)able )?\S+"
+    return law, tuple(sorted(re.findall(pattern, program, re.M)))
 
 
-def rows(folder: Path) -> list[str]:
-    subject, *profiles = folder.relative_to(ROOT / "corpus/known").parts
-    profile = profiles[0] if profiles else "core,lifecycle"
-    command = [str(BUILD / "hookproof"), "check", subject, f"--profile={profile}", "--no-known"]
+def comment(pattern: str, text: str) -> str | None:
+    found = re.search(f"^# {pattern}", text, re.M)
+    return found[1].strip() if found else None
+
+
+@dataclass(frozen=True)
+class Witness:
+    subject: str
+    profile: str
+    versions: str
+    outline: Outline
+    needs_hook: bool
+
+
+def read_causes(known: Path = KNOWN) -> dict[str, list[Witness]]:
+    """Returns each cause's witnesses. A file that names no cause is one of its own."""
+    files = {file: file.read_text(encoding="utf-8") for file in sorted(known.rglob("*.hooks"))}
+    named = {file: comment(r"cause: *([^\s#]+)", text) for file, text in files.items()}
+    causes: dict[str, list[Witness]] = {}
+    for file, text in files.items():
+        subject, *profiles = file.parent.relative_to(known).parts
+        namesakes = [other for other in files if (named[other] or other.stem) == file.stem]
+        # A main file need not name itself. But two files that only share a stem are two causes.
+        is_ambiguous = sum(not named[other] for other in namesakes) > 1
+        name = named[file] or (f"{subject}/{file.stem}" if is_ambiguous else file.stem)
+        law, versions = comment(r"Law `(\w+)`", text), comment("versions:(.*)", text)
+        if not law or not versions:
+            raise ValueError(f"{file} must give its law and its versions")
+        profile = profiles[0] if profiles else "core,lifecycle"
+        needs_hook = HOOK_LINE.search(text) is not None
+        witness = Witness(subject, profile, versions, outline(law, text), needs_hook)
+        causes.setdefault(name, []).append(witness)
+    return causes
+
+
+def split_causes(
+    causes: dict[str, list[Witness]],
+) -> tuple[dict[str, list[Witness]], dict[str, list[Witness]]]:
+    """Returns the causes that need a hook, and those that do not."""
+    hooked = {name: each for name, each in causes.items() if all(w.needs_hook for w in each)}
+    return hooked, {name: each for name, each in causes.items() if name not in hooked}
+
+
+def search(build: Path, subject: str, profile: str) -> dict[str, Any]:
+    print(f"searching {subject}, profile {profile}", file=sys.stderr)
+    command = [str(build / "hookproof"), "check", subject, f"--profile={profile}", "--no-known"]
     command += ["--seed=1", f"--seconds={SECONDS[profile]}", "--json"]
     with tempfile.TemporaryDirectory() as scratch:
         result = subprocess.run(command, cwd=scratch, stdout=subprocess.PIPE, check=False)
-    report = json.loads(result.stdout)
-    findings = sorted(report["findings"], key=lambda finding: finding["cpu_seconds"])
-    made = []
-    for file in sorted(folder.glob("*.hooks")):
-        text = file.read_text(encoding="utf-8")
-        law, versions = (re.findall(p, text)[0] for p in (r"# Law `(\w+)`", "# versions: (.*)"))
-        wanted = outline(law, text)
-        alike = [f for f in findings if outline(f["law"], f["program"]) == wanted]
-        present = all(report["versions"][name] in versions for name in subject.split("+"))
-        seconds = f"{alike.pop(0)['cpu_seconds']:.2f}" if alike and present else "-"
-        findings = [f for f in findings if f in alike or outline(f["law"], f["program"]) != wanted]
-        length = sum(keyword not in ("tie", "share") for keyword in wanted[1])
-        made.append(f"| {subject} | `{file.stem}` | {versions} | `{law}` | {length} | {seconds} |")
-    return made
+    if not result.stdout:
+        sys.exit(f"{subject} could not be searched")
+    report: dict[str, Any] = json.loads(result.stdout)
+    report["findings"].sort(key=lambda finding: finding["cpu_seconds"])
+    return report
+
+
+def claim_finding(witness: Witness, report: dict[str, Any]) -> float | None:
+    """Returns the time of the first finding that is like the witness, and uses that finding up."""
+    installed = [report["versions"][name] for name in witness.subject.split("+")]
+    if all(version in re.split(r"[ ,]+", witness.versions) for version in installed):
+        for finding in report["findings"]:
+            if outline(finding["law"], finding["program"]) == witness.outline:
+                report["findings"].remove(finding)
+                return float(finding["cpu_seconds"])
+    return None
+
+
+def cause_table(causes: dict[str, list[Witness]], reports: dict[tuple[str, str], Any]) -> str:
+    rows = [CAUSE_COLUMNS]
+    for name, witnesses in causes.items():
+        claimed = (claim_finding(w, reports[w.subject, w.profile]) for w in witnesses)
+        times = [seconds for seconds in claimed if seconds is not None]
+        cells = [
+            f"`{name}`",
+            ", ".join(dict.fromkeys(w.subject for w in witnesses)),
+            "; ".join(dict.fromkeys(w.versions for w in witnesses)),
+            ", ".join(dict.fromkeys(f"`{w.outline[0]}`" for w in witnesses)),
+            str(len(witnesses)),
+            str(min(len(w.outline[1]) for w in witnesses)),
+            f"{min(times):.2f}" if times else "-",
+        ]
+        rows.append(f"| {' | '.join(cells)} |")
+    return "\n".join(rows)
+
+
+def machine() -> str:
+    processors = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{os.cpu_count()} cores of this processor: {(processors or [os.uname().machine])[0]}"
+
+
+def real_part(build: Path) -> str:
+    causes = read_causes()
+    witnesses = [witness for each in causes.values() for witness in each]
+    searches = sorted({(witness.subject, witness.profile) for witness in witnesses})
+    reports = {each: search(build, *each) for each in searches}
+    hooked, hookless = split_causes(causes)
+    return REAL.format(
+        machine=machine(),
+        hooked=len(hooked),
+        hookless=len(hookless),
+        witnesses=len(witnesses),
+        budgets=", ".join(f"{seconds} for `{profile}`" for profile, seconds in SECONDS.items()),
+        hooked_table=cause_table(hooked, reports),
+        hookless_table=cause_table(hookless, reports),
+    )
 
 
 def record(baseline: str, folder: Path) -> Path:
@@ -84,22 +200,44 @@ def record(baseline: str, folder: Path) -> Path:
     return folder
 
 
-def seeded_table() -> str:
+def seeded_part(build: Path) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         folders = [record(name, Path(scratch, title)) for name, title in BASELINES.items()]
-        command = [BUILD / "bench/search_bench", SEEDS, LIMIT, *folders]
-        return subprocess.check_output([str(word) for word in command], text=True)
+        command = [build / "bench/search_bench", SEEDS, LIMIT, *folders]
+        tables = subprocess.check_output([str(word) for word in command], text=True)
+    sources, baselines = tables.strip().split("\n\n")
+    return SEEDED.format(
+        machine=machine(),
+        seeds=SEEDS,
+        limit=LIMIT,
+        sources=sources,
+        baselines=baselines,
+        faults=sources.count("\n| `"),
+        reached=baselines.count("\n| `"),
+    )
+
+
+def with_part(page: str, heading: str, text: str) -> str:
+    """Replaces what is under the heading, and leaves the rest of the page as it is."""
+    paragraphs = [
+        each
+        if each.startswith("|")
+        else textwrap.fill(each, 110, break_on_hyphens=False, break_long_words=False)
+        for each in text.strip().split("\n\n")
+    ]
+    before, rest = page.split(f"{heading}\n")
+    _, mark, after = rest.partition("\n## ")
+    return before + "\n\n".join([heading, *paragraphs]) + "\n" + mark + after
+
+
+def main() -> None:
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(HEADINGS):
+        sys.exit(__doc__)
+    for part in sys.argv[2:] or HEADINGS:
+        text = (real_part if part == "real" else seeded_part)(Path(sys.argv[1]).resolve())
+        page = with_part(PAGE.read_text(encoding="utf-8"), HEADINGS[part], text)
+        PAGE.write_text(page, encoding="utf-8")
 
 
 if __name__ == "__main__":
-    folders = sorted({file.parent for file in (ROOT / "corpus/known").rglob("*.hooks")})
-    processors = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    page = PAGE.format(
-        cores=os.cpu_count(),
-        processor=processors[0] if processors else os.uname().machine,
-        real="\n".join(row for folder in folders for row in rows(folder)),
-        seeds=SEEDS,
-        limit=LIMIT,
-        seeded=seeded_table(),
-    )
-    (ROOT / "docs/scoreboard.md").write_text(page, encoding="utf-8")
+    main()

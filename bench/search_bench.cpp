@@ -1,23 +1,30 @@
 // The CPU time until each seeded fault first fails, for each source of programs, as a Markdown
 // table. Usage: search_bench [SEEDS [LIMIT_IN_SECONDS [FOLDER...]]]
 //
-// A FOLDER adds a column of its name, for programs that something else drew. It has a file for each
+// A FOLDER adds a column of its name, for programs that a baseline drew. It has a file for each
 // seed from 1, which gives for each program the seconds until it was drawn, its text and a NUL.
+// The baselines have only a few operations, so they get a second table, which has the faults within
+// their reach, and in which hookproof is held to the same operations.
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <iomanip>
 #include <iostream>
+#include <map>
 
 #include "fuzz/guide.h"
 #include "model/parse.h"
 #include "properties/engine/exhaustive.h"
+#include "properties/engine/generate.h"
 #include "properties/engine/search.h"
 #include "properties/seeded/faults.h"
 
 namespace hookproof {
 namespace {
+
+/// The test of whether a fault is within reach runs this many programs from each source.
+constexpr std::size_t programs_for_reach = 5000;
 
 struct Caught {};
 
@@ -27,6 +34,52 @@ struct Recorded {
 };
 using Recording = std::vector<Recorded>;
 
+/// What the baselines can draw, as read from the programs that they drew.
+class Language {
+ public:
+  explicit Language(const Recording& recording) {
+    for (std::size_t i = 0; i < std::min(recording.size(), programs_for_reach); ++i) {
+      const Program program = parse(recording[i].text).program;
+      modules_ = program.modules;
+      longest_ = std::max(longest_, program.operations.size());
+      for (const Operation& operation : program.operations) {
+        if (std::ranges::count(operations_, operation) == 0) operations_.push_back(operation);
+        const std::string* name = operation.hook_name();
+        if (name && std::ranges::count(names_, *name) == 0) names_.push_back(*name);
+      }
+    }
+    std::ranges::sort(names_);
+  }
+
+  /// Moves the program onto the baselines' modules, names and hooks, and drops each operation that
+  /// the baselines still could not draw.
+  [[nodiscard]] Program confine(const Program& program) const {
+    Program confined{modules_, {}};
+    std::map<std::string, std::size_t> numbers;
+    for (Operation operation : program.operations) {
+      operation.module %= static_cast<ModuleId>(modules_.size());
+      operation.nested.clear();
+      if (std::string* name = operation.hook_name())
+        *name = names_[numbers.emplace(*name, numbers.size()).first->second % names_.size()];
+      if (Add* add = operation.as<Add>()) {
+        const Around around = add->shape.around == Around::none ? Around::none : Around::once;
+        add->shape = {.pre = true, .around = around, .post = true, .state = true};
+      }
+      if (auto* reset = operation.as<Reset>()) reset->recurse = true;
+      if (std::ranges::count(operations_, operation) > 0) confined.operations.push_back(operation);
+      if (confined.operations.size() == longest_) break;
+    }
+    if (confined.operations.empty()) confined.operations.push_back(operations_.front());
+    return confined;
+  }
+
+ private:
+  std::vector<Module> modules_;
+  std::vector<Operation> operations_;
+  std::vector<std::string> names_;
+  std::size_t longest_ = 0;
+};
+
 struct Column {
   std::string name;
   /// For a guided search.
@@ -35,6 +88,8 @@ struct Column {
   std::size_t modules = 0;
   /// For one that was drawn elsewhere, by seed.
   std::vector<Recording> recordings{};
+  /// For a random search that is held to the baselines' operations.
+  const Language* language = nullptr;
 };
 
 Column read_column(const std::filesystem::path& folder, std::size_t seeds) {
@@ -50,9 +105,9 @@ Column read_column(const std::filesystem::path& folder, std::size_t seeds) {
   return column;
 }
 
-/// `limit` if it was missed.
+/// Returns `limit` if the fault was missed in that many seconds, or in `programs` programs.
 double time_to_catch(const seeded::SeededFault& fault, const Column& column, std::uint64_t seed,
-                     double limit) {
+                     double limit, std::size_t programs = std::numeric_limits<std::size_t>::max()) {
   const auto library = seeded::load(fault.fault);
   Worker worker(*library);
   SearchPlan plan{.seed = seed,
@@ -60,6 +115,11 @@ double time_to_catch(const seeded::SeededFault& fault, const Column& column, std
                   .on_failure = [](const Finding&) { throw Caught{}; }};
   double drawing = 0;
   GoOn go_on = [&](const SearchResult&) { return worker.cpu_seconds() < limit; };
+  if (column.language) {
+    plan.sequence = [&](std::size_t index) {
+      return Drawn{column.language->confine(generate(seed, index, Profile::core, worker.rules()))};
+    };
+  }
   if (!column.recordings.empty()) {
     const Recording& recording = column.recordings[seed - 1];
     // This process asks for the program that failed, too.
@@ -81,7 +141,7 @@ double time_to_catch(const seeded::SeededFault& fault, const Column& column, std
         guide.learn(drawn.program, guided.take(drawn));
       }
     } else {
-      plan.programs = std::numeric_limits<std::size_t>::max();
+      plan.programs = programs;
       if (column.modules > 0)
         plan.sequence =
             Enumeration(worker.rules(), column.modules, Enumeration::deepest).sequence();
@@ -102,7 +162,17 @@ double median(const seeded::SeededFault& fault, const Column& column, std::size_
   return times[times.size() / 2];
 }
 
-void print_table(const std::vector<Column>& columns, std::size_t seeds, double limit) {
+/// Whether some program with only the baselines' operations shows the fault. The number of programs
+/// is limited, and their time is not, so a slow source or machine does not narrow the reach.
+bool is_within_reach(const seeded::SeededFault& fault, const std::vector<Column>& columns) {
+  constexpr double never = std::numeric_limits<double>::infinity();
+  return std::ranges::any_of(columns, [&](const Column& column) {
+    return time_to_catch(fault, column, 1, never, programs_for_reach) < never;
+  });
+}
+
+void print_table(std::span<const seeded::SeededFault> faults, const std::vector<Column>& columns,
+                 std::size_t seeds, double limit) {
   std::cout << std::fixed << std::setprecision(1) << "| Fault | Operations |";
   for (const Column& column : columns) std::cout << ' ' << column.name << " |";
   std::cout << '\n';
@@ -110,7 +180,7 @@ void print_table(const std::vector<Column>& columns, std::size_t seeds, double l
   std::cout << "|\n";
   std::vector<double> logarithms(columns.size());
   std::vector<std::size_t> found(columns.size());
-  for (const seeded::SeededFault& fault : seeded::faults()) {
+  for (const seeded::SeededFault& fault : faults) {
     std::cout << "| `" << fault.name << "` | " << fault.shrunk_size << " |";
     for (std::size_t i = 0; i < columns.size(); ++i) {
       const double time = median(fault, columns[i], seeds, limit);
@@ -122,10 +192,23 @@ void print_table(const std::vector<Column>& columns, std::size_t seeds, double l
   }
   std::cout << "| Geometric mean | |";
   for (const double sum : logarithms)
-    std::cout << ' ' << std::exp(sum / static_cast<double>(seeded::faults().size())) << " |";
+    std::cout << ' ' << std::exp(sum / static_cast<double>(faults.size())) << " |";
   std::cout << "\n| Faults found | |";
   for (const std::size_t count : found) std::cout << ' ' << count << " |";
   std::cout << '\n';
+}
+
+void print_baselines(const std::vector<Column>& baselines, std::size_t seeds, double limit) {
+  const Language language(baselines.back().recordings.front());
+  std::vector<Column> columns{{.name = "hookproof, same operations", .language = &language}};
+  columns.insert(columns.end(), baselines.begin(), baselines.end());
+  std::vector<seeded::SeededFault> reached;
+  for (const seeded::SeededFault& fault : seeded::faults()) {
+    if (is_within_reach(fault, columns)) reached.push_back(fault);
+  }
+  columns.insert(columns.begin(), {"hookproof, all operations"});
+  std::cout << '\n';
+  print_table(reached, columns, seeds, limit);
 }
 
 }  // namespace
@@ -134,13 +217,16 @@ void print_table(const std::vector<Column>& columns, std::size_t seeds, double l
 int main(int argc, char** argv) try {
   const std::size_t seeds = argc > 1 ? std::stoul(argv[1]) : 9;
   if (seeds == 0) throw std::invalid_argument("SEEDS must be at least 1");
-  std::vector<hookproof::Column> columns{{"Random"},
-                                         {"Guided, 80% random", 80},
-                                         {"Guided, 50%", 50},
-                                         {"Guided, 10%", 10},
-                                         {"Exhaustive", {}, 3}};
-  for (int i = 3; i < argc; ++i) columns.push_back(hookproof::read_column(argv[i], seeds));
-  hookproof::print_table(columns, seeds, argc > 2 ? std::stod(argv[2]) : 2);
+  const double limit = argc > 2 ? std::stod(argv[2]) : 2;
+  const std::vector<hookproof::Column> columns{{"Random"},
+                                               {"Guided, 80% random", 80},
+                                               {"Guided, 50%", 50},
+                                               {"Guided, 10%", 10},
+                                               {"Exhaustive", {}, 3}};
+  std::vector<hookproof::Column> baselines;
+  for (int i = 3; i < argc; ++i) baselines.push_back(hookproof::read_column(argv[i], seeds));
+  hookproof::print_table(hookproof::seeded::faults(), columns, seeds, limit);
+  if (!baselines.empty()) hookproof::print_baselines(baselines, seeds, limit);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
