@@ -6,7 +6,7 @@ file(CONFIGURE OUTPUT cluster_script.h @ONLY CONTENT [[
 inline constexpr const char* cluster_script = R"python(@script@)python";
 inline constexpr const char* cluster_task_script = R"python(@task@)python";
 ]])
-target_sources(hookproof_command PRIVATE campaign.cpp chart.cpp cluster.cpp folder.cpp jobs.cpp
+target_sources(hookproof_command PRIVATE campaign.cpp chart.cpp cluster.cpp findings.cpp folder.cpp jobs.cpp
   minimise.cpp page.cpp picture.cpp record.cpp shift.cpp)
 target_sources(hookproof_engine PRIVATE guide.cpp mutate.cpp)
 set_source_files_properties(cluster.cpp TARGET_DIRECTORY hookproof_command

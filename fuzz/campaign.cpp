@@ -74,7 +74,7 @@ class Campaign {
       supervise(*crew);
     } catch (const EnvironmentError& error) {
       findings_.collect(0);
-      if (findings_.count() == 0) throw;
+      if (findings_.count() == 0 && !crew->effort().has_failure) throw;
       broken = error.what();
     }
     const Effort effort = crew->effort();
@@ -150,6 +150,7 @@ class Campaign {
     }
     notes.emplace_back("report", write_page(folder_, record_));
     job_.other_cpu_seconds = effort.cpu_seconds;
+    job_.has_failed_on_cluster = effort.has_failed_task;
     findings_.collect_pending();
     SearchResult result{effort.tally, findings_.all()};
     result.broken = broken;

@@ -15,6 +15,7 @@
 #include "fuzz/crew.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/output.h"
+#include "properties/command/recorded.h"
 #include "properties/command/status_line.h"
 #include "properties/command/verbs.h"
 #include "properties/engine/process.h"
@@ -40,7 +41,7 @@ std::string own_program() {
 /// This process has started the same subject, which tells us roughly how long that takes.
 double overtime_seconds(const Job& job) {
   const double start_up = 10 + 4 * cpu_seconds_of(0);
-  return start_up + 20 + std::clamp(job.options.seconds, 3.0, 60.0);
+  return start_up + job.options.hang_seconds + std::clamp(job.options.seconds, 3.0, 60.0);
 }
 
 std::vector<std::string> client_command(const Job& job, const std::vector<std::string>& own) {
@@ -57,8 +58,10 @@ std::vector<std::string> client_command(const Job& job, const std::vector<std::s
                                    "--scheduler=" + options.scheduler.value_or(""),
                                    "--subject=" + job.report.subject,
                                    "--overtime=" + std::to_string(overtime_seconds(job)),
-                                   "--pass=--device=" + job.report.device,
+                                   "--pass=--hang-seconds=" + std::to_string(options.hang_seconds),
                                    "--program=" + own_program()};
+  // A task that is given no device starts a second worker, as this process did.
+  if (!job.has_second_worker()) command.push_back("--pass=--device=" + job.report.device);
   if (options.no_known) command.emplace_back("--pass=--no-known");
   for (const std::string& path : options.known) command.push_back("--known=" + path);
   command.insert(command.end(), own.begin(), own.end());
@@ -68,7 +71,8 @@ std::vector<std::string> client_command(const Job& job, const std::vector<std::s
 /// What the client writes: a word, a name and the body's size, each ended by a NUL, then the body.
 struct Message {
   /// For a file, `corpus`, `findings` or `pending`, or `settled` if a pending one has been dealt
-  /// with. Otherwise `effort`, `failure` or `alive`.
+  /// with. Otherwise `effort`, `alive`, `failed` for a task that exited 1, or `failure` with the
+  /// reason why the client gives up.
   std::string word;
   /// The file's path inside that folder.
   std::string name;
@@ -177,8 +181,10 @@ class Client : public Crew {
         effort_.merge(effort_in(message->body));
       } else if (message->word == "failure") {
         failure_ = message->body;
+      } else if (message->word == "failed") {
+        effort_.has_failed_task = true;
       } else if (message->word != "alive") {
-        has_found_ = has_found_ || message->word == "findings";
+        effort_.has_failure |= message->word == "findings" || message->word == "pending";
         receive_(*message);
       }
     }
@@ -197,13 +203,10 @@ class Client : public Crew {
     return status;
   }
 
-  /// A cluster that fails must not hide what it has found, so then the failure is only shown.
+  /// Throws why the client gave up, unless it had been told to stop anyway.
   bool conclude() {
-    const std::string failure = std::exchange(failure_, {});
-    if (failure.empty() || dismissed_ || interrupted()) return false;
-    if (!has_found_) throw EnvironmentError(failure);
-    std::cerr << "hookproof: " << failure << '\n';
-    return false;
+    if (failure_.empty() || dismissed_ || interrupted()) return false;
+    throw EnvironmentError(failure_);
   }
 
   Receive receive_;
@@ -215,7 +218,6 @@ class Client : public Crew {
   double silent_ms_ = 0;
   double dismissed_ms_ = 0;
   bool dismissed_ = false;
-  bool has_found_ = false;
 };
 
 /// Keeps a file that has come back as it is, or deletes a pending one that is settled.
@@ -233,16 +235,80 @@ void store(const Folder& folder, const Message& message) {
   }
 }
 
+/// A campaign's rounds. As on one machine, they go on after the budget while something has never
+/// run, which takes a further client each time.
+class Rounds : public Crew {
+ public:
+  Rounds(const Job& job, const Folder& folder, std::uint64_t seed)
+      : job_(job), folder_(folder), seed_(seed) {
+    start(job.options.seconds);
+  }
+
+  bool tend() override {
+    if (client_->tend()) return true;
+    if (!over_) over_.emplace();
+    const Effort total = effort();
+    if (dismissed_ || interrupted() || total.has_failure ||
+        !job_.duties(job_.report.profiles).keep_going(total.tally, over_->seconds())) {
+      return false;
+    }
+    earlier_ = total;
+    seed_ += seeds_for_each_client;
+    start(std::clamp(over_->seconds(), shortest_extension_seconds, longest_extension_seconds));
+    return true;
+  }
+
+  void dismiss() override {
+    dismissed_ = true;
+    client_->dismiss();
+  }
+
+  [[nodiscard]] Effort effort() const override {
+    Effort total = earlier_;
+    total.merge(client_->effort());
+    return total;
+  }
+
+ private:
+  static constexpr std::uint64_t seeds_for_each_client = 1U << 24U;
+  static constexpr double shortest_extension_seconds = 2;
+  static constexpr double longest_extension_seconds = 20;
+
+  void start(double seconds) {
+    const auto command =
+        client_command(job_, {"--folder=" + folder_.top, "--seconds=" + std::to_string(seconds),
+                              "--seed=" + std::to_string(seed_),
+                              "--jobs=" + std::to_string(job_.options.jobs.value_or(0)),
+                              "--pass=--round", "--pass=--profile=" + job_.report.profile});
+    client_ = std::make_unique<Client>(command,
+                                       [this](const Message& message) { store(folder_, message); });
+  }
+
+  const Job& job_;
+  const Folder& folder_;
+  std::uint64_t seed_;
+  std::unique_ptr<Client> client_;
+  /// Of the clients before this one.
+  Effort earlier_;
+  /// Since the first client ended.
+  std::optional<Stopwatch> over_;
+  bool dismissed_ = false;
+};
+
+/// Returns the finding as it fails here, or as its comments say if it passes or we are interrupted.
+Finding replayed(Job& job, const Source& source) {
+  try {
+    Worker& worker = job.workers->of(source.program.family());
+    return finding_in(source, worker.run(source.program, {.fresh = true}).failure);
+  } catch (const Stopped&) {
+    return recorded_finding(source);
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Crew> start_cluster(const Job& job, const Folder& folder, std::uint64_t seed) {
-  const auto command = client_command(
-      job,
-      {"--folder=" + folder.top, "--seconds=" + std::to_string(job.options.seconds),
-       "--seed=" + std::to_string(seed), "--jobs=" + std::to_string(job.options.jobs.value_or(0)),
-       "--pass=--profile=" + job.report.profile});
-  return std::make_unique<Client>(command,
-                                  [&folder](const Message& message) { store(folder, message); });
+  return std::make_unique<Rounds>(job, folder, seed);
 }
 
 SearchResult search_on_cluster(Job& job) {
@@ -251,6 +317,7 @@ SearchResult search_on_cluster(Job& job) {
       "--pass=--exhaustive=" + std::to_string(options.exhaustive.value_or(1)),
       "--pass=--modules=" + std::to_string(options.modules)};
   if (options.first) own.emplace_back("--pass=--first");
+  if (options.seconds_given) own.push_back("--seconds=" + std::to_string(options.seconds));
   std::vector<Source> found;
   Client client(client_command(job, own), [&](const Message& message) {
     Source source = parse(message.body);
@@ -259,14 +326,21 @@ SearchResult search_on_cluster(Job& job) {
   });
   StatusLine status_line(job.report.subject);
   const Stopwatch watch;
-  while (client.tend()) {
-    status_line.update(watch.seconds(), client.effort().tally.programs, found.size());
-    if (interrupted() || (options.first && !found.empty())) client.dismiss();
+  SearchResult result;
+  try {
+    while (client.tend()) {
+      status_line.update(watch.seconds(), client.effort().tally.programs, found.size());
+      if (interrupted() || (options.first && !found.empty())) client.dismiss();
+    }
+  } catch (const EnvironmentError& error) {
+    if (found.empty()) throw;
+    result.broken = error.what();
   }
-  job.other_cpu_seconds = client.effort().cpu_seconds;
-  SearchResult result{client.effort().tally, {}};
-  for (const Source& source : found)
-    result.findings.push_back(finding_in(source, job.worker.run_fresh(source.program).failure));
+  const Effort effort = client.effort();
+  job.other_cpu_seconds = effort.cpu_seconds;
+  job.has_failed_on_cluster = effort.has_failed_task;
+  result.merge(effort.tally);
+  for (const Source& source : found) result.findings.push_back(replayed(job, source));
   return result;
 }
 

@@ -270,6 +270,8 @@ class Dispatcher:
         self.silent_since.pop(attempt.worker, None)
         if "status" not in news:
             return
+        if news["status"] == 1 and news["has_report"]:
+            tell("failed")
         loss = None
         try:
             loss = why_lost(news) if attempt.future is not None else None

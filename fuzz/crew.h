@@ -15,6 +15,8 @@ struct Effort {
   double cpu_seconds = 0;
   /// A job has seen a failure that is not known, though it may still be shrinking it.
   bool has_failure = false;
+  /// A round or shard on a cluster has exited 1.
+  bool has_failed_task = false;
   /// These are the largest of any one job's.
   std::size_t situation_marks = 0;
   std::size_t code_marks = 0;
@@ -24,6 +26,7 @@ struct Effort {
     tally.merge(other.tally);
     cpu_seconds += other.cpu_seconds;
     has_failure |= other.has_failure;
+    has_failed_task |= other.has_failed_task;
     situation_marks = std::max(situation_marks, other.situation_marks);
     code_marks = std::max(code_marks, other.code_marks);
     megabytes = std::max(megabytes, other.megabytes);

@@ -280,6 +280,35 @@ def test_what_fails_only_on_the_workers_gives_exit_1_each_time(dask, on_workers,
         assert (status, {finding["flaky"] for finding in report["findings"]}) == (1, {True})
 
 
+def test_a_failure_that_is_new_on_a_worker_and_known_at_home_gives_exit_1(dask, on_workers, start):
+    on_workers('real "${@/--known=known/--no-known}"')
+    Path("known").mkdir()
+    Path("known/splice.hooks").write_text(
+        f"hookproof 1\n# Law `once` is broken: it is.\n# when: remove next:around\n{FAILING}"
+    )
+    options = "--exhaustive 4 --known known --json"
+    assert finish(start(f"check {SPLICE} {options}"))[0] == 0
+    assert finish(start(f"check {SPLICE} {options} --scheduler {dask.start('a')[0]}"))[0] == 1
+
+
+def test_rounds_go_on_after_the_budget_until_each_operation_has_run(dask, on_workers, start):
+    on_workers(
+        """mkdir "$top/once" || real "$@"
+        echo '{"stats": {"cpu_seconds": 1, "counts": {"programs": 1}}}'"""
+    )
+    command = "fuzz seeded:none --seconds 0.1 --seed 1 --out night --json"
+    status, report, errors = finish(start(f"{command} --scheduler {dask.start('a')[0]}"))
+    assert (status, report["stats"]["programs"] > 1) == (0, True), errors
+
+
+def test_a_round_has_the_clients_devices_and_patience(dask, on_workers, search):
+    on_workers('echo "$@" >>"$top/rounds"; real "$@"')
+    command = "fuzz hookchain --seconds 1 --hang-seconds 33 --seed 1 --out night"
+    status, report = search(f"{command} --scheduler {dask.start('a')[0]}")
+    assert (status, "--hang-seconds=33" in Path("rounds").read_text()) == (0, True)
+    assert all(report["stats"]["programs_by_profile"].values())
+
+
 def test_an_adapters_finding_names_the_adapter_as_the_user_did(dask, launcher, start):
     pytest.importorskip("diffusers")
     Path("mine").mkdir()

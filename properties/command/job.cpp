@@ -177,8 +177,14 @@ void Job::show(FiledFinding filed) {
 int Job::finish(std::string problem) {
   report.cpu_seconds = workers->cpu_seconds() + other_cpu_seconds;
   if (interrupted()) problem = "hookproof: " + std::string(unfinished);
+  const bool has_new = report.findings.size() > report.known_findings();
+  if (has_failed_on_cluster && !has_new) {
+    problem =
+        "hookproof: this is not a pass, because a worker of the cluster found a new failure, "
+        "which counts as known here. Compare the libraries' versions there and here.";
+  }
   print_report(options, report, problem);
-  if (report.findings.size() > report.known_findings()) return exit_code::finding;
+  if (has_new || has_failed_on_cluster) return exit_code::finding;
   if (problem.empty()) return exit_code::clean;
   return interrupted() ? exit_code::interrupted : exit_code::usage;
 }

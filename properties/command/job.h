@@ -67,6 +67,8 @@ class Job {
   std::function<bool()> is_overdue;
   /// Spent in processes other than this one and its workers.
   double other_cpu_seconds = 0;
+  /// A cluster's worker has reported a new finding, so the run fails even if that is known here.
+  bool has_failed_on_cluster = false;
 
  private:
   // job_devices.cpp

@@ -46,7 +46,9 @@ std::string keep_and_report(const SearchResult& result, const std::string& subje
       << " in " << counted(result.programs, "program") << "\n\n";
   for (std::size_t i = 0; i < result.findings.size(); ++i) {
     const std::string name = "seed-" + std::to_string(seed) + "-" + std::to_string(i + 1);
-    print_finding(out, report, keep(result.findings[i], folder_of_this_test() / (name + ".hooks")));
+    FiledFinding filed = keep(result.findings[i], folder_of_this_test() / (name + ".hooks"));
+    filed.device = device;
+    print_finding(out, report, filed);
   }
   return out.str();
 }
