@@ -112,7 +112,6 @@ class Check {
   void add(SearchResult result) {
     total_.merge(result);
     total_.broken = std::move(result.broken);
-    total_.stopped |= result.stopped;
     for (Finding& finding : result.findings) total_.findings.push_back(std::move(finding));
   }
 

@@ -45,11 +45,7 @@ def run_scripts(scripts):
 
 
 def test_each_known_bugs_reproducer_fails_alone_and_passes_once_it_is_fixed(patched, known):
-    files = [
-        file
-        for file in sorted(known.glob("*/*.hooks"))
-        if "# fixed:" not in file.read_text()
-    ]
+    files = [file for file in sorted(known.glob("*/*.hooks")) if "# fixed:" not in file.read_text()]
     exported = patched("", *(f"export '{file}' --subject {file.parent.name}" for file in files))
     assert len(files) >= 16
     assert all(status == 0 and "hookproof" not in text for status, text in exported)

@@ -37,7 +37,7 @@ def shown(value: object) -> str:
     return ascii(value)[:LONGEST_VALUE]
 
 
-def tensors_of(module: Any) -> dict[str, Any]:
+def tensors_of(module: object) -> dict[str, Any]:
     own = vars(module)
     return {**own["_parameters"], **own["_buffers"]}
 
@@ -57,7 +57,7 @@ class Appearance:
         ]
 
     @staticmethod
-    def _attributes(module: Any) -> dict[str, Any]:
+    def _attributes(module: object) -> dict[str, Any]:
         """It keeps no object of the registry's, which would keep that in memory."""
         return {
             name: value if value is None or is_plain(value) else Other(value)
@@ -65,7 +65,7 @@ class Appearance:
             if name[0] != "_"
         }
 
-    def _copies(self, module: Any) -> dict[str, Any]:
+    def _copies(self, module: object) -> dict[str, Any]:
         return {
             name: None if tensor is None else self._copy(tensor)
             for name, tensor in tensors_of(module).items()

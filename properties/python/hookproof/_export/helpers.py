@@ -46,7 +46,7 @@ def appearance(*roots):
     return [
         (
             {k: v for k, v in vars(module).items() if k[0] != "_" and isinstance(v, plain)},
-            {k: (v.requires_grad, v.tolist()) for k, v in module.state_dict(keep_vars=True).items()},
+            [(v.requires_grad, v.tolist()) for v in (*module.parameters(), *module.buffers())],
         )
         for module in nn.ModuleList(roots).modules()
     ]
