@@ -11,8 +11,8 @@ class Refused(Exception):
 
 
 def triple(gradient: Any) -> Any:
-    """It adds nothing, since a compiler may give a zero where an eager run gives no gradient."""
-    return gradient * 3
+    """Where an eager run would not call it, a compiler may give it zero or None. Both stay so."""
+    return None if gradient is None else gradient * 3
 
 
 def pre_hook(module: Any, args: Any) -> Any:
@@ -32,7 +32,14 @@ def caller_of(net: Any) -> Callable[[Any, bool], Any]:
 
 def evaluate(call: Any, net: Any, x: Any, clear: Callable[[Any], None]) -> None:
     clear(net.linear.weight)
-    output = call(x, x.item() > 0)
+    positive = x.item() > 0
+    try:
+        output = call(x, positive)
+    except Exception:
+        # A tap on the weight outlasts its evaluation. If the compiler has refused this one, the
+        # later ones must still find the taps that the eager forward leaves behind.
+        type(net).forward(net, x, positive)
+        raise
     output.sum().backward()
     facts.append(("output", "", f"{output.item():.12g}"))
     for name, tensor in (("input", x), ("weight", net.linear.weight)):

@@ -10,6 +10,15 @@ class Refused(Exception):
     pass
 
 
+def written(gradient: Any) -> str:
+    """A hook may be called with no gradient, which is the model's to judge."""
+    return "nothing" if gradient is None else f"{gradient.item():.12g}"
+
+
+def hooked(gradient: Any, number: int) -> Any:
+    return None if gradient is None else gradient * 2 + number
+
+
 class Graph(dict[str, Any]):
     """The tensors by name, and what the hooks have seen. A name that is not there is a new leaf."""
 
@@ -37,22 +46,22 @@ class Graph(dict[str, Any]):
         to_add = [f"(added by {name})"] * adds
 
         def hook(gradient: Any) -> Any:
-            self.seen.setdefault(name, []).append(f"{gradient.item():.12g}")
+            self.seen.setdefault(name, []).append(written(gradient))
             if once:
                 self.unwatch(name)
             if removes in self.handles and self.handles[removes][1] is tensor:
                 self.unwatch(removes)
             if to_add:
                 self.watch(tensor, to_add.pop(), number + 100)
-            return gradient * 2 + number
+            return hooked(gradient, number)
 
         self.handles[name] = tensor.register_hook(hook), tensor
 
     def watch_module(self, module: Any, name: str, number: int) -> None:
         def hook(module: Any, inputs: Any, outputs: Any) -> Any:
-            seen = f"{inputs[0].item():.12g} for {outputs[0].item():.12g}"
+            seen = f"{written(inputs[0])} for {written(outputs[0])}"
             self.seen.setdefault(name, []).append(seen)
-            return (inputs[0] * 2 + number,)
+            return (hooked(inputs[0], number),)
 
         self.handles[name] = module.register_full_backward_hook(hook), None
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,6 +34,16 @@ def compiled(given: Any, whole: bool) -> Any:
     return paddle.jit.to_static(given, full_graph=whole)
 
 
+def forget_failed_traces() -> None:
+    """A trace that raises leaves its parameters on record under the address of its program.
+
+    A later program that happens to get the same address would be run with them.
+    """
+    if records := sys.modules.get("paddle.jit.dy2static.parameter_recorder"):
+        records._global_parameter_recorder.__init__()
+        records._global_inplace_map.__init__()
+
+
 @contextlib.contextmanager
 def refusable() -> Iterator[None]:
     try:
@@ -43,3 +54,5 @@ def refusable() -> Iterator[None]:
         if "only can be called by `paddle.Tensor` in dynamic graph mode" not in str(error):
             raise
         raise Refused from error
+    finally:
+        forget_failed_traces()
