@@ -1,7 +1,7 @@
 add_library(hookproof_model STATIC
   dispatch.cpp format.cpp forms.cpp laws.cpp ledger.cpp lexer.cpp line.cpp oracle.cpp parse.cpp
   parse_statement.cpp program.cpp reaction.cpp reference.cpp residency.cpp rules.cpp statement.cpp
-  autograd.cpp compile.cpp stock.cpp tree.cpp)
+  autograd.cpp compile.cpp forward.cpp stock.cpp tree.cpp)
 target_include_directories(hookproof_model PUBLIC ${PROJECT_SOURCE_DIR} include)
 
 if(BUILD_TESTING)

@@ -66,6 +66,18 @@ class AutogradOracle : public Oracle {
     bool fixed = false;
     /// It is a view whose memory has been changed in place.
     bool stale = false;
+    /// Its memory has been changed in place through another tensor.
+    bool bypassed = false;
+    /// It is a bypassed view that no line has read since. A library may renew its node only then.
+    bool outdated = false;
+    /// How many times its node has been renewed, and whether it has had a hook since the last time.
+    std::size_t renewals = 0;
+    bool watched = false;
+
+    void renew() {
+      ++renewals;
+      outdated = watched = false;
+    }
   };
   struct Hook {
     std::string name;
@@ -78,6 +90,8 @@ class AutogradOracle : public Oracle {
     bool once = false;
     bool adds = false;
     std::string removes{};
+    /// Those of its tensor, when the hook was put on it.
+    std::size_t renewals = 0;
   };
   struct Scope {
     std::size_t number;
@@ -92,9 +106,9 @@ class AutogradOracle : public Oracle {
     if (line.is("unwatch")) return unwatch(line["hook"], plan);
     if (line.has("hook")) return watch(line, module, plan);
     if (line.is("backward")) {
-      plan.expected.facts = backward(tensors_[named(line["tensor"])].node, plan.tags);
+      plan.expected.facts = backward(read(named(line["tensor"]), plan.tags).node, plan.tags);
     } else if (line.is("view")) {
-      const Tensor viewed = tensors_[named(line["tensor"])];
+      const Tensor viewed = read(named(line["tensor"]), plan.tags);
       tensors_.push_back({node({{{viewed.node, 1}}}), viewed.base});
       names_[line["result"]] = tensors_.size() - 1;
     } else if (line.is("pack")) {
@@ -125,6 +139,12 @@ class AutogradOracle : public Oracle {
     return names_[name];
   }
   Tensor& base_of(TensorId id) { return tensors_[tensors_[id].base]; }
+  Tensor& read(TensorId id, Vocabulary& tags) {
+    Tensor& tensor = tensors_[id];
+    if (tensor.bypassed) tags.insert("bypassed");
+    if (tensor.outdated) tensor.renew();
+    return tensor;
+  }
 
   /// Both factors are saved for the backward.
   TensorId product(TensorId left, NodeId left_node, TensorId right, Plan& plan) {
@@ -145,6 +165,8 @@ class AutogradOracle : public Oracle {
     const TensorId left = named(line["tensor"]);
     const TensorId right = named(line["other"]);
     if (base_of(left).value * base_of(right).value > largest_value) return false;
+    read(left, plan.tags);
+    read(right, plan.tags);
     names_[line["result"]] = line.is("mul")
                                  ? product(left, tensors_[left].node, right, plan)
                                  : tensor({{{tensors_[left].node, 1}, {tensors_[right].node, 1}}},
@@ -157,7 +179,7 @@ class AutogradOracle : public Oracle {
     if (base_of(input).value > largest_value) return false;
     // What a checkpoint saves for itself is the library's affair.
     if (!scopes_.empty()) line.set("checkpoint", "");
-    const NodeId entry = node({{{tensors_[input].node, 1}}});
+    const NodeId entry = node({{{read(input, plan.tags).node, 1}}});
     const TensorId output = names_[line["result"]] = product(input, entry, weights_[module], plan);
     nodes_[entry].output = tensors_[output].node;
     for (Hook& hook : hooks_) {
@@ -168,23 +190,32 @@ class AutogradOracle : public Oracle {
     return true;
   }
 
-  /// A hook on a view goes to the base's old version, which is what the change consumed.
+  /// The change consumes the base's old version, and the hooks of its views go there. Where they
+  /// stay behind instead, they see only the gradient of what was computed from the view before.
   bool change(TensorId changed, Plan& plan) {
     const TensorId base = tensors_[changed].base;
     if (tensors_[base].fixed || tensors_[base].value > largest_value) return false;
     const NodeId old = tensors_[base].node;
-    tensors_[base].node = node({{{old, inplace_factor}}});
+    const NodeId consumed = rules_.knows("change-consumes-view") ? tensors_[changed].node : old;
+    tensors_[base].node = node({{{consumed, inplace_factor}}});
+    tensors_[base].bypassed |= changed != base;
+    tensors_[base].renew();
     tensors_[base].value *= inplace_factor;
     for (TensorId view = base + 1; view < tensors_.size(); ++view) {
       if (tensors_[view].base != base) continue;
       plan.tags.insert("viewed");
       for (Hook& hook : hooks_) {
         if (hook.module || hook.nodes.front() != tensors_[view].node) continue;
-        hook.nodes = {old};
+        if (!rules_.knows("view-hooks-stay-behind")) hook.nodes = {old};
         if (hook.alive) plan.tags.insert("watched-view");
       }
       tensors_[view].node = node({{{tensors_[base].node, 1}}});
       tensors_[view].stale = true;
+      if (view == changed) {
+        tensors_[view].renew();
+      } else {
+        tensors_[view].bypassed = tensors_[view].outdated = true;
+      }
     }
     return true;
   }
@@ -206,7 +237,7 @@ class AutogradOracle : public Oracle {
       hook.module = module;
     } else {
       hook.tensor = line.is("watch") ? named(line["tensor"]) : weights_[module];
-      hook.nodes = {tensors_[hook.tensor].node};
+      attach(hook, plan.tags);
       if (!nodes_[hook.nodes.front()].leaf.empty()) plan.tags.insert("leaf");
       if (tensors_[hook.tensor].stale) plan.tags.insert("stale");
     }
@@ -214,6 +245,16 @@ class AutogradOracle : public Oracle {
     if (hook.removes == hook.name) plan.tags.insert("removes-itself");
     hooks_.push_back(std::move(hook));
     return true;
+  }
+
+  /// Puts the hook on the present version of its tensor.
+  void attach(Hook& hook, Vocabulary& tags) {
+    if (tensors_[hook.tensor].outdated) tags.insert("outdated");
+    if (tensors_[hook.tensor].watched) tags.insert("rewatched");
+    Tensor& tensor = read(hook.tensor, tags);
+    tensor.watched = true;
+    hook.nodes = {tensor.node};
+    hook.renewals = tensor.renewals;
   }
 
   bool unwatch(const std::string& name, Plan& plan) {
@@ -224,7 +265,7 @@ class AutogradOracle : public Oracle {
   }
 
   void remove(Hook& hook, Vocabulary& tags) const {
-    if (!hook.module && hook.nodes.front() != tensors_[hook.tensor].node) tags.insert("moved");
+    if (!hook.module && hook.renewals != tensors_[hook.tensor].renewals) tags.insert("moved");
     hook.alive = false;
   }
 
@@ -277,12 +318,11 @@ class AutogradOracle : public Oracle {
       const auto other = find(hook.removes);
       if (other && !hooks_[*other].module && hooks_[*other].tensor == hook.tensor)
         remove(hooks_[*other], tags);
+      if (hook.alive && !hooks_[i].alive) tags.insert("removes-itself");
       if (std::exchange(hooks_[i].adds, false)) {
-        hooks_.push_back({"(added by " + hook.name + ")",
-                          hook.number + 100,
-                          hook.tensor,
-                          {},
-                          {tensors_[hook.tensor].node}});
+        tags.insert("adds");
+        hooks_.push_back({"(added by " + hook.name + ")", hook.number + 100, hook.tensor});
+        attach(hooks_.back(), tags);
         if (rules_.knows("adding-is-live") && tensors_[hook.tensor].node == id)
           due.push_back(hooks_.size() - 1);
       }

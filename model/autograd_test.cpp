@@ -10,18 +10,20 @@ namespace hookproof {
 namespace {
 
 using testing::ElementsAre;
+using testing::IsSupersetOf;
 
-Plan last_plan(const std::string& lines) {
+Plan last_plan(const std::string& lines, const Vocabulary& dialect = {}) {
   const Program program = parse("hookproof 1\n" + lines).program;
-  const auto oracle = make_oracle(program, {});
+  const auto oracle =
+      make_oracle(program, {.first = {}, .vocabulary = std::make_shared<Vocabulary>(dialect)});
   Plan last;
   for (const Operation& line : program.operations) last = oracle->plan(line);
   return last;
 }
 
-std::vector<std::string> facts(const std::string& lines) {
+std::vector<std::string> facts(const std::string& lines, const Vocabulary& dialect = {}) {
   std::vector<std::string> all;
-  for (const Fact& fact : last_plan(lines).expected.facts)
+  for (const Fact& fact : last_plan(lines, dialect).expected.facts)
     all.push_back(fact.about + ": " + fact.value);
   return all;
 }
@@ -39,6 +41,43 @@ TEST(Autograd, AHookStaysWithTheVersionThatItWasPutOn) {
 TEST(Autograd, AHookOnAViewSurvivesAChangeInPlace) {
   EXPECT_THAT(facts("sum y x x\nview z y\nwatch z a\ninplace y\nbackward z"),
               ElementsAre("that hook a saw: 2", "of x: 10"));
+}
+
+TEST(Autograd, AViewsHookThatStaysBehindSeesOnlyWhatWasComputedFromTheOldView) {
+  const std::string lines = "sum y x x\nview z y\nwatch z a\nsum u z y\ninplace z\nsum u u z\n";
+  EXPECT_THAT(facts(lines + "backward z", {"view-hooks-stay-behind"}), ElementsAre("of x: 4"));
+  EXPECT_THAT(facts(lines + "backward u", {"view-hooks-stay-behind"}),
+              ElementsAre("that hook a saw: 1", "of x: 12"));
+  EXPECT_THAT(facts(lines + "backward u", {"view-hooks-stay-behind", "change-consumes-view"}),
+              ElementsAre("that hook a saw: 3", "of x: 16"));
+}
+
+TEST(Autograd, AViewIsOutdatedFromAChangeToItsBaseUntilItIsRead) {
+  const auto outdated = [](const std::string& lines) {
+    return last_plan("sum y x x\nview z y\n" + lines + "\nwatch z b").tags.contains("outdated");
+  };
+  EXPECT_TRUE(outdated("inplace y"));
+  EXPECT_FALSE(outdated("inplace z"));
+  EXPECT_FALSE(outdated("inplace y\nsum u z z"));
+}
+
+TEST(Autograd, ATensorIsRewatchedIfItHasHadAHookSinceItsNodeWasRenewed) {
+  const std::string lines = "sum y x x\nview z y\nwatch z a\nunwatch a\ninplace y\n";
+  EXPECT_TRUE(last_plan(lines + "watch z b").tags.contains("rewatched"));
+  EXPECT_FALSE(last_plan(lines + "backward z\nwatch z b").tags.contains("rewatched"));
+}
+
+TEST(Autograd, AChangeInPlaceBypassesEveryOtherTensorOfThatMemory) {
+  const std::string lines = "sum y x x\nview z y\nview u y\ninplace z\n";
+  for (const char* use : {"backward y", "sum v x u", "watch u a", "view v y"})
+    EXPECT_TRUE(last_plan(lines + use).tags.contains("bypassed")) << use;
+  EXPECT_FALSE(last_plan(lines + "backward z").tags.contains("bypassed"));
+}
+
+TEST(Autograd, ABackwardIsTaggedWithTheEditsThatItsHooksMake) {
+  const std::string lines = "watch x a once adds\nbackward x\n";
+  EXPECT_THAT(last_plan(lines).tags, IsSupersetOf({"removes-itself", "adds"}));
+  EXPECT_THAT(last_plan(lines + "backward x").tags, ElementsAre("backward", "tensor"));
 }
 
 TEST(Autograd, AModulesHookRunsForEachCallThatItWasThereFor) {
@@ -85,6 +124,99 @@ TEST(Compile, TheTwinIsEveryLineThatActsButTheCompilation) {
 TEST(Compile, ATapIsTaggedIfAnEarlierLineHasReadItsVariable) {
   EXPECT_TRUE(last_plan("combine x y z\ntap z").tags.contains("read"));
   EXPECT_FALSE(last_plan("scale x y\ntap x\ntap x").tags.contains("read"));
+}
+
+TEST(Compile, AnUnhookDoesNotEndTheForward) {
+  EXPECT_EQ(format({{}, last_plan("unhook a\nscale x x\nevaluate").twin}),
+            "hookproof 1\nscale x x\nevaluate\n");
+}
+
+TEST(Compile, AnUnguardedTableIsUncheckedOnlyWhileItHasAHookThatTheCompilerMayHaveMissed) {
+  const auto checked = [](const std::string& lines) {
+    return !last_plan(lines + "\nevaluate", {"empty-tables-are-unguarded"}).twin.empty();
+  };
+  EXPECT_FALSE(checked("compile\nevaluate\nhook a inner"));
+  EXPECT_FALSE(checked("compile function\nevaluate\nhook a"));
+  EXPECT_TRUE(checked("compile\nevaluate\nhook a"));
+  EXPECT_TRUE(checked("compile\nhook a inner"));
+  EXPECT_TRUE(checked("guard\ncompile\nevaluate\nhook a inner"));
+  EXPECT_TRUE(checked("hook b inner\ncompile\nevaluate\nhook a inner"));
+  EXPECT_TRUE(checked("compile\nevaluate\nhook a inner\nevaluate\nunhook a"));
+}
+
+TEST(Compile, AGraphThatIsTracedOnceIsUncheckedOnlyForTheInputThatItWasTracedWith) {
+  const auto checked = [](const std::string& lines) {
+    return !last_plan("hook a inner\n" + lines, {"whole-traces-once"}).twin.empty();
+  };
+  EXPECT_FALSE(checked("compile whole\nevaluate\nunhook a\nevaluate"));
+  EXPECT_TRUE(checked("compile whole\nevaluate\nunhook a\nevaluate negative"));
+  EXPECT_TRUE(checked("compile whole\nevaluate\nhook b\nevaluate"));
+  EXPECT_TRUE(checked("compile\nevaluate\nunhook a\nevaluate"));
+}
+
+TEST(Compile, AnEvaluationIsLeftOutOnlyIfItReachesATapInAForwardThatMayBeReordered) {
+  const auto runs = [](const std::string& lines) {
+    return last_plan(lines, {"whole-refuses-taps"}).operation.has_value();
+  };
+  EXPECT_FALSE(runs("scale x x\nif\ntap x\ncompile whole\nevaluate"));
+  EXPECT_TRUE(runs("scale x x\nif\ntap x\ncompile whole\nevaluate negative"));
+  EXPECT_TRUE(runs("scale x x\nif\ntap x\ncompile\nevaluate"));
+  EXPECT_TRUE(runs("scale x x\ntap x\ncompile whole\nevaluate"));
+}
+
+/// The indices of the lines that have the tag.
+std::vector<int> tagged(const std::string& tag, const std::string& lines) {
+  EXPECT_TRUE(is_tag(Family::compile, tag));
+  const Program program = parse("hookproof 1\n" + lines).program;
+  const auto oracle = make_oracle(program, {});
+  std::vector<int> found;
+  for (int index = 0; const Operation& line : program.operations) {
+    if (oracle->plan(line).tags.contains(tag)) found.push_back(index);
+    ++index;
+  }
+  return found;
+}
+
+TEST(Compile, ALineBeforeTheCompilationKnowsItsWords) {
+  EXPECT_THAT(tagged("before:whole", "tap x\ncompile whole\nevaluate"), ElementsAre(0, 1));
+  EXPECT_THAT(tagged("before:whole", "tap x\ncompile\ncompile whole"), ElementsAre());
+}
+
+TEST(Compile, ALateHookIsTaggedIfItsModuleWasTracedWithNoHooks) {
+  EXPECT_THAT(tagged("traced-bare", "compile\nevaluate\nhook a\nhook b inner"), ElementsAre(3));
+  EXPECT_THAT(tagged("traced-bare", "hook a at=pre inner\ncompile\nevaluate\nhook b inner"),
+              ElementsAre());
+}
+
+TEST(Forward, ATapIsTaggedIfItsTensorWasReadInTheGraphThatMadeIt) {
+  const std::string lines = "scale x y\ntap y\nif dynamic\ntap x\ntap y\nscale y y\ntap y";
+  EXPECT_THAT(tagged("read-before-break", lines), ElementsAre(1, 4));
+  EXPECT_THAT(tagged("read-before-condition", lines), ElementsAre(4));
+  EXPECT_THAT(tagged("read-before-break", "scale x y\nscale x z\ntap y"), ElementsAre());
+  EXPECT_THAT(tagged("read-before-break", "for\ntap x\nscale x x\ncombine y y x"), ElementsAre(1));
+}
+
+TEST(Forward, ASumIsTaggedIfItsFirstOperandIsNeededAfterABreak) {
+  EXPECT_THAT(tagged("outlives-break", "combine x x y\ncombine x y x\ntap x\ncombine x y x"),
+              ElementsAre(1));
+}
+
+TEST(Forward, LinesAreTaggedByWhatTheyShareWithABranchOnATensor) {
+  EXPECT_THAT(tagged("reads-branch-result", "if dynamic\nscale x x\nscale y x\nend\nscale z x"),
+              ElementsAre(2));
+  EXPECT_THAT(tagged("reads-branch-result", "scale x y\nif dynamic\nscale y y"), ElementsAre(0));
+  EXPECT_THAT(tagged("reads-branch-result", "if\nscale x x\nscale y x"), ElementsAre());
+  EXPECT_THAT(tagged("reads-outer-branch", "if dynamic\nscale x x\nif dynamic\nelse\nscale x y"),
+              ElementsAre(2));
+  EXPECT_THAT(tagged("summed-outside", "if dynamic\nlayer x x\nlayer z y"), ElementsAre(2));
+  EXPECT_THAT(tagged("computes", "for\ntap x\nend\nwhile\nwith\nscale x x"), ElementsAre(3, 4));
+}
+
+TEST(Forward, ATapIsDisplacedIfSomethingThatItMayNeedComesBeforeIt) {
+  EXPECT_THAT(tagged("displaced", "for\ntap x\nend\ntap x\ntap x closure"), ElementsAre(4));
+  EXPECT_THAT(tagged("displaced", "if dynamic\ntap x"), ElementsAre(1));
+  EXPECT_THAT(tagged("avoidable", "if\ntap x"), ElementsAre(1));
+  EXPECT_THAT(tagged("avoidable", "if dynamic\ntap x"), ElementsAre());
 }
 
 }  // namespace

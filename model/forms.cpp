@@ -102,6 +102,7 @@ std::vector<Form> compile_forms() {
        .looks = true},
       {"unhook", compile, {hook()}},
       {.keyword = "evaluate", .family = compile, .slots = {flag("negative")}, .looks = true},
+      {"guard", compile},
   };
 }
 

@@ -18,8 +18,12 @@ const Tags& tags_of(Family family) {
       {},
       {{"with:", "untried:", "under:", "after:"}, {"used", "tied", "tied-twice", "shared"}},
       {{},
-       {"moved", "stale", "viewed", "watched-view", "leaf", "packing", "nested", "removes-itself"}},
-      {{"with:", "in:", "late:"}, {"compiled", "used", "read"}},
+       {"moved", "stale", "viewed", "watched-view", "leaf", "packing", "nested", "removes-itself",
+        "bypassed", "outdated", "rewatched"}},
+      {{"with:", "in:", "late:", "before:"},
+       {"compiled", "used", "read", "read-before-condition", "read-before-break", "outlives-break",
+        "reads-branch-result", "reads-outer-branch", "summed-outside", "computes", "displaced",
+        "avoidable", "traced-bare"}},
   }};
   return all[static_cast<std::size_t>(family)];
 }
@@ -55,7 +59,7 @@ void Oracle::count_line() {
 std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules) {
   switch (program.family()) {
     case Family::autograd: return make_autograd_oracle(program, rules);
-    case Family::compile: return make_compile_oracle();
+    case Family::compile: return make_compile_oracle(program, rules);
     default: return make_stock_oracle(program, rules);
   }
 }

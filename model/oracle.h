@@ -59,7 +59,7 @@ struct Blame {
 class Oracle {
  public:
   virtual ~Oracle() = default;
-  /// Takes the program's lines in order. Throws LimitError.
+  /// Takes the lines of the program that it was made for, in order. Throws LimitError.
   virtual Plan plan(const Operation& operation) = 0;
   /// For the latest line, or for the program's end. Not for a crash or an undeclared exception.
   [[nodiscard]] virtual Blame blame(const Difference& difference) const = 0;
@@ -76,7 +76,7 @@ class Oracle {
 std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_stock_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_autograd_oracle(const Program& program, const Rules& rules);
-std::unique_ptr<Oracle> make_compile_oracle();
+std::unique_ptr<Oracle> make_compile_oracle(const Program& program, const Rules& rules);
 
 /// The one of the same kind about the same thing, or null.
 const Fact* counterpart(const Fact& fact, const Facts& others);

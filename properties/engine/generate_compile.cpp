@@ -20,6 +20,7 @@ class CompileGenerator {
     write_block(dice_.scale(1, 6), 0);
     edit_hooks();
     if (dice_.percent(15)) emit("evaluate");
+    const auto compiled_at = std::ssize(program_.operations);
     emit("compile");
     const bool negative = dice_.percent(50);
     for (std::size_t i = 0, count = dice_.between(2, 3); i < count; ++i) {
@@ -28,6 +29,9 @@ class CompileGenerator {
       program_.operations.back().as<Statement>()->set("negative",
                                                       negative == (i % 2 == 0) ? "negative" : "");
     }
+    // Half of the programs whose module hooks come and go ask the compiler to notice that.
+    if (hooks_ > 0 && statements_.can("guard") && dice_.percent(50))
+      program_.operations.emplace(program_.operations.begin() + compiled_at, 0, Statement("guard"));
     return std::move(program_);
   }
 

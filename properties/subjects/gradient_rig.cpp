@@ -93,10 +93,12 @@ class GradientRig : public Rig {
       const std::weak_ptr<const std::string> alive = name;
       std::string own_name = *name;  // The original may be about to go.
       Tensor result = (*work)(gradient);
-      if (alive.expired()) own.destroyed_.insert(std::move(own_name));
+      if (alive.expired()) own.lost_.emplace(std::move(own_name), "destroyed");
       return result;
     };
-    watches_[line["hook"]] = {api_.watch(tensor, hook, line.has("adds")), tensor};
+    GradientApi::Alarm alarm;
+    if (line.has("adds")) alarm = [this, own = *name] { lost_.emplace(own, "freed"); };
+    watches_[line["hook"]] = {api_.watch(tensor, hook, std::move(alarm)), tensor};
   }
 
   void watch_module(ModuleId module, const std::string& name, std::size_t number) {
@@ -127,9 +129,9 @@ class GradientRig : public Rig {
   void backward(const Tensor& root, Facts& facts) {
     for (auto& [about, tensor] : leaves_) tensor.mutable_grad().reset();
     root.backward({}, true);
-    for (const std::string& name : std::exchange(destroyed_, {})) {
-      facts.push_back(
-          {"closure", "of hook " + name, "hook " + name + " was destroyed while it ran"});
+    for (const auto& [name, how] : std::exchange(lost_, {})) {
+      const std::string hook = "hook " + name;
+      facts.push_back({"closure", "of " + hook, hook + " was " + how + " while it ran"});
     }
     for (const auto& [name, gradients] : std::exchange(seen_, {})) {
       const std::vector<std::string_view> each(gradients.begin(), gradients.end());
@@ -155,7 +157,8 @@ class GradientRig : public Rig {
   std::size_t opened_ = 0;
 
   std::map<std::string, std::multiset<std::string>> seen_;
-  std::set<std::string> destroyed_;
+  /// What became of each hook that lost its closure while it ran.
+  std::map<std::string, const char*> lost_;
   std::set<std::size_t> packed_by_;
   std::set<std::size_t> unpacked_by_;
 };

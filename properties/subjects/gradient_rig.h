@@ -13,8 +13,10 @@ namespace hookproof {
 
 struct GradientApi {
   using Remove = std::function<void()>;
-  /// `small` asks for a closure of one pointer, which a std::function holds in its own memory.
-  std::function<Remove(const torch::Tensor&, hookchain::GradientFunction, bool small)> watch;
+  using Alarm = std::function<void()>;
+  /// A hook that adds another comes with an alarm, which the subject calls if it sees that the
+  /// hook's memory was freed while the hook ran. For any other hook the alarm is empty.
+  std::function<Remove(const torch::Tensor&, hookchain::GradientFunction, Alarm)> watch;
   /// What a pack hook that changes its input goes through.
   std::function<torch::Tensor(const torch::Tensor&)> reach = [](const torch::Tensor& tensor) {
     return tensor;

@@ -2,6 +2,9 @@
 
 #include <torch/version.h>
 
+#include <algorithm>
+#include <functional>
+
 #include "properties/subjects/device.h"
 #include "properties/subjects/gradient_rig.h"
 
@@ -12,33 +15,44 @@ using torch::Tensor;
 
 using hookchain::GradientFunction;
 
-/// Calls `watch` with the function itself, or with a small closure that uses its capture after
-/// calling it, as a user's lambda might.
-template <class Watch>
-GradientApi::Remove with_closure(GradientFunction function, bool small, const Watch& watch) {
-  if (!small) return watch(std::move(function));
-  const auto kept = std::make_shared<GradientFunction>(std::move(function));
-  auto remove = watch([pointer = kept.get()](const Tensor& gradient) {
-    GradientFunction* const before = pointer;
-    Tensor result = GradientFunction(*before)(gradient);
-    if (*static_cast<GradientFunction* const volatile*>(&pointer) != before) {
-      throw std::runtime_error("the hook's closure was freed while it ran");
-    }
-    return result;
-  });
-  return [remove, kept] { remove(); };
-}
-
 GradientApi::Remove watch_with_hookchain(const Tensor& tensor, GradientFunction function,
-                                         bool /*small*/) {
+                                         const GradientApi::Alarm& /*alarm*/) {
   return [handle = hookchain::on_gradient(tensor, std::move(function))] { handle.remove(); };
 }
 
-GradientApi::Remove watch_with_libtorch(const Tensor& tensor, GradientFunction function,
-                                        bool small) {
-  return with_closure(std::move(function), small, [&](auto closure) -> GradientApi::Remove {
-    return [tensor, id = tensor.register_hook(std::move(closure))] { tensor.remove_hook(id); };
+/// Whether the address is inside one of the elements of a tensor's list of hooks.
+bool holds(const torch::autograd::hooks_list& list, const void* address) {
+  return std::ranges::any_of(list, [&](const auto& hook) {
+    return std::less_equal<const void*>()(&hook, address) &&
+           std::less<const void*>()(address, &hook + 1);
   });
+}
+
+GradientApi::Remove watch_with_libtorch(const Tensor& tensor, GradientFunction function,
+                                        GradientApi::Alarm alarm) {
+  if (!alarm) {
+    return [tensor, id = tensor.register_hook(std::move(function))] { tensor.remove_hook(id); };
+  }
+  // A closure of one pointer, like many a user's lambda, lives in the list's own memory. This one
+  // notices that the list has moved by comparing addresses, so it never reads what has been freed.
+  struct Watch : std::enable_shared_from_this<Watch> {
+    GradientFunction function;
+    GradientApi::Alarm alarm;
+    std::shared_ptr<torch::autograd::hooks_list> list;
+  };
+  const auto watch = std::make_shared<Watch>();
+  const auto id = tensor.register_hook([pointer = watch.get()](const Tensor& gradient) {
+    const auto own = pointer->shared_from_this();
+    const void* const closure = static_cast<const void*>(&pointer);
+    const bool was_in_list = holds(*own->list, closure);
+    Tensor result = own->function(gradient);
+    if (was_in_list && !holds(*own->list, closure)) own->alarm();
+    return result;
+  });
+  watch->function = std::move(function);
+  watch->alarm = std::move(alarm);
+  watch->list = torch::autograd::impl::get_autograd_meta(tensor)->cpp_hooks_list_;
+  return [tensor, id, watch] { tensor.remove_hook(id); };
 }
 
 class GradientLibrary : public Library, public Rigs {
@@ -77,7 +91,7 @@ std::unique_ptr<Rig> make_hookchain_gradient_rig(const std::vector<Module>& modu
 
 std::unique_ptr<Library> load_libtorch() {
   Vocabulary words = tensor_hook_vocabulary();
-  words.insert("removal-is-live");
+  words.insert({"removal-is-live", "view-hooks-stay-behind"});
   return std::make_unique<GradientLibrary>(words, GradientApi{watch_with_libtorch});
 }
 

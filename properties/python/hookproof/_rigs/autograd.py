@@ -96,6 +96,7 @@ class TorchAutograd(Autograd):
         "by",
         "watch-module",
         "hooked-output-is-fixed",
+        "view-hooks-stay-behind",
     )
     mutates = False
 
@@ -122,6 +123,8 @@ class PaddleAutograd(Autograd):
         "scopes-do-not-nest",
         "adding-is-live",
         "removal-is-live",
+        "view-hooks-stay-behind",
+        "change-consumes-view",
     )
 
     def inplace(self, line: Line) -> str:

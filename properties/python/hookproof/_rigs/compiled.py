@@ -7,14 +7,15 @@ from typing import ClassVar
 from hookproof._export.reproducer import Module
 from hookproof._rigs.script import COMPILE, Line, Spelling, refusable
 
+WORDS = (
+    *("scale", "combine", "layer", "tap", "on", "closure", "if", "dynamic", "else", "for"),
+    *("while", "with", "try", "end", "hook", "at", "inner", "unhook"),
+    *("compile", "whole", "function", "evaluate", "negative"),
+)
+
 
 class Compiled(Spelling):
     family = COMPILE
-    vocabulary = (
-        *("scale", "combine", "layer", "tap", "on", "closure", "if", "dynamic", "else", "for"),
-        *("while", "with", "try", "end", "hook", "at", "inner", "unhook"),
-        *("compile", "whole", "function", "evaluate", "negative"),
-    )
     # The class of a layer, and the names of its methods that register.
     base: ClassVar[str]
     registers: ClassVar[dict[str, str]]
@@ -62,7 +63,8 @@ class Compiled(Spelling):
         number, hook = len(self.body), "triple"
         if line["closure"]:
             hook = f"hook{number}"
-            self.write(f"k{number} = 5", f"def {hook}(g):", f"    return g * k{number}")
+            result = f"None if g is None else g * k{number}"
+            self.write(f"k{number} = 5", f"def {hook}(g):", f"    return {result}")
         if line["on"] == "subscript":
             self.write(f"items = [{self.local(line)}]")
         place = {"input": "x", "attribute": "self.linear.weight", "subscript": "items[0]"}
@@ -124,12 +126,17 @@ class Compiled(Spelling):
 
 class TorchCompiled(Compiled):
     helpers = "torch_compiler"
+    vocabulary = (*WORDS, "guard", "empty-tables-are-unguarded")
     base = "torch.nn.Module"
     registers: ClassVar = {"pre": "register_forward_pre_hook", "post": "register_forward_hook"}
+
+    def guard(self, line: Line) -> str:
+        return f"{self.definition()}torch._dynamo.config.skip_nnmodule_hook_guards = False"
 
 
 class PaddleCompiled(Compiled):
     framework = "paddle"
     helpers = "paddle_compiler"
+    vocabulary = (*WORDS, "whole-traces-once", "whole-refuses-taps")
     base = "paddle.nn.Layer"
     registers: ClassVar = {"pre": "register_forward_pre_hook", "post": "register_forward_post_hook"}

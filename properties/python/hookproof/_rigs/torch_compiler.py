@@ -11,8 +11,11 @@ from hookproof._rigs.evaluation import *  # noqa: F403
 from hookproof._rigs.evaluation import Refused
 from hookproof._rigs.torch_gradients import clear, leaf, linear  # noqa: F401
 
+SKIPS_GUARDS = torch._dynamo.config.skip_nnmodule_hook_guards
+
 
 def begin() -> None:
+    torch._dynamo.config.skip_nnmodule_hook_guards = SKIPS_GUARDS  # A `guard` line changes it.
     torch.set_grad_enabled(True)
 
 
