@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,11 @@ import pytest
 def programs(report, known=False):
     found = (f["program"] for f in report["findings"] if f["known"] == known)
     return ["; ".join(text.splitlines()[1:]) for text in found]
+
+
+def written(name, program):
+    Path(f"{name}.hooks").write_text(f"hookproof 1; {program}".replace("; ", "\n"))
+    return f"{name}.hooks"
 
 
 def assert_known_bugs_only(search, known, subject, profile, count):
@@ -46,7 +52,6 @@ def test_unaided_it_finds_the_faults_of_libtorchs_own_hooks(search, known):
         "watch x a once; backward x",
         "watch x a adds; backward x",
         "sum x x x; watch x a; inplace x; watch x b; unwatch a; backward x",
-        "sum x x x; view x x; watch x a; inplace x; backward x",
     }
     assert_known_bugs_only(search, known, "libtorch", "autograd", 2000)
 
@@ -57,7 +62,7 @@ def test_torch_has_only_its_known_autograd_bugs(search, hookproof, known):
     Path("a.hooks").write_text("hookproof 1\npack by=mutation\nmul x x x\n")
     status, report = search("replay a.hooks --subject torch --no-known")
     assert (status, report["stats"]["refused"]) == (0, 1)
-    file = known / "torch/autograd/view-hook-lost.hooks"
+    file = known / "torch/autograd/new-view-hook-lost.hooks"
     ending = status_of_script(hookproof, sys.executable, file, "torch")
     assert (ending.returncode, ending.stderr) == (1, "")
 
@@ -101,8 +106,72 @@ def test_a_compiler_remembers_nothing_of_an_earlier_program(search, python_of, l
 
     assert failing("if dynamic; scale x x; compile; evaluate", 2) == 0
     # More often than either would compile one function before it gave up and ran eagerly.
-    late_hook = "scale x x; scale x y; compile function; evaluate; hook a inner; evaluate"
-    assert failing(late_hook, 24) == 24
+    program, copies = {
+        "torch": ("scale x y; if dynamic; tap y; compile function; evaluate", 10),
+        "paddle": ("scale x x; scale x y; compile function; evaluate; hook a inner; evaluate", 24),
+    }[subject]
+    assert failing(program, copies) == copies
+
+
+def run_beside_hookproof(python, launcher, code, *arguments):
+    """The code can import hookproof, and `main` is the command."""
+    opening = f"import runpy, sys\nmain = runpy.run_path({str(launcher)!r})['main']\n"
+    Path("beside.py").write_text(opening + textwrap.dedent(code))
+    return subprocess.run([python, "-B", "beside.py", *arguments]).returncode
+
+
+@pytest.mark.usefixtures("search")
+def test_paddle_remembers_nothing_of_a_trace_that_it_refused(launcher, python_of):
+    code = """
+        from hookproof._rigs.paddle_compiler import *
+        from paddle.jit.dy2static.parameter_recorder import _global_parameter_recorder as recorder
+
+        layer = linear("cpu", 2.0)
+
+        def forward(x):
+            layer(x).register_hook(triple)
+
+        with contextlib.suppress(Refused), refusable():
+            try:
+                compiled(forward, whole=True)(leaf("cpu", 1.0))
+            finally:
+                assert recorder.params_dict
+        assert not recorder.params_dict
+    """
+    assert run_beside_hookproof(python_of("EXTRAS"), launcher, code) == 0
+
+
+@pytest.mark.usefixtures("launcher")
+def test_torch_runs_a_late_hook_if_it_is_asked_to_guard(search):
+    late = "compile function; evaluate; hook a inner; evaluate; hook b at=pre; evaluate"
+    status, report = search(f"replay {written('a', f'guard; {late}')} --subject torch --no-known")
+    assert (status, report["stats"]["counts"]["checked/outputs against a twin"]) == (0, 3)
+
+
+@pytest.mark.usefixtures("search")
+def test_the_rigs_hooks_accept_a_missing_gradient(launcher):
+    code = """
+        from hookproof._rigs.evaluation import triple
+        from hookproof._rigs.torch_gradients import *
+
+        class Cut(torch.autograd.Function):
+            forward = staticmethod(lambda context, x: x.clone())
+            backward = staticmethod(lambda context, gradient: None)
+
+        graph, x = Graph(None), leaf("cpu", 1.0) * 2
+        x.register_hook(triple)
+        graph.watch(x, "a", 1)
+        Cut.apply(x).backward()
+        assert graph.seen == {"a": ["nothing"]}
+    """
+    assert run_beside_hookproof(sys.executable, launcher, code) == 0
+
+
+@pytest.mark.usefixtures("launcher")
+def test_a_refused_evaluation_leaves_the_taps_that_an_eager_one_would(search):
+    program = "tap x on=attribute; if; if dynamic; compile whole; evaluate; evaluate negative"
+    status, report = search(f"replay {written('a', program)} --subject torch --no-known")
+    assert (status, report["stats"]["refused"]) == (0, 1)
 
 
 def test_unaided_it_finds_the_to_static_bug_in_paddle_2_6(search, python_of):
@@ -117,14 +186,15 @@ DEPENDS_ON = {
     "adding-is-live": "watch x a adds; backward x",
     "scopes-do-not-nest": "pack; pack; mul x x x",
     "hooked-output-is-fixed": "module m linear; watch-module m a; apply m y x; inplace y",
+    "view-hooks-stay-behind": "sum x x x; view y x; watch y a; inplace x; backward x",
+    "change-consumes-view": "sum x x x; view x x; watch x a; inplace x; backward x",
 }
 
 
 def assert_flips_fail(patched, subject, words, **options):
     commands = []
     for word in words:
-        Path(f"{word}.hooks").write_text(f"hookproof 1; {DEPENDS_ON[word]}".replace("; ", "\n"))
-        replay = f"replay {word}.hooks --subject {subject} --no-known"
+        replay = f"replay {written(word, DEPENDS_ON[word])} --subject {subject} --no-known"
         commands += [replay, f"{word}@{subject} | {replay}"]
     assert [status for status, _ in patched("", *commands, **options)] == [0, 1] * len(words)
 
@@ -136,3 +206,38 @@ def test_flipping_a_word_of_its_dialect_makes_torch_fail(patched):
 def test_flipping_a_word_of_its_dialect_makes_paddle_fail(patched, python_of):
     words = DEPENDS_ON.keys() - {"hooked-output-is-fixed"}
     assert_flips_fail(patched, "paddle", words, python=python_of("EXTRAS"))
+
+
+def test_libtorch_leaves_a_views_hook_behind_where_hookchain_keeps_it(search):
+    # The model's own tests show that the two dialects expect different gradients here.
+    file = written("a", DEPENDS_ON["view-hooks-stay-behind"])
+    assert search(f"replay {file} --subject libtorch --no-known")[0] == 0
+    assert search(f"replay {file} --subject hookchain --no-known")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("subject", "word", "program"),
+    [
+        ("torch", "empty-tables-are-unguarded", "compile; evaluate; hook a inner; evaluate"),
+        (
+            "paddle",
+            "whole-traces-once",
+            "hook a inner; compile whole; evaluate; unhook a; evaluate",
+        ),
+        ("paddle", "whole-refuses-taps", "scale x x; tap x closure; compile whole; evaluate"),
+    ],
+)
+def test_a_compiler_fails_without_a_word_of_its_dialect(
+    search, launcher, python_of, subject, word, program
+):
+    python = python_of("EXTRAS") if subject == "paddle" else sys.executable
+    replay = f"replay {written('a', program)} --subject {subject} --no-known"
+    assert search(replay)[0] == 0
+    code = f"""
+        from hookproof._rigs.catalogue import RIGS
+
+        spelling = RIGS[{subject!r}][-1]
+        spelling.vocabulary = set(spelling.vocabulary) - {{{word!r}}}
+        sys.exit(main())
+    """
+    assert run_beside_hookproof(python, launcher, code, *replay.split()) == 1
