@@ -19,6 +19,11 @@ struct Text {
   Vocabulary* tags;
   std::size_t otherwise = 0;
   std::size_t end = 0;
+
+  /// While its block is open, the keyword of the part that is being written.
+  [[nodiscard]] std::string_view open_block() const {
+    return otherwise > 0 ? "else" : line->form().keyword;
+  }
 };
 using Texts = std::vector<Text>;
 
@@ -41,9 +46,6 @@ std::span<const Text> block_at(const Texts& texts, std::size_t opener) {
 Texts nest(std::span<const Operation> program, std::vector<Forward::Line>& lines) {
   Texts texts;
   std::vector<std::size_t> open;
-  const auto keyword_of = [&](std::size_t opener) {
-    return texts[opener].otherwise > 0 ? "else" : texts[opener].line->form().keyword;
-  };
   const auto close = [&] {
     Text& opener = texts[open.back()];
     opener.end = texts.size();
@@ -53,11 +55,11 @@ Texts nest(std::span<const Operation> program, std::vector<Forward::Line>& lines
   for (std::size_t i = 0; i < lines.size(); ++i) {
     const Statement& line = *program[i].as<Statement>();
     if (line.is("unhook") || (line.is("end") && open.empty())) continue;
-    if (line.is("else") && (open.empty() || keyword_of(open.back()) != "if")) continue;
+    if (line.is("else") && (open.empty() || texts[open.back()].open_block() != "if")) continue;
     if (opens(line) && open.size() == deepest_block) continue;
     lines[i].acts = true;
     for (const std::size_t opener : open)
-      lines[i].tags.insert("in:" + std::string(keyword_of(opener)));
+      lines[i].tags.insert("in:" + std::string(texts[opener].open_block()));
     if (line.is("end")) {
       close();
     } else if (line.is("else")) {

@@ -99,6 +99,7 @@ class GradientRig : public Rig {
     GradientApi::Alarm alarm;
     if (line.has("adds")) alarm = [this, own = *name] { lost_.emplace(own, "freed"); };
     watches_[line["hook"]] = {api_.watch(tensor, hook, std::move(alarm)), tensor};
+    if (line.has("adds")) kept_.push_back(watches_[line["hook"]].remove);
   }
 
   void watch_module(ModuleId module, const std::string& name, std::size_t number) {
@@ -152,6 +153,8 @@ class GradientRig : public Rig {
   std::map<std::string, Tensor> tensors_;
   std::deque<hookchain::GradientFunction> works_;
   std::map<std::string, Watch> watches_;
+  /// These own what a small closure points to, which it still needs if its removal goes wrong.
+  std::vector<GradientApi::Remove> kept_;
   std::size_t hooks_ = 0;
   std::deque<hookchain::SavedTensorScope> scopes_;
   std::size_t opened_ = 0;
