@@ -1,5 +1,6 @@
 """The autograd and compile profiles."""
 
+import re
 import subprocess
 import sys
 import textwrap
@@ -18,13 +19,19 @@ def written(name, program):
     return f"{name}.hooks"
 
 
+def cause_of(file):
+    named = re.search(r"^# cause: (.+)", Path(file).read_text(), re.MULTILINE)
+    return named[1] if named else file
+
+
 def assert_known_bugs_only(search, known, subject, profile, count):
     status, report = search(f"check {subject} --profile {profile} --programs {count} --seed 1")
     assert (status, programs(report)) == (0, [])
     version = f"{subject} {report['versions'][subject]}"
     files = (known / subject / profile).iterdir()
     claimed = {str(file) for file in files if f"# versions: {version}" in file.read_text()}
-    assert {finding["known_as"] for finding in report["findings"]} == claimed != set()
+    reported = {cause_of(finding["known_as"]) for finding in report["findings"]}
+    assert reported == {cause_of(file) for file in claimed} != set()
     return sorted(claimed)
 
 
