@@ -108,7 +108,9 @@ class ScriptRig:
     def close(self) -> None:
         name, code = self._spelling.closing()
         kept = {name: self._scope.get(name)}
-        self._scope.clear()
+        # A compiler keeps names of its own in a function's globals, and removes those itself.
+        for own in [own for own in self._scope if not own.startswith("__")]:
+            del self._scope[own]
         if code:
             self._scope.update(self._fresh | kept)
             self._run(code)
