@@ -161,10 +161,14 @@ void Weight::notice_changes() {
     }
   }
   if (!changed) return;
-  exact_.reset();
+  const Tensor now = tensors_[*changed].variable_data();
+  // `to(device)` gives the weight a new home. If its values are the same, so are the exact ones.
+  const bool moved = now.device() != shown_.device();
+  if (moved) home_ = home_.device(now.device());
+  if (!moved || now.dtype() != shown_.dtype() || !now.cpu().equal(shown_.cpu())) exact_.reset();
   source_.reset();
   pinned_ = false;
-  restock(tensors_[*changed].variable_data());
+  restock(now);
 }
 
 void Weight::restock(const Tensor& source) {

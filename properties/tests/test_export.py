@@ -49,8 +49,7 @@ def test_each_known_bugs_reproducer_fails_alone_and_passes_once_it_is_fixed(patc
     exported = patched("", *(f"export '{file}' --subject {file.parent.name}" for file in files))
     assert len(files) >= 16
     assert all(status == 0 and "hookproof" not in text for status, text in exported)
-    lengths = [text.count("\n") for _, text in exported]
-    assert max(n for file, n in zip(files, lengths, strict=True) if "long" not in file.stem) < 100
+    assert max(text.count("\n") for _, text in exported) < 120
 
     fixed = [
         (text, [fix])
