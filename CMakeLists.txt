@@ -62,17 +62,27 @@ if(BUILD_TESTING)
 endif()
 
 # add_unit_tests(NAME SOURCES files... LIBRARIES targets...)
+#
+# Each case is a ctest entry of its own, unless the program links hookchain. Loading LibTorch takes
+# far longer than such a case, so they share one entry. Those for CUDA still get their own, so that
+# ctest can show them as skipped. All have the label `quick`.
 function(add_unit_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  set(properties ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 600 LABELS quick)
+  set(own_entries *)
+  if(hookchain IN_LIST arg_LIBRARIES)
+    set(own_entries *Cuda*:*/cuda)
+    add_test(NAME ${name} COMMAND ${name} --gtest_brief=1 --gtest_filter=-${own_entries})
+    set_tests_properties(${name} PROPERTIES ${properties})
+  endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
-    PROPERTIES ENVIRONMENT RC_PARAMS=seed=1 TIMEOUT 600)
+    TEST_FILTER ${own_entries} PROPERTIES ${properties})
 endfunction()
 
-# add_python_tests(NAME PATH [pytest arguments...]). What cannot run here shows as skipped.
-function(add_python_tests name)
-  execute_process(COMMAND "${Python_EXECUTABLE}" -c "import pytest" RESULT_VARIABLE no_pytest ERROR_QUIET)
+# Adds a ctest entry that runs pytest. It shows as skipped if none of its tests can run here.
+function(add_pytest_entry name)
   if(no_pytest)
     add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "SKIPPED: this needs Python with pytest")
   else()
@@ -81,6 +91,38 @@ function(add_python_tests name)
   endif()
   set_tests_properties(${name} PROPERTIES ENVIRONMENT HOOKPROOF_BUILD=${PROJECT_BINARY_DIR}
     SKIP_REGULAR_EXPRESSION "^SKIPPED: ;\n[0-9]+ skipped(, [0-9]+ deselected)? in " TIMEOUT 1800)
+endfunction()
+execute_process(COMMAND "${Python_EXECUTABLE}" -c "import pytest" RESULT_VARIABLE no_pytest ERROR_QUIET)
+
+# add_python_tests(NAME PATH [QUICK] [HAS_LONG] [HAS_CUDA] [SELECT expression] [SECONDS n])
+#
+# QUICK     gives the entry the label `quick`, so that ci/test --quick runs it.
+# HAS_LONG  puts the tests marked `long` in the entry NAME.long, so that their skip is visible.
+# HAS_CUDA  does the same with the tests that have `cuda` in their names, in the entry NAME.cuda.
+# SELECT    is an expression for pytest's -k.
+# SECONDS   is roughly how long the entry takes. ctest starts the longest entries first.
+function(add_python_tests name path)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "QUICK;HAS_LONG;HAS_CUDA" "SELECT;SECONDS" "")
+  set(keywords ${arg_SELECT})
+  if(arg_HAS_LONG)
+    add_pytest_entry(${name}.long ${path} -m long)
+    set(selection -m "not long")
+  endif()
+  if(arg_HAS_CUDA)
+    add_pytest_entry(${name}.cuda ${path} -k cuda)
+    list(APPEND keywords "not cuda")
+  endif()
+  if(keywords)
+    list(JOIN keywords " and " expression)
+    list(APPEND selection -k "${expression}")
+  endif()
+  add_pytest_entry(${name} ${path} ${selection})
+  if(arg_QUICK)
+    set_tests_properties(${name} PROPERTIES LABELS quick)
+  endif()
+  if(arg_SECONDS)
+    set_tests_properties(${name} PROPERTIES COST ${arg_SECONDS})
+  endif()
 endfunction()
 
 # Has a campaign and libFuzzer see which of the sources' edges a program takes.
@@ -121,7 +163,7 @@ endif()
 if(BUILD_TESTING)
   add_subdirectory(impl/tests)
   add_subdirectory(corpus)
-  add_python_tests(scripts ci/tests)
+  add_python_tests(scripts ci/tests SECONDS 25)
   add_python_tests(figures bench/tests)
 endif()
 

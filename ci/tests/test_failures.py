@@ -1,5 +1,6 @@
 """A search that fails under ctest shows its report, its seed and a line that replays it."""
 
+import importlib.util
 import json
 import os
 import re
@@ -12,14 +13,11 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 SPLICE = "seeded:splice-drops-around"
-ADAPTER = """
-from hookproof._subjects.diffusers import Diffusers
-class Ours(Diffusers): pass
-"""
+FAULTY = ROOT / "properties/tests/faulty.py"
 FAILING_TESTS = {
     "json": f"""
 def test_it(search):
-    status, _ = search("check {SPLICE} --first --seed 7")
+    status, _ = search("check {SPLICE} --first --programs 2000 --seed 7")
     shutil.rmtree("hookproof-findings")
     assert status == 0
 """,
@@ -29,19 +27,19 @@ def test_it(hookproof):
 """,
     "adapter": f"""
 def test_it(search, launcher):
-    pathlib.Path("ours.py").write_text({ADAPTER!r})
-    assert search("check ours.py:Ours --profile core --first --seed 7")[0] == 0
+    shutil.copy({str(FAULTY)!r}, "ours.py")
+    assert search("check ours.py:NeverCalls --profile core --first --programs 200 --seed 7")[0] == 0
 """,
     "patched": """
 def test_it(patched):
-    command = "break_reset | check diffusers --profile core --first --seed 7 --json"
-    assert patched("fix_splice", command)[0][0] == 0
+    command = "break_always_call | check torch --profile lifecycle --first --programs 2000"
+    assert patched("fix_kwargs_table", command + " --seed 7 --json")[0][0] == 0
 """,
 }
 
 
 def assert_replays(output, root=ROOT):
-    """Pastes the last replay line, which must give a report that the output has."""
+    """Runs the output's last replay line in a shell, and expects the same report from it."""
     line = re.findall(r"^  replay  (.*)", output, re.M)[-1]
     pasted = subprocess.run(line, shell=True, cwd=root, capture_output=True, text=True, timeout=300)
     assert pasted.returncode == 1, (line, pasted.stderr)
@@ -58,9 +56,9 @@ def test_a_python_test_that_fails_shows_the_search(kind, build, tmp_path):
         shutil.copy(ROOT / "properties/tests" / name, tests)
     for name in ("conftest.py", "pyproject.toml"):
         shutil.copy(ROOT / name, root)
-    (tests / "test_it.py").write_text("import pathlib, shutil\n" + FAILING_TESTS[kind])
-    if kind in ("adapter", "patched"):
-        pytest.importorskip("diffusers")
+    (tests / "test_it.py").write_text("import shutil\n" + FAILING_TESTS[kind])
+    if kind == "adapter" and importlib.util.find_spec("torch") is None:
+        pytest.skip("this needs torch")
     command = [sys.executable, "-B", "-m", "pytest", "-q", f"--basetemp={tmp_path}/temporary"]
     result = subprocess.run(command, cwd=tests, capture_output=True, text=True, timeout=600)
     if "1 skipped" in result.stdout:

@@ -1,4 +1,3 @@
-add_python_tests(campaigns test_campaigns.py)
-add_python_tests(cluster test_cluster.py)
-add_python_tests(libfuzzer test_libfuzzer.py)
-set_tests_properties(campaigns cluster PROPERTIES COST 100)
+add_python_tests(campaigns test_campaigns.py SECONDS 55)
+add_python_tests(cluster test_cluster.py HAS_LONG SECONDS 120)
+add_python_tests(libfuzzer test_libfuzzer.py SECONDS 10)

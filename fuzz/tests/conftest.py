@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def wait_for():
+    """Waits until a condition holds. The deadline only ends a test that is failing."""
+
     def wait(condition):
         deadline = time.monotonic() + 120
         while not condition():
@@ -19,7 +21,7 @@ def wait_for():
 
 @pytest.fixture
 def family():
-    """The living processes of a process group."""
+    """Lists the living processes of a process group."""
 
     def members(group):
         found = []

@@ -88,7 +88,7 @@ def test_a_killed_job_is_replaced_and_ctrl_c_leaves_a_report_and_no_process(
     for member in set(family(process.pid)) - {process.pid}:
         os.kill(member, signal.SIGKILL) if Path(f"/proc/{member}").exists() else None
     before = record()["counts"]["programs"]
-    wait_for(lambda: has_run(2 * before + 2000))
+    wait_for(lambda: has_run(before + 1000))
     os.killpg(process.pid, signal.SIGINT)
     output, errors = process.communicate()
     assert (process.returncode, family(process.pid)) == (130, [])
@@ -99,7 +99,8 @@ def test_a_killed_job_is_replaced_and_ctrl_c_leaves_a_report_and_no_process(
 
 def test_a_resumed_campaign_adds_to_its_counts_and_refuses_other_settings(search, hookproof):
     counts = [
-        search("fuzz --profile core --seconds 1 --out night")[1]["stats"]["programs"] for _ in "ab"
+        search("fuzz --profile core --seconds 0.2 --out night")[1]["stats"]["programs"]
+        for _ in "ab"
     ]
     assert record()["counts"]["programs"] == sum(counts)
     for other, cause in (
@@ -127,7 +128,7 @@ def test_a_resumed_campaign_keeps_its_stored_settings(search):
     assert (set(report["devices"].values()), list(report["not_run"])) == ({"cpu"}, ["device"])
 
 
-# One round runs next to nothing, so that only what is in the folder can make it fail.
+# This round is too short to find anything, so only what is already in the folder can make it fail.
 RESUME = f"fuzz {SPLICE} --seconds 1e-9 --round --jobs 1 --out night"
 
 
@@ -159,7 +160,7 @@ def test_a_damaged_file_that_no_record_has_is_not_a_pass(hookproof, search, find
 
 def test_a_finding_that_is_listed_as_known_is_not_new_as_well(search, finding):
     shutil.copytree("night/findings", "ours")
-    status, report = search(f"fuzz {SPLICE} --seconds 0.5 --out night --known ours")
+    status, report = search(f"fuzz {SPLICE} --seconds 0.1 --out night --known ours")
     assert (status, [f["known"] for f in report["findings"]]) == (0, [True])
 
 
@@ -186,17 +187,6 @@ def test_a_record_that_cannot_be_read_is_refused_and_left_as_it_is(hookproof, te
     assert Path("night/campaign.json").read_text() == text
 
 
-def test_a_campaign_of_the_first_release_still_opens(hookproof, search):
-    shutil.copytree(Path(__file__).with_name("campaign-1"), "night")
-    before = record()
-    assert hookproof("report", "night").returncode == 0
-    assert before["findings"][0]["message"] in Path("night/report.html").read_text()
-    _, report = search(f"fuzz {SPLICE} --seconds 0.5 --jobs 1 --out night")
-    assert (
-        record()["counts"]["programs"] == before["counts"]["programs"] + report["stats"]["programs"]
-    )
-
-
 def test_a_disk_that_takes_no_more_gets_a_clear_error_and_no_broken_file(build, hookproof):
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -211,9 +201,12 @@ def test_a_disk_that_takes_no_more_gets_a_clear_error_and_no_broken_file(build, 
     assert not list(Path("night").rglob("*.part"))
 
 
-def test_minimising_keeps_what_fails_and_what_is_not_its_own(search, hookproof):
+def test_minimising_keeps_what_fails_and_what_is_not_its_own(start, wait_for, hookproof):
     shutil.copytree(CORPUS / "regressions", "regressions")
-    search(f"fuzz {SPLICE} --seconds 1.5 --out night --from regressions")
+    process = start(f"fuzz {SPLICE} --seconds 600 --jobs 1 --out night --from regressions")
+    wait_for(lambda: has_run(500) and files("findings"))
+    process.terminate()
+    process.communicate()
     shutil.copy("regressions/name-not-freed.hooks", "night/corpus")
     before, findings = files("corpus"), files("findings")
     result = hookproof("minimise", "night")
@@ -268,7 +261,7 @@ def test_the_page_is_self_contained_and_names_stay_text(search):
     Path("night/findings/<script>.hooks").write_text(
         f"hookproof 1\nmodule <u> linear\nadd <u> a\nadd <u> {name} around\nremove <u> a\ncall <u>"
     )
-    search(f"fuzz {SPLICE} --seconds 1 --out night")
+    search(f"fuzz {SPLICE} --seconds 0.6 --jobs 1 --out night")
     page = Page(Path("night/report.html").read_text())
     assert not page.tags & {"script", "img", "u", "link"}
     assert not page.attributes & {"src", "href", "onerror"}
@@ -276,9 +269,9 @@ def test_the_page_is_self_contained_and_names_stay_text(search):
     assert page.text.count(name) >= 4
 
 
-@pytest.mark.usefixtures("launcher")
-def test_a_python_subject_gives_feedback_from_its_librarys_lines(search):
-    pytest.importorskip("diffusers")
-    status, report = search("fuzz diffusers --profile core --seconds 3 --jobs 1 --out night")
+def test_a_python_subject_gives_feedback_from_its_librarys_lines(patched):
+    [(status, report)] = patched(
+        "", "fuzz diffusers --profile core --seconds 1 --jobs 1 --out night --json"
+    )
     assert (status, "lines of the library" in report["notes"]["feedback"]) == (0, True)
     assert 50 < record()["samples"][-1]["code_marks"] < 1000

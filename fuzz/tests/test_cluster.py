@@ -1,4 +1,8 @@
-"""--scheduler, on a real Dask cluster on the loopback interface."""
+"""--scheduler, on a real Dask cluster on the loopback interface.
+
+Most tests share one cluster, through the fixture `dask`. A test that kills or stops a part of the
+cluster, or that needs two workers, starts a cluster of its own through `own_dask`.
+"""
 
 import contextlib
 import json
@@ -9,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-# Far more than any command here needs, and far less than the budgets that it must not use up.
+# A deadline against hanging. It is far below the budget of ALL_NIGHT, which no test waits for.
 SOON = 100
 ALL_NIGHT = "--seconds 3000 --seed 1 --out night --json"
 SPLICE = "seeded:splice-drops-around"
@@ -19,9 +23,20 @@ FAILING = "module root linear\nadd root a\nadd root b around\nremove root a\ncal
 class Cluster:
     """A scheduler, and workers with one thread each."""
 
-    def __init__(self, python, top, wait_for):
-        self.python, self.top, self.wait_for = python, top, wait_for
-        self.processes = []
+    def __init__(self, python, top, build, wait_for):
+        self.python, self.top, self.wait_for = python, top.resolve(), wait_for
+        self.build, self.processes, self.address = build, [], None
+        self.run_on_workers('real "$@"')
+
+    def run_on_workers(self, script):
+        """Makes the workers run a shell script in place of the command.
+
+        In the script, `real` is the command and `$top` is the test's folder.
+        """
+        file = self.top / "command"
+        real = f'real() {{ exec "{self.build}/hookproof" "$@"; }}'
+        file.write_text(f'#!/bin/bash\n{real}\ntop="{Path.cwd()}"\n{script}\n')
+        file.chmod(0o755)
 
     def launch(self, name, tool, *arguments):
         home = self.top / name
@@ -30,19 +45,29 @@ class Cluster:
         command += ["--no-dashboard", "--dashboard-address=127.0.0.1:0"]
         command += [f"--scheduler-file={self.top}/address", *arguments]
         environment = {**os.environ, "TMPDIR": str(home)}
+        environment["HOOKPROOF_WORKER_COMMAND"] = str(self.top / "command")
         with (home / "log").open("w") as log:
             self.processes.append(subprocess.Popen(command, cwd=home, env=environment, stderr=log))
         return self.processes[-1], home
 
     def start(self, names):
-        """Returns the address, and each worker's process and folder of temporary files."""
+        """Starts a worker for each name, and returns their processes and temporary folders."""
         self.scheduler, _ = self.launch("scheduler", "dask_scheduler", "--port=0")
         workers = [self.launch(name, "dask_worker", "--nthreads=1", "--no-nanny") for name in names]
         self.wait_for(lambda: all("Registered to" in (h / "log").read_text() for _, h in workers))
-        return json.loads((self.top / "address").read_text())["address"], workers
+        self.address = json.loads((self.top / "address").read_text())["address"]
+        return workers
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+    def is_idle(self):
+        return not self.commands() and not list(self.top.glob("*/*/out"))
 
     def commands(self):
-        """The processes that run in a task's folder, with their parents."""
+        """Returns the processes that run in a task's folder, each with its parent."""
         found = {}
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
@@ -63,37 +88,36 @@ class Cluster:
         return tasks[0]
 
     def has_counted(self):
+        """Whether a round that is running has recorded some programs."""
         with contextlib.suppress(OSError):
             records = self.top.glob("*/*/out/campaign.json")
             return any(json.loads(record.read_text())["counts"] for record in records)
 
 
-@pytest.fixture
-def dask(python_of, tmp_path, wait_for):
-    made = Cluster(python_of("EXTRAS"), tmp_path.resolve(), wait_for)
-    yield made
-    for process in made.processes:
-        process.kill()
-        process.wait()
+@pytest.fixture(scope="module")
+def shared_cluster(build, tmp_path_factory, wait_for):
+    if "HOOKPROOF_EXTRAS_PYTHON" not in os.environ:
+        pytest.skip("this needs HOOKPROOF_EXTRAS_PYTHON")
+    python, top = os.environ["HOOKPROOF_EXTRAS_PYTHON"], tmp_path_factory.mktemp("cluster")
+    with contextlib.closing(Cluster(python, top, build, wait_for)) as cluster:
+        cluster.start("a")
+        yield cluster
 
 
 @pytest.fixture
-def cluster(dask):
-    return dask.start("ab")
+def dask(shared_cluster, python_of, hookproof, wait_for):
+    """The shared cluster, which is running and has one idle worker."""
+    python_of("EXTRAS")
+    wait_for(shared_cluster.is_idle)
+    shared_cluster.run_on_workers('real "$@"')
+    return shared_cluster
 
 
 @pytest.fixture
-def on_workers(tmp_path, build, monkeypatch):
-    """Has workers that start after this run a shell script, in which `real` is the command."""
-
-    def use(script):
-        file = tmp_path / "command"
-        real = f'real() {{ exec "{build}/hookproof" "$@"; }}'
-        file.write_text(f'#!/bin/bash\n{real}\ntop="{tmp_path}"\n{script}\n')
-        file.chmod(0o755)
-        monkeypatch.setenv("HOOKPROOF_WORKER_COMMAND", str(file))
-
-    return use
+def own_dask(python_of, tmp_path, build, wait_for):
+    """A cluster for this test alone, which has not been started."""
+    with contextlib.closing(Cluster(python_of("EXTRAS"), tmp_path, build, wait_for)) as cluster:
+        yield cluster
 
 
 def finish(process):
@@ -101,13 +125,17 @@ def finish(process):
     return process.returncode, json.loads(output or "null"), errors
 
 
-def test_a_campaign_outlives_a_worker_and_brings_corpus_and_findings_home(cluster, start, wait_for):
-    address, [(victim, home), _] = cluster
+@pytest.mark.long
+def test_a_campaign_outlives_a_worker_and_returns_its_corpus_and_findings(
+    own_dask, start, wait_for
+):
+    [(victim, home), _] = own_dask.start("ab")
+    address = own_dask.address
     process = start(
         f"fuzz seeded:plan-frozen-when-hot --seconds 12 --seed 1 --out night --json "
         f"--scheduler {address}"
     )
-    # A later round, which has been sent what the earlier ones found.
+    # Wait for a later round, which has been sent what the earlier rounds found.
     wait_for(lambda: list(Path("night/findings").glob("*")) and list(home.glob("*/out/corpus/*")))
     victim.send_signal(signal.SIGKILL)
     output, errors = process.communicate(timeout=SOON)
@@ -119,8 +147,9 @@ def test_a_campaign_outlives_a_worker_and_brings_corpus_and_findings_home(cluste
     assert len(list(Path("night/corpus").iterdir())) > 50
 
 
-def test_exhaustive_shards_add_up_though_a_worker_is_killed(cluster, start, search, wait_for):
-    address, [(victim, home), _] = cluster
+def test_exhaustive_shards_add_up_though_a_worker_is_killed(own_dask, start, wait_for):
+    [(victim, home), _] = own_dask.start("ab")
+    address = own_dask.address
     process = start(f"check --exhaustive 5 --json --scheduler {address}")
     wait_for(lambda: list(home.glob("*/out")))
     victim.send_signal(signal.SIGKILL)
@@ -128,27 +157,30 @@ def test_exhaustive_shards_add_up_though_a_worker_is_killed(cluster, start, sear
     assert process.returncode == 0, errors
     assert json.loads(output)["notes"]["exhaustive"].startswith("all 20,398 programs")
 
-    status, report = search(
-        f"check seeded:splice-drops-around --exhaustive 4 --scheduler {address}"
-    )
+
+def test_exhaustive_shards_return_one_finding_for_one_fault(dask, search):
+    status, report = search(f"check {SPLICE} --exhaustive 4 --scheduler {dask.address}")
     assert (status, [(f["law"], f["ops"]) for f in report["findings"]]) == (1, [("once", 4)])
 
 
-def test_it_runs_from_the_oldest_python(dask, python_of, start):
-    dask.python = python_of("OLDEST_DASK")
-    address, _ = dask.start("a")
+def test_it_runs_from_the_oldest_python(own_dask, python_of, start):
+    own_dask.python = python_of("OLDEST_DASK")
+    own_dask.start("a")
+    address = own_dask.address
     status, report, errors = finish(
-        start(f"fuzz seeded:none --seconds 3 --seed 1 --out night --json --scheduler {address}")
+        start(f"fuzz seeded:none --seconds 0.5 --seed 1 --out night --json --scheduler {address}")
     )
     assert status == 0, errors
     assert report["stats"]["programs"] > 0
 
 
 @pytest.mark.parametrize(
-    "how", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP], ids=lambda how: how.name
+    "how",
+    [signal.SIGKILL, signal.SIGTERM, pytest.param(signal.SIGSTOP, marks=pytest.mark.long)],
+    ids=lambda how: how.name,
 )
 def test_a_round_whose_process_is_lost_is_replaced(dask, start, wait_for, how):
-    address, _ = dask.start("a")
+    address = dask.address
     process = start(f"fuzz seeded:none {ALL_NIGHT} --scheduler {address}")
     wait_for(dask.has_counted)
     os.kill(victim := dask.task(), how)
@@ -158,38 +190,38 @@ def test_a_round_whose_process_is_lost_is_replaced(dask, start, wait_for, how):
     assert (status, errors.count("and is replaced"), dask.commands()) == (130, 1, {})
 
 
-def test_a_shard_whose_process_is_killed_runs_again_and_counts_once(dask, on_workers, search):
-    on_workers('[[ $* == *--shard=2/* ]] && mkdir "$top/once" && kill -9 $$; real "$@"')
-    status, report = search(f"check seeded:none --exhaustive 3 --scheduler {dask.start('a')[0]}")
+def test_a_shard_whose_process_is_killed_runs_again_and_counts_once(dask, search):
+    dask.run_on_workers('[[ $* == *--shard=2/* ]] && mkdir "$top/once" && kill -9 $$; real "$@"')
+    status, report = search(f"check seeded:none --exhaustive 3 --scheduler {dask.address}")
     assert (status, report["stats"]["programs"], Path("once").exists()) == (0, 334, True)
 
 
 @pytest.mark.parametrize("verb", [f"fuzz {ALL_NIGHT}", "check --exhaustive 3"])
-def test_a_task_that_is_always_killed_is_given_up_with_the_cause(dask, on_workers, start, verb):
-    on_workers("set -m; sleep 600 & kill -9 $$")
-    status, _, errors = finish(start(f"{verb} seeded:none --scheduler {dask.start('a')[0]}"))
+def test_a_task_that_is_always_killed_is_given_up_with_the_cause(dask, start, verb):
+    dask.run_on_workers("set -m; sleep 600 & kill -9 $$")
+    status, _, errors = finish(start(f"{verb} seeded:none --scheduler {dask.address}"))
     assert (status, dask.commands()) == (3, {})
     assert "signal 9 (Killed), and it has been lost 10 times" in errors
 
 
-def test_a_worker_that_cannot_run_the_command_is_reported_in_its_own_words(dask, on_workers, start):
-    on_workers("echo no such library >&2; exit 3")
-    status, _, errors = finish(start(f"fuzz {ALL_NIGHT} --scheduler {dask.start('a')[0]}"))
+def test_a_worker_that_cannot_run_the_command_is_reported_in_its_own_words(dask, start):
+    dask.run_on_workers("echo no such library >&2; exit 3")
+    status, _, errors = finish(start(f"fuzz {ALL_NIGHT} --scheduler {dask.address}"))
     assert (status, "exited with status 3: no such library" in errors) == (3, True)
 
 
-def test_what_a_killed_round_had_saved_comes_home_as_it_is(dask, on_workers, start, wait_for):
+def test_what_a_killed_round_had_saved_is_returned_unchanged(dask, start, wait_for):
     finding = f"hookproof 1\n# Law `once` is broken: it is.\n#  A comment.\n{FAILING}"
     Path("finding").write_text(finding)
     Path("pending").write_text(f"hookproof 1\n{FAILING}call root\n")
-    on_workers(
+    dask.run_on_workers(
         """mkdir "$top/once" || { cp out/pending/b.hooks "$top/sent"; real "$@"; }
         mkdir out/findings
         cp "$top/finding" out/findings/a.hooks
         cp "$top/pending" out/pending/b.hooks
         kill -9 $$"""
     )
-    process = start(f"fuzz {SPLICE} {ALL_NIGHT} --scheduler {dask.start('a')[0]}")
+    process = start(f"fuzz {SPLICE} {ALL_NIGHT} --scheduler {dask.address}")
     wait_for(lambda: Path("sent").exists() and not Path("night/pending/b.hooks").exists())
     process.terminate()
     assert finish(process)[0] == 1
@@ -198,7 +230,7 @@ def test_what_a_killed_round_had_saved_comes_home_as_it_is(dask, on_workers, sta
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)
 def test_an_interrupt_stops_the_rounds_and_collects_them(dask, start, wait_for, family, how):
-    process = start(f"fuzz seeded:none {ALL_NIGHT} --scheduler {dask.start('a')[0]}")
+    process = start(f"fuzz seeded:none {ALL_NIGHT} --scheduler {dask.address}")
     wait_for(dask.has_counted)
     os.killpg(process.pid, how)
     status, report, _ = finish(process)
@@ -208,7 +240,7 @@ def test_an_interrupt_stops_the_rounds_and_collects_them(dask, start, wait_for, 
 
 
 def test_an_interrupt_stops_the_shards(dask, start):
-    process = start(f"check seeded:none --exhaustive 10 --json --scheduler {dask.start('a')[0]}")
+    process = start(f"check seeded:none --exhaustive 10 --json --scheduler {dask.address}")
     dask.task()
     process.send_signal(signal.SIGINT)
     status, report, _ = finish(process)
@@ -216,32 +248,33 @@ def test_an_interrupt_stops_the_shards(dask, start):
 
 
 def test_the_rounds_end_when_the_command_is_killed(dask, start, wait_for, family):
-    process = start(f"fuzz seeded:none {ALL_NIGHT} --scheduler {dask.start('a')[0]}")
+    process = start(f"fuzz seeded:none {ALL_NIGHT} --scheduler {dask.address}")
     wait_for(dask.has_counted)
     process.kill()
     wait_for(lambda: not dask.commands() and not family(process.pid))
 
 
-def test_more_jobs_than_threads_do_not_stretch_the_budget(dask, on_workers, search):
-    on_workers('echo "$@" >>"$top/rounds"; real "$@"')
-    address, _ = dask.start("a")
-    status, _ = search(f"fuzz seeded:none --seconds 4 --jobs 8 --out night --scheduler {address}")
+def test_more_jobs_than_threads_do_not_stretch_the_budget(dask, search):
+    dask.run_on_workers('echo "$@" >>"$top/rounds"; real "$@"')
+    address = dask.address
+    status, _ = search(f"fuzz seeded:none --seconds 2 --jobs 8 --out night --scheduler {address}")
     words = Path("rounds").read_text().split()
     budgets = [float(word[10:]) for word in words if word.startswith("--seconds=")]
-    assert (status, 0 < sum(budgets) <= 4) == (0, True)
+    assert (status, 0 < sum(budgets) <= 2) == (0, True)
 
 
 def test_an_exhaustive_search_ends_with_its_budget_and_says_how_far_it_got(dask, start):
-    address, _ = dask.start("ab")
+    address = dask.address
     status, report, _ = finish(
-        start(f"check seeded:none --exhaustive 10 --seconds 2 --json --scheduler {address}")
+        start(f"check seeded:none --exhaustive 10 --seconds 1 --json --scheduler {address}")
     )
     assert (status, dask.commands()) == (0, {})
     assert report["notes"]["exhaustive"].startswith(f"only {report['stats']['programs']:,} of")
 
 
-def test_the_budget_holds_beside_a_worker_that_has_stalled(dask, start):
-    address, [(stalled, _), _] = dask.start("ab")
+def test_the_budget_holds_beside_a_worker_that_has_stalled(own_dask, start):
+    [(stalled, _), _] = own_dask.start("ab")
+    address = own_dask.address
     stalled.send_signal(signal.SIGSTOP)
     status, report, errors = finish(
         start(f"fuzz seeded:none --seconds 3 --out night --json --scheduler {address}")
@@ -250,10 +283,20 @@ def test_the_budget_holds_beside_a_worker_that_has_stalled(dask, start):
     assert report["stats"]["programs"] > 0
 
 
-@pytest.mark.parametrize("how", [signal.SIGSTOP, signal.SIGKILL], ids=lambda how: how.name)
-@pytest.mark.parametrize("victim", ["scheduler", "worker"])
-def test_a_cluster_that_stalls_or_dies_is_no_pass(dask, start, wait_for, victim, how):
-    address, [(worker, _)] = dask.start("a")
+@pytest.mark.parametrize(
+    ("victim", "how"),
+    [
+        ("scheduler", signal.SIGKILL),
+        ("worker", signal.SIGSTOP),
+        pytest.param("scheduler", signal.SIGSTOP, marks=pytest.mark.long),
+        pytest.param("worker", signal.SIGKILL, marks=pytest.mark.long),
+    ],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_a_cluster_that_stalls_or_dies_is_no_pass(own_dask, start, wait_for, victim, how):
+    dask = own_dask
+    [(worker, _)] = dask.start("a")
+    address = dask.address
     process = start(f"fuzz seeded:none --seconds 6 --out night --json --scheduler {address}")
     dask.task()
     (worker if victim == "worker" else dask.scheduler).send_signal(how)
@@ -262,8 +305,10 @@ def test_a_cluster_that_stalls_or_dies_is_no_pass(dask, start, wait_for, victim,
     wait_for(lambda: not dask.commands())
 
 
-def test_a_cluster_that_dies_does_not_hide_its_findings(dask, start, wait_for):
-    process = start(f"fuzz {SPLICE} {ALL_NIGHT} --scheduler {dask.start('a')[0]}")
+def test_a_cluster_that_dies_does_not_hide_its_findings(own_dask, start, wait_for):
+    dask = own_dask
+    dask.start("a")
+    process = start(f"fuzz {SPLICE} {ALL_NIGHT} --scheduler {dask.address}")
     wait_for(lambda: list(Path("night/findings").glob("*.hooks")))
     dask.scheduler.kill()
     status, report, errors = finish(process)
@@ -271,51 +316,49 @@ def test_a_cluster_that_dies_does_not_hide_its_findings(dask, start, wait_for):
     wait_for(lambda: not dask.commands())
 
 
-@pytest.mark.parametrize("verb", ["fuzz --seconds 2 --seed 1", "check --exhaustive 4"])
-def test_what_fails_only_on_the_workers_gives_exit_1_each_time(dask, on_workers, search, verb):
-    on_workers(f'real "${{@/seeded:none/{SPLICE}}}"')
-    address, _ = dask.start("a")
+@pytest.mark.parametrize("verb", ["fuzz --seconds 0.5 --seed 1", "check --exhaustive 4"])
+def test_what_fails_only_on_the_workers_gives_exit_1_each_time(dask, search, verb):
+    dask.run_on_workers(f'real "${{@/seeded:none/{SPLICE}}}"')
+    address = dask.address
     for _ in range(2):
         status, report = search(f"{verb} seeded:none --out night --scheduler {address}")
         assert (status, {finding["flaky"] for finding in report["findings"]}) == (1, {True})
 
 
-def test_a_failure_that_is_new_on_a_worker_and_known_at_home_gives_exit_1(dask, on_workers, start):
-    on_workers('real "${@/--known=known/--no-known}"')
+def test_a_failure_that_is_new_on_a_worker_and_known_to_the_client_gives_exit_1(dask, start):
+    dask.run_on_workers('real "${@/--known=known/--no-known}"')
     Path("known").mkdir()
     Path("known/splice.hooks").write_text(
         f"hookproof 1\n# Law `once` is broken: it is.\n# when: remove next:around\n{FAILING}"
     )
     options = "--exhaustive 4 --known known --json"
     assert finish(start(f"check {SPLICE} {options}"))[0] == 0
-    assert finish(start(f"check {SPLICE} {options} --scheduler {dask.start('a')[0]}"))[0] == 1
+    assert finish(start(f"check {SPLICE} {options} --scheduler {dask.address}"))[0] == 1
 
 
-def test_rounds_go_on_after_the_budget_until_each_operation_has_run(dask, on_workers, start):
-    on_workers(
+def test_rounds_go_on_after_the_budget_until_each_operation_has_run(dask, start):
+    dask.run_on_workers(
         """mkdir "$top/once" || real "$@"
         echo '{"stats": {"cpu_seconds": 1, "counts": {"programs": 1}}}'"""
     )
     command = "fuzz seeded:none --seconds 0.1 --seed 1 --out night --json"
-    status, report, errors = finish(start(f"{command} --scheduler {dask.start('a')[0]}"))
+    status, report, errors = finish(start(f"{command} --scheduler {dask.address}"))
     assert (status, report["stats"]["programs"] > 1) == (0, True), errors
 
 
-def test_a_round_has_the_clients_devices_and_patience(dask, on_workers, search):
-    on_workers('echo "$@" >>"$top/rounds"; real "$@"')
+def test_a_round_has_the_clients_devices_and_timeout(dask, search):
+    dask.run_on_workers('echo "$@" >>"$top/rounds"; real "$@"')
     command = "fuzz hookchain --seconds 1 --hang-seconds 33 --seed 1 --out night"
-    status, report = search(f"{command} --scheduler {dask.start('a')[0]}")
+    status, report = search(f"{command} --scheduler {dask.address}")
     assert (status, "--hang-seconds=33" in Path("rounds").read_text()) == (0, True)
     assert all(report["stats"]["programs_by_profile"].values())
 
 
 def test_an_adapters_finding_names_the_adapter_as_the_user_did(dask, launcher, start):
-    pytest.importorskip("diffusers")
     Path("mine").mkdir()
-    Path("mine/ours.py").write_text(
-        "from hookproof._subjects.diffusers import Diffusers\nclass Ours(Diffusers): pass\n"
-    )
-    address, _ = dask.start("a")
+    faulty = Path(__file__).parents[2] / "properties/tests/faulty.py"
+    Path("mine/ours.py").write_text(f"{faulty.read_text()}\nOurs = Freezes\n")
+    address = dask.address
     status, report, _ = finish(
         start(f"fuzz mine/ours.py:Ours --profile core --first {ALL_NIGHT} --scheduler {address}")
     )

@@ -28,8 +28,7 @@ use_torch_headers(saved_scope)
 set_target_properties(saved_scope PROPERTIES DEFINE_SYMBOL "")
 add_python_tests(hookchain_saved test_saved.py)
 
-add_python_tests(hookchain_install test_install.py -k "not long")
-add_python_tests(hookchain_install.long test_install.py -k long)
+add_python_tests(hookchain_install test_install.py HAS_LONG SECONDS 20)
 
 foreach(example grad_cam resnet transformer)
   add_executable(example_${example} ../examples/${example}.cpp)

@@ -1,6 +1,5 @@
 """hookchain in a separate CMake project."""
 
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -45,6 +44,6 @@ def test_find_package_finds_an_installed_copy(build, tmp_path):
     assert run_project(build, tmp_path, line) == 0
 
 
-@pytest.mark.skipif("HOOKPROOF_LONG" not in os.environ, reason="set HOOKPROOF_LONG=1")
-def test_add_subdirectory_works_too_though_it_takes_long(build, tmp_path):
+@pytest.mark.long
+def test_add_subdirectory_works_too(build, tmp_path):
     assert run_project(build, tmp_path, f'add_subdirectory("{IMPL}" hookchain)') == 0

@@ -1,26 +1,50 @@
-"""Runs hookproof commands on the installed libraries, with patches applied in memory.
+"""Runs hookproof commands and Python scripts in forks of a process that has imported the libraries.
 
-Usage: patched.py [--show] LAUNCHER PATCH[,PATCH...] COMMAND...
+Importing torch and diffusers takes seconds, and a fork takes milliseconds. Each command gets a fork
+of its own, so a patch that is applied there affects no other command.
 
-A patch is a function of patches.py, FIELD=VALUE@LIBRARY for a dialect, or WORD@LIBRARY to flip a
-word of its first rig's vocabulary. Each command is one argument, and may begin with patches of its
-own: `PATCH | COMMAND`. They share one import. It prints each one's exit status and output as JSON.
-With --show it prints the output as it is, and exits with the highest status.
+Usage: patched.py LAUNCHER                      Serves the requests of conftest.py's ForkServer.
+       patched.py LAUNCHER PATCHES ARGUMENT...  Runs one command. A failing test prints such a line.
+
+PATCHES is a list with commas between its items. Each item is one of these:
+
+    fix_splice                  Calls that function of patches.py.
+    edits=live@torch            Changes a field of the subject's dialect.
+    adding-is-live@torch        Flips a word in the dialect of the subject's autograd profile.
+    whole-traces-once@paddle:1  Flips a word in the dialect of the subject's compile profile.
 """
 
+import contextlib
+import ctypes
+import gc
 import importlib
-import json
 import os
 import runpy
-import shlex
+import signal
 import sys
-import tempfile
+import traceback
 
 import patches
 
-
-def adapter_of(library):
-    return getattr(importlib.import_module(f"hookproof._subjects.{library}"), library.title())
+# The modules to import before the fork, if the name of the subject contains the key.
+PRELOADED = {
+    ".py:": ["torch"],
+    # Without these, each worker would spend over a second on imports as it first compiles.
+    "torch": [
+        *("torch", "torch._dynamo", "torch._dynamo.backends.debugging", "torch.export._trace"),
+        *("torch._functorch.aot_autograd", "torch._inductor.pattern_matcher"),
+        *("torch._inductor.debug", "torch.distributed.tensor.experimental._func_map"),
+    ],
+    "accelerate": ["torch", "torch._dynamo", "accelerate"],
+    "diffusers": [
+        *("torch", "torch._dynamo", "diffusers.hooks"),
+        "diffusers.models.transformers.transformer_flux",
+        "diffusers.models.transformers.transformer_wan",
+    ],
+    "paddle": ["paddle"],
+}
+PR_SET_PDEATHSIG = 1
+EXIT_COULD_NOT_START = 125
 
 
 def apply(patch):
@@ -28,40 +52,99 @@ def apply(patch):
     if not library:
         getattr(patches, patch)()
     elif "=" in claim:
-        adapter_of(library).dialect |= dict([claim.split("=")])
+        patches.change_dialect(library, *claim.split("="))
     else:
-        spelling, *_ = importlib.import_module("hookproof._rigs.catalogue").RIGS[library]
-        spelling.vocabulary = {*spelling.vocabulary} ^ {claim}
+        library, _, index = library.partition(":")
+        patches.flip_word(library, int(index or 0), claim)
 
 
-def run_in_child(main, command):
-    with tempfile.TemporaryFile("w+") as output:
+def preload(subjects):
+    for word, modules in PRELOADED.items():
+        for module in modules if any(word in subject for subject in subjects) else ():
+            # If the library is missing or broken, the command will say so itself.
+            with contextlib.suppress(Exception):
+                importlib.import_module(module)
+    gc.freeze()  # Otherwise a collection in the fork would copy every page of these modules.
+
+
+def run_script(file):
+    """Runs a file as Python would, and returns its exit status."""
+    try:
+        runpy.run_path(file, run_name="__main__")
+    except SystemExit as ending:
+        if isinstance(ending.code, str):
+            print(ending.code, file=sys.stderr)
+        return ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+    except BaseException:
+        traceback.print_exc()
+        return 1
+    return 0
+
+
+def perform(main, paths, variables, arguments, patch_names):
+    """Runs in the fork, and returns its exit status."""
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    folder, output, errors = paths
+    os.chdir(folder)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), 1)
+    os.dup2(os.open(errors, os.O_WRONLY | os.O_APPEND), 2)
+    for variable in variables:
+        name, is_set, value = variable.partition("=")
+        if is_set:
+            os.environ[name] = value
+        else:
+            os.environ.pop(name, None)
+    for patch in patch_names:
+        apply(patch)
+    if arguments[0] == "--script":
+        return run_script(arguments[1])
+    sys.argv[1:] = arguments
+    return main()
+
+
+def read_word():
+    word = bytearray()
+    while (byte := sys.stdin.buffer.read(1)) != b"\0":
+        if not byte:  # The tests have ended.
+            os._exit(0)
+        word += byte
+    return os.fsdecode(bytes(word))
+
+
+def read_words():
+    return [read_word() for _ in range(int(read_word()))]
+
+
+def serve(main):
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # A library may print as it is imported.
+    while True:
+        *request, subjects = (read_words() for _ in range(5))
+        preload(subjects)
+        sys.stdout.flush()
         if (child := os.fork()) == 0:
-            os.dup2(output.fileno(), 1)
-            *own_patches, command = command.split(" | ")
-            for patch in own_patches:
-                apply(patch)
-            sys.argv[1:] = shlex.split(command)
-            os._exit(main())
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        output.seek(0)
-        return status, output.read()
+            status = EXIT_COULD_NOT_START
+            try:
+                answers.close()
+                status = perform(main, *request)
+                sys.stdout.flush()
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(status)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), file=answers, flush=True)
 
 
 if __name__ == "__main__":
-    shows = sys.argv[1] == "--show"
-    launcher, common, *commands = sys.argv[1 + shows :]
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = (
-        "1"  # These imports come before the command's own.
-    )
-    host = runpy.run_path(launcher)["main"]
-    for library in ("diffusers", "accelerate", "torch"):
-        if any(library in command for command in commands):
-            adapter_of(library)
-    for patch in filter(None, common.split(",")):
-        apply(patch)
-    results = [run_in_child(host, command) for command in commands]
-    if shows:
-        print("".join(text for _, text in results), end="")
-        sys.exit(max(status for status, _ in results))
-    print(json.dumps(results))
+    launcher, *rest = sys.argv[1:]
+    # The command sets these before it imports a library, and here the imports come first.
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    os.environ.setdefault("GLOG_minloglevel", "2")
+    command = runpy.run_path(launcher)["main"]
+    if not rest:
+        serve(command)
+    for name in filter(None, rest[0].split(",")):
+        apply(name)
+    sys.argv[1:] = rest[1:]
+    sys.exit(command())

@@ -1,10 +1,12 @@
 """Fixes for the libraries' real faults, and new faults to put beside them."""
 
 import functools
+import importlib
 import inspect
 import os
 import sys
 import textwrap
+from pathlib import Path
 
 
 def rewrite(owner, name, *changes):
@@ -32,23 +34,48 @@ def accelerate():
 
 
 def module():
-    """As a patch, it only imports torch for all the commands."""
     import torch
 
     return torch.nn.Module
 
 
 def show_errors():
+    """Sends the command's errors to its output."""
     os.dup2(1, 2)
 
 
+def hide_hookproof():
+    """Makes hookproof impossible to import, as it is where an exported script is meant to run."""
+    for name in [name for name in sys.modules if name.partition(".")[0] == "hookproof"]:
+        del sys.modules[name]
+    sys.modules["hookproof"] = None
+
+
+def use_other_known_lists():
+    """Reads the subjects' own known bugs from the folder $KNOWN_LISTS in place of corpus/known."""
+    entry = importlib.import_module("hookproof._catalogue").Entry
+    usual, top = entry.known_folders, Path(os.environ["KNOWN_LISTS"])
+    entry.known_folders = lambda self: [str(top / Path(folder).name) for folder in usual(self)]
+
+
+def change_dialect(library, field, value):
+    adapter = getattr(importlib.import_module(f"hookproof._subjects.{library}"), library.title())
+    adapter.dialect |= {field: value}
+
+
+def flip_word(library, index, word):
+    """Adds the word to the dialect of one of the library's profiles, or takes it out."""
+    spelling = importlib.import_module("hookproof._rigs.catalogue").RIGS[library][index]
+    spelling.vocabulary = {*spelling.vocabulary} ^ {word}
+
+
 def fix_splice():
-    """The next newer hook keeps its around callback, and gets a new link inward."""
+    """Removing a hook relinks the next newer hook, and leaves its around callback in place."""
     splice_only_if("True")
 
 
 def splice_only_if(condition):
-    """The right fix where the condition holds, and the fault elsewhere."""
+    """Applies the right fix only where the condition holds, and leaves the fault elsewhere."""
     outer = "self._fn_refs[index + 1]"
     name = f"'original_' * bool({outer}.original_forward and ({condition})) + 'forward'"
     link = f"setattr({outer}, {name}, old_forward)"
@@ -87,7 +114,7 @@ def fix_child_cache():
 
 
 def fix_detach():
-    """The callback comes after the bookkeeping."""
+    """The detach callback runs after the registry has forgotten the hook, and not before."""
     callback = "self._module_ref = hook.deinitalize_hook(self._module_ref)"
     last = "self._fn_refs.pop(index)"
     rewrite(registry(), "remove_hook", (callback, "pass"), (last, f"{last}; {callback}"))
@@ -99,7 +126,7 @@ def run_layer(link, module, *args, **kwargs):
 
 
 def fix_copy():
-    """The chain hangs on arguments, which a deep copy follows, and not on a closure."""
+    """The links are passed as arguments, because a deep copy follows those but no closure."""
     sys.modules[registry().__module__].run_layer = run_layer
     rewrite(
         registry(), "register_hook", ("partial(rewritten_forward,", "partial(run_layer, fn_ref,")
@@ -132,7 +159,7 @@ def fix_failed_append():
 
 
 def fix_kwargs_table():
-    """How to call a hook is never forgotten."""
+    """Removing a hook no longer deletes the record that the hook takes keyword arguments."""
     rewrite(
         module(),
         "register_forward_pre_hook",

@@ -1,5 +1,6 @@
 """Adapters of the user's own, in Python and in C++."""
 
+import importlib.util
 import json
 import re
 import runpy
@@ -14,7 +15,8 @@ GUIDE = Path(__file__).parents[2] / "docs/adapters.md"
 @pytest.fixture
 def adapter(launcher, tmp_path):
     """The guide's adapter, as a file."""
-    pytest.importorskip("torch")
+    if importlib.util.find_spec("torch") is None:
+        pytest.skip("this needs torch")
     file = tmp_path / "ours.py"
     file.write_text(re.search(r"```python\n(.*?)```", GUIDE.read_text(), re.S)[1])
     return file
@@ -29,7 +31,7 @@ def test_the_guides_adapter_passes_and_its_mistakes_are_found(hookproof, adapter
     adapter.write_text(
         adapter.read_text().replace("list(self.hooks.values())", "self.hooks.values()")
     )
-    found = hookproof("check", "ours.py:Ours", "--first", "--seed", 1)
+    found = hookproof("check", "ours.py:Ours", "--first", "--programs", 2000, "--seed", 1)
     assert "post:(" in found.stdout
     replay = re.search("replay  hookproof (.*)", found.stdout)[1].split()
     assert (found.returncode, hookproof(*replay).returncode) == (1, 1)
@@ -55,9 +57,8 @@ class Dying(Ours):
         super().remove(module, name, recurse)
 """
     extend(adapter, code)
-    result = hookproof(
-        "check", "ours.py:Dying", "--first", "--seed", 1, "--json", "--hang-seconds=2"
-    )
+    options = "--first --programs 2000 --seed 1 --json --hang-seconds 1"
+    result = hookproof("check", "ours.py:Dying", *options.split())
     [finding] = json.loads(result.stdout)["findings"]
     assert (result.returncode, finding["law"], finding["ops"]) == (1, "safe", 3)
     assert ending in finding["message"]
@@ -82,7 +83,7 @@ def test_a_wrong_declaration_is_named(patched, adapter):
     }
     extend(adapter, "".join(f"class Wrong{i}(Ours):\n    {line}\n" for i, line in enumerate(wrong)))
     commands = [f"show_errors | check ours.py:Wrong{i} --seed 1" for i in range(len(wrong))]
-    for (status, output), cause in zip(patched("module", *commands), wrong.values(), strict=True):
+    for (status, output), cause in zip(patched("", *commands), wrong.values(), strict=True):
         assert status == 3
         assert cause in output
 

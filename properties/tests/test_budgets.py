@@ -1,8 +1,10 @@
 """Every wait has a deadline, and a signal ends any phase with the report.
 
-Each subject here would take ten minutes if it were waited for, so no test needs a clock.
+Each subject here would take ten minutes if the command waited for it. So a test only has to see
+that the command ends, and never measures how long it took.
 """
 
+import importlib.util
 import json
 import os
 import shutil
@@ -24,7 +26,7 @@ def wait_for(condition):
 
 
 def processes_here():
-    """Those that work in this test's folder, but for the test itself."""
+    """Returns the other processes whose working folder is this test's."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         try:
@@ -37,7 +39,9 @@ def processes_here():
 
 @pytest.fixture
 def start(build, launcher, hookproof):
-    pytest.importorskip("torch")
+    """Starts the command, with a variable set that may tell faulty.py where to hang."""
+    if importlib.util.find_spec("torch") is None:
+        pytest.skip("this needs torch")
     shutil.copy(Path(__file__).with_name("faulty.py"), ".")
     started = []
 
@@ -60,9 +64,12 @@ def ending(process):
 
 
 @pytest.mark.parametrize("variable", ["HANG_ON_IMPORT", "HANG_ON_FORK"])
-def test_start_up_has_a_deadline(start, variable):
-    status, _, errors = ending(start("check faulty.py:Sound --hang-seconds 2", variable))
-    assert (status, "the subject hung while" in errors) == (3, True)
+def test_start_up_has_a_deadline(start, hookproof, monkeypatch, variable):
+    # The fork server has imported torch already, so only the planted hang can use up the time.
+    monkeypatch.setenv(variable, "1")
+    result = hookproof("check", "faulty.py:Sound", "--hang-seconds", 1)
+    assert (result.returncode, "the subject hung while" in result.stderr) == (3, True)
+    assert processes_here() == []
     assert Path("hanging").exists()
 
 

@@ -1,5 +1,6 @@
 """The built command, as scripts and people use it."""
 
+import contextlib
 import json
 import os
 import pty
@@ -37,7 +38,7 @@ list net
 
 
 def test_check_passes_on_hookchain_and_says_what_it_covered(hookproof):
-    result = hookproof("check", "--programs", 300, "--seed", 1)
+    result = hookproof("check", "--programs", 300, "--seed", 1, fresh=True)
     assert result.returncode == 0
     assert result.stdout.startswith("hookchain: no findings in 300 programs")
     for word in ["add", "remove", "reset", "context", "call", "list", "conv2d", "attention"]:
@@ -77,7 +78,9 @@ def test_a_seed_repeats_and_first_stops_early(hookproof):
 
 
 def test_the_printed_replay_command_shows_the_same_finding(hookproof):
-    found = hookproof("check", SPLICE, "--first", "--no-known", "--out", "it's here/new")
+    found = hookproof(
+        "check", SPLICE, "--first", "--programs", 1000, "--no-known", "--out", "it's here/new"
+    )
     assert f"--subject {SPLICE} --no-known\n" in found.stdout
     replayed = hookproof(*shlex.split(re.search("replay  hookproof (.*)", found.stdout)[1]))
     assert replayed.returncode == 1
@@ -97,11 +100,12 @@ def test_shrink_saves_a_new_file_and_leaves_the_old_one(hookproof):
 
 
 def test_a_finding_that_cannot_be_saved_is_printed_whole(hookproof):
-    report = json.loads(hookproof("check", SPLICE, "--first", "--json").stdout)
+    search = ["check", SPLICE, "--first", "--programs", 1000, "--seed", 1]
+    report = json.loads(hookproof(*search, "--json").stdout)
     saved = Path(report["findings"][0]["file"])
     saved.unlink()
     saved.mkdir()
-    result = hookproof("check", SPLICE, "--first")
+    result = hookproof(*search)
     assert result.returncode == 1
     assert MINIMAL in result.stdout
     assert f"cannot write {saved}" in result.stderr
@@ -144,7 +148,9 @@ def test_an_unsupported_file_is_never_a_pass_and_does_not_stop_the_others(hookpr
 
 def test_a_saved_finding_serves_as_a_known_bug_until_it_is_fixed(hookproof):
     search = ["--programs", 500, "--seed", 1, "--known", "ours"]
-    assert hookproof("check", SPLICE, "--first", "--out", "ours").returncode == 1
+    assert (
+        hookproof("check", SPLICE, "--first", "--programs", 1000, "--out", "ours").returncode == 1
+    )
     result = hookproof("check", SPLICE, *search)
     assert result.returncode == 0
     assert "no new findings and 1 known" in result.stdout
@@ -172,21 +178,43 @@ def test_junit_has_a_case_for_each_file_or_finding(hookproof):
     Path("passes.hooks").write_text(MINIMAL.replace("around", ""))
     assert cases("replay", ".", "--subject", SPLICE, "--json") == [[], ["failure"]]
     odd.rename("bug.hooks")
-    assert cases("check", SPLICE, "--programs", 99, "--known", "bug.hooks") == [[], ["skipped"]]
+    assert cases("check", SPLICE, "--programs", 300, "--seed", 1, "--known", "bug.hooks") == [
+        [],
+        ["skipped"],
+    ]
     assert cases("check", "seeded:none", "--programs", 1, "--seed", 1) == [["error"]]
 
 
-def test_progress_is_one_line_on_a_terminal_and_plain_lines_elsewhere(build, tmp_path):
-    command = [build / "hookproof", "check", "seeded:none", "--json", "--seconds"]
-    ours, theirs = pty.openpty()
-    options = {"cwd": tmp_path, "stdout": subprocess.DEVNULL, "env": {"TERM": "xterm"}}
-    subprocess.run([*command, "1"], stderr=theirs, check=True, **options)
-    shown = os.read(ours, 1 << 16)
+def progress_shown(build, folder, ours, theirs, ending):
+    """Stops a search once its errors contain `ending`, and returns all that it wrote there."""
+    command = [build / "hookproof", "check", "seeded:none", "--json", "--seconds", "120"]
+    options = {"cwd": folder, "stdout": subprocess.DEVNULL, "env": {"TERM": "xterm"}}
+    shown = b""
+    with subprocess.Popen(command, stderr=theirs, **options) as process:
+        os.close(theirs)
+        # A terminal that nobody has open gives an error where a pipe gives its end.
+        with contextlib.suppress(OSError):
+            while more := os.read(ours, 1 << 16):
+                if ending in shown + more and ending not in shown:
+                    process.terminate()
+                shown += more
+    os.close(ours)
+    progress, interruption, _ = shown.partition(b"hookproof: interrupted")
+    assert (process.returncode, bool(interruption)) == (130, True), shown
+    return progress
+
+
+def test_progress_is_one_line_on_a_terminal(build, tmp_path):
+    shown = progress_shown(build, tmp_path, *pty.openpty(), b"findings\r")
     assert re.fullmatch(rb"(\r\x1b\[K\d+ s, [\d,]+ programs?, 0 new findings)+\r\x1b\[K", shown)
-    logged = subprocess.run([*command, "5.5"], stderr=subprocess.PIPE, check=True, **options).stderr
-    assert re.fullmatch(
-        rb"hookproof: seeded:none: \d+ s, [\d,]+ programs, 0 new findings\n", logged
-    )
+
+
+def test_progress_is_plain_lines_in_a_log(build, tmp_path):
+    logged = progress_shown(build, tmp_path, *os.pipe(), b"\n")
+    line = rb"hookproof: seeded:none: (\d+) s, [\d,]+ programs?, 0 new findings\n"
+    assert re.fullmatch(b"(%s)+" % line, logged)
+    # By the command's own count, the first line comes only after five seconds.
+    assert int(re.match(line, logged)[1]) >= 5
 
 
 @pytest.mark.parametrize(
@@ -246,7 +274,7 @@ def test_every_bad_file_is_named_and_nothing_runs(hookproof):
 
 def test_cuda_without_a_gpu_is_a_broken_environment(hookproof, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    result = hookproof("check", "--device", "cuda")
+    result = hookproof("check", "--device", "cuda", fresh=True)
     assert (result.returncode, result.stdout) == (3, "")
     assert "needs a GPU" in result.stderr
 

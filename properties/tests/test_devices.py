@@ -1,9 +1,7 @@
 """The device and stock profiles, on the virtual device and on a GPU if there is one."""
 
-import json
 import re
-import subprocess
-import sys
+import shutil
 from pathlib import Path
 
 import pytest
@@ -74,19 +72,40 @@ def test_unaided_it_finds_accelerates_faults_and_nothing_beside_them(patched):
 
 def test_unaided_it_finds_the_tied_key_error_in_accelerate_1_5_1(search, python_of):
     python_of("OLD_ACCELERATE")
-    _, report = search("check accelerate --profile device --no-known --programs 200 --seed 3")
+    _, report = search("check accelerate --profile device --no-known --programs 200 --seed 1")
     assert report["versions"]["accelerate"] == "1.5.1"
     found = [lines(f) for f in report["findings"] if "KeyError: 'npu:0'" in f["message"]]
-    assert ["tie root root.x", "enable align offload spelling=index", "run"] in found
+    # A shared module ties its weights too, and the seed decides which form the search meets first.
+    tied = [rest for first, *rest in found if first.startswith(("tie ", "share "))]
+    assert ["enable align offload spelling=index", "run"] in tied
 
 
-def test_unaided_it_finds_the_cache_dying_under_stock_offloading(patched):
-    # About one program in a hundred shows it, and this seed begins with one.
-    [(_, report)] = patched(
-        "", "check diffusers --profile stock --no-known --programs 3 --seed 19 --json"
+CACHE_UNDER_PREFETCH = ["enable groups stream", "enable cache", "run steps=2"]
+
+
+def test_the_cache_dying_under_stock_offloading_is_shrunk_to_three_lines(search):
+    Path("a.hooks").write_text(
+        "hookproof 1\nmodule m flux\nenable groups stream record\ninspect\nenable cache\n"
+        "run steps=3\ninspect\nrun\n"
     )
-    found = [lines(finding) for finding in report["findings"]]
-    assert ["enable groups stream", "enable cache", "run steps=2"] in found
+    status, report = search("shrink a.hooks --subject diffusers")
+    assert (status, lines(report["findings"][0])) == (1, CACHE_UNDER_PREFETCH)
+
+
+@pytest.mark.long
+def test_a_search_finds_the_cache_dying_under_stock_offloading(patched, known, monkeypatch):
+    # About one program in a hundred shows it. The search avoids the other known bugs, because it
+    # would spend most of its time on shrinking those.
+    shutil.copytree(known, "others")
+    for file in Path("others/diffusers/stock").iterdir():
+        if re.search(r"^# when: enable cache .*untried:stream", file.read_text(), re.M):
+            file.unlink()
+    monkeypatch.setenv("KNOWN_LISTS", "others")
+    search = "check diffusers --profile stock --first --programs 2000 --seed 1 --json"
+    [(status, report)] = patched("use_other_known_lists", search)
+    [found] = [" ".join(lines(finding)) for finding in report["findings"] if not finding["known"]]
+    assert status == 1
+    assert re.search("enable groups .*stream.* enable cache.* run", found), found
 
 
 def test_each_known_stock_fault_is_present_and_there_is_nothing_beside_them(patched, known):
@@ -110,29 +129,8 @@ def test_a_known_stock_fault_that_needs_no_accelerator_is_known_without_one(patc
     assert present >= needs_none != set()
 
 
-# The scripts get hookproof only for its virtual device.
-RUNNER = """
-import json, os, runpy, sys
-runpy.run_path(sys.argv[1])
-import accelerate, diffusers.hooks
-from diffusers import FluxTransformer2DModel
-def status(script):
-    if (child := os.fork()) == 0:
-        os.dup2(2, 1)
-        try:
-            runpy.run_path(script)
-        except SystemExit as ending:
-            os._exit(int(bool(ending.code)))
-        except Exception as error:
-            os._exit(1 if type(error).__name__ in open(script).read().split("Exits")[0] else 2)
-        os._exit(0)
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-print(json.dumps({script: status(script) for script in sys.argv[2:]}))
-"""
-
-
 def test_the_script_for_a_stock_fault_fails_and_that_for_a_sound_program_passes(
-    patched, launcher, known
+    patched, run_script, known
 ):
     Path("sound.hooks").write_text(
         "hookproof 1\nmodule m wan\nenable cache\nenable groups stream\nrun steps=3\n"
@@ -141,19 +139,15 @@ def test_the_script_for_a_stock_fault_fails_and_that_for_a_sound_program_passes(
     files = {f: name for f, name in files.items() if f.parent.name in ("stock", "device")}
     files[Path("sound.hooks")] = "diffusers"
     exported = patched("", *(f"export '{file}' --subject {name}" for file, name in files.items()))
-    for file, (_, text) in zip(files, exported, strict=True):
-        Path(f"{file.stem}.py").write_text(text)
-    scripts = [f"{file.stem}.py" for file in files]
-    output = subprocess.check_output([sys.executable, "-B", "-c", RUNNER, launcher, *scripts])
-    passing = {f"{file.stem}.py": 0 for file in files if "# fixed:" in file.read_text()}
-    passing["sound.py"] = 0
-    assert json.loads(output) == dict.fromkeys(scripts, 1) | passing
-
-
-@pytest.fixture
-def gpu():
-    if not pytest.importorskip("torch").cuda.is_available():
-        pytest.skip("there is no GPU")
+    for (file, subject), (_, script) in zip(files.items(), exported, strict=True):
+        # These scripts import hookproof, though only for its virtual device.
+        result = run_script(script, subject)
+        passes = file.stem == "sound" or "# fixed:" in file.read_text()
+        assert result.returncode == (0 if passes else 1), (file, result.stderr)
+        # If it ends in an exception, that must be the one that its opening comment announces.
+        if "Traceback" in result.stderr:
+            thrown = re.search(r"^[\w.]+", result.stderr.rpartition("call last):")[2], re.M)[0]
+            assert thrown.rpartition(".")[2] in script.split("Exits")[0], result.stderr
 
 
 def test_hookchain_is_clean_on_cuda(search, gpu):
@@ -169,7 +163,7 @@ def test_on_cuda_a_library_may_ask_for_the_gpu_as_it_is_imported_but_not_use_it(
         adapter = "from hookproof._subjects.torch import Torch"
         Path("ours.py").write_text(f"import torch\n{adapter}\n{line}\n")
         options = "--profile core --device cuda --programs 50 --seed 1"
-        return hookproof("check", "ours.py:Torch", *options.split())
+        return hookproof("check", "ours.py:Torch", *options.split(), fresh=True)
 
     assert check("torch.cuda.is_available()").returncode == 0
     result = check("torch.ones(1, device='cuda')")

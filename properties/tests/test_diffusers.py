@@ -1,7 +1,6 @@
 """The diffusers subject on the core profile, on the installed library."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +19,7 @@ call root
 
 def test_check_reports_each_real_fault_once_and_saves_files_that_replay(hookproof, patched):
     arguments = "check diffusers --profile core --no-known --programs 400 --seed 1 --json"
-    result = hookproof(*arguments.split())
+    result = hookproof(*arguments.split(), fresh=True)
     findings = {finding["law"]: finding for finding in json.loads(result.stdout)["findings"]}
     assert result.returncode == 1
     assert {law: finding["ops"] for law, finding in findings.items()} == {
@@ -41,15 +40,15 @@ def test_check_reports_each_real_fault_once_and_saves_files_that_replay(hookproo
 
 
 def test_the_removal_bug_is_found_and_shrunk_on_twenty_seeds_of_twenty(patched):
-    commands = [
-        f"check diffusers --profile core --no-known --programs 100 --seed {k} --json"
-        for k in range(20)
-    ]
-    results = patched("", *commands)
-    assert len(results) == 20
-    for status, report in results:
+    def finds_it(command):
+        [(status, report)] = patched("", command)
         assert status == 1
-        assert REMOVAL_BUG in [finding["program"] for finding in report["findings"]]
+        return REMOVAL_BUG in [finding["program"] for finding in report["findings"]]
+
+    for seed in range(20):
+        command = f"check diffusers --profile core --no-known --programs 100 --seed {seed} --json"
+        # It is usually the first finding, and then the rest of the search would add nothing.
+        assert finds_it(f"{command} --first") or finds_it(command)
 
 
 def test_a_new_fault_is_reported_beside_the_real_ones(patched):
@@ -71,16 +70,12 @@ def test_fixed_diffusers_raises_no_alarm(patched):
     assert_no_alarm(patched, 1500)
 
 
-@pytest.mark.skipif(
-    "HOOKPROOF_LONG" not in os.environ, reason="takes minutes; set HOOKPROOF_LONG=1"
-)
+@pytest.mark.long
 def test_fixed_diffusers_raises_no_alarm_in_a_long_run(patched):
     assert_no_alarm(patched, 100_000)
 
 
-def test_fixed_diffusers_raises_no_alarm_on_cuda(patched):
-    if not pytest.importorskip("torch").cuda.is_available():
-        pytest.skip("there is no GPU")
+def test_fixed_diffusers_raises_no_alarm_on_cuda(patched, gpu):
     assert_no_alarm(patched, 1000, "cuda")
 
 
@@ -95,7 +90,7 @@ def test_the_deepest_program_allowed_does_not_overflow_python(patched):
 
 def test_changed_weights_fail(patched):
     [(_, report)] = patched(
-        "break_weights", "check diffusers --profile core --programs 200 --seed 1 --json"
+        "break_weights", "check diffusers --profile core --first --programs 200 --seed 1 --json"
     )
     assert "ready" in [finding["law"] for finding in report["findings"]]
 

@@ -1,50 +1,39 @@
 """Exported reproducers, run where there is no hookproof."""
 
-import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from test_known import FIXES, PROBES, cause_of
 
-# Imports the libraries once, and runs each script in a fork of that.
-RUNNER = """
-import importlib.util, json, os, runpy, sys, traceback
-import accelerate.hooks, diffusers.hooks
-accelerate.hooks.SequentialHook().pre_forward(None)
-assert importlib.util.find_spec("hookproof") is None
-sys.path.append(sys.argv[1])
-import patches
-endings = []
-for script, fixes in json.loads(sys.argv[2]):
-    if (child := os.fork()) == 0:
-        for fix in fixes:
-            getattr(patches, fix)()
-        try:
-            runpy.run_path(script)
-        except BaseException as error:
-            with open("ending", "w") as file:
-                file.write(f"{type(error).__name__}: {error}")
-        os._exit(0)
-    os.waitpid(child, 0)
-    endings.append(open("ending").read() if os.path.exists("ending") else "")
-    endings[-1] and os.remove("ending")
-print(json.dumps(endings))
-"""
+
+@pytest.fixture
+def run_scripts(run_script):
+    """Takes each script's text and the patches to apply first. Returns its exception, or ''."""
+
+    def ending(text, patches):
+        result = run_script(text, "diffusers+accelerate", "hide_hookproof", *patches)
+        if result.returncode == 0:
+            return ""
+        # The exception is the first line after the last traceback that is not indented.
+        return re.search(r"^\w.*", result.stderr.rpartition("call last):")[2], re.M)[0]
+
+    return lambda scripts: [ending(*script) for script in scripts]
 
 
-def run_scripts(scripts):
-    """Takes each script's text and the fixes to apply first. Gives its exception, or ''."""
-    jobs = []
-    for number, (text, fixes) in enumerate(scripts):
-        Path(f"script{number}.py").write_text(text)
-        jobs.append((f"script{number}.py", fixes))
-    command = [sys.executable, "-I", "-B", "-c", RUNNER, Path(__file__).parent, json.dumps(jobs)]
-    return json.loads(subprocess.check_output(command))
+def test_a_reproducer_runs_in_a_python_that_has_never_loaded_hookproof(hookproof, known):
+    file = known / "torch/kwargs-hook-removed-in-call.hooks"
+    Path("script.py").write_text(hookproof("export", file, "--subject", "torch").stdout)
+    result = subprocess.run([sys.executable, "-I", "script.py"], capture_output=True, text=True)
+    threw = re.search(r"the subject threw (\w+)", Path("script.py").read_text())[1]
+    assert (result.returncode, result.stderr.splitlines()[-1].split(":")[0]) == (1, threw)
 
 
-def test_each_known_bugs_reproducer_fails_alone_and_passes_once_it_is_fixed(patched, known):
+def test_each_known_bugs_reproducer_fails_alone_and_passes_once_it_is_fixed(
+    patched, run_scripts, known
+):
     files = [file for file in sorted(known.glob("*/*.hooks")) if "# fixed:" not in file.read_text()]
     exported = patched("", *(f"export '{file}' --subject {file.parent.name}" for file in files))
     assert len(files) >= 16
@@ -64,11 +53,12 @@ def test_each_known_bugs_reproducer_fails_alone_and_passes_once_it_is_fixed(patc
     assert endings[len(files) :] == [""] * len(fixed)
 
 
-def test_a_reproducer_shows_the_detail_that_its_fault_needs(patched):
+def test_a_reproducer_shows_the_detail_that_its_fault_needs(patched, run_scripts):
     faults = {"break_weights": "ready", "break_reset": "reach", "break_release": "release"}
     faults |= {"break_mode": "restore", "break_gradient": "grad"}
     searches = [
-        f"{patch} | check diffusers {PROBES} --programs 300 --seed 1 --json" for patch in faults
+        f"{patch} | check diffusers {PROBES} --first --programs 1000 --seed 1 --json"
+        for patch in faults
     ]
     files = [
         next(f["file"] for f in report["findings"] if not f["known"] and f["law"] == law)
@@ -85,7 +75,7 @@ def test_a_reproducer_shows_the_detail_that_its_fault_needs(patched):
     assert [ending.split(":")[0] for ending in endings] == ["AssertionError"] * 5 + [""] * 5
 
 
-def test_a_program_that_passes_gives_a_reproducer_that_passes(patched):
+def test_a_program_that_passes_gives_a_reproducer_that_passes(patched, run_scripts):
     subjects = [*FIXES, "diffusers+accelerate"]
     programs = [Path(__file__).with_name("programs") / f"{name}.hooks" for name in subjects]
     commands = [

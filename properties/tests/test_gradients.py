@@ -1,8 +1,6 @@
 """The autograd and compile profiles."""
 
 import re
-import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
@@ -35,9 +33,15 @@ def assert_known_bugs_only(search, known, subject, profile, count):
     return sorted(claimed)
 
 
-def status_of_script(hookproof, python, file, subject):
-    Path("script.py").write_text(hookproof("export", file, "--subject", subject).stdout)
-    return subprocess.run([python, "-I", "script.py"], capture_output=True, text=True)
+@pytest.fixture
+def run_exported(hookproof, run_script):
+    """Exports a program file as a script, and runs that where hookproof cannot be imported."""
+
+    def run(file, subject):
+        script = hookproof("export", file, "--subject", subject).stdout
+        return run_script(script, subject, "hide_hookproof")
+
+    return run
 
 
 @pytest.mark.parametrize("device", ["cpu", "virtual"])
@@ -58,26 +62,33 @@ def test_unaided_it_finds_the_faults_of_libtorchs_own_hooks(search, known):
     assert set(programs(report)) >= {
         "watch x a once; backward x",
         "watch x a adds; backward x",
-        "sum x x x; watch x a; inplace x; watch x b; unwatch a; backward x",
+        "sum x x x; watch x a; inplace x; unwatch a",
     }
+    # Removing a hook after a change in place also gives wrong gradients. The seed decides in which
+    # program the search meets that, so the plainest one is pinned by shrinking.
+    wrong = [finding["program"] for finding in report["findings"] if finding["law"] == "grad"]
+    assert any("inplace x" in text and "unwatch a" in text for text in wrong)
+    plainest = "sum x x x; watch x a; inplace x; watch x b; unwatch a; backward x"
+    noisy = written("a", f"mul y x x; {plainest}; watch x c; backward x")
+    assert programs(search(f"shrink {noisy} --subject libtorch")[1]) == [plainest]
     assert_known_bugs_only(search, known, "libtorch", "autograd", 2000)
 
 
 @pytest.mark.usefixtures("launcher")
-def test_torch_has_only_its_known_autograd_bugs(search, hookproof, known):
+def test_torch_has_only_its_known_autograd_bugs(search, run_exported, known):
     assert_known_bugs_only(search, known, "torch", "autograd", 600)
     Path("a.hooks").write_text("hookproof 1\npack by=mutation\nmul x x x\n")
     status, report = search("replay a.hooks --subject torch --no-known")
     assert (status, report["stats"]["refused"]) == (0, 1)
     file = known / "torch/autograd/new-view-hook-lost.hooks"
-    ending = status_of_script(hookproof, sys.executable, file, "torch")
+    ending = run_exported(file, "torch")
     assert (ending.returncode, ending.stderr) == (1, "")
 
 
 @pytest.mark.usefixtures("launcher")
-def test_torch_has_only_its_known_compile_bugs(search, hookproof, known):
+def test_torch_has_only_its_known_compile_bugs(search, run_exported, known):
     [file, *_] = assert_known_bugs_only(search, known, "torch", "compile", 24)
-    ending = status_of_script(hookproof, sys.executable, file, "torch")
+    ending = run_exported(file, "torch")
     assert (ending.returncode, ending.stdout[:8]) == (1, "expected")
 
 
@@ -86,11 +97,11 @@ def test_paddles_layer_hooks_are_clean(search, python_of):
     assert search("check paddle --profile core --programs 200 --seed 1")[0] == 0
 
 
-def test_paddle_has_only_its_known_autograd_bugs(search, hookproof, known, python_of):
-    python = python_of("EXTRAS")
+def test_paddle_has_only_its_known_autograd_bugs(search, run_exported, known, python_of):
+    python_of("EXTRAS")
     assert_known_bugs_only(search, known, "paddle", "autograd", 500)
     file = known / "paddle/autograd/view-misses-inplace.hooks"
-    ending = status_of_script(hookproof, python, file, "paddle")
+    ending = run_exported(file, "paddle")
     assert (ending.returncode, ending.stdout[:8]) == (1, "expected")
 
 
@@ -112,7 +123,7 @@ def test_a_compiler_remembers_nothing_of_an_earlier_program(search, python_of, l
         return len(search(f"replay {folder} --subject {subject} --no-known")[1]["findings"])
 
     assert failing("if dynamic; scale x x; compile; evaluate", 2) == 0
-    # More often than either would compile one function before it gave up and ran eagerly.
+    # There are more copies than either library would compile before it gave up and ran eagerly.
     program, copies = {
         "torch": ("scale x y; if dynamic; tap y; compile function; evaluate", 10),
         "paddle": ("scale x x; scale x y; compile function; evaluate; hook a inner; evaluate", 24),
@@ -120,15 +131,8 @@ def test_a_compiler_remembers_nothing_of_an_earlier_program(search, python_of, l
     assert failing(program, copies) == copies
 
 
-def run_beside_hookproof(python, launcher, code, *arguments):
-    """The code can import hookproof, and `main` is the command."""
-    opening = f"import runpy, sys\nmain = runpy.run_path({str(launcher)!r})['main']\n"
-    Path("beside.py").write_text(opening + textwrap.dedent(code))
-    return subprocess.run([python, "-B", "beside.py", *arguments]).returncode
-
-
-@pytest.mark.usefixtures("search")
-def test_paddle_remembers_nothing_of_a_trace_that_it_refused(launcher, python_of):
+def test_paddle_remembers_nothing_of_a_trace_that_it_refused(run_script, python_of):
+    python_of("EXTRAS")
     code = """
         from hookproof._rigs.paddle_compiler import *
         from paddle.jit.dy2static.parameter_recorder import _global_parameter_recorder as recorder
@@ -145,7 +149,8 @@ def test_paddle_remembers_nothing_of_a_trace_that_it_refused(launcher, python_of
                 assert recorder.params_dict
         assert not recorder.params_dict
     """
-    assert run_beside_hookproof(python_of("EXTRAS"), launcher, code) == 0
+    result = run_script(textwrap.dedent(code), "paddle")
+    assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.usefixtures("launcher")
@@ -155,8 +160,7 @@ def test_torch_runs_a_late_hook_if_it_is_asked_to_guard(search):
     assert (status, report["stats"]["counts"]["checked/outputs against a twin"]) == (0, 3)
 
 
-@pytest.mark.usefixtures("search")
-def test_the_rigs_hooks_accept_a_missing_gradient(launcher):
+def test_the_rigs_hooks_accept_a_missing_gradient(run_script):
     code = """
         from hookproof._rigs.evaluation import triple
         from hookproof._rigs.torch_gradients import *
@@ -171,7 +175,8 @@ def test_the_rigs_hooks_accept_a_missing_gradient(launcher):
         Cut.apply(x).backward()
         assert graph.seen == {"a": ["nothing"]}
     """
-    assert run_beside_hookproof(sys.executable, launcher, code) == 0
+    result = run_script(textwrap.dedent(code), "torch")
+    assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.usefixtures("launcher")
@@ -198,12 +203,12 @@ DEPENDS_ON = {
 }
 
 
-def assert_flips_fail(patched, subject, words, **options):
+def assert_flips_fail(patched, subject, words):
     commands = []
     for word in words:
         replay = f"replay {written(word, DEPENDS_ON[word])} --subject {subject} --no-known"
         commands += [replay, f"{word}@{subject} | {replay}"]
-    assert [status for status, _ in patched("", *commands, **options)] == [0, 1] * len(words)
+    assert [status for status, _ in patched("", *commands)] == [0, 1] * len(words)
 
 
 def test_flipping_a_word_of_its_dialect_makes_torch_fail(patched):
@@ -211,8 +216,9 @@ def test_flipping_a_word_of_its_dialect_makes_torch_fail(patched):
 
 
 def test_flipping_a_word_of_its_dialect_makes_paddle_fail(patched, python_of):
+    python_of("EXTRAS")
     words = DEPENDS_ON.keys() - {"hooked-output-is-fixed"}
-    assert_flips_fail(patched, "paddle", words, python=python_of("EXTRAS"))
+    assert_flips_fail(patched, "paddle", words)
 
 
 def test_libtorch_leaves_a_views_hook_behind_where_hookchain_keeps_it(search):
@@ -234,17 +240,9 @@ def test_libtorch_leaves_a_views_hook_behind_where_hookchain_keeps_it(search):
         ("paddle", "whole-refuses-taps", "scale x x; tap x closure; compile whole; evaluate"),
     ],
 )
-def test_a_compiler_fails_without_a_word_of_its_dialect(
-    search, launcher, python_of, subject, word, program
-):
-    python = python_of("EXTRAS") if subject == "paddle" else sys.executable
+def test_a_compiler_fails_without_a_word_of_its_dialect(patched, python_of, subject, word, program):
+    if subject == "paddle":
+        python_of("EXTRAS")
     replay = f"replay {written('a', program)} --subject {subject} --no-known"
-    assert search(replay)[0] == 0
-    code = f"""
-        from hookproof._rigs.catalogue import RIGS
-
-        spelling = RIGS[{subject!r}][-1]
-        spelling.vocabulary = set(spelling.vocabulary) - {{{word!r}}}
-        sys.exit(main())
-    """
-    assert run_beside_hookproof(python, launcher, code, *replay.split()) == 1
+    results = patched("", replay, f"{word}@{subject}:1 | {replay}")
+    assert [status for status, _ in results] == [0, 1]

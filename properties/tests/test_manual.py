@@ -47,7 +47,7 @@ def test_each_command_runs(hookproof, launcher):
     }
     assert len(commands) > 4
     for command in sorted(commands):
-        shortened = re.sub(r"--seconds \d+", "--seconds 2", shlex.join(command))
+        shortened = re.sub(r"--seconds \d+", "--seconds 0.5", shlex.join(command))
         budget = "" if "--seconds" in command else "--programs 100"
         result = hookproof(*shlex.split(f"{shortened} {budget} --profile core --seed 1"))
         assert result.returncode == ("--no-known" in command), (command, result.stderr)

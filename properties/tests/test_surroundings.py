@@ -1,6 +1,7 @@
 """No false alarm from an older release, or from what earlier tests did to the process."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import runpy
@@ -56,12 +57,11 @@ def test_old_diffusers_offloads_on_a_machine_with_no_accelerator(hookproof, pyth
     assert replay(hookproof, "diffusers", expected, "--device=cpu") == expected
 
 
-def test_a_script_exported_from_old_diffusers_shows_its_bug(hookproof, python_of, launcher):
-    python = python_of("OLD_DIFFUSERS")
+def test_a_script_exported_from_old_diffusers_shows_its_bug(hookproof, python_of, run_script):
+    python_of("OLD_DIFFUSERS")
     write("record.hooks", "module root flux; enable groups stream record; run")
-    Path("script.py").write_text(hookproof("export", "record.hooks", "--subject=diffusers").stdout)
-    run = f"from runpy import run_path; run_path({str(launcher)!r}); run_path('script.py')"
-    result = subprocess.run([python, "-B", "-c", run], capture_output=True, text=True, timeout=300)
+    script = hookproof("export", "record.hooks", "--subject=diffusers").stdout
+    result = run_script(script, "diffusers")
     assert (result.returncode, "a side stream took memory" in result.stdout) == (1, True), result
 
 
@@ -92,7 +92,7 @@ def test_compiling_is_unsupported_where_old_torch_has_no_compiler(hookproof, pyt
 @pytest.mark.parametrize("library", ["torch", "diffusers", "accelerate"])
 def test_a_release_that_is_too_old_gets_exit_3(hookproof, python_of, library):
     python_of("TOO_OLD_TORCH" if library == "torch" else "TOO_OLD_LIBRARIES")
-    result = hookproof("check", library, "--programs=10", "--seed=1")
+    result = hookproof("check", library, "--programs=10", "--seed=1", fresh=True)
     assert (result.returncode, result.stdout) == (3, "")
     assert f"hookproof: {library} " in result.stderr
     assert "is too old: the oldest release that hookproof supports is" in result.stderr
@@ -115,7 +115,8 @@ def test_the_documented_oldest_releases_are_the_ones_that_are_enforced(launcher)
 @pytest.fixture
 def start(launcher, tmp_path):
     """Starts a file of tests in a pytest of its own, since those tests spoil their process."""
-    pytest.importorskip("torch")
+    if importlib.util.find_spec("torch") is None:
+        pytest.skip("this needs torch")
     started = []
 
     def run(file, *options):
@@ -130,6 +131,8 @@ def start(launcher, tmp_path):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            # A shell makes its background jobs ignore SIGINT, and their children inherit that.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         started.append(process)
         return process
@@ -147,16 +150,14 @@ def test_the_helper_works_after_earlier_tests(start, file):
     assert process.returncode == 0, output
 
 
-def test_the_helper_works_after_earlier_tests_on_cuda(start):
-    if not pytest.importorskip("torch").cuda.is_available():
-        pytest.skip("there is no GPU")
+def test_the_helper_works_after_earlier_tests_on_cuda(start, gpu):
     process = start("after_cuda.py")
     output, _ = process.communicate(timeout=900)
     assert process.returncode == 0, output
 
 
 def eventually(condition):
-    """The limit only ends a test that is failing."""
+    """Waits until the condition holds. The deadline only ends a test that is failing."""
     deadline = time.monotonic() + 300
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.05)

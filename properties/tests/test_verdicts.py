@@ -14,12 +14,12 @@ BUG = "module root linear\nadd root a\nadd root b around\nremove root a\ncall ro
 
 @pytest.fixture
 def check(patched):
-    """Searches each adapter of faulty.py, and gives the exit statuses and the reports."""
+    """Searches each of the named adapters of faulty.py, and returns its exit status and report."""
     shutil.copy(Path(__file__).with_name("faulty.py"), ".")
 
     def run(names, options="--programs 200 --first"):
         commands = [f"check faulty.py:{name} --seed 1 {options} --json" for name in names.split()]
-        return patched("module", *commands)
+        return patched("", *commands)
 
     return run
 
@@ -30,7 +30,7 @@ def laws(results):
 
 def test_damage_that_shows_in_the_next_program_is_saved_as_a_run_of_programs(check, patched):
     names = "AbortsLater ExitsLater RaisesLater"
-    results = check(names, "--profile core --programs 60")
+    results = check(names, "--profile core --programs 20")
     assert laws(results) == [(1, "safe")] * 3
     replays = []
     for name, (_, report) in zip(names.split(), results, strict=True):
@@ -39,13 +39,13 @@ def test_damage_that_shows_in_the_next_program_is_saved_as_a_run_of_programs(che
         assert damage == "module root linear\nadd root a\nremove root a\n\n"
         assert (last.count("\n"), finding["flaky"]) == (2, False)
         replays.append(f"replay {finding['file']} --subject faulty.py:{name} --json")
-    assert laws(patched("module", *replays)) == [(1, "safe")] * 3
+    assert laws(patched("", *replays)) == [(1, "safe")] * 3
 
 
 def test_damage_that_the_last_program_does_is_found_too(check, patched):
     Path("a.hooks").write_text("hookproof 1\nmodule m linear\nadd m a\nremove m a\n")
     replay = "replay a.hooks --json --subject faulty.py:"
-    assert laws(patched("module", f"{replay}AbortsLater", f"{replay}Sound")) == [(1, "safe"), (0,)]
+    assert laws(patched("", f"{replay}AbortsLater", f"{replay}Sound")) == [(1, "safe"), (0,)]
 
 
 def test_an_exception_that_python_would_only_print_is_a_finding(check, patched):
@@ -53,7 +53,7 @@ def test_an_exception_that_python_would_only_print_is_a_finding(check, patched):
     assert laws(results) == [(1, "safe")] * 3
     assert all("KeyError" in report["findings"][0]["message"] for _, report in results)
     file = results[0][1]["findings"][0]["file"]
-    assert patched("module", f"replay {file} --subject faulty.py:RaisesOnClose")[0][0] == 1
+    assert patched("", f"replay {file} --subject faulty.py:RaisesOnClose")[0][0] == 1
 
 
 def test_a_crash_beside_other_processes_is_a_crash_and_none_is_left(check):
@@ -92,12 +92,20 @@ def test_a_search_in_which_a_callback_never_ran_is_not_a_pass(check, patched):
     )
     search = "show_errors | {} faulty.py:NeverCalls --known wide.hooks {}"
     for status, output in patched(
-        "module",
+        "",
         search.format("check", "--programs 200 --seed 1"),
         search.format("check", "--exhaustive 3"),
-        search.format("fuzz", "--seconds 0.1 --jobs 1 --out night --profile core"),
     ):
         assert (status, "these callbacks never ran: post" in output) == (2, True)
+
+
+def test_a_campaign_in_which_a_callback_never_ran_is_not_a_pass(hookproof, regressions):
+    # It gives up only after 2,000 programs, which a C++ subject runs much sooner than a Python one.
+    program = (regressions / "posts-in-pre-order.hooks").read_text()
+    Path("wide.hooks").write_text(f"{program}# when: post\n")
+    options = "--known wide.hooks --seconds 0.1 --jobs 1 --out night --profile core"
+    result = hookproof("fuzz", "seeded:posts-in-pre-order", *options.split())
+    assert (result.returncode, "these callbacks never ran: post" in result.stderr) == (2, True)
 
 
 def test_a_step_that_ends_is_no_hang(check):
@@ -111,7 +119,7 @@ def test_a_slow_subject_goes_on_until_each_operation_has_run(check):
 
 
 def test_control_characters_are_shown_escaped(check, patched):
-    [(status, text)] = patched("module", "check faulty.py:Shouts --first --seed 1")
+    [(status, text)] = patched("", "check faulty.py:Shouts --first --programs 200 --seed 1")
     assert (status, text.count(r"red \x1b[31m nul \x00 bell \x07 end")) == (1, 2)
     assert "): shout" in text
     [saved] = Path("hookproof-findings").iterdir()
@@ -120,12 +128,12 @@ def test_control_characters_are_shown_escaped(check, patched):
 
 def test_an_intermittent_failure_never_passes_when_its_campaign_is_resumed(check, patched):
     fuzz = "fuzz faulty.py:Moody --jobs 1 --out night --seconds"
-    results = patched("module", f"{fuzz} 100 --first", *[f"{fuzz} 0.001 --round"] * 6)
+    results = patched("", f"{fuzz} 100 --first", *[f"{fuzz} 0.001 --round"] * 6)
     assert [(status, "passes now" in text) for status, text in results] == [(1, False)] * 7
 
 
 def saved(search, command):
-    return search(f"check {command} --first --seed 1")[1]["findings"][0]
+    return search(f"check {command} --first --programs 5000 --seed 1")[1]["findings"][0]
 
 
 def test_a_finding_replays_on_its_own_subject_and_device(search, hookproof):
@@ -146,7 +154,7 @@ def test_a_finding_replays_on_its_own_subject_and_device(search, hookproof):
 @pytest.mark.usefixtures("launcher")
 def test_a_finding_of_a_python_subject_replays_as_it_failed(search):
     finding = saved(search, "torch --no-known --profile lifecycle")
-    status, report = search(f"replay {finding['file']}")
+    status, report = search(f"replay {finding['file']}", fresh=True)
     assert (status, report["subject"]) == (1, "torch")
     assert search(f"replay {finding['file']} --subject torch")[0] == 0
 
@@ -239,5 +247,5 @@ def test_junit_is_valid_whatever_the_bytes_of_a_name(hookproof):
 
 def test_the_version_is_printed(hookproof):
     project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
-    result = hookproof("--version")
+    result = hookproof("--version", fresh=True)
     assert (result.returncode, f'"{result.stdout.split()[1]}"' in project) == (0, True)

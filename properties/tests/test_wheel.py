@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -18,7 +20,9 @@ pytestmark = pytest.mark.skipif(
 def run(tmp_path, monkeypatch):
     """Runs a program of a new venv, which sees the pinned libraries and none of the build tools."""
     monkeypatch.chdir(tmp_path)
-    subprocess.run([sys.executable, "-m", "venv", "--system-site-packages", "venv"], check=True)
+    # It sees the pinned environment's pip too, so it needs none of its own.
+    venv = [sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", "venv"]
+    subprocess.run(venv, check=True)
     path = [folder for folder in os.get_exec_path() if not folder.startswith(sys.prefix)]
     env = os.environ | {"PATH": os.pathsep.join(path), "HOOKPROOF_CACHE": str(tmp_path / "cache")}
 
@@ -29,27 +33,28 @@ def run(tmp_path, monkeypatch):
     return run
 
 
-def assert_it_stands_alone(run, *options):
+def installed_engine():
     [engine] = Path.cwd().glob("venv/lib/python*/site-packages/hookproof/_engine*.so")
-    libraries = subprocess.check_output(["ldd", engine], text=True)
-    assert "libc.so" in libraries
-    foreign = ("torch", "libc10", "not found", sys.prefix, "/cache/")
-    assert [word for word in foreign if word in libraries] == []
+    return engine
 
-    result = run("hookproof", "check", "diffusers", *options, "--seed", "1", "--json")
+
+def assert_it_links_none_of(*foreign):
+    libraries = subprocess.check_output(["ldd", installed_engine()], text=True)
+    assert "libc.so" in libraries
+    assert [word for word in ("torch", "libc10", "not found", *foreign) if word in libraries] == []
+
+
+def assert_it_uses_its_own_known_lists(run, command, *options):
+    result = run(*command, "check", "diffusers", *options, "--seed", "1", "--json")
     assert result.returncode == 0, result.stderr
     files = [finding["known_as"] for finding in json.loads(result.stdout)["findings"]]
     assert files
-    assert all(file.startswith(str(engine.parent)) for file in files)
+    assert all(file.startswith(str(installed_engine().parent)) for file in files)
 
 
-def test_the_wheel_gives_the_command_and_the_helper_and_links_no_libtorch(run):
-    # Without optimisation it builds in half the time.
-    subprocess.run([ROOT / "ci/wheel", Path.cwd(), "-Ccmake.build-type=None"], check=True)
-    # It needs no index, because the venv sees the pinned environment's cloudpickle.
-    assert run("pip", "install", "--no-index", *Path().glob("*.whl")).returncode == 0
-    assert_it_stands_alone(run, "--profile=core", "--programs=300")
-    assert "name a subject" in run("hookproof", "check").stderr
+def assert_the_command_and_the_helper_work(run, *command):
+    assert_it_uses_its_own_known_lists(run, command, "--profile=core", "--programs=300")
+    assert "name a subject" in run(*command, "check").stderr
 
     Path("test_it.py").write_text(
         "import hookproof\ndef test(): hookproof.check('torch', programs=300, profile='core')"
@@ -57,13 +62,37 @@ def test_the_wheel_gives_the_command_and_the_helper_and_links_no_libtorch(run):
     assert "1 passed" in run("python", "-m", "pytest", "-q", "test_it.py").stdout
 
 
-@pytest.mark.skipif("HOOKPROOF_LONG" not in os.environ, reason="set HOOKPROOF_LONG=1")
-def test_pip_installs_from_git_with_only_a_compiler_though_it_takes_long(run):
+def test_the_package_works_outside_the_checkout_and_links_no_libtorch(run, build):
+    # Building a wheel compiles the engine again, so this test copies the files as a wheel has them.
+    [packages] = Path().glob("venv/lib/python*/site-packages")
+    shutil.copytree(ROOT / "properties/python/hookproof", packages / "hookproof")
+    shutil.copytree(ROOT / "corpus/known", packages / "hookproof/known")
+    engine = f"_engine{sysconfig.get_config_var('EXT_SUFFIX')}"
+    shutil.copy(build / "properties/python" / engine, packages / "hookproof")
+    assert_it_links_none_of()
+    assert_the_command_and_the_helper_work(run, "python", "-m", "hookproof")
+
+
+@pytest.mark.long
+def test_the_wheel_gives_the_command_and_the_helper_and_links_no_libtorch(run):
+    # Without optimisation it builds in half the time.
+    subprocess.run([ROOT / "ci/wheel", Path.cwd(), "-Ccmake.build-type=None"], check=True)
+    # It needs no index, because the venv sees the pinned environment's cloudpickle.
+    assert (
+        run("python", "-m", "pip", "install", "--no-index", *Path().glob("*.whl")).returncode == 0
+    )
+    assert_it_links_none_of(sys.prefix, "/cache/")
+    assert_the_command_and_the_helper_work(run, "hookproof")
+
+
+@pytest.mark.long
+def test_pip_installs_from_git_with_only_a_compiler(run):
     without_packages = "-Ccmake.define.CMAKE_IGNORE_PREFIX_PATH=/;/usr;/usr/local"
-    result = run("pip", "install", without_packages, f"git+file://{ROOT}")
+    result = run("python", "-m", "pip", "install", without_packages, f"git+file://{ROOT}")
     assert result.returncode == 0, result.stderr
     assert list(Path("cache").glob("tools-*/include/rapidcheck.h"))
-    assert_it_stands_alone(run)
+    assert_it_links_none_of(sys.prefix, "/cache/")
+    assert_it_uses_its_own_known_lists(run, ["hookproof"])
 
     result = run(
         "hookproof", "check", "accelerate", "--profile=device", "--programs=50", "--seed=1"
