@@ -3,7 +3,7 @@ function(add_replay_test name path)
   add_test(NAME ${name} COMMAND hookproof replay corpus/${path} --subject hookchain
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT HOOKPROOF_COMMAND=$<TARGET_FILE:hookproof> TIMEOUT 600)
+    ENVIRONMENT HOOKPROOF_COMMAND=$<TARGET_FILE:hookproof> TIMEOUT 600 LABELS quick)
 endfunction()
 
 # One test for each file. A new file is picked up by the next build.
@@ -13,3 +13,5 @@ foreach(regression IN LISTS regressions)
 endforeach()
 
 add_replay_test(coverage_corpus coverage)
+
+add_subdirectory(released)
