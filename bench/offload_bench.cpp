@@ -6,7 +6,7 @@
 #include <iostream>
 
 #include "hookchain/hookchain.h"
-#include "properties/subjects/device.h"
+#include "properties/subjects/torch_common/device.h"
 
 namespace {
 

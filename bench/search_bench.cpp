@@ -13,12 +13,12 @@
 #include <iostream>
 #include <map>
 
-#include "fuzz/guide.h"
-#include "model/parse.h"
-#include "properties/engine/exhaustive.h"
-#include "properties/engine/generate.h"
-#include "properties/engine/search.h"
-#include "properties/seeded/faults.h"
+#include "fuzz/mutate/corpus.h"
+#include "model/text/parse.h"
+#include "properties/engine/generate/exhaustive.h"
+#include "properties/engine/generate/generate.h"
+#include "properties/engine/search/search.h"
+#include "properties/subjects/seeded/faults.h"
 
 namespace hookproof {
 namespace {
@@ -62,8 +62,8 @@ class Language {
       if (std::string* name = operation.hook_name())
         *name = names_[numbers.emplace(*name, numbers.size()).first->second % names_.size()];
       if (Add* add = operation.as<Add>()) {
-        const Around around = add->shape.around == Around::none ? Around::none : Around::once;
-        add->shape = {.pre = true, .around = around, .post = true, .state = true};
+        const Around around = add->spec.around == Around::none ? Around::none : Around::once;
+        add->spec = {.pre = true, .around = around, .post = true, .state = true};
       }
       if (auto* reset = operation.as<Reset>()) reset->recurse = true;
       if (std::ranges::count(operations_, operation) > 0) confined.operations.push_back(operation);
@@ -117,16 +117,16 @@ double time_to_catch(const seeded::SeededFault& fault, const Column& column, std
   GoOn go_on = [&](const SearchResult&) { return worker.cpu_seconds() < limit; };
   if (column.language) {
     plan.sequence = [&](std::size_t index) {
-      return Drawn{column.language->confine(generate(seed, index, Profile::core, worker.rules()))};
+      return GeneratedProgram{column.language->confine(generate(seed, index, Profile::core, worker.rules()))};
     };
   }
   if (!column.recordings.empty()) {
     const Recording& recording = column.recordings[seed - 1];
     // This process asks for the program that failed, too.
-    plan.sequence = [&](std::size_t index) -> std::optional<Drawn> {
+    plan.sequence = [&](std::size_t index) -> std::optional<GeneratedProgram> {
       if (index >= recording.size()) return std::nullopt;
       drawing = recording[index].seconds;
-      return Drawn{parse(recording[index].text).program};
+      return GeneratedProgram{parse(recording[index].text).program};
     };
     go_on = [&](const SearchResult& result) {
       return result.programs < recording.size() &&
@@ -135,10 +135,10 @@ double time_to_catch(const seeded::SeededFault& fault, const Column& column, std
   }
   try {
     if (column.percent_random) {
-      Guide guide(worker.rules(), plan.profiles, seed, *column.percent_random);
+      Corpus corpus(worker.rules(), plan.profiles, seed, *column.percent_random);
       for (Search guided(worker, plan, go_on); guided.has_budget();) {
-        Drawn drawn = guide.next();
-        guide.learn(drawn.program, guided.take(drawn));
+        GeneratedProgram drawn = corpus.next();
+        corpus.learn(drawn.program, guided.take(drawn));
       }
     } else {
       plan.programs = programs;

@@ -1,8 +1,8 @@
 // Any bytes are refused with a position, or give a program whose text reads back as itself.
 #include <iostream>
 
-#include "model/format.h"
-#include "model/parse.h"
+#include "model/text/format.h"
+#include "model/text/parse.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace hookproof;

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <iostream>
 
-#include "fuzz/mutate.h"
-#include "model/format.h"
-#include "model/parse.h"
-#include "properties/engine/generate.h"
-#include "properties/engine/runner.h"
+#include "fuzz/mutate/mutate.h"
+#include "model/text/format.h"
+#include "model/text/parse.h"
+#include "properties/engine/generate/generate.h"
+#include "properties/engine/run/runner.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -64,10 +64,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const auto source = read(data, size);
   if (!source) return rejected;
   Progress progress;
-  Marker marker;
+  SignalCollector collector;
   try {
     const Verdict verdict =
-        run(source->program, *target().library, target().rules, progress, {.marker = &marker});
+        run(source->program, *target().library, target().rules, progress, {.collector = &collector});
     if (verdict.failure) {
       std::cerr << describe_failure(*source, *verdict.failure) << '\n';
       std::abort();
@@ -75,7 +75,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   } catch (const LimitError&) {
     return rejected;
   }
-  for (const Mark mark : std::move(marker).finish()) situations[mark % situations.size()] = 1;
+  for (const Signal signal : std::move(collector).finish()) situations[signal % situations.size()] = 1;
   return 0;
 }
 

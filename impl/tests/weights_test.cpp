@@ -1,4 +1,4 @@
-// What needs no accelerator. properties/subjects/device_test.cpp has the rest.
+// What needs no accelerator. properties/subjects/torch_common/device_test.cpp has the rest.
 #include <gmock/gmock.h>
 #include <torch/torch.h>
 

@@ -5,8 +5,8 @@
 namespace hookproof {
 namespace {
 
-constexpr double most_seconds_for_duties = 120;
-constexpr std::size_t most_programs_for_duties = 2000;
+constexpr double max_extra_seconds = 120;
+constexpr std::size_t max_extra_programs = 2000;
 
 std::vector<EventKind> callbacks_of(const Features& features, bool only_calls,
                                     bool has_exceptions) {
@@ -24,14 +24,14 @@ std::vector<EventKind> callbacks_of(const Features& features, bool only_calls,
   return kinds;
 }
 
-std::vector<std::string> callbacks_left(const Duties& duties, const Coverage& covered) {
+std::vector<std::string> callbacks_left(const RequiredCoverage& required, const RunStats& covered) {
   std::vector<std::string> left;
-  if (std::ranges::count(duties.profiles, Family::hooks, family_of) == 0) return left;
-  const bool has_exceptions = std::ranges::count(duties.profiles, Profile::lifecycle) > 0;
+  if (std::ranges::count(required.profiles, Family::hooks, family_of) == 0) return left;
+  const bool has_exceptions = std::ranges::count(required.profiles, Profile::lifecycle) > 0;
   for (const bool second : {false, true}) {
-    if (second && (!duties.rules.second || duties.only_calls)) break;
-    const Features& features = duties.rules.of(second).features;
-    for (const EventKind kind : callbacks_of(features, duties.only_calls, has_exceptions)) {
+    if (second && (!required.rules.second || required.only_calls)) break;
+    const Features& features = required.rules.of(second).features;
+    for (const EventKind kind : callbacks_of(features, required.only_calls, has_exceptions)) {
       const auto index = static_cast<std::size_t>(kind);
       const std::size_t of_second = covered.second_events[index];
       if (second ? of_second > 0 : covered.events[index] > of_second) continue;
@@ -42,43 +42,43 @@ std::vector<std::string> callbacks_left(const Duties& duties, const Coverage& co
   return left;
 }
 
-std::vector<std::string> operations_left(const Duties& duties, const Coverage& covered) {
+std::vector<std::string> operations_left(const RequiredCoverage& required, const RunStats& covered) {
   std::vector<std::string> left;
-  if (duties.only_calls) return left;
-  for (const std::size_t action : actions_in(duties.profiles, duties.rules)) {
-    if (covered.operations[action] == 0) left.emplace_back(action_names[action]);
+  if (required.only_calls) return left;
+  for (const std::size_t action : actions_in(required.profiles, required.rules)) {
+    if (covered.operations[action] == 0) left.emplace_back(operation_keywords[action]);
   }
-  for (const std::size_t form : forms_in(duties.profiles, duties.rules)) {
-    const bool is_known_away = std::ranges::any_of(duties.triggers, [&](const Trigger& trigger) {
-      return trigger.form == form && trigger.tags.empty() && !trigger.excuses;
+  for (const std::size_t syntax : syntaxes_in(required.profiles, required.rules)) {
+    const bool is_known_away = std::ranges::any_of(required.triggers, [&](const Trigger& trigger) {
+      return trigger.syntax == syntax && trigger.tags.empty() && !trigger.excuses;
     });
-    const std::string_view keyword = forms()[form].keyword;
-    const bool is_due = duties.every_line && (!is_known_away || registers_hook(keyword));
-    if (is_due && covered.statements[form] == 0) left.emplace_back(keyword);
+    const std::string_view keyword = syntaxes()[syntax].keyword;
+    const bool is_due = required.every_line && (!is_known_away || registers_hook(keyword));
+    if (is_due && covered.statements[syntax] == 0) left.emplace_back(keyword);
   }
   return left;
 }
 
 }  // namespace
 
-std::string Duties::left_after(const Tally& tally) const {
+std::string RequiredCoverage::left_after(const SearchStats& search_stats) const {
   std::string text;
   const auto add = [&](const char* what, const std::vector<std::string>& names) {
     if (names.empty()) return;
     text += (text.empty() ? "these " : "; these ") + std::string(what) +
             " never ran: " + joined(std::vector<std::string_view>(names.begin(), names.end()));
   };
-  add("operations", operations_left(*this, tally.coverage));
-  add("callbacks", callbacks_left(*this, tally.coverage));
+  add("operations", operations_left(*this, search_stats.run_stats));
+  add("callbacks", callbacks_left(*this, search_stats.run_stats));
   return text;
 }
 
-bool Duties::keep_going(const Tally& tally, double seconds_over) const {
+bool RequiredCoverage::keep_going(const SearchStats& search_stats, double seconds_over) const {
   const bool lacks_a_profile = std::ranges::any_of(profiles, [&](Profile profile) {
-    return tally.by_profile[static_cast<std::size_t>(profile)] == 0;
+    return search_stats.by_profile[static_cast<std::size_t>(profile)] == 0;
   });
-  return seconds_over < most_seconds_for_duties && tally.programs < most_programs_for_duties &&
-         (lacks_a_profile || !left_after(tally).empty());
+  return seconds_over < max_extra_seconds && search_stats.programs < max_extra_programs &&
+         (lacks_a_profile || !left_after(search_stats).empty());
 }
 
 }  // namespace hookproof

@@ -6,16 +6,16 @@
 #include <optional>
 #include <string>
 
-#include "properties/engine/process.h"
-#include "properties/engine/tally.h"
-#include "properties/engine/trigger.h"
+#include "properties/engine/worker/process.h"
+#include "properties/engine/run/search_stats.h"
+#include "properties/engine/run/trigger.h"
 
 namespace hookproof {
 
 /// The time after the budget's end, for finishing the program in hand and for shrinking.
-class Overtime {
+class GracePeriod {
  public:
-  explicit Overtime(double budget_seconds) : seconds_(std::clamp(budget_seconds, 3.0, 60.0)) {}
+  explicit GracePeriod(double budget_seconds) : seconds_(std::clamp(budget_seconds, 3.0, 60.0)) {}
 
   /// The time runs from the first call for which the budget is over.
   bool is_used_up(bool budget_is_over) {
@@ -32,7 +32,7 @@ class Overtime {
 };
 
 /// What a search has to have run before it can pass.
-struct Duties {
+struct RequiredCoverage {
   const Rules& rules;
   std::span<const Profile> profiles;
   /// Of the known bugs. A line that registers no hook is not due if every use of it meets one.
@@ -43,10 +43,10 @@ struct Duties {
   bool only_calls = false;
 
   /// The operations and the kinds of callback that never ran, in words. Empty if there is none.
-  [[nodiscard]] std::string left_after(const Tally& tally) const;
+  [[nodiscard]] std::string left_after(const SearchStats& search_stats) const;
   /// Whether a search should go on for them, though its budget ended that long ago. A slow machine
   /// needs the time, and more programs than the bound would not help.
-  [[nodiscard]] bool keep_going(const Tally& tally, double seconds_over) const;
+  [[nodiscard]] bool keep_going(const SearchStats& search_stats, double seconds_over) const;
 };
 
 }  // namespace hookproof

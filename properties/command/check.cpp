@@ -5,8 +5,8 @@
 #include "properties/command/output.h"
 #include "properties/command/status_line.h"
 #include "properties/command/verbs.h"
-#include "properties/engine/exhaustive.h"
-#include "properties/engine/process.h"
+#include "properties/engine/generate/exhaustive.h"
+#include "properties/engine/worker/process.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -52,32 +52,32 @@ std::vector<Phase> phases_of(const std::vector<Profile>& profiles, const Options
 /// Runs the phases of a check on this machine, within its budget.
 class Check {
  public:
-  explicit Check(Job& job)
-      : job_(job),
-        is_timed_(!job.options.programs && (!job.options.exhaustive || job.options.seconds_given)),
-        overtime_(job.options.seconds),
-        status_line_(job.report.subject) {
-    job_.is_overdue = [this] {
-      return overtime_.is_used_up(is_timed_ && !owes_ && spent() >= job_.options.seconds);
+  explicit Check(Invocation& invocation)
+      : invocation_(invocation),
+        is_timed_(!invocation.options.programs && (!invocation.options.exhaustive || invocation.options.seconds_given)),
+        grace_period_(invocation.options.seconds),
+        status_line_(invocation.report.subject) {
+    invocation_.is_overdue = [this] {
+      return grace_period_.is_used_up(is_timed_ && !owes_ && spent() >= invocation_.options.seconds);
     };
   }
   Check(const Check&) = delete;
   Check& operator=(const Check&) = delete;
-  ~Check() { job_.is_overdue = nullptr; }
+  ~Check() { invocation_.is_overdue = nullptr; }
 
   void run(const Phase& phase, Sequence sequence = {}) {
     if (phase.programs == 0 || !total_.broken.empty() || !goes_on(phase, {})) return;
-    SearchPlan plan{.seed = job_.report.seed.value_or(0),
+    SearchPlan plan{.seed = invocation_.report.seed.value_or(0),
                     .profiles = phase.profiles,
-                    .known = &job_.known,
+                    .known = &invocation_.known,
                     .programs = phase.programs,
                     .sequence = std::move(sequence),
                     .on_failure = [this](const Finding& found) {
                       owes_ = false;
-                      if (found.runs_away()) overtime_.renew();
+                      if (found.is_hang_or_oom()) grace_period_.renew();
                     }};
     try {
-      add(search(job_.workers->of(family_of(phase.profiles.front())), std::move(plan),
+      add(search(invocation_.workers->of(family_of(phase.profiles.front())), std::move(plan),
                  [&](const SearchResult& so_far) {
                    if (!watch_) watch_.emplace();
                    return goes_on(phase, so_far);
@@ -94,10 +94,10 @@ class Check {
   [[nodiscard]] double spent() const { return watch_ ? watch_->seconds() : 0; }
 
   bool goes_on(const Phase& phase, const SearchResult& so_far) {
-    const Options& options = job_.options;
+    const Options& options = invocation_.options;
     const std::size_t findings = total_.findings.size() + so_far.findings.size();
     status_line_.update(spent(), total_.programs + so_far.programs, findings);
-    if (interrupted() || findings >= most_findings || is_satisfied(options, total_) ||
+    if (interrupted() || findings >= max_findings || is_satisfied(options, total_) ||
         is_satisfied(options, so_far)) {
       return false;
     }
@@ -105,7 +105,7 @@ class Check {
     // With a finding the run fails anyway, and then only a profile's first program is owed.
     const double seconds_over = spent() - options.seconds;
     const bool may_owe = findings == 0 || (so_far.programs == 0 && seconds_over < 0);
-    owes_ = may_owe && job_.duties(phase.profiles).keep_going(so_far, seconds_over);
+    owes_ = may_owe && invocation_.required(phase.profiles).keep_going(so_far, seconds_over);
     return owes_ || spent() < options.seconds * phase.until;
   }
 
@@ -115,37 +115,37 @@ class Check {
     for (Finding& finding : result.findings) total_.findings.push_back(std::move(finding));
   }
 
-  Job& job_;
+  Invocation& invocation_;
   bool is_timed_;
   /// The search is going on for something that has never run, whatever the time.
   bool owes_ = false;
-  Overtime overtime_;
+  GracePeriod grace_period_;
   /// From the first program on, which comes after start-up.
   std::optional<Stopwatch> watch_;
   StatusLine status_line_;
   SearchResult total_;
 };
 
-SearchResult search_here(Job& job, const Sequence& sequence = {}) {
-  Check check(job);
-  for (const Phase& phase : phases_of(job.report.profiles, job.options)) check.run(phase, sequence);
+SearchResult search_here(Invocation& invocation, const Sequence& sequence = {}) {
+  Check check(invocation);
+  for (const Phase& phase : phases_of(invocation.report.profiles, invocation.options)) check.run(phase, sequence);
   return std::move(check).finish();
 }
 
-SearchResult search_exhaustively(Job& job, std::size_t depth) {
-  const Options& options = job.options;
+SearchResult search_exhaustively(Invocation& invocation, std::size_t depth) {
+  const Options& options = invocation.options;
   const auto [shard, shards] = options.shard;
-  const Enumeration all(job.report.rules, options.modules, depth);
+  const Enumeration all(invocation.report.rules, options.modules, depth);
   SearchResult result =
-      options.scheduler ? search_on_cluster(job) : search_here(job, all.sequence(shard, shards));
+      options.scheduler ? search_on_cluster(invocation) : search_here(invocation, all.sequence(shard, shards));
   const std::size_t due = (all.count() + shards - 1 - shard) / shards;
   const bool stopped = interrupted() || options.seconds_given || !result.broken.empty() ||
-                       is_satisfied(options, result) || result.findings.size() >= most_findings;
+                       is_satisfied(options, result) || result.findings.size() >= max_findings;
   if (result.programs != due && !stopped) {
     throw std::logic_error("the exhaustive search ran " + counted(result.programs, "program") +
                            ", and the recurrence gives " + with_commas(due));
   }
-  job.report.notes = {
+  invocation.report.notes = {
       {"exhaustive",
        (result.programs == all.count() ? "all"
                                        : "only " + with_commas(result.programs) + " of the") +
@@ -158,11 +158,11 @@ SearchResult search_exhaustively(Job& job, std::size_t depth) {
 
 int check_subject(const Options& options, const CatalogueEntry& subject) {
   check_folder(options.out);
-  Job job(options, subject);
+  Invocation invocation(options, subject);
   SearchResult result =
-      options.exhaustive ? search_exhaustively(job, *options.exhaustive) : search_here(job);
-  return job.finish_search(std::move(result),
-                           [&](const Finding& finding) { return job.save(finding, options.out); });
+      options.exhaustive ? search_exhaustively(invocation, *options.exhaustive) : search_here(invocation);
+  return invocation.finish_search(std::move(result),
+                           [&](const Finding& finding) { return invocation.save(finding, options.out); });
 }
 
 }  // namespace hookproof

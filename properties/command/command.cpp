@@ -12,7 +12,7 @@
 #include "properties/command/interrupt.h"
 #include "properties/command/recorded.h"
 #include "properties/command/verbs.h"
-#include "properties/engine/printable.h"
+#include "model/program/printable.h"
 
 namespace hookproof {
 namespace {
@@ -47,10 +47,10 @@ UsageError not_on_a_files_word(const std::string& subject, const Arguments& argu
 
 CatalogueEntry find_subject(const Options& options, const Catalogue& catalogue,
                             const Arguments& arguments) {
-  if (!options.subject && catalogue.usual.empty()) {
+  if (!options.subject && catalogue.default_subject.empty()) {
     throw UsageError("hookproof: name a subject; `hookproof subjects` lists them");
   }
-  const std::string name = options.subject.value_or(catalogue.usual);
+  const std::string name = options.subject.value_or(catalogue.default_subject);
   const auto found = std::ranges::find(catalogue.subjects, name, &CatalogueEntry::name);
   if (found != catalogue.subjects.end()) return *found;
   if (catalogue.hand_over) catalogue.hand_over(arguments);
@@ -106,7 +106,7 @@ int replay_on_each_subject(const Options& options, const Catalogue& catalogue,
 
 int run_on_subject(const Options& options, const CatalogueEntry& subject) {
   using enum Options::Verb;
-  const Orphanage orphanage;
+  const ChildReaper reaper;
   try {
     switch (options.verb) {
       case reproduce: return export_file(options, subject);
@@ -128,7 +128,7 @@ int dispatch(Options options, const Catalogue& catalogue, const Arguments& argum
   if (options.verb == report) return report_campaign(options);
   if (options.verb == promote) return promote_finding(options);
   const bool campaign = options.verb == fuzz || options.verb == minimise;
-  if (campaign) options = campaign_options(std::move(options), catalogue.usual);
+  if (campaign) options = campaign_options(std::move(options), catalogue.default_subject);
   if (!campaign && options.verb != check && !options.subject) {
     const auto files =
         options.verb == replay

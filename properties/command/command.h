@@ -34,7 +34,7 @@ struct CatalogueEntry {
 struct Catalogue {
   std::vector<CatalogueEntry> subjects;
   /// The subject when none is named. If empty, one has to be.
-  std::string usual{};
+  std::string default_subject{};
   /// If set, makes an entry for a name that is not listed, if it has the right form.
   std::function<std::optional<CatalogueEntry>(const std::string&)> resolve{};
   /// If set, replaces this process with the host of the other subjects, for these arguments.

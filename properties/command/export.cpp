@@ -2,10 +2,10 @@
 #include <iostream>
 
 #include "properties/command/files.h"
-#include "properties/command/job.h"
+#include "properties/command/invocation.h"
 #include "properties/command/verbs.h"
-#include "properties/engine/printable.h"
-#include "properties/report/reproducer.h"
+#include "model/program/printable.h"
+#include "properties/export/reproducer.h"
 
 namespace hookproof {
 
@@ -25,9 +25,9 @@ int export_file(const Options& options, const CatalogueEntry& subject) {
   if (has_probes && std::ranges::any_of(program.modules, &Module::tie))
     refuse("a script of probe hooks has no ties");
   if (!has_probes && !subject.spell_lines) refuse("only the Python subjects can spell these lines");
-  Job job(options, subject, {&file, 1});
-  check_support(file, job.report.rules, subject.name);
-  const auto failure = job.worker_for(file).run(program, {.wait = wait_for(file.source)}).failure;
+  Invocation invocation(options, subject, {&file, 1});
+  check_support(file, invocation.report.rules, subject.name);
+  const auto failure = invocation.worker_for(file).run(program, {.wait = wait_for(file.source)}).failure;
   if (!failure) {
     std::cerr << "hookproof: " << printable(file.path) << " passes on " << subject.name
               << ", so the reproducer will pass too\n";
@@ -36,11 +36,11 @@ int export_file(const Options& options, const CatalogueEntry& subject) {
       !subject.spell_lines) {
     refuse("only a Python script can compare the modules' gradients and attributes");
   }
-  const Rules& rules = job.report.rules;
-  const std::string tested = describe_versions(job.report);
+  const Rules& rules = invocation.report.rules;
+  const std::string tested = describe_versions(invocation.report);
   std::cout << (has_probes ? subject.spell(make_reproducer(file.source, rules, failure, tested))
                            : subject.spell_lines(make_line_reproducer(file.source, rules, failure,
-                                                                      tested, job.report.device)));
+                                                                      tested, invocation.report.device)));
   return exit_code::clean;
 }
 

@@ -7,9 +7,9 @@
 #include <fstream>
 #include <map>
 
-#include "model/limits.h"
-#include "model/oracle.h"
-#include "model/reference.h"
+#include "model/program/limits.h"
+#include "model/oracles/oracle.h"
+#include "model/chain/reference.h"
 
 namespace hookproof {
 namespace {

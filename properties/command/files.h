@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "model/parse.h"
+#include "model/text/parse.h"
 #include "properties/command/options.h"
-#include "properties/engine/known.h"
+#include "properties/engine/search/known.h"
 
 namespace hookproof {
 

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "properties/engine/exhaustive.h"
+#include "properties/engine/generate/exhaustive.h"
 
 namespace hookproof {
 namespace {
@@ -69,7 +69,7 @@ void add_budgets(CLI::App& check, Options& options) {
                                options.exhaustive, Enumeration::deepest);
   exhaustive->type_name("DEPTH")->excludes("--programs", "--seed", "--profile");
   add_count(check, "--modules", "Modules in those programs [1]", options.modules,
-            Enumeration::most_modules)
+            Enumeration::max_modules)
       ->needs(exhaustive);
   const auto read_shard = [&](const std::string& text) {
     auto& [shard, shards] = options.shard;
@@ -122,12 +122,12 @@ void add_profiles(CLI::App& command, Options& options) {
 }
 
 void add_hang_seconds(CLI::App& command, Options& options) {
-  constexpr double most_seconds = 1e6;
+  constexpr double max_seconds = 1e6;
   add_number<double>(command, "--hang-seconds", "A step that is silent this long has hung [20]",
                      "a number from 0.1 to 1000000",
                      [&](double number) {
                        options.hang_seconds = number;
-                       return number >= 0.1 && number <= most_seconds;
+                       return number >= 0.1 && number <= max_seconds;
                      })
       ->type_name("S");
 }

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "properties/engine/profile.h"
+#include "properties/engine/generate/profile.h"
 
 namespace hookproof {
 

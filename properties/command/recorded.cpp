@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "model/line.h"
-#include "properties/engine/notes.h"
-#include "properties/engine/printable.h"
+#include "model/text/line.h"
+#include "properties/engine/search/notes.h"
+#include "model/program/printable.h"
 
 namespace hookproof {
 

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "properties/command/command.h"
-#include "properties/command/job.h"
+#include "properties/command/invocation.h"
 #include "properties/command/options.h"
-#include "properties/engine/search.h"
+#include "properties/engine/search/search.h"
 
 namespace hookproof {
 
@@ -21,9 +21,9 @@ int report_campaign(const Options& options);
 int minimise_campaign(const Options& options, const CatalogueEntry& subject);
 /// Throws UsageError if `options.out` cannot take that campaign. For minimise, it gives the options
 /// of the one that is there.
-Options campaign_options(Options options, const std::string& usual_subject);
+Options campaign_options(Options options, const std::string& default_subject);
 /// Runs the shards of an exhaustive search. The findings are as the cluster's workers described
 /// them.
-SearchResult search_on_cluster(Job& job);
+SearchResult search_on_cluster(Invocation& invocation);
 
 }  // namespace hookproof

@@ -13,7 +13,7 @@ namespace {
 
 [[noreturn]] void end_command(int status) {
   std::cout.flush();
-  Orphanage::end_children();
+  ChildReaper::end_children();
   _exit(status);
 }
 
@@ -31,14 +31,14 @@ Watchdog::~Watchdog() {
 void Watchdog::watch(Worker::Duration limit) const {
   // Short naps, so that a library that loads at once is not kept waiting for this thread.
   constexpr int naps_per_slice = 10;
-  Silence silence(getpid(), false);
+  IdleTimer idle(getpid(), false);
   for (int naps = 1; !is_over_; ++naps) {
-    std::this_thread::sleep_for(Silence::slice / naps_per_slice);
+    std::this_thread::sleep_for(IdleTimer::slice / naps_per_slice);
     if (interrupted()) {
       report_interrupt_();
       end_command(exit_code::interrupted);
     }
-    if (naps % naps_per_slice == 0 && silence.tick() > limit) {
+    if (naps % naps_per_slice == 0 && idle.tick() > limit) {
       std::cerr << "hookproof: the subject hung while it was being loaded\n";
       end_command(exit_code::broken);
     }

@@ -5,7 +5,7 @@
 #include <functional>
 #include <thread>
 
-#include "properties/engine/worker.h"
+#include "properties/engine/worker/worker.h"
 
 namespace hookproof {
 

@@ -4,7 +4,7 @@
 #include <iomanip>
 #include <sstream>
 
-#include "model/format.h"
+#include "model/text/format.h"
 
 namespace hookproof {
 namespace {
@@ -125,8 +125,8 @@ std::string describe_event(const Source& source, const Event& event) {
   return text;
 }
 
-std::string describe_fact(const Fact& fact) {
-  return fact.kind + (fact.about.empty() ? "" : " " + fact.about) + ": " + fact.value;
+std::string describe_observation(const Observation& observation) {
+  return observation.kind + (observation.about.empty() ? "" : " " + observation.about) + ": " + observation.value;
 }
 
 std::string describe_outcome(const Step& step) {

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "model/parse.h"
-#include "properties/engine/runner.h"
+#include "model/text/parse.h"
+#include "properties/engine/run/runner.h"
 
 namespace hookproof {
 
@@ -16,7 +16,7 @@ std::string describe_module(const Program& program, ModuleId module);
 std::string describe_context(const Program& program, StateSeen state);
 /// As one cell of a trace: `pre root.x a (412) state p #2`.
 std::string describe_event(const Source& source, const Event& event);
-std::string describe_fact(const Fact& fact);
+std::string describe_observation(const Observation& observation);
 /// Empty for Outcome::done.
 std::string describe_outcome(const Step& step);
 /// One sentence, which names the law.

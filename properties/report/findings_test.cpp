@@ -7,7 +7,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "model/format.h"
+#include "model/text/format.h"
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "properties/engine/search.h"
+#include "properties/engine/search/search.h"
 
 namespace hookproof {
 

@@ -1,8 +1,8 @@
 // Spells a reproducer as a GoogleTest case for hookchain.
 #include <sstream>
 
-#include "model/format.h"
-#include "properties/report/reproducer.h"
+#include "model/text/format.h"
+#include "properties/export/reproducer.h"
 #include "properties/report/spell.h"
 
 namespace hookproof {
@@ -164,17 +164,17 @@ class Writer {
   }
 
   std::string callback_body(const Operation& add, OperationId id, Point point) {
-    const Shape& shape = add.as<Add>()->shape;
+    const HookSpec& spec = add.as<Add>()->spec;
     const bool has_call = point != Point::attach && point != Point::detach;
     const bool has_state =
-        shows(Detail::state) && shape.state && has_call && point != Point::unwind;
+        shows(Detail::state) && spec.state && has_call && point != Point::unwind;
     std::string code = "note(" + literal(point_name(point)) + ", " +
                        (has_call ? "call.module()" : "module") + ", " + literal(*add.hook_name()) +
                        (has_state ? " + seen()" : "") + ");\n";
     const auto once = [](OperationId key, std::string_view what) {
       return "if (first_time(" + literal(std::to_string(key) + " " + std::string(what)) + ")) ";
     };
-    if (shape.throws_at(point)) code += once(id, point_name(point)) + "throw Planned();\n";
+    if (spec.throws_at(point)) code += once(id, point_name(point)) + "throw Planned();\n";
     for (std::size_t i = 0; i < add.nested.size(); ++i) {
       const OperationId inner = nested_id(id, i);
       if (add.nested[i].point != point || reproducer_.left_out.contains(inner)) continue;
@@ -185,24 +185,24 @@ class Writer {
   }
 
   std::string define_hook(const Operation& add, OperationId id) {
-    const Shape& shape = add.as<Add>()->shape;
+    const HookSpec& spec = add.as<Add>()->spec;
     const auto change = [&](const char* value, Site site) {
       const std::string number = std::string("call.") + value + "<X>().number";
       return number + " = mix(" + number + ", " + std::to_string(factor(site, id)) + ");\n";
     };
     std::string members;
     const auto method = [&](Point point, const char* rest, const std::string& ending) {
-      if (!shape.has(point)) return;
+      if (!spec.has(point)) return;
       members += "void " + std::string(point_name(point)) + rest + " override {\n" +
                  indented(callback_body(add, id, point) + ending) + "}\n";
     };
     std::string wrap = change("arg", Site::around) + "X result = call.arg<X>();\n";
-    for (int i = 0; i < shape.inward_calls(); ++i) {
+    for (int i = 0; i < spec.inward_calls(); ++i) {
       wrap += "inner();\nresult = {call.output<X>().tensor, (mix(result.number, " +
               std::to_string(factor(Site::resume, id)) + ") + call.output<X>().number) % 65521};\n";
     }
-    const std::string plain = shape.inward_calls() == 0   ? "call.set_output(call.arg<X>());\n"
-                              : shape.inward_calls() == 1 ? "inner();\n"
+    const std::string plain = spec.inward_calls() == 0   ? "call.set_output(call.arg<X>());\n"
+                              : spec.inward_calls() == 1 ? "inner();\n"
                                                           : "inner();\ninner();\n";
     const bool values = shows(Detail::value);
     method(Point::attach, "(nn::Module& module)", "");
@@ -212,12 +212,12 @@ class Writer {
     method(Point::post, "(Call& call)", values ? change("output", Site::post) : "");
     method(Point::unwind, "(Call& call) noexcept", "");
     method(Point::detach, "(nn::Module& module) noexcept", "");
-    if (shape.state) {
+    if (spec.state) {
       members += "void reset(nn::Module& module) override { note(\"reset\", module, " +
                  literal(*add.hook_name()) + "); }\n" +
                  "std::shared_ptr<hookchain::State<int>> uses = make_state<int>();\n";
     }
-    if (shape.state && shows(Detail::state)) {
+    if (spec.state && shows(Detail::state)) {
       members +=
           "std::string seen() {\n  if (!uses->context()) return \"\";\n  return \" \" + "
           "uses->context()->name + \"#\" + std::to_string(++*uses->get());\n}\n";
@@ -225,7 +225,7 @@ class Writer {
     const std::string type = "Hook" + std::to_string(++hook_count_);
     const bool watched = reproducer_.leaked_hook == id;
     hooks_ += "struct " + type +
-              " : hookchain::" + (shape.has(Point::around) ? "AroundHook" : "Hook") + " {\n" +
+              " : hookchain::" + (spec.has(Point::around) ? "AroundHook" : "Hook") + " {\n" +
               indented(members + (watched ? "std::shared_ptr<int> mine = token;\n" : "")) +
               "};\n\n";
     if (watched) hooks_.insert(0, "const auto token = std::make_shared<int>();\n\n");

@@ -2,8 +2,8 @@
 
 #include <ostream>
 
-#include "model/format.h"
-#include "properties/engine/notes.h"
+#include "model/text/format.h"
+#include "properties/engine/search/notes.h"
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
 
@@ -29,17 +29,17 @@ void print_json(std::ostream& out, const Report& report) {
                         {"cpu_seconds", finding.cpu_seconds}});
   }
   Json operations;
-  for (std::size_t i = 0; i < action_names.size(); ++i) {
-    operations[std::string(action_names[i])] = report.tally.coverage.operations[i];
+  for (std::size_t i = 0; i < operation_keywords.size(); ++i) {
+    operations[std::string(operation_keywords[i])] = report.search_stats.run_stats.operations[i];
   }
-  for (std::size_t i = 0; i < forms().size(); ++i) {
-    const std::size_t count = report.tally.coverage.statements[i];
-    if (count > 0) operations[std::string(forms()[i].keyword)] = count;
+  for (std::size_t i = 0; i < syntaxes().size(); ++i) {
+    const std::size_t count = report.search_stats.run_stats.statements[i];
+    if (count > 0) operations[std::string(syntaxes()[i].keyword)] = count;
   }
   Json programs = Json::object();
   for (const Profile profile : report.profiles) {
     programs[std::string(profile_name(profile))] =
-        report.tally.by_profile[static_cast<std::size_t>(profile)];
+        report.search_stats.by_profile[static_cast<std::size_t>(profile)];
   }
   const auto by_name = [](const std::map<Profile, std::string>& texts) {
     Json named = Json::object();
@@ -54,17 +54,17 @@ void print_json(std::ostream& out, const Report& report) {
                    {"seed", or_null(report.seed)},
                    {"profile", report.is_search() ? Json(report.profile) : Json()},
                    {"stats",
-                    {{"programs", report.tally.programs},
-                     {"ops", report.tally.coverage.total_operations()},
+                    {{"programs", report.search_stats.programs},
+                     {"ops", report.search_stats.run_stats.total_operations()},
                      {"cpu_seconds", report.cpu_seconds},
                      {"ops_by_kind", operations},
                      {"programs_by_profile", programs},
-                     {"refused", report.tally.coverage.refused_statements},
-                     {"unspecified", report.tally.coverage.unspecified},
-                     {"cut_short", report.tally.cut_short},
-                     {"ops_lost", report.tally.operations_lost + report.tally.coverage.lost},
-                     {"share_lost", report.tally.share_lost()},
-                     {"counts", report.tally.named()}}},
+                     {"refused", report.search_stats.run_stats.refused_statements},
+                     {"unspecified", report.search_stats.run_stats.unspecified},
+                     {"cut_short", report.search_stats.cut_short},
+                     {"ops_lost", report.search_stats.operations_lost + report.search_stats.run_stats.lost},
+                     {"share_lost", report.search_stats.share_lost()},
+                     {"counts", report.search_stats.named()}}},
                    {"notes", std::map(report.notes.begin(), report.notes.end())},
                    {"expired", report.expired},
                    {"changed", report.changed_entries},

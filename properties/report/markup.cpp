@@ -1,6 +1,6 @@
 #include "properties/report/markup.h"
 
-#include "properties/engine/printable.h"
+#include "model/program/printable.h"
 #include "properties/report/json.h"
 
 namespace hookproof {

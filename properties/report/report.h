@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "model/parse.h"
-#include "properties/engine/finding.h"
-#include "properties/engine/tally.h"
+#include "model/text/parse.h"
+#include "properties/engine/search/finding.h"
+#include "properties/engine/run/search_stats.h"
 
 namespace hookproof {
 
@@ -51,7 +51,7 @@ struct Report {
   /// What must be set for that command to run this build, as `NAME=VALUE `.
   std::string variables{};
   bool ignores_known = false;
-  Tally tally{};
+  SearchStats search_stats{};
   bool avoids_known = false;
   /// Further lines of the summary, each with its label.
   std::vector<std::pair<std::string, std::string>> notes{};

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "model/oracle.h"
+#include "model/oracles/oracle.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -64,14 +64,14 @@ std::vector<Row> take_rows(const Source& source, std::span<const Event>& left,
 }
 
 /// In the order in which they were seen, from a little before the first that differs.
-std::vector<Row> fact_rows(const Facts& expected, const Facts& actual) {
+std::vector<Row> observation_rows(const Observations& expected, const Observations& actual) {
   std::vector<Row> rows;
-  for (const Fact& fact : actual) {
-    const Fact* due = counterpart(fact, expected);
-    rows.push_back({due ? describe_fact(*due) : "-", describe_fact(fact), !due || *due != fact});
+  for (const Observation& observation : actual) {
+    const Observation* due = counterpart(observation, expected);
+    rows.push_back({due ? describe_observation(*due) : "-", describe_observation(observation), !due || *due != observation});
   }
-  for (const Fact& due : expected) {
-    if (!counterpart(due, actual)) rows.push_back({describe_fact(due), "-", true});
+  for (const Observation& due : expected) {
+    if (!counterpart(due, actual)) rows.push_back({describe_observation(due), "-", true});
   }
   const auto equal =
       std::find_if(rows.begin(), rows.end(), std::mem_fn(&Row::differs)) - rows.begin();
@@ -111,7 +111,7 @@ std::vector<Row> side_by_side(const Source& source, const Step& expected, const 
   elide(skipped, skipped);
   for (Row& row : take_rows(source, left, right)) rows.push_back(std::move(row));
   elide(left.size(), right.size());
-  for (Row& row : fact_rows(expected.facts, actual.facts)) rows.push_back(std::move(row));
+  for (Row& row : observation_rows(expected.observations, actual.observations)) rows.push_back(std::move(row));
   if (expected.outcome != Outcome::done || actual.outcome != Outcome::done) {
     const auto cell = [](const Step& step) {
       return step.outcome == Outcome::done ? "done" : describe_outcome(step);

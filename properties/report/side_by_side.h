@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "model/parse.h"
-#include "model/trace.h"
+#include "model/text/parse.h"
+#include "model/program/trace.h"
 
 namespace hookproof {
 

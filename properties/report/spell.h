@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/program.h"
+#include "model/program/program.h"
 
 namespace hookproof {
 

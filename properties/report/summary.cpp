@@ -4,7 +4,7 @@
 #include <ostream>
 #include <sstream>
 
-#include "properties/engine/printable.h"
+#include "model/program/printable.h"
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
 
@@ -35,13 +35,13 @@ std::string tally(const Counts& counts, const Names& names, const std::vector<st
 }
 
 void print_hook_coverage(std::ostream& out, const Report& report) {
-  const Coverage& covered = report.tally.coverage;
+  const RunStats& covered = report.tally.run_stats;
   std::vector<std::size_t> callbacks;
   for (std::size_t i = 0; i < static_cast<std::size_t>(EventKind::listed); ++i) {
     if (covered.events[i] > 0) callbacks.push_back(i);
   }
   out << "  operations  "
-      << tally(covered.operations, action_names, actions_in(report.profiles, report.rules)) << '\n'
+      << tally(covered.operations, operation_keywords, actions_in(report.profiles, report.rules)) << '\n'
       << "  callbacks   " << tally(covered.events, event_kind_names, callbacks) << '\n'
       << "  forwards    " << tally(covered.forwards, module_kind_names, {0, 1, 2, 3, 4}) << '\n';
   if (std::ranges::count(report.profiles, Profile::lifecycle) > 0) {
@@ -70,15 +70,15 @@ void print_coverage(std::ostream& out, const Report& report) {
       shown.push_back(static_cast<std::size_t>(profile));
     out << "  programs    " << tally(report.tally.by_profile, profile_names, shown) << '\n';
   }
-  const Coverage& covered = report.tally.coverage;
+  const RunStats& covered = report.tally.run_stats;
   if (family_of(report.profiles.front()) == Family::hooks) print_hook_coverage(out, report);
   if (family_of(report.profiles.back()) == Family::hooks) return;
   std::vector<std::string_view> keywords;
-  keywords.reserve(forms().size());
-  for (const Form& form : forms()) keywords.push_back(form.keyword);
+  keywords.reserve(syntaxes().size());
+  for (const Syntax& syntax : syntaxes()) keywords.push_back(syntax.keyword);
   out << "  lines       "
-      << tally(covered.statements, keywords, forms_in(report.profiles, report.rules)) << '\n'
-      << "  compared    " << counted(covered.facts, "fact") << ", with "
+      << tally(covered.statements, keywords, syntaxes_in(report.profiles, report.rules)) << '\n'
+      << "  compared    " << counted(covered.observations, "fact") << ", with "
       << counted(covered.refused_statements, "line") << " refused openly\n";
 }
 
@@ -111,12 +111,12 @@ void print_profiles(std::ostream& out, const Report& report) {
 }
 
 void print_known_bugs(std::ostream& out, const Report& report) {
-  const Tally& tally = report.tally;
+  const SearchStats& tally = report.tally;
   out << "  known bugs  " << share(tally.cut_short, tally.programs)
       << " of programs were cut short, and " << fixed(100 * tally.share_lost())
       << "% of all operations drawn were lost";
-  if (tally.coverage.excused > 0) {
-    out << "; " << counted(tally.coverage.excused, "difference") << " excused";
+  if (tally.run_stats.excused > 0) {
+    out << "; " << counted(tally.run_stats.excused, "difference") << " excused";
   }
   out << '\n';
 }
@@ -131,7 +131,7 @@ void write_summary(std::ostream& out, const Report& report) {
       std::count_if(report.findings.begin(), report.findings.end(),
                     [](const FiledFinding& f) { return !f.known && !f.follows; }));
   const std::string noun = known > 0 ? "new finding" : "finding";
-  const std::size_t operations = report.tally.coverage.total_operations();
+  const std::size_t operations = report.tally.run_stats.total_operations();
   out << report.subject << ": " << (fresh == 0 ? "no " + noun + "s" : counted(fresh, noun))
       << (groups < fresh ? " (" + counted(groups, "group") + ")" : "")
       << (known > 0 ? " and " + with_commas(known) + " known" : "")
@@ -145,8 +145,8 @@ void write_summary(std::ostream& out, const Report& report) {
     print_coverage(out, report);
   }
   if (report.avoids_known) print_known_bugs(out, report);
-  if (report.tally.coverage.unspecified > 0) {
-    out << "  unspecified " << counted(report.tally.coverage.unspecified, "operation")
+  if (report.tally.run_stats.unspecified > 0) {
+    out << "  unspecified " << counted(report.tally.run_stats.unspecified, "operation")
         << " checked only in part, where the library promises nothing\n";
   }
   for (const auto& [label, text] : report.notes) {

@@ -1,0 +1,188 @@
+// hookproof fuzz: the supervisor. It runs no program but the findings, and keeps the record.
+#include "fuzz/folder/job_pool.h"
+#include "fuzz/campaign/findings.h"
+#include "fuzz/page/page.h"
+#include "properties/command/interrupt.h"
+#include "properties/command/output.h"
+#include "properties/command/status_line.h"
+#include "properties/command/verbs.h"
+#include "properties/engine/worker/process.h"
+#include "properties/report/describe.h"
+
+namespace hookproof {
+namespace {
+
+constexpr std::size_t max_samples = 400;
+
+std::string describe_feedback(const Library& library) {
+  const auto* traced = dynamic_cast<const Traced*>(&library);
+  std::string text = "situations in the model";
+  if (traced && traced->can_trace()) return text + ", and lines of the library";
+  if (has_edge_counters()) text += ", and edges of any code that was compiled with counters";
+  return text +
+         (HOOKPROOF_SANITIZED ? ", under AddressSanitizer and UBSan" : ", with no sanitizer");
+}
+
+/// The record with this run's settings. Throws UsageError if they are not the campaign's.
+Record next_record(const Invocation& invocation, const Folder& folder) {
+  const Report& report = invocation.report;
+  Record record = folder.read_record().value_or(Record{});
+  const bool same_profiles = !invocation.options.profile_given || record.profile == report.profile;
+  if (record.runs > 0 && (record.device != report.device || !same_profiles)) {
+    throw UsageError("hookproof: " + folder.top + " holds a campaign with --profile " +
+                     record.profile + " and --device " + record.device +
+                     "; leave those out, or choose another folder with --out");
+  }
+  if (record.runs++ == 0) {
+    record.subject = report.subject;
+    record.device = report.device;
+    record.second_device = invocation.second_device;
+    record.profile = report.profile;
+  }
+  record.tested = describe_versions(report);
+  record.feedback = describe_feedback(*invocation.library);
+  record.known.clear();
+  for (const KnownList::Entry& entry : invocation.known.entries()) {
+    const Witness& witness = entry.main();
+    if (entry.status == WitnessStatus::present && witness.finding) {
+      record.known.push_back(describe_failure(witness.source, witness.finding->failure));
+    }
+  }
+  return record;
+}
+
+class Campaign {
+ public:
+  Campaign(Invocation& invocation, const Folder& folder)
+      : invocation_(invocation),
+        folder_(folder),
+        record_(next_record(invocation, folder)),
+        earlier_(record_),
+        findings_(invocation, folder, record_),
+        grace_period_(invocation.options.seconds) {
+    write_or_fail(folder.record, to_text(record_));
+  }
+
+  int run() {
+    const std::uint64_t seed = invocation_.report.seed.value_or(0) + ((record_.runs - 1) << 32U);
+    auto pool = (invocation_.options.scheduler ? start_cluster : start_jobs)(invocation_, folder_, seed);
+    watch_ = {};
+    // Replaying what the jobs have found must keep to the budget too.
+    invocation_.is_overdue = [this] { return grace_period_.is_used_up(seconds() >= invocation_.options.seconds); };
+    std::string broken;
+    try {
+      supervise(*pool);
+    } catch (const EnvironmentError& error) {
+      findings_.collect(0);
+      if (findings_.count() == 0 && !pool->job_stats().has_failure) throw;
+      broken = error.what();
+    }
+    const JobStats job_stats = pool->job_stats();
+    pool.reset();
+    findings_.collect(job_stats.cpu_seconds);
+    return conclude(job_stats, broken);
+  }
+
+ private:
+  [[nodiscard]] double seconds() const { return watch_.seconds(); }
+
+  void supervise(JobPool& pool) {
+    const Options& options = invocation_.options;
+    const std::size_t found_before = findings_.count();
+    StatusLine status_line(record_.subject);
+    double sampled_at = 0;
+    while (pool.poll()) {
+      const JobStats job_stats = pool.job_stats();
+      if (is_over(job_stats) || interrupted()) pool.request_stop();
+      findings_.collect(job_stats.cpu_seconds);
+      if (options.first && findings_.count() > found_before) pool.request_stop();
+      status_line.update(seconds(), job_stats.search_stats.programs, findings_.count(),
+                         ", " + counted(job_stats.situation_marks + job_stats.code_marks, "mark"));
+      if (seconds() < sampled_at + std::clamp(options.seconds / 200, 0.5, 30.0)) continue;
+      sampled_at = seconds();
+      update_record(job_stats);
+    }
+  }
+
+  [[nodiscard]] bool is_over(const JobStats& job_stats) const {
+    const Options& options = invocation_.options;
+    // A cluster's client keeps its own time, since its workers report at the end of a round.
+    if (options.scheduler || seconds() < options.seconds) return false;
+    return options.round || findings_.count() > 0 || job_stats.has_failure ||
+           !invocation_.required(invocation_.report.profiles).keep_going(job_stats.search_stats, seconds() - options.seconds);
+  }
+
+  void update_record(const JobStats& job_stats) {
+    SearchStats total = SearchStats::from(earlier_.counts);
+    total.merge(job_stats.search_stats);
+    record_.counts = total.named();
+    record_.cpu_seconds = earlier_.cpu_seconds + job_stats.cpu_seconds;
+    add_sample(total, job_stats);
+    write_or_fail(folder_.record, to_text(record_));
+  }
+
+  void add_sample(const SearchStats& total, const JobStats& job_stats) {
+    auto& samples = record_.samples;
+    const Sample last = earlier_.samples.empty() ? Sample{} : earlier_.samples.back();
+    if (!samples.empty() && samples.back().programs == total.programs && invocation_.options.scheduler)
+      return;
+    if (samples.size() >= max_samples) {
+      std::erase_if(samples, [kept = false](const Sample&) mutable { return kept = !kept; });
+    }
+    samples.push_back({last.seconds + seconds(), total.programs, total.run_stats.total_operations(),
+                       job_stats.situation_marks, job_stats.code_marks, job_stats.megabytes});
+  }
+
+  int conclude(const JobStats& job_stats, const std::string& broken) {
+    update_record(job_stats);
+    auto& notes = invocation_.report.notes;
+    notes.emplace_back("feedback", record_.feedback);
+    notes.emplace_back("corpus", counted(program_files(folder_.corpus).size(), "program") +
+                                     ", for " + counted(job_stats.situation_marks, "mark") +
+                                     " of situations and " + with_commas(job_stats.code_marks) +
+                                     " of code");
+    if (record_.runs > 1) {
+      notes.emplace_back("campaign", counted(record_.counts["programs"], "program") + " in " +
+                                         counted(record_.runs, "run"));
+    }
+    for (const std::string& name : record_.cured) {
+      notes.emplace_back(findings_.is_known(name) ? "known now" : "passes now", name);
+    }
+    notes.emplace_back("report", write_page(folder_, record_));
+    invocation_.other_cpu_seconds = job_stats.cpu_seconds;
+    invocation_.has_failed_on_cluster = job_stats.has_failed_task;
+    findings_.collect_pending();
+    SearchResult result{job_stats.search_stats, findings_.all()};
+    result.broken = broken;
+    return invocation_.finish_search(
+        std::move(result), [&](const Finding& finding) { return findings_.file(finding); },
+        findings_.damage());
+  }
+
+  Invocation& invocation_;
+  const Folder& folder_;
+  Record record_;
+  Record earlier_;
+  Findings findings_;
+  GracePeriod grace_period_;
+  Stopwatch watch_;
+};
+
+}  // namespace
+
+int run_campaign(const Options& options, const CatalogueEntry& subject) {
+  const auto beginnings = read_programs(options.paths);
+  Invocation invocation(options, subject);
+  // A device that is missing must leave no folder behind.
+  invocation.workers->of(family_of(invocation.report.profiles.front())).start();
+  const Folder folder(options.out);
+  folder.claim();
+  Campaign campaign(invocation, folder);
+  for (const ProgramFile& file : beginnings) {
+    if (supports(invocation.report.rules, file.source.program) && file.source.program.earlier.empty())
+      keep_program(folder.corpus, file.source.program);
+  }
+  return campaign.run();
+}
+
+}  // namespace hookproof

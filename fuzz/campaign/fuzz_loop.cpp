@@ -1,0 +1,192 @@
+#include "fuzz/campaign/fuzz_loop.h"
+
+#include <chrono>
+#include <deque>
+#include <filesystem>
+
+#include "fuzz/mutate/corpus.h"
+#include "model/text/format.h"
+#include "properties/command/recorded.h"
+#include "model/program/printable.h"
+#include "properties/engine/worker/process.h"
+#include "properties/report/describe.h"
+
+namespace hookproof {
+namespace {
+
+namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
+
+class FuzzLoop {
+ public:
+  FuzzLoop(const Invocation& invocation, const Folder& folder, std::uint64_t seed, const Supervisor& supervisor)
+      : invocation_(invocation),
+        folder_(folder),
+        supervisor_(supervisor),
+        workers_(invocation.make_workers()),
+        corpus_(invocation.report.rules, invocation.report.profiles, seed),
+        grace_period_(invocation.options.seconds),
+        corpus_files_(folder.corpus),
+        findings_(folder.findings) {
+    workers_->set_output(Worker::Output::hidden);
+    workers_->stop_when([this] {
+      const Order order = supervisor_(job_stats_);
+      if (order == Order::stop_now) return Urgency::now;
+      return grace_period_.is_used_up(order == Order::finish) ? Urgency::soon : Urgency::none;
+    });
+    // The supervisor has found these to pass. If one fails here after all, that must be news.
+    for (const std::string& name : folder.existing_record().cured) {
+      findings_.skip(fs::path(folder.findings) / name);
+    }
+  }
+
+  void work(bool shrinks_pending) {
+    try {
+      exchange();
+      if (shrinks_pending) {
+        for (const ProgramFile& file : FolderWatcher(folder_.pending).take(invocation_.report.rules)) resume(file);
+      }
+      while (goes_on()) take_next();
+      for (auto& [worker, search] : searches_) search.look_for_late_failure();
+      if (std::ranges::none_of(searches_,
+                               [](auto& pair) { return pair.second.result().stopped; })) {
+        release();
+      }
+    } catch (const Stopped&) {  // NOLINT(bugprone-empty-catch): what it saw is in the folder.
+    }
+    goes_on();
+  }
+
+ private:
+  Search& search_for(const Program& program) {
+    Worker& worker = workers_->of(program.family());
+    if (const auto found = searches_.find(&worker); found != searches_.end()) return found->second;
+    SearchPlan plan{.known = &invocation_.known,
+                    .shrinks_hangs_at_once = true,
+                    .on_failure = [this](const Finding& found) { hold(found); },
+                    .on_finding = [this, &worker](const Finding& found) { keep(found, worker); }};
+    const auto goes_on = [this](const SearchResult&) {
+      return supervisor_(job_stats_) == Order::go_on;
+    };
+    return searches_.try_emplace(&worker, worker, std::move(plan), goes_on).first->second;
+  }
+
+  [[nodiscard]] GeneratedProgram as_generated(Program program) const {
+    const auto& profiles = invocation_.report.profiles;
+    const auto profile = std::ranges::find(profiles, program.family(), family_of);
+    return {std::move(program), profile == profiles.end() ? profiles.front() : *profile};
+  }
+
+  bool goes_on() {
+    job_stats_.search_stats = {};
+    std::size_t findings = 0;
+    for (const auto& [worker, search] : searches_) {
+      job_stats_.search_stats.merge(search.result());
+      findings += search.result().findings.size();
+    }
+    const std::size_t programs = job_stats_.search_stats.programs;
+    job_stats_.situation_marks = corpus_.situation_marks();
+    job_stats_.code_marks = corpus_.code_marks();
+    if (programs % 16 == 0) job_stats_.cpu_seconds = workers_->cpu_seconds();
+    if (programs % 256 == 0) job_stats_.megabytes = resident_megabytes(0) + workers_->megabytes();
+    return supervisor_(job_stats_) == Order::go_on && findings < max_findings;
+  }
+
+  void take_next() {
+    if (Clock::now() > next_exchange_) exchange();
+    // A large corpus must not keep a short run from drawing anything new.
+    const bool imports = !imports_.empty() && job_stats_.search_stats.programs % 8 != 0;
+    GeneratedProgram drawn = imports ? as_generated(std::move(imports_.front())) : corpus_.next();
+    if (imports) imports_.pop_front();
+    Search& search = search_for(drawn.program);
+    drawn = search.avoiding_known_bugs(std::move(drawn));
+    const Signals signals = search.take(drawn);
+    release();
+    if (corpus_.learn(drawn.program, signals) && !imports) {
+      corpus_files_.skip(keep_program(folder_.corpus, drawn.program));
+    }
+  }
+
+  /// Takes up a failure that an earlier run left. If it passes now, it may be intermittent.
+  void resume(const ProgramFile& file) {
+    if (supervisor_(job_stats_) == Order::stop_now) throw Stopped();
+    grace_period_.renew();
+    GeneratedProgram drawn = as_generated(file.source.program);
+    Search& search = search_for(drawn.program);
+    const std::size_t failures_before = search.result().failures;
+    held_.push_back(file.path);
+    search.take(drawn);
+    if (search.result().failures == failures_before) {
+      keep_finding(invocation_, folder_, finding_in(file.source, std::nullopt));
+    }
+    release();
+  }
+
+  /// Takes in what other jobs and earlier runs have found.
+  void exchange() {
+    for (const ProgramFile& file : findings_.take(invocation_.report.rules)) {
+      const Program& program = file.source.program;
+      const Verdict verdict =
+          workers_->of(program.family()).run(program, {.wait = Worker::Wait::brief});
+      if (verdict.failure && !verdict.known)
+        search_for(program).recognise({program, *verdict.failure});
+    }
+    const auto& profiles = invocation_.report.profiles;
+    for (ProgramFile& file : corpus_files_.take(invocation_.report.rules)) {
+      if (std::ranges::count(profiles, file.source.program.family(), family_of) == 0) continue;
+      imports_.push_back(std::move(file.source.program));
+    }
+    next_exchange_ = Clock::now() + std::chrono::seconds(5);
+  }
+
+  /// Shrinking can take a while, and the process may be killed meanwhile.
+  void hold(const Finding& found) {
+    job_stats_.has_failure = true;
+    if (found.is_hang_or_oom()) grace_period_.renew();
+    Finding held = found;
+    held.program = up_to_failure(found.program, found.failure);
+    try {
+      const std::string notes =
+          notes_for(held, invocation_.report, workers_->of(held.program.family()).device());
+      const std::string sentence =
+          describe_failure(parse(format(held.program, notes)), held.failure);
+      held_.push_back(keep_program(folder_.pending, held.program, printable(sentence) + notes));
+    } catch (const EnvironmentError& error) {
+      throw not_kept(error.what(), held.program);
+    }
+  }
+
+  void keep(const Finding& finding, const Worker& worker) {
+    // The next run finishes the shrinking, from the file in pending/.
+    if (finding.cut_short && worker.urgency() != Urgency::none) throw Stopped();
+    findings_.skip(keep_finding(invocation_, folder_, finding));
+  }
+
+  void release() {
+    for (const std::string& file : std::exchange(held_, {})) fs::remove(file);
+  }
+
+  const Invocation& invocation_;
+  const Folder& folder_;
+  const Supervisor& supervisor_;
+  std::unique_ptr<Workers> workers_;
+  Corpus corpus_;
+  GracePeriod grace_period_;
+  std::map<Worker*, Search> searches_;
+  FolderWatcher corpus_files_;
+  FolderWatcher findings_;
+  std::deque<Program> imports_;
+  /// Files in pending/ for the program in hand.
+  std::vector<std::string> held_;
+  Clock::time_point next_exchange_;
+  JobStats job_stats_;
+};
+
+}  // namespace
+
+void run_fuzz_loop(const Invocation& invocation, const Folder& folder, std::uint64_t seed, bool shrinks_pending,
+                const Supervisor& supervisor) {
+  FuzzLoop(invocation, folder, seed, supervisor).work(shrinks_pending);
+}
+
+}  // namespace hookproof

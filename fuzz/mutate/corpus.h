@@ -1,0 +1,56 @@
+// A source of programs that learns from their marks. For each mark it keeps the smallest program
+// that has shown it, so its memory is bounded by the marks, and it mutates those of the rarest.
+//
+// libFuzzer does this for the targets in fuzz/targets. A campaign does not use it, because its
+// driver never returns, dies with the subject, and needs Clang, which a wheel's builder may lack.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <random>
+#include <unordered_map>
+#include <vector>
+
+#include "properties/engine/run/signals.h"
+#include "properties/engine/run/search_stats.h"
+
+namespace hookproof {
+
+class Corpus {
+ public:
+  /// The share of new random programs that bench/search_bench.cpp finds best for a guided search.
+  static constexpr std::size_t default_percent_random = 80;
+
+  Corpus(Rules rules, std::vector<Profile> profiles, std::uint64_t seed,
+        std::size_t percent_random = default_percent_random);
+
+  GeneratedProgram next();
+  /// Whether any of the marks was new.
+  bool learn(const Program& program, const Signals& signals);
+
+  [[nodiscard]] std::size_t code_marks() const { return code_marks_; }
+  [[nodiscard]] std::size_t situation_marks() const { return seen_.size() - code_marks_; }
+
+ private:
+  struct Seen {
+    std::size_t runs = 0;
+    std::size_t size = 0;
+    std::shared_ptr<const Program> smallest;
+  };
+
+  const Program& pick(const std::vector<const Seen*>& among);
+
+  Rules rules_;
+  std::vector<Profile> profiles_;
+  std::uint64_t seed_;
+  std::size_t percent_random_;
+  std::mt19937_64 random_;
+  std::size_t drawn_ = 0;
+  std::unordered_map<Signal, Seen> seen_;
+  /// A mark stays with the family that first showed it.
+  std::array<std::vector<const Seen*>, family_names.size()> by_family_;
+  std::size_t code_marks_ = 0;
+};
+
+}  // namespace hookproof

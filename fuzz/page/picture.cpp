@@ -1,0 +1,58 @@
+#include "fuzz/page/picture.h"
+
+#include <filesystem>
+
+#include "model/text/format.h"
+#include "properties/report/describe.h"
+
+namespace hookproof {
+namespace {
+
+/// Each hook that has been on a module up to the failing line, as the reference has them.
+std::vector<ChainPicture> chains_of(const Finding& finding, const Rules& rules) {
+  const Program& program = finding.program;
+  Reference reference(program.modules, rules);
+  for (std::size_t i = 0; i <= finding.failure.step && i < program.operations.size(); ++i) {
+    reference.apply(program.operations[i]);
+  }
+  const Violation& violation = finding.failure.violation;
+  const std::vector<Module> nameless{{"", std::nullopt}};
+  std::map<ModuleId, std::vector<ChainLink>> links;
+  for (const Node& node : reference.history().nodes()) {
+    if (node.added == never) continue;
+    const std::string line = format_operation(nameless, {0, Add{"", node.spec()}});
+    auto& chain = links[node.module];
+    chain.insert(chain.begin(),
+                 {node.hook.name, line.substr(std::min(line.size(), sizeof "add")), !node.alive(),
+                  node.id == violation.expected.hook || node.id == violation.actual.hook});
+  }
+  std::vector<ChainPicture> chains;
+  chains.reserve(links.size());
+  for (auto& [module, chain] : links)
+    chains.push_back({describe_module(program, module), std::move(chain)});
+  return chains;
+}
+
+}  // namespace
+
+FindingRecord picture_of(const FiledFinding& filed, const Report& report) {
+  const Finding& finding = filed.finding;
+  const auto& [modules, operations, earlier] = finding.program;
+  const std::string file = filed.file.value_or("");
+  FindingRecord record;
+  record.file = std::filesystem::path(file).filename();
+  record.message = describe_failure(filed.source, finding.failure);
+  record.replay = replay_command(report, filed);
+  record.program = format(finding.program);
+  for (ModuleId id = 0; id < modules.size(); ++id)
+    record.lines.push_back(format_declaration(modules, id));
+  for (const Operation& line : operations) record.lines.push_back(format_operation(modules, line));
+  record.failing_line = modules.size() + finding.failure.step;
+  if (record.failing_line == record.lines.size()) record.lines.emplace_back(last_step);
+  record.rows = side_by_side(filed.source, finding.failure.expected, finding.failure.actual);
+  if (finding.program.family() == Family::hooks) record.chains = chains_of(finding, report.rules);
+  record.flaky = finding.flaky;
+  return record;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,109 @@
+#include "model/chain/history.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace hookproof {
+namespace {
+
+/// Most chains then take one allocation.
+void add(std::vector<Node*>& found, Node* node) {
+  if (found.empty()) found.reserve(16);
+  found.push_back(node);
+}
+
+}  // namespace
+
+Node& HookHistory::make(Node node) {
+  Node& made = nodes_.emplace_back(std::move(node));
+  by_id_[side_of(made.module) ? 1 : 0][made.id] = &made;
+  return made;
+}
+
+void HookHistory::link(Node& node) {
+  ModuleState& home = state_of(node.module);
+  Node*& newest = node.spec().global ? newest_global_ : home.newest;
+  node.older = alive_from(newest, now_);
+  node.added = tick();
+  newest = &node;
+  Time& first = home.first_hooked[node.spec().second ? 1 : 0];
+  first = std::min(first, now_);
+}
+
+void HookHistory::unlink(Node& node) {
+  node.removed = tick();
+  unlinked_.push_back(&node);
+}
+
+void HookHistory::compact() {
+  for (Node* node : unlinked_) {
+    if (!node->alive()) node->shortcut = node->older;
+  }
+  unlinked_.clear();
+}
+
+std::vector<Node*> HookHistory::destroy(ModuleId side) {
+  std::vector<Node*> left;
+  for (const auto& [id, node] : by_id_[side ? 1 : 0]) {
+    node->destroyed = true;
+    if (!node->alive()) continue;
+    unlink(*node);
+    left.push_back(node);
+  }
+  auto& modules = modules_[side ? 1 : 0];
+  std::fill(modules.begin(), modules.end(), ModuleState{});
+  return left;
+}
+
+Node* HookHistory::alive_from(Node* node, Time time) {
+  while (node && (node->added > time || node->removed <= time)) {
+    if (!node->shortcut) {
+      node = node->older;
+      continue;
+    }
+    Node*& next = *node->shortcut;
+    while (next && next->shortcut) next = next->shortcut.value_or(nullptr);
+    node = next;
+  }
+  return node;
+}
+
+std::vector<Node*> HookHistory::oldest_first(Node* newest, Time time) {
+  std::vector<Node*> found;
+  for (Node* node = alive_from(newest, time); node; node = alive_from(node->older, time)) {
+    add(found, node);
+  }
+  std::reverse(found.begin(), found.end());
+  return found;
+}
+
+std::vector<Node*> HookHistory::chain(ModuleId module) const {
+  return oldest_first(state_of(module).newest, now_);
+}
+
+std::vector<Node*> HookHistory::globals() const { return oldest_first(newest_global_, now_); }
+
+std::vector<Node*> HookHistory::held(ModuleId module, bool second, const std::string* name) const {
+  const std::uint32_t wanted = name ? digest(*name) : 0;
+  std::vector<Node*> found;
+  for (Node* newest : {state_of(module).newest, newest_global_}) {
+    for (Node* node = alive_from(newest, now_); node; node = alive_from(node->older, now_)) {
+      if (name && (node->name_digest != wanted || node->hook.name != *name)) continue;
+      if (node->module == module && node->spec().second == second) add(found, node);
+    }
+  }
+  std::reverse(found.begin(), found.end());
+  return found;
+}
+
+Node* HookHistory::find(HookId hook, ModuleId module) const {
+  Node* best = nullptr;
+  for (const ModuleId side : {side_of(module), side_of(module) ^ side_bit}) {
+    const auto& ids = by_id_[side ? 1 : 0];
+    const auto found = ids.find(hook);
+    if (!best && found != ids.end()) best = found->second;
+  }
+  return best;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,173 @@
+#include "model/program/rules.h"
+
+#include <algorithm>
+#include <span>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+namespace hookproof {
+namespace {
+
+std::size_t choose(std::string_view what, std::string_view name,
+                   std::span<const std::string_view> choices) {
+  const auto found = std::find(choices.begin(), choices.end(), name);
+  if (found != choices.end()) return static_cast<std::size_t>(found - choices.begin());
+  throw std::invalid_argument("unknown " + std::string(what) + " '" + std::string(name) +
+                              "'; expected one of " + joined(choices));
+}
+
+struct Field {
+  std::string_view name;
+  std::vector<std::string_view> values;
+  void (*set)(Dialect&, std::size_t);
+};
+
+template <auto member>
+void set_member(Dialect& dialect, std::size_t value) {
+  dialect.*member = static_cast<std::remove_reference_t<decltype(dialect.*member)>>(value);
+}
+
+/// Collects what one operation needs, and keeps the first that is missing.
+struct Needs {
+  const Rules& rules;
+  const Traits& traits;
+  std::optional<std::string_view> missing{};
+
+  void operator()(Feature feature, bool needed = true) {
+    if (needed && !missing && !traits.features.has(feature)) missing = feature_name(feature);
+  }
+
+  void of_spec(const HookSpec& spec) {
+    for (const Flag& flag : flags) (*this)(flag.feature, spec.*flag.member);
+    (*this)(Feature::around, spec.around != Around::none);
+    (*this)(Feature::exceptions, spec.throws != 0);
+    (*this)(Feature::attach, spec.throws_at(Point::attach) || spec.throws_at(Point::detach));
+    (*this)(Feature::failing_detach, spec.throws_at(Point::detach));
+  }
+
+  void of_action(const Action& action) {
+    Needs& need = *this;
+    std::visit(
+        Overloaded{
+            [&](const Add& add) { of_spec(add.spec); },
+            [&](const Remove& remove) { need(Feature::recurse, remove.recurse); },
+            [&](const Reset& reset) {
+              need(Feature::state);
+              need(Feature::recurse, reset.recurse);
+            },
+            [&](const Context&) { need(Feature::state); },
+            [&](const Call& call) { need(Feature::kwargs, call.kwargs); },
+            [&](const List&) { need(Feature::list); },
+            [&](const Fail&) { need(Feature::exceptions); },
+            [&](const Reload&) { need(Feature::reload); },
+            [&](const Grad&) { need(Feature::grad); },
+            [&](const Clone& clone) { need(clone.saved ? Feature::pickle : Feature::clone); },
+            [&](const Swap&) { need(Feature::clone); },
+            [&](const Drop&) { need(Feature::drop); },
+            [&](const Collect&) { need(Feature::drop); },
+            [&](const Statement& statement) {
+              missing = rules.vocabulary ? missing_word(statement, *rules.vocabulary)
+                                         : statement.syntax().keyword;
+              if (!missing && !rules.accelerator && statement.needs_accelerator()) {
+                missing = an_accelerator;
+              }
+            },
+        },
+        action);
+  }
+
+  void of_nested(const Nested& nested) {
+    if (nested.point != Point::scope) {
+      (*this)(Feature::reactions);
+      (*this)(Feature::attach, nested.point == Point::attach || nested.point == Point::detach);
+    } else if (nested.operation.as<Context>()) {
+      (*this)(Feature::context_scope);
+    } else if (!missing && !rules.of(nested.operation.second()).features.has(Feature::hook_scope)) {
+      missing = feature_name(Feature::hook_scope);
+    }
+    if (!missing) missing = lacking(nested.operation, rules);
+  }
+};
+
+}  // namespace
+
+Feature feature_named(std::string_view name) {
+  return static_cast<Feature>(choose("feature", name, feature_names));
+}
+
+void set_dialect_field(Dialect& dialect, std::string_view field, std::string_view value) {
+  static const std::vector<Field> fields{
+      {"order", {"nested", "flat"}, set_member<&Dialect::order>},
+      {"duplicate", {"refused", "stacks"}, set_member<&Dialect::duplicate>},
+      {"removal", {"by_name", "all"}, set_member<&Dialect::removal>},
+      {"append", {"plain", "reattaches"}, set_member<&Dialect::append>},
+      {"edits", {"snapshot", "per_phase", "live", "unspecified"}, set_member<&Dialect::edits>},
+      {"detach", {"at_once", "deferred"}, set_member<&Dialect::detach>},
+      {"copy", {"hooked", "bare"}, set_member<&Dialect::copy>},
+      {"reset", {"clears", "keeps"}, set_member<&Dialect::reset>},
+      {"teardown", {"silent", "detaches"}, set_member<&Dialect::teardown>}};
+  std::vector<std::string_view> names(fields.size());
+  std::transform(fields.begin(), fields.end(), names.begin(), [](auto& f) { return f.name; });
+  const Field& chosen = fields[choose("dialect field", field, names)];
+  chosen.set(dialect, choose(field, value, chosen.values));
+}
+
+std::optional<std::string> contradiction(const Traits& traits) {
+  using enum Feature;
+  const auto has = [&](Feature feature) { return traits.features.has(feature); };
+  const auto blame = [](Feature feature, std::string_view need) {
+    return "the feature '" + std::string(feature_name(feature)) + "' needs " + std::string(need);
+  };
+  if (!has(pre) && !has(around) && !has(post)) return "it needs the feature pre, around or post";
+  const bool flat = traits.dialect.order == Dialect::Order::flat;
+  if (flat && has(around)) return blame(around, "the order 'nested'");
+  for (const Feature feature : {prepend, global}) {
+    if (!flat && has(feature)) return blame(feature, "the order 'flat'");
+  }
+  if (has(find) && traits.dialect.duplicate == Dialect::Duplicate::stacks) {
+    return blame(find, "duplicates to be refused");
+  }
+  for (const auto& [feature, needed] : {std::pair{find, list},
+                                        {failing_detach, list},
+                                        {failing_detach, attach},
+                                        {failing_detach, exceptions},
+                                        {context_scope, state},
+                                        {nograd, grad},
+                                        {pickle, clone},
+                                        {pickle_hooks, pickle}}) {
+    if (has(feature) && !has(needed)) {
+      return blame(feature, "the feature '" + std::string(feature_name(needed)) + "'");
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string_view> lacking(const Operation& operation, const Rules& rules) {
+  if (operation.second() && !rules.second) return "second";
+  if (!operation.as<Statement>() && rules.vocabulary && !has_probes(rules)) {
+    return operation.keyword();
+  }
+  Needs needs{rules, rules.of(operation.second())};
+  needs.of_action(operation.action);
+  for (const Nested& nested : operation.nested) needs.of_nested(nested);
+  return needs.missing;
+}
+
+std::optional<std::string_view> lacking(const Module& module, Family family, const Rules& rules) {
+  if (module.shares) {
+    const Feature feature = module.tie ? Feature::ties : Feature::sharing;
+    const bool has =
+        family == Family::hooks ? rules.has(feature) : rules.knows(feature_name(feature));
+    return has ? std::nullopt : std::optional(feature_name(feature));
+  }
+  if (family == Family::stock && !rules.knows(kind_name(module.kind)))
+    return kind_name(module.kind);
+  return std::nullopt;
+}
+
+bool has_probes(const Rules& rules) {
+  return rules.has(Feature::pre) || rules.has(Feature::around) || rules.has(Feature::post);
+}
+
+}  // namespace hookproof

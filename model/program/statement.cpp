@@ -1,0 +1,73 @@
+#include "model/program/statement.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace hookproof {
+namespace {
+
+std::size_t slot_named(const Syntax& syntax, std::string_view name) {
+  const auto found = std::find_if(syntax.slots.begin(), syntax.slots.end(),
+                                  [&](const Slot& slot) { return slot.name == name; });
+  return static_cast<std::size_t>(found - syntax.slots.begin());
+}
+
+}  // namespace
+
+std::optional<std::size_t> find_syntax(std::string_view keyword) {
+  for (std::size_t i = 0; i < syntaxes().size(); ++i) {
+    if (syntaxes()[i].keyword == keyword) return i;
+  }
+  return std::nullopt;
+}
+
+Statement::Statement(std::string_view keyword, std::initializer_list<std::string> operands) {
+  const auto found = find_syntax(keyword);
+  if (!found) throw std::logic_error("there is no form " + std::string(keyword));
+  index = *found;
+  const auto* operand = operands.begin();
+  for (const Slot& slot : syntax().slots) {
+    words.emplace_back(slot.positional && operand != operands.end() ? *operand++ : slot.default_word());
+  }
+}
+
+const std::string& Statement::operator[](std::string_view slot) const {
+  static const std::string nothing;
+  const std::size_t at = slot_named(syntax(), slot);
+  return at < words.size() ? words[at] : nothing;
+}
+
+std::size_t Statement::number(std::string_view slot) const { return std::stoul((*this)[slot]); }
+
+void Statement::set(std::string_view slot, std::string_view word) {
+  words.at(slot_named(syntax(), slot)) = word;
+}
+
+std::string Statement::written(std::size_t slot) const {
+  const Slot& kind = syntax().slots[slot];
+  if (kind.positional || kind.is_flag()) return words[slot];
+  return words[slot] == kind.default_word() ? "" : std::string(kind.name) + "=" + words[slot];
+}
+
+bool Statement::needs_accelerator() const {
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (syntax().slots[i].accelerated && words[i] != syntax().slots[i].default_word()) return true;
+  }
+  return syntax().accelerated;
+}
+
+std::optional<std::string_view> missing_word(const Statement& statement,
+                                             const Vocabulary& vocabulary) {
+  const Syntax& syntax = statement.syntax();
+  if (!vocabulary.contains(syntax.keyword)) return syntax.keyword;
+  for (std::size_t i = 0; i < syntax.slots.size(); ++i) {
+    const Slot& slot = syntax.slots[i];
+    if (slot.positional || statement.words[i] == slot.default_word()) continue;
+    if (!vocabulary.contains(slot.name) && !vocabulary.contains(statement.written(i))) {
+      return slot.name;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,122 @@
+// The table of forms. docs/file-format.md says what each means.
+#include "model/program/statement.h"
+
+namespace hookproof {
+namespace {
+
+using Choices = std::vector<std::string_view>;
+
+Slot flag(std::string_view name) { return {.name = name}; }
+Slot device_flag(std::string_view name) { return {.name = name, .accelerated = true}; }
+Slot option(std::string_view name, Choices choices) {
+  return {.name = name, .choices = std::move(choices)};
+}
+
+std::vector<Syntax> stock_syntax() {
+  using enum Syntax::Needs;
+  constexpr Family stock = Family::stock;
+  const Slot block{.name = "block", .positional = true, .choices = {"0", "1", "2", "3"}};
+  return {
+      {.keyword = "place", .family = stock, .accelerated = true},
+      {.keyword = "enable align",
+       .family = stock,
+       .slots = {flag("offload"), option("spelling", {"device", "index", "type"}), flag("mixed"),
+                 flag("split")},
+       .accelerated = true,
+       .needs = tree},
+      {"enable groups",
+       stock,
+       {flag("leaf"), option("size", {"1", "2", "3"}), device_flag("stream"), device_flag("record"),
+        flag("disk")}},
+      {"enable cast", stock},
+      {.keyword = "enable cache",
+       .family = stock,
+       .slots = {option("method", {"first-block", "pyramid", "taylor", "magnitude"}),
+                 flag("direct")},
+       .needs = network},
+      {.keyword = "enable skip",
+       .family = stock,
+       .slots = {block, option("part", {"whole", "feed-forward", "attention"})},
+       .needs = network},
+      {"disable align", stock},
+      {"disable groups", stock},
+      {"disable cast", stock},
+      {"disable cache", stock},
+      {"disable skip", stock},
+      {.keyword = "omit", .family = stock, .names_module = true, .needs = tree},
+      {.keyword = "reenter", .family = stock, .names_module = true, .needs = tree},
+      {.keyword = "raise", .family = stock, .names_module = true},
+      {.keyword = "run",
+       .family = stock,
+       .slots = {option("steps", {"1", "2", "3", "4", "5"}), flag("guided"), flag("reversed")},
+       .is_read_only = true},
+      {.keyword = "inspect", .family = stock, .is_read_only = true},
+  };
+}
+
+Slot tensor(std::string_view name) {
+  return {.name = name, .positional = true, .letters = "xyzuvw"};
+}
+Slot hook() { return {.name = "hook", .positional = true, .letters = "abcdefgh"}; }
+
+std::vector<Syntax> autograd_syntax() {
+  constexpr Family autograd = Family::autograd;
+  const Slot removes{.name = "removes", .letters = hook().letters};
+  return {
+      {"mul", autograd, {tensor("result"), tensor("tensor"), tensor("other")}},
+      {"sum", autograd, {tensor("result"), tensor("tensor"), tensor("other")}},
+      {"view", autograd, {tensor("result"), tensor("tensor")}},
+      {"apply", autograd, {tensor("result"), tensor("tensor"), flag("checkpoint")}, true},
+      {"watch", autograd, {tensor("tensor"), hook(), flag("once"), flag("adds"), removes}},
+      {"watch-weight", autograd, {hook()}, true},
+      {"watch-module", autograd, {hook()}, true},
+      {"inplace", autograd, {tensor("tensor")}},
+      {"unwatch", autograd, {hook()}},
+      {"pack", autograd, {option("by", {"copy", "host", "mutation"})}},
+      {"endpack", autograd},
+      {.keyword = "backward", .family = autograd, .slots = {tensor("tensor")}, .is_read_only = true},
+  };
+}
+
+std::vector<Syntax> compile_syntax() {
+  constexpr Family compile = Family::compile;
+  return {
+      {"scale", compile, {tensor("result"), tensor("tensor")}},
+      {"combine", compile, {tensor("result"), tensor("tensor"), tensor("other")}},
+      {"layer", compile, {tensor("result"), tensor("tensor")}},
+      {"tap",
+       compile,
+       {tensor("tensor"), option("on", {"local", "input", "attribute", "subscript"}),
+        flag("closure")}},
+      {"if", compile, {flag("dynamic")}},
+      {"else", compile},
+      {"for", compile},
+      {"while", compile, {flag("dynamic")}},
+      {"with", compile},
+      {"try", compile},
+      {"end", compile},
+      {"hook", compile, {hook(), option("at", {"post", "pre"}), flag("inner")}},
+      {.keyword = "compile",
+       .family = compile,
+       .slots = {flag("whole"), flag("function")},
+       .is_read_only = true},
+      {"unhook", compile, {hook()}},
+      {.keyword = "evaluate", .family = compile, .slots = {flag("negative")}, .is_read_only = true},
+      {"guard", compile},
+  };
+}
+
+}  // namespace
+
+std::span<const Syntax> syntaxes() {
+  static const std::vector<Syntax> all = [] {
+    std::vector<Syntax> table = stock_syntax();
+    for (const auto& more : {autograd_syntax(), compile_syntax()}) {
+      table.insert(table.end(), more.begin(), more.end());
+    }
+    return table;
+  }();
+  return all;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,19 @@
+// Writes the .hooks format. parse(format(program)) gives the program back.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/program/program.h"
+
+namespace hookproof {
+
+std::string format_path(const std::vector<Module>& modules, ModuleId module);
+std::string format_declaration(const std::vector<Module>& modules, ModuleId module);
+std::string format_operation(const std::vector<Module>& modules, const Operation& operation);
+
+/// A whole file. Each line of `comment` goes under the header.
+std::string format(const Program& program, std::string_view comment = {});
+
+}  // namespace hookproof

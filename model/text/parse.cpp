@@ -1,0 +1,331 @@
+#include "model/text/parse.h"
+
+#include <algorithm>
+#include <map>
+
+#include "model/program/limits.h"
+#include "model/text/line.h"
+#include "model/text/parse_statement.h"
+#include "model/program/rules.h"
+#include "model/program/tree.h"
+
+namespace hookproof {
+namespace {
+
+/// One of the first `choices` points.
+Point point_named(const Word& word, std::string_view name, std::size_t choices) {
+  const auto points = std::span(point_names).first(choices);
+  const auto index = index_of(name, points);
+  if (!index) reject(word, "unknown point " + quoted(name) + "; expected one of " + joined(points));
+  return static_cast<Point>(*index);
+}
+
+void set_throw(HookSpec& spec, const Word& word, std::string_view name) {
+  const Point point = point_named(word, name, throwing_points.size());
+  if (spec.throws_at(point)) reject(word, "the flag " + quoted(word.text) + " is repeated");
+  spec.throws |= static_cast<std::uint8_t>(1U << static_cast<unsigned>(point));
+}
+
+void set_flag(HookSpec& spec, const Word& word) {
+  const auto set = [&](bool& flag) {
+    if (flag) reject(word, "the flag " + quoted(word.text) + " is repeated");
+    flag = true;
+    if (spec.global && (spec.prepend || spec.replace)) {
+      reject(word, "a global hook takes neither prepend nor replace");
+    }
+  };
+  for (const Flag& flag : flags) {
+    if (is_keyword(word.text, feature_name(flag.feature))) return set(spec.*flag.member);
+  }
+  if (is_keyword(word.text, "second")) return set(spec.second);
+  if (const auto around = index_of(word.text, around_names)) {
+    if (spec.around != Around::none) reject(word, "a hook takes one of around, skip and twice");
+    spec.around = static_cast<Around>(*around);
+    return;
+  }
+  if (is_keyword(word.text.substr(0, 6), "throw=")) {
+    return set_throw(spec, word, word.text.substr(6));
+  }
+  std::string choices;
+  for (const Flag& flag : flags) choices.append(feature_name(flag.feature)).append(", ");
+  reject(word, "unknown flag " + quoted(word.text) + "; expected " + choices +
+                   "around, skip, twice, second, throw=POINT or POINT:(OPERATION)");
+}
+
+[[noreturn]] void reject_keyword(const Word& keyword, bool nested) {
+  std::vector<std::string_view> choices(operation_keywords.begin(), operation_keywords.end());
+  if (nested) {
+    choices.resize(core_actions);
+  } else {
+    choices.insert(choices.begin(), {"module", "share", "tie"});
+    for (const Syntax& syntax : syntaxes()) {
+      const auto first = syntax.keyword.substr(0, syntax.keyword.find(' '));
+      if (choices.back() != first) choices.push_back(first);
+    }
+  }
+  reject(keyword,
+         "unknown keyword " + quoted(keyword.text) + "; expected one of " + joined(choices));
+}
+
+class Parser {
+ public:
+  explicit Parser(std::string_view bytes) : lexer_(bytes) {}
+
+  Source run() && {
+    read_header();
+    auto& operations = source_.program.operations;
+    while (line_.start(lexer_)) {
+      const Word& keyword = line_.take("a keyword");
+      if (const bool shares = is_keyword(keyword.text, "share");
+          shares || is_keyword(keyword.text, "module")) {
+        read_declaration(keyword, shares);
+      } else if (is_keyword(keyword.text, "tie")) {
+        read_tie(keyword);
+      } else if (is_keyword(keyword.text, "hookproof") && !operations.empty()) {
+        read_version();
+        begin_next_program();
+      } else {
+        check_limit(keyword, operations.size() + 1, limits::operations, "operations");
+        operations.push_back(read_operation(keyword, 0));
+        source_.operation_positions.push_back(keyword.position);
+        const Program& program = source_.program;
+        if (const auto cause = validate(operations.back(), program.family(), program.modules)) {
+          reject(keyword, *cause);
+        }
+      }
+      line_.end();
+    }
+    check_sharing();
+    source_.program.earlier = std::move(earlier_);
+    source_.comments = lexer_.take_comments();
+    return std::move(source_);
+  }
+
+ private:
+  void read_header() {
+    line_.start(lexer_);
+    const Word& magic = line_.take("'hookproof 1', but the file is empty");
+    if (!is_keyword(magic.text, "hookproof")) {
+      reject(magic, "a program starts with 'hookproof 1', not " + quoted(magic.text));
+    }
+    read_version();
+  }
+
+  void begin_next_program() {
+    check_sharing();
+    earlier_.push_back(std::move(source_.program));
+    source_ = {};
+    ids_.clear();
+    last_share_.reset();
+  }
+
+  void read_version() {
+    const Word& version = line_.take("the format version, 1");
+    if (version.text != "1") {
+      reject(version, "unknown format version " + quoted(version.text) + "; this release reads 1");
+    }
+    line_.end();
+  }
+
+  [[nodiscard]] ModuleId declared(const Word& word, std::string_view path) const {
+    const auto found = ids_.find(path);
+    if (found == ids_.end()) reject(word, "module " + quoted(path) + " has not been declared");
+    return found->second;
+  }
+
+  /// The path of a `share` stands for the module itself.
+  ModuleId take_module() {
+    const Word& path = line_.take("a module path");
+    const ModuleId id = declared(path, path.text);
+    return source_.program.modules[id].shares.value_or(id);
+  }
+
+  Module read_place(const Word& path) {
+    const auto& modules = source_.program.modules;
+    const auto dots = static_cast<std::size_t>(std::count(path.text.begin(), path.text.end(), '.'));
+    check_limit(path, dots + 1, limits::module_depth, "levels of modules");
+    const std::size_t dot = path.text.rfind('.');
+    Module module{checked_name(path, path.text.substr(dot + 1)), std::nullopt};
+    if (module.name.empty() || dot == 0) {
+      reject(path, "the path " + quoted(path.text) + " has an empty part");
+    }
+    if (ids_.contains(path.text))
+      reject(path, "module " + quoted(path.text) + " is declared twice");
+    if (dots == 0) return module;
+    const auto parent_path = path.text.substr(0, dot);
+    const ModuleId parent = declared(path, parent_path);
+    if (modules[parent].shares) {
+      reject(path, quoted(parent_path) + " is shared; declare its children under its first path");
+    }
+    if (modules[parent].kind != ModuleKind::sequential) {
+      reject(path, quoted(parent_path) + " is not a sequential, so it cannot have children");
+    }
+    module.parent = parent;
+    return module;
+  }
+
+  void declare(const Word& keyword, Module module) {
+    auto& [modules, operations, earlier] = source_.program;
+    if (!operations.empty()) reject(keyword, "modules are declared before the first operation");
+    check_limit(keyword, modules.size() + 1, limits::modules, "modules");
+    if (!modules.empty() && (is_network(module.kind) || is_network(modules.front().kind))) {
+      reject(keyword, "a whole network is its program's only module");
+    }
+    modules.push_back(std::move(module));
+    source_.module_positions.push_back(keyword.position);
+  }
+
+  void read_tie(const Word& keyword) {
+    const ModuleId holder = take_module();
+    const ModuleId owner = take_module();
+    if (source_.program.modules[owner].kind == ModuleKind::sequential) {
+      reject(keyword, "the second module of a tie has the weight, so it cannot be a sequential");
+    }
+    if (holder == owner) reject(keyword, "a tie joins two different modules");
+    declare(keyword, {.name = "", .parent = holder, .shares = owner, .tie = true});
+  }
+
+  void read_declaration(const Word& keyword, bool shares) {
+    const Word& path = line_.take("a module path");
+    Module module = read_place(path);
+    if (shares) {
+      if (!module.parent) reject(path, "a shared module's further place must be inside a module");
+      module.shares = take_module();
+      last_share_ = keyword.position;
+    } else {
+      const Word& kind = line_.take("a module kind");
+      const auto index = index_of(kind.text, module_kind_names);
+      if (!index) {
+        reject(kind, "unknown module kind " + quoted(kind.text) + "; expected one of " +
+                         joined(module_kind_names));
+      }
+      module.kind = static_cast<ModuleKind>(*index);
+    }
+    ids_.emplace(path.text, static_cast<ModuleId>(source_.program.modules.size()));
+    declare(keyword, std::move(module));
+  }
+
+  void check_sharing() const {
+    if (last_share_ && ModuleTree(source_.program.modules).deeper_than(limits::module_depth)) {
+      throw ParseError(*last_share_, "sharing puts a module inside itself, or over the limit of " +
+                                         std::to_string(limits::module_depth) + " levels");
+    }
+  }
+
+  Operation read_operation(const Word& keyword, std::size_t level) {
+    const auto names =
+        std::span(operation_keywords).first(level > 0 ? core_actions : operation_keywords.size());
+    const auto index = index_of(keyword.text, names);
+    if (auto statement = index || level > 0 ? std::nullopt : read_keyword(keyword, line_)) {
+      const ModuleId module = statement->syntax().names_module ? take_module() : 0;
+      read_slots(*statement, line_);
+      return {module, std::move(*statement)};
+    }
+    if (!index) reject_keyword(keyword, level > 0);
+    Operation operation{*index < module_actions ? take_module() : 0, {}};
+    const std::string_view name = operation_keywords[*index];
+    if (name == "add") {
+      read_add(operation, level);
+    } else if (name == "call") {
+      read_call(operation, level);
+    } else {
+      operation.action = read_plain_action(name);
+    }
+    return operation;
+  }
+
+  Action read_plain_action(std::string_view keyword) {
+    if (keyword == "remove") {
+      Remove remove{line_.take_name("a hook name"), line_.accept("recurse"),
+                    line_.accept("second")};
+      remove.recurse = remove.recurse || line_.accept("recurse");
+      line_.expect_end("'recurse', 'second'");
+      return remove;
+    }
+    if (keyword == "reset") {
+      const Reset reset{line_.accept("recurse")};
+      line_.expect_end("'recurse'");
+      return reset;
+    }
+    if (keyword == "context") {
+      std::string name = line_.take_name("a context name, or none");
+      return is_keyword(name, "none") ? Context{} : Context{std::move(name)};
+    }
+    if (keyword == "grad") {
+      const Word& mode = line_.take("on or off");
+      if (is_keyword(mode.text, "off")) return Grad{false};
+      if (is_keyword(mode.text, "on")) return Grad{true};
+      reject(mode, "expected on or off, not " + quoted(mode.text));
+    }
+    if (keyword == "list") return List{line_.accept("second")};
+    if (keyword == "clone") return Clone{line_.accept("saved")};
+    if (keyword == "fail") return Fail{};
+    if (keyword == "reload") return Reload{};
+    if (keyword == "swap") return Swap{};
+    if (keyword == "drop") return Drop{};
+    return Collect{};
+  }
+
+  void read_add(Operation& operation, std::size_t level) {
+    Add add{line_.take_name("a hook name"), {}};
+    while (!line_.at_end()) {
+      const Word& word = line_.take("a flag");
+      if (!word.text.ends_with(':')) {
+        set_flag(add.spec, word);
+        continue;
+      }
+      const auto name = word.text.substr(0, word.text.size() - 1);
+      read_nested(operation, word, point_named(word, name, point_names.size() - 1), level);
+    }
+    // Naming a point gives the hook that callback.
+    for (const Nested& nested : operation.nested) add.spec.include(nested.point);
+    for (const Point point : throwing_points) {
+      if (add.spec.throws_at(point)) add.spec.include(point);
+    }
+    operation.action = std::move(add);
+  }
+
+  void read_call(Operation& operation, std::size_t level) {
+    Call call;
+    while (!line_.at_end()) {
+      const Word& word = line_.take("a flag");
+      if (is_keyword(word.text, "kwargs") && !call.kwargs) {
+        call.kwargs = true;
+        continue;
+      }
+      if (!is_keyword(word.text, "in:")) {
+        reject(word,
+               "unexpected " + quoted(word.text) + "; a call takes kwargs and in:(OPERATION)");
+      }
+      const Operation& opener = read_nested(operation, word, Point::scope, level);
+      if (!opener.as<Add>() && !opener.context_name()) {
+        reject(word, "a scope is an add, or a context other than none");
+      }
+    }
+    operation.action = call;
+  }
+
+  const Operation& read_nested(Operation& parent, const Word& word, Point point,
+                               std::size_t level) {
+    check_limit(word, level + 1, limits::nesting_levels, "levels of nested operations");
+    check_limit(word, parent.nested.size() + 1, limits::nested_operations,
+                "operations nested in one");
+    line_.expect("(");
+    parent.nested.push_back({point, read_operation(line_.take("an operation"), level + 1)});
+    line_.expect(")");
+    return parent.nested.back().operation;
+  }
+
+  Lexer lexer_;
+  Line line_;
+  std::map<std::string_view, ModuleId> ids_;
+  std::optional<Position> last_share_;
+  Source source_;
+  std::vector<Program> earlier_;
+};
+
+}  // namespace
+
+Source parse(std::string_view bytes) { return Parser(bytes).run(); }
+
+}  // namespace hookproof

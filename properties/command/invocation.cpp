@@ -1,0 +1,192 @@
+#include "properties/command/invocation.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+#include <random>
+#include <set>
+#include <sstream>
+
+#include "model/text/format.h"
+#include "properties/command/interrupt.h"
+#include "properties/command/output.h"
+#include "properties/command/recorded.h"
+#include "properties/command/watchdog.h"
+#include "model/program/printable.h"
+#include "properties/report/describe.h"
+
+namespace hookproof {
+namespace {
+
+std::string file_name(std::string subject, const Finding& finding) {
+  subject = std::filesystem::path(subject).filename();  // An adapter may be named by its path.
+  std::replace(subject.begin(), subject.end(), ':', '-');
+  return subject + '-' + std::string(law_name(finding.law())) + '-' +
+         in_hex(digest(format(finding.program)), 8) + ".hooks";
+}
+
+/// Checks the options' files too, since loading the subject can take seconds.
+std::vector<Witness> read_inputs(const Options& options, const CatalogueEntry& subject,
+                                 std::span<const ProgramFile> files) {
+  if (options.junit) check_junit_file(*options.junit);
+  std::vector<Witness> witnesses;
+  if (!options.uses_known()) return witnesses;
+  const auto read = [&](const std::string& path, Role role) {
+    for (Witness& witness : read_witnesses(path, role)) witnesses.push_back(std::move(witness));
+  };
+  for (std::size_t i = 0; i < subject.known.size(); ++i) {
+    if (!subject.known[i].empty()) read(subject.known[i], static_cast<Role>(i));
+  }
+  for (const std::string& path : options.known) read(path, Role::both);
+  // One of another family could explain nothing, and its family may be slow to start.
+  std::set<Family> families;
+  for (const Profile profile : options.profiles) families.insert(family_of(profile));
+  for (const ProgramFile& file : files) families.insert(file.source.program.family());
+  std::erase_if(witnesses, [&](const Witness& witness) {
+    return !families.empty() && !families.contains(witness.source.program.family());
+  });
+  return witnesses;
+}
+
+Report blank_report(const Options& options, const std::string& subject) {
+  Report report{command_name(), subject, {}, options.device.value_or("cpu")};
+  const char* sanitize = std::getenv("HOOKPROOF_SANITIZE");
+  if (sanitize && std::string_view(sanitize) == "1") report.variables = "HOOKPROOF_SANITIZE=1 ";
+  report.ignores_known = options.no_known;
+  return report;
+}
+
+void print_report(const Options& options, const Report& report, const std::string& problem) {
+  (options.json ? print_json : print_summary)(std::cout, report);
+  if (options.junit) {
+    std::ostringstream xml;
+    print_junit(xml, report, problem);
+    write_or_fail(*options.junit, xml.str());
+  }
+  if (!problem.empty()) std::cerr << printable(problem) << '\n';
+}
+
+}  // namespace
+
+std::string command_name() {
+  const char* wrapper = std::getenv("HOOKPROOF_COMMAND");
+  return wrapper ? wrapper : "hookproof";
+}
+
+void report_interrupted_start(const Options& options, const std::string& subject) {
+  const std::string problem = "hookproof: interrupted before the run was complete";
+  // The output of export is a script.
+  if (options.verb == Options::Verb::reproduce) return void(std::cerr << problem << '\n');
+  print_report(options, blank_report(options, subject), problem);
+}
+
+Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject, std::span<const ProgramFile> files)
+    : options(chosen), report(blank_report(chosen, subject.name)) {
+  std::vector<Witness> witnesses = read_inputs(options, subject, files);
+  choose_device(files);
+  catch_interrupts();
+  watched([&] { library = subject.load(); });
+  report.versions = library->versions();
+  report.rules = rules_of(*library, report.device);
+  workers = make_workers();
+  workers->stop_when([this] {
+    if (interrupted()) return Urgency::now;
+    return is_overdue && is_overdue() ? Urgency::soon : Urgency::none;
+  });
+  start_second_worker();
+  if (options.searches()) choose_profiles();
+  if (options.searches() && !options.exhaustive) {
+    report.seed = options.seed ? *options.seed : std::random_device()();
+  }
+
+  std::vector<const Program*> programs;
+  for (const ProgramFile& file : files) {
+    workers->assign(file.source.program.family(), worker_for(file).device());
+    programs.push_back(&file.source.program);
+  }
+  for (const Witness& witness : witnesses) programs.push_back(&witness.source.program);
+  prepare(programs);
+  try {
+    known = KnownList(*workers, std::move(witnesses), report.versions);
+  } catch (const BadWitness& error) {
+    throw UsageError(error.what());
+  }
+  report.avoids_known = options.searches() && !known.entries().empty();
+}
+
+Worker::Duration Invocation::timeout() const {
+  return std::chrono::duration_cast<Worker::Duration>(
+      std::chrono::duration<double>(options.hang_seconds));
+}
+
+void Invocation::watched(const std::function<void()>& work) const {
+  const Watchdog watchdog(Worker::start_up_limit(timeout()),
+                          [this] { report_interrupted_start(options, report.subject); });
+  work();
+}
+
+std::optional<FiledFinding> Invocation::replay(const ProgramFile& file, bool insistently) {
+  const Program& program = file.source.program;
+  Worker& worker = worker_for(file);
+  const Worker::Wait wait = wait_for(file.source);
+  Recurrence seen;
+  if (insistently) seen = recur(worker, program, wait);
+  if (!seen.failure || options.verb == Options::Verb::replay) {
+    // This run is also the one that the report counts.
+    const Verdict verdict = worker.run(program, {.wait = wait, .plain = true});
+    report.search_stats.run_stats.merge(verdict.run_stats);
+    if (verdict.failure && !seen.failure) {
+      const auto brief = verdict.failure->is_hang_or_oom() ? Worker::Wait::brief : wait;
+      seen = {verdict.failure, !worker.run(program, {brief, true, true}).failure};
+    }
+  }
+  if (!seen.failure) return std::nullopt;
+  const auto* entry = known.explain(worker, program, *seen.failure);
+  FiledFinding filed{{program, *seen.failure, seen.is_intermittent}, file.source, file.path};
+  if (entry) filed.known = entry->main().file;
+  filed.device = worker.device();
+  filed.finding.cpu_seconds = worker.cpu_seconds();
+  return filed;
+}
+
+FiledFinding Invocation::save(const Finding& finding, const std::string& folder) const {
+  const std::string& device = device_of(finding.program.family());
+  // The sentence may cite lines of the file, so it needs a draft with as many comment lines.
+  const std::string notes = notes_for(finding, report, device);
+  const std::string path = std::filesystem::path(folder) / file_name(report.subject, finding);
+  FiledFinding filed{finding, parse(format(finding.program, notes)), path};
+  filed.device = device;
+  try {
+    const std::string sentence = printable(describe_failure(filed.source, finding.failure));
+    write_file(path, format(finding.program, sentence + notes));
+  } catch (const std::system_error& error) {
+    std::cerr << "hookproof: cannot write " << printable(path) << ": " << error.code().message()
+              << '\n';
+    filed.file.reset();
+  }
+  return filed;
+}
+
+void Invocation::show(FiledFinding filed) {
+  if (filed.device.empty()) filed.device = device_of(filed.finding.program.family());
+  if (!options.json) print_finding(std::cout, report, filed);
+  report.findings.push_back(std::move(filed));
+}
+
+int Invocation::finish(std::string problem) {
+  report.cpu_seconds = workers->cpu_seconds() + other_cpu_seconds;
+  if (interrupted()) problem = "hookproof: " + std::string(unfinished);
+  const bool has_new = report.findings.size() > report.known_findings();
+  if (has_failed_on_cluster && !has_new) {
+    problem =
+        "hookproof: this is not a pass, because a worker of the cluster found a new failure, "
+        "which counts as known here. Compare the libraries' versions there and here.";
+  }
+  print_report(options, report, problem);
+  if (has_new || has_failed_on_cluster) return exit_code::finding;
+  if (problem.empty()) return exit_code::clean;
+  return interrupted() ? exit_code::interrupted : exit_code::usage;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,126 @@
+// Which profiles a job runs, and on which devices.
+#include <algorithm>
+
+#include "properties/command/invocation.h"
+#include "properties/command/recorded.h"
+
+namespace hookproof {
+namespace {
+
+bool offloads(Profile profile) { return family_of(profile) == Family::stock; }
+
+bool needs_accelerator(const Program& program) {
+  return std::ranges::any_of(program.earlier, needs_accelerator) ||
+         std::ranges::any_of(program.operations, [](const Operation& operation) {
+           return operation.as<Statement>() && operation.as<Statement>()->needs_accelerator();
+         });
+}
+
+std::vector<Profile> profiles_on_an_accelerator(Rules rules) {
+  rules.accelerator = true;
+  return profiles_for(rules);
+}
+
+std::string names_of(const std::vector<Profile>& profiles) {
+  std::string names;
+  for (const Profile profile : profiles) {
+    names.append(names.empty() ? "" : ",").append(profile_name(profile));
+  }
+  return names;
+}
+
+}  // namespace
+
+void Invocation::choose_device(std::span<const ProgramFile> files) {
+  if (options.device) return;
+  bool accelerated = std::ranges::any_of(options.profiles, offloads);
+  std::optional<std::string> recorded;
+  bool all_record_one = !files.empty();
+  for (const ProgramFile& file : files) {
+    const auto device = recorded_device(file, report.subject);
+    if (!recorded) recorded = device;
+    all_record_one = all_record_one && device;
+    accelerated = accelerated || (!device && needs_accelerator(file.source.program));
+  }
+  report.device = all_record_one && recorded ? *recorded : accelerated ? "virtual" : "cpu";
+}
+
+Worker& Invocation::worker_for(const ProgramFile& file) {
+  // A campaign runs its own files where it runs everything else.
+  const bool is_free = !options.device && options.verb != Options::Verb::fuzz;
+  const auto recorded = is_free ? recorded_device(file, report.subject) : std::nullopt;
+  return workers->on(recorded.value_or(device_of(file.source.program.family())));
+}
+
+const std::string& Invocation::device_of(Family family) const {
+  return family == Family::stock && has_second_worker() ? second_device : report.device;
+}
+
+std::unique_ptr<Workers> Invocation::make_workers() const {
+  auto made = std::make_unique<Workers>(*library, report.device, timeout());
+  if (has_second_worker()) made->assign(Family::stock, second_device);
+  made->watch_for(known.triggers());
+  return made;
+}
+
+void Invocation::start_second_worker() {
+  const bool is_free = options.searches() && !options.device && options.profiles.empty();
+  const std::string device = options.second_device.value_or(is_free ? "virtual" : "");
+  const std::vector<Profile> all = profiles_on_an_accelerator(report.rules);
+  if (device.empty() || std::ranges::none_of(all, offloads)) return;
+  try {
+    watched([&] { workers->on(device).prepare(Family::stock); });
+    workers->on(device).start();
+  } catch (const EnvironmentError& error) {
+    for (const Profile profile : all) {
+      if (offloads(profile)) report.not_run[profile] = error.what();
+    }
+    return;
+  }
+  second_device = device;
+  workers->assign(Family::stock, device);
+  report.rules.accelerator = true;
+}
+
+void Invocation::choose_profiles() {
+  const std::vector<Profile> applying = profiles_for(report.rules);
+  for (const Profile profile : options.profiles) {
+    if (std::ranges::count(applying, profile) > 0) continue;
+    throw UsageError("hookproof: the subject declares no feature of the " +
+                     std::string(profile_name(profile)) + " profile; on " + report.device +
+                     " it has " + names_of(applying));
+  }
+  if (applying.empty()) throw UsageError("hookproof: the subject needs --device virtual or cuda");
+  report.profiles = options.profiles.empty() ? applying : options.profiles;
+  const bool all = options.profiles.empty() && applying.size() > 1;
+  report.profile = all ? "all" : names_of(report.profiles);
+  for (const Profile profile : profiles_on_an_accelerator(report.rules)) {
+    if (std::ranges::count(report.profiles, profile) == 0) {
+      report.not_run.try_emplace(profile, options.profiles.empty()
+                                              ? "it needs --device virtual or cuda"
+                                              : "it was not asked for");
+      continue;
+    }
+    report.devices[profile] = device_of(family_of(profile));
+    if (auto cause = report.not_run.extract(profile)) {
+      report.notes.emplace_back(profile_name(profile), "ran on " + report.device +
+                                                           " without the lines that need an "
+                                                           "accelerator: " +
+                                                           cause.mapped());
+    }
+  }
+}
+
+void Invocation::prepare(const std::vector<const Program*>& programs) {
+  watched([&] {
+    for (const Profile profile : report.profiles) {
+      workers->of(family_of(profile)).prepare(family_of(profile));
+    }
+    for (const Program* program : programs) {
+      Worker& worker = workers->of(program->family());
+      if (supports(worker.rules(), *program)) worker.prepare(program->family());
+    }
+  });
+}
+
+}  // namespace hookproof

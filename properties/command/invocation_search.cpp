@@ -1,0 +1,106 @@
+// How a search ends, whatever its programs.
+#include <algorithm>
+#include <iostream>
+
+#include "properties/command/interrupt.h"
+#include "properties/command/invocation.h"
+#include "properties/engine/search/group.h"
+#include "model/program/printable.h"
+
+namespace hookproof {
+namespace {
+
+/// Why the run is not a pass, or nothing.
+std::string what_never_ran(const Invocation& invocation) {
+  const Report& report = invocation.report;
+  if (invocation.options.exhaustive && report.search_stats.programs == 0) {
+    return "hookproof: this shard has no programs";
+  }
+  // The command that hands out the parts judges the whole.
+  if (invocation.options.round || invocation.options.shard.second > 1) return "";
+  const std::string left = invocation.required(report.profiles).left_after(report.search_stats);
+  if (left.empty()) return "";
+  return "hookproof: this is not a pass, because " + left +
+         ". Raise the budget, or narrow the known bugs' triggers.";
+}
+
+bool is_old_news(const Witness& witness) {
+  return witness.is_fixed || witness.status == WitnessStatus::unsupported;
+}
+
+/// Says what has become of an entry that fails otherwise than it is recorded to.
+std::string describe_change(const KnownList::Entry& entry, const Witness& shown) {
+  if (shown.is_fixed) return shown.file + " fails, though this release had fixed it";
+  const auto passing = std::ranges::find_if(entry.witnesses, [](const Witness& witness) {
+    return witness.status == WitnessStatus::absent && !witness.is_fixed;
+  });
+  if (shown.status == WitnessStatus::changed || passing == entry.witnesses.end()) {
+    return shown.file + " fails in a new way";
+  }
+  return passing->file + " passes now, and " + shown.file + " still fails";
+}
+
+}  // namespace
+
+RequiredCoverage Invocation::required(std::span<const Profile> profiles) const {
+  const bool every_line = report.profile != "all" || report.profiles.front() != Profile::core;
+  return {report.rules, profiles, known.triggers(), every_line, options.exhaustive.has_value()};
+}
+
+/// An entry that has changed is no longer known, so one of its witnesses joins `findings`.
+void Invocation::show_known(std::vector<Finding>& findings) {
+  for (const KnownList::Entry& entry : known.entries()) {
+    for (const Witness& witness : entry.witnesses) {
+      if (witness.status == WitnessStatus::absent) report.expired.push_back(witness.file);
+    }
+    if (entry.status == WitnessStatus::absent && !std::ranges::all_of(entry.witnesses, is_old_news)) {
+      report.expired_entries.push_back(entry.main().file);
+    }
+    const auto changed = std::ranges::find(entry.witnesses, WitnessStatus::changed, &Witness::status);
+    const Witness& shown = changed == entry.witnesses.end() ? entry.main() : *changed;
+    if (!shown.finding) continue;
+    if (entry.status == WitnessStatus::changed) {
+      report.changed_entries.push_back(describe_change(entry, shown));
+      if (std::ranges::count(findings, shown.finding->program, &Finding::program) == 0) {
+        findings.push_back(*shown.finding);
+      }
+      continue;
+    }
+    FiledFinding filed{*shown.finding, shown.source, shown.file, shown.file};
+    for (const Witness& witness : entry.witnesses) {
+      if (witness.finding) filed.witnesses.push_back(witness.file);
+    }
+    filed.needs_hook = entry.needs_hook();
+    show(std::move(filed));
+  }
+}
+
+int Invocation::finish_search(SearchResult result, const std::function<FiledFinding(const Finding&)>& file,
+                       std::string problem) {
+  report.search_stats = static_cast<const SearchStats&>(result);
+  const bool full = result.findings.size() >= max_findings;
+  std::erase_if(result.findings, [&](const Finding& f) { return known.entry_with(f.program); });
+  show_known(result.findings);
+  for (const auto& group : group_findings(result.findings)) {
+    const std::size_t first = report.findings.size();
+    for (const Finding& finding : group) {
+      FiledFinding filed = file(finding);
+      if (&finding != &group.front()) filed.follows = first;
+      show(std::move(filed));
+    }
+  }
+  for (const Profile profile : report.profiles) {
+    if (report.search_stats.by_profile[static_cast<std::size_t>(profile)] > 0) continue;
+    report.not_run[profile] = "the search ended before its turn";
+  }
+
+  if (result.findings.empty() && problem.empty()) problem = what_never_ran(*this);
+  const int status = finish(std::move(problem));
+  if (full) std::cerr << "hookproof: the search stopped at " << max_findings << " findings\n";
+  if (!result.broken.empty()) {
+    std::cerr << "hookproof: the search could not go on: " << printable(result.broken) << '\n';
+  }
+  return status == exit_code::finding || result.broken.empty() ? status : exit_code::broken;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,15 @@
+// Turns a generated program of plain operations into one that uses more of the language. Each pass
+// draws its own swarm, and may use what the subject lacks: restrict_to() takes that out again.
+#pragma once
+
+#include "model/program/rules.h"
+#include "properties/engine/generate/random.h"
+
+namespace hookproof {
+
+/// Other ways to register: in front, globally, in place of the others, in a second registry.
+void add_registration_flags(Program& program, Random& random, const Rules& rules);
+/// Exceptions, reactions, scopes, keywords, grad mode, sharing, copies and their ends.
+void add_lifecycle(Program& program, Random& random, const Rules& rules);
+
+}  // namespace hookproof

@@ -1,0 +1,166 @@
+#include "properties/engine/generate/profile.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace hookproof {
+namespace {
+
+/// Where each add attaches the older hooks again, a chain costs the square of its length.
+constexpr std::size_t max_reattached_hooks = 72;
+
+template <std::size_t... Index>
+std::array<Action, sizeof...(Index)> plain_actions(std::index_sequence<Index...>) {
+  return {Action(std::in_place_index<Index>)...};
+}
+
+void restrict_spec(const Features& features, HookSpec& spec) {
+  const bool had_callback = spec.has_callback();
+  for (const Flag& flag : flags) spec.*flag.member &= features.has(flag.feature);
+  if (!features.has(Feature::around)) spec.around = Around::none;
+  for (const Point point : throwing_points) {
+    const bool attachment = point == Point::attach || point == Point::detach;
+    if (!spec.has(point) || !features.has(Feature::exceptions) ||
+        (attachment && !features.has(Feature::attach)) ||
+        (point == Point::detach && !features.has(Feature::failing_detach))) {
+      spec.set_throw(point, false);
+    }
+  }
+  if (!had_callback || spec.has_callback()) return;
+  spec.include(features.has(Feature::post)  ? Point::post
+                : features.has(Feature::pre) ? Point::pre
+                                             : Point::around);
+}
+
+/// False if nothing is left of it.
+bool restrict_operation(const Rules& rules, Operation& operation) {
+  if (!rules.second) operation.set_second(false);
+  const Features& features = rules.of(operation.second()).features;
+  if (auto* add = operation.as<Add>()) restrict_spec(features, add->spec);
+  if (auto* remove = operation.as<Remove>()) remove->recurse &= features.has(Feature::recurse);
+  if (auto* reset = operation.as<Reset>()) reset->recurse &= features.has(Feature::recurse);
+  if (auto* call = operation.as<Call>()) call->kwargs &= features.has(Feature::kwargs);
+  if (auto* clone = operation.as<Clone>()) clone->saved &= features.has(Feature::pickle);
+  for (Nested& nested : std::exchange(operation.nested, {})) {
+    const Add* add = operation.as<Add>();
+    if (add && !add->spec.has(nested.point)) continue;
+    if (!restrict_operation(rules, nested.operation)) continue;
+    operation.nested.push_back(std::move(nested));
+    if (lacking(operation, rules)) operation.nested.pop_back();
+  }
+  return !lacking(operation, rules);
+}
+
+bool has_lifecycle(const Rules& rules) {
+  for (auto i = static_cast<std::size_t>(Feature::exceptions); i < feature_names.size(); ++i) {
+    if (rules.has(static_cast<Feature>(i))) return true;
+  }
+  return rules.has(Feature::kwargs);
+}
+
+bool applies(Profile profile, const Rules& rules) {
+  switch (profile) {
+    case Profile::core: return has_probes(rules);
+    case Profile::lifecycle: return has_lifecycle(rules);
+    case Profile::device: return rules.accelerator && rules.knows("sequential");
+    case Profile::stock: return rules.knows("enable cache");
+    case Profile::autograd: return rules.knows("backward");
+    case Profile::compile: return rules.knows("compile");
+  }
+  return false;
+}
+
+bool is_drawn(const Syntax& syntax, Profile profile) {
+  if (syntax.family != family_of(profile)) return false;
+  if (profile == Profile::device) {
+    return syntax.needs != Syntax::Needs::network && syntax.keyword != "disable cache" &&
+           syntax.keyword != "disable skip";
+  }
+  return syntax.needs != Syntax::Needs::tree && syntax.keyword != "disable align";
+}
+
+}  // namespace
+
+Family family_of(Profile profile) {
+  using enum Family;
+  constexpr std::array<Family, profile_names.size()> families{hooks, hooks,    stock,
+                                                              stock, autograd, compile};
+  return families[static_cast<std::size_t>(profile)];
+}
+
+std::vector<Profile> profiles_for(const Rules& rules) {
+  std::vector<Profile> found;
+  for (std::size_t i = 0; i < profile_names.size(); ++i) {
+    if (applies(static_cast<Profile>(i), rules)) found.push_back(static_cast<Profile>(i));
+  }
+  return found;
+}
+
+std::size_t period_of(Profile profile) {
+  // No two of these ever fall on one index.
+  constexpr std::array<std::size_t, profile_names.size()> periods{1, 1, 16, 64, 8, 2048};
+  return periods[static_cast<std::size_t>(profile)];
+}
+
+Profile profile_at(std::size_t index, std::span<const Profile> profiles) {
+  std::size_t plain = 0;
+  for (const Profile profile : profiles) plain += family_of(profile) == Family::hooks ? 1 : 0;
+  if (plain == 0) return profiles[index % profiles.size()];
+  for (const Profile profile : profiles.subspan(plain)) {
+    if (index % period_of(profile) == period_of(profile) / 2) return profile;
+  }
+  // Each has one early turn, so that a short search runs them all.
+  if (index % 2 == 1 && plain + index / 2 < profiles.size()) return profiles[plain + index / 2];
+  return profiles[index % plain];
+}
+
+std::vector<std::size_t> actions_in(std::span<const Profile> profiles, const Rules& rules) {
+  const auto has = [&](Profile profile) { return std::ranges::count(profiles, profile) > 0; };
+  std::vector<std::size_t> found;
+  for (const Action& action : plain_actions(std::make_index_sequence<operation_keywords.size()>())) {
+    const bool drawn =
+        has(Profile::lifecycle) || (has(Profile::core) && action.index() < core_actions);
+    if (drawn && !lacking({0, action}, rules)) found.push_back(action.index());
+  }
+  return found;
+}
+
+std::vector<std::size_t> syntaxes_in(std::span<const Profile> profiles, const Rules& rules) {
+  std::vector<std::size_t> found;
+  for (std::size_t i = 0; i < syntaxes().size(); ++i) {
+    const auto draws = [&](Profile profile) { return is_drawn(syntaxes()[i], profile); };
+    if (std::any_of(profiles.begin(), profiles.end(), draws) &&
+        !lacking({0, Statement(syntaxes()[i].keyword)}, rules)) {
+      found.push_back(i);
+    }
+  }
+  return found;
+}
+
+bool supports(const Rules& rules, const Program& program) {
+  const auto& [modules, operations, earlier] = program;
+  if (!std::ranges::all_of(earlier, [&](const Program& p) { return supports(rules, p); })) {
+    return false;
+  }
+  const Family family = program.family();
+  if (operations.empty() && (!has_probes(rules) || is_network(modules.front().kind))) return false;
+  return std::none_of(modules.begin(), modules.end(),
+                      [&](const Module& m) { return lacking(m, family, rules).has_value(); }) &&
+         std::none_of(operations.begin(), operations.end(),
+                      [&](const Operation& op) { return lacking(op, rules).has_value(); });
+}
+
+void restrict_to(const Rules& rules, Program& program) {
+  std::size_t reattached = 0;
+  std::vector<Operation> drawn = std::exchange(program.operations, {});
+  program.operations.reserve(drawn.size());
+  for (Operation& operation : drawn) {
+    if (!restrict_operation(rules, operation)) continue;
+    const bool reattaches = operation.as<Add>() && rules.of(operation.second()).dialect.append ==
+                                                       Dialect::Append::reattaches;
+    if (reattaches && ++reattached > max_reattached_hooks) continue;
+    program.operations.push_back(std::move(operation));
+  }
+}
+
+}  // namespace hookproof

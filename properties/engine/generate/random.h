@@ -1,0 +1,61 @@
+// The generators' random choices, drawn from RapidCheck's source.
+#pragma once
+
+#include <rapidcheck/Random.h>
+
+#include <bit>
+#include <cstddef>
+#include <initializer_list>
+#include <iterator>
+#include <numeric>
+#include <span>
+
+namespace hookproof {
+
+class Random {
+ public:
+  explicit Random(const rc::Random& source) : source_(source) {}
+
+  /// From 0 to bound - 1.
+  std::size_t below(std::size_t bound) { return source_.next() % bound; }
+  std::size_t between(std::size_t low, std::size_t high) { return low + below(high - low + 1); }
+  bool percent(std::size_t chance) { return chance > 0 && below(100) < chance; }
+
+  /// From low to high, each doubling about as likely as the next. Thresholds in real code are
+  /// spread that way.
+  std::size_t scale(std::size_t low, std::size_t high) {
+    if (high <= low) return low;
+    const std::size_t start =
+        low << below(static_cast<std::size_t>(std::bit_width((high - 1) / low)));
+    return between(start, std::min(2 * start, high));
+  }
+
+  /// As scale(), but often `high` itself, which passes every threshold at once.
+  std::size_t extent(std::size_t low, std::size_t high) {
+    return percent(35) ? high : scale(low, high);
+  }
+
+  /// An index, chosen in proportion to the weights.
+  std::size_t weighted(std::span<const std::size_t> weights) {
+    std::size_t draw = below(std::accumulate(weights.begin(), weights.end(), std::size_t{0}));
+    std::size_t index = 0;
+    while (draw >= weights[index]) draw -= weights[index++];
+    return index;
+  }
+  std::size_t weighted(std::initializer_list<std::size_t> weights) {
+    return weighted(std::span(weights.begin(), weights.size()));
+  }
+
+  template <class Range>
+  auto pick(const Range& range) {
+    return std::data(range)[below(std::size(range))];
+  }
+  std::size_t pick(std::initializer_list<std::size_t> numbers) {
+    return numbers.begin()[below(numbers.size())];
+  }
+
+ private:
+  rc::Random source_;
+};
+
+}  // namespace hookproof

@@ -1,0 +1,281 @@
+#include "properties/engine/run/executor.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "properties/engine/adapter/attempt.h"
+
+namespace hookproof {
+namespace {
+
+/// `list` also looks up the names that this many preceding operations used, registered or not.
+constexpr std::size_t lookups_back = 16;
+/// A backward pass costs several calls. Of a program's calls with gradients on, this many get one,
+/// and then one in this many.
+constexpr std::size_t calls_per_backward = 8;
+
+void destroy(std::unique_ptr<Subject>& subject) {
+  const std::unique_ptr<Subject> going = std::move(subject);
+  if (auto* inspectable = dynamic_cast<InspectableSubject*>(going.get())) inspectable->close();
+}
+
+}  // namespace
+
+Executor::Executor(const Program& program, Library& library, const Rules& rules,
+                     std::atomic<std::size_t>& heartbeat)
+    : program_(program),
+      library_(library),
+      rules_(rules),
+      tree_(program.modules),
+      recorder_(std::make_shared<Recorder>(&heartbeat, [this](OperationId id) { react(id); })) {
+  if (rules_.has(Feature::grad)) library_.set_grad(false);
+  current_ = library_.build(make_layers(0));
+}
+
+Executor::~Executor() {
+  // A failed subject still fires callbacks as it is destroyed. With no cue, none comes back here.
+  recorder_->begin(2 * probes_.size());
+  current_.reset();
+  spare_.reset();
+}
+
+Step Executor::take_step(std::size_t index, std::size_t expected_events, const StepPlan& plan,
+                          const std::set<HookId>& retained) {
+  recorder_->begin(expected_events, plan.injections);
+  plan_ = &plan;
+  retained_ = &retained;
+  undeclared_.reset();
+  wrong_gradient_.reset();
+  Step step;
+  const Operation* operation = program_.find(static_cast<OperationId>(index));
+  if (!operation) {
+    step.outcome = guarded([&] {
+      destroy(current_);
+      destroy(spare_);
+      return true;
+    });
+  } else if (!plan.skipped) {
+    step.outcome = attempt(*operation, static_cast<OperationId>(index));
+  }
+  step.events = recorder_->finish();
+  if (current_) ask_about(plan.indeterminate);
+  if (undeclared_) step = {std::move(step.events), Outcome::threw, *undeclared_};
+  if (!operation || operation->as<Clone>() || operation->as<Drop>()) step.sort_events();
+  return step;
+}
+
+std::optional<ObservedChange> Executor::left_behind(Step& step) {
+  auto* inspectable = dynamic_cast<InspectableSubject*>(current_.get());
+  if (!inspectable) return std::nullopt;
+  ++restorations_;
+  std::optional<ObservedChange> found;
+  const auto look = [&] {
+    found = inspectable->left_behind();
+    return true;
+  };
+  if (hookproof::attempt(look, step.message) == Outcome::threw) step.outcome = Outcome::threw;
+  return found;
+}
+
+void Executor::count_into(RunStats& run_stats) const {
+  run_stats.twin_comparisons = twin_comparisons_;
+  run_stats.backward_passes = backward_passes_;
+  run_stats.restorations = restorations_;
+}
+
+template <class Work>
+Outcome Executor::guarded(const Work& work) {
+  std::string cause;
+  const Outcome outcome = hookproof::attempt(work, cause);
+  if (outcome != Outcome::threw) return outcome;
+  const bool relaxed = plan_->relaxed_from && recorder_->recorded() >= *plan_->relaxed_from;
+  if (!relaxed && !undeclared_) undeclared_ = std::move(cause);
+  return Outcome::threw;
+}
+
+/// Whatever the step relaxed, a registry that cannot even list its hooks afterwards is broken.
+void Executor::ask_about(const std::vector<IndeterminateHook>& indeterminate) {
+  static const StepPlan strict;
+  plan_ = &strict;
+  listed_.assign(indeterminate.size(), false);
+  for (std::size_t i = 0; i < indeterminate.size(); ++i) {
+    guarded([&] {
+      const auto hooks = registry(indeterminate[i].second).list(indeterminate[i].module);
+      listed_[i] = std::find(hooks.begin(), hooks.end(), indeterminate[i].hook) != hooks.end();
+      return true;
+    });
+  }
+}
+
+Outcome Executor::attempt(const Operation& operation, OperationId id) {
+  return guarded([&] { return perform(operation, id); });
+}
+
+/// No exception leaves a reaction, which may be running in a destructor.
+void Executor::react(OperationId id) {
+  const Operation& operation = *program_.find(id);
+  const auto outer = std::exchange(recorder_->status, {});
+  const Outcome outcome = attempt(operation, id);
+  recorder_->status = outer;
+  if (outcome == Outcome::done) return;
+  note(outcome == Outcome::refused ? EventKind::refused : EventKind::caught, operation.module,
+       no_hook, id);
+}
+
+bool Executor::perform(const Operation& operation, OperationId id) {
+  const ModuleId module = operation.module;
+  if (const Add* add = operation.as<Add>()) {
+    return registry(operation.second()).add(module, add->name, make_probe(operation, id));
+  }
+  if (operation.as<Call>()) return call(operation, id, 0);
+  std::visit(Overloaded{
+                 [&](const Remove& r) { registry(r.second).remove(module, r.name, r.recurse); },
+                 [&](const Reset& reset) { current_->reset(module, reset.recurse); },
+                 [&](const Context& context) { current_->context(module, context.name); },
+                 [&](const List&) { list(operation, id); },
+                 [&](const Reload&) {
+                   if (!current_->reload(module)) note(EventKind::drift, module);
+                 },
+                 [&](const Grad& grad) { library_.set_grad(grad.on); },
+                 [&](const Clone& action) { clone(action.saved); },
+                 [&](const Swap&) {
+                   if (!spare_) return;
+                   std::swap(current_, spare_);
+                   std::swap(current_layers_, spare_layers_);
+                   side_ ^= side_bit;
+                 },
+                 [&](const Drop&) { drop(); },
+                 [&](const Collect&) { collect(); },
+                 // The reference turns Fail into a cue.
+                 [](const auto&) {},
+             },
+             operation.action);
+  return true;
+}
+
+bool Executor::call(const Operation& operation, OperationId id, std::size_t scopes_entered) {
+  if (scopes_entered == operation.nested.size()) {
+    const CallResult result =
+        current_->call(operation.module, call_input(id, operation.as<Call>()->kwargs));
+    note(EventKind::output, operation.module, no_hook, result.value);
+    if (recorder_->status.skipped) return true;
+    ++twin_comparisons_;
+    if (!result.equals_twin) note(EventKind::drift, operation.module);
+    if (result.equals_twin && !recorder_->status.gradless) check_gradients();
+    return true;
+  }
+  const Operation& opener = operation.nested[scopes_entered].operation;
+  bool accepted = true;
+  const auto body = [&] { accepted = call(operation, id, scopes_entered + 1); };
+  if (const std::string* context = opener.context_name()) {
+    current_->in_context(opener.module, *context, body);
+    return accepted;
+  }
+  const Probe probe = make_probe(opener, nested_id(id, scopes_entered));
+  return registry(opener.second()).with_hook(opener.module, *opener.hook_name(), probe, body) &&
+         accepted;
+}
+
+void Executor::check_gradients() {
+  auto* inspectable = dynamic_cast<InspectableSubject*>(current_.get());
+  const std::size_t number = calls_with_gradients_++;
+  if (!inspectable || (number >= calls_per_backward && number % calls_per_backward != 0)) return;
+  ++backward_passes_;
+  if (!wrong_gradient_) wrong_gradient_ = inspectable->wrong_gradient();
+}
+
+void Executor::list(const Operation& operation, OperationId id) {
+  Subject& subject = registry(operation.second());
+  const ModuleId module = operation.module;
+  const std::vector<HookId> hooks = subject.list(module);
+  for (const HookId hook : hooks) note(EventKind::listed, module, hook);
+  if (!rules_.of(operation.second()).features.has(Feature::find)) return;
+
+  std::set<std::string_view> asked;
+  for (const HookId hook : hooks) {
+    const Operation* add = program_.find(hook);
+    if (!add || !add->as<Add>()) continue;
+    const std::string& name = *add->hook_name();
+    asked.insert(name);
+    if (subject.find(module, name) != hook) {
+      throw std::runtime_error("'" + name + "' is listed, but lookup does not give it");
+    }
+  }
+  const std::size_t step = top_index(id);
+  for (std::size_t i = step - std::min(step, lookups_back); i < step; ++i) {
+    const std::string* name = program_.operations[i].hook_name();
+    if (!name || !asked.insert(*name).second) continue;
+    if (const auto hook = subject.find(module, *name)) note(EventKind::listed, module, *hook);
+  }
+}
+
+void Executor::clone(bool saved) {
+  destroy(spare_);
+  spare_layers_ = current_layers_;
+  auto copy = current_->clone(make_layers(side_ ^ side_bit), saved);
+  spare_ = std::exchange(current_, std::move(copy));
+  side_ ^= side_bit;
+}
+
+void Executor::drop() {
+  destroy(current_);
+  current_ = std::move(spare_);
+  current_layers_ = spare_layers_;
+  side_ = current_ ? side_ ^ side_bit : 0;
+  if (!current_) current_ = library_.build(make_layers(0));
+}
+
+void Executor::collect() {
+  std::vector<Event> leaks;
+  const auto look = [&] {
+    leaks.clear();
+    for (const auto& [module, probe] : probes_) {
+      const auto data = probe.lock();
+      if (data && !retained_->contains(data->id))
+        leaks.push_back({EventKind::leak, module, data->id});
+    }
+    for (std::size_t set = 0; set < layers_.size(); ++set) {
+      if (set == current_layers_ || (spare_ && set == spare_layers_)) continue;
+      for (const auto& layer : layers_[set]) {
+        if (const auto data = layer.lock()) leaks.push_back({EventKind::leak, data->module});
+      }
+    }
+  };
+  look();
+  if (leaks.empty()) return;
+  library_.collect();
+  look();
+  for (const Event& leak : leaks) recorder_->record(leak);
+}
+
+Probe Executor::make_probe(const Operation& operation, OperationId id) {
+  auto data = std::make_shared<const detail::ProbeData>(
+      detail::ProbeData{recorder_, id, operation.as<Add>()->spec});
+  probes_.emplace_back(operation.module | side_, data);
+  return Probe(std::move(data));
+}
+
+std::vector<Layer> Executor::make_layers(ModuleId side) {
+  current_layers_ = layers_.size();
+  auto& watched = layers_.emplace_back();
+  std::vector<Layer> layers;
+  layers.reserve(tree_.size());
+  auto ties = ties_of(program_.modules);
+  for (ModuleId id = 0; id < tree_.size(); ++id) {
+    // The entry of a `share` is nobody's child and never used, so it gets the cheapest kind.
+    const Module& module = program_.modules[id];
+    auto data = std::make_shared<const detail::LayerData>(detail::LayerData{
+        recorder_, id | side, module.shares ? ModuleKind::sequential : module.kind,
+        tree_.children(id), std::move(ties[id])});
+    watched.emplace_back(data);
+    layers.emplace_back(std::move(data));
+  }
+  return layers;
+}
+
+void Executor::note(EventKind kind, ModuleId module, HookId hook, Value value) {
+  recorder_->record({kind, module | side_, hook, value});
+}
+
+}  // namespace hookproof

@@ -1,0 +1,93 @@
+// Does a program's operations to a library's subjects, and says what happened. It never sees what
+// is expected.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "hookproof/adapter.h"
+#include "model/program/rules.h"
+#include "model/program/tree.h"
+#include "properties/engine/run/run_stats.h"
+#include "properties/engine/adapter/inspectable.h"
+#include "properties/engine/adapter/recorder.h"
+
+namespace hookproof {
+
+class Executor {
+ public:
+  /// Builds the modules. All arguments must outlive it.
+  Executor(const Program& program, Library& library, const Rules& rules,
+            std::atomic<std::size_t>& heartbeat);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor();
+
+  /// The operation at `index`, or past the last one the modules' destruction. `retained` is for
+  /// `collect`. An exception in a part that the script relaxes leaves no message.
+  Step take_step(std::size_t index, std::size_t expected_events, const StepPlan& plan,
+                 const std::set<HookId>& retained);
+  /// For each of that step's doubts, whether the registry listed the hook afterwards.
+  [[nodiscard]] const std::vector<bool>& listed() const { return listed_; }
+
+  /// The first gradient of that step that differed from the twin's.
+  [[nodiscard]] const std::optional<ObservedChange>& wrong_gradient() const { return wrong_gradient_; }
+  /// For when no hook is left. An exception becomes the outcome of `step`.
+  std::optional<ObservedChange> left_behind(Step& step);
+
+  /// Sets the counts of the comparisons that it has made.
+  void count_into(RunStats& run_stats) const;
+
+ private:
+  Outcome attempt(const Operation& operation, OperationId id);
+  template <class Work>
+  Outcome guarded(const Work& work);
+  void ask_about(const std::vector<IndeterminateHook>& indeterminate);
+  void react(OperationId id);
+  /// False if it was refused.
+  bool perform(const Operation& operation, OperationId id);
+  bool call(const Operation& operation, OperationId id, std::size_t scopes_entered);
+  void list(const Operation& operation, OperationId id);
+  void check_gradients();
+  void clone(bool saved);
+  void drop();
+  void collect();
+
+  Subject& registry(bool second) { return second ? current_->second() : *current_; }
+  Probe make_probe(const Operation& operation, OperationId id);
+  std::vector<Layer> make_layers(ModuleId side);
+  void note(EventKind kind, ModuleId module, HookId hook = no_hook, Value value = 0);
+
+  const Program& program_;
+  Library& library_;
+  const Rules& rules_;
+  ModuleTree tree_;
+  std::shared_ptr<Recorder> recorder_;
+
+  ModuleId side_ = 0;
+  std::unique_ptr<Subject> current_;
+  std::unique_ptr<Subject> spare_;
+
+  /// Every probe and layer that was handed out, to find leaks. Layers come a set at a time.
+  std::vector<std::pair<ModuleId, std::weak_ptr<const detail::ProbeData>>> probes_;
+  std::vector<std::vector<std::weak_ptr<const detail::LayerData>>> layers_;
+  std::size_t current_layers_ = 0;
+  std::size_t spare_layers_ = 0;
+
+  const StepPlan* plan_ = nullptr;
+  const std::set<HookId>* retained_ = nullptr;
+  std::optional<std::string> undeclared_;
+  std::vector<bool> listed_;
+  std::optional<ObservedChange> wrong_gradient_;
+  std::size_t twin_comparisons_ = 0;
+  std::size_t calls_with_gradients_ = 0;
+  std::size_t backward_passes_ = 0;
+  std::size_t restorations_ = 0;
+};
+
+}  // namespace hookproof

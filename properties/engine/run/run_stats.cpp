@@ -1,0 +1,81 @@
+#include "properties/engine/run/run_stats.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace hookproof {
+namespace {
+
+template <std::size_t Size>
+void add_each(std::array<std::size_t, Size>& to, const std::array<std::size_t, Size>& from) {
+  for (std::size_t i = 0; i < Size; ++i) to[i] += from[i];
+}
+
+}  // namespace
+
+void RunStats::count(const Program& program, const Reference& reference, const Operation& operation,
+                     const Step& actual) {
+  ++operations[operation.action.index()];
+  if (actual.outcome == Outcome::refused) ++refusals;
+  for (const Event& event : actual.events) {
+    ++events[static_cast<std::size_t>(event.kind)];
+    if (reference.has_second_registry() && event.hook != no_hook) {
+      const Operation* add = program.find(event.hook);
+      if (add && add->second()) ++second_events[static_cast<std::size_t>(event.kind)];
+    }
+    if (event.state.uses > 0) ++state_uses;
+    const ModuleId module = without_side(event.module);
+    if (event.kind == EventKind::forward && module < program.modules.size()) {
+      ++forwards[static_cast<std::size_t>(program.modules[module].kind)];
+    }
+  }
+  for (const Injection& injection : reference.plan().injections) {
+    ++(injection.kind == Injection::Kind::reaction ? reactions : exceptions);
+  }
+  if (reference.plan().unspecified()) ++unspecified;
+  if (operation.as<Call>()) scopes += operation.nested.size();
+  if (operation.as<Add>()) {
+    longest_chain = std::max(longest_chain,
+                             reference.history().chain(operation.module | reference.side()).size());
+    deepest_module = std::max(deepest_module, reference.tree().depth(operation.module));
+  }
+  ++longest_program;
+}
+
+void RunStats::count(const Statement& statement, const Step& actual) {
+  ++statements.at(statement.index);
+  if (actual.outcome == Outcome::refused) ++refused_statements;
+  observations += actual.observations.size();
+  ++longest_program;
+}
+
+void RunStats::merge(const RunStats& other) {
+  add_each(statements, other.statements);
+  refused_statements += other.refused_statements;
+  observations += other.observations;
+  add_each(operations, other.operations);
+  add_each(events, other.events);
+  add_each(second_events, other.second_events);
+  lost += other.lost;
+  excused += other.excused;
+  restorations += other.restorations;
+  backward_passes += other.backward_passes;
+  add_each(forwards, other.forwards);
+  refusals += other.refusals;
+  state_uses += other.state_uses;
+  twin_comparisons += other.twin_comparisons;
+  reactions += other.reactions;
+  exceptions += other.exceptions;
+  scopes += other.scopes;
+  unspecified += other.unspecified;
+  longest_chain = std::max(longest_chain, other.longest_chain);
+  deepest_module = std::max(deepest_module, other.deepest_module);
+  longest_program = std::max(longest_program, other.longest_program);
+}
+
+std::size_t RunStats::total_operations() const {
+  return std::accumulate(operations.begin(), operations.end(), std::size_t{0}) +
+         std::accumulate(statements.begin(), statements.end(), std::size_t{0});
+}
+
+}  // namespace hookproof

@@ -1,0 +1,82 @@
+#include "properties/engine/run/search_stats.h"
+
+namespace hookproof {
+namespace {
+
+template <class MaybeConstTally, class Visit>
+void for_each_count(MaybeConstTally& search_stats, const Visit& visit) {
+  const auto each = [&](const std::string& group, auto& counts, const auto& names) {
+    for (std::size_t i = 0; i < counts.size(); ++i) {
+      visit(group + "/" + std::string(names[i]), counts[i]);
+    }
+  };
+  auto& covered = search_stats.run_stats;
+  visit("programs", search_stats.programs);
+  each("programs", search_stats.by_profile, profile_names);
+  each("operations", covered.operations, operation_keywords);
+  for (std::size_t i = 0; i < syntaxes().size(); ++i) {
+    visit("operations/" + std::string(syntaxes()[i].keyword), covered.statements[i]);
+  }
+  each("events", covered.events, event_kind_names);
+  each("events of the second registry", covered.second_events, event_kind_names);
+  each("forwards", covered.forwards, module_kind_names);
+  visit("checked/refused names", covered.refusals);
+  visit("checked/refused lines", covered.refused_statements);
+  visit("checked/facts", covered.observations);
+  visit("checked/uses of state", covered.state_uses);
+  visit("checked/outputs against a twin", covered.twin_comparisons);
+  visit("checked/operations from callbacks", covered.reactions);
+  visit("checked/exceptions", covered.exceptions);
+  visit("checked/scopes", covered.scopes);
+  visit("checked/modules after their hooks had gone", covered.restorations);
+  visit("checked/backward passes", covered.backward_passes);
+  visit("left out/operations after a trigger", covered.lost);
+  visit("left out/differences excused by known bugs", covered.excused);
+  visit("largest/hooks on one module", covered.longest_chain);
+  visit("largest/levels of modules", covered.deepest_module);
+  visit("largest/operations in one program", covered.longest_program);
+  visit("left out/unspecified operations", covered.unspecified);
+  visit("left out/programs cut short by known bugs", search_stats.cut_short);
+  visit("left out/operations lost to known bugs", search_stats.operations_lost);
+}
+
+}  // namespace
+
+void SearchStats::count(const GeneratedProgram& drawn, bool met_known_bug) {
+  ++programs;
+  ++by_profile[static_cast<std::size_t>(drawn.profile)];
+  if (drawn.avoiding_known_bugs || met_known_bug) ++cut_short;
+  operations_lost += drawn.operations_lost;
+}
+
+void SearchStats::merge(const SearchStats& other) {
+  programs += other.programs;
+  for (std::size_t i = 0; i < by_profile.size(); ++i) by_profile[i] += other.by_profile[i];
+  cut_short += other.cut_short;
+  operations_lost += other.operations_lost;
+  run_stats.merge(other.run_stats);
+}
+
+double SearchStats::share_lost() const {
+  const std::size_t lost = operations_lost + run_stats.lost;
+  const std::size_t drawn = lost + run_stats.total_operations();
+  return drawn == 0 ? 0 : static_cast<double>(lost) / static_cast<double>(drawn);
+}
+
+NamedCounts SearchStats::named() const {
+  NamedCounts counts;
+  for_each_count(*this, [&](const std::string& name, std::size_t count) {
+    if (count > 0) counts[name] = count;
+  });
+  return counts;
+}
+
+SearchStats SearchStats::from(const NamedCounts& counts) {
+  SearchStats search_stats;
+  for_each_count(search_stats, [&](const std::string& name, std::size_t& count) {
+    if (const auto found = counts.find(name); found != counts.end()) count = found->second;
+  });
+  return search_stats;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,194 @@
+#include "properties/engine/search/finding.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "model/text/format.h"
+#include "model/program/limits.h"
+#include "properties/engine/shrink/pattern.h"
+#include "properties/engine/generate/profile.h"
+#include "properties/engine/shrink/rewrite.h"
+#include "properties/engine/shrink/shrink.h"
+
+namespace hookproof {
+namespace {
+
+/// Each step down costs a wait.
+constexpr double seconds_to_shrink_a_hang = 10;
+/// Each try at a run of programs costs a process, and perhaps thousands of programs.
+constexpr std::size_t max_tries_at_a_run = 1500;
+
+using Options = Worker::Options;
+
+/// Tries programs in place of a finding's, and keeps the latest that fails as that did.
+class Trials {
+ public:
+  Trials(Worker& worker, const Finding& found, Options options)
+      : worker_(worker), best_(found), options_(options) {}
+
+  /// Once the time is up, it runs nothing more.
+  bool fails(const Program& program) {
+    best_.cut_short = best_.cut_short || worker_.urgency() != Urgency::none ||
+                      (best_.is_hang_or_oom() && watch_.seconds() > seconds_to_shrink_a_hang);
+    return !best_.cut_short && check(program);
+  }
+
+  bool check(const Program& program) {
+    // A file cannot hold a program with no operations.
+    if (program.operations.empty() || !supports(worker_.rules(), program)) return false;
+    try {
+      const Verdict verdict = worker_.run(program, options_);
+      if (!verdict.failure || verdict.known || !is_alike(*verdict.failure)) return false;
+      best_.program = program;
+      best_.failure = *verdict.failure;
+      return true;
+    } catch (const LimitError&) {
+      // Dropping a removal or a skip can make a program too large to run.
+    } catch (const Stopped&) {
+      best_.cut_short = true;
+    }
+    return false;
+  }
+
+  /// Shrinks the last program, with the same earlier ones.
+  void shrink_last(std::span<const Program> avoided = {}) {
+    best_.program = up_to_failure(best_.program, best_.failure);
+    Program last = best_.program;
+    const std::vector<Program> earlier = std::exchange(last.earlier, {});
+    until_cut_short([&] {
+      shrink(last, [&](Program candidate) {
+        const auto contained = [&](const Program& pattern) { return contains(candidate, pattern); };
+        if (std::ranges::any_of(avoided, contained)) return false;
+        candidate.earlier = earlier;
+        return fails_or_stop(candidate);
+      });
+    });
+  }
+
+  /// Drops as many of the earlier programs as it can, and shrinks the rest.
+  void shrink_earlier() {
+    const auto count = [&] { return best_.program.earlier.size(); };
+    until_cut_short([&] {
+      for_each_run(count, [&](std::size_t first, std::size_t end) {
+        Program candidate = best_.program;
+        const auto begin = candidate.earlier.begin();
+        candidate.earlier.erase(begin + static_cast<std::ptrdiff_t>(first),
+                                begin + static_cast<std::ptrdiff_t>(end));
+        fails_or_stop(candidate);
+      });
+      for (std::size_t i = 0; i < count(); ++i) {
+        shrink(best_.program.earlier[i], [&](const Program& smaller) {
+          Program candidate = best_.program;
+          candidate.earlier[i] = smaller;
+          return !smaller.operations.empty() && fails_or_stop(candidate);
+        });
+      }
+    });
+  }
+
+  [[nodiscard]] const Finding& best() const { return best_; }
+
+ private:
+  /// A crash and a hang break one law, and seldom have one cause. Nor do a compiler's exception
+  /// and its wrong result.
+  [[nodiscard]] bool is_alike(const Failure& failure) const {
+    return failure.violation.law == best_.law() && failure.is_hang_or_oom() == best_.is_hang_or_oom() &&
+           (best_.law() != Law::parity || failure.actual.outcome == best_.failure.actual.outcome);
+  }
+
+  /// Throws Stopped to leave the shrinker, whose remaining passes can take long.
+  bool fails_or_stop(const Program& program) {
+    if (!program.earlier.empty() && ++tries_at_a_run_ > max_tries_at_a_run) best_.cut_short = true;
+    const bool failed = fails(program);
+    if (best_.cut_short) throw Stopped();
+    return failed;
+  }
+
+  template <class Work>
+  void until_cut_short(const Work& work) {
+    try {
+      work();
+    } catch (const Stopped&) {
+      best_.cut_short = true;
+    }
+  }
+
+  Worker& worker_;
+  Finding best_;
+  Options options_;
+  Stopwatch watch_;
+  std::size_t tries_at_a_run_ = 0;
+};
+
+/// Tries the failing program after the latest of those before it, and then after twice as many.
+bool fails_after_others(Trials& trials, Program program, const ProgramLog& history) {
+  std::vector<Program> before = history.programs();
+  if (!before.empty()) before.pop_back();
+  std::erase_if(before, [](const Program& other) { return other.operations.empty(); });
+  for (std::size_t count = 1; count / 2 < before.size(); count *= 2) {
+    const auto latest = static_cast<std::ptrdiff_t>(std::min(count, before.size()));
+    program.earlier.assign(before.end() - latest, before.end());
+    if (format(program).size() > limits::file_bytes / 2) return false;
+    if (trials.check(program)) return true;
+    if (trials.best().cut_short) return false;
+  }
+  return false;
+}
+
+Finding confirmed(Worker& worker, const Finding& found, const Finding& shrunk,
+                  const ProgramLog& history) {
+  const Options fresh{.wait = found.is_hang_or_oom() ? Worker::Wait::brief : Worker::Wait::full,
+                     .fresh = true};
+  if (Trials trials(worker, shrunk, fresh); trials.check(shrunk.program)) return trials.best();
+  Trials trials(worker, found, fresh);
+  if (!trials.check(found.program) && !fails_after_others(trials, found.program, history)) {
+    Finding unrepeated = trials.best();
+    unrepeated.flaky = !unrepeated.cut_short;
+    return unrepeated;
+  }
+  if (!trials.best().program.earlier.empty()) trials.shrink_earlier();
+  trials.shrink_last();
+  return trials.best();
+}
+
+}  // namespace
+
+Program up_to_failure(const Program& program, const Failure& failure) {
+  return without_operations(program, failure.step + 1, program.operations.size());
+}
+
+Finding shrink_finding(Worker& worker, const Finding& found, std::span<const Program> avoided) {
+  Trials trials(worker, found,
+                {.wait = found.is_hang_or_oom() ? Worker::Wait::hasty : Worker::Wait::full});
+  if (!found.program.earlier.empty()) trials.shrink_earlier();
+  trials.shrink_last(avoided);
+  return trials.best();
+}
+
+Finding confirm(Worker& worker, const Finding& found, const Finding& shrunk,
+                const ProgramLog& history) {
+  Finding result = confirmed(worker, found, shrunk, history);
+  result.cpu_seconds = worker.cpu_seconds();
+  return result;
+}
+
+std::size_t runs_to_believe_a_pass(const Program& program) {
+  return program.family() == Family::hooks && program.earlier.empty() ? 32 : 2;
+}
+
+Recurrence recur(Worker& worker, const Program& program, Worker::Wait wait,
+                 const std::function<bool(const Failure&)>& is_wanted) {
+  Recurrence result;
+  for (std::size_t run = 0; run < runs_to_believe_a_pass(program); ++run) {
+    if (run > 0 && worker.urgency() != Urgency::none) throw Stopped();
+    const auto failure =
+        worker.run(program, {.wait = wait, .fresh = run == 0, .plain = true}).failure;
+    if (!failure) continue;
+    const bool is_last = !is_wanted || is_wanted(*failure) || failure->is_hang_or_oom();
+    if (is_last || !result.failure) result = {failure, run > 0};
+    if (is_last) break;
+  }
+  return result;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,63 @@
+#include "properties/engine/search/group.h"
+
+#include <algorithm>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "model/text/format.h"
+#include "properties/engine/shrink/pattern.h"
+
+namespace hookproof {
+namespace {
+
+auto symptom_of(const Finding& finding) {
+  const Violation& violation = finding.failure.violation;
+  const std::string_view message = finding.failure.actual.message;
+  return std::tuple(violation.law, violation.symptom, violation.actual.kind,
+                    violation.actual_count > violation.expected_count,
+                    message.substr(0, message.find('\n')),
+                    std::string_view(finding.failure.phrase));
+}
+
+/// A last call or listing only shows the damage, and another finding may show it otherwise. Very
+/// few operations without it would be found in anything.
+Program damage_in(Program program) {
+  auto& operations = program.operations;
+  if (operations.size() > 3 && (operations.back().as<Call>() || operations.back().as<List>()) &&
+      operations.back().nested.empty()) {
+    operations.pop_back();
+  }
+  return program;
+}
+
+}  // namespace
+
+std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings) {
+  const auto size = [](const Finding& finding) {
+    return std::pair(finding.program.operations.size(), format(finding.program).size());
+  };
+  std::stable_sort(findings.begin(), findings.end(),
+                   [&](const Finding& a, const Finding& b) { return size(a) < size(b); });
+  std::vector<std::vector<Finding>> groups;
+  for (Finding& finding : findings) {
+    const auto first_where = [&](const auto& related) {
+      return std::find_if(groups.begin(), groups.end(), [&](const auto& group) {
+        return !finding.flaky && !group.front().flaky && related(group.front());
+      });
+    };
+    auto home = first_where(
+        [&](const Finding& f) { return contains(finding.program, damage_in(f.program)); });
+    if (home == groups.end()) {
+      home = first_where([&](const Finding& f) { return symptom_of(f) == symptom_of(finding); });
+    }
+    (home == groups.end() ? groups.emplace_back() : *home).push_back(std::move(finding));
+  }
+  std::stable_sort(groups.begin(), groups.end(), [](const auto& a, const auto& b) {
+    return std::pair(a.front().flaky, a.front().law()) <
+           std::pair(b.front().flaky, b.front().law());
+  });
+  return groups;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,217 @@
+#include "properties/engine/search/known.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "properties/engine/shrink/pattern.h"
+#include "properties/engine/generate/profile.h"
+#include "properties/engine/run/avoid.h"
+
+namespace hookproof {
+namespace {
+
+using Entry = KnownList::Entry;
+
+std::vector<Entry> by_cause(std::vector<Witness> witnesses) {
+  std::vector<Entry> entries;
+  for (Witness& witness : witnesses) {
+    const auto found = std::ranges::find(entries, witness.cause,
+                                         [](const Entry& e) { return e.witnesses[0].cause; });
+    auto& others = (found == entries.end() ? entries.emplace_back() : *found).witnesses;
+    const bool is_main = std::filesystem::path(witness.file).stem() == witness.cause;
+    others.insert(is_main ? others.begin() : others.end(), std::move(witness));
+  }
+  return entries;
+}
+
+/// The entry's triggers that a program of that family could meet.
+std::vector<Trigger> triggers_for(const Entry& entry, Family family) {
+  std::vector<Trigger> found;
+  for (const Witness& witness : entry.witnesses) {
+    if (witness.source.program.family() != family) continue;
+    for (const WrittenTrigger& written : witness.triggers) found.push_back(written.trigger);
+  }
+  return found;
+}
+
+/// A witness that meets no trigger would be known, and would be found as new too.
+void check_triggers(const Entry& entry, const Witness& witness, const Rules& rules) {
+  const Program& program = witness.source.program;
+  const std::vector<Trigger> triggers = triggers_for(entry, program.family());
+  if (triggers.empty() || meets(program, rules, triggers)) return;
+  const Position at = witness.triggers.empty() ? witness.source.operation_positions.front()
+                                               : witness.triggers.front().position;
+  throw BadWitness(witness.file + ":" + std::to_string(at.line) + ":" + std::to_string(at.column) +
+                   ": the file's own program never meets a trigger of its known bug; correct the "
+                   "trigger, or take it out so that the bug is recognised by its program");
+}
+
+/// Whether the installed release is the one that a `fixed:` comment names, or a later one.
+bool should_be_fixed(const Witness& witness, const Versions& installed) {
+  const std::string release = find_note(witness.source, "fixed").value_or("");
+  return installed.contains(release.substr(0, release.find(' '))) && !predates(installed, release);
+}
+
+/// On a release older than those recorded, or on another device, the law is enough.
+void replay(Witness& witness, Worker& worker, bool is_elsewhere) {
+  const Program& program = witness.source.program;
+  // A signature begins with its law and its step. Any other `fails:` comment is someone's remark.
+  std::vector<std::string> recorded = find_notes(witness.source, "fails");
+  std::erase_if(recorded, [](auto& text) { return text.find(" at step ") != text.find(' '); });
+  const auto is_as_recorded = [&](const Failure& failure) {
+    const bool same_law = !witness.law || witness.law == failure.violation.law;
+    const bool same_signature = std::ranges::count(recorded, signature_of(program, failure)) > 0;
+    return !witness.is_fixed &&
+           (same_signature || (same_law && (is_elsewhere || recorded.empty())));
+  };
+  if (worker.urgency() != Urgency::none) throw Stopped();
+  const Worker::Wait wait = witness.is_fixed ? Worker::Wait::full : wait_for(witness.source);
+  auto failure = worker.run(program, {.wait = wait}).failure;
+  // The first run shared a process with other witnesses, and the fault may be intermittent.
+  if (failure ? !is_as_recorded(*failure) : !witness.is_fixed) {
+    failure = recur(worker, program, wait, is_as_recorded).failure;
+  }
+  witness.status = WitnessStatus::absent;
+  if (!failure) return;
+  witness.status = is_as_recorded(*failure) ? WitnessStatus::present : WitnessStatus::changed;
+  witness.finding = Finding{program, *failure};
+  witness.finding->cpu_seconds = worker.cpu_seconds();
+}
+
+void replay(Entry& entry, Workers& workers, const Versions& installed) {
+  bool is_touched = false;
+  bool fails = false;
+  bool passes = false;
+  for (Witness& witness : entry.witnesses) {
+    Worker& worker = workers.of(witness.source.program.family());
+    if (!supports(worker.rules(), witness.source.program)) continue;
+    check_triggers(entry, witness, worker.rules());
+    const bool is_elsewhere =
+        predates(installed, find_note(witness.source, "versions").value_or("")) ||
+        find_note(witness.source, "device").value_or(worker.device()) != worker.device();
+    witness.is_fixed = should_be_fixed(witness, installed);
+    replay(witness, worker, is_elsewhere);
+    (witness.finding ? fails : passes) = true;
+    // That another release or device lacks one of the symptoms says nothing of the cause.
+    is_touched |= witness.status == WitnessStatus::changed ||
+                  (!witness.finding && !is_elsewhere && !witness.is_fixed);
+  }
+  if (fails) entry.status = is_touched ? WitnessStatus::changed : WitnessStatus::present;
+  if (!fails && passes) entry.status = WitnessStatus::absent;
+}
+
+/// The program that does the damage, where a failure takes several.
+const Program& pattern_of(const Program& program) {
+  return program.earlier.empty() ? program : program.earlier.front();
+}
+
+bool has_hook(const Program& program) {
+  return std::ranges::any_of(program.operations, [](const Operation& operation) {
+    return !operation.nested.empty() || registers_hook(operation.keyword());
+  });
+}
+
+}  // namespace
+
+Worker::Wait wait_for(const Source& source) {
+  const bool hung = find_note(source, "fails").value_or("").ends_with(hang_or_oom_suffix);
+  return hung ? Worker::Wait::brief : Worker::Wait::full;
+}
+
+Witness read_witness(std::string file, Source source, Role role) {
+  Witness witness{std::move(file), std::move(source), {}, {}, {}};
+  witness.cause = find_note(witness.source, "cause").value_or(witness.file);
+  if (const auto sentence = find_sentence(witness.source)) witness.law = sentence->law;
+  witness.triggers = find_triggers(witness.source);
+  if (role == Role::both) return witness;
+  for (WrittenTrigger& written : witness.triggers) {
+    auto& conditions = written.trigger.conditions;
+    conditions.emplace(conditions.begin(), [role](const HookAction& action) {
+      return action.spec.second == (role == Role::second);
+    });
+  }
+  if (role == Role::second) {
+    for_each_operation(witness.source.program,
+                       [](Operation& operation, OperationId) { operation.set_second(true); });
+  }
+  return witness;
+}
+
+const Witness& Entry::main() const {
+  const auto found = std::ranges::find(witnesses, WitnessStatus::present, &Witness::status);
+  return found == witnesses.end() ? witnesses.front() : *found;
+}
+
+bool Entry::needs_hook() const {
+  return std::ranges::all_of(witnesses, [](const Witness& witness) {
+    return has_hook(pattern_of(witness.source.program));
+  });
+}
+
+KnownList::KnownList(Workers& workers, std::vector<Witness> witnesses, const Versions& installed)
+    : entries_(by_cause(std::move(witnesses))) {
+  workers.set_output(Worker::Output::hidden);
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    replay(entries_[index], workers, installed);
+    if (entries_[index].status == WitnessStatus::present) activate(index);
+  }
+  workers.set_output(Worker::Output::until_lost);
+  workers.watch_for(triggers_);
+}
+
+void KnownList::activate(std::size_t index) {
+  const Entry& entry = entries_[index];
+  for (const Witness& witness : entry.witnesses) {
+    if (!witness.finding) continue;
+    const Program& program = witness.source.program;
+    if (triggers_for(entry, program.family()).empty()) {
+      by_pattern_.push_back({pattern_of(program), witness.finding->failure});
+    }
+    for (const WrittenTrigger& written : witness.triggers) {
+      triggers_.emplace_back(written.trigger).bug = index;
+    }
+  }
+}
+
+Program KnownList::avoid_known_bugs(Program program, const Rules& rules) const {
+  for (const Finding& finding : by_pattern_) {
+    program = avoid(std::move(program), {&finding.program, 1});
+  }
+  return triggers_.empty() ? program : avoid(std::move(program), rules, triggers_);
+}
+
+const Entry* KnownList::entry_with(const Program& program) const {
+  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return entry.status == WitnessStatus::present &&
+           std::ranges::any_of(entry.witnesses, [&](const Witness& witness) {
+             return witness.finding && witness.source.program == program;
+           });
+  });
+  return found == entries_.end() ? nullptr : &*found;
+}
+
+const Entry* KnownList::explain(Worker& worker, const Program& program, Failure& failure) const {
+  if (const Entry* entry = entry_with(program)) return entry;
+  const Program failing = up_to_failure(program, failure);
+  const auto is_met = [&](const Entry& entry) {
+    if (entry.status != WitnessStatus::present) return false;
+    const std::vector<Trigger> triggers = triggers_for(entry, program.family());
+    if (!triggers.empty()) return meets(failing, worker.rules(), triggers);
+    return std::ranges::any_of(entry.witnesses, [&](const Witness& witness) {
+      return witness.finding && contains(failing, witness.source.program);
+    });
+  };
+  const auto met = std::ranges::find_if(entries_, is_met);
+  if (met == entries_.end()) return nullptr;
+  const Program avoiding_known_bugs = avoid_known_bugs(program, worker.rules());
+  for (std::size_t left = runs_to_believe_a_pass(avoiding_known_bugs); left > 0; --left) {
+    const Verdict verdict = worker.run(avoiding_known_bugs);
+    if (!verdict.failure || verdict.known) continue;
+    if (avoiding_known_bugs == program) failure = *verdict.failure;
+    return nullptr;
+  }
+  return &*met;
+}
+
+}  // namespace hookproof

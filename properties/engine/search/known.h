@@ -1,0 +1,95 @@
+// Known bugs. An entry stands for one cause, and has one or more witnesses: program files whose
+// comments say how they fail and when the bug begins. docs/known-bugs.md is the manual.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "properties/engine/search/finding.h"
+#include "properties/engine/search/notes.h"
+#include "properties/engine/worker/workers.h"
+
+namespace hookproof {
+
+/// Which of a subject's registries a file was written for, as if that were the only one.
+enum class Role : std::uint8_t { first, second, both };
+
+/// What a replay says of a witness, or of a whole entry.
+enum class WitnessStatus : std::uint8_t {
+  present,  ///< It fails as it is recorded to.
+  absent,
+  changed,  ///< A witness fails in a new way. An entry has such a witness, or is partly absent.
+  unsupported
+};
+
+struct Witness {
+  std::string file;
+  Source source;
+  /// Its `cause:` comment, or else its file.
+  std::string cause;
+  std::optional<Law> law;
+  std::vector<WrittenTrigger> triggers;
+
+  WitnessStatus status = WitnessStatus::unsupported;
+  /// The installed release is recorded to have fixed it, so it is no news if it passes.
+  bool is_fixed = false;
+  /// How its program fails now.
+  std::optional<Finding> finding{};
+};
+
+/// A program that is recorded to hang need not be waited for in full again.
+Worker::Wait wait_for(const Source& source);
+
+/// Throws ParseError.
+Witness read_witness(std::string file, Source source, Role role);
+
+/// A witness that contradicts its entry. The message begins with the file and the position.
+struct BadWitness : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// The bugs of a list that the subject has.
+class KnownList {
+ public:
+  struct Entry {
+    /// The one that the cause is named after comes first.
+    std::vector<Witness> witnesses;
+    WitnessStatus status = WitnessStatus::unsupported;
+
+    /// The first that is present, or else the first.
+    [[nodiscard]] const Witness& main() const;
+    /// False if one of its programs has no hook at all.
+    [[nodiscard]] bool needs_hook() const;
+  };
+
+  KnownList() = default;
+  /// Replays each witness, and has the workers watch for the entries that are present. Throws
+  /// BadWitness, and what Worker::run() throws.
+  KnownList(Workers& workers, std::vector<Witness> witnesses, const Versions& installed = {});
+
+  [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+  /// Of the present entries.
+  [[nodiscard]] const std::vector<Trigger>& triggers() const { return triggers_; }
+  /// The present witnesses that no trigger covers.
+  [[nodiscard]] const std::vector<Finding>& by_pattern() const { return by_pattern_; }
+
+  [[nodiscard]] Program avoid_known_bugs(Program program, const Rules& rules) const;
+  /// The entry behind a failure of a plain run: one that the program meets, if it passes
+  /// when steered round them all. Otherwise null, and `failure` is then that of the same program
+  /// with the excuses applied, if it has one.
+  [[nodiscard]] const Entry* explain(Worker& worker, const Program& program,
+                                     Failure& failure) const;
+  /// The present entry that has this very program as a witness, or null.
+  [[nodiscard]] const Entry* entry_with(const Program& program) const;
+
+ private:
+  void activate(std::size_t index);
+
+  std::vector<Entry> entries_;
+  std::vector<Trigger> triggers_;
+  std::vector<Finding> by_pattern_;
+};
+
+}  // namespace hookproof

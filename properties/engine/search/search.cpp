@@ -1,0 +1,226 @@
+#include "properties/engine/search/search.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "properties/engine/generate/generate.h"
+#include "properties/engine/shrink/pattern.h"
+#include "properties/engine/shrink/rewrite.h"
+#include "properties/engine/run/avoid.h"
+
+namespace hookproof {
+namespace {
+
+/// Whether two failures that no single program shows look like one fault.
+bool look_alike(const Failure& a, const Failure& b) {
+  const auto first_line = [](const Step& step) {
+    return step.message.substr(0, step.message.find('\n'));
+  };
+  return a.violation.law == b.violation.law && a.actual.outcome == b.actual.outcome &&
+         first_line(a.actual) == first_line(b.actual);
+}
+
+}  // namespace
+
+Program closing_program(const Rules& rules) {
+  const std::vector<Module> modules{{"root", std::nullopt}};
+  if (has_probes(rules)) return {modules, {{0, Call{}}}};
+  if (rules.knows("backward")) return {{}, {{0, Statement("backward", {"x"})}}};
+  return {modules, {{0, Statement("run")}}};
+}
+
+Search::Search(Worker& worker, SearchPlan plan, GoOn go_on)
+    : worker_(worker), plan_(std::move(plan)), go_on_(std::move(go_on)) {
+  if (plan_.profiles.empty()) plan_.profiles = profiles_for(worker.rules());
+  if (!plan_.known) return;
+  for (const Finding& bug : plan_.known->by_pattern()) patterns_[bug.law()].push_back(bug.program);
+}
+
+SearchResult Search::run() && {
+  const Sequence random = [this](std::size_t index) {
+    const Profile profile = profile_at(index, plan_.profiles);
+    return avoiding_known_bugs({generate(plan_.seed, index, profile, worker_.rules()), profile});
+  };
+  const Sequence& sequence = plan_.sequence ? plan_.sequence : random;
+  try {
+    if (plan_.programs) worker_.feed(sequence);
+    while (has_budget() && take_next(sequence)) {
+    }
+    look_for_late_failure();
+    for (Finding& finding : result_.findings) {
+      if (!finding.is_hang_or_oom() || plan_.shrinks_hangs_at_once) continue;
+      finding.cut_short = false;
+      finding = confirm(worker_, finding, shrink_finding(worker_, finding), log_before_hang_);
+    }
+  } catch (const Stopped&) {
+    result_.stopped = true;
+  } catch (const EnvironmentError& error) {
+    if (result_.findings.empty()) throw;
+    result_.broken = error.what();
+  }
+  return std::move(result_);
+}
+
+bool Search::take_next(const Sequence& sequence) {
+  Worker::Batch batch;
+  if (plan_.programs) batch = worker_.run_batch(result_.programs, *plan_.programs, wait());
+  result_.merge(batch.passed);
+  if (batch.stopped) throw Stopped();
+  if (batch.passed.programs > 0 && !batch.verdict) return true;
+  auto drawn = sequence(result_.programs);
+  if (!drawn) return false;
+  conclude(*drawn, batch.verdict ? std::move(*batch.verdict)
+                                   : run_within_limits(drawn->program, false));
+  return true;
+}
+
+void Search::look_for_late_failure() {
+  if (!worker_.is_used() || !result_.findings.empty()) return;
+  const Program program = closing_program(worker_.rules());
+  try {
+    Verdict verdict = worker_.run(program, {.collected = true});
+    verdict.run_stats = {};
+    examine(program, std::move(verdict));
+  } catch (const Stopped&) {
+    result_.stopped = true;
+  }
+}
+
+bool Search::has_budget() const {
+  return result_.findings.size() < max_findings && go_on_(result_) &&
+         (!plan_.programs || result_.programs < *plan_.programs);
+}
+
+GeneratedProgram Search::avoiding_known_bugs(GeneratedProgram drawn) const {
+  const bool knows = plan_.known && !plan_.known->entries().empty();
+  if (!knows && hangs_or_ooms_.empty()) return drawn;
+  Program program = knows ? plan_.known->avoid_known_bugs(drawn.program, worker_.rules()) : drawn.program;
+  drawn.avoiding_known_bugs = program != drawn.program;
+  drawn.operations_lost = drawn.avoiding_known_bugs ? ids_in(drawn.program).size() - ids_in(program).size() : 0;
+  drawn.program = avoid(std::move(program), hangs_or_ooms_);
+  return drawn;
+}
+
+Signals Search::take(GeneratedProgram& drawn) {
+  Verdict verdict = run_within_limits(drawn.program, true);
+  Signals signals = verdict.failure ? Signals{} : std::move(verdict.signals);
+  conclude(drawn, std::move(verdict));
+  return signals;
+}
+
+void Search::recognise(const Finding& finding) {
+  if (!finding.program.earlier.empty()) return needing_others_.push_back(finding.failure);
+  patterns_[finding.law()].push_back(finding.program);
+  if (finding.is_hang_or_oom()) hangs_or_ooms_.push_back(finding.program);
+}
+
+bool Search::has_hang_or_oom() const {
+  return !plan_.shrinks_hangs_at_once && std::ranges::any_of(result_.findings, &Finding::is_hang_or_oom);
+}
+
+Worker::Wait Search::wait() const {
+  return has_hang_or_oom() ? Worker::Wait::hasty : Worker::Wait::full;
+}
+
+/// Takes out of the program what would go over a limit.
+Verdict Search::run_within_limits(Program& program, bool with_signals) {
+  for (int tries = 2; tries > 0; --tries) {
+    try {
+      return worker_.run(program, {.wait = wait(), .with_signals = with_signals});
+    } catch (const LimitError&) {
+      program = avoid(std::move(program), worker_.rules(), {});
+    }
+  }
+  return {};
+}
+
+void Search::conclude(const GeneratedProgram& drawn, Verdict verdict) {
+  result_.count(drawn, verdict.known.has_value());
+  examine(drawn.program, std::move(verdict));
+}
+
+/// A failure is never dismissed for looking like an earlier one. The program runs again without the
+/// operations that earlier findings need, and whatever fails then is something else.
+void Search::examine(Program program, Verdict verdict) {
+  for (;; verdict = run_within_limits(program, false)) {
+    result_.run_stats.merge(verdict.run_stats);
+    if (verdict.failure) ++result_.failures;
+    if (!verdict.failure || verdict.known) return;
+
+    const Finding found{program, *verdict.failure};
+    if (found.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) {
+      if (has_hang_or_oom()) return;
+      if (plan_.on_failure) plan_.on_failure(found);
+      log_before_hang_ = worker_.history();
+      result_.findings.push_back(found);
+      result_.findings.back().cut_short = true;  // Until it has been shrunk.
+      return;
+    }
+    if (!is_explained(up_to_failure(program, found.failure), found.law())) {
+      if (!investigate(found, verdict.run_stats.excused > 0) || !has_budget()) return;
+    }
+    for (const auto& [law, patterns] : patterns_) {
+      program = avoid(std::move(program), patterns);
+    }
+    if (program == found.program) return;
+  }
+}
+
+/// An undecided program counts too: shrinking could not get away from a pattern that it has.
+bool Search::is_explained(const Program& program, Law law) {
+  return std::ranges::any_of(patterns_[law], [&](const Program& pattern) {
+    return look_for(pattern, program) != Containment::absent;
+  });
+}
+
+/// Whether there is nothing to add: the subject lacks a fault that was excused, or this is another
+/// case of a finding that needs other programs before it.
+bool Search::is_nothing_new(const Finding& found, bool was_excused) {
+  const bool is_familiar = std::ranges::any_of(
+      needing_others_, [&](const Failure& other) { return look_alike(other, found.failure); });
+  try {
+    if (is_familiar) return !worker_.run(found.program, {.fresh = true}).failure;
+    return was_excused && !worker_.run(found.program, {.plain = true}).failure &&
+           worker_.run(found.program).failure;
+  } catch (const Stopped&) {
+    return is_familiar;
+  }
+}
+
+/// False if the failure did not repeat by itself.
+bool Search::investigate(const Finding& found, bool was_excused) {
+  const ProgramLog history = worker_.history();
+  if (is_nothing_new(found, was_excused)) return false;
+  if (plan_.on_failure) plan_.on_failure(found);
+  const auto& patterns = patterns_[found.law()];
+  // Keeping clear of earlier findings stops a rare fault from sliding into a common one on the way
+  // down. If the small result then still shrinks to one of them, it is another form of it.
+  const Finding apart = shrink_finding(worker_, found, patterns);
+  const Finding shrunk = patterns.empty() ? apart : shrink_finding(worker_, apart);
+  if (is_explained(shrunk.program, found.law())) {
+    recognise(apart);
+    return true;
+  }
+  const Finding finding = confirm(worker_, found, shrunk, history);
+  if (finding.flaky) {
+    needing_others_.push_back(finding.failure);
+  } else {
+    recognise(finding);
+  }
+  keep(finding);
+  return !finding.flaky && finding.program.earlier.empty();
+}
+
+void Search::keep(const Finding& finding) {
+  auto& findings = result_.findings;
+  const auto same_law = [&](const Finding& other) { return other.law() == finding.law(); };
+  if (finding.flaky && std::ranges::any_of(findings, same_law)) return;
+  std::erase_if(findings, [&](const Finding& other) {
+    return same_law(other) && !other.is_hang_or_oom() && other.program.earlier.empty() &&
+           finding.program.earlier.empty() && contains(other.program, finding.program);
+  });
+  findings.push_back(finding);
+  if (plan_.on_finding) plan_.on_finding(finding);
+}
+
+}  // namespace hookproof

@@ -1,0 +1,39 @@
+// Single changes to a program, for the shrinker.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "model/program/program.h"
+
+namespace hookproof {
+
+/// Whether its text would read back as itself. A change to flags or modules may spoil that.
+bool is_well_formed(const Program& program);
+
+/// Of its operations, each before those nested in it.
+std::vector<OperationId> ids_in(const Program& program);
+
+Program without_operations(const Program& program, std::size_t first, std::size_t count);
+
+/// Drops the modules marked in `dropped`, whose children go to the nearest ancestor that is left.
+/// Their operations go to `heir`, or are dropped too if there is none.
+Program without_modules(const Program& program, const std::vector<bool>& dropped,
+                        std::optional<ModuleId> heir);
+
+/// Modules as root, root.x, root.y and so on.
+Program with_plain_module_names(Program program);
+
+/// The names in statements as their slots' plain ones, in order of first use.
+Program with_plain_operands(Program program);
+/// Each way to make two of those names one.
+std::vector<Program> with_operands_merged(Program program);
+
+/// With a nested operation on a line of its own, at `position`.
+Program hoisted(Program program, OperationId id, std::size_t position);
+
+/// The operation with a flag fewer or a simpler one, simplest first.
+std::vector<Operation> simpler_operations(const Operation& operation);
+
+}  // namespace hookproof

@@ -1,0 +1,104 @@
+// What the engine asks of Linux about its processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace hookproof {
+
+/// Throws EnvironmentError with errno's cause: `cannot WHAT: ...`.
+[[noreturn]] void fail_system(const char* what);
+
+std::shared_ptr<void> map_shared(std::size_t bytes);
+/// A T that this process and its later forks all see. It is never destroyed.
+template <class T>
+std::shared_ptr<T> share() {
+  const auto memory = map_shared(sizeof(T));
+  return {memory, new (memory.get()) T};
+}
+
+/// For a new fork: it ends with `parent`, leaves no core file, and leaves Ctrl-C to the parent.
+void become_child_of(pid_t parent);
+
+/// For a new fork, after become_child_of(): it gets a process group of its own, which takes in
+/// whatever it starts, and the whole group ends with its parent.
+void lead_process_group();
+/// Kills the group that a child leads. Gives the child's status, and adds its CPU time.
+int end_process_group(pid_t leader, double& cpu_seconds);
+/// Whether a child has ended. It is left to be waited for.
+bool has_ended(pid_t child);
+
+/// While it lives, this process adopts its descendants' orphans. At the end it kills every child
+/// that was not there at the start, so that not even a daemon outlives it.
+class ChildReaper {
+ public:
+  ChildReaper();
+  ChildReaper(const ChildReaper&) = delete;
+  ChildReaper& operator=(const ChildReaper&) = delete;
+  ~ChildReaper();
+  /// For a process that is about to end without running destructors.
+  static void end_children();
+};
+
+/// Replaces this process, looking in PATH. Throws EnvironmentError.
+[[noreturn]] void execute(std::vector<std::string> command);
+
+/// For both, zero is this process, and one that has gone gives zero.
+double cpu_seconds_of(pid_t process);
+std::size_t resident_megabytes(pid_t process);
+
+/// From a status of wait(): `crashed (Aborted)` or `exited with status 1`.
+std::string describe_ending(int status);
+
+/// The CPU time of this process and its workers since it was made.
+struct CpuClock {
+  /// Takes in the workers that have ended, and leaves out start-up.
+  double offset_seconds = -cpu_seconds_of(0);
+  std::set<pid_t> workers;
+
+  [[nodiscard]] double seconds() const;
+};
+
+/// Measures how long a process has been silent, in a way that a busy machine does not change. Time
+/// asleep counts in full. Other time counts a tenth, or as much of it as the process computed.
+class IdleTimer {
+ public:
+  using Duration = std::chrono::milliseconds;
+  /// The caller waits this long before each tick(), so a suspended command counts nothing.
+  static constexpr Duration slice{20};
+
+  /// For start-up, where much computing is usual, `counts_computing` is false.
+  IdleTimer(pid_t process, bool counts_computing)
+      : process_(process), counts_computing_(counts_computing) {}
+
+  /// Counts one more slice, and gives the total.
+  Duration tick();
+
+ private:
+  pid_t process_;
+  bool counts_computing_;
+  Duration total_{};
+  std::size_t ticks_ = 0;
+  double cpu_seconds_ = 0;
+  bool group_is_awake_ = false;
+};
+
+/// By the wall clock, since it was made.
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace hookproof

@@ -1,0 +1,246 @@
+#include "properties/engine/worker/worker.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <iostream>
+
+#include "model/text/format.h"
+#include "properties/engine/shrink/rewrite.h"
+#include "properties/engine/adapter/statement_subject.h"
+#include "properties/engine/worker/wire.h"
+#include "properties/engine/worker/worker_shared.h"
+
+namespace hookproof {
+namespace {
+
+/// For a child that stops in the middle of a message.
+constexpr timeval message_timeout{.tv_sec = 30, .tv_usec = 0};
+/// A child that is killed between programs more often than this is doing that itself.
+constexpr std::size_t max_kills = 3;
+constexpr std::size_t requests_between_looks_at_memory = 256;
+
+/// The verdict for a subject that did not come back from `step`.
+Verdict lost_at(const Program& program, const Rules& rules, std::size_t step, const Step& actual) {
+  Reference reference(program.modules, rules);
+  Verdict verdict;
+  Step expected;
+  for (std::size_t i = 0; i <= step && program.family() == Family::hooks; ++i) {
+    if (i == program.operations.size()) {
+      expected = reference.destroy();
+      break;
+    }
+    expected = reference.apply(program.operations[i]);
+    verdict.run_stats.count(program, reference, program.operations[i], i < step ? expected : actual);
+    for (const IndeterminateHook& doubt : reference.script().indeterminate) reference.settle(doubt, true);
+  }
+  verdict.failure = {step, {Law::safe, Symptom::abnormal_end}, expected, actual};
+  return verdict;
+}
+
+}  // namespace
+
+Failure failure_before_start(const Step& ending) {
+  const std::string how = (ending.outcome == Outcome::threw ? "threw " : "") + ending.message;
+  return {.step = 0,
+          .violation = {Law::safe, Symptom::worded},
+          .expected = {},
+          .actual = ending,
+          .phrase = "between two programs, the subject " + how.substr(0, how.find('\n'))};
+}
+
+Worker::Worker(Library& library, std::string device, Duration timeout,
+               std::shared_ptr<CpuClock> clock)
+    : library_(library),
+      rules_(rules_of(library, device)),
+      device_(std::move(device)),
+      timeout_(timeout),
+      shared_(share<Shared>()),
+      clock_(std::move(clock)) {
+  prepared_.set(static_cast<std::size_t>(Family::hooks));
+}
+
+Worker::~Worker() { reap(); }
+
+void Worker::start() {
+  if (child_ > 0) return;
+  const double before = cpu_seconds_of(0);
+  spawn();
+  // A later fork is the price of a crash or of a fresh process, and no start-up.
+  if (!std::exchange(has_started_, true)) clock_->offset_seconds -= cpu_seconds_of(0) - before;
+}
+
+void Worker::prepare(Family family) {
+  const auto index = static_cast<std::size_t>(family);
+  if (prepared_[index]) return;
+  const double before = cpu_seconds_of(0);
+  dynamic_cast<StatementLibrary&>(library_).prepare(family);
+  clock_->offset_seconds -= cpu_seconds_of(0) - before;
+  prepared_.set(index);
+  reap();
+}
+
+void Worker::spawn() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    fail_system("open a socket for a worker");
+  }
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    setsockopt(ends[0], SOL_SOCKET, option, &message_timeout, sizeof message_timeout);
+  }
+  shared_->begun = shared_->finished = 0;
+  shared_->in_earlier = false;
+  requests_ = 0;
+  history_ = {};
+  std::cout.flush();
+  std::fflush(nullptr);
+  const pid_t parent = getpid();
+  child_ = library_.fork();
+  if (child_ == 0) {
+    become_child_of(parent);
+    lead_process_group();
+    close(ends[0]);
+    serve(ends[1]);
+  }
+  close(ends[1]);
+  socket_ = ends[0];
+  if (child_ < 0) {
+    close(socket_);
+    fail_system("start a worker");
+  }
+  setpgid(child_, child_);  // The child may hang before it does that itself.
+  clock_->workers.insert(child_);
+  const auto stuck = await_start();
+  const auto ready = stuck ? std::nullopt : wire::receive_if_there(socket_);
+  clock_->offset_seconds -= cpu_seconds_of(child_);
+  megabytes_at_start_ = megabytes();
+  if (!ready) throw EnvironmentError("the subject " + stuck.value_or(reap()) + " while starting");
+  try {
+    wire::decode(*ready);
+  } catch (...) {
+    reap();
+    throw;
+  }
+}
+
+void Worker::watch_for(std::vector<Trigger> triggers) {
+  if (triggers.empty() && triggers_.empty()) return;
+  triggers_ = std::move(triggers);
+  reap();
+}
+
+void Worker::set_output(Output output) {
+  if ((output == Output::hidden) != (output_ == Output::hidden)) reap();
+  output_ = output;
+}
+
+void Worker::feed(Sequence sequence) {
+  unasked_ = std::make_shared<const Sequence>(sequence);
+  sequence_ = std::move(sequence);
+  reap();
+  start();
+}
+
+Verdict Worker::run(const Program& program, Options options) {
+  for (const Program& earlier : program.earlier) prepare(earlier.family());
+  prepare(program.family());
+  if ((options.fresh || !program.earlier.empty()) && requests_ > 0) reap();
+  if (requests_ % requests_between_looks_at_memory == 0) limit_growth();
+  start();
+  const std::string text = format(program);
+  history_.add(text);
+  auto reply = ask({options}, text);
+  if (!program.earlier.empty()) reap();  // They are known to leave something behind.
+  if (auto* verdict = std::get_if<Verdict>(&reply)) return std::move(*verdict);
+  auto lost = lost_in(program, std::get<Step>(reply));
+  if (!lost) return run(program, options);
+  if (!options.traced || !lost->failure) return std::move(*lost);
+  // The trace was lost with the process.
+  const std::size_t step = lost->failure->step;
+  if (step > 0) {
+    lost->trace = run(without_operations(program, step, program.operations.size()), options).trace;
+  }
+  lost->trace.resize(step);
+  lost->trace.push_back(std::get<Step>(reply));
+  return std::move(*lost);
+}
+
+Worker::Batch Worker::run_batch(std::size_t first, std::size_t end, Wait wait) {
+  shared_->passed = {};
+  std::variant<Verdict, Step> reply;
+  try {
+    limit_growth();
+    start();
+    reply = ask({{.wait = wait}, true, first, end}, "");
+  } catch (const Stopped&) {
+    return {shared_->passed, std::nullopt, true};
+  }
+  Batch batch{shared_->passed, std::nullopt};
+  const std::size_t next = first + batch.passed.programs;
+  if (auto* verdict = std::get_if<Verdict>(&reply)) {
+    if (verdict->failure) batch.verdict = std::move(*verdict);
+  } else if (const auto drawn = sequence_(next)) {
+    batch.verdict = lost_in(drawn->program, std::get<Step>(reply));
+  }
+  history_.add(unasked_, first, batch.verdict ? next + 1 : next);
+  return batch;
+}
+
+void Worker::limit_growth() {
+  // What a library keeps over many programs is no one program's fault.
+  if (requests_ > 0 && megabytes() > megabytes_at_start_ + max_megabytes) reap();
+}
+
+std::variant<Verdict, Step> Worker::ask(const Request& request, std::string_view program_text) {
+  ++requests_;
+  shared_->progress.steps = 0;
+  std::string message(reinterpret_cast<const char*>(&request), sizeof request);
+  const bool sent = wire::send(socket_, message.append(program_text));
+  const auto hang_or_oom = sent ? await_reply(request.options.wait) : std::nullopt;
+  if (!hang_or_oom) {
+    if (const auto reply = wire::receive_if_there(socket_)) return wire::decode(*reply);
+  }
+  const std::string ending = reap();
+  // The signal that stops the command may have reached its child too.
+  if (urgency() == Urgency::now && ending == describe_ending(SIGTERM)) throw Stopped();
+  if (output_ == Output::until_lost) output_ = Output::hidden;
+  return Step{{}, hang_or_oom ? Outcome::hang_or_oom : Outcome::crashed, hang_or_oom.value_or(ending)};
+}
+
+std::optional<Verdict> Worker::lost_in(const Program& program, const Step& ending) {
+  const Progress& progress = shared_->progress;
+  if (progress.steps > 0 && !shared_->in_earlier) {
+    Verdict verdict = lost_at(program, rules_, progress.steps - 1, ending);
+    if (progress.known > 0) {
+      verdict.known = progress.known - 1;
+      verdict.run_stats = {.lost = program.operations.size()};
+    }
+    return verdict;
+  }
+  // Only the machine or its user sends SIGKILL to a process that is between two programs.
+  const bool is_killed = ending.message == describe_ending(SIGKILL) && program.earlier.empty();
+  if (is_killed && (shared_->finished > 0 || shared_->begun == 0) && ++kills_ < max_kills) {
+    return std::nullopt;
+  }
+  if (shared_->finished == 0 && !shared_->in_earlier) {
+    throw EnvironmentError("the subject " + ending.message + " while building its modules");
+  }
+  Verdict verdict;
+  verdict.failure = failure_before_start(ending);
+  return verdict;
+}
+
+std::string Worker::reap() {
+  if (child_ < 0) return "";
+  const int status = end_process_group(child_, clock_->offset_seconds);
+  clock_->workers.erase(std::exchange(child_, -1));
+  close(socket_);
+  return describe_ending(status);
+}
+
+std::size_t Worker::megabytes() const { return child_ > 0 ? resident_megabytes(child_) : 0; }
+
+}  // namespace hookproof

@@ -1,0 +1,84 @@
+// How a Worker waits for its child, and when it stops waiting.
+#include <poll.h>
+
+#include <algorithm>
+
+#include "properties/engine/worker/worker_shared.h"
+
+namespace hookproof {
+namespace {
+
+constexpr Worker::Duration brief_timeout = std::chrono::seconds(3);
+/// A hasty wait allows this many times less silence and memory than a brief one.
+constexpr std::size_t timeout_divisor = 25;
+/// Times a brief wait. A line of the later families has no events, and may be a whole run of a
+/// network or of a compiler.
+constexpr std::array<int, family_names.size()> slowness{1, 8, 4, 40};
+/// A program is allowed a millisecond more for this many of its operations times its modules.
+constexpr std::size_t size_per_millisecond = 50;
+constexpr double seconds_before_giving_up = 1;
+
+}  // namespace
+
+bool Worker::has_news() const {
+  pollfd reply{socket_, POLLIN, 0};
+  // A process that the subject has forked keeps the socket open after the child has ended.
+  return poll(&reply, 1, IdleTimer::slice.count()) > 0 || has_ended(child_);
+}
+
+void Worker::stop_if_due(const Stopwatch& waited, bool has_moved) {
+  if (waited.seconds() < seconds_before_giving_up) return;
+  if (urgency() < (has_moved ? Urgency::soon : Urgency::now)) return;
+  reap();
+  throw Stopped();
+}
+
+std::optional<std::string> Worker::await_start() {
+  const Stopwatch waited;
+  for (IdleTimer idle(child_, false); !has_news();) {
+    stop_if_due(waited, false);
+    if (idle.tick() > start_up_limit(timeout_)) return "hung";
+  }
+  return std::nullopt;
+}
+
+Worker::Duration Worker::idle_time_allowed(Wait wait) const {
+  const Duration brief = std::min(timeout_, brief_timeout) *
+                         slowness[static_cast<std::size_t>(shared_->family.load())];
+  const Duration for_size(shared_->size / size_per_millisecond);
+  // Building the modules may have to load parts of the library.
+  if (shared_->progress.steps == 0) return std::max(brief, start_up_limit(timeout_)) + for_size;
+  if (wait == Wait::hasty) return brief / static_cast<int>(timeout_divisor) + for_size;
+  return (wait == Wait::full ? std::max(timeout_, brief) : brief) + for_size;
+}
+
+std::optional<std::string> Worker::await_reply(Wait wait) {
+  const std::size_t megabytes_allowed = max_megabytes / (wait == Wait::hasty ? timeout_divisor : 1);
+  const Stopwatch waited;
+  IdleTimer idle(child_, true);
+  std::size_t heartbeat = shared_->progress.heartbeat;
+  std::optional<std::size_t> program;
+  std::size_t megabytes_before = 0;
+  std::size_t megabytes_at_most = 0;
+  while (!has_news()) {
+    const std::size_t resident = megabytes();
+    const bool is_next = std::exchange(program, shared_->begun.load()) != shared_->begun;
+    if (is_next) megabytes_before = megabytes_at_most = resident;
+    // While its memory grows it is not silent, or a slow machine would take that for a hang.
+    const bool grows = resident > megabytes_at_most;
+    if (grows) megabytes_at_most = resident;
+    if (megabytes_at_most > megabytes_before + megabytes_allowed) {
+      return "took more than " + std::to_string(max_megabytes) + " MB of memory";
+    }
+    const std::size_t before = std::exchange(heartbeat, shared_->progress.heartbeat);
+    stop_if_due(waited, heartbeat != before);
+    if (heartbeat != before || grows || is_next) {
+      idle = IdleTimer(child_, true);
+    } else if (idle.tick() > idle_time_allowed(wait)) {
+      return "hung";
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,164 @@
+#include "properties/export/reproducer.h"
+
+#include <algorithm>
+
+#include "model/oracles/oracle.h"
+#include "properties/engine/search/finding.h"
+#include "properties/engine/shrink/rewrite.h"
+#include "properties/report/describe.h"
+
+namespace hookproof {
+namespace {
+
+Detail detail_for(const Violation& violation) {
+  switch (violation.symptom) {
+    case Symptom::worded: return violation.law == Law::grad ? Detail::gradient : Detail::leftover;
+    case Symptom::wrong_value: return Detail::value;
+    case Symptom::wrong_state: return Detail::state;
+    case Symptom::wrong_grad_mode: return Detail::grad;
+    case Symptom::drifted: return Detail::tensor;
+    case Symptom::leaked: return Detail::leak;
+    default: return Detail::none;
+  }
+}
+
+std::optional<std::string> log_line(const Program& program, const Event& event, Detail detail) {
+  if (event.kind == EventKind::output && detail != Detail::value) return std::nullopt;
+  std::string line(event_kind_names[static_cast<std::size_t>(event.kind)]);
+  if (event.kind == EventKind::refused || event.kind == EventKind::caught) return line;
+  if (event.kind != EventKind::output) line += " " + describe_module(program, event.module);
+  if (event.hook != no_hook) {
+    line += " " + *program.find(event.hook)->hook_name();
+  } else if (detail == Detail::value) {
+    line += " " + std::to_string(positional_of(event.value));
+    if (keyword_of(event.value) != 0) line += " " + std::to_string(keyword_of(event.value));
+  }
+  if (detail == Detail::state && event.state != StateSeen{}) {
+    line += " " + describe_context(program, event.state) + "#" + std::to_string(event.state.uses);
+  }
+  if (detail == Detail::grad && event.grad) line += " grad";
+  return line;
+}
+
+struct DryRun {
+  std::vector<std::optional<std::vector<std::string>>> logs;
+  std::set<Injection> injections;
+  std::set<OperationId> skipped;
+  std::map<OperationId, Outcome> outcomes;
+  std::optional<HookId> indeterminate_hook;
+};
+
+/// Runs the reference alone, with every doubt settled one way.
+DryRun dry_run(const Program& program, const Rules& rules, Detail detail, bool kept) {
+  DryRun result;
+  Reference reference(program.modules, rules);
+  for (OperationId id = 0; id <= program.operations.size(); ++id) {
+    const Step step = program.find(id) ? reference.apply(*program.find(id)) : reference.destroy();
+    const StepPlan& plan = reference.plan();
+    result.injections.insert(plan.injections.begin(), plan.injections.end());
+    if (plan.skipped) result.skipped.insert(id);
+    std::vector<std::string> log;
+    for (const Event& event : step.events) {
+      if (auto line = log_line(program, event, detail)) log.push_back(std::move(*line));
+      if (event.kind == EventKind::refused) result.outcomes[event.value] = Outcome::refused;
+      if (event.kind == EventKind::caught) result.outcomes[event.value] = Outcome::failed;
+    }
+    if (step.outcome != Outcome::done) {
+      result.outcomes[id] = step.outcome;
+      log.emplace_back(step.outcome == Outcome::refused ? "refused" : "caught");
+    }
+    result.logs.push_back(plan.relaxed_from ? std::nullopt : std::optional(std::move(log)));
+    for (const IndeterminateHook& hook : plan.indeterminate) {
+      reference.settle(hook, kept);
+      result.indeterminate_hook = hook.hook;
+    }
+  }
+  return result;
+}
+
+void leave_out_unplayed(Reproducer& reproducer, const std::set<Injection>& injections) {
+  for_each_operation(reproducer.program, [&](Operation& operation, OperationId id) {
+    if (operation.as<Fail>() && !injections.contains({Injection::Kind::module_throws, operation.module})) {
+      reproducer.left_out.insert(id);
+    }
+    Add* add = operation.as<Add>();
+    if (!add) return;
+    for (const Point point : throwing_points) {
+      if (!injections.contains({Injection::Kind::hook_throws, id, point})) add->spec.set_throw(point, false);
+    }
+    for (std::size_t i = 0; i < operation.nested.size(); ++i) {
+      if (!injections.contains({Injection::Kind::reaction, nested_id(id, i), operation.nested[i].point})) {
+        reproducer.left_out.insert(nested_id(id, i));
+      }
+    }
+  });
+}
+
+std::string heading(const Source& source, const std::optional<Failure>& failure,
+                    const std::string& tested) {
+  return failure ? describe_failure(source, *failure) + "\nSeen on " + tested + "."
+                 : "This passes on " + tested + ".";
+}
+
+}  // namespace
+
+Outcome Reproducer::outcome_of(OperationId id) const {
+  const auto found = outcomes.find(id);
+  return found == outcomes.end() ? Outcome::done : found->second;
+}
+
+Reproducer make_reproducer(const Source& source, const Rules& rules,
+                           const std::optional<Failure>& failure, const std::string& tested) {
+  Reproducer result;
+  result.heading = heading(source, failure, tested);
+  result.program = failure ? up_to_failure(source.program, *failure) : source.program;
+  result.detail = failure ? detail_for(failure->violation) : Detail::value;
+  if (failure && result.detail == Detail::leak && failure->violation.actual.hook != no_hook) {
+    result.leaked_hook = failure->violation.actual.hook;
+  }
+  const DryRun kept = dry_run(result.program, rules, result.detail, true);
+  const DryRun removed = dry_run(result.program, rules, result.detail, false);
+  result.left_out = kept.skipped;
+  result.outcomes = kept.outcomes;
+  leave_out_unplayed(result, kept.injections);
+
+  result.checks.resize(failure ? failure->step + 1 : result.program.operations.size());
+  for (std::size_t i = failure ? failure->step : 0; i < result.checks.size(); ++i) {
+    const bool doubtful = kept.logs[i] != removed.logs[i];
+    if (doubtful && !failure) continue;
+    result.checks[i] = {kept.logs[i], doubtful ? removed.logs[i] : std::nullopt};
+    if (doubtful) result.indeterminate_hook = kept.indeterminate_hook;
+  }
+  return result;
+}
+
+LineReproducer make_line_reproducer(const Source& source, const Rules& rules,
+                                    const std::optional<Failure>& failure,
+                                    const std::string& tested, const std::string& device) {
+  const Program whole = failure ? up_to_failure(source.program, *failure) : source.program;
+  LineReproducer result{heading(source, failure, tested), device, {whole.modules, {}}};
+  const auto oracle = make_oracle(whole, rules);
+  Plan last;
+  std::size_t kept = 0;
+  for (const Operation& line : whole.operations) {
+    Plan plan = oracle->plan(line);
+    if (!plan.operation) continue;
+    result.program.operations.push_back(*plan.operation);
+    if (!failure && !line.is_read_only() && kept > 0) continue;
+    last = std::move(plan);
+    kept = result.program.operations.size();
+  }
+  result.program = without_operations(result.program, kept, whole.operations.size());
+  result.closes = failure && failure->step == whole.operations.size();
+  result.expected = failure ? failure->expected : last.expected;
+  if (failure) {
+    result.kind =
+        first_difference(failure->expected, failure->actual).value_or(Difference{}).kind();
+  } else if (!last.compared.empty() || !last.expected.observations.empty()) {
+    result.kind = last.compared.empty() ? last.expected.observations.back().kind : last.compared.back();
+  }
+  if (std::ranges::count(last.compared, result.kind) > 0) result.twin = last.twin;
+  return result;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,164 @@
+// A module takes one argument, a pair of a tensor and a number, and perhaps the keyword `key`.
+#include <pybind11/stl.h>
+
+#include "model/program/rules.h"
+#include "model/program/value.h"
+#include "properties/python/binding/bindings.h"
+
+namespace py = pybind11;
+
+namespace hookproof {
+namespace {
+
+/// Made once and never freed, so that no lookup has to build its key.
+py::handle interned(const char* text) { return PyUnicode_InternFromString(text); }
+
+const Layer& layer_of(py::handle module) {
+  static const py::handle name = interned("_hookproof");
+  const py::object layer = py::getattr(module, name, py::none());
+  if (layer.is_none()) {
+    throw py::type_error("a probe needs the module that the registry handed to the callback, not " +
+                         py::repr(py::type::handle_of(module)).cast<std::string>());
+  }
+  return layer.cast<const Layer&>();  // The module keeps it alive.
+}
+
+struct TensorAndValue {
+  py::object tensor;
+  Value number = 0;
+
+  explicit TensorAndValue(py::handle pair) {
+    if (!PyTuple_Check(pair.ptr()) || PyTuple_GET_SIZE(pair.ptr()) != 2) {
+      throw py::type_error("a callback was handed something other than the module's value: " +
+                           py::repr(py::type::handle_of(pair)).cast<std::string>());
+    }
+    const auto both = py::reinterpret_borrow<py::tuple>(pair);
+    tensor = both[0];
+    number = both[1].cast<Value>();
+  }
+};
+
+/// A call's arguments, with the keyword in the number if the probe looks at keywords.
+class Arguments {
+ public:
+  Arguments(const Probe& probe, const py::object& args, py::dict kwargs)
+      : signal_(only(args)), kwargs_(std::move(kwargs)) {
+    if (!kwargs_.empty() && probe.has(Feature::kwargs) && kwargs_.contains("key")) {
+      signal_.number = with_keyword(signal_.number, kwargs_["key"].cast<Value>());
+    }
+  }
+
+  [[nodiscard]] const TensorAndValue& signal() const { return signal_; }
+  [[nodiscard]] py::tuple args(Value value) const {
+    return py::make_tuple(py::make_tuple(signal_.tensor, positional_of(value)));
+  }
+  [[nodiscard]] py::dict kwargs(Value value) const {
+    if (keyword_of(value) == 0) return kwargs_;
+    py::dict changed = kwargs_.attr("copy")();
+    changed["key"] = keyword_of(value);
+    return changed;
+  }
+
+ private:
+  static py::object only(const py::tuple& args) {
+    if (args.size() == 1) return args[0];
+    throw py::type_error("a callback was handed " + std::to_string(args.size()) +
+                         " arguments instead of the module's one");
+  }
+
+  TensorAndValue signal_;
+  py::dict kwargs_;
+};
+
+/// A context's name and the dict that the registry keeps for it, or None.
+using PyState = std::optional<std::pair<std::string_view, py::dict>>;
+
+/// The counter lives in the dict, so that it is reset, copied and saved as the registry's own
+/// state is. It is a bytearray because the probe counts in place, before any reaction runs.
+State state_of(const PyState& state) {
+  if (!state) return {};
+  static const py::handle key = interned("uses");
+  const auto& [context, slots] = *state;
+  constexpr std::array<char, sizeof(std::uint32_t)> zero{};
+  if (!slots.contains(key)) slots[key] = py::bytearray(zero.data(), zero.size());
+  const py::bytearray counter = slots[key];
+  return {context, reinterpret_cast<std::uint32_t*>(PyByteArray_AsString(counter.ptr()))};
+}
+
+py::tuple pre(const Probe& probe, py::handle module, const py::object& args, const py::dict& kwargs,
+              const PyState& state) {
+  if (!probe.has(Feature::pre)) return py::make_tuple(args, kwargs);
+  const Arguments given(probe, args, kwargs);
+  const Value value = probe.pre(layer_of(module), given.signal().number, state_of(state));
+  return py::make_tuple(given.args(value), given.kwargs(value));
+}
+
+py::object post(const Probe& probe, py::handle module, const py::object& output,
+                const PyState& state) {
+  // A registry that calls it on an exception has no output to give.
+  if (output.is_none() && probe.has(Feature::always)) {
+    probe.unwind(layer_of(module));
+    return output;
+  }
+  if (!probe.has(Feature::post) && !probe.has(Feature::always)) return output;
+  const TensorAndValue signal(output);
+  return py::make_tuple(signal.tensor,
+                        probe.post(layer_of(module), signal.number, state_of(state)));
+}
+
+py::tuple around(const Probe& probe, py::handle module, const py::object& inward,
+                 const py::object& args, const py::dict& kwargs, const PyState& state) {
+  const Arguments given(probe, args, kwargs);
+  py::object tensor = given.signal().tensor;
+  const auto call_inward = [&](Value value) {
+    // pybind11's own unpacking would copy both.
+    const auto output = py::reinterpret_steal<py::object>(
+        PyObject_Call(inward.ptr(), given.args(value).ptr(), given.kwargs(value).ptr()));
+    if (!output) throw py::error_already_set();
+    const TensorAndValue result(output);
+    tensor = result.tensor;
+    return result.number;
+  };
+  const Value value =
+      probe.around(layer_of(module), given.signal().number, call_inward, state_of(state));
+  return py::make_tuple(tensor, value);
+}
+
+template <void (Probe::*method)(const Layer&) const>
+void notify(const Probe& probe, py::handle module) {
+  (probe.*method)(layer_of(module));
+}
+
+/// A copy of a module or a hook stands for the same thing as the original.
+py::object itself(const py::object& self, const py::args& /*memo*/) { return self; }
+
+}  // namespace
+
+void bind_probe(py::module_& module) {
+  py::class_<Layer>(module, "Layer")
+      .def_property_readonly("id", &Layer::id)
+      .def_property_readonly("kind", &Layer::kind)
+      .def_property_readonly("children", &Layer::children)
+      .def_property_readonly("ties", &Layer::ties)
+      .def_property_readonly("side", &Layer::side)
+      .def("forward", [](const Layer& layer, Value number, Value key,
+                         bool grad) { return layer.forward(with_keyword(number, key), grad); })
+      .def("__deepcopy__", itself);
+
+  const auto state = py::arg("state") = py::none();
+  py::class_<Probe>(module, "Probe", "The insides of a hook. The adapters' guide has its methods.")
+      .def("has",
+           [](const Probe& probe, std::string_view flag) { return probe.has(feature_named(flag)); })
+      .def("attach", notify<&Probe::attach>)
+      .def("detach", notify<&Probe::detach>)
+      .def("reset", notify<&Probe::reset>)
+      .def("unwind", notify<&Probe::unwind>)
+      .def("pre", pre, py::arg("module"), py::arg("args"), py::arg("kwargs"), state)
+      .def("post", post, py::arg("module"), py::arg("output"), state)
+      .def("around", around, py::arg("module"), py::arg("inward"), py::arg("args"),
+           py::arg("kwargs"), state)
+      .def("__copy__", itself)
+      .def("__deepcopy__", itself);
+}
+
+}  // namespace hookproof

@@ -1,0 +1,215 @@
+// The engine's Library and Subject, over those of hookproof._library.
+#include <pybind11/stl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <utility>
+
+#include "model/program/rules.h"
+#include "model/program/value.h"
+#include "properties/engine/adapter/inspectable.h"
+#include "properties/engine/run/signals.h"
+#include "properties/engine/adapter/statement_subject.h"
+#include "properties/python/binding/bindings.h"
+#include "properties/report/spell.h"
+
+namespace py = pybind11;
+
+namespace hookproof {
+namespace {
+
+class PythonSubject : public Subject, public InspectableSubject {
+ public:
+  explicit PythonSubject(py::object subject) : subject_(std::move(subject)) {}
+  PythonSubject(const PythonSubject&) = delete;
+  PythonSubject& operator=(const PythonSubject&) = delete;
+  /// It is still open only if its program has failed, and that failure is the one to report.
+  ~PythonSubject() override {
+    second_.reset();
+    Py_XDECREF(PyObject_CallMethod(subject_.ptr(), "close", nullptr));
+    PyErr_Clear();
+  }
+
+  void close() override { invoke("close"); }
+  std::optional<ObservedChange> left_behind() override { return change_in(invoke("left_behind")); }
+  std::optional<ObservedChange> wrong_gradient() override {
+    return change_in(invoke("wrong_gradient"));
+  }
+
+  bool add(ModuleId module, const std::string& name, const Probe& probe) override {
+    return invoke("add", module, name, Probe(probe)).cast<bool>();
+  }
+  void remove(ModuleId module, const std::string& name, bool recurse) override {
+    invoke("remove", module, name, recurse);
+  }
+  CallResult call(ModuleId module, Value input) override {
+    const auto [value, equal] = invoke("call", module, positional_of(input), keyword_of(input))
+                                    .cast<std::pair<Value, bool>>();
+    return {value, equal};
+  }
+  void reset(ModuleId module, bool recurse) override { invoke("reset", module, recurse); }
+  void context(ModuleId module, const std::optional<std::string>& name) override {
+    invoke("context", module, name);
+  }
+  std::vector<HookId> list(ModuleId module) override {
+    std::vector<HookId> hooks;
+    for (const py::handle probe : invoke("list", module)) hooks.push_back(id_of(probe));
+    return hooks;
+  }
+  std::optional<HookId> find(ModuleId module, const std::string& name) override {
+    const py::object probe = invoke("find", module, name);
+    return probe.is_none() ? std::nullopt : std::optional(id_of(probe));
+  }
+  void in_context(ModuleId module, const std::string& name, const Body& body) override {
+    invoke("in_context", module, name, py::cpp_function(body));
+  }
+  bool with_hook(ModuleId module, const std::string& name, const Probe& probe,
+                 const Body& body) override {
+    return invoke("with_hook", module, name, Probe(probe), py::cpp_function(body)).cast<bool>();
+  }
+  bool reload(ModuleId module) override { return invoke("reload", module).cast<bool>(); }
+  std::unique_ptr<Subject> clone(const std::vector<Layer>& layers, bool saved) override {
+    return std::make_unique<PythonSubject>(invoke("clone", std::vector(layers), saved));
+  }
+  Subject& second() override {
+    if (!second_) second_ = std::make_unique<PythonSubject>(subject_.attr("second"));
+    return *second_;
+  }
+
+ private:
+  static std::optional<ObservedChange> change_in(const py::object& found) {
+    if (found.is_none()) return std::nullopt;
+    auto [module, what, expected, actual] =
+        found.cast<std::tuple<ModuleId, std::string, std::string, std::string>>();
+    return ObservedChange{module, std::move(what), std::move(expected), std::move(actual)};
+  }
+
+  static HookId id_of(py::handle probe) {
+    if (py::isinstance<Probe>(probe)) return probe.cast<const Probe&>().id();
+    throw EnvironmentError("an adapter's list and find must give probes, not " +
+                           py::repr(probe).cast<std::string>());
+  }
+
+  template <class... Args>
+  py::object invoke(const char* method, Args&&... args) {
+    return in_program([&] { return subject_.attr(method)(std::forward<Args>(args)...); });
+  }
+
+  py::object subject_;
+  std::unique_ptr<PythonSubject> second_;
+};
+
+/// Over a hookproof._rigs.script.ScriptRig.
+class PythonStatementSubject : public StatementSubject {
+ public:
+  explicit PythonStatementSubject(py::object build_for) : subject_(std::move(build_for)) {}
+
+  bool perform(const Statement& statement, ModuleId module, Observations& observations) override {
+    return invoke(observations, "perform", to_json(statement, module)).cast<bool>();
+  }
+  void close(Observations& observations) override { invoke(observations, "close"); }
+
+ private:
+  template <class... Args>
+  py::object invoke(Observations& observations, const char* method, const Args&... args) {
+    const auto take_facts = [&] {
+      using Triples = std::vector<std::array<std::string, 3>>;
+      for (auto& [kind, about, value] : subject_.attr("take_facts")().cast<Triples>()) {
+        observations.push_back({kind, about, value});
+      }
+    };
+    py::object result;
+    try {
+      result = in_program([&] { return subject_.attr(method)(args...); });
+    } catch (...) {
+      take_facts();
+      throw;
+    }
+    take_facts();
+    return result;
+  }
+
+  py::object subject_;
+};
+
+/// From an Adapter class.
+Traits traits_of(const py::object& adapter) {
+  Traits traits;
+  try {
+    for (const py::handle name : adapter.attr("features")) {
+      traits.features.set(feature_named(py::str(name).cast<std::string>()));
+    }
+    for (const auto& [field, value] : py::dict(adapter.attr("dialect"))) {
+      set_dialect_field(traits.dialect, py::str(field).cast<std::string>(),
+                        py::str(value).cast<std::string>());
+    }
+  } catch (const std::invalid_argument& error) {
+    throw EnvironmentError(std::string("the adapter's declaration is wrong: ") + error.what());
+  }
+  return traits;
+}
+
+class PythonLibrary : public Library, public StatementLibrary, public Traced {
+ public:
+  explicit PythonLibrary(py::object library)
+      : library_(std::move(library)), traits_(traits_of(library_.attr("adapter"))) {
+    const py::object second = library_.attr("adapter").attr("second");
+    if (!second.is_none()) second_traits_ = traits_of(second);
+  }
+
+  [[nodiscard]] Versions versions() const override {
+    return library_.attr("versions").cast<Versions>();
+  }
+  [[nodiscard]] Traits traits() const override { return traits_; }
+  [[nodiscard]] std::optional<Traits> second_traits() const override { return second_traits_; }
+
+  void start(const std::string& device) override {
+    setting_up([&] { return library_.attr("start")(device); });
+  }
+  std::unique_ptr<Subject> build(const std::vector<Layer>& layers) override {
+    return std::make_unique<PythonSubject>(
+        setting_up([&] { return library_.attr("build")(std::vector(layers)); }));
+  }
+  void set_grad(bool enabled) override { library_.attr("set_grad")(enabled); }
+  void collect() override { library_.attr("collect")(); }
+
+  [[nodiscard]] Vocabulary vocabulary() const override {
+    const auto words = library_.attr("vocabulary")().cast<std::vector<std::string>>();
+    return {words.begin(), words.end()};
+  }
+  void prepare(Family family) override {
+    setting_up([&] { return library_.attr("prepare")(static_cast<int>(family)); });
+  }
+  std::unique_ptr<StatementSubject> build_for(Family family, const std::vector<Module>& modules) override {
+    return std::make_unique<PythonStatementSubject>(setting_up(
+        [&] { return library_.attr("rig")(static_cast<int>(family), to_json(modules)); }));
+  }
+
+  [[nodiscard]] bool can_trace() const override {
+    return library_.attr("tracer").attr("available").cast<bool>();
+  }
+  Signals take_trace() override { return library_.attr("tracer").attr("take")().cast<Signals>(); }
+
+  pid_t fork() override {
+    PyOS_BeforeFork();
+    const pid_t child = ::fork();
+    // A library's own handler for a fork may hang, and the child must still end with its parent.
+    if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
+    child == 0 ? PyOS_AfterFork_Child() : PyOS_AfterFork_Parent();
+    return child;
+  }
+
+ private:
+  py::object library_;
+  Traits traits_;
+  std::optional<Traits> second_traits_;
+};
+
+}  // namespace
+
+std::unique_ptr<Library> make_python_library(py::object library) {
+  return std::make_unique<PythonLibrary>(std::move(library));
+}
+
+}  // namespace hookproof

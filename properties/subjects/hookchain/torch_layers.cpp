@@ -1,0 +1,251 @@
+#include "properties/subjects/hookchain/torch_layers.h"
+
+#include <ATen/core/LegacyTypeDispatch.h>
+
+#include <sstream>
+
+namespace hookproof {
+namespace {
+
+namespace nn = torch::nn;
+
+// On two dimensions a Linear takes half the time that it does on three.
+constexpr std::int64_t rows = 2;
+constexpr std::int64_t width = 4;
+constexpr std::size_t remembered_outputs = 10'000;
+
+/// It has weights of its own. LibTorch's clone would first draw new ones, in most of its time.
+struct LinearCopy : nn::LinearImpl {
+  explicit LinearCopy(const LinearImpl& original) : LinearImpl(original) {
+    for (auto& item : parameters_) item.value() = item.value().detach().clone().requires_grad_();
+    weight = parameters_["weight"];
+    bias = parameters_["bias"];
+  }
+};
+
+torch::Tensor run_leaf(nn::Module& leaf, const torch::Tensor& x) {
+  // With gradients off, autograd would only keep track of views that die here.
+  std::optional<at::AutoDispatchBelowADInplaceOrView> plain;
+  if (!torch::GradMode::is_enabled()) plain.emplace();
+  if (auto* linear = leaf.as<nn::Linear>()) return linear->forward(x);
+  if (auto* convolution = leaf.as<nn::Conv2d>())
+    return convolution->forward(x.unsqueeze(0)).squeeze(0);
+  if (auto* norm = leaf.as<nn::LayerNorm>()) return norm->forward(x);
+  const torch::Tensor batch = x.unsqueeze(1);
+  return std::get<0>(leaf.as<nn::MultiheadAttention>()->forward(batch, batch, batch, {}, false))
+      .squeeze(1);
+}
+
+bool same_weights(const nn::Module& a, const nn::Module& b) {
+  const auto ours = a.named_parameters();
+  const auto theirs = b.named_parameters();
+  return std::equal(ours.begin(), ours.end(), theirs.begin(), theirs.end(), [](auto& x, auto& y) {
+    return x.key() == y.key() && x.value().equal(y.value());
+  });
+}
+
+}  // namespace
+
+Block::Block(Layer stands_for, std::shared_ptr<nn::Module> inner)
+    : layer(std::move(stands_for)), inner_(register_module("inner", std::move(inner))) {}
+
+TensorAndValue Block::forward(const TensorAndValue& input) {
+  const Value value = layer.forward(input.value, torch::GradMode::is_enabled());
+  auto* children = sequential();
+  if (!children) return {run_leaf(*inner_, input.tensor), value};
+  // LibTorch refuses to run an empty Sequential.
+  TensorAndValue entered{input.tensor, value};
+  return children->is_empty() ? entered : children->forward<TensorAndValue>(std::move(entered));
+}
+
+std::shared_ptr<nn::Module> Block::clone(const std::optional<torch::Device>& device) const {
+  return std::make_shared<Block>(layer, inner_->clone(device));
+}
+
+void Block::hold_too(const torch::Tensor& weight) {
+  register_parameter("tied" + std::to_string(parameters(false).size()), weight);
+}
+
+Twins::Twins(torch::Device device, std::uint64_t seed) {
+  torch::manual_seed(seed);
+  layers_ = {{"linear", nn::Linear(width, width).ptr()},
+             {"conv2d", nn::Conv2d(nn::Conv2dOptions(1, 1, 3).padding(1)).ptr()},
+             {"layernorm", nn::LayerNorm(nn::LayerNormOptions({width})).ptr()},
+             {"attention", nn::MultiheadAttention(width, 2).ptr()}};
+  input_ = torch::randn({rows, width}).to(device);
+  // It begins the same whatever the seed.
+  for (auto& weight : layers_["layernorm"]->parameters()) weight.detach().uniform_(-1, 1);
+  for (const auto& [kind, layer] : layers_) {
+    layer->to(device);
+    // A device's first use of a layer can take seconds, which must not look like a hang.
+    output({kind});
+  }
+}
+
+std::shared_ptr<nn::Module> Twins::copy(std::string_view kind) const {
+  if (kind == "sequential") return nn::Sequential().ptr();
+  const nn::Module& layer = *layers_.at(kind);
+  if (const auto* linear = layer.as<nn::Linear>()) return std::make_shared<LinearCopy>(*linear);
+  return layer.clone(input_.device());
+}
+
+const torch::Tensor& Twins::output(const Kinds& kinds) {
+  if (outputs_.size() >= remembered_outputs) outputs_.clear();
+  torch::Tensor& result = outputs_[kinds];
+  if (!result.defined()) {
+    const torch::NoGradGuard no_grad;
+    torch::Tensor x = input_;
+    for (const auto kind : kinds) x = run_leaf(*layers_.at(kind), x);
+    result = x;
+  }
+  return result;
+}
+
+torch::Tensor Twins::gradient(const Kinds& kinds) const {
+  const torch::Tensor x = input_.clone().requires_grad_();
+  torch::Tensor output = x;
+  for (const auto kind : kinds) output = run_leaf(*layers_.at(kind), output);
+  return torch::autograd::grad({output}, {x}, {input_}).front();
+}
+
+Network::Network(const std::vector<Layer>& layers, Twins* twins)
+    : twins_(twins),
+      input_(twins->input().clone()),
+      blocks_(layers.size()),
+      places_(layers.size()) {
+  for (const Layer& layer : layers) {
+    for (std::size_t i = 0; i < layer.children().size(); ++i) {
+      places_[layer.children()[i]].emplace_back(layer.id(), i);
+    }
+  }
+}
+
+Network::Network(const std::vector<Layer>& layers, Twins& twins) : Network(layers, &twins) {
+  for (const Layer& layer : layers) {
+    blocks_[layer.id()] = std::make_shared<Block>(layer, twins.copy(layer.kind()));
+  }
+  for (const auto& block : blocks_) {
+    for (const ModuleId child : block->layer.children())
+      block->sequential()->push_back(blocks_[child]);
+  }
+  tie();
+}
+
+Network::Network(const Network& original, const std::vector<Layer>& layers, Twins& twins)
+    : Network(layers, &twins) {
+  for (ModuleId id = 0; id < layers.size(); ++id) {
+    if (!places_[id].empty()) continue;
+    adopt(std::static_pointer_cast<Block>(original.blocks_[id]->clone(std::nullopt)), layers);
+  }
+  tie();
+}
+
+void Network::tie() {
+  for (const auto& block : blocks_) {
+    for (const ModuleId owner : block->layer.ties()) block->hold_too(blocks_[owner]->weight());
+  }
+}
+
+void Network::adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>& layers) {
+  copy->layer = layers[copy->layer.id()];
+  blocks_[copy->layer.id()] = copy;
+  auto* sequential = copy->sequential();
+  if (!sequential) {
+    // In place, so that the original changes too if they share memory.
+    const auto weights = twins_->weights(copy->layer.kind());
+    const auto parameters = copy->parameters();
+    for (std::size_t i = 0; i < weights.size(); ++i)
+      parameters.at(i).detach().copy_(weights[i].detach());
+    return;
+  }
+  for (std::size_t i = 0; i < sequential->size(); ++i) {
+    const auto child = sequential->ptr<Block>(i);
+    const auto first = blocks_[child->layer.id()];
+    if (!first) {
+      adopt(child, layers);
+      continue;
+    }
+    // LibTorch's clone makes two modules of a shared one.
+    sequential->begin()[static_cast<std::ptrdiff_t>(i)] = nn::AnyModule(first);
+    sequential->replace_module(std::to_string(i), first);
+  }
+}
+
+void Network::leaf_kinds(ModuleId module, Twins::Kinds& kinds,
+                         std::vector<ModuleId>* leaves) const {
+  const Layer& layer = blocks_[module]->layer;
+  if (layer.kind() != "sequential") kinds.push_back(layer.kind());
+  if (layer.kind() != "sequential" && leaves) leaves->push_back(module);
+  for (const ModuleId child : layer.children()) leaf_kinds(child, kinds, leaves);
+}
+
+bool Network::equals_twin(ModuleId module, const torch::Tensor& output) const {
+  Twins::Kinds kinds;
+  leaf_kinds(module, kinds, nullptr);
+  return output.equal(twins_->output(kinds));
+}
+
+std::optional<ObservedChange> Network::wrong_gradient(ModuleId module, const torch::Tensor& input,
+                                                 const torch::Tensor& output) const {
+  const std::string of_input = "gradient for the input";
+  if (!output.requires_grad()) return ObservedChange{module, of_input, "there", "missing"};
+  Twins::Kinds kinds;
+  std::vector<ModuleId> leaves;
+  leaf_kinds(module, kinds, &leaves);
+  std::vector<torch::Tensor> wanted{input};
+  for (const ModuleId leaf : leaves) wanted.push_back(blocks_[leaf]->weight());
+  const auto gradients = torch::autograd::grad({output}, wanted, {input_}, false, false, true);
+  if (!gradients[0].defined()) return ObservedChange{module, of_input, "there", "missing"};
+  if (!gradients[0].allclose(twins_->gradient(kinds), 1e-4)) {
+    return ObservedChange{module, of_input, "that of unhooked layers", "different"};
+  }
+  for (std::size_t i = 0; i < leaves.size(); ++i) {
+    if (gradients[i + 1].defined()) continue;
+    return ObservedChange{leaves[i], "gradient for the weight", "there", "missing"};
+  }
+  return std::nullopt;
+}
+
+std::optional<ObservedChange> Network::first_change() const {
+  for (const auto& block : blocks_) {
+    const ModuleId id = block->layer.id();
+    if (!block->is_training()) return ObservedChange{id, "training", "true", "false"};
+    if (!block->buffers(false).empty()) return ObservedChange{id, "buffer", "absent", "a tensor"};
+    if (block->sequential()) continue;
+    const auto built = twins_->weights(block->layer.kind());
+    const auto now = block->children().front()->named_parameters();
+    if (now.size() != built.size()) return ObservedChange{id, "count of weights", "as built", "another"};
+    for (std::size_t i = 0; i < built.size(); ++i) {
+      const auto& [name, weight] = now[i].pair();
+      if (!weight.requires_grad()) return ObservedChange{id, name + ".requires_grad", "true", "false"};
+      if (weight.device() != built[i].device() || weight.dtype() != built[i].dtype() ||
+          !weight.equal(built[i])) {
+        return ObservedChange{id, name, "as it was built", "changed"};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+std::shared_ptr<nn::Module> Network::fresh(ModuleId module) const {
+  const Layer& layer = blocks_[module]->layer;
+  const auto block = std::make_shared<Block>(layer, twins_->copy(layer.kind()));
+  for (const ModuleId child : layer.children()) {
+    block->sequential()->push_back(std::static_pointer_cast<Block>(fresh(child)));
+  }
+  for (const ModuleId owner : layer.ties()) {
+    block->hold_too(twins_->weights(blocks_[owner]->layer.kind()).front());
+  }
+  return block;
+}
+
+bool Network::reload(ModuleId module) const {
+  std::shared_ptr<nn::Module> hooked = blocks_[module];
+  std::stringstream file;
+  torch::save(hooked, file);
+  for (auto& parameter : hooked->parameters()) parameter.detach().zero_();
+  torch::load(hooked, file);
+  return same_weights(*hooked, *fresh(module));
+}
+
+}  // namespace hookproof

@@ -1,0 +1,175 @@
+// The virtual device, and hookchain's weights on each accelerator. A process keeps the first device
+// that it opens, so ctest gives each test a process of its own.
+#include "properties/subjects/torch_common/device.h"
+
+#include <c10/core/Event.h>
+#include <c10/core/StreamGuard.h>
+#include <gmock/gmock.h>
+#include <torch/torch.h>
+
+#include "hookchain/hookchain.h"
+#include "hookproof/adapter.h"
+
+namespace hookproof {
+namespace {
+
+namespace nn = torch::nn;
+using torch::Tensor;
+
+bool is_poisoned(const Tensor& tensor) { return tensor.cpu().isnan().all().item<bool>(); }
+
+class OnDevice : public testing::Test {
+ protected:
+  void open(const std::string& name) {
+    static std::string opened = name;
+    if (opened != name) GTEST_SKIP() << "this process has opened another device";
+    try {
+      static const c10::Device first = open_device(name);
+      device = first;
+    } catch (const EnvironmentError& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+  [[nodiscard]] DeviceMemory memory() const {
+    return look_at_memory(device).value_or(DeviceMemory{});
+  }
+
+  c10::Device device = c10::kCPU;
+};
+
+class Virtual : public OnDevice {
+ protected:
+  void SetUp() override { open("virtual"); }
+
+  [[nodiscard]] c10::Stream new_stream() const {
+    return c10::impl::VirtualGuardImpl(device.type()).getNewStream(device);
+  }
+  [[nodiscard]] Tensor copy_on(const c10::Stream& stream) const {
+    const c10::StreamGuard guard(stream);
+    return torch::ones({4}).pin_memory().to(device, torch::kFloat, /*non_blocking=*/true);
+  }
+  void wait_for(const c10::Stream& stream) const {
+    c10::Event event(device.type());
+    event.record(stream);
+    event.block(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
+  }
+};
+
+TEST_F(Virtual, MixedOperandsAreRejected) {
+  const Tensor host = torch::ones({2, 2});
+  EXPECT_THROW(host.to(device).mm(host), c10::Error);
+  EXPECT_THROW(host.to(device) + host.to(other_device(device)), c10::Error);
+  EXPECT_TRUE((host.to(device) * torch::tensor(2.0F)).cpu().equal(host * 2));
+}
+
+TEST_F(Virtual, MemoryIsCountedAndBeginsPoisoned) {
+  EXPECT_TRUE(is_poisoned(torch::empty({100}, device)));
+  const Tensor kept = torch::empty({10}, other_device(device));
+  const DeviceMemory seen = memory();
+  EXPECT_EQ(seen.live, 40);
+  EXPECT_EQ(seen.peak, 440);
+}
+
+TEST_F(Virtual, ACopyIsReadyOnlyForAStreamThatWaitedForItsOwn) {
+  const c10::Stream side = new_stream();
+  const Tensor copy = copy_on(side);
+  wait_for(new_stream());
+  EXPECT_TRUE(is_poisoned(copy + 1));
+  EXPECT_NE(take_race(), "");
+  wait_for(side);
+  EXPECT_TRUE((copy + 1).cpu().equal(torch::full({4}, 2.0F)));
+  EXPECT_EQ(take_race(), "");
+}
+
+TEST_F(Virtual, MemoryThatIsReusedEarlyPoisonsItsReadersUnlessTheyWereRecorded) {
+  for (const bool records : {true, false}) {
+    const c10::Stream side = new_stream();
+    Tensor copy = copy_on(side);
+    wait_for(side);
+    const Tensor result = copy + 1;
+    if (records) copy.record_stream(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
+    copy.reset();
+    const Tensor next = copy_on(side);
+    EXPECT_EQ(is_poisoned(result), !records);
+    EXPECT_EQ(take_race().empty(), records);
+  }
+}
+
+TEST_F(Virtual, TheBackwardPassEqualsTheHosts) {
+  const Tensor host = torch::randn({3, 3}).requires_grad_();
+  const Tensor there = host.detach().to(device).requires_grad_();
+  for (const Tensor& x : {host, there}) x.mm(x).tanh().sum().backward();
+  EXPECT_TRUE(there.grad().cpu().allclose(host.grad()));
+}
+
+class Offload : public OnDevice, public testing::WithParamInterface<const char*> {
+ protected:
+  static constexpr std::int64_t width = 256;
+  static constexpr std::int64_t weight_bytes = 4 * width * width;
+
+  void SetUp() override {
+    open(GetParam());
+    if (IsSkipped()) return;
+    for (int i = 0; i < 8; ++i)
+      model->push_back(nn::Linear(nn::LinearOptions(width, width).bias(false)));
+    resident = resident_output();
+    baseline = memory().live;
+  }
+  Tensor resident_output() {
+    Tensor y = x.to(device);
+    for (const Tensor& weight : model->parameters()) y = torch::linear(y, weight.to(device));
+    return y.cpu();
+  }
+
+  torch::NoGradGuard no_grad;
+  nn::Sequential model;
+  Tensor x = torch::randn({1, width});
+  Tensor resident;
+  std::int64_t baseline = 0;
+};
+
+TEST_P(Offload, GroupsGiveTheResidentOutputWithinTheirBytesAndLeaveNothing) {
+  const hookchain::Hooked<nn::Sequential> root = model;
+  for (const auto [size, prefetch] :
+       {hookchain::GroupOptions{1, false}, {2, false}, {1, true}, {2, true}}) {
+    const hookchain::ScopedHook hooks = hookchain::offload_groups(
+        root.hooks(), hookchain::select(*model, "*"), device, {size, prefetch});
+    for (int call = 0; call < 3; ++call) {
+      EXPECT_TRUE(root(x).cpu().equal(resident));
+      const auto [live, peak] = memory();
+      EXPECT_EQ(live, baseline);
+      EXPECT_EQ((peak - baseline) / weight_bytes, size * (prefetch && call > 0 ? 2 : 1));
+    }
+  }
+  EXPECT_EQ(take_race(), "");
+}
+
+TEST_P(Offload, ATieHasOneCopyHoweverItsDeviceIsSpelled) {
+  model->parameters()[1].set_data(model->parameters()[0]);
+  resident = resident_output();
+  {
+    const hookchain::ScopedHook first =
+        hookchain::align_devices(hookchain::select(*model, "[01]"), device);
+    const hookchain::ScopedHook rest =
+        hookchain::align_devices(hookchain::select(*model, "[2-7]"), device.type());
+    EXPECT_EQ(memory().live - baseline, 7 * weight_bytes);
+    EXPECT_TRUE(model->forward(x).cpu().equal(resident));
+  }
+  EXPECT_EQ(memory().live, baseline);
+  EXPECT_TRUE(model->parameters()[1].is_cpu());
+  EXPECT_TRUE(model->parameters()[1].is_alias_of(model->parameters()[0]));
+}
+
+TEST_P(Offload, AChangeToAWeightOnTheDeviceSurvivesRemoval) {
+  const Tensor doubled = model->parameters()[0] * 2;
+  const hookchain::Handle hooks = hookchain::align_devices(hookchain::select(*model, "*"), device);
+  model->parameters()[0].mul_(2);
+  hooks.remove();
+  EXPECT_TRUE(model->parameters()[0].equal(doubled));
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Offload, testing::Values("virtual", "cuda"),
+                         [](const auto& test) { return std::string(test.param); });
+
+}  // namespace
+}  // namespace hookproof

@@ -1,0 +1,32 @@
+// The autograd lines on LibTorch, with the hooks left to a subject.
+#pragma once
+
+#include <torch/torch.h>
+
+#include <functional>
+#include <memory>
+
+#include "hookchain/hookchain.h"
+#include "properties/engine/adapter/statement_subject.h"
+
+namespace hookproof {
+
+struct GradientApi {
+  using Remove = std::function<void()>;
+  using Alarm = std::function<void()>;
+  /// A hook that adds another comes with an alarm, which the subject calls if it sees that the
+  /// hook's memory was freed while the hook ran. For any other hook the alarm is empty.
+  std::function<Remove(const torch::Tensor&, hookchain::GradientFunction, Alarm)> watch;
+  /// What a pack hook that changes its input goes through.
+  std::function<torch::Tensor(const torch::Tensor&)> reach = [](const torch::Tensor& tensor) {
+    return tensor;
+  };
+};
+
+/// The words for tensors' hooks. Those for modules' hooks and pack scopes are run on hookchain's.
+Vocabulary tensor_hook_vocabulary();
+
+std::unique_ptr<StatementSubject> make_gradient_subject(const std::vector<Module>& modules, torch::Device device,
+                                       GradientApi api);
+
+}  // namespace hookproof
