@@ -117,7 +117,8 @@ double time_to_catch(const seeded::SeededFault& fault, const Column& column, std
   GoOn go_on = [&](const SearchResult&) { return worker.cpu_seconds() < limit; };
   if (column.language) {
     plan.sequence = [&](std::size_t index) {
-      return GeneratedProgram{column.language->confine(generate(seed, index, Profile::core, worker.rules()))};
+      return GeneratedProgram{
+          column.language->confine(generate(seed, index, Profile::core, worker.rules()))};
     };
   }
   if (!column.recordings.empty()) {

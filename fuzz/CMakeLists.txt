@@ -1,27 +1,16 @@
-# Campaigns are verbs of the command, and nothing else sees their headers but the benchmarks.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cluster.py cluster_task.py)
-file(READ cluster.py script)
-file(READ cluster_task.py task)
-file(CONFIGURE OUTPUT cluster_script.h @ONLY CONTENT [[
-inline constexpr const char* cluster_script = R"python(@script@)python";
-inline constexpr const char* cluster_task_script = R"python(@task@)python";
-]])
-target_sources(hookproof_command PRIVATE campaign.cpp chart.cpp cluster.cpp findings.cpp folder.cpp jobs.cpp
-  minimise.cpp page.cpp picture.cpp record.cpp shift.cpp)
-target_sources(hookproof_engine PRIVATE guide.cpp mutate.cpp)
-set_source_files_properties(cluster.cpp TARGET_DIRECTORY hookproof_command
-  PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
-set_source_files_properties(campaign.cpp TARGET_DIRECTORY hookproof_command
+add_layer(mutate USES run shrink LINKS rapidcheck)
+add_layer(folder COLD USES command LINKS nlohmann_json::nlohmann_json)
+add_layer(page COLD USES folder)
+add_layer(cluster COLD USES folder LINKS nlohmann_json::nlohmann_json EMBEDS cluster.py cluster_task.py)
+add_layer(campaign COLD USES mutate page cluster)
+set_source_files_properties(campaign/campaign.cpp
   PROPERTIES COMPILE_DEFINITIONS HOOKPROOF_SANITIZED=$<BOOL:${HOOKPROOF_SANITIZE}>)
 
 if(NOT BUILD_TESTING)
   return()
 endif()
-add_unit_tests(fuzz_test SOURCES mutate_test.cpp LIBRARIES hookproof_seeded)
-add_python_tests(campaigns tests/test_campaigns.py)
-add_python_tests(cluster tests/test_cluster.py)
-add_python_tests(libfuzzer tests/test_libfuzzer.py)
-set_tests_properties(campaigns cluster PROPERTIES COST 100)
+add_unit_tests(fuzz_test SOURCES mutate/mutate_test.cpp LIBRARIES hookproof_mutate hookproof_seeded)
+add_subdirectory(tests)
 
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   return()
@@ -36,12 +25,14 @@ function(add_fuzzer name)
 endfunction()
 
 add_library(fuzz_target OBJECT targets/target.cpp)
-target_link_libraries(fuzz_target PUBLIC hookproof_command)
+target_link_libraries(fuzz_target PUBLIC hookproof_mutate hookproof_report)
 get_target_property(chain hookchain CHAIN_SOURCES)
 add_fuzzer(chain SOURCES ${chain} LIBRARIES fuzz_target)
 target_include_directories(fuzz_chain PRIVATE ../impl/include)
 add_fuzzer(canary LIBRARIES fuzz_target hookproof_seeded)
-add_fuzzer(parser LIBRARIES hookproof_model)
+# The parser is compiled again here, so that libFuzzer sees its edges.
+get_target_property(text hookproof_text SOURCES)
+add_fuzzer(parser SOURCES ${text} LIBRARIES hookproof_program)
 if(HOOKPROOF_SANITIZE)
   add_fuzzer(hookchain LIBRARIES fuzz_target hookproof_hookchain)
 endif()

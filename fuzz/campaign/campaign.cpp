@@ -1,11 +1,12 @@
 // hookproof fuzz: the supervisor. It runs no program but the findings, and keeps the record.
-#include "fuzz/folder/job_pool.h"
 #include "fuzz/campaign/findings.h"
+#include "fuzz/campaign/fuzz_loop.h"
+#include "fuzz/campaign/verbs.h"
+#include "fuzz/cluster/cluster.h"
 #include "fuzz/page/page.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/output.h"
 #include "properties/command/status_line.h"
-#include "properties/command/verbs.h"
 #include "properties/engine/worker/process.h"
 #include "properties/report/describe.h"
 
@@ -65,10 +66,13 @@ class Campaign {
 
   int run() {
     const std::uint64_t seed = invocation_.report.seed.value_or(0) + ((record_.runs - 1) << 32U);
-    auto pool = (invocation_.options.scheduler ? start_cluster : start_jobs)(invocation_, folder_, seed);
+    auto pool =
+        (invocation_.options.scheduler ? start_cluster : start_jobs)(invocation_, folder_, seed);
     watch_ = {};
     // Replaying what the jobs have found must keep to the budget too.
-    invocation_.is_overdue = [this] { return grace_period_.is_used_up(seconds() >= invocation_.options.seconds); };
+    invocation_.is_overdue = [this] {
+      return grace_period_.is_used_up(seconds() >= invocation_.options.seconds);
+    };
     std::string broken;
     try {
       supervise(*pool);
@@ -109,7 +113,8 @@ class Campaign {
     // A cluster's client keeps its own time, since its workers report at the end of a round.
     if (options.scheduler || seconds() < options.seconds) return false;
     return options.round || findings_.count() > 0 || job_stats.has_failure ||
-           !invocation_.required(invocation_.report.profiles).keep_going(job_stats.search_stats, seconds() - options.seconds);
+           !invocation_.required(invocation_.report.profiles)
+                .keep_going(job_stats.search_stats, seconds() - options.seconds);
   }
 
   void update_record(const JobStats& job_stats) {
@@ -124,7 +129,8 @@ class Campaign {
   void add_sample(const SearchStats& total, const JobStats& job_stats) {
     auto& samples = record_.samples;
     const Sample last = earlier_.samples.empty() ? Sample{} : earlier_.samples.back();
-    if (!samples.empty() && samples.back().programs == total.programs && invocation_.options.scheduler)
+    if (!samples.empty() && samples.back().programs == total.programs &&
+        invocation_.options.scheduler)
       return;
     if (samples.size() >= max_samples) {
       std::erase_if(samples, [kept = false](const Sample&) mutable { return kept = !kept; });
@@ -179,7 +185,8 @@ int run_campaign(const Options& options, const CatalogueEntry& subject) {
   folder.claim();
   Campaign campaign(invocation, folder);
   for (const ProgramFile& file : beginnings) {
-    if (supports(invocation.report.rules, file.source.program) && file.source.program.earlier.empty())
+    if (supports(invocation.report.rules, file.source.program) &&
+        file.source.program.earlier.empty())
       keep_program(folder.corpus, file.source.program);
   }
   return campaign.run();

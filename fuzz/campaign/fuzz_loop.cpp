@@ -5,9 +5,9 @@
 #include <filesystem>
 
 #include "fuzz/mutate/corpus.h"
+#include "model/program/printable.h"
 #include "model/text/format.h"
 #include "properties/command/recorded.h"
-#include "model/program/printable.h"
 #include "properties/engine/worker/process.h"
 #include "properties/report/describe.h"
 
@@ -19,7 +19,8 @@ using Clock = std::chrono::steady_clock;
 
 class FuzzLoop {
  public:
-  FuzzLoop(const Invocation& invocation, const Folder& folder, std::uint64_t seed, const Supervisor& supervisor)
+  FuzzLoop(const Invocation& invocation, const Folder& folder, std::uint64_t seed,
+           const Supervisor& supervisor)
       : invocation_(invocation),
         folder_(folder),
         supervisor_(supervisor),
@@ -44,7 +45,9 @@ class FuzzLoop {
     try {
       exchange();
       if (shrinks_pending) {
-        for (const ProgramFile& file : FolderWatcher(folder_.pending).take(invocation_.report.rules)) resume(file);
+        for (const ProgramFile& file :
+             FolderWatcher(folder_.pending).take(invocation_.report.rules))
+          resume(file);
       }
       while (goes_on()) take_next();
       for (auto& [worker, search] : searches_) search.look_for_late_failure();
@@ -184,8 +187,8 @@ class FuzzLoop {
 
 }  // namespace
 
-void run_fuzz_loop(const Invocation& invocation, const Folder& folder, std::uint64_t seed, bool shrinks_pending,
-                const Supervisor& supervisor) {
+void run_fuzz_loop(const Invocation& invocation, const Folder& folder, std::uint64_t seed,
+                   bool shrinks_pending, const Supervisor& supervisor) {
   FuzzLoop(invocation, folder, seed, supervisor).work(shrinks_pending);
 }
 

@@ -19,7 +19,12 @@ using Supervisor = std::function<Order(const JobStats&)>;
 
 /// Searches until it is told not to. Only the job with `shrinks_pending` takes up the failures that
 /// an earlier run left. Throws EnvironmentError.
-void run_fuzz_loop(const Invocation& invocation, const Folder& folder, std::uint64_t seed, bool shrinks_pending,
-                const Supervisor& supervisor);
+void run_fuzz_loop(const Invocation& invocation, const Folder& folder, std::uint64_t seed,
+                   bool shrinks_pending, const Supervisor& supervisor);
+
+/// Starts jobs on this machine that each run that loop. `seed` differs from run to run.
+/// `invocation` and `folder` must outlive the result.
+std::unique_ptr<JobPool> start_jobs(const Invocation& invocation, const Folder& folder,
+                                    std::uint64_t seed);
 
 }  // namespace hookproof

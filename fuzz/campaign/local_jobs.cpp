@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "fuzz/campaign/fuzz_loop.h"
-#include "properties/command/interrupt.h"
 #include "model/program/printable.h"
+#include "properties/command/interrupt.h"
 #include "properties/engine/worker/process.h"
 
 namespace hookproof {
@@ -121,10 +121,10 @@ class LocalJobs : public JobPool {
     try {
       const ChildReaper reaper;
       run_fuzz_loop(invocation_, folder_, seed_ + members_.size(), members_.empty() || losses_ > 0,
-                 [&](const JobStats& job_stats) {
-                   shared->post(job_stats);
-                   return interrupted() ? Order::stop_now : shared->order.load();
-                 });
+                    [&](const JobStats& job_stats) {
+                      shared->post(job_stats);
+                      return interrupted() ? Order::stop_now : shared->order.load();
+                    });
     } catch (const std::exception& error) {
       std::cerr << "hookproof: " << printable(error.what()) << '\n';
       _exit(exit_code::broken);
@@ -142,7 +142,8 @@ class LocalJobs : public JobPool {
 
 }  // namespace
 
-std::unique_ptr<JobPool> start_jobs(const Invocation& invocation, const Folder& folder, std::uint64_t seed) {
+std::unique_ptr<JobPool> start_jobs(const Invocation& invocation, const Folder& folder,
+                                    std::uint64_t seed) {
   return std::make_unique<LocalJobs>(invocation, folder, seed);
 }
 

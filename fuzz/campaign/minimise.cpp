@@ -4,10 +4,10 @@
 #include <iostream>
 #include <unordered_set>
 
+#include "fuzz/campaign/verbs.h"
 #include "fuzz/folder/folder.h"
-#include "properties/command/interrupt.h"
-#include "properties/command/verbs.h"
 #include "model/program/printable.h"
+#include "properties/command/interrupt.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {

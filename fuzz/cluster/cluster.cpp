@@ -11,13 +11,13 @@
 #include <iostream>
 #include <sstream>
 
-#include "cluster_script.h"
-#include "fuzz/folder/job_pool.h"
+#include "cluster.py.h"
+#include "cluster_task.py.h"
+#include "fuzz/cluster/cluster.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/output.h"
 #include "properties/command/recorded.h"
 #include "properties/command/status_line.h"
-#include "properties/command/verbs.h"
 #include "properties/engine/worker/process.h"
 
 namespace hookproof {
@@ -41,10 +41,12 @@ std::string own_program() {
 /// This process has started the same subject, which tells us roughly how long that takes.
 double overtime_seconds(const Invocation& invocation) {
   const double start_up = 10 + 4 * cpu_seconds_of(0);
-  return start_up + invocation.options.hang_seconds + std::clamp(invocation.options.seconds, 3.0, 60.0);
+  return start_up + invocation.options.hang_seconds +
+         std::clamp(invocation.options.seconds, 3.0, 60.0);
 }
 
-std::vector<std::string> client_command(const Invocation& invocation, const std::vector<std::string>& own) {
+std::vector<std::string> client_command(const Invocation& invocation,
+                                        const std::vector<std::string>& own) {
   const Options& options = invocation.options;
   std::string python = "python3";
   for (const char* name : {"HOOKPROOF_HOST_PYTHON", "HOOKPROOF_PYTHON"}) {
@@ -53,15 +55,16 @@ std::vector<std::string> client_command(const Invocation& invocation, const std:
   std::vector<std::string> command{python,
                                    "-I",
                                    "-c",
-                                   cluster_script,
-                                   std::string("--task=") + cluster_task_script,
+                                   cluster_py,
+                                   std::string("--task=") + cluster_task_py,
                                    "--scheduler=" + options.scheduler.value_or(""),
                                    "--subject=" + invocation.report.subject,
                                    "--overtime=" + std::to_string(overtime_seconds(invocation)),
                                    "--pass=--hang-seconds=" + std::to_string(options.hang_seconds),
                                    "--program=" + own_program()};
   // A task that is given no device starts a second worker, as this process did.
-  if (!invocation.has_second_worker()) command.push_back("--pass=--device=" + invocation.report.device);
+  if (!invocation.has_second_worker())
+    command.push_back("--pass=--device=" + invocation.report.device);
   if (options.no_known) command.emplace_back("--pass=--no-known");
   for (const std::string& path : options.known) command.push_back("--known=" + path);
   command.insert(command.end(), own.begin(), own.end());
@@ -100,7 +103,8 @@ std::optional<Message> take_message(std::string& bytes) {
 JobStats effort_in(const std::string& body) {
   std::istringstream lines(body);
   JobStats job_stats;
-  lines >> job_stats.cpu_seconds >> job_stats.situation_marks >> job_stats.code_marks >> job_stats.megabytes;
+  lines >> job_stats.cpu_seconds >> job_stats.situation_marks >> job_stats.code_marks >>
+      job_stats.megabytes;
   NamedCounts counts;
   std::string name;
   for (std::size_t count = 0; lines >> count >> std::ws && std::getline(lines, name);)
@@ -144,7 +148,7 @@ class Client : public JobPool {
     if (process_ < 0) return conclude();
     pollfd ready{output_, POLLIN, 0};
     const Stopwatch watch;
-    const bool has_bytes = poll(&ready, 1, poll_ms) > 0;
+    const bool has_bytes = ::poll(&ready, 1, poll_ms) > 0;
     // Only time spent waiting here counts against the client, and not time for which we were busy
     // or suspended.
     const double waited_ms = std::min<double>(1000 * watch.seconds(), poll_ms);
@@ -197,7 +201,7 @@ class Client : public JobPool {
     int status = 0;
     for (int tries = 20; tries > 0 && waitpid(process_, &status, WNOHANG) == 0; --tries) {
       if (tries == 1 && kill(process_, SIGKILL) == 0) waitpid(process_, &status, 0);
-      poll(nullptr, 0, 10);
+      ::poll(nullptr, 0, 10);
     }
     process_ = -1;
     return status;
@@ -249,7 +253,8 @@ class Rounds : public JobPool {
     if (!over_) over_.emplace();
     const JobStats total = job_stats();
     if (stop_requested_ || interrupted() || total.has_failure ||
-        !invocation_.required(invocation_.report.profiles).keep_going(total.search_stats, over_->seconds())) {
+        !invocation_.required(invocation_.report.profiles)
+             .keep_going(total.search_stats, over_->seconds())) {
       return false;
     }
     earlier_ = total;
@@ -275,11 +280,11 @@ class Rounds : public JobPool {
   static constexpr double longest_extension_seconds = 20;
 
   void start(double seconds) {
-    const auto command =
-        client_command(invocation_, {"--folder=" + folder_.top, "--seconds=" + std::to_string(seconds),
-                              "--seed=" + std::to_string(seed_),
-                              "--jobs=" + std::to_string(invocation_.options.jobs.value_or(0)),
-                              "--pass=--round", "--pass=--profile=" + invocation_.report.profile});
+    const auto command = client_command(
+        invocation_, {"--folder=" + folder_.top, "--seconds=" + std::to_string(seconds),
+                      "--seed=" + std::to_string(seed_),
+                      "--jobs=" + std::to_string(invocation_.options.jobs.value_or(0)),
+                      "--pass=--round", "--pass=--profile=" + invocation_.report.profile});
     client_ = std::make_unique<Client>(command,
                                        [this](const Message& message) { store(folder_, message); });
   }
@@ -307,7 +312,8 @@ Finding replayed(Invocation& invocation, const Source& source) {
 
 }  // namespace
 
-std::unique_ptr<JobPool> start_cluster(const Invocation& invocation, const Folder& folder, std::uint64_t seed) {
+std::unique_ptr<JobPool> start_cluster(const Invocation& invocation, const Folder& folder,
+                                       std::uint64_t seed) {
   return std::make_unique<Rounds>(invocation, folder, seed);
 }
 

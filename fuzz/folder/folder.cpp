@@ -8,11 +8,10 @@
 #include <sstream>
 #include <thread>
 
+#include "model/program/printable.h"
 #include "model/text/format.h"
 #include "properties/command/output.h"
 #include "properties/command/recorded.h"
-#include "properties/command/verbs.h"
-#include "model/program/printable.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -56,7 +55,7 @@ namespace {
 void keep_settings(Options& options, const Record& record) {
   if (!options.device) options.device = record.device;
   if (!record.second_device.empty()) options.second_device = record.second_device;
-  if (options.profile_given || options.verb == Options::Verb::minimise) return;
+  if (options.profile_given || !options.searches()) return;
   std::vector<std::string> names;
   std::istringstream list(record.profile);
   for (std::string name; std::getline(list, name, ',');) names.push_back(name);
@@ -67,7 +66,7 @@ void keep_settings(Options& options, const Record& record) {
 
 Options campaign_options(Options options, const std::string& default_subject) {
   const Folder folder(options.out);
-  const bool minimises = options.verb == Options::Verb::minimise;
+  const bool minimises = !options.searches();
   if (!minimises) check_folder(options.out);
   const auto record = minimises ? folder.existing_record() : folder.read_record();
   if (record) keep_settings(options, *record);
@@ -101,7 +100,8 @@ std::string keep_program(const std::string& folder, const Program& program,
   return path;
 }
 
-std::string keep_finding(const Invocation& invocation, const Folder& folder, const Finding& finding) {
+std::string keep_finding(const Invocation& invocation, const Folder& folder,
+                         const Finding& finding) {
   if (auto file = invocation.save(finding, folder.findings).file) return std::move(*file);
   throw not_kept("a finding could not be saved", finding.program);
 }

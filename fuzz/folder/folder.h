@@ -33,6 +33,10 @@ struct Folder {
   void claim() const;
 };
 
+/// Completes the options from the campaign's record, if `options.out` has one. Throws UsageError if
+/// that folder cannot take the campaign.
+Options campaign_options(Options options, const std::string& default_subject);
+
 /// The name under which a campaign keeps it.
 std::string name_for(const Program& program);
 /// Gives the file. Throws EnvironmentError.
@@ -40,7 +44,8 @@ std::string keep_program(const std::string& folder, const Program& program,
                          const std::string& comment = "");
 
 /// The same for a finding. The error has its program, so that it is not lost.
-std::string keep_finding(const Invocation& invocation, const Folder& folder, const Finding& finding);
+std::string keep_finding(const Invocation& invocation, const Folder& folder,
+                         const Finding& finding);
 EnvironmentError not_kept(const std::string& cause, const Program& failing);
 
 /// Reads each program of a folder as it comes, and again if its file is written anew.

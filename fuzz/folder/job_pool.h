@@ -44,8 +44,4 @@ class JobPool {
   [[nodiscard]] virtual JobStats job_stats() const = 0;
 };
 
-/// `seed` differs from run to run. `job` and `folder` must outlive the result.
-std::unique_ptr<JobPool> start_jobs(const Invocation& invocation, const Folder& folder, std::uint64_t seed);
-std::unique_ptr<JobPool> start_cluster(const Invocation& invocation, const Folder& folder, std::uint64_t seed);
-
 }  // namespace hookproof

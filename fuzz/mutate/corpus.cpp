@@ -6,7 +6,7 @@
 namespace hookproof {
 
 Corpus::Corpus(Rules rules, std::vector<Profile> profiles, std::uint64_t seed,
-             std::size_t percent_random)
+               std::size_t percent_random)
     : rules_(std::move(rules)),
       profiles_(std::move(profiles)),
       seed_(seed),

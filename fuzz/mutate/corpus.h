@@ -12,8 +12,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "properties/engine/run/signals.h"
 #include "properties/engine/run/search_stats.h"
+#include "properties/engine/run/signals.h"
 
 namespace hookproof {
 
@@ -23,7 +23,7 @@ class Corpus {
   static constexpr std::size_t default_percent_random = 80;
 
   Corpus(Rules rules, std::vector<Profile> profiles, std::uint64_t seed,
-        std::size_t percent_random = default_percent_random);
+         std::size_t percent_random = default_percent_random);
 
   GeneratedProgram next();
   /// Whether any of the marks was new.
@@ -49,7 +49,7 @@ class Corpus {
   std::size_t drawn_ = 0;
   std::unordered_map<Signal, Seen> seen_;
   /// A mark stays with the family that first showed it.
-  std::array<std::vector<const Seen*>, family_names.size()> by_family_;
+  std::array<std::vector<const Seen*>, families.size()> by_family_;
   std::size_t code_marks_ = 0;
 };
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "model/program/limits.h"
-#include "model/program/tree.h"
-#include "properties/engine/generate/random.h"
-#include "properties/engine/generate/generate.h"
 #include "model/program/names.h"
+#include "model/program/tree.h"
+#include "properties/engine/generate/generate.h"
+#include "properties/engine/generate/random.h"
 #include "properties/engine/shrink/rewrite.h"
 
 namespace hookproof {

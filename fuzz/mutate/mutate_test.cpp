@@ -6,8 +6,8 @@
 #include "model/text/format.h"
 #include "model/text/parse.h"
 #include "properties/engine/generate/generate.h"
-#include "properties/engine/search/search.h"
 #include "properties/engine/run/avoid.h"
+#include "properties/engine/search/search.h"
 #include "properties/subjects/seeded/faults.h"
 
 namespace hookproof {
@@ -43,7 +43,8 @@ TEST(Corpus, MutationAloneClimbsFromOneHookToAFaultThatNeedsSixtyFive) {
     return so_far.findings.empty() && so_far.programs < 20'000;
   });
   GeneratedProgram drawn{parse("hookproof 1\nmodule m linear\nadd m a\ncall m").program};
-  for (; search.has_budget(); drawn = corpus.next()) corpus.learn(drawn.program, search.take(drawn));
+  for (; search.has_budget(); drawn = corpus.next())
+    corpus.learn(drawn.program, search.take(drawn));
   ASSERT_EQ(search.result().findings.size(), 1U);
   EXPECT_EQ(search.result().findings.front().program.operations.size(), 66U);
 }

@@ -7,7 +7,6 @@
 
 #include "fuzz/page/chart.h"
 #include "properties/command/output.h"
-#include "properties/command/verbs.h"
 #include "properties/report/describe.h"
 #include "properties/report/markup.h"
 

@@ -10,4 +10,7 @@ namespace hookproof {
 /// Throws EnvironmentError.
 std::string write_page(const Folder& folder, const Record& record);
 
+/// The verb `report`. Returns the exit status.
+int report_campaign(const Options& options);
+
 }  // namespace hookproof

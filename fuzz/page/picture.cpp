@@ -15,7 +15,7 @@ std::vector<ChainPicture> chains_of(const Finding& finding, const Rules& rules) 
   for (std::size_t i = 0; i <= finding.failure.step && i < program.operations.size(); ++i) {
     reference.apply(program.operations[i]);
   }
-  const Violation& violation = finding.failure.violation;
+  const Failure& failure = finding.failure;
   const std::vector<Module> nameless{{"", std::nullopt}};
   std::map<ModuleId, std::vector<ChainLink>> links;
   for (const Node& node : reference.history().nodes()) {
@@ -24,7 +24,7 @@ std::vector<ChainPicture> chains_of(const Finding& finding, const Rules& rules) 
     auto& chain = links[node.module];
     chain.insert(chain.begin(),
                  {node.hook.name, line.substr(std::min(line.size(), sizeof "add")), !node.alive(),
-                  node.id == violation.expected.hook || node.id == violation.actual.hook});
+                  node.id == failure.expected_event.hook || node.id == failure.actual_event.hook});
   }
   std::vector<ChainPicture> chains;
   chains.reserve(links.size());

@@ -66,8 +66,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   Progress progress;
   SignalCollector collector;
   try {
-    const Verdict verdict =
-        run(source->program, *target().library, target().rules, progress, {.collector = &collector});
+    const Verdict verdict = run(source->program, *target().library, target().rules, progress,
+                                {.collector = &collector});
     if (verdict.failure) {
       std::cerr << describe_failure(*source, *verdict.failure) << '\n';
       std::abort();
@@ -75,7 +75,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   } catch (const LimitError&) {
     return rejected;
   }
-  for (const Signal signal : std::move(collector).finish()) situations[signal % situations.size()] = 1;
+  for (const Signal signal : std::move(collector).finish())
+    situations[signal % situations.size()] = 1;
   return 0;
 }
 

@@ -25,20 +25,20 @@ struct Memory {
 
 class BlockCache : public AroundHook {
  public:
-  enum class Place : std::uint8_t { head, middle, tail };
+  enum class Position : std::uint8_t { head, middle, tail };
 
   // Every block manages the state, so that no block's hook depends on another's being there.
-  BlockCache(Place place, std::shared_ptr<State<Memory>> state, FirstBlockCacheOptions options)
+  BlockCache(Position place, std::shared_ptr<State<Memory>> state, FirstBlockCacheOptions options)
       : place_(place), state_(manage(std::move(state))), options_(options) {}
 
   void around(Call& call, const Inner& inner) override {
     const auto memory = state_->get();
-    if (place_ == Place::head) return lead(call, inner, *memory);
+    if (place_ == Position::head) return lead(call, inner, *memory);
     if (memory->skips) {
       return give(call, {call.arg(0), call.returns<TensorPair>() ? call.arg(1) : Tensor()});
     }
     inner();
-    if (place_ != Place::tail || !memory->head[0].defined()) return;
+    if (place_ != Position::tail || !memory->head[0].defined()) return;
     memory->tail = combine(taken(call), memory->head, -1);
   }
 
@@ -90,7 +90,7 @@ class BlockCache : public AroundHook {
     call.set_output(TensorPair(streams[options_.main_output], streams[1 - options_.main_output]));
   }
 
-  Place place_;
+  Position place_;
   std::shared_ptr<State<Memory>> state_;
   FirstBlockCacheOptions options_;
 };
@@ -103,7 +103,7 @@ Handle first_block_cache(const Selection& blocks, FirstBlockCacheOptions options
   const auto state = std::make_shared<State<Memory>>();
   std::size_t made = 0;
   return blocks.add("cache", [&](const std::string&) {
-    using enum BlockCache::Place;
+    using enum BlockCache::Position;
     ++made;
     const auto place = made == 1 ? head : made == blocks.size() ? tail : middle;
     return std::make_shared<BlockCache>(place, state, options);

@@ -70,7 +70,7 @@ Tensor replaced(const GradientFunction& function, const Tensor& gradient) {
   return result;
 }
 
-struct Place {
+struct Attachment {
   std::shared_ptr<GradientHook> hook;
   /// It is a module's, and runs after the tensor's own. Of those the newest, which is the furthest
   /// downstream, goes first.
@@ -95,17 +95,17 @@ struct Place {
 /// All of hookchain's hooks on one node. LibTorch's own list must not change while it is run.
 class Dispatcher : public autograd::FunctionPreHook {
  public:
-  void add(Place place) {
+  void add(Attachment place) {
     const std::lock_guard lock(mutex_);
-    std::erase_if(places_, [](const Place& other) { return !other.hook->get(); });
-    places_.insert(std::ranges::find(places_, true, &Place::last), std::move(place));
+    std::erase_if(places_, [](const Attachment& other) { return !other.hook->get(); });
+    places_.insert(std::ranges::find(places_, true, &Attachment::last), std::move(place));
   }
 
   autograd::variable_list operator()(const autograd::variable_list& given) override {
-    std::vector<std::pair<Place, std::shared_ptr<const GradientFunction>>> due;
+    std::vector<std::pair<Attachment, std::shared_ptr<const GradientFunction>>> due;
     {
       const std::lock_guard lock(mutex_);
-      for (const Place& place : places_) due.emplace_back(place, place.hook->get());
+      for (const Attachment& place : places_) due.emplace_back(place, place.hook->get());
     }
     autograd::variable_list gradients = given;
     for (const auto& [place, function] : due) {
@@ -117,7 +117,7 @@ class Dispatcher : public autograd::FunctionPreHook {
 
  private:
   std::mutex mutex_;
-  std::vector<Place> places_;
+  std::vector<Attachment> places_;
 };
 
 Dispatcher& dispatcher_in(std::vector<std::unique_ptr<autograd::FunctionPreHook>>& hooks) {
@@ -127,7 +127,7 @@ Dispatcher& dispatcher_in(std::vector<std::unique_ptr<autograd::FunctionPreHook>
   return static_cast<Dispatcher&>(*hooks.emplace_back(std::make_unique<Dispatcher>()));
 }
 
-void put(const autograd::Edge& edge, Place place) {
+void put(const autograd::Edge& edge, Attachment place) {
   place.output = edge.input_nr;
   dispatcher_in(edge.function->tensor_pre_hooks()).add(std::move(place));
 }

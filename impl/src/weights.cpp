@@ -101,9 +101,9 @@ struct Placement {
   bool more_follow = false;
 };
 
-class Place final : public LeasingHook {
+class PlacementHook final : public LeasingHook {
  public:
-  Place(Share share, Placement placement)
+  PlacementHook(Share share, Placement placement)
       : LeasingHook(std::move(share)), placement_(std::move(placement)) {}
 
   void print(std::ostream& stream) const override {
@@ -171,9 +171,10 @@ Handle add_to_each(const Selection& modules, const char* name, const std::vector
 
 Handle align_devices(const Selection& modules, at::Device device, AlignOptions options) {
   const Placement placement{.device = canonical(device), .resident = !options.offload};
-  return add_to_each(
-      modules, "align", shares_of(modules, "align"),
-      [&](const Share& share, std::size_t) { return std::make_shared<Place>(share, placement); });
+  return add_to_each(modules, "align", shares_of(modules, "align"),
+                     [&](const Share& share, std::size_t) {
+                       return std::make_shared<PlacementHook>(share, placement);
+                     });
 }
 
 Handle offload_groups(Registry& root, const Selection& members, at::Device device,
@@ -201,8 +202,9 @@ Handle offload_groups(Registry& root, const Selection& members, at::Device devic
   const auto schedule = std::make_shared<Schedule>(std::move(groups), device, stream);
   return add_to_each(modules, "offload", shares, [&](const Share& share, std::size_t index) {
     const bool more_follow = index + 1 < shares.size() && group_of(index + 1) == group_of(index);
-    return std::make_shared<Place>(share, Placement{device, false, stream.has_value(), schedule,
-                                                    group_of(index), more_follow});
+    return std::make_shared<PlacementHook>(
+        share,
+        Placement{device, false, stream.has_value(), schedule, group_of(index), more_follow});
   });
 }
 

@@ -3,8 +3,8 @@
 
 #include <gmock/gmock.h>
 
-#include "model/program/limits.h"
 #include "model/chain/traces_test.h"
+#include "model/program/limits.h"
 
 namespace hookproof {
 namespace {

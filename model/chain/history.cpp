@@ -6,7 +6,7 @@
 namespace hookproof {
 namespace {
 
-/// Most chains then take one allocation.
+/// Reserves room at the first hook, so that most chains take one allocation.
 void add(std::vector<Node*>& found, Node* node) {
   if (found.empty()) found.reserve(16);
   found.push_back(node);
@@ -18,21 +18,6 @@ Node& HookHistory::make(Node node) {
   Node& made = nodes_.emplace_back(std::move(node));
   by_id_[side_of(made.module) ? 1 : 0][made.id] = &made;
   return made;
-}
-
-void HookHistory::link(Node& node) {
-  ModuleState& home = state_of(node.module);
-  Node*& newest = node.spec().global ? newest_global_ : home.newest;
-  node.older = alive_from(newest, now_);
-  node.added = tick();
-  newest = &node;
-  Time& first = home.first_hooked[node.spec().second ? 1 : 0];
-  first = std::min(first, now_);
-}
-
-void HookHistory::unlink(Node& node) {
-  node.removed = tick();
-  unlinked_.push_back(&node);
 }
 
 void HookHistory::compact() {
@@ -55,17 +40,9 @@ std::vector<Node*> HookHistory::destroy(ModuleId side) {
   return left;
 }
 
-Node* HookHistory::alive_from(Node* node, Time time) {
-  while (node && (node->added > time || node->removed <= time)) {
-    if (!node->shortcut) {
-      node = node->older;
-      continue;
-    }
-    Node*& next = *node->shortcut;
-    while (next && next->shortcut) next = next->shortcut.value_or(nullptr);
-    node = next;
-  }
-  return node;
+Node* HookHistory::skip_removed(Node*& shortcut) {
+  while (shortcut && shortcut->shortcut) shortcut = shortcut->shortcut.value_or(nullptr);
+  return shortcut;
 }
 
 std::vector<Node*> HookHistory::oldest_first(Node* newest, Time time) {

@@ -1,7 +1,5 @@
-// Every hook there has been. Each module has an append-only linked list, each node stamped with
-// when it was added and removed. No link changes once made, so the reference cannot share a splice
-// or copy-on-write bug with a registry. A walk only remembers its way past hooks that were removed
-// in earlier steps, or a long program would take quadratic time.
+// Every hook that a program has had, in one linked list for each module. chain.cpp explains the
+// list.
 #pragma once
 
 #include <array>
@@ -14,54 +12,49 @@
 #include <unordered_map>
 #include <vector>
 
-#include "model/program/program.h"
 #include "model/program/trace.h"
 
 namespace hookproof {
 
+/// A counter that rises with each change to a list.
 using Time = std::uint32_t;
 inline constexpr Time never = std::numeric_limits<Time>::max();
 
 struct Node {
   HookId id = 0;
-  ModuleId module = 0;  ///< With its side. For a global hook, the module that holds its name.
+  /// Includes the side bit. For a global hook, this is the module that holds its name.
+  ModuleId module = 0;
   Add hook;
   std::vector<Nested> reactions;
-
-  /// Of its name. It spares most comparisons of names on a long chain.
+  /// Spares most comparisons of names on a long chain.
   std::uint32_t name_digest = digest(hook.name);
 
   Node* older = nullptr;  ///< The newest hook that was alive when this one was added.
   Time added = never;
   Time removed = never;
-  /// Set once it has been removed in an earlier step: an older node, with none between that is
-  /// alive.
+  /// Set once the hook has been removed in an earlier step. It leads to an older node and skips
+  /// only removed ones. Without it, a long program would take quadratic time.
   std::optional<Node*> shortcut{};
 
-  /// Contexts go by their digests.
+  /// The digest of the present context's name, and how often each context's state has been used.
   std::optional<std::uint32_t> context{};
   std::map<std::uint32_t, std::uint32_t> uses{};
-  /// Calls and removals for which its detach is waiting.
+  /// How many calls and removals must end before the detach callback runs.
   std::size_t users = 0;
-  /// It lost its context as a scope ended.
-  bool left_scope = false;
-  /// An operation on it failed half-way.
-  bool after_failed_edit = false;
-  /// It came to its module by `clone`.
-  bool copied = false;
-  /// Another hook has replaced it.
-  bool replaced = false;
-  /// Its module is gone.
-  bool destroyed = false;
+  bool left_scope = false;         ///< The hook lost its context because a scope ended.
+  bool after_failed_edit = false;  ///< An operation on the hook failed half-way.
+  bool copied = false;             ///< The hook came to its module by `clone`.
+  bool replaced = false;           ///< Another hook has replaced it.
+  bool destroyed = false;          ///< Its module has been destroyed.
 
   [[nodiscard]] bool alive() const { return added != never && removed == never; }
   [[nodiscard]] const HookSpec& spec() const { return hook.spec; }
 };
 
-/// What is known of one module on one side.
+/// What the reference knows of one module on one side.
 struct ModuleState {
   Node* newest = nullptr;
-  /// In each registry.
+  /// When the module got its first hook in each registry, and its first context.
   std::array<Time, 2> first_hooked{never, never};
   Time first_context = never;
   std::size_t calls_running = 0;
@@ -74,42 +67,48 @@ class HookHistory {
 
   [[nodiscard]] Time now() const { return now_; }
   Time tick() { return ++now_; }
-  ModuleState& state_of(ModuleId module) { return modules_[side_of(module) ? 1 : 0][without_side(module)]; }
+  ModuleState& state_of(ModuleId module) {
+    return modules_[side_of(module) ? 1 : 0][without_side(module)];
+  }
   [[nodiscard]] const ModuleState& state_of(ModuleId module) const {
     return modules_[side_of(module) ? 1 : 0][without_side(module)];
   }
 
-  /// Keeps a hook that is in no list yet.
+  /// Stores a hook that is in no list yet. The reference stays valid as long as the history.
   Node& make(Node node);
   void link(Node& node);
   void unlink(Node& node);
-  /// Between steps, when nothing is running and no doubt is open.
+  /// Gives the removed hooks their shortcuts. Call it only between steps, when no call is running
+  /// and every indeterminate hook has been settled.
   void compact();
-  /// Removes every hook of one side, and forgets its modules. Gives the hooks.
+  /// Removes and returns every hook of one side, and forgets that side's modules.
   std::vector<Node*> destroy(ModuleId side);
 
-  /// `node` or the nearest older one that was alive at `time`.
+  /// Returns `node` if it was alive at `time`, or else the nearest older node that was, or null.
   static Node* alive_from(Node* node, Time time);
   [[nodiscard]] Node* newest(ModuleId module) const {
     return alive_from(state_of(module).newest, now_);
   }
 
-  /// These give the hooks that are alive now, oldest first.
+  /// These return hooks that are alive now, oldest first.
   [[nodiscard]] std::vector<Node*> chain(ModuleId module) const;
   [[nodiscard]] std::vector<Node*> globals() const;
-  /// Those whose names the module holds in one registry, global ones included. With `name`, only
-  /// those of that name.
+  /// Returns the hooks whose names the module holds in one registry, global hooks included. With
+  /// `name`, it returns only the hooks of that name.
   [[nodiscard]] std::vector<Node*> held(ModuleId module, bool second,
                                         const std::string* name = nullptr) const;
 
-  /// The hook that an event speaks of, or null. It may be the other side's.
+  /// Returns the hook that an event names, or null. If this side lacks it, it is the other side's.
   [[nodiscard]] Node* find(HookId hook, ModuleId module) const;
   [[nodiscard]] const std::deque<Node>& nodes() const { return nodes_; }
 
  private:
+  /// Moves a shortcut past the nodes that have shortcuts themselves, and returns its new target.
+  static Node* skip_removed(Node*& shortcut);
   static std::vector<Node*> oldest_first(Node* newest, Time time);
 
   std::deque<Node> nodes_;
+  /// These two have one entry for each side.
   std::array<std::vector<ModuleState>, 2> modules_;
   std::array<std::unordered_map<HookId, Node*>, 2> by_id_;
   std::vector<Node*> unlinked_;

@@ -14,9 +14,9 @@ struct Evidence {
   const Step& actual;
 };
 
-using Result = std::optional<Violation>;
+using Result = std::optional<Failure>;
 
-/// Which callback or forward an event is, apart from what it saw.
+/// Says which callback or forward an event is, whatever values it saw.
 std::pair<EventKind, std::uint32_t> identity(const Event& event) {
   return {event.kind, event.hook == no_hook ? event.module : event.hook};
 }
@@ -49,9 +49,9 @@ Law unless_unhooked(const Evidence& e, Law law) {
 Result check_ending(const Evidence& e) {
   const Outcome actual = e.actual.outcome;
   if (actual == e.expected.outcome) return std::nullopt;
-  if (actual > Outcome::failed) return Violation{Law::safe, Symptom::abnormal_end};
+  if (actual > Outcome::failed) return Failure{Law::safe, Symptom::abnormal_end};
   if (e.expected.outcome == Outcome::refused) {
-    return Violation{Law::atomic, Symptom::wrongly_accepted};
+    return Failure{Law::atomic, Symptom::wrongly_accepted};
   }
   if (actual != Outcome::refused) {
     // If the callback that throws never ran, that is the fault.
@@ -63,7 +63,7 @@ Result check_ending(const Evidence& e) {
     const auto& seen = e.actual.events;
     const bool ran =
         std::mismatch(thrown.begin(), thrown.end(), seen.begin(), seen.end()).first == thrown.end();
-    return ran ? Result({Law::safe, Symptom::exception_lost}) : std::nullopt;
+    return ran ? Result(Failure{Law::safe, Symptom::exception_lost}) : std::nullopt;
   }
   const std::string* name = e.operation ? e.operation->hook_name() : nullptr;
   const auto& nodes = e.reference.history().nodes();
@@ -71,13 +71,12 @@ Result check_ending(const Evidence& e) {
                          return without_side(node.module) == e.operation->module &&
                                 node.hook.name == *name && node.removed != never;
                        });
-  return Violation{lingers ? Law::gone : Law::safe, Symptom::wrongly_refused};
+  return Failure{lingers ? Law::gone : Law::safe, Symptom::wrongly_refused};
 }
 
 Result check_leaks(const Evidence& e) {
   for (const Event& event : e.actual.events) {
-    if (event.kind == EventKind::leak)
-      return Violation{Law::release, Symptom::leaked, event, event};
+    if (event.kind == EventKind::leak) return Failure{Law::release, Symptom::leaked, event, event};
   }
   return std::nullopt;
 }
@@ -85,7 +84,7 @@ Result check_leaks(const Evidence& e) {
 Result check_sides(const Evidence& e) {
   for (const Event& event : e.actual.events) {
     if (side_of(event.module) != e.reference.side() && event.kind != EventKind::detach) {
-      return Violation{Law::isolate, Symptom::wrong_side, event, event};
+      return Failure{Law::isolate, Symptom::wrong_side, event, event};
     }
   }
   return std::nullopt;
@@ -97,11 +96,11 @@ Result check_standing(const Evidence& e) {
     const Node* node = node_of(e, event);
     if ((node && node->alive()) || is_expected(e, event)) continue;
     if (!node || node->added == never) {
-      return Violation{Law::atomic, Symptom::refused_hook_ran, event, event};
+      return Failure{Law::atomic, Symptom::refused_hook_ran, event, event};
     }
     if (!is_attachment(event) && node->removed <= e.reference.step_began()) {
-      return Violation{node->after_failed_edit ? Law::atomic : Law::gone, Symptom::removed_hook_ran, event,
-                       event};
+      return Failure{node->after_failed_edit ? Law::atomic : Law::gone, Symptom::removed_hook_ran,
+                     event, event};
     }
   }
   return std::nullopt;
@@ -109,7 +108,8 @@ Result check_standing(const Evidence& e) {
 
 Law law_of_count(const Evidence& e, const Event& event) {
   const Node* node = node_of(e, event);
-  if (e.expected.outcome == Outcome::refused || (node && node->after_failed_edit)) return Law::atomic;
+  if (e.expected.outcome == Outcome::refused || (node && node->after_failed_edit))
+    return Law::atomic;
   if (event.kind == EventKind::refused) return Law::atomic;
   if (event.kind == EventKind::caught) return Law::safe;
   if (is_attachment(event) || event.kind == EventKind::unwind) return Law::balance;
@@ -126,8 +126,8 @@ Result check_counts(const Evidence& e) {
       const auto [due, seen] = counts[identity(event)];
       if (due == seen || event.kind == EventKind::drift) continue;
       if (event.hook == no_hook && of_module) continue;
-      const Violation found{law_of_count(e, event), Symptom::miscounted, event, event, due, seen};
-      // A hook decides whether a forward runs, and never the other way round.
+      const Failure found{law_of_count(e, event), Symptom::miscounted, event, event, due, seen};
+      // A hook's wrong count can explain a forward's, so the hook's is the one to report.
       if (event.hook != no_hook) return found;
       of_module = found;
     }
@@ -135,7 +135,7 @@ Result check_counts(const Evidence& e) {
   return of_module;
 }
 
-/// The first pair of events for which `differ` holds.
+/// Returns a failure for the first pair of an expected and an actual event that `differ`.
 template <class Differ>
 Result first_pair(const Evidence& e, Law law, Symptom symptom, Differ differ) {
   auto next = e.expected.events.begin();
@@ -143,7 +143,7 @@ Result first_pair(const Evidence& e, Law law, Symptom symptom, Differ differ) {
     if (actual.kind == EventKind::drift || next == e.expected.events.end()) continue;
     const Event& expected = *next++;
     if (differ(expected, actual)) {
-      return Violation{unless_unhooked(e, law), symptom, expected, actual};
+      return Failure{unless_unhooked(e, law), symptom, expected, actual};
     }
   }
   return std::nullopt;
@@ -160,13 +160,13 @@ Result check_modules(const Evidence& e) {
 }
 
 Result check_states(const Evidence& e) {
-  auto violation = first_pair(e, Law::reach, Symptom::wrong_state,
-                              [](const Event& a, const Event& b) { return a.state != b.state; });
-  const Node* node = violation ? node_of(e, violation->expected) : nullptr;
-  if (violation && node && node->left_scope && violation->expected.state == StateSeen{}) {
-    violation->law = Law::balance;
+  auto failure = first_pair(e, Law::reach, Symptom::wrong_state,
+                            [](const Event& a, const Event& b) { return a.state != b.state; });
+  const Node* node = failure ? node_of(e, failure->expected_event) : nullptr;
+  if (failure && node && node->left_scope && failure->expected_event.state == StateSeen{}) {
+    failure->law = Law::balance;
   }
-  return violation;
+  return failure;
 }
 
 Result check_values(const Evidence& e) {
@@ -181,20 +181,19 @@ Result check_grad_mode(const Evidence& e) {
 
 }  // namespace
 
-std::optional<Violation> judge(const Reference& reference, const Operation* operation,
-                               const Step& expected, const Step& actual) {
+std::optional<Failure> judge(const Reference& reference, const Operation* operation,
+                             const Step& expected, const Step& actual) {
   if (expected.outcome == actual.outcome && expected.events == actual.events) return std::nullopt;
   const Evidence evidence{reference, operation, expected, actual};
   // Causes come before their effects: a lost callback also upsets the order and the values.
   for (const auto check :
        {check_ending, check_leaks, check_sides, check_standing, check_counts, check_order,
         check_modules, check_states, check_values, check_grad_mode}) {
-    if (auto violation = check(evidence)) return violation;
+    if (auto failure = check(evidence)) return failure;
   }
-  // Every expected event matched, so all that is left over is a drift.
+  // Every expected event matched, so all that is left is a tensor that differs from the twin's.
   const bool reloads = operation && operation->as<Reload>();
-  return Violation{reloads ? Law::restore : unless_unhooked(evidence, Law::ready),
-                   Symptom::drifted};
+  return Failure{reloads ? Law::restore : unless_unhooked(evidence, Law::ready), Symptom::drifted};
 }
 
 }  // namespace hookproof

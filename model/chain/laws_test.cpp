@@ -19,8 +19,8 @@ std::string law_after(const std::string& operations, const std::function<void(St
   for (const auto& operation : program.operations) expected = reference.apply(operation);
   Step actual = expected;
   damage(actual);
-  const auto violation = judge(reference, &program.operations.back(), expected, actual);
-  return violation ? std::string(law_name(violation->law)) : "none";
+  const auto failure = judge(reference, &program.operations.back(), expected, actual);
+  return failure ? std::string(law_name(failure->law)) : "none";
 }
 
 const std::string two_hooks = "add m a pre state\nadd m b pre state\ncontext m p\n";

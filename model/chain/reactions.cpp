@@ -1,10 +1,11 @@
-// What happens inside one of the reference's callbacks: its event, its exception, its reactions.
+// What happens inside a callback. It records its event and may throw. It may also perform nested
+// operations, called reactions, which can edit the very chain that is running.
 #include <algorithm>
 
-#include "model/program/limits.h"
 #include "model/chain/reference.h"
 
 namespace hookproof {
+
 namespace {
 
 ActionKind kind_at(Point point) {
@@ -45,24 +46,9 @@ void Reference::attachment(Node& node, Point point, bool whole_module) {
   callback(node, node.module, point);
 }
 
-bool Reference::will_throw(const Node& node, Point point) const {
-  return node.spec().throws_at(point) && !plan_.relaxed_from &&
-         !spent_.contains({Injection::Kind::hook_throws, node.id, point}) &&
-         (point != Point::detach || nested_operations_ == 0);
-}
-
 void Reference::react(const Node& node, Point point) {
   if (plan_.relaxed_from) return;
-  const Injection exception{Injection::Kind::hook_throws, node.id, point};
-  const bool throws = will_throw(node, point);
-  if (node.spec().throws_at(point) && spent_.insert(exception).second) {
-    if (throws) {
-      plan_.injections.push_back(exception);
-      throw Thrown{};
-    }
-    // A failed detach leaves a doubt, and that can be settled only between operations.
-    ++plan_.omitted;
-  }
+  throw_if_due(node, point);
   for (std::size_t i = 0; i < node.reactions.size() && !plan_.relaxed_from; ++i) {
     const Operation& operation = node.reactions[i].operation;
     const Injection injection{Injection::Kind::reaction, nested_id(node.id, i), point};
@@ -83,7 +69,13 @@ void Reference::react(const Node& node, Point point) {
   }
 }
 
-/// Whether the operation would look at the very hooks that are half attached or half detached.
+bool Reference::is_being_attached(const Add& hook, ModuleId module) const {
+  return std::ranges::any_of(edits_, [&](const Edit& edit) {
+    return edit.attaching && edit.module == module && edit.second == hook.spec.second &&
+           edit.name == hook.name;
+  });
+}
+
 bool Reference::is_undefined(const Operation& operation, const Edit& edit) const {
   if (edit.name && rules_.of(edit.second).features.has(Feature::exact_names)) return false;
   const auto in_scope = [&](const Nested& scope) { return is_undefined(scope.operation, edit); };
@@ -109,75 +101,34 @@ bool Reference::is_undefined(const Operation& operation, const Edit& edit) const
   return takes_all || !operation.hook_name() || *operation.hook_name() == *edit.name;
 }
 
-void Reference::note_overlap(const Node& node) {
+bool Reference::begin_edit(const Node& node, ActionKind kind, OperationId id) {
   const std::size_t calls =
       node.spec().global ? nested_modules_ : history_.state_of(node.module).calls_running;
   if (calls > 0 && dialect().edits == Dialect::Edits::unspecified) relax();
+  const bool throws = will_throw(node, kind == ActionKind::add ? Point::attach : Point::detach);
+  return !observe(node, node.module, {.kind = kind, .cause = id, .throws = throws});
 }
 
-void Reference::relax() {
-  if (!plan_.relaxed_from) plan_.relaxed_from = step_.events.size();
-}
-
-bool Reference::observe(const Node& node, ModuleId module, HookAction action) const {
-  if (!observer_.kinds[static_cast<std::size_t>(action.kind)]) return false;
-  action.spec = node.spec();
-  action.copied = node.copied;
-  action.replaced = node.replaced;
-  const auto neighbours = [&] {
-    Neighbours found;
-    for (const Node* other : history_.chain(module)) {
-      if (other == &node) continue;
-      (other->added < node.added ? found.older : found.newer).push_back(other->spec());
-    }
-    std::reverse(found.older.begin(), found.older.end());
-    return found;
-  };
-  action.neighbours = std::cref(neighbours);
-  for (const Running& callback : running_) {
-    if (callback.module != module && !node.spec().global) continue;
-    action.inside.push_back(callback.point);
-    if (callback.node->added > node.added) action.under.push_back(callback.point);
-  }
-  return observer_.see(action);
-}
-
-void Reference::observe_descent(ModuleId top, OperationId id) const {
-  if (!observer_.kinds[static_cast<std::size_t>(ActionKind::descend)]) return;
-  std::map<ModuleId, std::size_t> levels;
-  const std::function<std::size_t(ModuleId)> count = [&](ModuleId module) {
-    if (levels.contains(module)) return levels[module];
-    std::size_t below = 0;
-    for (const ModuleId child : tree_.children(module)) below = std::max(below, count(child));
-    return levels[module] = below + 1;
-  };
-  observer_.see({.kind = ActionKind::descend,
-                 .cause = id,
-                 .neighbours = [] { return Neighbours{}; },
-                 .levels = count(top)});
-}
-
-bool Reference::is_overtaken(const Node& node) const {
-  const ModuleId own = without_side(node.module);
-  for (ModuleId other = 0; other < tree_.size(); ++other) {
-    const Time context = history_.state_of(other | side_).first_context;
-    if (other != own && context < history_.state_of(node.module).first_hooked[0] &&
-        tree_.contains(other, own)) {
-      return true;
+Reference::Frame Reference::begin_call(ModuleId module) {
+  limits::check(nested_modules_, limits::nested_modules, "modules running at once");
+  if (observer_.wants(ActionKind::call)) {
+    for (const Node* node : history_.chain(module)) {
+      observe(*node, module, {.kind = ActionKind::call, .cause = calling_});
     }
   }
-  return false;
+  Frame frame{module, history_.now()};
+  if (is_flat(false)) frame.flat[0] = flat_order(module, false);
+  if (rules_.second && is_flat(true)) frame.flat[1] = flat_order(module, true);
+  if (dialect().detach == Dialect::Detach::deferred) frame.kept_attached = history_.chain(module);
+  for (Node* node : frame.kept_attached) ++node->users;
+  return frame;
 }
 
-void Reference::emit(const Event& event) {
-  check_limit(step_.events.size() + 1, limits::events_per_operation, "events in one operation");
-  check_limit(++events_so_far_, limits::events_per_program, "events in one program");
-  if (step_.events.empty()) step_.events.reserve(16);
-  step_.events.push_back(event);
-}
-
-void Reference::check_limit(std::size_t amount, std::size_t limit, const char* what) {
-  if (amount > limit) throw LimitError("over the limit of " + std::to_string(limit) + " " + what);
+void Reference::end_call(const Frame& frame) {
+  const Temporarily<std::size_t> nested(nested_operations_, nested_operations_ + 1);
+  std::for_each(frame.kept_attached.rbegin(), frame.kept_attached.rend(), [&](Node* node) {
+    if (--node->users == 0 && !node->alive()) detach(*node, false);
+  });
 }
 
 }  // namespace hookproof

@@ -1,4 +1,4 @@
-// Changes that are undone at the end of a scope, by an exception too.
+// Changes that are undone when a scope ends, even if an exception ends it.
 #pragma once
 
 #include <utility>
@@ -6,7 +6,7 @@
 
 namespace hookproof {
 
-/// Gives a variable a value.
+/// Gives a variable another value for a while.
 template <class T>
 class Temporarily {
  public:
@@ -20,7 +20,7 @@ class Temporarily {
   T before_;
 };
 
-/// Keeps an item on a stack.
+/// Keeps an item on top of a stack for a while.
 template <class T>
 class Pushed {
  public:

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "model/text/parse.h"
 #include "model/chain/reference.h"
+#include "model/text/parse.h"
 
 namespace hookproof {
 
@@ -59,8 +59,7 @@ inline std::vector<std::string> trace(const std::string& operations, const Rules
   for (const auto& operation : program.operations) {
     Step step = reference.apply(operation);
     const StepPlan& plan = reference.plan();
-    if (plan.relaxed_from)
-      step = {{step.events.data(), step.events.data() + *plan.relaxed_from}};
+    if (plan.relaxed_from) step = {{step.events.data(), step.events.data() + *plan.relaxed_from}};
     steps.push_back(words(program, step) + (plan.relaxed_from ? "?" : "") +
                     (plan.omitted > 0 || plan.skipped ? "!" : ""));
   }

@@ -3,19 +3,20 @@
 #include <algorithm>
 #include <map>
 
-#include "model/text/format.h"
-#include "model/program/gradient.h"
 #include "model/oracles/oracle.h"
+#include "model/program/gradient.h"
+#include "model/text/format.h"
 
 namespace hookproof {
 namespace {
 
-/// A larger result is left out, so that the numbers stay exact.
+/// A line whose result would be larger is left out, so that the numbers stay exact.
 constexpr double largest_value = 1000;
 
 class AutogradOracle : public Oracle {
  public:
-  AutogradOracle(const std::vector<Module>& modules, Rules rules) : rules_(std::move(rules)) {
+  AutogradOracle(const std::vector<Module>& modules, const Rules& rules)
+      : dialect_(rules.statement_dialect()) {
     for (ModuleId id = 0; id < modules.size(); ++id) {
       const Module& module = modules[id];
       weights_.push_back(leaf("of the weight of " + format_path(modules, id), weight_value(id)));
@@ -34,32 +35,36 @@ class AutogradOracle : public Oracle {
     return plan;
   }
 
-  [[nodiscard]] Blame blame(const Difference& difference) const override {
-    if (difference.kind() == "closure")
-      return {Law::safe, difference.actual ? difference.actual->value : ""};
-    if (difference.kind().empty() && is_undefined_) {
-      return {Law::grad, "a pack hook that changes its input in place was not rejected"};
+  void explain(Failure& failure) const override {
+    const Observation* seen = failure.wrong_observation().second;
+    failure.law = Law::grad;
+    failure.phrase = failure.describe_difference();
+    if (seen && seen->kind == "closure") {
+      failure.law = Law::safe;
+      failure.phrase = seen->value;
+    } else if (failure.wrong_kind().empty() && is_undefined_) {
+      failure.phrase = "a pack hook that changes its input in place was not rejected";
     }
-    return {Law::grad, difference.plainly()};
   }
 
  private:
   using NodeId = std::size_t;
   using TensorId = std::size_t;
 
-  /// Its inputs are all older than it.
+  /// A node's inputs always have smaller ids than the node.
   struct Node {
-    /// Each with the derivative.
+    /// Each input, and the derivative of this node with respect to it.
     std::vector<std::pair<NodeId, double>> inputs;
     std::string leaf{};
-    /// The scope that packed what it saved.
+    /// The number of the pack scope that stored the tensors which this node saved, or zero.
     std::size_t scope = 0;
-    /// Where a module's input enters it, the node of that module's output.
+    /// If this node is where a module's input enters the module: the node of its output.
     NodeId output = 0;
   };
   struct Tensor {
     NodeId node;
-    /// Itself, unless it is a view. The rest is the base's.
+    /// The tensor whose memory this is a view of, or else the tensor itself. `value` and `fixed`
+    /// are kept in the base.
     TensorId base;
     double value = 0;
     /// A library would refuse to change it in place, or refuse the backward after that.
@@ -84,13 +89,13 @@ class AutogradOracle : public Oracle {
     std::size_t number = 0;
     TensorId tensor = 0;
     std::optional<ModuleId> module{};
-    /// One for a tensor. For a module, one for each of its calls.
+    /// A tensor's hook has one node. A module's hook has one for each call of the module.
     std::vector<NodeId> nodes{};
     bool alive = true;
     bool once = false;
     bool adds = false;
     std::string removes{};
-    /// Those of its tensor, when the hook was put on it.
+    /// Tensor::renewals at the time when the hook was put on the tensor.
     std::size_t renewals = 0;
   };
   struct Scope {
@@ -98,7 +103,7 @@ class AutogradOracle : public Oracle {
     std::string by;
   };
 
-  /// False if the line has no effect.
+  /// Returns false if the line has no effect.
   bool take(Statement& line, ModuleId module, Plan& plan) {
     if (line.is("mul") || line.is("sum")) return combine(line, plan);
     if (line.is("apply")) return apply(line, module, plan);
@@ -112,7 +117,7 @@ class AutogradOracle : public Oracle {
       tensors_.push_back({node({{{viewed.node, 1}}}), viewed.base});
       names_[line["result"]] = tensors_.size() - 1;
     } else if (line.is("pack")) {
-      if (!scopes_.empty() && rules_.knows("scopes-do-not-nest")) return false;
+      if (!scopes_.empty() && dialect_.scopes_do_not_nest) return false;
       scopes_.push_back({++opened_, line["by"]});
     } else {
       if (scopes_.empty()) return false;
@@ -139,7 +144,7 @@ class AutogradOracle : public Oracle {
     return names_[name];
   }
   Tensor& base_of(TensorId id) { return tensors_[tensors_[id].base]; }
-  Tensor& read(TensorId id, Vocabulary& tags) {
+  Tensor& read(TensorId id, Tags& tags) {
     Tensor& tensor = tensors_[id];
     if (tensor.bypassed) tags.insert("bypassed");
     if (tensor.outdated) tensor.renew();
@@ -177,7 +182,7 @@ class AutogradOracle : public Oracle {
   bool apply(Statement& line, ModuleId module, Plan& plan) {
     const TensorId input = named(line["tensor"]);
     if (base_of(input).value > largest_value) return false;
-    // What a checkpoint saves for itself is the library's affair.
+    // No library promises which tensors a checkpoint saves inside a pack scope.
     if (!scopes_.empty()) line.set("checkpoint", "");
     const NodeId entry = node({{{read(input, plan.tags).node, 1}}});
     const TensorId output = names_[line["result"]] = product(input, entry, weights_[module], plan);
@@ -185,7 +190,7 @@ class AutogradOracle : public Oracle {
     for (Hook& hook : hooks_) {
       if (!hook.alive || hook.module != module) continue;
       hook.nodes.push_back(entry);
-      tensors_[output].fixed = rules_.knows("hooked-output-is-fixed");
+      tensors_[output].fixed = dialect_.hooked_output_is_fixed;
     }
     return true;
   }
@@ -196,7 +201,7 @@ class AutogradOracle : public Oracle {
     const TensorId base = tensors_[changed].base;
     if (tensors_[base].fixed || tensors_[base].value > largest_value) return false;
     const NodeId old = tensors_[base].node;
-    const NodeId consumed = rules_.knows("change-consumes-view") ? tensors_[changed].node : old;
+    const NodeId consumed = dialect_.change_consumes_view ? tensors_[changed].node : old;
     tensors_[base].node = node({{{consumed, inplace_factor}}});
     tensors_[base].bypassed |= changed != base;
     tensors_[base].renew();
@@ -206,7 +211,7 @@ class AutogradOracle : public Oracle {
       plan.tags.insert("viewed");
       for (Hook& hook : hooks_) {
         if (hook.module || hook.nodes.front() != tensors_[view].node) continue;
-        if (!rules_.knows("view-hooks-stay-behind")) hook.nodes = {old};
+        if (!dialect_.view_hooks_stay_behind) hook.nodes = {old};
         if (hook.alive) plan.tags.insert("watched-view");
       }
       tensors_[view].node = node({{{tensors_[base].node, 1}}});
@@ -248,7 +253,7 @@ class AutogradOracle : public Oracle {
   }
 
   /// Puts the hook on the present version of its tensor.
-  void attach(Hook& hook, Vocabulary& tags) {
+  void attach(Hook& hook, Tags& tags) {
     if (tensors_[hook.tensor].outdated) tags.insert("outdated");
     if (tensors_[hook.tensor].watched) tags.insert("rewatched");
     Tensor& tensor = read(hook.tensor, tags);
@@ -264,14 +269,14 @@ class AutogradOracle : public Oracle {
     return true;
   }
 
-  void remove(Hook& hook, Vocabulary& tags) const {
+  void remove(Hook& hook, Tags& tags) const {
     if (!hook.module && hook.renewals != tensors_[hook.tensor].renewals) tags.insert("moved");
     hook.alive = false;
   }
 
   using Seen = std::map<std::string, std::multiset<std::string>>;
 
-  Observations backward(NodeId root, Vocabulary& tags) {
+  Observations backward(NodeId root, Tags& tags) {
     std::map<NodeId, double> gradients{{root, 1}};
     Seen seen;
     std::set<std::size_t> unpacked;
@@ -296,10 +301,10 @@ class AutogradOracle : public Oracle {
     return observations;
   }
 
-  /// Those that are there as it begins, oldest first. A module's belong to its call, and so run
-  /// even if they have been removed since.
+  /// Runs the hooks that a node has when its turn comes, oldest first. A module's hooks belong to
+  /// the call, and so run even if they have been removed since the call.
   double run_hooks(NodeId id, double gradient, const std::map<NodeId, double>& gradients,
-                   Seen& seen, Vocabulary& tags) {
+                   Seen& seen, Tags& tags) {
     std::vector<std::size_t> due;
     for (std::size_t i = 0; i < hooks_.size(); ++i) {
       if ((hooks_[i].alive || hooks_[i].module) && std::ranges::count(hooks_[i].nodes, id) > 0)
@@ -308,13 +313,13 @@ class AutogradOracle : public Oracle {
     for (std::size_t turn = 0; turn < due.size(); ++turn) {
       const std::size_t i = due[turn];
       const Hook hook = hooks_[i];
-      if (!hook.alive && !hook.module && rules_.knows("removal-is-live")) continue;
+      if (!hook.alive && !hook.module && dialect_.removal_is_live) continue;
       seen[hook.name].insert(
           written_number(gradient) +
           (hook.module ? " for " + written_number(gradients.at(nodes_[id].output)) : ""));
       gradient = hooked_gradient(gradient, hook.number);
       if (hook.once) remove(hooks_[i], tags);
-      // Between two tensors, the order of the hooks is the scheduler's affair.
+      // A hook may remove only its own tensor's hooks, since no order between tensors is promised.
       const auto other = find(hook.removes);
       if (other && !hooks_[*other].module && hooks_[*other].tensor == hook.tensor)
         remove(hooks_[*other], tags);
@@ -323,23 +328,24 @@ class AutogradOracle : public Oracle {
         tags.insert("adds");
         hooks_.push_back({"(added by " + hook.name + ")", hook.number + 100, hook.tensor});
         attach(hooks_.back(), tags);
-        if (rules_.knows("adding-is-live") && tensors_[hook.tensor].node == id)
+        if (dialect_.adding_is_live && tensors_[hook.tensor].node == id)
           due.push_back(hooks_.size() - 1);
       }
     }
     return gradient;
   }
 
-  Rules rules_;
+  StatementDialect dialect_;
   std::vector<Node> nodes_;
   std::vector<Tensor> tensors_;
   std::map<std::string, TensorId> names_;
   std::vector<TensorId> weights_;
   std::vector<Hook> hooks_;
   std::size_t watches_ = 0;
-  /// Innermost last.
+  /// The open pack scopes, innermost last.
   std::vector<Scope> scopes_;
   std::size_t opened_ = 0;
+  /// A pack hook has changed its input, so no later line has a defined result.
   bool is_undefined_ = false;
 };
 

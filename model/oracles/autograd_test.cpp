@@ -2,8 +2,8 @@
 // 4, and the first module's weight is 2. The nth hook makes 2g + n of a gradient g.
 #include <gmock/gmock.h>
 
-#include "model/text/format.h"
 #include "model/oracles/oracle.h"
+#include "model/text/format.h"
 #include "model/text/parse.h"
 
 namespace hookproof {
@@ -12,16 +12,18 @@ namespace {
 using testing::ElementsAre;
 using testing::IsSupersetOf;
 
-Plan last_plan(const std::string& lines, const Vocabulary& dialect = {}) {
+Plan last_plan(const std::string& lines, const StatementDialect& dialect = {}) {
   const Program program = parse("hookproof 1\n" + lines).program;
-  const auto oracle =
-      make_oracle(program, {.first = {}, .vocabulary = std::make_shared<Vocabulary>(dialect)});
+  const auto oracle = make_oracle(
+      program,
+      {.first = {}, .statements = std::make_shared<Capabilities>(Capabilities{{}, dialect})});
   Plan last;
   for (const Operation& line : program.operations) last = oracle->plan(line);
   return last;
 }
 
-std::vector<std::string> observations(const std::string& lines, const Vocabulary& dialect = {}) {
+std::vector<std::string> observations(const std::string& lines,
+                                      const StatementDialect& dialect = {}) {
   std::vector<std::string> all;
   for (const Observation& observation : last_plan(lines, dialect).expected.observations)
     all.push_back(observation.about + ": " + observation.value);
@@ -45,10 +47,12 @@ TEST(Autograd, AHookOnAViewSurvivesAChangeInPlace) {
 
 TEST(Autograd, AViewsHookThatStaysBehindSeesOnlyWhatWasComputedFromTheOldView) {
   const std::string lines = "sum y x x\nview z y\nwatch z a\nsum u z y\ninplace z\nsum u u z\n";
-  EXPECT_THAT(observations(lines + "backward z", {"view-hooks-stay-behind"}), ElementsAre("of x: 4"));
-  EXPECT_THAT(observations(lines + "backward u", {"view-hooks-stay-behind"}),
+  EXPECT_THAT(observations(lines + "backward z", {.view_hooks_stay_behind = true}),
+              ElementsAre("of x: 4"));
+  EXPECT_THAT(observations(lines + "backward u", {.view_hooks_stay_behind = true}),
               ElementsAre("that hook a saw: 1", "of x: 12"));
-  EXPECT_THAT(observations(lines + "backward u", {"view-hooks-stay-behind", "change-consumes-view"}),
+  EXPECT_THAT(observations(lines + "backward u",
+                           {.change_consumes_view = true, .view_hooks_stay_behind = true}),
               ElementsAre("that hook a saw: 3", "of x: 16"));
 }
 
@@ -83,13 +87,14 @@ TEST(Autograd, ABackwardIsTaggedWithTheEditsThatItsHooksMake) {
 TEST(Autograd, AModulesHookRunsForEachCallThatItWasThereFor) {
   EXPECT_THAT(
       observations("module m linear\napply m y x\nwatch-module m a\napply m y y\napply m y y\n"
-            "unwatch a\nbackward y"),
+                   "unwatch a\nbackward y"),
       ElementsAre("that hook a saw: 10 for 5, 2 for 1", "of x: 42", "of the weight of m: 70"));
 }
 
 TEST(Autograd, EditsFromAHookCountFromTheNextBackward) {
   const std::string hooks = "watch x a once adds removes=b\nwatch x b\nbackward x\n";
-  EXPECT_THAT(observations(hooks), ElementsAre("that hook a saw: 1", "that hook b saw: 3", "of x: 8"));
+  EXPECT_THAT(observations(hooks),
+              ElementsAre("that hook a saw: 1", "that hook b saw: 3", "of x: 8"));
   EXPECT_THAT(observations(hooks + "backward x"),
               ElementsAre("that hook (added by a) saw: 1", "of x: 103"));
 }
@@ -133,7 +138,7 @@ TEST(Compile, AnUnhookDoesNotEndTheForward) {
 
 TEST(Compile, AnUnguardedTableIsUncheckedOnlyWhileItHasAHookThatTheCompilerMayHaveMissed) {
   const auto checked = [](const std::string& lines) {
-    return !last_plan(lines + "\nevaluate", {"empty-tables-are-unguarded"}).twin.empty();
+    return !last_plan(lines + "\nevaluate", {.empty_tables_are_unguarded = true}).twin.empty();
   };
   EXPECT_FALSE(checked("compile\nevaluate\nhook a inner"));
   EXPECT_FALSE(checked("compile function\nevaluate\nhook a"));
@@ -146,7 +151,7 @@ TEST(Compile, AnUnguardedTableIsUncheckedOnlyWhileItHasAHookThatTheCompilerMayHa
 
 TEST(Compile, AGraphThatIsTracedOnceIsUncheckedOnlyForTheInputThatItWasTracedWith) {
   const auto checked = [](const std::string& lines) {
-    return !last_plan("hook a inner\n" + lines, {"whole-traces-once"}).twin.empty();
+    return !last_plan("hook a inner\n" + lines, {.whole_traces_once = true}).twin.empty();
   };
   EXPECT_FALSE(checked("compile whole\nevaluate\nunhook a\nevaluate"));
   EXPECT_TRUE(checked("compile whole\nevaluate\nunhook a\nevaluate negative"));
@@ -156,7 +161,7 @@ TEST(Compile, AGraphThatIsTracedOnceIsUncheckedOnlyForTheInputThatItWasTracedWit
 
 TEST(Compile, AnEvaluationIsLeftOutOnlyIfItReachesATapInAForwardThatMayBeReordered) {
   const auto runs = [](const std::string& lines) {
-    return last_plan(lines, {"whole-refuses-taps"}).operation.has_value();
+    return last_plan(lines, {.whole_refuses_taps = true}).operation.has_value();
   };
   EXPECT_FALSE(runs("scale x x\nif\ntap x\ncompile whole\nevaluate"));
   EXPECT_TRUE(runs("scale x x\nif\ntap x\ncompile whole\nevaluate negative"));

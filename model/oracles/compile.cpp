@@ -11,8 +11,8 @@ namespace {
 
 class CompileOracle : public Oracle {
  public:
-  CompileOracle(const Program& program, Rules rules)
-      : rules_(std::move(rules)), forward_(analyse_forward(program.operations)) {
+  CompileOracle(const Program& program, const Rules& rules)
+      : dialect_(rules.statement_dialect()), forward_(analyse_forward(program.operations)) {
     const auto compilation = std::ranges::find_if(program.operations, [](const Operation& line) {
       return line.as<Statement>()->is("compile");
     });
@@ -42,10 +42,12 @@ class CompileOracle : public Oracle {
     return plan;
   }
 
-  [[nodiscard]] Blame blame(const Difference& difference) const override {
-    if (!difference.actual || !difference.expected) return {Law::parity, difference.plainly()};
-    return {Law::parity, difference.topic() + " was " + difference.actual->value +
-                             " compiled, and " + difference.expected->value + " eager"};
+  void explain(Failure& failure) const override {
+    const auto [eager, compiled] = failure.wrong_observation();
+    failure.law = Law::parity;
+    failure.phrase = eager && compiled ? failure.topic() + " was " + compiled->value +
+                                             " compiled, and " + eager->value + " eager"
+                                       : failure.describe_difference();
   }
 
  private:
@@ -62,7 +64,7 @@ class CompileOracle : public Oracle {
     Tables traced;
   };
 
-  /// For a line after the forward. False if it has no effect.
+  /// Plans a line that comes after the forward. Returns false if it has no effect.
   bool use(const Statement& line, Plan& plan) {
     if (line.is("evaluate")) return is_defined(line.has("negative"));
     if (line.has("hook")) return edit(line, plan);
@@ -100,7 +102,7 @@ class CompileOracle : public Oracle {
   [[nodiscard]] bool is_defined(bool negative) const {
     const bool taps = negative ? forward_.taps_if_negative : forward_.taps_if_positive;
     return !(taps && forward_.displaces_tap && states_.contains("with:whole") &&
-             rules_.knows("whole-refuses-taps"));
+             dialect_.whole_refuses_taps);
   }
 
   void compare(bool negative, Plan& plan) {
@@ -121,27 +123,27 @@ class CompileOracle : public Oracle {
 
   /// Whether the compiler is entitled to reuse code that it made when the hooks were different.
   [[nodiscard]] bool may_miss_an_edit(const Call& call) const {
-    if (rules_.knows("whole-traces-once") && states_.contains("with:whole")) {
+    if (dialect_.whole_traces_once && states_.contains("with:whole")) {
       const auto first = std::ranges::find(calls_, call.negative, &Call::negative);
       if (first != calls_.end() && first->traced != call.traced) return true;
     }
-    if (!rules_.knows("empty-tables-are-unguarded") || states_.contains("with:guard")) return false;
+    if (!dialect_.empty_tables_are_unguarded || states_.contains("with:guard")) return false;
     return std::ranges::any_of(calls_, [&](const Call& earlier) {
       return std::ranges::any_of(call.traced,
                                  [&](Table table) { return !earlier.traced.contains(table); });
     });
   }
 
-  Rules rules_;
+  StatementDialect dialect_;
   Forward forward_;
   /// The words of the program's `compile` line, as tags for the lines before it.
-  Vocabulary ahead_;
+  Tags ahead_;
   std::size_t planned_ = 0;
   std::map<std::string, Table> hooks_;
   /// The evaluations since the compilation.
   std::vector<Call> calls_;
   std::vector<Operation> eager_;
-  Vocabulary states_;
+  Tags states_;
 };
 
 }  // namespace

@@ -16,7 +16,7 @@ constexpr int turns_of_a_loop = 2;
 /// up to `end` are its `else`.
 struct Text {
   const Statement* line;
-  Vocabulary* tags;
+  Tags* tags;
   std::size_t otherwise = 0;
   std::size_t end = 0;
 
@@ -285,7 +285,7 @@ Forward analyse_forward(std::span<const Operation> program) {
   std::set<std::string> read;
   for (std::size_t at = 0; at < texts.size(); ++at) {
     const Statement& line = *texts[at].line;
-    Vocabulary& tags = *texts[at].tags;
+    Tags& tags = *texts[at].tags;
     if (computes(line)) read.insert({line["tensor"], line["other"]});
     if (opens(line) && std::ranges::any_of(block_at(texts, at),
                                            [](const Text& text) { return computes(*text.line); }))

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "model/program/program.h"
+#include "model/oracles/oracle.h"
 
 namespace hookproof {
 
@@ -15,7 +15,7 @@ struct Forward {
   struct Line {
     /// False if the line has no effect, like an `end` with no open block.
     bool acts = false;
-    Vocabulary tags{};
+    Tags tags{};
   };
 
   /// One for each of the program's lines before its first `hook`, `guard`, `compile` or `evaluate`.

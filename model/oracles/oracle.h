@@ -1,6 +1,6 @@
-// The model for the families of lines other than the probe hooks'. For each line it says what the
-// subject should do and see. Where only the library can know, it writes a twin: a fresh program,
-// with no history, whose last line must see the same.
+// The model for statements. For each line, an oracle says what the subject should do and observe.
+// Often we cannot predict a real library's output. The oracle then writes a twin, which is a second
+// program for a fresh subject, and the last line of the twin must observe the same as this line.
 #pragma once
 
 #include <memory>
@@ -8,85 +8,65 @@
 #include <string>
 #include <vector>
 
-#include "model/chain/laws.h"
-#include "model/program/program.h"
+#include "model/program/failure.h"
+#include "model/program/limits.h"
 #include "model/program/rules.h"
-#include "model/program/trace.h"
 
 namespace hookproof {
 
-/// A fact of that kind is a number, which may be anything up to `most`.
+/// Words that describe a line and the state in which it runs. A known bug's trigger is a condition
+/// on them.
+using Tags = Words;
+
+/// Observations of this kind are numbers that may be anything up to `most`. Without a `most`, they
+/// are not checked.
 struct Bound {
   std::string kind;
   std::optional<std::size_t> most;
 };
 
 struct Plan {
-  /// The line, without any option that has no defined outcome here. Empty if it has no effect.
+  /// The line to perform, without any option whose result would be undefined here. Empty if the
+  /// line has no effect.
   std::optional<Operation> operation{};
   Step expected{};
-  /// If there is one, the outcome and the facts of the kinds `compared` are those of its last line.
+  /// If there is a twin, its last line gives the expected outcome, and the expected observations of
+  /// the kinds in `compared`.
   std::vector<Operation> twin{};
   std::vector<std::string> compared{};
   std::vector<Bound> bounds{};
-  /// The subject may refuse the line openly, which is counted.
+  /// The subject may refuse the line in a documented way. That is counted, and is no failure.
   bool may_refuse = false;
-  /// The line's words and the state that it meets. A known bug's trigger is a condition on these.
-  Vocabulary tags{};
-};
-
-/// The first fact that is wrong, with null for a side that lacks it. If both are null, it is the
-/// outcome that is wrong.
-struct Difference {
-  const Observation* expected = nullptr;
-  const Observation* actual = nullptr;
-  Outcome outcome = Outcome::done;
-
-  /// Empty if it is the outcome.
-  [[nodiscard]] std::string_view kind() const;
-  /// `the output of step 2`. Not for the outcome.
-  [[nodiscard]] std::string topic() const;
-  /// `the output of step 2 was 3 instead of 4`.
-  [[nodiscard]] std::string plainly() const;
-};
-
-struct Blame {
-  Law law = Law::safe;
-  /// What went wrong, as the end of a sentence.
-  std::string phrase;
+  Tags tags{};
 };
 
 class Oracle {
  public:
   virtual ~Oracle() = default;
-  /// Takes the lines of the program that it was made for, in order. Throws LimitError.
+  /// Plans the program's next line. Throws LimitError.
   virtual Plan plan(const Operation& operation) = 0;
-  /// For the latest line, or for the program's end. Not for a crash or an undeclared exception.
-  [[nodiscard]] virtual Blame blame(const Difference& difference) const = 0;
+  /// Sets the law and the phrase of a failure at the latest line or at the program's end. It is not
+  /// called for a crash, or for an exception that comes with no wrong observation.
+  virtual void explain(Failure& failure) const = 0;
 
  protected:
-  /// Throws LimitError past limits::lines.
-  void count_line();
+  void count_line() { limits::check(++lines_, limits::lines, "lines of this family"); }
 
  private:
   std::size_t lines_ = 0;
 };
 
-/// `program` must outlive it, and be of another family than Family::hooks.
+/// `program` must consist of statements, and must outlive the oracle.
 std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_stock_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_autograd_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_compile_oracle(const Program& program, const Rules& rules);
 
-/// The one of the same kind about the same thing, or null.
-const Observation* counterpart(const Observation& observation, const Observations& others);
-/// A wrong fact comes before a wrong outcome, which comes before a missing fact.
-std::optional<Difference> first_difference(const Step& expected, const Step& actual);
-
-/// Adds `PREFIX` + each of: the keyword's last word, each flag, and each choice as `NAME=VALUE`
-/// and, unless it is the default, as `NAME`.
-void add_tags(const Statement& statement, std::string_view prefix, Vocabulary& tags);
-/// Whether a plan for that family could have the tag.
+/// Adds the statement's words to `tags`, each after `prefix`. For `enable cache method=taylor
+/// direct` they are `cache`, `method`, `method=taylor` and `direct`. An option that has its default
+/// is added only as `NAME=VALUE`.
+void add_tags(const Statement& statement, std::string_view prefix, Tags& tags);
+/// Whether a plan for a line of that family could have the tag.
 bool is_tag(Family family, std::string_view tag);
 
 }  // namespace hookproof

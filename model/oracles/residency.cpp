@@ -5,7 +5,6 @@
 #include <set>
 
 #include "model/program/limits.h"
-#include "model/chain/reference.h"
 #include "model/program/tree.h"
 
 namespace hookproof {

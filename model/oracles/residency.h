@@ -10,15 +10,15 @@
 namespace hookproof {
 
 struct Grouping {
-  /// Every module is a member, and not just the root's children.
+  /// Every module belongs to a group, and not only the root's children.
   bool leaf = true;
   std::size_t size = 1;
   bool prefetch = false;
 };
 
 std::size_t count_weights(const std::vector<Module>& modules);
-/// Those of the root and of the groups that are running, and of one more with `prefetch`. Throws
-/// LimitError if sharing makes a run too long.
+/// Counts the weights of the root, of the groups that are running, and with `prefetch` of one more
+/// group. Throws LimitError if sharing makes a run too long.
 std::size_t most_resident(const std::vector<Module>& modules, Grouping grouping);
 
 }  // namespace hookproof

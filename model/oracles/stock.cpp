@@ -3,14 +3,14 @@
 // has lost no hook, and has not run before.
 #include <algorithm>
 
-#include "model/program/limits.h"
 #include "model/oracles/oracle.h"
 #include "model/oracles/residency.h"
+#include "model/program/limits.h"
 
 namespace hookproof {
 namespace {
 
-/// `cache`, for `enable cache` and `disable cache`.
+/// Returns `cache` for both `enable cache` and `disable cache`.
 std::string_view kind_of(const Statement& statement) {
   return statement.syntax().keyword.substr(statement.syntax().keyword.find(' ') + 1);
 }
@@ -21,8 +21,10 @@ bool moves_weights(const Statement& hook) {
 
 class StockOracle : public Oracle {
  public:
-  StockOracle(const std::vector<Module>& modules, Rules rules)
-      : modules_(modules), rules_(std::move(rules)) {
+  StockOracle(const std::vector<Module>& modules, const Rules& rules)
+      : modules_(modules),
+        dialect_(rules.statement_dialect()),
+        has_accelerator_(rules.accelerator) {
     std::set<std::pair<std::optional<ModuleId>, std::optional<ModuleId>>> ties;
     for (const Module& module : modules) {
       if (module.shares) states_.insert(module.tie ? "tied" : "shared");
@@ -33,10 +35,7 @@ class StockOracle : public Oracle {
   }
 
   Plan plan(const Operation& operation) override {
-    if (modules_.size() > limits::stock_modules) {
-      throw LimitError("over the limit of " + std::to_string(limits::stock_modules) +
-                       " modules for the stock-hook lines");
-    }
+    limits::check(modules_.size(), limits::stock_modules, "modules for the stock-hook lines");
     Plan plan{operation};
     Statement& statement = *plan.operation->as<Statement>();
     plan.tags = states_;
@@ -49,23 +48,18 @@ class StockOracle : public Oracle {
     return acts ? plan : Plan{};
   }
 
-  [[nodiscard]] Blame blame(const Difference& difference) const override {
-    const std::string_view kind = difference.kind();
-    if (kind == "peak" || kind == "idle" || kind == "leak") {
-      return {Law::release, difference.plainly()};
+  void explain(Failure& failure) const override {
+    const auto [due, seen] = failure.wrong_observation();
+    const std::string_view kind = failure.wrong_kind();
+    const bool is_unready = seen && (kind == "unready" || kind == "race");
+    failure.law = law_for(kind, is_unready);
+    failure.phrase = failure.describe_difference();
+    if (is_unready) {
+      failure.phrase = seen->value;
+    } else if (due && seen && failure.law != Law::release) {
+      failure.phrase =
+          failure.topic() + " differs from that of a fresh network with the same hooks";
     }
-    if (kind.empty()) return {after_failed_edit_ ? Law::atomic : Law::safe, difference.plainly()};
-    if (difference.actual && (kind == "unready" || kind == "race")) {
-      return {after_failed_edit_ ? Law::atomic : Law::ready, difference.actual->value};
-    }
-    const std::string phrase =
-        difference.actual && difference.expected
-            ? difference.topic() + " differs from that of a fresh network with the same hooks"
-            : difference.plainly();
-    if (after_failed_edit_) return {Law::atomic, phrase};
-    if (hooks_.empty()) return {Law::restore, phrase};
-    if (kind == "path") return {Law::once, phrase};
-    return {offloader() || hooks_.size() == 1 ? Law::ready : Law::isolate, phrase};
   }
 
  private:
@@ -74,7 +68,17 @@ class StockOracle : public Oracle {
     bool has_run = false;
   };
 
-  /// False if the line has no effect.
+  [[nodiscard]] Law law_for(std::string_view kind, bool is_unready) const {
+    if (kind == "peak" || kind == "idle" || kind == "leak") return Law::release;
+    if (after_failed_edit_) return Law::atomic;
+    if (kind.empty()) return Law::safe;
+    if (is_unready) return Law::ready;
+    if (hooks_.empty()) return Law::restore;
+    if (kind == "path") return Law::once;
+    return offloader() || hooks_.size() == 1 ? Law::ready : Law::isolate;
+  }
+
+  /// Returns false if the line has no effect.
   bool take(const Operation& operation, Statement& statement, Plan& plan) {
     if (statement.syntax().keyword.starts_with("enable")) return enable(statement);
     if (statement.syntax().keyword.starts_with("disable")) return disable(statement, plan);
@@ -107,7 +111,7 @@ class StockOracle : public Oracle {
     for (const char* halves : {"mixed", "split"}) {
       if (hook.has(halves) && states_.contains("shared")) hook.set(halves, "");
     }
-    if (hook.has("split") && states_.contains("tied") && rules_.knows("one-main-device")) {
+    if (hook.has("split") && states_.contains("tied") && dialect_.one_main_device) {
       hook.set("split", "");
     }
     hooks_.push_back({hook});
@@ -123,7 +127,7 @@ class StockOracle : public Oracle {
     for (auto hook = first; hook != hooks_.end(); ++hook) {
       add_tags(hook->statement, is_meant(*hook) ? "" : "under:", plan.tags);
     }
-    if (statement.is("disable cast") && rules_.knows("cast-is-final")) {
+    if (statement.is("disable cast") && dialect_.cast_is_final) {
       plan.expected.outcome = Outcome::refused;
       after_failed_edit_ = true;
     } else {
@@ -134,14 +138,14 @@ class StockOracle : public Oracle {
   }
 
   bool run(const Operation& operation, Plan& plan) {
-    most_resident(modules_, {});  // For its limit.
+    most_resident(modules_, {});  // Called only to check the limit on a run's length.
     plan.twin = twin(operation);
     plan.compared = {"path", "device", "output"};
     bool completes = true;
     for (const Operation& turn : std::exchange(route_, {})) {
       add_tags(*turn.as<Statement>(), "with:", plan.tags);
       if (!turn.as<Statement>()->is("raise")) continue;
-      may_leave_weights_ = may_leave_weights_ || (offloader() && !rules_.knows("unwinds"));
+      may_leave_weights_ = may_leave_weights_ || (offloader() && !dialect_.unwinds);
       states_.insert("after:raise");
       completes = false;
     }
@@ -153,7 +157,7 @@ class StockOracle : public Oracle {
 
   [[nodiscard]] std::vector<Operation> twin(const Operation& last) const {
     std::vector<Operation> lines;
-    if (rules_.accelerator && (placed_ || offloader())) lines.emplace_back(0, Statement("place"));
+    if (has_accelerator_ && (placed_ || offloader())) lines.emplace_back(0, Statement("place"));
     for (const Hook& hook : hooks_) {
       if (!moves_weights(hook.statement)) lines.emplace_back(0, hook.statement);
     }
@@ -162,16 +166,16 @@ class StockOracle : public Oracle {
     return lines;
   }
 
-  /// On the weights that the device holds during a run, and after it.
+  /// Limits the number of weights that the device holds during a run, and after it.
   [[nodiscard]] std::vector<Bound> bounds() const {
     std::optional<std::size_t> peak;
     std::optional<std::size_t> idle;
     const Statement* hook = offloader();
     const bool half_stays =
-        hook && (hook->has("mixed") || hook->has("split")) && rules_.knows("one-main-device");
+        hook && (hook->has("mixed") || hook->has("split")) && dialect_.one_main_device;
     const bool offloads =
         hook && !half_stays && (hook->is("enable groups") || hook->has("offload"));
-    if (rules_.knows("bounded") && !may_leave_weights_) {
+    if (dialect_.bounded && !may_leave_weights_) {
       if (!is_network(modules_.front().kind)) {
         const std::size_t copies = copies_of_a_weight();
         const std::size_t all = hook || placed_ ? count_weights(modules_) : 0;
@@ -183,7 +187,7 @@ class StockOracle : public Oracle {
     return {{"peak", peak}, {"idle", idle}};
   }
 
-  /// It may be there in two types, and on two devices.
+  /// A weight may be held in two types, and on two devices.
   [[nodiscard]] std::size_t copies_of_a_weight() const {
     std::size_t copies = 1;
     for (const Hook& hook : hooks_) {
@@ -198,14 +202,15 @@ class StockOracle : public Oracle {
   }
 
   const std::vector<Module>& modules_;
-  Rules rules_;
-  /// Oldest first.
+  StatementDialect dialect_;
+  bool has_accelerator_;
+  /// The hooks that are on, oldest first.
   std::vector<Hook> hooks_;
-  /// The lines that change the next run's path.
+  /// The `omit`, `reenter` and `raise` lines that apply to the next run.
   std::vector<Operation> route_;
-  Vocabulary states_;
+  Tags states_;
   bool placed_ = false;
-  /// A line has been refused.
+  /// The library has refused a line.
   bool after_failed_edit_ = false;
   /// An exception may have left weights on the device, and the library does not say otherwise.
   bool may_leave_weights_ = false;

@@ -1,8 +1,8 @@
 // The stock-hook lines: their text, and what the oracle makes of them.
 #include <gmock/gmock.h>
 
-#include "model/text/format.h"
 #include "model/oracles/oracle.h"
+#include "model/text/format.h"
 #include "model/text/parse.h"
 
 namespace hookproof {
@@ -15,10 +15,11 @@ const std::string network = "hookproof 1\nmodule m flux\n";
 const std::string tree =
     "hookproof 1\nmodule m sequential\nmodule m.a linear\nmodule m.b linear\nmodule m.c linear\n";
 
-Plan last_plan(const std::string& text, Vocabulary dialect = {}) {
+Plan last_plan(const std::string& text, StatementDialect dialect = {}) {
   const Program program = parse(text).program;
   const auto oracle = make_oracle(
-      program, {{}, std::nullopt, std::make_shared<const Vocabulary>(std::move(dialect)), true});
+      program,
+      {{}, std::nullopt, std::make_shared<const Capabilities>(Capabilities{{}, dialect}), true});
   Plan plan;
   for (const Operation& line : program.operations) plan = oracle->plan(line);
   return plan;
@@ -68,12 +69,12 @@ TEST(StockOracle, EnablingTwiceOrDisablingWhatIsOffDoesNothing) {
 TEST(StockOracle, ADialectMayRefuseToUndoACast) {
   const std::string text = network + "enable cast\ndisable cast";
   EXPECT_EQ(last_plan(text).expected.outcome, Outcome::done);
-  EXPECT_EQ(last_plan(text, {"cast-is-final"}).expected.outcome, Outcome::refused);
+  EXPECT_EQ(last_plan(text, {.cast_is_final = true}).expected.outcome, Outcome::refused);
 }
 
 TEST(StockOracle, ThePeakIsTheGroupsThatShouldBeResident) {
   const auto peak = [](const std::string& lines) {
-    return last_plan(tree + lines + "\nrun", {"bounded"}).bounds.front().most;
+    return last_plan(tree + lines + "\nrun", {.bounded = true}).bounds.front().most;
   };
   EXPECT_EQ(peak("enable groups"), 1);
   EXPECT_EQ(peak("enable groups stream"), 2);

@@ -1,4 +1,4 @@
-// The numbers of the autograd lines, which the oracle and the rigs share. Each tensor holds one
+// The numbers of the autograd lines, which the oracle and the subjects share. Each tensor holds one
 // small whole number in a double, so gradients are exact.
 #pragma once
 
@@ -16,13 +16,13 @@ constexpr double leaf_value(std::string_view name) {
 constexpr double weight_value(std::size_t module) { return 2 + static_cast<double>(module % 3); }
 inline constexpr double inplace_factor = 2;
 
-/// What a program's `number`th hook makes of a gradient. No two of these commute.
+/// Returns what a program's `number`th hook makes of a gradient. No two hooks commute.
 template <class Gradient>
 Gradient hooked_gradient(const Gradient& gradient, std::size_t number) {
   return gradient * 2 + static_cast<double>(number);
 }
 
-/// Twelve digits, beyond which the order of a sum could show.
+/// Prints twelve digits. More digits could depend on the order in which a sum was added up.
 inline std::string written_number(double number) {
   std::array<char, 32> text{};
   std::snprintf(text.data(), text.size(), "%.12g", number);

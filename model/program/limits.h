@@ -2,34 +2,49 @@
 #pragma once
 
 #include <cstddef>
+#include <stdexcept>
+#include <string>
 
-namespace hookproof::limits {
+namespace hookproof {
+
+/// Running the program would go over one of the limits below.
+struct LimitError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+namespace limits {
 
 inline constexpr std::size_t file_bytes = std::size_t{16} << 20;
 inline constexpr std::size_t name_bytes = 255;
 inline constexpr std::size_t modules = 20'000;
 inline constexpr std::size_t module_depth = 64;
 inline constexpr std::size_t operations = 200'000;
-/// Directly inside one operation, and levels of parentheses.
+/// Operations that are nested directly inside one operation, and levels of parentheses.
 inline constexpr std::size_t nested_operations = 7;
 inline constexpr std::size_t nesting_levels = 4;
 
 /// Hooks on one module, and hooks that a call is inside at once. Registries recurse, and a deeper
 /// call would overflow their stack through no fault of theirs.
 inline constexpr std::size_t nested_hooks = 512;
-/// Modules that are running at once. Only calls from callbacks can pass module_depth.
+/// Modules that are running at once. Only calls from callbacks can take this past module_depth.
 inline constexpr std::size_t nested_modules = 256;
 
 /// Each `twice` hook doubles the work inside it, so a short file could otherwise run for ever.
 inline constexpr std::size_t events_per_operation = 1'000'000;
 inline constexpr std::size_t events_per_program = 20'000'000;
 
-/// For the stock-hook lines. All biases and activations together must stay well under one weight,
-/// which is the unit in which device memory is counted.
+/// For the stock-hook lines. Device memory is counted in weights, so all biases and activations
+/// together must stay well under the size of one weight.
 inline constexpr std::size_t stock_modules = 32;
 inline constexpr std::size_t forwards_per_step = 2'000;
 
-/// For the autograd and compile lines, whose numbers grow with each.
+/// Lines in an autograd or compile program. Each line can make the computed numbers larger.
 inline constexpr std::size_t lines = 200;
 
-}  // namespace hookproof::limits
+/// Throws LimitError if `amount` is above `limit`. `what` names the things that are counted.
+inline void check(std::size_t amount, std::size_t limit, const char* what) {
+  if (amount > limit) throw LimitError("over the limit of " + std::to_string(limit) + " " + what);
+}
+
+}  // namespace limits
+}  // namespace hookproof

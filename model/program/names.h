@@ -1,5 +1,5 @@
-// The plain names of generated and shrunk programs. Each kind has its own letters, to be read
-// apart.
+// The short names in generated and shrunk programs. Hooks, contexts and modules each have their own
+// letters, so that a reader can tell them apart.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,7 @@
 
 namespace hookproof {
 
-/// Each letter in turn, and then the letters again with 2, 3 and so on.
+/// For the letters `ab` the names are a, b, a2, b2, a3 and so on.
 inline std::string nth_name(std::string_view letters, std::size_t index) {
   const std::size_t round = index / letters.size();
   return letters[index % letters.size()] + (round == 0 ? "" : std::to_string(round + 1));

@@ -5,8 +5,8 @@
 
 namespace hookproof {
 
-/// With each control character but the tab and the line feed written as `\x1b`, so that text from a
-/// subject or a file name cannot command a terminal or cut a message short.
+/// Writes each control character but the tab and the line feed in the form `\x1b`, so that text
+/// from a subject or a file name cannot command a terminal or cut a message short.
 inline std::string printable(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string safe;

@@ -8,7 +8,8 @@
 namespace hookproof {
 namespace {
 
-// An id holds the index in its low bits. Above them is a digit for each level, never zero.
+// An id holds the outermost operation's index in its low bits. Above them is one octal digit for
+// each level of nesting, which is the index at that level plus one.
 constexpr unsigned index_bits = 18;
 constexpr OperationId radix = limits::nested_operations + 1;
 static_assert(limits::operations < (1U << index_bits));
@@ -28,28 +29,6 @@ auto find_in(MaybeConstProgram& program, OperationId id) -> decltype(program.ope
   return &parent->nested[last_index(id)].operation;
 }
 
-template <class Op>
-auto* hook_name_in(Op& operation) {
-  auto* add = std::get_if<Add>(&operation.action);
-  auto* remove = std::get_if<Remove>(&operation.action);
-  if (add) return &add->name;
-  return remove ? &remove->name : nullptr;
-}
-
-template <class Op>
-auto* context_name_in(Op& operation) {
-  auto* context = std::get_if<Context>(&operation.action);
-  return context && context->name ? &*context->name : nullptr;
-}
-
-template <class Op>
-auto* second_in(Op& operation) {
-  if (auto* add = std::get_if<Add>(&operation.action)) return &add->spec.second;
-  if (auto* remove = std::get_if<Remove>(&operation.action)) return &remove->second;
-  auto* list = std::get_if<List>(&operation.action);
-  return list ? &list->second : nullptr;
-}
-
 std::optional<std::string> validate_modules(const std::vector<Module>& modules, Family family) {
   for (const Module& module : modules) {
     if (family == Family::autograd &&
@@ -67,94 +46,22 @@ std::optional<std::string> validate_modules(const std::vector<Module>& modules, 
   return std::nullopt;
 }
 
-unsigned bit(Point point) { return 1U << static_cast<unsigned>(point); }
-
 }  // namespace
-
-int HookSpec::inward_calls() const {
-  if (around == Around::skip) return 0;
-  return around == Around::twice ? 2 : 1;
-}
-
-bool HookSpec::has(Point point) const {
-  HookSpec with = *this;
-  with.include(point);
-  return with == *this;
-}
-
-void HookSpec::include(Point point) {
-  pre = pre || point == Point::pre;
-  post = post || point == Point::post;
-  always = always || point == Point::unwind;
-  if (point == Point::around && around == Around::none) around = Around::once;
-}
-
-bool HookSpec::throws_at(Point point) const { return (throws & bit(point)) != 0; }
-
-void HookSpec::set_throw(Point point, bool on) {
-  throws = static_cast<std::uint8_t>(on ? throws | bit(point) : throws & ~bit(point));
-  if (on) include(point);
-}
-
-Operation::Operation(ModuleId target, Action what) : module(target), action(std::move(what)) {}
-
-bool Operation::operator==(const Operation&) const = default;
-const std::string* Operation::hook_name() const { return hook_name_in(*this); }
-std::string* Operation::hook_name() { return hook_name_in(*this); }
-const std::string* Operation::context_name() const { return context_name_in(*this); }
-std::string* Operation::context_name() { return context_name_in(*this); }
-
-std::string_view Operation::keyword() const {
-  const auto* statement = as<Statement>();
-  return statement ? statement->syntax().keyword : operation_keywords[action.index()];
-}
-
-Family Operation::family() const {
-  const auto* statement = as<Statement>();
-  return statement ? statement->syntax().family : Family::hooks;
-}
-
-bool Operation::names_module() const {
-  const auto* statement = as<Statement>();
-  return statement ? statement->syntax().names_module : action.index() < module_actions;
-}
-
-bool Operation::is_read_only() const {
-  const auto* statement = as<Statement>();
-  return statement ? statement->syntax().is_read_only : as<Call>() || as<List>() || as<Collect>();
-}
-
-bool Operation::recursive() const {
-  if (const auto* remove = as<Remove>()) return remove->recurse;
-  if (const auto* reset = as<Reset>()) return reset->recurse;
-  return as<Context>() || as<Call>() || as<Reload>();
-}
-
-bool Operation::second() const {
-  const bool* second = second_in(*this);
-  return second && *second;
-}
-
-void Operation::set_second(bool second) {
-  if (bool* flag = second_in(*this)) *flag = second;
-}
 
 Family Program::family() const {
   return operations.empty() ? Family::hooks : operations.front().family();
 }
 
 std::optional<std::string> validate(const Operation& operation, Family family,
-                                  const std::vector<Module>& modules) {
-  const auto name = [](Family of) {
-    return std::string(family_names[static_cast<std::size_t>(of)]);
-  };
+                                    const std::vector<Module>& modules) {
+  const auto name = [](Family of) { return std::string(info_of(of).name); };
   const auto keyword = [&] { return "'" + std::string(operation.keyword()) + "'"; };
   if (operation.family() != family) {
     return keyword() + " is one of the " + name(operation.family()) +
            " lines, and this program began with the " + name(family) + " ones";
   }
   if (modules.empty()) {
-    if (family == Family::autograd || family == Family::compile) return std::nullopt;
+    if (!info_of(family).needs_modules) return std::nullopt;
     return "no module has been declared";
   }
   // The parser lets nothing else be declared beside a network.
@@ -179,11 +86,6 @@ void Program::erase(OperationId id) {
     auto& nested = find(parent_id(id))->nested;
     nested.erase(nested.begin() + static_cast<std::ptrdiff_t>(last_index(id)));
   }
-}
-
-bool registers_hook(std::string_view keyword) {
-  return keyword == "add" || keyword == "tap" || keyword == "hook" || keyword == "pack" ||
-         keyword.starts_with("watch") || keyword.starts_with("enable");
 }
 
 OperationId nested_id(OperationId parent, std::size_t index) {

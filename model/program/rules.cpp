@@ -17,6 +17,13 @@ std::size_t choose(std::string_view what, std::string_view name,
                               "'; expected one of " + joined(choices));
 }
 
+template <class Row>
+const Row& row_named(std::string_view what, std::string_view name, const std::vector<Row>& rows) {
+  std::vector<std::string_view> names(rows.size());
+  std::ranges::transform(rows, names.begin(), &Row::name);
+  return rows[choose(what, name, names)];
+}
+
 struct Field {
   std::string_view name;
   std::vector<std::string_view> values;
@@ -28,7 +35,7 @@ void set_member(Dialect& dialect, std::size_t value) {
   dialect.*member = static_cast<std::remove_reference_t<decltype(dialect.*member)>>(value);
 }
 
-/// Collects what one operation needs, and keeps the first that is missing.
+/// Goes through the features that one operation needs, and keeps the first that is missing.
 struct Needs {
   const Rules& rules;
   const Traits& traits;
@@ -48,33 +55,28 @@ struct Needs {
 
   void of_action(const Action& action) {
     Needs& need = *this;
-    std::visit(
-        Overloaded{
-            [&](const Add& add) { of_spec(add.spec); },
-            [&](const Remove& remove) { need(Feature::recurse, remove.recurse); },
-            [&](const Reset& reset) {
-              need(Feature::state);
-              need(Feature::recurse, reset.recurse);
-            },
-            [&](const Context&) { need(Feature::state); },
-            [&](const Call& call) { need(Feature::kwargs, call.kwargs); },
-            [&](const List&) { need(Feature::list); },
-            [&](const Fail&) { need(Feature::exceptions); },
-            [&](const Reload&) { need(Feature::reload); },
-            [&](const Grad&) { need(Feature::grad); },
-            [&](const Clone& clone) { need(clone.saved ? Feature::pickle : Feature::clone); },
-            [&](const Swap&) { need(Feature::clone); },
-            [&](const Drop&) { need(Feature::drop); },
-            [&](const Collect&) { need(Feature::drop); },
-            [&](const Statement& statement) {
-              missing = rules.vocabulary ? missing_word(statement, *rules.vocabulary)
-                                         : statement.syntax().keyword;
-              if (!missing && !rules.accelerator && statement.needs_accelerator()) {
-                missing = an_accelerator;
-              }
-            },
-        },
-        action);
+    if (action.index() < action_infos.size()) {
+      if (const auto feature = action_infos[action.index()].needs) need(*feature);
+    }
+    std::visit(Overloaded{
+                   [&](const Add& add) { of_spec(add.spec); },
+                   [&](const Remove& remove) { need(Feature::recurse, remove.recurse); },
+                   [&](const Reset& reset) { need(Feature::recurse, reset.recurse); },
+                   [&](const Call& call) { need(Feature::kwargs, call.kwargs); },
+                   [&](const Clone& clone) { need(Feature::pickle, clone.saved); },
+                   [](const Context&) {},
+                   [](const List&) {},
+                   [](const Grad&) {},
+                   [](const WithoutFields auto&) {},
+                   [&](const Statement& statement) {
+                     missing = rules.statements ? missing_word(statement, rules.statements->words)
+                                                : statement.syntax().keyword;
+                     if (!missing && !rules.accelerator && statement.needs_accelerator()) {
+                       missing = an_accelerator;
+                     }
+                   },
+               },
+               action);
   }
 
   void of_nested(const Nested& nested) {
@@ -90,7 +92,26 @@ struct Needs {
   }
 };
 
+/// Whether a subject's Capabilities may have the word.
+bool is_word(std::string_view word) {
+  static const Words all = [] {
+    Words words{"sharing", "ties"};
+    for (const auto kind : module_kind_names) words.emplace(kind);
+    for (const Syntax& syntax : syntaxes()) {
+      words.emplace(syntax.keyword);
+      words.merge(options_of(syntax));
+    }
+    return words;
+  }();
+  return all.contains(word);
+}
+
 }  // namespace
+
+bool Rules::knows(std::string_view word) const {
+  if (!is_word(word)) throw std::logic_error("no subject can know the word " + std::string(word));
+  return statements && statements->words.contains(word);
+}
 
 Feature feature_named(std::string_view name) {
   return static_cast<Feature>(choose("feature", name, feature_names));
@@ -107,10 +128,37 @@ void set_dialect_field(Dialect& dialect, std::string_view field, std::string_vie
       {"copy", {"hooked", "bare"}, set_member<&Dialect::copy>},
       {"reset", {"clears", "keeps"}, set_member<&Dialect::reset>},
       {"teardown", {"silent", "detaches"}, set_member<&Dialect::teardown>}};
-  std::vector<std::string_view> names(fields.size());
-  std::transform(fields.begin(), fields.end(), names.begin(), [](auto& f) { return f.name; });
-  const Field& chosen = fields[choose("dialect field", field, names)];
+  const Field& chosen = row_named("dialect field", field, fields);
   chosen.set(dialect, choose(field, value, chosen.values));
+}
+
+void set_dialect_flag(StatementDialect& dialect, std::string_view flag) {
+  struct Row {
+    std::string_view name;
+    bool StatementDialect::* member;
+  };
+  static const std::vector<Row> rows{
+      {"bounded", &StatementDialect::bounded},
+      {"unwinds", &StatementDialect::unwinds},
+      {"one-main-device", &StatementDialect::one_main_device},
+      {"cast-is-final", &StatementDialect::cast_is_final},
+      {"scopes-do-not-nest", &StatementDialect::scopes_do_not_nest},
+      {"hooked-output-is-fixed", &StatementDialect::hooked_output_is_fixed},
+      {"change-consumes-view", &StatementDialect::change_consumes_view},
+      {"view-hooks-stay-behind", &StatementDialect::view_hooks_stay_behind},
+      {"removal-is-live", &StatementDialect::removal_is_live},
+      {"adding-is-live", &StatementDialect::adding_is_live},
+      {"whole-refuses-taps", &StatementDialect::whole_refuses_taps},
+      {"whole-traces-once", &StatementDialect::whole_traces_once},
+      {"empty-tables-are-unguarded", &StatementDialect::empty_tables_are_unguarded},
+  };
+  dialect.*row_named("dialect", flag, rows).member = true;
+}
+
+std::optional<std::string> contradiction(const Capabilities& capabilities) {
+  const auto unknown = std::ranges::find_if_not(capabilities.words, is_word);
+  if (unknown == capabilities.words.end()) return std::nullopt;
+  return "no statement has the word '" + *unknown + "'";
 }
 
 std::optional<std::string> contradiction(const Traits& traits) {
@@ -145,7 +193,7 @@ std::optional<std::string> contradiction(const Traits& traits) {
 
 std::optional<std::string_view> lacking(const Operation& operation, const Rules& rules) {
   if (operation.second() && !rules.second) return "second";
-  if (!operation.as<Statement>() && rules.vocabulary && !has_probes(rules)) {
+  if (!operation.as<Statement>() && rules.statements && !has_probes(rules)) {
     return operation.keyword();
   }
   Needs needs{rules, rules.of(operation.second())};

@@ -1,7 +1,6 @@
-// A subject's traits, and which programs they allow.
+// What a subject can do and which choices its library has made, and so which programs it is given.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,32 +11,66 @@
 
 namespace hookproof {
 
-inline constexpr auto feature_names =
-    std::to_array<std::string_view>({"pre",        "around",       "post",       "state",
-                                     "prepend",    "replace",      "global",     "always",
-                                     "kwargs",     "nograd",       "attach",     "recurse",
-                                     "list",       "find",         "exceptions", "failing_detach",
-                                     "reactions",  "exact_names",  "sharing",    "context_scope",
-                                     "hook_scope", "grad",         "reload",     "clone",
-                                     "pickle",     "pickle_hooks", "drop",       "ties"});
-
+using detail::feature_names;
 constexpr std::string_view feature_name(Feature feature) {
-  return feature_names[static_cast<std::size_t>(feature)];
+  return feature_names.at(static_cast<std::size_t>(feature));
 }
 
+/// A library's deliberate choices that change what a statement should do. docs/devices.md and
+/// docs/gradients.md give the evidence for each, under the same name with hyphens.
+struct StatementDialect {
+  /// Offloading promises a limit on how many weights the device holds at once.
+  bool bounded = false;
+  /// Offloading takes the weights off the device even if the call throws.
+  bool unwinds = false;
+  /// Weights are offloaded to one device only, and a tie cannot span two devices.
+  bool one_main_device = false;
+  /// The library refuses to remove its casting hooks.
+  bool cast_is_final = false;
+
+  /// A scope of pack hooks cannot be opened inside another.
+  bool scopes_do_not_nest = false;
+  /// The output of a module that has a backward hook cannot be changed in place.
+  bool hooked_output_is_fixed = false;
+  /// A change in place through a view sends the gradient through that view's own hooks.
+  bool change_consumes_view = false;
+  /// After a change in place, a view's hooks see only the gradient of what used the view before.
+  bool view_hooks_stay_behind = false;
+  /// While a tensor's hooks run, a hook that is removed no longer runs, or one that is added does.
+  bool removal_is_live = false;
+  bool adding_is_live = false;
+
+  /// Compiling a whole graph refuses tensor hooks.
+  bool whole_refuses_taps = false;
+  /// A whole graph is traced once, so it does not see later edits to the modules' hooks.
+  bool whole_traces_once = false;
+  /// Compiled code does not notice the first hook that is added to an empty table.
+  bool empty_tables_are_unguarded = false;
+};
+
+/// What a subject declares about statements.
+struct Capabilities {
+  /// The keywords and the kinds of module that it supports, `sharing` and `ties`, and each slot
+  /// that may be other than its default, as `NAME` for all values or as `NAME=VALUE` for one.
+  Words words;
+  StatementDialect dialect{};
+};
+
 struct Rules {
-  /// It also decides whatever concerns a whole module: edits, copies, teardown and the operations
-  /// that name no hook.
+  /// The first registry also decides whatever concerns a whole module: edits during a call, copies,
+  /// teardown, and the operations that name no hook.
   Traits first;
-  /// Of another registry on the same modules.
+  /// Another registry on the same modules, if there is one.
   std::optional<Traits> second{};
-  /// For the other families of lines. Null if it has none.
-  std::shared_ptr<const Vocabulary> vocabulary{};
-  /// Whether the device is one.
+  /// Null if the subject supports no statement.
+  std::shared_ptr<const Capabilities> statements{};
+  /// Whether the subject runs on an accelerator.
   bool accelerator = false;
 
-  [[nodiscard]] bool knows(std::string_view word) const {
-    return vocabulary && vocabulary->contains(word);
+  /// Whether Capabilities::words has the word. Throws std::logic_error if no subject could have it.
+  [[nodiscard]] bool knows(std::string_view word) const;
+  [[nodiscard]] StatementDialect statement_dialect() const {
+    return statements ? statements->dialect : StatementDialect{};
   }
   [[nodiscard]] const Traits& of(bool is_second) const {
     return is_second && second ? *second : first;
@@ -45,21 +78,24 @@ struct Rules {
   [[nodiscard]] bool has(Feature feature) const { return first.features.has(feature); }
 };
 
-/// Both take the names that the manual uses, and throw std::invalid_argument with the choices.
+/// These take the names that the manual uses. For an unknown name they throw std::invalid_argument,
+/// whose message lists the choices.
 Feature feature_named(std::string_view name);
 void set_dialect_field(Dialect& dialect, std::string_view field, std::string_view value);
+void set_dialect_flag(StatementDialect& dialect, std::string_view flag);
 
-/// False for a subject that only has a vocabulary.
+/// False for a subject that supports statements only.
 bool has_probes(const Rules& rules);
 
-/// Why no registry can have these traits, or nothing if one can.
+/// These return the reason if no library could make that declaration.
 std::optional<std::string> contradiction(const Traits& traits);
+std::optional<std::string> contradiction(const Capabilities& capabilities);
 
-/// The first thing that the operation, or one nested in it, needs and the subject lacks.
+/// Returns the first feature or word that the operation, or one nested in it, needs and the subject
+/// lacks. If an accelerator is what it lacks, the result is `an_accelerator`.
 std::optional<std::string_view> lacking(const Operation& operation, const Rules& rules);
-/// The same for a declaration, in a program of that family.
+/// The same for a module's declaration, in a program of that family.
 std::optional<std::string_view> lacking(const Module& module, Family family, const Rules& rules);
-/// What either gives when it is the device that is lacking.
 inline constexpr std::string_view an_accelerator = "accelerator";
 
 }  // namespace hookproof

@@ -23,11 +23,12 @@ std::optional<std::size_t> find_syntax(std::string_view keyword) {
 
 Statement::Statement(std::string_view keyword, std::initializer_list<std::string> operands) {
   const auto found = find_syntax(keyword);
-  if (!found) throw std::logic_error("there is no form " + std::string(keyword));
+  if (!found) throw std::logic_error("there is no statement " + std::string(keyword));
   index = *found;
   const auto* operand = operands.begin();
   for (const Slot& slot : syntax().slots) {
-    words.emplace_back(slot.positional && operand != operands.end() ? *operand++ : slot.default_word());
+    words.emplace_back(slot.positional && operand != operands.end() ? *operand++
+                                                                    : slot.default_word());
   }
 }
 
@@ -56,14 +57,23 @@ bool Statement::needs_accelerator() const {
   return syntax().accelerated;
 }
 
-std::optional<std::string_view> missing_word(const Statement& statement,
-                                             const Vocabulary& vocabulary) {
+Words options_of(const Syntax& syntax) {
+  Words words;
+  for (const Slot& slot : syntax.slots) {
+    words.emplace(slot.name);
+    for (const auto choice : slot.choices)
+      words.insert(std::string(slot.name).append("=").append(choice));
+  }
+  return words;
+}
+
+std::optional<std::string_view> missing_word(const Statement& statement, const Words& supported) {
   const Syntax& syntax = statement.syntax();
-  if (!vocabulary.contains(syntax.keyword)) return syntax.keyword;
+  if (!supported.contains(syntax.keyword)) return syntax.keyword;
   for (std::size_t i = 0; i < syntax.slots.size(); ++i) {
     const Slot& slot = syntax.slots[i];
     if (slot.positional || statement.words[i] == slot.default_word()) continue;
-    if (!vocabulary.contains(slot.name) && !vocabulary.contains(statement.written(i))) {
+    if (!supported.contains(slot.name) && !supported.contains(statement.written(i))) {
       return slot.name;
     }
   }

@@ -1,4 +1,4 @@
-// What the runner must know of a step besides its events.
+// What the reference decides about a probe-hook step, besides the events that it expects.
 #pragma once
 
 #include <cstddef>
@@ -10,17 +10,19 @@
 
 namespace hookproof {
 
-/// A reaction or an exception. Each is played once at most in a program.
+/// A reaction that a probe must perform, or an exception that a probe or a module must throw. Each
+/// happens at most once in a program.
 struct Injection {
   enum class Kind : std::uint8_t { reaction, hook_throws, module_throws };
   Kind kind = Kind::reaction;
-  /// The nested operation, the hook or the module.
+  /// The id of the nested operation, of the hook or of the module.
   std::uint32_t id = 0;
   Point point = Point::pre;
   auto operator<=>(const Injection&) const = default;
 };
 
-/// A hook that a failed operation may have kept or removed. Either is right, if it does so whole.
+/// A hook that a failed operation may have kept or removed. Either is right, provided that the hook
+/// afterwards behaves as the registry's listing says.
 struct IndeterminateHook {
   ModuleId module = 0;
   HookId hook = 0;
@@ -28,11 +30,11 @@ struct IndeterminateHook {
 };
 
 struct StepPlan {
-  /// Those that this step plays, each at its first chance.
+  /// Each of these happens in this step, at its first chance.
   std::vector<Injection> injections;
-  /// From this event on, the library promises nothing, not even the outcome.
+  /// From the event with this index on, the library promises nothing, not even the step's outcome.
   std::optional<std::size_t> relaxed_from;
-  /// Reactions and exceptions left out, because nothing could be expected after them.
+  /// How many reactions and exceptions are left out, because their result would be undefined.
   std::size_t omitted = 0;
   /// The whole operation is left out, for the same reason.
   bool skipped = false;

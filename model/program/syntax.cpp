@@ -1,4 +1,6 @@
-// The table of forms. docs/file-format.md says what each means.
+// The syntax of every statement. docs/devices.md and docs/gradients.md say what each one means.
+#include <stdexcept>
+
 #include "model/program/statement.h"
 
 namespace hookproof {
@@ -74,7 +76,10 @@ std::vector<Syntax> autograd_syntax() {
       {"unwatch", autograd, {hook()}},
       {"pack", autograd, {option("by", {"copy", "host", "mutation"})}},
       {"endpack", autograd},
-      {.keyword = "backward", .family = autograd, .slots = {tensor("tensor")}, .is_read_only = true},
+      {.keyword = "backward",
+       .family = autograd,
+       .slots = {tensor("tensor")},
+       .is_read_only = true},
   };
 }
 
@@ -114,6 +119,7 @@ std::span<const Syntax> syntaxes() {
     for (const auto& more : {autograd_syntax(), compile_syntax()}) {
       table.insert(table.end(), more.begin(), more.end());
     }
+    if (table.size() > max_syntaxes) throw std::logic_error("max_syntaxes is too small");
     return table;
   }();
   return all;

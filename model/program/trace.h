@@ -1,4 +1,5 @@
-// A trace is one Step for each operation, and a last one for destroying the modules.
+// What happens when a program runs. A trace has one Step for each operation, and a last one for the
+// destruction of the modules. The model predicts each step, and the subject's must equal it.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +16,7 @@
 
 namespace hookproof {
 
-/// The first ones are the callbacks, in the order of Point.
+/// The first kinds are a hook's callbacks, in the same order as in Point.
 enum class EventKind : std::uint8_t {
   attach,
   pre,
@@ -40,19 +41,20 @@ constexpr EventKind event_at(Point point) { return static_cast<EventKind>(point)
 
 inline constexpr HookId no_hook = std::numeric_limits<HookId>::max();
 
-/// After a clone there are two sides. In an event, this bit of a ModuleId tells them apart.
+/// After a `clone` there are two sets of modules, which are called sides. In an event, this bit of
+/// a ModuleId says which side the module is on.
 inline constexpr ModuleId side_bit = ModuleId{1} << 20U;
 constexpr ModuleId without_side(ModuleId module) { return module & ~side_bit; }
 constexpr ModuleId side_of(ModuleId module) { return module & side_bit; }
 
-/// FNV-1a. Stable across releases and platforms, unlike std::hash.
+/// The FNV-1a hash. Unlike std::hash it is the same in every release and on every platform.
 constexpr std::uint32_t digest(std::string_view text) {
   std::uint32_t hash = 2166136261U;
   for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 16777619U;
   return hash;
 }
 
-/// What a stateful hook found on asking for its state. All zero when it had no context.
+/// What a stateful hook found when it asked for its state. Both are zero if it had no context.
 struct StateSeen {
   std::uint32_t context = 0;  ///< The digest of the context's name.
   std::uint32_t uses = 0;     ///< Callbacks that have used this state, the present one included.
@@ -61,19 +63,21 @@ struct StateSeen {
 
 struct Event {
   EventKind kind = EventKind::attach;
-  ModuleId module = 0;  ///< As the registry handed it to the callback.
+  ModuleId module = 0;  ///< The module that the registry handed to the callback.
   HookId hook = no_hook;
-  Value value = 0;  ///< As received. For refused and caught, the nested operation's id.
+  /// The number that the callback received. For refused and caught, the nested operation's id.
+  Value value = 0;
   StateSeen state{};
   bool grad = false;  ///< Whether a forward ran with gradients on.
   bool operator==(const Event&) const = default;
 };
 
-/// `failed` is the program's own exception reaching the caller. `threw` is any other. `runaway` is
-/// a hang, or memory that grows without end.
+/// How a step ended. `refused` means that the library declined it in a documented way. `failed`
+/// means that the program's own exception reached the caller, and `threw` that any other one did.
 enum class Outcome : std::uint8_t { done, refused, failed, threw, crashed, hang_or_oom };
 
-/// What a subject saw on a line of the other families, such as {"output", "of step 2", "3f2a91c0"}.
+/// One thing that a subject saw when it performed a statement, such as {"output", "of step 2",
+/// "3f2a91c0"}. Reports and known bugs' files call it a fact.
 struct Observation {
   std::string kind;
   std::string about;
@@ -85,11 +89,11 @@ using Observations = std::vector<Observation>;
 struct Step {
   std::vector<Event> events;
   Outcome outcome = Outcome::done;
-  std::string message{};  ///< The cause, from `threw` on.
+  std::string message{};  ///< The cause, for `threw`, `crashed` and `hang_or_oom`.
   Observations observations{};
   bool operator==(const Step&) const = default;
 
-  /// For the destruction of modules, where no registry promises an order.
+  /// Used when modules are destroyed, because no registry promises an order for that.
   void sort_events() {
     std::stable_sort(events.begin(), events.end(), [](const Event& a, const Event& b) {
       return std::pair(a.hook, a.module) < std::pair(b.hook, b.module);

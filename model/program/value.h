@@ -1,6 +1,7 @@
 // The number that travels through a call beside the tensor. Every callback and every module applies
 // its own map x -> a*x + (a + 1) modulo a prime. Maps with different `a` have different fixed
-// points and so never commute: a swap, a lost result or a stale argument changes the number.
+// points and so never commute. Two hooks in the wrong order, a lost result or a stale argument
+// therefore each change the number.
 #pragma once
 
 #include <cstdint>
@@ -23,27 +24,27 @@ constexpr Value transform(Value value, Site site, std::uint32_t owner) {
   return static_cast<Value>((a * value + a + 1) % value_modulus);
 }
 
-/// What an around callback holds after one more inward call has given `result`.
+/// Returns an around callback's number after one more inward call has returned `result`.
 constexpr Value resume(Value held, Value result, std::uint32_t hook) {
   return (transform(held, Site::resume, hook) + result) % value_modulus;
 }
 
 // On its way in, a value may carry a second number in its high half, which is passed by keyword.
 constexpr Value positional_of(Value value) { return value & 0xFFFFU; }
-/// Zero if there is none.
+/// Returns zero if no number is passed by keyword.
 constexpr Value keyword_of(Value value) { return value >> 16U; }
 constexpr Value with_keyword(Value positional, Value keyword) {
   return positional | keyword << 16U;
 }
 
-/// What a pre or around callback passes inward.
+/// Returns the value that a pre or around callback passes inward.
 constexpr Value pass_inward(Value value, Site site, std::uint32_t hook, bool sees_keyword) {
   Value keyword = keyword_of(value);
   if (keyword != 0 && sees_keyword) keyword = transform(keyword, site, hook) + 1;
   return with_keyword(transform(positional_of(value), site, hook), keyword);
 }
 
-/// Each call has its own input, so that a remembered result is wrong.
+/// Each call has its own input, so that a result which was cached by mistake is wrong.
 constexpr Value call_input(std::uint32_t operation, bool kwargs) {
   const Value number = operation % value_modulus;
   return with_keyword(number, kwargs ? number + 1 : 0);

@@ -23,7 +23,7 @@ void append_spec(std::string& line, const HookSpec& spec) {
   }
 }
 
-/// `path_of` takes a ModuleId.
+/// `path_of` turns a ModuleId into the module's path.
 template <class PathOf>
 void append_operation(std::string& line, const Operation& operation, const PathOf& path_of) {
   line += operation.keyword();
@@ -47,7 +47,8 @@ void append_operation(std::string& line, const Operation& operation, const PathO
                      append_word(line, statement.written(i));
                    }
                  },
-                 [](const auto&) {},
+                 [](const List&) {},
+                 [](const WithoutFields auto&) {},
              },
              operation.action);
   if (operation.second()) append_word(line, "second");

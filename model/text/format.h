@@ -13,7 +13,7 @@ std::string format_path(const std::vector<Module>& modules, ModuleId module);
 std::string format_declaration(const std::vector<Module>& modules, ModuleId module);
 std::string format_operation(const std::vector<Module>& modules, const Operation& operation);
 
-/// A whole file. Each line of `comment` goes under the header.
+/// Returns the text of a whole file. Each line of `comment` becomes a comment under the header.
 std::string format(const Program& program, std::string_view comment = {});
 
 }  // namespace hookproof

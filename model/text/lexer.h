@@ -10,7 +10,7 @@
 
 namespace hookproof {
 
-/// Both count from 1. Columns count characters.
+/// Lines and columns count from 1. Columns count characters, not bytes.
 struct Position {
   std::size_t line = 1;
   std::size_t column = 1;
@@ -30,9 +30,9 @@ struct Word {
 };
 
 struct Comment {
-  std::string text;  ///< After the `#`.
+  std::string text;  ///< The text after the `#`.
   std::size_t line = 0;
-  /// Of the `#`. It is above 1 after an operation, or after spaces.
+  /// The column of the `#`.
   std::size_t column = 1;
   bool follows_words = false;
 };
@@ -42,11 +42,11 @@ class Lexer {
   /// Takes UTF-8, or UTF-16 with a byte-order mark. Throws ParseError, as next_line() does.
   explicit Lexer(std::string_view bytes);
 
-  /// The words of the next line that has any, each parenthesis being one. Empty at the end. Valid
-  /// until the next call.
+  /// Returns the words of the next line that has any, or none at the end. A parenthesis is a word
+  /// of its own. The result is valid until the next call.
   const std::vector<Word>& next_line();
 
-  /// Those read so far.
+  /// Returns the comments that have been read so far.
   std::vector<Comment> take_comments() { return std::move(comments_); }
 
  private:

@@ -1,4 +1,4 @@
-// Takes the words of one line in turn, and words the errors about them. All throw ParseError.
+// Reads the words of one line in turn. Whatever rejects a word here throws ParseError.
 #pragma once
 
 #include <cstddef>
@@ -14,30 +14,30 @@ namespace hookproof {
 bool is_keyword(std::string_view word, std::string_view keyword);
 std::optional<std::size_t> index_of(std::string_view word,
                                     std::span<const std::string_view> keywords);
-/// Shortened if it is long.
+/// Returns the text in quotes, shortened if it is long.
 std::string quoted(std::string_view text);
 
 [[noreturn]] void reject(const Word& word, const std::string& cause);
 void check_limit(const Word& word, std::size_t amount, std::size_t limit, const char* what);
-/// `name` is the word or a part of it.
+/// Returns `name`, which is the word or a part of it, if it is a valid name.
 std::string checked_name(const Word& word, std::string_view name);
 
 class Line {
  public:
-  /// False at the end of the file.
+  /// Goes to the next line that has words. Returns false at the end of the file.
   bool start(Lexer& lexer);
   /// Rejects any word that is left.
   void end() const;
 
   /// Whether the operation has no more words: the line ends, or a parenthesis closes.
   [[nodiscard]] bool at_end() const { return rest_.empty() || rest_.front().text == ")"; }
-  /// `what` names the word that is due.
+  /// `what` describes the expected word, for the error if the line has ended.
   const Word& take(const char* what);
   std::string take_name(const char* what);
   /// Takes the next word only if it is this one.
   bool accept(std::string_view keyword);
   void expect(std::string_view keyword);
-  /// Rejects a word that is left in the operation, as being none of `choices`.
+  /// Rejects any word that is left in the operation. The error offers `choices` in its place.
   void expect_end(std::string_view choices) const;
 
  private:

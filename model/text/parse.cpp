@@ -4,15 +4,15 @@
 #include <map>
 
 #include "model/program/limits.h"
-#include "model/text/line.h"
-#include "model/text/parse_statement.h"
 #include "model/program/rules.h"
 #include "model/program/tree.h"
+#include "model/text/line.h"
+#include "model/text/parse_statement.h"
 
 namespace hookproof {
 namespace {
 
-/// One of the first `choices` points.
+/// Returns the point of that name, which must be among the first `choices` points.
 Point point_named(const Word& word, std::string_view name, std::size_t choices) {
   const auto points = std::span(point_names).first(choices);
   const auto index = index_of(name, points);
@@ -218,56 +218,50 @@ class Parser {
     const auto index = index_of(keyword.text, names);
     if (auto statement = index || level > 0 ? std::nullopt : read_keyword(keyword, line_)) {
       const ModuleId module = statement->syntax().names_module ? take_module() : 0;
-      read_slots(*statement, line_);
+      read_fields(*statement);
       return {module, std::move(*statement)};
     }
     if (!index) reject_keyword(keyword, level > 0);
-    Operation operation{*index < module_actions ? take_module() : 0, {}};
-    const std::string_view name = operation_keywords[*index];
-    if (name == "add") {
-      read_add(operation, level);
-    } else if (name == "call") {
-      read_call(operation, level);
-    } else {
-      operation.action = read_plain_action(name);
-    }
+    const bool names_module = action_infos[*index].reach != Reach::none;
+    Operation operation{names_module ? take_module() : 0, default_action(*index)};
+    std::visit(Overloaded{[&](Add& add) { read_add(add, operation, level); },
+                          [&](Call& call) { read_call(call, operation, level); },
+                          [&](auto& action) { read_fields(action); }},
+               operation.action);
     return operation;
   }
 
-  Action read_plain_action(std::string_view keyword) {
-    if (keyword == "remove") {
-      Remove remove{line_.take_name("a hook name"), line_.accept("recurse"),
-                    line_.accept("second")};
-      remove.recurse = remove.recurse || line_.accept("recurse");
-      line_.expect_end("'recurse', 'second'");
-      return remove;
-    }
-    if (keyword == "reset") {
-      const Reset reset{line_.accept("recurse")};
-      line_.expect_end("'recurse'");
-      return reset;
-    }
-    if (keyword == "context") {
-      std::string name = line_.take_name("a context name, or none");
-      return is_keyword(name, "none") ? Context{} : Context{std::move(name)};
-    }
-    if (keyword == "grad") {
-      const Word& mode = line_.take("on or off");
-      if (is_keyword(mode.text, "off")) return Grad{false};
-      if (is_keyword(mode.text, "on")) return Grad{true};
-      reject(mode, "expected on or off, not " + quoted(mode.text));
-    }
-    if (keyword == "list") return List{line_.accept("second")};
-    if (keyword == "clone") return Clone{line_.accept("saved")};
-    if (keyword == "fail") return Fail{};
-    if (keyword == "reload") return Reload{};
-    if (keyword == "swap") return Swap{};
-    if (keyword == "drop") return Drop{};
-    return Collect{};
+  void read_fields(WithoutFields auto& /*action*/) {}
+  void read_fields(Statement& statement) { read_slots(statement, line_); }
+  void read_fields(List& list) { list.second = line_.accept("second"); }
+  void read_fields(Clone& clone) { clone.saved = line_.accept("saved"); }
+
+  void read_fields(Remove& remove) {
+    remove = {line_.take_name("a hook name"), line_.accept("recurse"), line_.accept("second")};
+    remove.recurse = remove.recurse || line_.accept("recurse");
+    line_.expect_end("'recurse', 'second'");
   }
 
-  void read_add(Operation& operation, std::size_t level) {
-    Add add{line_.take_name("a hook name"), {}};
+  void read_fields(Reset& reset) {
+    reset.recurse = line_.accept("recurse");
+    line_.expect_end("'recurse'");
+  }
+
+  void read_fields(Context& context) {
+    std::string name = line_.take_name("a context name, or none");
+    if (!is_keyword(name, "none")) context.name = std::move(name);
+  }
+
+  void read_fields(Grad& grad) {
+    const Word& mode = line_.take("on or off");
+    grad.on = is_keyword(mode.text, "on");
+    if (!grad.on && !is_keyword(mode.text, "off")) {
+      reject(mode, "expected on or off, not " + quoted(mode.text));
+    }
+  }
+
+  void read_add(Add& add, Operation& operation, std::size_t level) {
+    add.name = line_.take_name("a hook name");
     while (!line_.at_end()) {
       const Word& word = line_.take("a flag");
       if (!word.text.ends_with(':')) {
@@ -282,11 +276,9 @@ class Parser {
     for (const Point point : throwing_points) {
       if (add.spec.throws_at(point)) add.spec.include(point);
     }
-    operation.action = std::move(add);
   }
 
-  void read_call(Operation& operation, std::size_t level) {
-    Call call;
+  void read_call(Call& call, Operation& operation, std::size_t level) {
     while (!line_.at_end()) {
       const Word& word = line_.take("a flag");
       if (is_keyword(word.text, "kwargs") && !call.kwargs) {
@@ -302,7 +294,6 @@ class Parser {
         reject(word, "a scope is an add, or a context other than none");
       }
     }
-    operation.action = call;
   }
 
   const Operation& read_nested(Operation& parent, const Word& word, Point point,

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "model/text/lexer.h"
 #include "model/program/program.h"
+#include "model/text/lexer.h"
 
 namespace hookproof {
 

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "model/text/line.h"
 #include "model/program/statement.h"
+#include "model/text/line.h"
 
 namespace hookproof {
 

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "model/text/format.h"
 #include "model/program/limits.h"
+#include "model/text/format.h"
 
 namespace hookproof {
 namespace {

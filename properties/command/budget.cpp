@@ -42,7 +42,8 @@ std::vector<std::string> callbacks_left(const RequiredCoverage& required, const 
   return left;
 }
 
-std::vector<std::string> operations_left(const RequiredCoverage& required, const RunStats& covered) {
+std::vector<std::string> operations_left(const RequiredCoverage& required,
+                                         const RunStats& covered) {
   std::vector<std::string> left;
   if (required.only_calls) return left;
   for (const std::size_t action : actions_in(required.profiles, required.rules)) {

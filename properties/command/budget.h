@@ -6,9 +6,9 @@
 #include <optional>
 #include <string>
 
-#include "properties/engine/worker/process.h"
 #include "properties/engine/run/search_stats.h"
 #include "properties/engine/run/trigger.h"
+#include "properties/engine/worker/process.h"
 
 namespace hookproof {
 

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "properties/command/interrupt.h"
+#include "properties/command/invocation.h"
 #include "properties/command/output.h"
 #include "properties/command/status_line.h"
 #include "properties/command/verbs.h"
@@ -41,7 +42,7 @@ std::vector<Phase> phases_of(const std::vector<Profile>& profiles, const Options
     const auto index = static_cast<double>(i);
     if (count > 1) phase.until = has_probes ? 0.5 + index / (count - 1) / 2 : (index + 1) / count;
     if (!options.programs) continue;
-    const std::size_t period = has_probes ? period_of(phase.profiles.front()) : phases.size();
+    const std::size_t period = has_probes ? info_of(phase.profiles.front()).period : phases.size();
     const std::size_t share = std::max<std::size_t>(*options.programs / period, 1);
     phase.programs = i == 0 ? left : std::min(share, left - 1);
     left -= phase.programs;
@@ -54,11 +55,13 @@ class Check {
  public:
   explicit Check(Invocation& invocation)
       : invocation_(invocation),
-        is_timed_(!invocation.options.programs && (!invocation.options.exhaustive || invocation.options.seconds_given)),
+        is_timed_(!invocation.options.programs &&
+                  (!invocation.options.exhaustive || invocation.options.seconds_given)),
         grace_period_(invocation.options.seconds),
         status_line_(invocation.report.subject) {
     invocation_.is_overdue = [this] {
-      return grace_period_.is_used_up(is_timed_ && !owes_ && spent() >= invocation_.options.seconds);
+      return grace_period_.is_used_up(is_timed_ && !owes_ &&
+                                      spent() >= invocation_.options.seconds);
     };
   }
   Check(const Check&) = delete;
@@ -128,16 +131,18 @@ class Check {
 
 SearchResult search_here(Invocation& invocation, const Sequence& sequence = {}) {
   Check check(invocation);
-  for (const Phase& phase : phases_of(invocation.report.profiles, invocation.options)) check.run(phase, sequence);
+  for (const Phase& phase : phases_of(invocation.report.profiles, invocation.options))
+    check.run(phase, sequence);
   return std::move(check).finish();
 }
 
-SearchResult search_exhaustively(Invocation& invocation, std::size_t depth) {
+SearchResult search_exhaustively(Invocation& invocation, std::size_t depth,
+                                 const ClusterSearch& search_on_cluster) {
   const Options& options = invocation.options;
   const auto [shard, shards] = options.shard;
   const Enumeration all(invocation.report.rules, options.modules, depth);
-  SearchResult result =
-      options.scheduler ? search_on_cluster(invocation) : search_here(invocation, all.sequence(shard, shards));
+  SearchResult result = options.scheduler ? search_on_cluster(invocation)
+                                          : search_here(invocation, all.sequence(shard, shards));
   const std::size_t due = (all.count() + shards - 1 - shard) / shards;
   const bool stopped = interrupted() || options.seconds_given || !result.broken.empty() ||
                        is_satisfied(options, result) || result.findings.size() >= max_findings;
@@ -156,13 +161,16 @@ SearchResult search_exhaustively(Invocation& invocation, std::size_t depth) {
 
 }  // namespace
 
-int check_subject(const Options& options, const CatalogueEntry& subject) {
+int check_subject(const Options& options, const CatalogueEntry& subject,
+                  const ClusterSearch& search_on_cluster) {
   check_folder(options.out);
   Invocation invocation(options, subject);
   SearchResult result =
-      options.exhaustive ? search_exhaustively(invocation, *options.exhaustive) : search_here(invocation);
-  return invocation.finish_search(std::move(result),
-                           [&](const Finding& finding) { return invocation.save(finding, options.out); });
+      options.exhaustive ? search_exhaustively(invocation, *options.exhaustive, search_on_cluster)
+                         : search_here(invocation);
+  return invocation.finish_search(std::move(result), [&](const Finding& finding) {
+    return invocation.save(finding, options.out);
+  });
 }
 
 }  // namespace hookproof

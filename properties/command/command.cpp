@@ -9,10 +9,11 @@
 #include <iomanip>
 #include <iostream>
 
+#include "model/program/printable.h"
 #include "properties/command/interrupt.h"
+#include "properties/command/invocation.h"
 #include "properties/command/recorded.h"
 #include "properties/command/verbs.h"
-#include "model/program/printable.h"
 
 namespace hookproof {
 namespace {
@@ -105,35 +106,59 @@ int replay_on_each_subject(const Options& options, const Catalogue& catalogue,
 }
 
 int run_on_subject(const Options& options, const CatalogueEntry& subject) {
-  using enum Options::Verb;
   const ChildReaper reaper;
   try {
-    switch (options.verb) {
-      case reproduce: return export_file(options, subject);
-      case replay: return replay_files(options, subject);
-      case shrink: return shrink_file(options, subject);
-      case fuzz: return run_campaign(options, subject);
-      case minimise: return minimise_campaign(options, subject);
-      default: return check_subject(options, subject);
-    }
+    return options.verb->run(options, subject);
   } catch (const Stopped&) {
     report_interrupted_start(options, subject.name);
     return exit_code::interrupted;
   }
 }
 
+/// Returns the verbs in the order of the help. They refer to both arguments.
+std::vector<Verb> verbs_of(const Catalogue& catalogue, const Arguments& arguments) {
+  using enum OptionGroup;
+  const auto check = [&](const Options& options, const CatalogueEntry& entry) {
+    return check_subject(options, entry, catalogue.search_on_cluster);
+  };
+  std::vector<Verb> verbs{
+      {"check",
+       "Run random programs on a subject",
+       {search, budgets, out, known, device, json},
+       check},
+      {"replay", "Run saved programs", {programs, subject, known, device, json}, replay_files},
+      {.name = "shrink",
+       .help = "Make a failing program as small as possible",
+       .takes = {one_program, subject, out, device, json},
+       .run = shrink_file,
+       .file_help = "A program file, which is left as it is"},
+      {.name = "export",
+       .help = "Print a reproducer that needs only the library",
+       .takes = {one_program, subject, device},
+       .run = export_file,
+       .file_help = "A program file",
+       .prints_script = true}};
+  verbs.insert(verbs.end(), catalogue.more_verbs.begin(), catalogue.more_verbs.end());
+  verbs.push_back({.name = "promote",
+                   .help = "Keep a finding as a regression",
+                   .takes = {promotion, one_program},
+                   .run_without_subject = promote_finding,
+                   .file_help = "A finding's file"});
+  verbs.push_back({"subjects", "List what can be checked", {all}, {}, [&](const Options& options) {
+                     return list_subjects(options, catalogue, arguments);
+                   }});
+  return verbs;
+}
+
 int dispatch(Options options, const Catalogue& catalogue, const Arguments& arguments) {
-  using enum Options::Verb;
-  if (options.verb == subjects) return list_subjects(options, catalogue, arguments);
-  if (options.verb == report) return report_campaign(options);
-  if (options.verb == promote) return promote_finding(options);
-  const bool campaign = options.verb == fuzz || options.verb == minimise;
-  if (campaign) options = campaign_options(std::move(options), catalogue.default_subject);
-  if (!campaign && options.verb != check && !options.subject) {
-    const auto files =
-        options.verb == replay
-            ? read_programs(options.paths)
-            : std::vector{read_one_program(options.paths.front(), arguments.front())};
+  const Verb& verb = *options.verb;
+  if (verb.run_without_subject) return verb.run_without_subject(options);
+  if (verb.open_campaign)
+    options = verb.open_campaign(std::move(options), catalogue.default_subject);
+  if (!verb.open_campaign && !options.searches() && !options.subject) {
+    const auto files = verb.has(OptionGroup::programs)
+                           ? read_programs(options.paths)
+                           : std::vector{read_one_program(options.paths.front(), verb.name)};
     const auto paths = by_recorded_subject(files);
     if (paths.size() > 1) return replay_on_each_subject(options, catalogue, paths);
     options.subject_is_recorded = !paths.contains("");
@@ -142,7 +167,7 @@ int dispatch(Options options, const Catalogue& catalogue, const Arguments& argum
                         std::ranges::any_of(files, was_found_with_no_known, &ProgramFile::source);
   }
   const CatalogueEntry subject = find_subject(options, catalogue, arguments);
-  if (campaign && subject.before_campaign) subject.before_campaign();
+  if (verb.open_campaign && subject.before_campaign) subject.before_campaign();
   return run_on_subject(options, subject);
 }
 
@@ -150,7 +175,8 @@ int dispatch(Options options, const Catalogue& catalogue, const Arguments& argum
 
 int run_command(const Arguments& arguments, const Catalogue& catalogue) {
   try {
-    const auto options = parse_options(arguments);
+    const std::vector<Verb> verbs = verbs_of(catalogue, arguments);
+    const auto options = parse_options(arguments, verbs);
     const int status = options ? dispatch(*options, catalogue, arguments) : exit_code::clean;
     if (!std::cout.flush()) throw EnvironmentError("cannot write to standard output");
     return status;
@@ -163,13 +189,6 @@ int run_command(const Arguments& arguments, const Catalogue& catalogue) {
     std::cerr << "hookproof: internal error: " << printable(error.what()) << '\n';
   }
   return exit_code::broken;
-}
-
-int run(int argc, const char* const* argv, const std::string& name,
-        std::unique_ptr<Library> library) {
-  setenv("HOOKPROOF_COMMAND", argv[0], 0);
-  const CatalogueEntry entry{name, "this program's registry", [&] { return std::move(library); }};
-  return run_command({argv + 1, argv + argc}, {{entry}, name});
 }
 
 }  // namespace hookproof

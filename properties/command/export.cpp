@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <iostream>
 
+#include "model/program/printable.h"
 #include "properties/command/files.h"
 #include "properties/command/invocation.h"
 #include "properties/command/verbs.h"
-#include "model/program/printable.h"
-#include "properties/export/reproducer.h"
+#include "properties/export/export.h"
 
 namespace hookproof {
 
@@ -16,31 +16,34 @@ int export_file(const Options& options, const CatalogueEntry& subject) {
   const auto refuse = [&](const std::string& cause) {
     throw UsageError("hookproof: " + file.path + " cannot be exported, because " + cause);
   };
-  if (!subject.spell && !subject.spell_lines) {
+  if (subject.export_templates.empty() && !subject.emit_statements) {
     refuse("only hookchain and the Python subjects that come with hookproof can be, and " +
            subject.name + " is not one of those libraries");
   }
   if (!program.earlier.empty()) refuse("it holds a run of several programs");
-  if (has_probes && !subject.spell) refuse("a script of probe hooks needs torch's modules");
+  if (has_probes && subject.export_templates.empty())
+    refuse("a script of probe hooks needs torch's modules");
   if (has_probes && std::ranges::any_of(program.modules, &Module::tie))
     refuse("a script of probe hooks has no ties");
-  if (!has_probes && !subject.spell_lines) refuse("only the Python subjects can spell these lines");
+  if (!has_probes && !subject.emit_statements)
+    refuse("only the Python subjects can spell these lines");
   Invocation invocation(options, subject, {&file, 1});
   check_support(file, invocation.report.rules, subject.name);
-  const auto failure = invocation.worker_for(file).run(program, {.wait = wait_for(file.source)}).failure;
+  const auto failure =
+      invocation.worker_for(file).run(program, {.wait = wait_for(file.source)}).failure;
   if (!failure) {
     std::cerr << "hookproof: " << printable(file.path) << " passes on " << subject.name
               << ", so the reproducer will pass too\n";
   }
-  if (has_probes && failure && failure->violation.symptom == Symptom::worded &&
-      !subject.spell_lines) {
-    refuse("only a Python script can compare the modules' gradients and attributes");
-  }
-  const Rules& rules = invocation.report.rules;
-  const std::string tested = describe_versions(invocation.report);
-  std::cout << (has_probes ? subject.spell(make_reproducer(file.source, rules, failure, tested))
-                           : subject.spell_lines(make_line_reproducer(file.source, rules, failure,
-                                                                      tested, invocation.report.device)));
+  const ExportRequest request{subject,
+                              file.source,
+                              invocation.report.rules,
+                              failure,
+                              describe_versions(invocation.report),
+                              invocation.report.device};
+  const auto script = has_probes ? export_probes(request) : export_statements(request);
+  if (!script) refuse("only a Python script can compare the modules' gradients and attributes");
+  std::cout << script.value_or("");
   return exit_code::clean;
 }
 

@@ -8,8 +8,6 @@
 #include <map>
 
 #include "model/program/limits.h"
-#include "model/oracles/oracle.h"
-#include "model/chain/reference.h"
 
 namespace hookproof {
 namespace {
@@ -17,16 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 void check_limits(const Source& source, const Rules& rules) {
-  const auto& [modules, operations, earlier] = source.program;
-  Reference reference(modules, rules);
-  const auto oracle =
-      source.program.family() == Family::hooks ? nullptr : make_oracle(source.program, rules);
-  for (std::size_t i = 0; i < operations.size(); ++i) {
-    try {
-      oracle ? void(oracle->plan(operations[i])) : void(reference.apply(operations[i]));
-    } catch (const LimitError& error) {
-      throw ParseError(source.operation_positions[i], error.what());
-    }
+  if (const auto obstacle = first_obstacle(source.program, rules)) {
+    throw ParseError(source.operation_positions[obstacle->step], obstacle->over_limit);
   }
 }
 

@@ -8,12 +8,12 @@
 #include <set>
 #include <sstream>
 
+#include "model/program/printable.h"
 #include "model/text/format.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/output.h"
 #include "properties/command/recorded.h"
 #include "properties/command/watchdog.h"
-#include "model/program/printable.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -40,11 +40,11 @@ std::vector<Witness> read_inputs(const Options& options, const CatalogueEntry& s
   }
   for (const std::string& path : options.known) read(path, Role::both);
   // One of another family could explain nothing, and its family may be slow to start.
-  std::set<Family> families;
-  for (const Profile profile : options.profiles) families.insert(family_of(profile));
-  for (const ProgramFile& file : files) families.insert(file.source.program.family());
+  std::set<Family> wanted;
+  for (const Profile profile : options.profiles) wanted.insert(family_of(profile));
+  for (const ProgramFile& file : files) wanted.insert(file.source.program.family());
   std::erase_if(witnesses, [&](const Witness& witness) {
-    return !families.empty() && !families.contains(witness.source.program.family());
+    return !wanted.empty() && !wanted.contains(witness.source.program.family());
   });
   return witnesses;
 }
@@ -76,12 +76,12 @@ std::string command_name() {
 
 void report_interrupted_start(const Options& options, const std::string& subject) {
   const std::string problem = "hookproof: interrupted before the run was complete";
-  // The output of export is a script.
-  if (options.verb == Options::Verb::reproduce) return void(std::cerr << problem << '\n');
+  if (options.verb->prints_script) return void(std::cerr << problem << '\n');
   print_report(options, blank_report(options, subject), problem);
 }
 
-Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject, std::span<const ProgramFile> files)
+Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
+                       std::span<const ProgramFile> files)
     : options(chosen), report(blank_report(chosen, subject.name)) {
   std::vector<Witness> witnesses = read_inputs(options, subject, files);
   choose_device(files);
@@ -132,7 +132,7 @@ std::optional<FiledFinding> Invocation::replay(const ProgramFile& file, bool ins
   const Worker::Wait wait = wait_for(file.source);
   Recurrence seen;
   if (insistently) seen = recur(worker, program, wait);
-  if (!seen.failure || options.verb == Options::Verb::replay) {
+  if (!seen.failure || !options.searches()) {
     // This run is also the one that the report counts.
     const Verdict verdict = worker.run(program, {.wait = wait, .plain = true});
     report.search_stats.run_stats.merge(verdict.run_stats);

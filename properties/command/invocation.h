@@ -26,7 +26,7 @@ class Invocation {
   /// Loads the subject, chooses the devices and a search's profiles, and replays the known bugs.
   /// `files` are those that it will run. Throws UsageError, EnvironmentError and Stopped.
   Invocation(const Options& chosen, const CatalogueEntry& subject,
-      std::span<const ProgramFile> files = {});
+             std::span<const ProgramFile> files = {});
 
   /// Whether the offloading profiles run on another device than the rest.
   [[nodiscard]] bool has_second_worker() const { return !second_device.empty(); }

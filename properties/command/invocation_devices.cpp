@@ -7,7 +7,7 @@
 namespace hookproof {
 namespace {
 
-bool offloads(Profile profile) { return family_of(profile) == Family::stock; }
+bool offloads(Profile profile) { return info_of(family_of(profile)).offloads; }
 
 bool needs_accelerator(const Program& program) {
   return std::ranges::any_of(program.earlier, needs_accelerator) ||
@@ -47,18 +47,18 @@ void Invocation::choose_device(std::span<const ProgramFile> files) {
 
 Worker& Invocation::worker_for(const ProgramFile& file) {
   // A campaign runs its own files where it runs everything else.
-  const bool is_free = !options.device && options.verb != Options::Verb::fuzz;
+  const bool is_free = !options.device && !options.searches();
   const auto recorded = is_free ? recorded_device(file, report.subject) : std::nullopt;
   return workers->on(recorded.value_or(device_of(file.source.program.family())));
 }
 
 const std::string& Invocation::device_of(Family family) const {
-  return family == Family::stock && has_second_worker() ? second_device : report.device;
+  return info_of(family).offloads && has_second_worker() ? second_device : report.device;
 }
 
 std::unique_ptr<Workers> Invocation::make_workers() const {
   auto made = std::make_unique<Workers>(*library, report.device, timeout());
-  if (has_second_worker()) made->assign(Family::stock, second_device);
+  for (const FamilyInfo& info : families) made->assign(info.family, device_of(info.family));
   made->watch_for(known.triggers());
   return made;
 }
@@ -69,7 +69,9 @@ void Invocation::start_second_worker() {
   const std::vector<Profile> all = profiles_on_an_accelerator(report.rules);
   if (device.empty() || std::ranges::none_of(all, offloads)) return;
   try {
-    watched([&] { workers->on(device).prepare(Family::stock); });
+    for (const Profile profile : all) {
+      if (offloads(profile)) watched([&] { workers->on(device).prepare(family_of(profile)); });
+    }
     workers->on(device).start();
   } catch (const EnvironmentError& error) {
     for (const Profile profile : all) {
@@ -78,7 +80,7 @@ void Invocation::start_second_worker() {
     return;
   }
   second_device = device;
-  workers->assign(Family::stock, device);
+  for (const FamilyInfo& info : families) workers->assign(info.family, device_of(info.family));
   report.rules.accelerator = true;
 }
 

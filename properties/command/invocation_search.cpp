@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <iostream>
 
+#include "model/program/printable.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/invocation.h"
 #include "properties/engine/search/group.h"
-#include "model/program/printable.h"
 
 namespace hookproof {
 namespace {
@@ -53,10 +53,12 @@ void Invocation::show_known(std::vector<Finding>& findings) {
     for (const Witness& witness : entry.witnesses) {
       if (witness.status == WitnessStatus::absent) report.expired.push_back(witness.file);
     }
-    if (entry.status == WitnessStatus::absent && !std::ranges::all_of(entry.witnesses, is_old_news)) {
+    if (entry.status == WitnessStatus::absent &&
+        !std::ranges::all_of(entry.witnesses, is_old_news)) {
       report.expired_entries.push_back(entry.main().file);
     }
-    const auto changed = std::ranges::find(entry.witnesses, WitnessStatus::changed, &Witness::status);
+    const auto changed =
+        std::ranges::find(entry.witnesses, WitnessStatus::changed, &Witness::status);
     const Witness& shown = changed == entry.witnesses.end() ? entry.main() : *changed;
     if (!shown.finding) continue;
     if (entry.status == WitnessStatus::changed) {
@@ -75,8 +77,9 @@ void Invocation::show_known(std::vector<Finding>& findings) {
   }
 }
 
-int Invocation::finish_search(SearchResult result, const std::function<FiledFinding(const Finding&)>& file,
-                       std::string problem) {
+int Invocation::finish_search(SearchResult result,
+                              const std::function<FiledFinding(const Finding&)>& file,
+                              std::string problem) {
   report.search_stats = static_cast<const SearchStats&>(result);
   const bool full = result.findings.size() >= max_findings;
   std::erase_if(result.findings, [&](const Finding& f) { return known.entry_with(f.program); });

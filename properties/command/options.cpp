@@ -43,13 +43,15 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, const std::str
       name, [&target](const std::string& text) { target = text; }, help);
 }
 
-/// What check and fuzz share.
-void add_search(CLI::App& command, Options& options, const std::string& seconds_help) {
-  add_number<double>(command, "--seconds", seconds_help, "a number above 0", [&](double number) {
-    options.seconds = number;
-    options.seconds_given = true;
-    return std::isfinite(number) && number > 0;
-  })->type_name("S");
+void add_search(CLI::App& command, Options& options) {
+  add_number<double>(command, "--seconds", "Search this long after start-up [10]",
+                     "a number above 0",
+                     [&](double number) {
+                       options.seconds = number;
+                       options.seconds_given = true;
+                       return std::isfinite(number) && number > 0;
+                     })
+      ->type_name("S");
   add_number<std::uint64_t>(command, "--seed", "Where the random choices begin [random]",
                             "a whole number below 2^64",
                             [&](std::uint64_t number) {
@@ -88,8 +90,8 @@ void add_budgets(CLI::App& check, Options& options) {
   check.get_option("--scheduler")->needs(exhaustive);
 }
 
-void add_campaigns(CLI::App& fuzz, CLI::App& promote, Options& options) {
-  fuzz.get_option("--seconds")->required();
+void add_campaign(CLI::App& fuzz, Options& options) {
+  fuzz.get_option("--seconds")->required()->description("Search this long");
   fuzz.add_option("--out", options.out, "The campaign's folder; the same one again resumes it")
       ->type_name("DIR")
       ->required();
@@ -100,9 +102,6 @@ void add_campaigns(CLI::App& fuzz, CLI::App& promote, Options& options) {
       ->type_name("PATH")
       ->allow_extra_args(false);
   fuzz.add_flag("--round", options.round)->group("");
-  promote.add_option("--to", options.regressions, "The regressions' folder [corpus/regressions]")
-      ->type_name("DIR");
-  promote.add_option("--name", options.name, "Its name there [the file's own]")->type_name("NAME");
 }
 
 void add_profiles(CLI::App& command, Options& options) {
@@ -132,6 +131,64 @@ void add_hang_seconds(CLI::App& command, Options& options) {
       ->type_name("S");
 }
 
+void add_group(CLI::App& command, Options& options, OptionGroup group, const Verb& verb) {
+  const char* subject_help = "The registry to test; see `hookproof subjects`";
+  switch (group) {
+    case OptionGroup::search:
+      add_text(command, "SUBJECT", subject_help, options.subject);
+      add_profiles(command, options);
+      return add_search(command, options);
+    case OptionGroup::budgets: return add_budgets(command, options);
+    case OptionGroup::campaign: return add_campaign(command, options);
+    case OptionGroup::campaign_folder:
+      command.add_option("DIR", options.out, "A campaign's folder")->required();
+      return;
+    case OptionGroup::promotion:
+      command
+          .add_option("--to", options.regressions, "The regressions' folder [corpus/regressions]")
+          ->type_name("DIR");
+      command.add_option("--name", options.name, "Its name there [the file's own]")
+          ->type_name("NAME");
+      return;
+    case OptionGroup::programs:
+      command.add_option("PATH", options.paths, "Program files, or folders of .hooks files")
+          ->required();
+      command.add_flag("--trace", options.trace, "Print every event");
+      return;
+    case OptionGroup::one_program:
+      command.add_option("FILE", options.paths, verb.file_help)->required()->expected(1);
+      return;
+    case OptionGroup::subject:
+      add_text(command, "--subject", subject_help, options.subject)->type_name("SUBJECT");
+      return;
+    case OptionGroup::out:
+      command.add_option("--out", options.out, "Where findings are saved [hookproof-findings]")
+          ->type_name("DIR");
+      return;
+    case OptionGroup::known:
+      command
+          .add_option("--known", options.known, "Further known bugs: a file or folder; repeatable")
+          ->type_name("PATH")
+          ->allow_extra_args(false);
+      command.add_flag("--no-known", options.no_known, "Count known bugs as new");
+      add_text(command, "--junit", "Also write a JUnit XML report", options.junit)
+          ->type_name("FILE");
+      return;
+    case OptionGroup::device:
+      add_text(command, "--device",
+               "Where the modules run [cpu, or virtual for what needs an accelerator]",
+               options.device)
+          ->type_name("D")
+          ->check(CLI::IsMember({"cpu", "virtual", "cuda"}));
+      return add_hang_seconds(command, options);
+    case OptionGroup::json:
+      command.add_flag("--json", options.json, "Print one JSON object and nothing else");
+      if (verb.has(OptionGroup::programs)) command.get_option("--json")->excludes("--trace");
+      return;
+    case OptionGroup::all: command.add_flag("--all", options.all, "List the seeded faults too");
+  }
+}
+
 }  // namespace
 
 std::vector<Profile> profiles_named(const std::vector<std::string>& names) {
@@ -144,7 +201,8 @@ std::vector<Profile> profiles_named(const std::vector<std::string>& names) {
   return profiles;
 }
 
-std::optional<Options> parse_options(std::vector<std::string> arguments) {
+std::optional<Options> parse_options(std::vector<std::string> arguments,
+                                     const std::vector<Verb>& verbs) {
   Options options;
   CLI::App app("Finds bugs in neural-network hook registries, and the shortest program for each.",
                "hookproof");
@@ -157,74 +215,10 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
       "Exit status: 0 clean, 1 a finding, 2 bad usage or input, 3 a broken environment.");
   app.set_version_flag("--version", "hookproof " HOOKPROOF_VERSION);
   app.require_subcommand(0, 1);
-  const auto add_verb = [&](Options::Verb verb, const char* name, const char* help) {
-    return app.add_subcommand(name, help)->callback([&options, verb] { options.verb = verb; });
-  };
-  using enum Options::Verb;
-  auto* check_app = add_verb(check, "check", "Run random programs on a subject");
-  auto* replay_app = add_verb(replay, "replay", "Run saved programs");
-  auto* shrink_app = add_verb(shrink, "shrink", "Make a failing program as small as possible");
-  auto* export_app =
-      add_verb(reproduce, "export", "Print a reproducer that needs only the library");
-  auto* fuzz_app = add_verb(fuzz, "fuzz", "Run a guided campaign that can be stopped and resumed");
-  auto* report_app = add_verb(report, "report", "Write a campaign's report.html");
-  auto* minimise_app = add_verb(minimise, "minimise", "Delete what a campaign's corpus can spare");
-  auto* promote_app = add_verb(promote, "promote", "Keep a finding as a regression");
-  auto* subjects_app = add_verb(subjects, "subjects", "List what can be checked");
-
-  const char* subject_help = "The registry to test; see `hookproof subjects`";
-  const auto set_subject = [&](const std::string& name) { options.subject = name; };
-  for (auto* command : {check_app, fuzz_app}) {
-    command->add_option_function<std::string>("SUBJECT", set_subject, subject_help);
-    add_profiles(*command, options);
-    add_search(*command, options,
-               command == check_app ? "Search this long after start-up [10]" : "Search this long");
-  }
-  add_budgets(*check_app, options);
-  add_campaigns(*fuzz_app, *promote_app, options);
-  for (auto* command : {report_app, minimise_app}) {
-    command->add_option("DIR", options.out, "A campaign's folder")->required();
-  }
-  promote_app->add_option("FILE", options.paths, "A finding's file")->required()->expected(1);
-
-  replay_app->add_option("PATH", options.paths, "Program files, or folders of .hooks files")
-      ->required();
-  auto* trace = replay_app->add_flag("--trace", options.trace, "Print every event");
-  shrink_app->add_option("FILE", options.paths, "A program file, which is left as it is")
-      ->required()
-      ->expected(1);
-  export_app->add_option("FILE", options.paths, "A program file")->required()->expected(1);
-  subjects_app->add_flag("--all", options.all, "List the seeded faults too");
-
-  for (auto* command : {replay_app, shrink_app, export_app, minimise_app}) {
-    command->add_option_function<std::string>("--subject", set_subject, subject_help)
-        ->type_name("SUBJECT");
-  }
-  for (auto* command : {check_app, shrink_app}) {
-    command->add_option("--out", options.out, "Where findings are saved [hookproof-findings]")
-        ->type_name("DIR");
-  }
-  for (auto* command : {check_app, replay_app, fuzz_app}) {
-    command
-        ->add_option("--known", options.known, "Further known bugs: a file or folder; repeatable")
-        ->type_name("PATH")
-        ->allow_extra_args(false);
-    command->add_flag("--no-known", options.no_known, "Count known bugs as new");
-    add_text(*command, "--junit", "Also write a JUnit XML report", options.junit)
-        ->type_name("FILE");
-  }
-  for (auto* command : {check_app, replay_app, shrink_app, export_app, fuzz_app}) {
-    add_text(*command, "--device",
-             "Where the modules run [cpu, or virtual for what needs an accelerator]",
-             options.device)
-        ->type_name("D")
-        ->check(CLI::IsMember({"cpu", "virtual", "cuda"}));
-    add_hang_seconds(*command, options);
-  }
-  for (auto* command : {check_app, replay_app, shrink_app, fuzz_app}) {
-    auto* json =
-        command->add_flag("--json", options.json, "Print one JSON object and nothing else");
-    if (command == replay_app) json->excludes(trace);
+  for (const Verb& verb : verbs) {
+    CLI::App& command = *app.add_subcommand(verb.name, verb.help);
+    command.callback([&options, &verb] { options.verb = &verb; });
+    for (const OptionGroup group : verb.takes) add_group(command, options, group, verb);
   }
 
   try {

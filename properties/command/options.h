@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "properties/engine/generate/profile.h"
+#include "properties/engine/subject/catalogue.h"
 
 namespace hookproof {
 
@@ -25,20 +26,44 @@ struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct Options {
-  enum class Verb : std::uint8_t {
-    check,
-    replay,
-    shrink,
-    reproduce,
-    subjects,
-    fuzz,
-    report,
-    minimise,
-    promote
-  };
+struct Options;
 
-  Verb verb = Verb::check;
+/// Options that verbs take together. options.cpp has their spellings and their help.
+enum class OptionGroup : std::uint8_t {
+  search,
+  budgets,
+  campaign,
+  campaign_folder,
+  promotion,
+  programs,
+  one_program,
+  subject,
+  out,
+  known,
+  device,
+  json,
+  all
+};
+
+struct Verb {
+  std::string name;
+  std::string help;
+  std::vector<OptionGroup> takes;
+  /// Exactly one of these two is set. They return the exit status.
+  std::function<int(const Options&, const CatalogueEntry&)> run{};
+  std::function<int(const Options&)> run_without_subject{};
+  /// For a verb that works on a campaign: completes the options from the campaign's folder.
+  std::function<Options(Options, const std::string& default_subject)> open_campaign{};
+  /// The help for OptionGroup::one_program.
+  std::string file_help{};
+  /// The verb's standard output is a script, so no report may be printed there.
+  bool prints_script = false;
+
+  [[nodiscard]] bool has(OptionGroup group) const { return std::ranges::count(takes, group) > 0; }
+};
+
+struct Options {
+  const Verb* verb = nullptr;
   std::optional<std::string> subject;
   /// The subject was named by a file or a campaign's record, and not by the user.
   bool subject_is_recorded = false;
@@ -74,17 +99,18 @@ struct Options {
   /// It is one round of a campaign on a cluster, which need not run every operation by itself.
   bool round = false;
 
-  [[nodiscard]] bool searches() const { return verb == Verb::check || verb == Verb::fuzz; }
+  [[nodiscard]] bool searches() const { return verb->has(OptionGroup::search); }
   [[nodiscard]] bool uses_known() const {
-    return !no_known && (verb == Verb::check || verb == Verb::replay || verb == Verb::fuzz ||
-                         verb == Verb::minimise);
+    return !no_known && (verb->has(OptionGroup::known) || verb->open_campaign);
   }
 };
 
 /// Those that the names choose, in the order of the enumeration. Empty for `all`.
 std::vector<Profile> profiles_named(const std::vector<std::string>& names);
 
-/// Empty if it printed help or the version instead. Throws UsageError.
-std::optional<Options> parse_options(std::vector<std::string> arguments);
+/// Returns nothing if it has printed the help or the version instead. The result points into
+/// `verbs`. Throws UsageError.
+std::optional<Options> parse_options(std::vector<std::string> arguments,
+                                     const std::vector<Verb>& verbs);
 
 }  // namespace hookproof

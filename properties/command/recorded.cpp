@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "model/program/printable.h"
 #include "model/text/line.h"
 #include "properties/engine/search/notes.h"
-#include "model/program/printable.h"
 
 namespace hookproof {
 
@@ -64,11 +64,10 @@ Finding recorded_finding(const Source& source) {
     sentence.phrase = error.what();
   }
   return {.program = source.program,
-          .failure = {.step = source.program.operations.size() - 1,
-                      .violation = {sentence.law, Symptom::worded},
-                      .expected = {},
-                      .actual = {},
-                      .phrase = sentence.phrase},
+          .failure = {.law = sentence.law,
+                      .symptom = Symptom::worded,
+                      .phrase = sentence.phrase,
+                      .step = source.program.operations.size() - 1},
           .flaky = is_recorded_as_flaky(source)};
 }
 

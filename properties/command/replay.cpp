@@ -1,12 +1,12 @@
 #include <iostream>
 #include <set>
 
+#include "model/program/printable.h"
 #include "properties/command/files.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/invocation.h"
 #include "properties/command/recorded.h"
 #include "properties/command/verbs.h"
-#include "model/program/printable.h"
 
 namespace hookproof {
 namespace {

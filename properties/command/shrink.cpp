@@ -1,10 +1,10 @@
 #include <iostream>
 
+#include "model/program/printable.h"
 #include "properties/command/files.h"
 #include "properties/command/invocation.h"
 #include "properties/command/output.h"
 #include "properties/command/verbs.h"
-#include "model/program/printable.h"
 
 namespace hookproof {
 
@@ -21,7 +21,8 @@ int shrink_file(const Options& options, const CatalogueEntry& subject) {
   invocation.report.search_stats.run_stats = verdict.run_stats;
   if (verdict.failure) {
     const Finding found{program, *verdict.failure};
-    invocation.show(invocation.save(confirm(worker, found, shrink_finding(worker, found)), options.out));
+    invocation.show(
+        invocation.save(confirm(worker, found, shrink_finding(worker, found)), options.out));
   } else {
     std::cerr << "hookproof: " << printable(file.path) << " passes on " << subject.name
               << ", so there is nothing to shrink\n";

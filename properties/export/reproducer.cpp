@@ -2,17 +2,16 @@
 
 #include <algorithm>
 
-#include "model/oracles/oracle.h"
+#include "model/chain/reference.h"
 #include "properties/engine/search/finding.h"
-#include "properties/engine/shrink/rewrite.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
 namespace {
 
-Detail detail_for(const Violation& violation) {
-  switch (violation.symptom) {
-    case Symptom::worded: return violation.law == Law::grad ? Detail::gradient : Detail::leftover;
+Detail detail_for(const Failure& failure) {
+  switch (failure.symptom) {
+    case Symptom::worded: return failure.law == Law::grad ? Detail::gradient : Detail::leftover;
     case Symptom::wrong_value: return Detail::value;
     case Symptom::wrong_state: return Detail::state;
     case Symptom::wrong_grad_mode: return Detail::grad;
@@ -48,7 +47,7 @@ struct DryRun {
   std::optional<HookId> indeterminate_hook;
 };
 
-/// Runs the reference alone, with every doubt settled one way.
+/// Runs the reference alone, with every indeterminate hook either kept or removed.
 DryRun dry_run(const Program& program, const Rules& rules, Detail detail, bool kept) {
   DryRun result;
   Reference reference(program.modules, rules);
@@ -78,43 +77,44 @@ DryRun dry_run(const Program& program, const Rules& rules, Detail detail, bool k
 
 void leave_out_unplayed(Reproducer& reproducer, const std::set<Injection>& injections) {
   for_each_operation(reproducer.program, [&](Operation& operation, OperationId id) {
-    if (operation.as<Fail>() && !injections.contains({Injection::Kind::module_throws, operation.module})) {
+    if (operation.as<Fail>() &&
+        !injections.contains({Injection::Kind::module_throws, operation.module})) {
       reproducer.left_out.insert(id);
     }
     Add* add = operation.as<Add>();
     if (!add) return;
     for (const Point point : throwing_points) {
-      if (!injections.contains({Injection::Kind::hook_throws, id, point})) add->spec.set_throw(point, false);
+      if (!injections.contains({Injection::Kind::hook_throws, id, point}))
+        add->spec.set_throw(point, false);
     }
     for (std::size_t i = 0; i < operation.nested.size(); ++i) {
-      if (!injections.contains({Injection::Kind::reaction, nested_id(id, i), operation.nested[i].point})) {
+      if (!injections.contains(
+              {Injection::Kind::reaction, nested_id(id, i), operation.nested[i].point})) {
         reproducer.left_out.insert(nested_id(id, i));
       }
     }
   });
 }
 
-std::string heading(const Source& source, const std::optional<Failure>& failure,
-                    const std::string& tested) {
+}  // namespace
+
+Program ExportRequest::program() const {
+  return failure ? up_to_failure(source.program, *failure) : source.program;
+}
+
+std::string ExportRequest::heading() const {
   return failure ? describe_failure(source, *failure) + "\nSeen on " + tested + "."
                  : "This passes on " + tested + ".";
 }
 
-}  // namespace
-
-Outcome Reproducer::outcome_of(OperationId id) const {
-  const auto found = outcomes.find(id);
-  return found == outcomes.end() ? Outcome::done : found->second;
-}
-
-Reproducer make_reproducer(const Source& source, const Rules& rules,
-                           const std::optional<Failure>& failure, const std::string& tested) {
+Reproducer make_reproducer(const ExportRequest& request) {
+  const std::optional<Failure>& failure = request.failure;
+  const Rules& rules = request.rules;
   Reproducer result;
-  result.heading = heading(source, failure, tested);
-  result.program = failure ? up_to_failure(source.program, *failure) : source.program;
-  result.detail = failure ? detail_for(failure->violation) : Detail::value;
-  if (failure && result.detail == Detail::leak && failure->violation.actual.hook != no_hook) {
-    result.leaked_hook = failure->violation.actual.hook;
+  result.program = request.program();
+  result.detail = failure ? detail_for(*failure) : Detail::value;
+  if (failure && result.detail == Detail::leak && failure->actual_event.hook != no_hook) {
+    result.leaked_hook = failure->actual_event.hook;
   }
   const DryRun kept = dry_run(result.program, rules, result.detail, true);
   const DryRun removed = dry_run(result.program, rules, result.detail, false);
@@ -129,35 +129,6 @@ Reproducer make_reproducer(const Source& source, const Rules& rules,
     result.checks[i] = {kept.logs[i], doubtful ? removed.logs[i] : std::nullopt};
     if (doubtful) result.indeterminate_hook = kept.indeterminate_hook;
   }
-  return result;
-}
-
-LineReproducer make_line_reproducer(const Source& source, const Rules& rules,
-                                    const std::optional<Failure>& failure,
-                                    const std::string& tested, const std::string& device) {
-  const Program whole = failure ? up_to_failure(source.program, *failure) : source.program;
-  LineReproducer result{heading(source, failure, tested), device, {whole.modules, {}}};
-  const auto oracle = make_oracle(whole, rules);
-  Plan last;
-  std::size_t kept = 0;
-  for (const Operation& line : whole.operations) {
-    Plan plan = oracle->plan(line);
-    if (!plan.operation) continue;
-    result.program.operations.push_back(*plan.operation);
-    if (!failure && !line.is_read_only() && kept > 0) continue;
-    last = std::move(plan);
-    kept = result.program.operations.size();
-  }
-  result.program = without_operations(result.program, kept, whole.operations.size());
-  result.closes = failure && failure->step == whole.operations.size();
-  result.expected = failure ? failure->expected : last.expected;
-  if (failure) {
-    result.kind =
-        first_difference(failure->expected, failure->actual).value_or(Difference{}).kind();
-  } else if (!last.compared.empty() || !last.expected.observations.empty()) {
-    result.kind = last.compared.empty() ? last.expected.observations.back().kind : last.compared.back();
-  }
-  if (std::ranges::count(last.compared, result.kind) > 0) result.twin = last.twin;
   return result;
 }
 

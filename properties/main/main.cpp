@@ -2,14 +2,12 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "properties/command/command.h"
+#include "fuzz/campaign/verbs.h"
 #include "properties/engine/worker/process.h"
-#include "properties/report/spell.h"
-#include "properties/subjects/seeded/canary.h"
-#include "properties/subjects/seeded/faults.h"
-#include "properties/subjects/seeded_torch/offload.h"
-#include "properties/subjects/libtorch/subject.h"
 #include "properties/subjects/hookchain/subject.h"
+#include "properties/subjects/libtorch/subject.h"
+#include "properties/subjects/seeded/faults.h"
+#include "properties/subjects/seeded_torch/subjects.h"
 
 namespace hookproof {
 namespace {
@@ -41,12 +39,6 @@ void hand_over_to_sanitizers(const std::vector<std::string>& arguments) {
   become({script}, arguments);
 }
 
-template <class Fault>
-CatalogueEntry seeded_subject(Fault fault, std::string_view name, std::string_view summary) {
-  return {"seeded:" + std::string(name), std::string(summary),
-          [fault] { return seeded::load(fault); }, true};
-}
-
 }  // namespace
 }  // namespace hookproof
 
@@ -62,33 +54,12 @@ int main(int argc, char** argv) {
   // For a cluster's client.
   setenv("HOOKPROOF_HOST_PYTHON", HOOKPROOF_BUILT_PYTHON, 0);
   Catalogue catalogue{
-      .subjects = {{.name = "hookchain",
-                    .summary = "our registry, on real LibTorch modules",
-                    .load = load_hookchain,
-                    .spell = to_gtest,
-                    .before_campaign = [&] { hand_over_to_sanitizers(arguments); }}},
-      .default_subject = "hookchain",
-      .hand_over = hand_over_to_python};
-  catalogue.subjects.push_back({.name = "libtorch",
-                                .summary = "LibTorch's own Tensor::register_hook",
-                                .load = load_libtorch,
-                                .known = {HOOKPROOF_KNOWN "/libtorch"}});
-  catalogue.subjects.push_back({"seeded:unguarded-pack",
-                                "nothing stops a pack hook from changing its input",
-                                load_unguarded_pack, true});
-  catalogue.subjects.push_back(
-      seeded_subject(seeded::Fault::none, "none", "no fault, as a control"));
-  catalogue.subjects.push_back(seeded_subject(seeded::Fault::none_in_lifecycle, "none-in-lifecycle",
-                                              "no fault, with the lifecycle profile"));
-  catalogue.subjects.push_back(
-      seeded_subject(seeded::Canary::three_faults, "canary", "a crash, a hang and a mismatch"));
-  catalogue.subjects.push_back(
-      seeded_subject(seeded::Canary::glutton, "glutton", "memory that grows without end"));
-  for (const auto& fault : seeded::faults()) {
-    catalogue.subjects.push_back(seeded_subject(fault.fault, fault.name, fault.mistake));
-  }
-  for (const auto& fault : seeded::offload_faults()) {
-    catalogue.subjects.push_back(seeded_subject(fault.fault, fault.name, fault.mistake));
-  }
+      .subjects = {}, .default_subject = "hookchain", .hand_over = hand_over_to_python};
+  register_hookchain(catalogue.subjects);
+  catalogue.subjects.back().before_campaign = [&] { hand_over_to_sanitizers(arguments); };
+  register_libtorch(catalogue.subjects);
+  seeded::register_all(catalogue.subjects);
+  register_seeded_on_torch(catalogue.subjects);
+  register_campaigns(catalogue);
   return run_command(arguments, catalogue);
 }

@@ -1,5 +1,6 @@
-pybind11_add_module(_engine MODULE NO_EXTRAS bindings.cpp probe.cpp subject.cpp)
-target_link_libraries(_engine PRIVATE hookproof_command)
+set(binding binding/bindings.cpp binding/probe.cpp binding/subject.cpp)
+pybind11_add_module(_engine MODULE NO_EXTRAS ${binding})
+target_link_libraries(_engine PRIVATE hookproof_campaign)
 # Without NDEBUG, pybind11 looks for the GIL at each copy of an object.
 target_compile_definitions(_engine PRIVATE NDEBUG)
 
@@ -11,9 +12,9 @@ if(NOT SKBUILD)
       "import sysconfig as s; print(s.get_path('include'), s.get_config_var('EXT_SUFFIX'), sep=';', end='')"
       OUTPUT_VARIABLE answers COMMAND_ERROR_IS_FATAL ANY)
     list(POP_FRONT answers headers suffix)
-    add_library(other_engine MODULE EXCLUDE_FROM_ALL bindings.cpp probe.cpp subject.cpp)
+    add_library(other_engine MODULE EXCLUDE_FROM_ALL ${binding})
     target_include_directories(other_engine SYSTEM BEFORE PRIVATE ${headers})
-    target_link_libraries(other_engine PRIVATE hookproof_command pybind11::pybind11_headers)
+    target_link_libraries(other_engine PRIVATE hookproof_campaign pybind11::pybind11_headers)
     target_compile_options(other_engine PRIVATE -fvisibility=hidden)
     set_target_properties(other_engine PROPERTIES PREFIX "" OUTPUT_NAME _engine SUFFIX ${suffix})
   endif()
@@ -29,7 +30,7 @@ install(CODE [[file(RPATH_SET NEW_RPATH "$ORIGIN"
   FILE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/hookproof/$<TARGET_FILE_NAME:_engine>")]])
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/corpus/known DESTINATION hookproof)
 # The virtual device is compiled on first use, against whichever torch the user has.
-install(DIRECTORY ../device DESTINATION hookproof FILES_MATCHING PATTERN *.h PATTERN *.cpp PATTERN *_test.cpp EXCLUDE)
+install(DIRECTORY ../virtual_device/ DESTINATION hookproof/device FILES_MATCHING PATTERN *.h PATTERN *.cpp PATTERN *_test.cpp EXCLUDE)
 get_target_property(rapidcheck_type rapidcheck TYPE)
 if(rapidcheck_type STREQUAL SHARED_LIBRARY)
   install(IMPORTED_RUNTIME_ARTIFACTS rapidcheck DESTINATION hookproof)

@@ -53,32 +53,33 @@ std::string did(const Event& event) {
 std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 std::string symptom_phrase(const Source& source, const Failure& failure) {
-  const Violation& v = failure.violation;
-  const auto actual = [&] { return event_phrase(source, v.actual); };
-  switch (v.symptom) {
+  const auto actual = [&] { return event_phrase(source, failure.actual_event); };
+  switch (failure.symptom) {
     case Symptom::abnormal_end: return "the subject " + describe_outcome(failure.actual);
     case Symptom::exception_lost: return "the program's exception did not reach the caller";
     case Symptom::wrongly_accepted: return "a name that is in use was accepted again";
     case Symptom::wrongly_refused: return "a name that is free was refused";
     case Symptom::refused_hook_ran:
-      return actual() + did(v.actual) + ", though its add was refused or failed";
-    case Symptom::removed_hook_ran: return actual() + did(v.actual) + " after the hook was removed";
+      return actual() + did(failure.actual_event) + ", though its add was refused or failed";
+    case Symptom::removed_hook_ran:
+      return actual() + did(failure.actual_event) + " after the hook was removed";
     case Symptom::miscounted:
-      return actual() + did(v.actual) + " " + counted(v.actual_count, "time") + " instead of " +
-             with_commas(v.expected_count);
-    case Symptom::misordered: return actual() + " came before " + event_phrase(source, v.expected);
+      return actual() + did(failure.actual_event) + " " + counted(failure.actual_count, "time") +
+             " instead of " + with_commas(failure.expected_count);
+    case Symptom::misordered:
+      return actual() + " came before " + event_phrase(source, failure.expected_event);
     case Symptom::wrong_side:
-      return "a clone and its original are not apart: " + actual() + did(v.actual) +
+      return "a clone and its original are not apart: " + actual() + did(failure.actual_event) +
              " in an operation on the other";
     case Symptom::wrong_grad_mode:
-      return actual() + " ran with gradients " + (v.actual.grad ? "on" : "off");
+      return actual() + " ran with gradients " + (failure.actual_event.grad ? "on" : "off");
     case Symptom::leaked: return actual() + " is still in memory";
     case Symptom::wrong_module:
-      return event_phrase(source, v.expected) + " was handed " +
-             describe_module(source.program, v.actual.module);
+      return event_phrase(source, failure.expected_event) + " was handed " +
+             describe_module(source.program, failure.actual_event.module);
     case Symptom::wrong_state:
-      return actual() + " saw " + state_phrase(source, v.actual.state) + " instead of " +
-             state_phrase(source, v.expected.state);
+      return actual() + " saw " + state_phrase(source, failure.actual_event.state) +
+             " instead of " + state_phrase(source, failure.expected_event.state);
     case Symptom::wrong_value:
       return actual() + " did not get the value that the step before it passed on";
     case Symptom::worded: return failure.phrase;
@@ -126,7 +127,8 @@ std::string describe_event(const Source& source, const Event& event) {
 }
 
 std::string describe_observation(const Observation& observation) {
-  return observation.kind + (observation.about.empty() ? "" : " " + observation.about) + ": " + observation.value;
+  return observation.kind + (observation.about.empty() ? "" : " " + observation.about) + ": " +
+         observation.value;
 }
 
 std::string describe_outcome(const Step& step) {
@@ -138,7 +140,7 @@ std::string describe_outcome(const Step& step) {
 
 std::string describe_failure(const Source& source, const Failure& failure) {
   const std::string phrase = symptom_phrase(source, failure);
-  return "Law `" + std::string(law_name(failure.violation.law)) + "` is broken: " + phrase +
+  return "Law `" + std::string(law_name(failure.law)) + "` is broken: " + phrase +
          (phrase.ends_with('.') ? "" : ".");
 }
 

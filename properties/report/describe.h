@@ -1,10 +1,10 @@
-// Events and violations in words, with the names that the program uses.
+// Events and failures in words, with the names that the program uses.
 #pragma once
 
 #include <string>
 
+#include "model/program/failure.h"
 #include "model/text/parse.h"
-#include "properties/engine/run/runner.h"
 
 namespace hookproof {
 

@@ -46,29 +46,30 @@ void print_json(std::ostream& out, const Report& report) {
     for (const auto& [profile, text] : texts) named[std::string(profile_name(profile))] = text;
     return named;
   };
-  const Json whole{{"subject", report.subject},
-                   {"versions", report.versions},
-                   {"device", report.device},
-                   {"devices", by_name(report.devices)},
-                   {"not_run", by_name(report.not_run)},
-                   {"seed", or_null(report.seed)},
-                   {"profile", report.is_search() ? Json(report.profile) : Json()},
-                   {"stats",
-                    {{"programs", report.search_stats.programs},
-                     {"ops", report.search_stats.run_stats.total_operations()},
-                     {"cpu_seconds", report.cpu_seconds},
-                     {"ops_by_kind", operations},
-                     {"programs_by_profile", programs},
-                     {"refused", report.search_stats.run_stats.refused_statements},
-                     {"unspecified", report.search_stats.run_stats.unspecified},
-                     {"cut_short", report.search_stats.cut_short},
-                     {"ops_lost", report.search_stats.operations_lost + report.search_stats.run_stats.lost},
-                     {"share_lost", report.search_stats.share_lost()},
-                     {"counts", report.search_stats.named()}}},
-                   {"notes", std::map(report.notes.begin(), report.notes.end())},
-                   {"expired", report.expired},
-                   {"changed", report.changed_entries},
-                   {"findings", findings}};
+  const Json whole{
+      {"subject", report.subject},
+      {"versions", report.versions},
+      {"device", report.device},
+      {"devices", by_name(report.devices)},
+      {"not_run", by_name(report.not_run)},
+      {"seed", or_null(report.seed)},
+      {"profile", report.is_search() ? Json(report.profile) : Json()},
+      {"stats",
+       {{"programs", report.search_stats.programs},
+        {"ops", report.search_stats.run_stats.total_operations()},
+        {"cpu_seconds", report.cpu_seconds},
+        {"ops_by_kind", operations},
+        {"programs_by_profile", programs},
+        {"refused", report.search_stats.run_stats.refused_statements},
+        {"unspecified", report.search_stats.run_stats.unspecified},
+        {"cut_short", report.search_stats.cut_short},
+        {"ops_lost", report.search_stats.operations_lost + report.search_stats.run_stats.lost},
+        {"share_lost", report.search_stats.share_lost()},
+        {"counts", report.search_stats.named()}}},
+      {"notes", std::map(report.notes.begin(), report.notes.end())},
+      {"expired", report.expired},
+      {"changed", report.changed_entries},
+      {"findings", findings}};
   out << text_of(whole, 2) << '\n';
 }
 

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "model/text/parse.h"
-#include "properties/engine/search/finding.h"
 #include "properties/engine/run/search_stats.h"
+#include "properties/engine/search/finding.h"
 
 namespace hookproof {
 

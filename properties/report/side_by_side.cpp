@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "model/oracles/oracle.h"
+#include "model/program/failure.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -68,7 +68,8 @@ std::vector<Row> observation_rows(const Observations& expected, const Observatio
   std::vector<Row> rows;
   for (const Observation& observation : actual) {
     const Observation* due = counterpart(observation, expected);
-    rows.push_back({due ? describe_observation(*due) : "-", describe_observation(observation), !due || *due != observation});
+    rows.push_back({due ? describe_observation(*due) : "-", describe_observation(observation),
+                    !due || *due != observation});
   }
   for (const Observation& due : expected) {
     if (!counterpart(due, actual)) rows.push_back({describe_observation(due), "-", true});
@@ -111,7 +112,8 @@ std::vector<Row> side_by_side(const Source& source, const Step& expected, const 
   elide(skipped, skipped);
   for (Row& row : take_rows(source, left, right)) rows.push_back(std::move(row));
   elide(left.size(), right.size());
-  for (Row& row : observation_rows(expected.observations, actual.observations)) rows.push_back(std::move(row));
+  for (Row& row : observation_rows(expected.observations, actual.observations))
+    rows.push_back(std::move(row));
   if (expected.outcome != Outcome::done || actual.outcome != Outcome::done) {
     const auto cell = [](const Step& step) {
       return step.outcome == Outcome::done ? "done" : describe_outcome(step);

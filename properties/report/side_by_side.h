@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "model/text/parse.h"
 #include "model/program/trace.h"
+#include "model/text/parse.h"
 
 namespace hookproof {
 

@@ -23,7 +23,8 @@ std::string share(std::size_t part, std::size_t whole) {
 }
 
 template <class Counts, class Names>
-std::string tally(const Counts& counts, const Names& names, const std::vector<std::size_t>& shown) {
+std::string counts_of(const Counts& counts, const Names& names,
+                      const std::vector<std::size_t>& shown) {
   std::string text;
   for (const std::size_t i : shown) {
     text.append(text.empty() ? "" : ", ")
@@ -35,15 +36,18 @@ std::string tally(const Counts& counts, const Names& names, const std::vector<st
 }
 
 void print_hook_coverage(std::ostream& out, const Report& report) {
-  const RunStats& covered = report.tally.run_stats;
+  const RunStats& covered = report.search_stats.run_stats;
   std::vector<std::size_t> callbacks;
   for (std::size_t i = 0; i < static_cast<std::size_t>(EventKind::listed); ++i) {
     if (covered.events[i] > 0) callbacks.push_back(i);
   }
   out << "  operations  "
-      << tally(covered.operations, operation_keywords, actions_in(report.profiles, report.rules)) << '\n'
-      << "  callbacks   " << tally(covered.events, event_kind_names, callbacks) << '\n'
-      << "  forwards    " << tally(covered.forwards, module_kind_names, {0, 1, 2, 3, 4}) << '\n';
+      << counts_of(covered.operations, operation_keywords,
+                   actions_in(report.profiles, report.rules))
+      << '\n'
+      << "  callbacks   " << counts_of(covered.events, event_kind_names, callbacks) << '\n'
+      << "  forwards    " << counts_of(covered.forwards, module_kind_names, {0, 1, 2, 3, 4})
+      << '\n';
   if (std::ranges::count(report.profiles, Profile::lifecycle) > 0) {
     out << "  lifecycle   " << counted(covered.exceptions, "exception") << ", "
         << counted(covered.reactions, "operation") << " from callbacks, "
@@ -68,16 +72,17 @@ void print_coverage(std::ostream& out, const Report& report) {
     shown.reserve(report.profiles.size());
     for (const Profile profile : report.profiles)
       shown.push_back(static_cast<std::size_t>(profile));
-    out << "  programs    " << tally(report.tally.by_profile, profile_names, shown) << '\n';
+    out << "  programs    " << counts_of(report.search_stats.by_profile, profile_names, shown)
+        << '\n';
   }
-  const RunStats& covered = report.tally.run_stats;
+  const RunStats& covered = report.search_stats.run_stats;
   if (family_of(report.profiles.front()) == Family::hooks) print_hook_coverage(out, report);
   if (family_of(report.profiles.back()) == Family::hooks) return;
   std::vector<std::string_view> keywords;
   keywords.reserve(syntaxes().size());
   for (const Syntax& syntax : syntaxes()) keywords.push_back(syntax.keyword);
   out << "  lines       "
-      << tally(covered.statements, keywords, syntaxes_in(report.profiles, report.rules)) << '\n'
+      << counts_of(covered.statements, keywords, syntaxes_in(report.profiles, report.rules)) << '\n'
       << "  compared    " << counted(covered.observations, "fact") << ", with "
       << counted(covered.refused_statements, "line") << " refused openly\n";
 }
@@ -111,12 +116,12 @@ void print_profiles(std::ostream& out, const Report& report) {
 }
 
 void print_known_bugs(std::ostream& out, const Report& report) {
-  const SearchStats& tally = report.tally;
-  out << "  known bugs  " << share(tally.cut_short, tally.programs)
-      << " of programs were cut short, and " << fixed(100 * tally.share_lost())
+  const SearchStats& stats = report.search_stats;
+  out << "  known bugs  " << share(stats.cut_short, stats.programs)
+      << " of programs were cut short, and " << fixed(100 * stats.share_lost())
       << "% of all operations drawn were lost";
-  if (tally.run_stats.excused > 0) {
-    out << "; " << counted(tally.run_stats.excused, "difference") << " excused";
+  if (stats.run_stats.excused > 0) {
+    out << "; " << counted(stats.run_stats.excused, "difference") << " excused";
   }
   out << '\n';
 }
@@ -131,13 +136,13 @@ void write_summary(std::ostream& out, const Report& report) {
       std::count_if(report.findings.begin(), report.findings.end(),
                     [](const FiledFinding& f) { return !f.known && !f.follows; }));
   const std::string noun = known > 0 ? "new finding" : "finding";
-  const std::size_t operations = report.tally.run_stats.total_operations();
+  const std::size_t operations = report.search_stats.run_stats.total_operations();
   out << report.subject << ": " << (fresh == 0 ? "no " + noun + "s" : counted(fresh, noun))
       << (groups < fresh ? " (" + counted(groups, "group") + ")" : "")
       << (known > 0 ? " and " + with_commas(known) + " known" : "")
       << (hookless > 0 ? " (" + with_commas(hookless) + " with no hook)" : "") << " in "
-      << counted(report.tally.programs, "program") << " (" << counted(operations, "operation")
-      << ", " << fixed(report.cpu_seconds) << " CPU-seconds)\n";
+      << counted(report.search_stats.programs, "program") << " ("
+      << counted(operations, "operation") << ", " << fixed(report.cpu_seconds) << " CPU-seconds)\n";
   if (report.is_search()) {
     out << "  tested      " << describe_versions(report) << ", on " << report.device << ", profile "
         << report.profile << (report.seed ? ", seed " + std::to_string(*report.seed) : "") << '\n';
@@ -145,8 +150,8 @@ void write_summary(std::ostream& out, const Report& report) {
     print_coverage(out, report);
   }
   if (report.avoids_known) print_known_bugs(out, report);
-  if (report.tally.run_stats.unspecified > 0) {
-    out << "  unspecified " << counted(report.tally.run_stats.unspecified, "operation")
+  if (report.search_stats.run_stats.unspecified > 0) {
+    out << "  unspecified " << counted(report.search_stats.run_stats.unspecified, "operation")
         << " checked only in part, where the library promises nothing\n";
   }
   for (const auto& [label, text] : report.notes) {

@@ -3,8 +3,8 @@
 #include <ostream>
 #include <sstream>
 
-#include "model/text/format.h"
 #include "model/program/printable.h"
+#include "model/text/format.h"
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
 #include "properties/report/side_by_side.h"
@@ -153,7 +153,8 @@ void print_trace(std::ostream& out, const Source& source, const std::vector<Step
     const Step& step = trace[i];
     constexpr std::string_view indent = "             ";
     for (const Event& event : step.events) out << indent << describe_event(source, event) << '\n';
-    for (const Observation& observation : step.observations) out << indent << printable(describe_observation(observation)) << '\n';
+    for (const Observation& observation : step.observations)
+      out << indent << printable(describe_observation(observation)) << '\n';
     if (step.outcome != Outcome::done) out << indent << describe_outcome(step) << '\n';
   }
   out << '\n';

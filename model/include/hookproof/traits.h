@@ -1,8 +1,10 @@
 // What a registry can do, and what it chooses to do. Public; docs/laws.md explains each value.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
+#include <string_view>
 
 namespace hookproof {
 
@@ -40,6 +42,18 @@ enum class Feature : std::uint8_t {
   drop,
   ties,
 };
+
+namespace detail {
+/// How programs, messages and Python adapters write each Feature, in the same order.
+inline constexpr auto feature_names =
+    std::to_array<std::string_view>({"pre",        "around",       "post",       "state",
+                                     "prepend",    "replace",      "global",     "always",
+                                     "kwargs",     "nograd",       "attach",     "recurse",
+                                     "list",       "find",         "exceptions", "failing_detach",
+                                     "reactions",  "exact_names",  "sharing",    "context_scope",
+                                     "hook_scope", "grad",         "reload",     "clone",
+                                     "pickle",     "pickle_hooks", "drop",       "ties"});
+}  // namespace detail
 
 class Features {
  public:

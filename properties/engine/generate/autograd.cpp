@@ -1,6 +1,6 @@
 // Programs for the autograd profile: a graph grows from its latest tensor, while hooks come and go.
-#include "properties/engine/generate/statements.h"
 #include "model/program/names.h"
+#include "properties/engine/generate/statements.h"
 
 namespace hookproof {
 namespace {
@@ -24,7 +24,8 @@ std::vector<std::size_t> draw_weights(Random& random, const std::vector<std::siz
 }
 
 void draw_ending(Program& program, Random& random, const std::string& latest, std::size_t hooks) {
-  // The second shows what the hooks of the first did to each other, and the third what is left.
+  // The second backward shows what the hooks did to each other in the first. The third shows which
+  // hooks are left after the removals.
   const Operation backward{0, Statement("backward", {latest})};
   program.operations.insert(program.operations.end(), 2, backward);
   for (std::size_t i = 0; i < hooks; ++i) {
@@ -59,7 +60,8 @@ Program generate_autograd(Random& random, const Rules& rules) {
         line.set(slot.name, any_hook());
     }
     if (line.has("result")) latest = line["result"];
-    const auto module = static_cast<ModuleId>(line.syntax().names_module ? random.below(modules) : 0);
+    const auto module =
+        static_cast<ModuleId>(line.syntax().names_module ? random.below(modules) : 0);
     program.operations.emplace_back(module, std::move(line));
   }
   draw_ending(program, random, latest, hooks);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "model/text/format.h"
 #include "model/program/names.h"
+#include "model/text/format.h"
 
 namespace hookproof {
 
@@ -16,9 +16,9 @@ Enumeration::Enumeration(const Rules& rules, std::size_t modules, std::size_t de
 
   Program all{modules_, {}};
   for (ModuleId module = 0; module < modules; ++module) {
-    for (const HookSpec& spec :
-         {HookSpec{.pre = true}, HookSpec{.post = true, .state = true}, HookSpec{.around = Around::once},
-          HookSpec{.pre = true, .around = Around::skip, .post = true}}) {
+    for (const HookSpec& spec : {HookSpec{.pre = true}, HookSpec{.post = true, .state = true},
+                                 HookSpec{.around = Around::once},
+                                 HookSpec{.pre = true, .around = Around::skip, .post = true}}) {
       all.operations.emplace_back(module, Add{"NAME", spec});
     }
     all.operations.emplace_back(module, Call{});

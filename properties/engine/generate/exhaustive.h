@@ -1,6 +1,6 @@
-// Every program up to a length, over a small alphabet, shortest first. No two are merged because
-// the model's states are equal, since the bugs live in state that the model lacks. No call is
-// forced and nothing is reordered, since stale caches depend on both.
+// Every program up to a length, over a small alphabet, shortest first. Two programs that reach the
+// same state in the model both run, because bugs live in state that the model lacks. Calls may
+// stand anywhere or be missing, because a stale cache depends on when the calls come.
 #pragma once
 
 #include <cstddef>
@@ -17,19 +17,20 @@ class Enumeration {
   static constexpr std::size_t deepest = 11;
   static constexpr std::size_t max_modules = 4;
 
-  /// One linear module, or a sequential with linear children. The rules must have probes.
+  /// The programs have one linear module, or a sequential with linear children. The subject must
+  /// support probe hooks.
   Enumeration(const Rules& rules, std::size_t modules, std::size_t depth);
 
-  /// Steps to the next program. False after the last.
+  /// Steps to the next program. Returns false after the last.
   bool advance();
   [[nodiscard]] Program program() const;
 
-  /// Of all its programs, by a recurrence that shares no code with advance().
+  /// Counts all programs, by a recurrence that shares no code with advance().
   [[nodiscard]] std::size_t count() const;
-  /// In words, to be printed with any claim.
+  /// Describes the operations that are used. A report prints this with its result.
   [[nodiscard]] std::string alphabet() const;
 
-  /// Every `shards`th program, from the `shard`th on.
+  /// Returns every `shards`th program, from the `shard`th on.
   [[nodiscard]] Sequence sequence(std::size_t shard = 0, std::size_t shards = 1) const;
 
  private:
@@ -39,7 +40,7 @@ class Enumeration {
   std::vector<Operation> adds_;
   std::vector<Operation> others_;
   bool removes_from_root_;
-  /// Each step's index among those.
+  /// For each step of the present program, its index among those choices.
   std::vector<std::size_t> choices_;
 };
 

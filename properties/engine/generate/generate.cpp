@@ -6,21 +6,21 @@
 
 #include "model/program/limits.h"
 #include "model/program/tree.h"
+#include "properties/engine/generate/generator.h"
+#include "properties/engine/generate/lifecycle.h"
 #include "properties/engine/generate/random.h"
 #include "properties/engine/generate/statements.h"
-#include "properties/engine/generate/generator.h"
 #include "properties/engine/generate/swarm.h"
-#include "properties/engine/generate/lifecycle.h"
 
 namespace hookproof {
 namespace {
 
-/// Roughly the callbacks that a program may cost before its ending, so that one large program does
+/// Roughly how many callbacks a program may run before its ending, so that one large program does
 /// not use the time of a thousand small ones.
 constexpr std::size_t work_per_program = 6000;
 constexpr std::size_t work_per_forward = 6;
 
-/// Draws operations with an eye on which hooks exist, so that most of them hit something.
+/// Generates core operations. It tracks which hooks exist, so that most removals hit one.
 class Generator {
  public:
   Generator(const rc::Random& source, std::size_t size)
@@ -52,7 +52,7 @@ class Generator {
   ModuleId any_module() { return static_cast<ModuleId>(random_.below(live_.size())); }
   ModuleId draw_module() { return random_.percent(swarm_.focus) ? swarm_.hot : any_module(); }
 
-  /// The module itself or an ancestor, often the root.
+  /// Returns the module itself or one of its ancestors, often the root.
   ModuleId draw_above(ModuleId module) {
     const std::size_t depth = tree_.depth(module);
     for (std::size_t up = random_.percent(50) ? depth - 1 : random_.below(depth); up > 0; --up) {
@@ -63,7 +63,7 @@ class Generator {
 
   HookSpec draw_spec() {
     HookSpec spec{random_.percent(swarm_.pre), Around::none, random_.percent(swarm_.post),
-                random_.percent(swarm_.state)};
+                  random_.percent(swarm_.state)};
     if (random_.percent(swarm_.around)) spec.around = Around::once;
     if (random_.percent(swarm_.twice)) spec.around = Around::twice;
     if (random_.percent(swarm_.skip)) spec.around = Around::skip;
@@ -85,7 +85,8 @@ class Generator {
     return {module, Add{std::move(name), draw_spec()}};
   }
 
-  /// One of the module's hooks. The ends of a chain and their neighbours are where splices differ.
+  /// Returns the name of one of the module's hooks. It favours the two ends of the chain and their
+  /// neighbours, because removing those takes special code.
   std::string draw_victim(ModuleId module) {
     const auto& chain = live_[module];
     if (random_.percent(60)) return random_.pick(chain).name;
@@ -113,7 +114,7 @@ class Generator {
 
   Context draw_context() { return {swarm_.context_name(random_.below(swarm_.context_names))}; }
 
-  /// One operation, and sometimes the two that it takes to see a hook's state after it.
+  /// Emits one operation, and sometimes a context and a call that show a hook's state after it.
   void draw_step() {
     const Operation operation = draw_operation();
     emit(operation);
@@ -125,7 +126,8 @@ class Generator {
     }
   }
 
-  /// Runs of operations, which reach counts that independent draws almost never do.
+  /// Emits a run of similar operations. Such runs reach counts that independent draws almost never
+  /// do.
   void draw_burst() {
     const std::size_t count = random_.extent(2, swarm_.longest_burst);
     const ModuleId module = draw_module();
@@ -159,7 +161,7 @@ class Generator {
     for (std::size_t i = 0; i < count * period && has_room(); ++i) emit(operations_[first + i]);
   }
 
-  /// What a pipeline does for each generation.
+  /// Emits what a diffusion pipeline does for each image: reset, set a context, call.
   void visit_state(ModuleId module) {
     emit({module, Reset{true}});
     emit({module, draw_context()});
@@ -185,7 +187,8 @@ class Generator {
     for (const ModuleId module : tree_.scope(top)) emit({module, Add{name, draw_spec()}});
   }
 
-  /// Calls now and then, because a later removal can mend what an earlier one broke.
+  /// Removes hooks, and calls now and then, because a later removal can mend what an earlier one
+  /// broke.
   void drain(ModuleId module, std::size_t count) {
     const std::size_t calls_percent = 300 / std::max<std::size_t>(live_[module].size(), 12);
     while (count-- > 0 && !live_[module].empty()) {
@@ -206,7 +209,7 @@ class Generator {
     }
   }
 
-  /// Looks, removes everything and looks again, which exposes a hook that comes back.
+  /// Calls and lists, removes every hook, and calls and lists again. That shows a hook that stays.
   void draw_ending() {
     std::vector<ModuleId> hooked;
     for (ModuleId module = 0; module < live_.size(); ++module) {
@@ -221,7 +224,7 @@ class Generator {
       for (const ModuleId module : hooked) emit({module, List{}});
     };
     look();
-    // Whatever structure the program has built gets each operation that walks it.
+    // Reset and context walk the tree, so they must meet whatever tree the program has built.
     if (swarm_.state > 0 && random_.percent(60)) {
       for (std::size_t visits = random_.between(1, 2); visits > 0; --visits) {
         visit_state(random_.pick(roots));
@@ -305,13 +308,14 @@ rc::Gen<Program> programs(const Rules& rules, bool lifecycle) {
 Program generate(std::uint64_t seed, std::size_t index, Profile profile, const Rules& rules) {
   const int size = static_cast<int>(std::min<std::size_t>(4 * index, 100));
   const rc::Random source({seed, index, 0, 0});
-  if (family_of(profile) == Family::hooks) {
-    return programs(rules, profile == Profile::lifecycle)(source, size).value();
-  }
   Random random(source);
-  if (profile == Profile::autograd) return generate_autograd(random, rules);
-  if (profile == Profile::compile) return generate_compile(random, rules);
-  return generate_stock(random, profile, rules);
+  switch (family_of(profile)) {
+    case Family::hooks: break;
+    case Family::stock: return generate_stock(random, profile, rules);
+    case Family::autograd: return generate_autograd(random, rules);
+    case Family::compile: return generate_compile(random, rules);
+  }
+  return programs(rules, profile == Profile::lifecycle)(source, size).value();
 }
 
 }  // namespace hookproof

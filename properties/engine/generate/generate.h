@@ -9,12 +9,12 @@
 
 namespace hookproof {
 
-/// Each doubles a call. They are counted over the whole program, so that it stays cheap when its
-/// removals are dropped.
+/// Each `twice` hook doubles the cost of a call. They are counted over the whole program, so that
+/// it stays cheap when the shrinker drops its removals.
 inline constexpr std::size_t max_twice_hooks = 4;
 
-/// The `index`th program of a seed, which uses only what the rules allow. The first ones are small.
-/// One with reactions or sharing may go over a limit on running a program.
+/// Returns the `index`th program of a seed. It uses only what the rules allow, and the first
+/// programs are small. A program with reactions or sharing may still go over a limit when it runs.
 Program generate(std::uint64_t seed, std::size_t index, Profile profile, const Rules& rules);
 
 }  // namespace hookproof

@@ -3,12 +3,12 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include "model/chain/traces_test.h"
 #include "model/text/format.h"
 #include "model/text/parse.h"
-#include "model/chain/traces_test.h"
 #include "properties/engine/generate/generator.h"
-#include "properties/engine/run/runner.h"
 #include "properties/engine/run/avoid.h"
+#include "properties/engine/run/runner.h"
 #include "properties/subjects/seeded/faults.h"
 
 namespace hookproof {

@@ -4,14 +4,14 @@
 #include <utility>
 
 #include "model/program/limits.h"
+#include "model/program/names.h"
 #include "model/program/trace.h"
 #include "model/program/tree.h"
-#include "model/program/names.h"
 
 namespace hookproof {
 namespace {
 
-/// Each runs on every module, so a few are enough.
+/// A global hook runs on every module, so a few are enough.
 constexpr std::size_t max_global_hooks = 6;
 /// How far before and after an add its reactions look for hooks to aim at.
 constexpr std::size_t neighbourhood = 6;
@@ -73,7 +73,8 @@ class Lifecycle {
  private:
   ModuleId any_module() { return static_cast<ModuleId>(random_.below(modules_)); }
 
-  /// An add close to the present operation, whose hook is likely to be on a module with it.
+  /// Returns an add near the present operation, or null. Its hook is likely to be alive at the same
+  /// time.
   const Operation* nearby_add() {
     for (int tries = 8; tries > 0; --tries) {
       const std::size_t index = at_ + random_.below(2 * neighbourhood + 1) - neighbourhood;
@@ -159,10 +160,11 @@ class Lifecycle {
     }
   }
 
-  /// Puts it somewhere from `first` on, and gives the place after it.
+  /// Inserts the operation somewhere from index `first` on, and returns the index after it.
   std::size_t insert(std::size_t first, Operation operation) {
     auto& operations = program_.operations;
-    const std::size_t index = random_.between(std::min(first, operations.size()), operations.size());
+    const std::size_t index =
+        random_.between(std::min(first, operations.size()), operations.size());
     operations.insert(operations.begin() + static_cast<std::ptrdiff_t>(index),
                       std::move(operation));
     return index + 1;
@@ -180,7 +182,7 @@ class Lifecycle {
       if (random_.percent(60)) after = insert(after, {0, Swap{}});
       if (random_.percent(40))
         after = insert(after, {0, random_.percent(50) ? Action(Swap{}) : Drop{}});
-      // Whichever side is left has to be looked at.
+      // Call both sides, whichever of them are left.
       for (const Action& action : {Action(Call{}), Action(Swap{}), Action(Call{})}) {
         operations.emplace_back(0, action);
       }
@@ -234,9 +236,10 @@ void add_registration_flags(Program& program, Random& random, const Rules& rules
   std::size_t globals = 0;
   for (Operation& operation : program.operations) {
     if (second > 0) {
-      // By name, so that removals still hit.
+      // The registry is chosen by the hook's name, so that removals go where their adds went.
       const std::string* name = operation.hook_name();
-      operation.set_second(name ? (digest(*name) / 7 + salt) % 100 < second : random.percent(second));
+      operation.set_second(name ? (digest(*name) / 7 + salt) % 100 < second
+                                : random.percent(second));
     }
     Add* add = operation.as<Add>();
     if (!add) continue;

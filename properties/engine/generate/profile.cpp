@@ -6,13 +6,8 @@
 namespace hookproof {
 namespace {
 
-/// Where each add attaches the older hooks again, a chain costs the square of its length.
+/// If each add attaches the older hooks again, building a chain costs the square of its length.
 constexpr std::size_t max_reattached_hooks = 72;
-
-template <std::size_t... Index>
-std::array<Action, sizeof...(Index)> plain_actions(std::index_sequence<Index...>) {
-  return {Action(std::in_place_index<Index>)...};
-}
 
 void restrict_spec(const Features& features, HookSpec& spec) {
   const bool had_callback = spec.has_callback();
@@ -28,11 +23,11 @@ void restrict_spec(const Features& features, HookSpec& spec) {
   }
   if (!had_callback || spec.has_callback()) return;
   spec.include(features.has(Feature::post)  ? Point::post
-                : features.has(Feature::pre) ? Point::pre
-                                             : Point::around);
+               : features.has(Feature::pre) ? Point::pre
+                                            : Point::around);
 }
 
-/// False if nothing is left of it.
+/// Returns false if the subject lacks the operation altogether.
 bool restrict_operation(const Rules& rules, Operation& operation) {
   if (!rules.second) operation.set_second(false);
   const Features& features = rules.of(operation.second()).features;
@@ -59,15 +54,10 @@ bool has_lifecycle(const Rules& rules) {
 }
 
 bool applies(Profile profile, const Rules& rules) {
-  switch (profile) {
-    case Profile::core: return has_probes(rules);
-    case Profile::lifecycle: return has_lifecycle(rules);
-    case Profile::device: return rules.accelerator && rules.knows("sequential");
-    case Profile::stock: return rules.knows("enable cache");
-    case Profile::autograd: return rules.knows("backward");
-    case Profile::compile: return rules.knows("compile");
-  }
-  return false;
+  const ProfileInfo& info = info_of(profile);
+  if (info.family == Family::hooks)
+    return profile == Profile::core ? has_probes(rules) : has_lifecycle(rules);
+  return rules.knows(info.needs_word) && (rules.accelerator || !info.needs_accelerator);
 }
 
 bool is_drawn(const Syntax& syntax, Profile profile) {
@@ -81,25 +71,12 @@ bool is_drawn(const Syntax& syntax, Profile profile) {
 
 }  // namespace
 
-Family family_of(Profile profile) {
-  using enum Family;
-  constexpr std::array<Family, profile_names.size()> families{hooks, hooks,    stock,
-                                                              stock, autograd, compile};
-  return families[static_cast<std::size_t>(profile)];
-}
-
 std::vector<Profile> profiles_for(const Rules& rules) {
   std::vector<Profile> found;
-  for (std::size_t i = 0; i < profile_names.size(); ++i) {
-    if (applies(static_cast<Profile>(i), rules)) found.push_back(static_cast<Profile>(i));
+  for (const ProfileInfo& info : profile_infos) {
+    if (applies(info.profile, rules)) found.push_back(info.profile);
   }
   return found;
-}
-
-std::size_t period_of(Profile profile) {
-  // No two of these ever fall on one index.
-  constexpr std::array<std::size_t, profile_names.size()> periods{1, 1, 16, 64, 8, 2048};
-  return periods[static_cast<std::size_t>(profile)];
 }
 
 Profile profile_at(std::size_t index, std::span<const Profile> profiles) {
@@ -107,7 +84,7 @@ Profile profile_at(std::size_t index, std::span<const Profile> profiles) {
   for (const Profile profile : profiles) plain += family_of(profile) == Family::hooks ? 1 : 0;
   if (plain == 0) return profiles[index % profiles.size()];
   for (const Profile profile : profiles.subspan(plain)) {
-    if (index % period_of(profile) == period_of(profile) / 2) return profile;
+    if (index % info_of(profile).period == info_of(profile).period / 2) return profile;
   }
   // Each has one early turn, so that a short search runs them all.
   if (index % 2 == 1 && plain + index / 2 < profiles.size()) return profiles[plain + index / 2];
@@ -117,10 +94,9 @@ Profile profile_at(std::size_t index, std::span<const Profile> profiles) {
 std::vector<std::size_t> actions_in(std::span<const Profile> profiles, const Rules& rules) {
   const auto has = [&](Profile profile) { return std::ranges::count(profiles, profile) > 0; };
   std::vector<std::size_t> found;
-  for (const Action& action : plain_actions(std::make_index_sequence<operation_keywords.size()>())) {
-    const bool drawn =
-        has(Profile::lifecycle) || (has(Profile::core) && action.index() < core_actions);
-    if (drawn && !lacking({0, action}, rules)) found.push_back(action.index());
+  for (std::size_t i = 0; i < action_infos.size(); ++i) {
+    const bool drawn = has(Profile::lifecycle) || (has(Profile::core) && action_infos[i].is_core);
+    if (drawn && !lacking({0, default_action(i)}, rules)) found.push_back(i);
   }
   return found;
 }

@@ -1,4 +1,4 @@
-// Which operations a search draws, on a subject with given rules.
+// A profile says which operations a search generates. Each profile belongs to one family.
 #pragma once
 
 #include <array>
@@ -12,22 +12,46 @@
 namespace hookproof {
 
 enum class Profile : std::uint8_t { core, lifecycle, device, stock, autograd, compile };
-inline constexpr std::array<std::string_view, 6> profile_names{"core",  "lifecycle", "device",
-                                                               "stock", "autograd",  "compile"};
-constexpr std::string_view profile_name(Profile profile) {
-  return profile_names[static_cast<std::size_t>(profile)];
-}
-Family family_of(Profile profile);
 
-/// Those that the subject has something for, on its device.
+struct ProfileInfo {
+  Profile profile;
+  std::string_view name;
+  Family family;
+  /// In a search that has probe hooks too, one program in this many is of this profile. Costly
+  /// programs come rarely, and no two profiles' turns fall on one index.
+  std::size_t period = 1;
+  /// For a family of statements: a subject has the profile if it knows this word.
+  std::string_view needs_word{};
+  bool needs_accelerator = false;
+};
+inline constexpr auto profile_infos = std::to_array<ProfileInfo>({
+    {Profile::core, "core", Family::hooks},
+    {Profile::lifecycle, "lifecycle", Family::hooks},
+    {Profile::device, "device", Family::stock, 16, "sequential", true},
+    {Profile::stock, "stock", Family::stock, 64, "enable cache"},
+    {Profile::autograd, "autograd", Family::autograd, 8, "backward"},
+    {Profile::compile, "compile", Family::compile, 2048, "compile"},
+});
+static_assert(is_in_order(profile_infos, &ProfileInfo::profile));
+
+constexpr const ProfileInfo& info_of(Profile profile) {
+  return profile_infos.at(static_cast<std::size_t>(profile));
+}
+constexpr std::string_view profile_name(Profile profile) { return info_of(profile).name; }
+constexpr Family family_of(Profile profile) { return info_of(profile).family; }
+inline constexpr auto profile_names = [] {
+  std::array<std::string_view, profile_infos.size()> names;
+  std::ranges::transform(profile_infos, names.begin(), &ProfileInfo::name);
+  return names;
+}();
+
+/// Returns the profiles that the subject has on its device.
 std::vector<Profile> profiles_for(const Rules& rules);
-/// Beside the probe hooks' profiles, one program in this many is of `profile`.
-std::size_t period_of(Profile profile);
-/// The profile of a search's `index`th program. Beside core and lifecycle, which take turns, the
-/// others come the more rarely the more their programs cost.
+/// Returns the profile of a search's `index`th program. The profiles of probe hooks take turns, and
+/// the others come as their periods say.
 Profile profile_at(std::size_t index, std::span<const Profile> profiles);
 
-/// Indices into operation_keywords, and into forms().
+/// These return what the profiles generate for the subject, as indices into Action and syntaxes().
 std::vector<std::size_t> actions_in(std::span<const Profile> profiles, const Rules& rules);
 std::vector<std::size_t> syntaxes_in(std::span<const Profile> profiles, const Rules& rules);
 

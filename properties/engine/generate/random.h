@@ -16,13 +16,13 @@ class Random {
  public:
   explicit Random(const rc::Random& source) : source_(source) {}
 
-  /// From 0 to bound - 1.
+  /// Returns a number from 0 to bound - 1.
   std::size_t below(std::size_t bound) { return source_.next() % bound; }
   std::size_t between(std::size_t low, std::size_t high) { return low + below(high - low + 1); }
   bool percent(std::size_t chance) { return chance > 0 && below(100) < chance; }
 
-  /// From low to high, each doubling about as likely as the next. Thresholds in real code are
-  /// spread that way.
+  /// Returns a number from low to high on a logarithmic scale: 4 to 8 is as likely as 64 to 128.
+  /// Thresholds in real code are spread that way.
   std::size_t scale(std::size_t low, std::size_t high) {
     if (high <= low) return low;
     const std::size_t start =
@@ -35,7 +35,7 @@ class Random {
     return percent(35) ? high : scale(low, high);
   }
 
-  /// An index, chosen in proportion to the weights.
+  /// Returns an index, chosen in proportion to the weights.
   std::size_t weighted(std::span<const std::size_t> weights) {
     std::size_t draw = below(std::accumulate(weights.begin(), weights.end(), std::size_t{0}));
     std::size_t index = 0;

@@ -2,7 +2,8 @@
 
 namespace hookproof {
 
-StatementGenerator::StatementGenerator(Random& random, const Rules& rules) : random_(random), rules_(rules) {
+StatementGenerator::StatementGenerator(Random& random, const Rules& rules)
+    : random_(random), rules_(rules) {
   for (const Syntax& syntax : syntaxes()) {
     auto& chances = chances_.emplace_back();
     for (const Slot& slot : syntax.slots) {
@@ -20,7 +21,7 @@ bool StatementGenerator::can(std::string_view keyword) const {
 }
 
 Statement StatementGenerator::draw(std::string_view keyword,
-                              std::initializer_list<std::string> operands) {
+                                   std::initializer_list<std::string> operands) {
   Statement statement(keyword, operands);
   for (std::size_t i = 0; i < statement.words.size(); ++i) {
     const Slot& slot = statement.syntax().slots[i];

@@ -1,12 +1,13 @@
 // Random programs of the families that have an Oracle.
 #pragma once
 
-#include "properties/engine/generate/random.h"
 #include "properties/engine/generate/profile.h"
+#include "properties/engine/generate/random.h"
 
 namespace hookproof {
 
-/// Draws statements that the subject supports, with a swarm of its own for their options.
+/// Generates statements that the subject supports. How likely each option is varies from program to
+/// program.
 class StatementGenerator {
  public:
   StatementGenerator(Random& random, const Rules& rules);
@@ -18,7 +19,7 @@ class StatementGenerator {
  private:
   Random& random_;
   const Rules& rules_;
-  /// For each form's slots, the chance in percent that it is not the default.
+  /// For each slot of each syntax, the chance in percent that its word is not the default.
   std::vector<std::vector<std::size_t>> chances_;
 };
 

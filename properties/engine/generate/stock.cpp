@@ -2,9 +2,9 @@
 // all go, in any order.
 #include <algorithm>
 
+#include "model/program/names.h"
 #include "model/program/tree.h"
 #include "properties/engine/generate/statements.h"
-#include "model/program/names.h"
 
 namespace hookproof {
 namespace {
@@ -36,7 +36,8 @@ std::vector<Module> draw_tree(Random& random, const Rules& rules) {
     const ModuleId shared = any(count);
     if (!ModuleTree(modules).contains(shared, parent)) place_in(parent, shared);
   }
-  for (std::size_t left = rules.knows("ties") ? random.pick({0, 0, 1, 2, 4}) : 0; left > 0; --left) {
+  for (std::size_t left = rules.knows("ties") ? random.pick({0, 0, 1, 2, 4}) : 0; left > 0;
+       --left) {
     const ModuleId owner = any(count);
     const ModuleId holder = random.percent(40) ? modules[owner].parent.value_or(0) : any(count);
     if (holder == owner || modules[owner].kind != ModuleKind::linear) continue;

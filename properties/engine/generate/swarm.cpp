@@ -53,8 +53,8 @@ void draw_tree(Swarm& swarm, Random& random, std::size_t size, bool large) {
   TreeBuilder tree;
   ModuleId last = tree.add(std::nullopt);
   const std::size_t extent = 4 + size * (limits::module_depth - side_shoots - 5) / 100;
-  switch (
-      static_cast<Style>(large ? random.weighted({0, 0, 0, 5, 4, 1}) : random.weighted({9, 10, 1}))) {
+  switch (static_cast<Style>(large ? random.weighted({0, 0, 0, 5, 4, 1})
+                                   : random.weighted({9, 10, 1}))) {
     case Style::single: break;
     case Style::small: tree.scatter(random, random.between(1, 4)); break;
     case Style::forest:
@@ -72,8 +72,9 @@ void draw_tree(Swarm& swarm, Random& random, std::size_t size, bool large) {
   }
   swarm.modules = std::move(tree).finish(random);
   // The far end of a deep or wide tree is what a bounded walk misses.
-  swarm.hot =
-      last > 0 && random.percent(80) ? last : static_cast<ModuleId>(random.below(swarm.modules.size()));
+  swarm.hot = last > 0 && random.percent(80)
+                  ? last
+                  : static_cast<ModuleId>(random.below(swarm.modules.size()));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// The choices made once for each program. Leaving features out at random lets the rest go further:
+// Swarm testing: the choices that are made once for each program.
+// Leaving features out at random lets the rest go further:
 // a program with few removals grows long chains, and one with a single name re-uses it.
 #pragma once
 
@@ -15,7 +16,7 @@ namespace hookproof {
 struct Swarm {
   std::vector<Module> modules;
   std::array<std::size_t, core_actions> weights{};
-  /// Steps to draw, and how many of them are runs of operations.
+  /// How many steps to generate, and how many of those are runs of similar operations.
   std::size_t length = 0;
   std::size_t bursts = 0;
 
@@ -25,8 +26,9 @@ struct Swarm {
   std::size_t focus = 0;   ///< That an operation goes to `hot` or an ancestor of it.
   std::size_t prompt = 0;  ///< That a new stateful hook, or a reset, is given a context and called.
 
+  /// The module that most operations go to.
   ModuleId hot = 0;
-  /// Whether the program begins by hooking `hot` several times, and perhaps all around it.
+  /// Whether the program begins by hooking `hot` several times, and perhaps its relatives.
   bool populate = false;
   std::size_t longest_burst = 0;
   std::size_t hook_names = 0;

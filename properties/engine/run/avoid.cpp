@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "model/oracles/oracle.h"
 #include "model/chain/reference.h"
+#include "properties/engine/run/runner.h"
 
 namespace hookproof {
 namespace {
@@ -13,39 +13,24 @@ namespace {
 /// the rest of the program is cut off.
 constexpr std::size_t max_passes = 96;
 
-/// Takes out the first line that is in the way. False if there is none.
-bool drop_first_line(Program& program, const Rules& rules, std::span<const Trigger> triggers) {
-  const auto oracle = make_oracle(program, rules);
-  const auto is_in_the_way = [&](const Operation& line) {
-    try {
-      const Plan plan = oracle->plan(line);
-      return plan.operation && std::ranges::any_of(triggers, [&](const Trigger& trigger) {
-               return !trigger.excuses && trigger.matches(line, plan.tags);
-             });
-    } catch (const LimitError&) {
-      return true;
-    }
-  };
-  const auto first = std::ranges::find_if(program.operations, is_in_the_way);
-  if (first == program.operations.end()) return false;
-  program.operations.erase(first);
-  return true;
-}
-
-/// One walk of the reference through a program of probe hooks. Most operations that meet a trigger
-/// can be refused before they change a chain, and then the walk goes on without them.
+/// One pass of the reference through a program of probe hooks. Most operations that meet a trigger
+/// can be refused before they change a chain, and then the pass goes on without them. Starting
+/// again after each one, as avoid() does for statements, would take too long on these longer
+/// programs.
 class Pass {
  public:
   Pass(const std::vector<Module>& modules, const Rules& rules, std::span<const Trigger> triggers)
       : rules_(rules),
         tried_{modules, {}},
-        reference_(modules, rules, watch(triggers, [this](const Trigger& met, const HookAction& at) {
+        reference_(modules, rules,
+                   watch(triggers, [this](const Trigger& met, const HookAction& at) {
                      if (met.excuses) return true;
                      if (!cause_) cause_ = at.cause;
                      return at.kind == ActionKind::add || at.kind == ActionKind::remove;
                    })) {}
 
-  /// False if the reference has gone astray, so that the walk must begin again with kept().
+  /// Returns false if the operation was dropped after it had changed the reference. A new pass must
+  /// then begin, with the operations in kept().
   bool take(Operation operation, std::vector<Operation>* refused_removals) {
     const auto id = static_cast<OperationId>(tried_.operations.size());
     const Operation& line = tried_.operations.emplace_back(std::move(operation));
@@ -62,11 +47,12 @@ class Pass {
     // A context moves the clock, and changes no chain.
     const bool changed = !plan.injections.empty() || !plan.indeterminate.empty() ||
                          (reference_.history().now() != before && !line.as<Context>());
-    // A second try at a removal is lost if its hook has gone. Where one removal takes all of a
-    // module's hooks, those after it would have found nothing in their own place either.
+    // A postponed removal whose hook has gone meanwhile is dropped, and so counts as lost. That
+    // does not hold where a removal takes all hooks, since it might have found none in its own
+    // place too.
     is_dropped_.push_back(!refused_removals && !changed && is_by_name(line));
     if (!cause_) {
-      // A guess. If it is wrong, the runner still notices a trigger that is met.
+      // This is a guess. If it is wrong, the runner still notices a trigger that is met.
       for (const IndeterminateHook& hook : plan.indeterminate) reference_.settle(hook, true);
       return true;
     }
@@ -87,7 +73,7 @@ class Pass {
       Time newest = 0;
       for (const ModuleId module : reference_.tree().scope(removal.module, remove.recurse)) {
         const auto held = reference_.history().held(module | reference_.side(), remove.second,
-                                                   is_by_name(removal) ? &remove.name : nullptr);
+                                                    is_by_name(removal) ? &remove.name : nullptr);
         if (!held.empty()) newest = std::max(newest, held.back()->added);
       }
       if (newest > 0) dated.emplace_back(newest, std::move(removal));
@@ -167,30 +153,19 @@ Program avoid(Program program, const Rules& rules, std::span<const Trigger> trig
   if (program.family() == Family::hooks) {
     return Avoidance(std::move(program), rules, triggers).finish();
   }
-  while (!program.operations.empty() && drop_first_line(program, rules, triggers)) {
+  std::vector<Trigger> in_the_way(triggers.begin(), triggers.end());
+  std::erase_if(in_the_way,
+                [](const Trigger& trigger) { return trigger.excuses || !trigger.syntax; });
+  while (const auto obstacle = first_obstacle(program, rules, in_the_way)) {
+    program.erase(static_cast<OperationId>(obstacle->step));
   }
   return program;
 }
 
 bool meets(const Program& program, const Rules& rules, std::span<const Trigger> triggers) {
-  bool met = false;
-  if (program.family() == Family::hooks) {
-    Reference reference(program.modules, rules, watch(triggers, [&](auto&, auto&) {
-                          met = true;
-                          return false;
-                        }));
-    for (const Operation& operation : program.operations) {
-      reference.apply(operation);
-      for (const IndeterminateHook& hook : reference.plan().indeterminate) reference.settle(hook, true);
-    }
-    return met;
-  }
-  const auto oracle = make_oracle(program, rules);
-  for (const Operation& line : program.operations) {
-    const Plan plan = oracle->plan(line);
-    for (const Trigger& trigger : triggers) met = met || trigger.matches(line, plan.tags);
-  }
-  return met;
+  const auto obstacle = first_obstacle(program, rules, triggers);
+  if (obstacle && !obstacle->over_limit.empty()) throw LimitError(obstacle->over_limit);
+  return obstacle.has_value();
 }
 
 }  // namespace hookproof

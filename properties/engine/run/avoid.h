@@ -12,7 +12,7 @@ namespace hookproof {
 /// cost no operation.
 Program avoid(Program program, const Rules& rules, std::span<const Trigger> triggers);
 
-/// Whether running the program meets any of them, excuses included. Throws LimitError.
+/// Whether running the program meets any of the triggers, excuses included. Throws LimitError.
 bool meets(const Program& program, const Rules& rules, std::span<const Trigger> triggers);
 
 }  // namespace hookproof

@@ -4,15 +4,15 @@
 #include <stdexcept>
 #include <utility>
 
-#include "properties/engine/adapter/attempt.h"
+#include "properties/engine/subject/attempt.h"
 
 namespace hookproof {
 namespace {
 
 /// `list` also looks up the names that this many preceding operations used, registered or not.
 constexpr std::size_t lookups_back = 16;
-/// A backward pass costs several calls. Of a program's calls with gradients on, this many get one,
-/// and then one in this many.
+/// A backward pass costs as much as several calls. So only this many of a program's first calls
+/// with gradients get one, and after those one call in this many.
 constexpr std::size_t calls_per_backward = 8;
 
 void destroy(std::unique_ptr<Subject>& subject) {
@@ -23,10 +23,11 @@ void destroy(std::unique_ptr<Subject>& subject) {
 }  // namespace
 
 Executor::Executor(const Program& program, Library& library, const Rules& rules,
-                     std::atomic<std::size_t>& heartbeat)
+                   std::atomic<std::size_t>& heartbeat, RunStats& stats)
     : program_(program),
       library_(library),
       rules_(rules),
+      stats_(stats),
       tree_(program.modules),
       recorder_(std::make_shared<Recorder>(&heartbeat, [this](OperationId id) { react(id); })) {
   if (rules_.has(Feature::grad)) library_.set_grad(false);
@@ -34,14 +35,15 @@ Executor::Executor(const Program& program, Library& library, const Rules& rules,
 }
 
 Executor::~Executor() {
-  // A failed subject still fires callbacks as it is destroyed. With no cue, none comes back here.
+  // A subject that has failed still runs callbacks as it is destroyed. None of them may react,
+  // because this object is going too.
   recorder_->begin(2 * probes_.size());
   current_.reset();
   spare_.reset();
 }
 
 Step Executor::take_step(std::size_t index, std::size_t expected_events, const StepPlan& plan,
-                          const std::set<HookId>& retained) {
+                         const std::set<HookId>& retained) {
   recorder_->begin(expected_events, plan.injections);
   plan_ = &plan;
   retained_ = &retained;
@@ -68,7 +70,7 @@ Step Executor::take_step(std::size_t index, std::size_t expected_events, const S
 std::optional<ObservedChange> Executor::left_behind(Step& step) {
   auto* inspectable = dynamic_cast<InspectableSubject*>(current_.get());
   if (!inspectable) return std::nullopt;
-  ++restorations_;
+  ++stats_.restorations;
   std::optional<ObservedChange> found;
   const auto look = [&] {
     found = inspectable->left_behind();
@@ -76,12 +78,6 @@ std::optional<ObservedChange> Executor::left_behind(Step& step) {
   };
   if (hookproof::attempt(look, step.message) == Outcome::threw) step.outcome = Outcome::threw;
   return found;
-}
-
-void Executor::count_into(RunStats& run_stats) const {
-  run_stats.twin_comparisons = twin_comparisons_;
-  run_stats.backward_passes = backward_passes_;
-  run_stats.restorations = restorations_;
 }
 
 template <class Work>
@@ -94,7 +90,8 @@ Outcome Executor::guarded(const Work& work) {
   return Outcome::threw;
 }
 
-/// Whatever the step relaxed, a registry that cannot even list its hooks afterwards is broken.
+/// An exception here is a failure even in a relaxed step. A registry must always be able to list
+/// its hooks.
 void Executor::ask_about(const std::vector<IndeterminateHook>& indeterminate) {
   static const StepPlan strict;
   plan_ = &strict;
@@ -125,33 +122,35 @@ void Executor::react(OperationId id) {
 
 bool Executor::perform(const Operation& operation, OperationId id) {
   const ModuleId module = operation.module;
-  if (const Add* add = operation.as<Add>()) {
-    return registry(operation.second()).add(module, add->name, make_probe(operation, id));
-  }
-  if (operation.as<Call>()) return call(operation, id, 0);
-  std::visit(Overloaded{
-                 [&](const Remove& r) { registry(r.second).remove(module, r.name, r.recurse); },
-                 [&](const Reset& reset) { current_->reset(module, reset.recurse); },
-                 [&](const Context& context) { current_->context(module, context.name); },
-                 [&](const List&) { list(operation, id); },
-                 [&](const Reload&) {
-                   if (!current_->reload(module)) note(EventKind::drift, module);
-                 },
-                 [&](const Grad& grad) { library_.set_grad(grad.on); },
-                 [&](const Clone& action) { clone(action.saved); },
-                 [&](const Swap&) {
-                   if (!spare_) return;
-                   std::swap(current_, spare_);
-                   std::swap(current_layers_, spare_layers_);
-                   side_ ^= side_bit;
-                 },
-                 [&](const Drop&) { drop(); },
-                 [&](const Collect&) { collect(); },
-                 // The reference turns Fail into a cue.
-                 [](const auto&) {},
-             },
-             operation.action);
-  return true;
+  bool accepted = true;
+  std::visit(
+      Overloaded{
+          [&](const Add& add) {
+            accepted = registry(add.spec.second).add(module, add.name, make_probe(operation, id));
+          },
+          [&](const Call&) { accepted = call(operation, id, 0); },
+          [&](const Remove& r) { registry(r.second).remove(module, r.name, r.recurse); },
+          [&](const Reset& reset) { current_->reset(module, reset.recurse); },
+          [&](const Context& context) { current_->context(module, context.name); },
+          [&](const List&) { list(operation, id); },
+          [&](const Reload&) {
+            if (!current_->reload(module)) note(EventKind::drift, module);
+          },
+          [&](const Grad& grad) { library_.set_grad(grad.on); },
+          [&](const Clone& action) { clone(action.saved); },
+          [&](const Swap&) {
+            if (!spare_) return;
+            std::swap(current_, spare_);
+            std::swap(current_layers_, spare_layers_);
+            side_ ^= side_bit;
+          },
+          [&](const Drop&) { drop(); },
+          [&](const Collect&) { collect(); },
+          [](const Fail&) {},  // The reference plans the exception, and the Recorder throws it.
+          [](const Statement&) { throw std::logic_error("the executor was given a statement"); },
+      },
+      operation.action);
+  return accepted;
 }
 
 bool Executor::call(const Operation& operation, OperationId id, std::size_t scopes_entered) {
@@ -160,7 +159,7 @@ bool Executor::call(const Operation& operation, OperationId id, std::size_t scop
         current_->call(operation.module, call_input(id, operation.as<Call>()->kwargs));
     note(EventKind::output, operation.module, no_hook, result.value);
     if (recorder_->status.skipped) return true;
-    ++twin_comparisons_;
+    ++stats_.twin_comparisons;
     if (!result.equals_twin) note(EventKind::drift, operation.module);
     if (result.equals_twin && !recorder_->status.gradless) check_gradients();
     return true;
@@ -181,7 +180,7 @@ void Executor::check_gradients() {
   auto* inspectable = dynamic_cast<InspectableSubject*>(current_.get());
   const std::size_t number = calls_with_gradients_++;
   if (!inspectable || (number >= calls_per_backward && number % calls_per_backward != 0)) return;
-  ++backward_passes_;
+  ++stats_.backward_passes;
   if (!wrong_gradient_) wrong_gradient_ = inspectable->wrong_gradient();
 }
 

@@ -1,5 +1,5 @@
-// Does a program's operations to a library's subjects, and says what happened. It never sees what
-// is expected.
+// Performs probe-hook operations on a library's subjects, and reports what happened. It never sees
+// which events are expected.
 #pragma once
 
 #include <atomic>
@@ -14,8 +14,8 @@
 #include "model/program/rules.h"
 #include "model/program/tree.h"
 #include "properties/engine/run/run_stats.h"
-#include "properties/engine/adapter/inspectable.h"
-#include "properties/engine/adapter/recorder.h"
+#include "properties/engine/subject/inspectable.h"
+#include "properties/engine/subject/recorder.h"
 
 namespace hookproof {
 
@@ -23,25 +23,25 @@ class Executor {
  public:
   /// Builds the modules. All arguments must outlive it.
   Executor(const Program& program, Library& library, const Rules& rules,
-            std::atomic<std::size_t>& heartbeat);
+           std::atomic<std::size_t>& heartbeat, RunStats& stats);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   ~Executor();
 
-  /// The operation at `index`, or past the last one the modules' destruction. `retained` is for
-  /// `collect`. An exception in a part that the script relaxes leaves no message.
+  /// Performs the operation at `index`, or destroys the modules if `index` is past the last one.
+  /// `retained` holds the hooks that `collect` may find in memory. An exception in a part of the
+  /// step that `plan` relaxes leaves no message.
   Step take_step(std::size_t index, std::size_t expected_events, const StepPlan& plan,
                  const std::set<HookId>& retained);
-  /// For each of that step's doubts, whether the registry listed the hook afterwards.
+  /// Says for each of that step's indeterminate hooks whether the registry listed it afterwards.
   [[nodiscard]] const std::vector<bool>& listed() const { return listed_; }
 
-  /// The first gradient of that step that differed from the twin's.
-  [[nodiscard]] const std::optional<ObservedChange>& wrong_gradient() const { return wrong_gradient_; }
-  /// For when no hook is left. An exception becomes the outcome of `step`.
+  /// Returns the first gradient of that step that differed from the twin's.
+  [[nodiscard]] const std::optional<ObservedChange>& wrong_gradient() const {
+    return wrong_gradient_;
+  }
+  /// Inspects the modules when no hook is left. An exception becomes the outcome of `step`.
   std::optional<ObservedChange> left_behind(Step& step);
-
-  /// Sets the counts of the comparisons that it has made.
-  void count_into(RunStats& run_stats) const;
 
  private:
   Outcome attempt(const Operation& operation, OperationId id);
@@ -49,7 +49,7 @@ class Executor {
   Outcome guarded(const Work& work);
   void ask_about(const std::vector<IndeterminateHook>& indeterminate);
   void react(OperationId id);
-  /// False if it was refused.
+  /// Returns false if the operation was refused.
   bool perform(const Operation& operation, OperationId id);
   bool call(const Operation& operation, OperationId id, std::size_t scopes_entered);
   void list(const Operation& operation, OperationId id);
@@ -66,6 +66,7 @@ class Executor {
   const Program& program_;
   Library& library_;
   const Rules& rules_;
+  RunStats& stats_;
   ModuleTree tree_;
   std::shared_ptr<Recorder> recorder_;
 
@@ -73,7 +74,8 @@ class Executor {
   std::unique_ptr<Subject> current_;
   std::unique_ptr<Subject> spare_;
 
-  /// Every probe and layer that was handed out, to find leaks. Layers come a set at a time.
+  /// Every probe and layer that was handed out, to find leaks. The layers are kept in sets,
+  /// one for each time that the modules were built or copied.
   std::vector<std::pair<ModuleId, std::weak_ptr<const detail::ProbeData>>> probes_;
   std::vector<std::vector<std::weak_ptr<const detail::LayerData>>> layers_;
   std::size_t current_layers_ = 0;
@@ -84,10 +86,7 @@ class Executor {
   std::optional<std::string> undeclared_;
   std::vector<bool> listed_;
   std::optional<ObservedChange> wrong_gradient_;
-  std::size_t twin_comparisons_ = 0;
   std::size_t calls_with_gradients_ = 0;
-  std::size_t backward_passes_ = 0;
-  std::size_t restorations_ = 0;
 };
 
 }  // namespace hookproof

@@ -4,16 +4,16 @@
 #include <array>
 #include <cstddef>
 
-#include "model/program/program.h"
 #include "model/chain/reference.h"
+#include "model/program/program.h"
 #include "model/program/trace.h"
 
 namespace hookproof {
 
 struct RunStats {
-  /// Nested ones aside.
+  /// By kind. Nested operations are not counted here.
   std::array<std::size_t, operation_keywords.size()> operations{};
-  /// By form. Those with no effect are left out.
+  /// By index into syntaxes(). A line that has no effect is not counted.
   std::array<std::size_t, max_syntaxes> statements{};
   std::array<std::size_t, event_kind_names.size()> events{};
   /// Those of the events that are callbacks of a second registry's hooks.
@@ -30,18 +30,18 @@ struct RunStats {
   std::size_t scopes = 0;
   /// Operations of which a part was not checked, because the library promises nothing there.
   std::size_t unspecified = 0;
-  /// Operations from the one that met a known bug's trigger on. They are in no other count.
+  /// The operation that met a known bug's trigger, and all after it. They are in no other count.
   std::size_t lost = 0;
   /// Differences that a known bug excused.
   std::size_t excused = 0;
-  /// Looks at modules whose hooks had all gone, and at the gradients of a call.
+  /// Inspections of modules whose hooks had all gone.
   std::size_t restorations = 0;
   std::size_t backward_passes = 0;
   std::size_t longest_chain = 0;
   std::size_t deepest_module = 0;
   std::size_t longest_program = 0;
 
-  /// `reference` has just applied `operation`.
+  /// `reference` must just have applied `operation`.
   void count(const Program& program, const Reference& reference, const Operation& operation,
              const Step& actual);
   void count(const Statement& statement, const Step& actual);

@@ -4,15 +4,11 @@
 #include <bit>
 #include <span>
 
-// The linker's names for the ends of the compiler's counters, and what the compiler calls with them
-// where no sanitizer or libFuzzer is linked.
+// The linker gives these names to the two ends of the compiler's edge counters.
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
 [[gnu::weak, gnu::visibility("hidden")]] extern std::uint8_t __start___sancov_cntrs[];
 [[gnu::weak, gnu::visibility("hidden")]] extern std::uint8_t __stop___sancov_cntrs[];
-[[gnu::weak]] void __sanitizer_cov_8bit_counters_init(std::uint8_t* /*start*/,
-                                                      std::uint8_t* /*stop*/) {}
-[[gnu::weak]] void __sanitizer_cov_pcs_init(const void* /*start*/, const void* /*stop*/) {}
 }
 // NOLINTEND(bugprone-reserved-identifier)
 
@@ -36,7 +32,7 @@ std::size_t number(T value) {
   return static_cast<std::size_t>(value);
 }
 
-/// Each doubling is a bucket.
+/// Counts that have the same number of bits give the same signal.
 std::size_t scale(std::size_t count) { return number(std::bit_width(count)); }
 
 std::size_t outline(const std::vector<HookSpec>& nearest_first) {
@@ -49,7 +45,8 @@ std::span<std::uint8_t> counters() { return {__start___sancov_cntrs, __stop___sa
 }  // namespace
 
 Observer SignalCollector::beside(Observer observer) {
-  for (const ActionKind kind : {ActionKind::add, ActionKind::remove, ActionKind::leave, ActionKind::clone, ActionKind::unwind}) {
+  for (const ActionKind kind : {ActionKind::add, ActionKind::remove, ActionKind::leave,
+                                ActionKind::clone, ActionKind::unwind}) {
     observer.kinds.set(number(kind));
   }
   observer.see = [this, other = std::move(observer.see)](const HookAction& action) {
@@ -98,7 +95,7 @@ void SignalCollector::line(const Plan& plan, const Step& actual) {
 }
 
 void SignalCollector::follow(std::size_t kind, Outcome outcome) {
-  // Three in a row of every kind would outnumber all the other marks.
+  // Only the core operations count three in a row. All kinds would outnumber the other signals.
   const std::size_t first =
       kind < core_actions && earlier_[1] < core_actions ? std::min(earlier_[0], core_actions) : 0;
   emit({number(Topic::sequence), first, earlier_[1], kind, number(outcome)});
@@ -116,7 +113,8 @@ void SignalCollector::emit(std::initializer_list<std::size_t> parts) {
 bool has_edge_counters() { return !counters().empty(); }
 
 // Under a sanitizer, the checks would cost more than the program's run.
-[[gnu::no_sanitize("address", "undefined")]] void take_code_signals(Traced* traced, Signals& signals) {
+[[gnu::no_sanitize("address", "undefined")]] void take_code_signals(Traced* traced,
+                                                                    Signals& signals) {
   std::uint8_t* const first = counters().data();
   for (std::size_t edge = 0, size = counters().size(); edge < size; ++edge) {
     if (first[edge] == 0) continue;

@@ -6,8 +6,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "model/text/line.h"
 #include "model/oracles/oracle.h"
+#include "model/text/line.h"
 
 namespace hookproof {
 namespace {
@@ -91,12 +91,13 @@ Condition parse_condition(std::string_view word) {
   };
 }
 
-/// `first` is the word that has been taken from `words`.
+/// `first` is the trigger's first word, and `words` holds the rest.
 Trigger parse_statement_trigger(const std::string& first, std::istream& words) {
   Trigger trigger{.syntax = find_syntax(first)};
   std::string word;
   if (!trigger.syntax && words >> word) trigger.syntax = find_syntax(first + " " + word);
-  if (!trigger.syntax) reject_word("moment", first, joined(action_kind_names) + " or a line's keyword");
+  if (!trigger.syntax)
+    reject_word("moment", first, joined(action_kind_names) + " or a line's keyword");
   while (words >> word) {
     const bool wanted = !word.starts_with('!');
     if (!wanted) word.erase(0, 1);
@@ -116,7 +117,7 @@ bool Trigger::matches(const HookAction& action) const {
                      [&](const auto& holds) { return holds(action); });
 }
 
-bool Trigger::matches(const Operation& line, const Vocabulary& its_tags) const {
+bool Trigger::matches(const Operation& line, const Words& its_tags) const {
   const auto holds = [&](const auto& tag) { return its_tags.contains(tag.first) == tag.second; };
   return syntax == line.as<Statement>()->index && std::ranges::all_of(tags, holds);
 }
@@ -140,11 +141,14 @@ Trigger parse_excuse(std::string_view text) {
   const std::size_t observation = text.rfind(key);
   Trigger trigger = parse_trigger(text.substr(0, observation));
   trigger.excuses = true;
-  if (observation != std::string_view::npos) trigger.observation = text.substr(observation + key.size());
-  constexpr std::array omissible{ActionKind::detach, ActionKind::unwind, ActionKind::nograd, ActionKind::leave};
-  const bool fits = trigger.syntax
-                        ? !trigger.observation.empty() && trigger.observation.find(' ') == std::string::npos
-                        : trigger.observation.empty() && std::ranges::count(omissible, trigger.kind) > 0;
+  if (observation != std::string_view::npos)
+    trigger.observation = text.substr(observation + key.size());
+  constexpr std::array omissible{ActionKind::detach, ActionKind::unwind, ActionKind::nograd,
+                                 ActionKind::leave};
+  const bool fits =
+      trigger.syntax
+          ? !trigger.observation.empty() && trigger.observation.find(' ') == std::string::npos
+          : trigger.observation.empty() && std::ranges::count(omissible, trigger.kind) > 0;
   if (fits) return trigger;
   throw std::invalid_argument(
       "an excuse begins with detach, unwind, nograd or leave, or else with a line's keyword and "

@@ -1,5 +1,5 @@
-// A condition on the reference's moments, or on an oracle's plans, that says where a known bug
-// begins. docs/known-bugs.md has the language.
+// A trigger says where a known bug begins. It is a condition on the reference's actions, or on the
+// tags of a statement. docs/known-bugs.md describes the language.
 #pragma once
 
 #include <cstddef>
@@ -14,30 +14,30 @@
 namespace hookproof {
 
 struct Trigger {
+  /// For probe hooks: the kind of action, and the conditions that must all hold for it.
   ActionKind kind = ActionKind::add;
-  /// All must hold.
   std::vector<std::function<bool(const HookAction&)>> conditions{};
-  /// Which known bug it belongs to.
+  /// The index of the known bug that it belongs to.
   std::size_t bug = 0;
-  /// If set, it is on the plan for a statement of that form, and not on a moment.
+  /// For statements: the index into syntaxes(), and each tag with whether the line must have it.
   std::optional<std::size_t> syntax{};
-  /// Each tag, and whether the plan must have it.
   std::vector<std::pair<std::string, bool>> tags{};
-  /// Nothing is taken out of a program for it. The reference leaves out what the moment would have
-  /// done, as the library does, or on a line the facts of the kind `fact` are not compared.
+  /// An excuse takes nothing out of a program. The reference leaves the action out, as the faulty
+  /// library does. On a statement, the observations of the kind `observation` are not compared.
   bool excuses = false;
   std::string observation{};
 
   [[nodiscard]] bool matches(const HookAction& action) const;
-  [[nodiscard]] bool matches(const Operation& line, const Vocabulary& its_tags) const;
+  [[nodiscard]] bool matches(const Operation& line, const Words& its_tags) const;
 };
 
-/// From `remove next:around`, and from `detach replaced`. Both throw std::invalid_argument.
+/// These read texts such as `remove next:around` and `detach replaced`. Both throw
+/// std::invalid_argument.
 Trigger parse_trigger(std::string_view text);
 Trigger parse_excuse(std::string_view text);
 
-/// `on_match` is told of each trigger that a moment meets, and gives true to have the reference
-/// leave the moment out. `triggers` must outlive the result.
+/// Returns an observer that calls `on_match` for each trigger that an action meets. If that returns
+/// true, the reference leaves the action out. `triggers` must outlive the observer.
 Observer watch(std::span<const Trigger> triggers,
                std::function<bool(const Trigger&, const HookAction&)> on_match);
 

@@ -3,24 +3,24 @@
 #include <algorithm>
 #include <utility>
 
-#include "model/text/format.h"
 #include "model/program/limits.h"
-#include "properties/engine/shrink/pattern.h"
+#include "model/text/format.h"
 #include "properties/engine/generate/profile.h"
+#include "properties/engine/shrink/pattern.h"
 #include "properties/engine/shrink/rewrite.h"
 #include "properties/engine/shrink/shrink.h"
 
 namespace hookproof {
 namespace {
 
-/// Each step down costs a wait.
+/// Each smaller program that still hangs costs a timeout.
 constexpr double seconds_to_shrink_a_hang = 10;
 /// Each try at a run of programs costs a process, and perhaps thousands of programs.
 constexpr std::size_t max_tries_at_a_run = 1500;
 
 using Options = Worker::Options;
 
-/// Tries programs in place of a finding's, and keeps the latest that fails as that did.
+/// Tries other programs in place of a finding's, and keeps the latest that fails in the same way.
 class Trials {
  public:
   Trials(Worker& worker, const Finding& found, Options options)
@@ -69,13 +69,13 @@ class Trials {
   void shrink_earlier() {
     const auto count = [&] { return best_.program.earlier.size(); };
     until_cut_short([&] {
-      for_each_run(count, [&](std::size_t first, std::size_t end) {
+      for (Runs runs; runs.next(count());) {
         Program candidate = best_.program;
         const auto begin = candidate.earlier.begin();
-        candidate.earlier.erase(begin + static_cast<std::ptrdiff_t>(first),
-                                begin + static_cast<std::ptrdiff_t>(end));
+        candidate.earlier.erase(begin + static_cast<std::ptrdiff_t>(runs.first),
+                                begin + static_cast<std::ptrdiff_t>(runs.end));
         fails_or_stop(candidate);
-      });
+      }
       for (std::size_t i = 0; i < count(); ++i) {
         shrink(best_.program.earlier[i], [&](const Program& smaller) {
           Program candidate = best_.program;
@@ -89,10 +89,10 @@ class Trials {
   [[nodiscard]] const Finding& best() const { return best_; }
 
  private:
-  /// A crash and a hang break one law, and seldom have one cause. Nor do a compiler's exception
-  /// and its wrong result.
+  /// A crash and a hang break the same law, but seldom have the same cause. The same holds for a
+  /// compiler's exception and its wrong result.
   [[nodiscard]] bool is_alike(const Failure& failure) const {
-    return failure.violation.law == best_.law() && failure.is_hang_or_oom() == best_.is_hang_or_oom() &&
+    return failure.law == best_.law() && failure.is_hang_or_oom() == best_.is_hang_or_oom() &&
            (best_.law() != Law::parity || failure.actual.outcome == best_.failure.actual.outcome);
   }
 
@@ -138,7 +138,7 @@ bool fails_after_others(Trials& trials, Program program, const ProgramLog& histo
 Finding confirmed(Worker& worker, const Finding& found, const Finding& shrunk,
                   const ProgramLog& history) {
   const Options fresh{.wait = found.is_hang_or_oom() ? Worker::Wait::brief : Worker::Wait::full,
-                     .fresh = true};
+                      .fresh = true};
   if (Trials trials(worker, shrunk, fresh); trials.check(shrunk.program)) return trials.best();
   Trials trials(worker, found, fresh);
   if (!trials.check(found.program) && !fails_after_others(trials, found.program, history)) {
@@ -173,7 +173,7 @@ Finding confirm(Worker& worker, const Finding& found, const Finding& shrunk,
 }
 
 std::size_t runs_to_believe_a_pass(const Program& program) {
-  return program.family() == Family::hooks && program.earlier.empty() ? 32 : 2;
+  return program.earlier.empty() ? info_of(program.family()).runs_to_believe_a_pass : 2;
 }
 
 Recurrence recur(Worker& worker, const Program& program, Worker::Wait wait,

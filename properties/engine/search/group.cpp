@@ -12,16 +12,17 @@ namespace hookproof {
 namespace {
 
 auto symptom_of(const Finding& finding) {
-  const Violation& violation = finding.failure.violation;
+  const Failure& failure = finding.failure;
   const std::string_view message = finding.failure.actual.message;
-  return std::tuple(violation.law, violation.symptom, violation.actual.kind,
-                    violation.actual_count > violation.expected_count,
+  return std::tuple(failure.law, failure.symptom, failure.actual_event.kind,
+                    failure.actual_count > failure.expected_count,
                     message.substr(0, message.find('\n')),
                     std::string_view(finding.failure.phrase));
 }
 
-/// A last call or listing only shows the damage, and another finding may show it otherwise. Very
-/// few operations without it would be found in anything.
+/// Drops a last call or listing, which only shows the damage. Another finding may show the same
+/// damage in another way. A very short program keeps it, or it would be contained in almost any
+/// other.
 Program damage_in(Program program) {
   auto& operations = program.operations;
   if (operations.size() > 3 && (operations.back().as<Call>() || operations.back().as<List>()) &&

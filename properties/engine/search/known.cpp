@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <utility>
 
-#include "properties/engine/shrink/pattern.h"
 #include "properties/engine/generate/profile.h"
 #include "properties/engine/run/avoid.h"
+#include "properties/engine/shrink/pattern.h"
 
 namespace hookproof {
 namespace {
@@ -25,7 +25,7 @@ std::vector<Entry> by_cause(std::vector<Witness> witnesses) {
   return entries;
 }
 
-/// The entry's triggers that a program of that family could meet.
+/// Returns the entry's triggers that a program of that family could meet.
 std::vector<Trigger> triggers_for(const Entry& entry, Family family) {
   std::vector<Trigger> found;
   for (const Witness& witness : entry.witnesses) {
@@ -35,7 +35,7 @@ std::vector<Trigger> triggers_for(const Entry& entry, Family family) {
   return found;
 }
 
-/// A witness that meets no trigger would be known, and would be found as new too.
+/// Rejects a witness that meets none of its triggers. A search would find it again as a new bug.
 void check_triggers(const Entry& entry, const Witness& witness, const Rules& rules) {
   const Program& program = witness.source.program;
   const std::vector<Trigger> triggers = triggers_for(entry, program.family());
@@ -53,14 +53,15 @@ bool should_be_fixed(const Witness& witness, const Versions& installed) {
   return installed.contains(release.substr(0, release.find(' '))) && !predates(installed, release);
 }
 
-/// On a release older than those recorded, or on another device, the law is enough.
+/// On a release older than those recorded, or on another device, breaking the same law is
+/// enough for a witness to count as present.
 void replay(Witness& witness, Worker& worker, bool is_elsewhere) {
   const Program& program = witness.source.program;
   // A signature begins with its law and its step. Any other `fails:` comment is someone's remark.
   std::vector<std::string> recorded = find_notes(witness.source, "fails");
   std::erase_if(recorded, [](auto& text) { return text.find(" at step ") != text.find(' '); });
   const auto is_as_recorded = [&](const Failure& failure) {
-    const bool same_law = !witness.law || witness.law == failure.violation.law;
+    const bool same_law = !witness.law || witness.law == failure.law;
     const bool same_signature = std::ranges::count(recorded, signature_of(program, failure)) > 0;
     return !witness.is_fixed &&
            (same_signature || (same_law && (is_elsewhere || recorded.empty())));
@@ -101,7 +102,7 @@ void replay(Entry& entry, Workers& workers, const Versions& installed) {
   if (!fails && passes) entry.status = WitnessStatus::absent;
 }
 
-/// The program that does the damage, where a failure takes several.
+/// If a failure takes several programs, returns the first, which does the damage.
 const Program& pattern_of(const Program& program) {
   return program.earlier.empty() ? program : program.earlier.front();
 }

@@ -13,21 +13,22 @@
 
 namespace hookproof {
 
-/// Which of a subject's registries a file was written for, as if that were the only one.
+/// Which of a subject's registries a known bug's file is about. A file for one registry is written
+/// as if that were the only one.
 enum class Role : std::uint8_t { first, second, both };
 
 /// What a replay says of a witness, or of a whole entry.
 enum class WitnessStatus : std::uint8_t {
   present,  ///< It fails as it is recorded to.
   absent,
-  changed,  ///< A witness fails in a new way. An entry has such a witness, or is partly absent.
+  changed,  ///< A witness fails in a new way, or some of an entry's witnesses pass.
   unsupported
 };
 
 struct Witness {
   std::string file;
   Source source;
-  /// Its `cause:` comment, or else its file.
+  /// The text of its `cause:` comment, or else its file's path.
   std::string cause;
   std::optional<Law> law;
   std::vector<WrittenTrigger> triggers;
@@ -54,13 +55,13 @@ struct BadWitness : std::runtime_error {
 class KnownList {
  public:
   struct Entry {
-    /// The one that the cause is named after comes first.
+    /// The witness that the cause is named after comes first.
     std::vector<Witness> witnesses;
     WitnessStatus status = WitnessStatus::unsupported;
 
-    /// The first that is present, or else the first.
+    /// Returns the first witness that is present, or else the first of all.
     [[nodiscard]] const Witness& main() const;
-    /// False if one of its programs has no hook at all.
+    /// Returns false if one of its programs has no hook at all.
     [[nodiscard]] bool needs_hook() const;
   };
 
@@ -70,18 +71,20 @@ class KnownList {
   KnownList(Workers& workers, std::vector<Witness> witnesses, const Versions& installed = {});
 
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
-  /// Of the present entries.
+  /// Returns the triggers of the entries that are present.
   [[nodiscard]] const std::vector<Trigger>& triggers() const { return triggers_; }
-  /// The present witnesses that no trigger covers.
+  /// Returns the present witnesses that have no trigger. A search avoids programs that contain
+  /// them.
   [[nodiscard]] const std::vector<Finding>& by_pattern() const { return by_pattern_; }
 
   [[nodiscard]] Program avoid_known_bugs(Program program, const Rules& rules) const;
-  /// The entry behind a failure of a plain run: one that the program meets, if it passes
-  /// when steered round them all. Otherwise null, and `failure` is then that of the same program
-  /// with the excuses applied, if it has one.
+  /// Returns the entry that explains a failure of a run without triggers. An entry explains it if
+  /// the program meets the entry, and passes once all known bugs are avoided. Otherwise the result
+  /// is null. If the program fails even with the excuses applied, `failure` then becomes that
+  /// failure.
   [[nodiscard]] const Entry* explain(Worker& worker, const Program& program,
                                      Failure& failure) const;
-  /// The present entry that has this very program as a witness, or null.
+  /// Returns the present entry that has this very program as a witness, or null.
   [[nodiscard]] const Entry* entry_with(const Program& program) const;
 
  private:

@@ -2,10 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "model/text/format.h"
 #include "model/chain/traces_test.h"
-#include "properties/engine/search/search.h"
+#include "model/text/format.h"
 #include "properties/engine/run/avoid.h"
+#include "properties/engine/search/search.h"
 #include "properties/subjects/seeded/faults.h"
 
 namespace hookproof {
@@ -22,14 +22,16 @@ std::string avoiding_known_bugs(const std::string& trigger, const std::string& o
 
 TEST(Trigger, GoesByTheChainAsItIsAndNotByTheText) {
   const std::string apart = "add r a\nadd r b\nadd r c around\nremove r a\n";
-  EXPECT_EQ(avoiding_known_bugs("remove next:around", apart + "remove r b\ncall r\n"), apart + "call r\n");
+  EXPECT_EQ(avoiding_known_bugs("remove next:around", apart + "remove r b\ncall r\n"),
+            apart + "call r\n");
   const std::string gone = "add r a\nadd r b skip\nremove r b\nremove r a\n";
   EXPECT_EQ(avoiding_known_bugs("remove next:around", gone), gone);
 }
 
 TEST(Trigger, ARemovalThatIsInTheWayIsTriedAgainBeforeTheLastCalls) {
   const std::string three = "add r a\nadd r b around\nadd r c around\n";
-  EXPECT_EQ(avoiding_known_bugs("remove next:around", three + "remove r a\nremove r b\nremove r c\ncall r\n"),
+  EXPECT_EQ(avoiding_known_bugs("remove next:around",
+                                three + "remove r a\nremove r b\nremove r c\ncall r\n"),
             three + "remove r c\nremove r b\nremove r a\ncall r\n");
 }
 
@@ -138,8 +140,8 @@ TEST(KnownList, OneWitnessThatPassesTurnsOffTheWholeEntryExceptOnAnOlderRelease)
       with_trigger,
       "# versions: lib 0.10.0, 0.12.0\nmodule m linear\nadd m a\nadd m b around\nremove m a\n"};
   for (const auto& [version, status] : {std::pair{"0.9.0", WitnessStatus::present},
-                                          {"0.10.0", WitnessStatus::changed},
-                                          {"0.13.0.dev0", WitnessStatus::changed}}) {
+                                        {"0.10.0", WitnessStatus::changed},
+                                        {"0.13.0.dev0", WitnessStatus::changed}}) {
     const Outcomes outcomes = search_knowing(Fault::splice_drops_around, files, {{"lib", version}});
     EXPECT_EQ(outcomes.status, status) << version;
     EXPECT_EQ(outcomes.findings > 0, status == WitnessStatus::changed) << version;

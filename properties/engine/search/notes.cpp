@@ -7,10 +7,9 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "model/program/printable.h"
 #include "model/text/format.h"
 #include "model/text/line.h"
-#include "model/oracles/oracle.h"
-#include "model/program/printable.h"
 
 namespace hookproof {
 namespace {
@@ -28,7 +27,7 @@ std::string_view trimmed(std::string_view text, std::string_view leading = space
 struct Note {
   std::string_view text;
   bool has_colon = false;
-  /// It has a line to itself, one `#`, and the colon straight after the key.
+  /// The comment has a line to itself, one `#`, and the colon straight after the key.
   bool is_regular = false;
 };
 
@@ -42,12 +41,12 @@ std::optional<Note> read_note(const Comment& comment, std::string_view key) {
               after.starts_with(':') && !comment.follows_words && text == trimmed(comment.text)};
 }
 
-/// A sentence may begin with "when" too. One that is no trigger is an error only if it has a
-/// moment and a colon.
+/// An ordinary sentence may begin with "when" too. So an irregular comment that cannot be read as a
+/// trigger is an error only if it goes on with a kind of action and has a colon.
 bool is_meant_as_trigger(const Note& note) {
   const std::string first(note.text.substr(0, note.text.find_first_of(spaces)));
-  const bool has_moment =
-      index_of(first, action_kind_names) || find_syntax(first) || first == "enable" || first == "disable";
+  const bool has_moment = index_of(first, action_kind_names) || find_syntax(first) ||
+                          first == "enable" || first == "disable";
   return note.is_regular ||
          (has_moment && (note.has_colon || note.text.find(':') < note.text.find(": ")));
 }
@@ -139,15 +138,13 @@ std::vector<WrittenTrigger> find_triggers(const Source& source) {
 }
 
 std::string signature_of(const Program& program, const Failure& failure) {
-  std::string text = std::string(law_name(failure.violation.law)) + " at step " +
+  std::string text = std::string(law_name(failure.law)) + " at step " +
                      std::to_string(failure.step + 1) + events_of(program, failure.actual);
-  const auto difference = first_difference(failure.expected, failure.actual);
-  if (difference && !difference->kind().empty() && failure.actual.outcome <= Outcome::failed) {
-    text += ", " + difference->topic();
-    // A network's facts are digests of floating-point results, and sizes in bytes.
-    if (program.family() != Family::stock) {
-      text += " " + (difference->actual ? difference->actual->value : "missing");
-    }
+  if (!failure.wrong_kind().empty() && failure.actual.outcome <= Outcome::failed) {
+    const Observation* seen = failure.wrong_observation().second;
+    text += ", " + failure.topic();
+    if (info_of(program.family()).has_portable_values)
+      text += " " + (seen ? seen->value : "missing");
   }
   if (text.size() > longest_signature_bytes) {
     text = text.substr(0, text.rfind(' ', longest_signature_bytes)) + " ... " +

@@ -13,9 +13,9 @@
 
 namespace hookproof {
 
-/// The rest of each comment that begins with `KEY:`, in any case and with any spacing.
+/// Returns the rest of each comment that begins with `KEY:`, in any case and with any spacing.
 std::vector<std::string> find_notes(const Source& source, std::string_view key);
-/// The first of those.
+/// Returns the first of those.
 std::optional<std::string> find_note(const Source& source, std::string_view key);
 
 /// The parts of "Law `once` is broken: ...", with which a saved finding begins.
@@ -23,18 +23,18 @@ struct Sentence {
   Law law;
   std::string phrase;
 };
-/// Throws ParseError if it names no law that there is.
+/// Throws ParseError if the sentence names an unknown law.
 std::optional<Sentence> find_sentence(const Source& source);
 
 struct WrittenTrigger {
   Trigger trigger;
   Position position;
 };
-/// From the `when:` and `excuse:` comments. Throws ParseError.
+/// Reads the `when:` and `excuse:` comments. Throws ParseError.
 std::vector<WrittenTrigger> find_triggers(const Source& source);
 
-/// How a program fails, for its `fails:` comment. It holds nothing that depends on the machine or
-/// on an exception's wording. Files store it, so its form must not change.
+/// Describes how a program fails, for its `fails:` comment. The text holds nothing that depends on
+/// the machine or on an exception's wording. Files store it, so its form must not change.
 std::string signature_of(const Program& program, const Failure& failure);
 /// How the signature of a hang, or of memory that grows without end, ends.
 inline constexpr std::string_view hang_or_oom_suffix = ", ran away";

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "properties/engine/generate/generate.h"
+#include "properties/engine/run/avoid.h"
 #include "properties/engine/shrink/pattern.h"
 #include "properties/engine/shrink/rewrite.h"
-#include "properties/engine/run/avoid.h"
 
 namespace hookproof {
 namespace {
@@ -16,7 +16,7 @@ bool look_alike(const Failure& a, const Failure& b) {
   const auto first_line = [](const Step& step) {
     return step.message.substr(0, step.message.find('\n'));
   };
-  return a.violation.law == b.violation.law && a.actual.outcome == b.actual.outcome &&
+  return a.law == b.law && a.actual.outcome == b.actual.outcome &&
          first_line(a.actual) == first_line(b.actual);
 }
 
@@ -69,8 +69,8 @@ bool Search::take_next(const Sequence& sequence) {
   if (batch.passed.programs > 0 && !batch.verdict) return true;
   auto drawn = sequence(result_.programs);
   if (!drawn) return false;
-  conclude(*drawn, batch.verdict ? std::move(*batch.verdict)
-                                   : run_within_limits(drawn->program, false));
+  conclude(*drawn,
+           batch.verdict ? std::move(*batch.verdict) : run_within_limits(drawn->program, false));
   return true;
 }
 
@@ -94,9 +94,11 @@ bool Search::has_budget() const {
 GeneratedProgram Search::avoiding_known_bugs(GeneratedProgram drawn) const {
   const bool knows = plan_.known && !plan_.known->entries().empty();
   if (!knows && hangs_or_ooms_.empty()) return drawn;
-  Program program = knows ? plan_.known->avoid_known_bugs(drawn.program, worker_.rules()) : drawn.program;
+  Program program =
+      knows ? plan_.known->avoid_known_bugs(drawn.program, worker_.rules()) : drawn.program;
   drawn.avoiding_known_bugs = program != drawn.program;
-  drawn.operations_lost = drawn.avoiding_known_bugs ? ids_in(drawn.program).size() - ids_in(program).size() : 0;
+  drawn.operations_lost =
+      drawn.avoiding_known_bugs ? ids_in(drawn.program).size() - ids_in(program).size() : 0;
   drawn.program = avoid(std::move(program), hangs_or_ooms_);
   return drawn;
 }
@@ -115,7 +117,8 @@ void Search::recognise(const Finding& finding) {
 }
 
 bool Search::has_hang_or_oom() const {
-  return !plan_.shrinks_hangs_at_once && std::ranges::any_of(result_.findings, &Finding::is_hang_or_oom);
+  return !plan_.shrinks_hangs_at_once &&
+         std::ranges::any_of(result_.findings, &Finding::is_hang_or_oom);
 }
 
 Worker::Wait Search::wait() const {
@@ -187,7 +190,7 @@ bool Search::is_nothing_new(const Finding& found, bool was_excused) {
   }
 }
 
-/// False if the failure did not repeat by itself.
+/// Shrinks and confirms a failure. Returns false if it did not repeat by itself.
 bool Search::investigate(const Finding& found, bool was_excused) {
   const ProgramLog history = worker_.history();
   if (is_nothing_new(found, was_excused)) return false;

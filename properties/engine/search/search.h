@@ -7,19 +7,20 @@
 #include <map>
 #include <vector>
 
+#include "properties/engine/run/search_stats.h"
 #include "properties/engine/search/finding.h"
 #include "properties/engine/search/known.h"
-#include "properties/engine/run/search_stats.h"
 #include "properties/engine/worker/worker.h"
 
 namespace hookproof {
 
-/// A registry that is broken throughout would otherwise bury its first findings.
+/// A search stops at this many findings. On a registry that is broken throughout, more would only
+/// hide the first ones.
 inline constexpr std::size_t max_findings = 50;
 
 struct SearchResult : SearchStats {
   std::vector<Finding> findings;
-  /// Runs that failed in this process, for whatever reason.
+  /// The number of runs that failed, including those that gave no new finding.
   std::size_t failures = 0;
   /// Why the subject could not go on, if there were findings by then.
   std::string broken{};
@@ -29,39 +30,43 @@ struct SearchResult : SearchStats {
 
 struct SearchPlan {
   std::uint64_t seed = 0;
-  /// In the order of the enumeration. Empty for all that apply.
+  /// In the order of Profile. If it is empty, the search uses all profiles that the subject has.
   std::vector<Profile> profiles{};
-  /// Made with the same worker.
+  /// The list must have been made with the search's worker.
   const KnownList* known = nullptr;
-  /// If set, the search ends after that many programs at the latest, and may run them in stretches.
+  /// If set, the search ends after that many programs at the latest, and may run them in batches.
   std::optional<std::size_t> programs{};
-  /// In place of the seed's random programs. They run as they are, known bugs or not.
+  /// If set, these programs run in place of random ones. Known bugs are not taken out of them.
   Sequence sequence{};
-  /// Each runaway is shrunk at once and then steered round. Otherwise only the first is kept, and
-  /// it is shrunk at the end.
+  /// If set, each program that hangs or eats memory is shrunk at once and avoided from then on.
+  /// Otherwise only the first such program is kept, and it is shrunk at the end.
   bool shrinks_hangs_at_once = false;
-  /// Told of a failure before it is shrunk, and of each new finding.
+  /// These are called for a failure before it is shrunk, and for each new finding.
   std::function<void(const Finding&)> on_failure{};
   std::function<void(const Finding&)> on_finding{};
 };
 
-/// Asked before each program or stretch, and after each new finding.
+/// Says whether a search should go on. It is asked before each program or batch, and after each new
+/// finding.
 using GoOn = std::function<bool(const SearchResult&)>;
 
-/// The least that a subject can run. It goes last, to show what the program before it left behind.
+/// Returns the smallest program that a subject can run. It goes last, to show any damage that the
+/// program before it left behind.
 Program closing_program(const Rules& rules);
 
-/// For a source of programs that depends on what they do.
+/// A search either runs its plan's programs with run(), or is handed programs one by one with
+/// take().
 class Search {
  public:
   Search(Worker& worker, SearchPlan plan, GoOn go_on);
 
   [[nodiscard]] bool has_budget() const;
-  /// Takes out what would meet a known bug, or run away again.
+  /// Takes out the operations that would meet a known bug, or would hang again.
   [[nodiscard]] GeneratedProgram avoiding_known_bugs(GeneratedProgram drawn) const;
-  /// Runs the program, and follows up any failure. Gives its marks if it passed. Throws Stopped.
+  /// Runs the program, and follows up any failure. Returns its signals if it passed. Throws
+  /// Stopped.
   Signals take(GeneratedProgram& drawn);
-  /// Makes no new finding of one that was made elsewhere.
+  /// Tells the search of a finding that was made elsewhere, so that it is not reported again.
   void recognise(const Finding& finding);
   /// After the last program: runs closing_program() in the same process, and follows up a failure.
   void look_for_late_failure();
@@ -73,7 +78,7 @@ class Search {
  private:
   [[nodiscard]] bool has_hang_or_oom() const;
   [[nodiscard]] Worker::Wait wait() const;
-  /// False past the sequence's end.
+  /// Returns false past the sequence's end.
   bool take_next(const Sequence& sequence);
   Verdict run_within_limits(Program& program, bool with_signals);
   void conclude(const GeneratedProgram& drawn, Verdict verdict);

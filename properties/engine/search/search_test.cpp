@@ -203,7 +203,7 @@ TEST(Search, GroupsWhatContainsAFindingOrFailsLikeIt) {
   const auto finding = [&](const std::string& operations, Law law) {
     const Program program = parse("hookproof 1\nmodule m linear\n" + operations).program;
     Finding made{program, worker.run(program).failure.value_or(Failure{})};
-    made.failure.violation.law = law;
+    made.failure.law = law;
     return made;
   };
   const std::string splice = "add m a\nadd m b around\nremove m a\n";

@@ -10,7 +10,7 @@ namespace {
 
 using Programs = std::vector<Program>;
 
-/// A name that two hooks share need not be shared. Removals may follow either.
+/// Gives two hooks that share a name different names. The removals may then name either hook.
 void split_names(const Program& program, Programs& offers) {
   const auto ids = ids_in(program);
   for (const OperationId id : ids) {
@@ -50,7 +50,7 @@ void name_a_hook(const Program& program, Programs& offers) {
   });
 }
 
-/// A hook that runs early by a flag may do so by being added early.
+/// A hook that runs early because of a flag can also run early by being added early.
 void reorder_instead_of_flags(const Program& program, Programs& offers) {
   for (std::size_t i = 1; i < program.operations.size(); ++i) {
     const Add* add = program.operations[i].as<Add>();

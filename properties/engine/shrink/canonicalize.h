@@ -8,7 +8,7 @@
 
 namespace hookproof {
 
-/// They need not be well formed.
+/// The results need not be well formed.
 std::vector<Program> canonical_forms(const Program& program);
 
 }  // namespace hookproof

@@ -32,16 +32,15 @@ bool has_flags(const HookSpec& spec, const HookSpec& wanted) {
   const bool around = wanted.around == Around::none || wanted.around == spec.around ||
                       (wanted.around == Around::once && spec.around != Around::none);
   return around && (wanted.throws & ~spec.throws) == 0 &&
-         std::all_of(flags.begin(), flags.end(), [&](const Flag& flag) {
-           return spec.*flag.member || !(wanted.*flag.member);
-         });
+         std::all_of(flags.begin(), flags.end(),
+                     [&](const Flag& flag) { return spec.*flag.member || !(wanted.*flag.member); });
 }
 
-/// Names aside, which are bound later.
+/// Whether the statement does all that `wanted` does. Names are not compared here.
 bool covers(const Statement& statement, const Statement& wanted) {
   if (statement.index != wanted.index) return false;
-  // A compile line's option picks another way through the compiler, and is no further flag.
-  const bool exactly = wanted.syntax().family == Family::compile && !wanted.is("evaluate");
+  const bool exactly =
+      info_of(wanted.syntax().family).options_are_alternatives && !wanted.is("evaluate");
   for (std::size_t i = 0; i < wanted.words.size(); ++i) {
     const Slot& slot = wanted.syntax().slots[i];
     if (slot.is_name() || (wanted.words[i] == slot.default_word() && !exactly)) continue;
@@ -67,7 +66,7 @@ bool covers(const Operation& operation, const Operation& wanted) {
 struct Item {
   const Operation* operation;
   OperationId id;
-  /// Where it is nested, if it is.
+  /// The point at which the operation is nested, if it is.
   std::optional<Point> point;
   /// The index of the next item with the same hook name, or the number of items.
   std::size_t next_namesake = 0;
@@ -125,11 +124,12 @@ class Matcher {
     return comparisons_ > comparisons_per_search ? Containment::undecided : Containment::absent;
   }
 
-  /// After a match, the counterpart of the pattern's last edit, or of its last operation if it only
-  /// looks.
+  /// After a match, returns the operation that matched the pattern's last edit. If the pattern has
+  /// no edit, it returns the one that matched its last operation.
   [[nodiscard]] OperationId culprit() const {
-    const auto edit = std::find_if(wanted_.rbegin(), wanted_.rend(),
-                                   [](const Item& item) { return !item.operation->is_read_only(); });
+    const auto edit = std::find_if(wanted_.rbegin(), wanted_.rend(), [](const Item& item) {
+      return !item.operation->is_read_only();
+    });
     const auto back = edit == wanted_.rend() ? 0 : edit - wanted_.rbegin();
     return items_[positions_.rbegin()[back]].id;
   }
@@ -138,7 +138,7 @@ class Matcher {
   /// What a match commits later operations to: a module, and a name if the pattern uses it again.
   using Commitment = std::pair<std::optional<ModuleId>, std::string_view>;
 
-  /// `sizes` are those of the three renamings before the match of `index`.
+  /// `sizes` are the sizes that the three renamings had before the item `index` was matched.
   [[nodiscard]] Commitment committed_since(const std::array<std::size_t, 3>& sizes,
                                            std::size_t index) const {
     Commitment commitment;

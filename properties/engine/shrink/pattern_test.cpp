@@ -52,7 +52,7 @@ TEST(Pattern, AnOperationMayBeNestedButANestedOneMustBe) {
 
 TEST(Pattern, SteeringDropsTheLastEditAndKeepsTheRest) {
   EXPECT_EQ(avoid(on_tree("add r a\nadd r b around\nremove r a\ncall r\nremove r b\ncall r"),
-                         {&splice, 1}),
+                  {&splice, 1}),
             on_tree("add r a\nadd r b around\ncall r\nremove r b\ncall r"));
 }
 

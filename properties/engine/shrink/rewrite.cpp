@@ -23,7 +23,7 @@ std::vector<HookSpec> simpler_specs(const HookSpec& spec) {
     if (flag.feature == Feature::post) offer([](HookSpec& s) { s.around = Around::none; });
     offer([&](HookSpec& s) { s.*flag.member = false; });
   });
-  // Where any callback will do, pre stands for all of them.
+  // If any callback shows the fault, the shrunk program should use pre.
   const auto move_callback = [&](Point from, Point to) {
     offer([&](HookSpec& s) {
       s.include(to);
@@ -53,7 +53,7 @@ constexpr auto plainer_keywords =
                                                                   {"with", "if"},
                                                                   {"try", "if"}});
 
-/// With the words that the two forms have in common.
+/// Returns a statement with the other keyword, and with the words that the two have in common.
 Statement with_keyword_of(const Statement& statement, std::string_view keyword) {
   Statement other(keyword);
   for (const Slot& slot : other.syntax().slots) {
@@ -98,7 +98,7 @@ void for_each_name(Program& program, const Visit& visit) {
   }
 }
 
-/// False if its own module is gone.
+/// Returns false if the operation's own module is gone.
 template <class NewId>
 bool renumber(Operation& operation, const NewId& new_id) {
   for (Nested& nested : std::exchange(operation.nested, {})) {

@@ -9,10 +9,11 @@
 
 namespace hookproof {
 
-/// Whether its text would read back as itself. A change to flags or modules may spoil that.
+/// Whether the program's text would parse to the same program. A change to flags or modules may
+/// spoil that.
 bool is_well_formed(const Program& program);
 
-/// Of its operations, each before those nested in it.
+/// Returns the ids of all operations, each before those that are nested in it.
 std::vector<OperationId> ids_in(const Program& program);
 
 Program without_operations(const Program& program, std::size_t first, std::size_t count);
@@ -22,18 +23,18 @@ Program without_operations(const Program& program, std::size_t first, std::size_
 Program without_modules(const Program& program, const std::vector<bool>& dropped,
                         std::optional<ModuleId> heir);
 
-/// Modules as root, root.x, root.y and so on.
+/// Renames the modules to root, root.x, root.y and so on.
 Program with_plain_module_names(Program program);
 
-/// The names in statements as their slots' plain ones, in order of first use.
+/// Renames the tensors and hooks in statements to x, y, z and a, b, c, in order of first use.
 Program with_plain_operands(Program program);
-/// Each way to make two of those names one.
+/// Returns one program for each way to make two of those names one.
 std::vector<Program> with_operands_merged(Program program);
 
-/// With a nested operation on a line of its own, at `position`.
+/// Moves a nested operation to a line of its own, at `position`.
 Program hoisted(Program program, OperationId id, std::size_t position);
 
-/// The operation with a flag fewer or a simpler one, simplest first.
+/// Returns versions of the operation that have one flag fewer or a simpler one, simplest first.
 std::vector<Operation> simpler_operations(const Operation& operation);
 
 }  // namespace hookproof

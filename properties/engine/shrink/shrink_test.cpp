@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include "model/chain/traces_test.h"
 #include "model/text/format.h"
 #include "model/text/parse.h"
-#include "model/chain/traces_test.h"
 #include "properties/engine/generate/generator.h"
 
 namespace hookproof {
@@ -36,6 +36,19 @@ TEST(Shrink, DropsOperationsModulesFlagsAndOddNames) {
              "add top.two odd pre twice post state\nreset top recurse\n",
              [&](const Program& p) { return some_add(p, wraps); }),
       "module root linear\nadd root a around\n");
+}
+
+TEST(Shrink, OffersEachCandidateOfOneProgramOnceIfNoneIsAccepted) {
+  const Program program = parse(header + "module m linear\nadd m h pre post\ncall m\n").program;
+  Candidates candidates(program);
+  std::multiset<std::string> offered;
+  while (const Program* candidate = candidates.next())
+    offered.insert(format(*candidate).substr(header.size()));
+  EXPECT_EQ(offered.count("module m linear\ncall m\n"), 1);
+  EXPECT_EQ(offered.count("module m linear\nadd m h pre\ncall m\n"), 1);
+  EXPECT_EQ(offered.count("module m linear\nadd m h pre post\ncall m\n"), 0);
+  EXPECT_EQ(candidates.best(), program);
+  EXPECT_EQ(candidates.next(), nullptr);
 }
 
 TEST(Shrink, DropsAPairWhoseHalvesAreNeededTogether) {

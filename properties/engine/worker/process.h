@@ -17,57 +17,59 @@ namespace hookproof {
 [[noreturn]] void fail_system(const char* what);
 
 std::shared_ptr<void> map_shared(std::size_t bytes);
-/// A T that this process and its later forks all see. It is never destroyed.
+/// Makes a T that this process and its later forks all see. Its destructor never runs.
 template <class T>
 std::shared_ptr<T> share() {
   const auto memory = map_shared(sizeof(T));
   return {memory, new (memory.get()) T};
 }
 
-/// For a new fork: it ends with `parent`, leaves no core file, and leaves Ctrl-C to the parent.
+/// Call this in a new fork. The fork then ends with `parent`, leaves no core file, and leaves
+/// Ctrl-C to the parent.
 void become_child_of(pid_t parent);
 
-/// For a new fork, after become_child_of(): it gets a process group of its own, which takes in
-/// whatever it starts, and the whole group ends with its parent.
+/// Call this after become_child_of(). The fork gets a process group of its own, which includes
+/// every process that it starts, and the whole group ends with the fork's parent.
 void lead_process_group();
-/// Kills the group that a child leads. Gives the child's status, and adds its CPU time.
+/// Kills the group that a child leads. Returns the child's status, and adds up its CPU time.
 int end_process_group(pid_t leader, double& cpu_seconds);
-/// Whether a child has ended. It is left to be waited for.
+/// Whether a child has ended. The caller must still wait for it.
 bool has_ended(pid_t child);
 
-/// While it lives, this process adopts its descendants' orphans. At the end it kills every child
-/// that was not there at the start, so that not even a daemon outlives it.
+/// While this object lives, the process adopts its descendants' orphans. At the end it kills every
+/// child that was not there at the start, so that not even a daemon outlives it.
 class ChildReaper {
  public:
   ChildReaper();
   ChildReaper(const ChildReaper&) = delete;
   ChildReaper& operator=(const ChildReaper&) = delete;
   ~ChildReaper();
-  /// For a process that is about to end without running destructors.
+  /// Does what the destructor does, for a process that is about to end without running destructors.
   static void end_children();
 };
 
-/// Replaces this process, looking in PATH. Throws EnvironmentError.
+/// Replaces this process with the command, which is looked for in PATH. Throws EnvironmentError.
 [[noreturn]] void execute(std::vector<std::string> command);
 
-/// For both, zero is this process, and one that has gone gives zero.
+/// For both of these, the id zero means this process. They return zero for a process that has gone.
 double cpu_seconds_of(pid_t process);
 std::size_t resident_megabytes(pid_t process);
 
-/// From a status of wait(): `crashed (Aborted)` or `exited with status 1`.
+/// Describes a status of wait(), as in `crashed (Aborted)` or `exited with status 1`.
 std::string describe_ending(int status);
 
 /// The CPU time of this process and its workers since it was made.
 struct CpuClock {
-  /// Takes in the workers that have ended, and leaves out start-up.
+  /// Adds the time of the workers that have ended, and subtracts that of start-up.
   double offset_seconds = -cpu_seconds_of(0);
   std::set<pid_t> workers;
 
   [[nodiscard]] double seconds() const;
 };
 
-/// Measures how long a process has been silent, in a way that a busy machine does not change. Time
-/// asleep counts in full. Other time counts a tenth, or as much of it as the process computed.
+/// Measures how long a process has made no progress, in a way that a busy machine does not change.
+/// Time that it sleeps counts in full. Other time counts as much as the process really computed,
+/// and at least a tenth.
 class IdleTimer {
  public:
   using Duration = std::chrono::milliseconds;
@@ -78,7 +80,7 @@ class IdleTimer {
   IdleTimer(pid_t process, bool counts_computing)
       : process_(process), counts_computing_(counts_computing) {}
 
-  /// Counts one more slice, and gives the total.
+  /// Counts one more slice, and returns the total.
   Duration tick();
 
  private:
@@ -90,7 +92,7 @@ class IdleTimer {
   bool group_is_awake_ = false;
 };
 
-/// By the wall clock, since it was made.
+/// Measures the wall-clock time since it was made.
 class Stopwatch {
  public:
   [[nodiscard]] double seconds() const {

@@ -17,10 +17,10 @@ class ProgramLog {
   static constexpr std::size_t max_programs = 2048;
 
   void add(std::string program_text);
-  /// The programs that a worker drew by itself. `sequence` must not have been asked for any.
+  /// Adds programs that a worker generated itself. `sequence` must not have been asked for any yet.
   void add(std::shared_ptr<const Sequence> sequence, std::size_t first, std::size_t end);
 
-  /// Oldest first.
+  /// Returns the programs oldest first.
   [[nodiscard]] std::vector<Program> programs() const;
 
  private:

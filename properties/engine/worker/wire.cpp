@@ -72,8 +72,9 @@ void transfer_step(Stream& stream, MaybeConstStep& step) {
 
 template <class Stream, class MaybeConstFailure>
 void transfer(Stream& stream, MaybeConstFailure& failure) {
-  stream.value(failure.step);
-  stream.value(failure.violation);
+  const auto values = [&](auto&... each) { (stream.value(each), ...); };
+  values(failure.law, failure.symptom, failure.expected_event, failure.actual_event,
+         failure.expected_count, failure.actual_count, failure.step);
   transfer_step(stream, failure.expected);
   transfer_step(stream, failure.actual);
   stream.sequence(failure.phrase);

@@ -9,47 +9,26 @@
 #include <iostream>
 
 #include "model/text/format.h"
-#include "properties/engine/shrink/rewrite.h"
-#include "properties/engine/adapter/statement_subject.h"
+#include "properties/engine/subject/statement_subject.h"
 #include "properties/engine/worker/wire.h"
 #include "properties/engine/worker/worker_shared.h"
 
 namespace hookproof {
 namespace {
 
-/// For a child that stops in the middle of a message.
+/// How long to wait for a child that stops in the middle of a message.
 constexpr timeval message_timeout{.tv_sec = 30, .tv_usec = 0};
-/// A child that is killed between programs more often than this is doing that itself.
+/// If children are killed between programs more often than this, the subject is doing the killing.
 constexpr std::size_t max_kills = 3;
 constexpr std::size_t requests_between_looks_at_memory = 256;
-
-/// The verdict for a subject that did not come back from `step`.
-Verdict lost_at(const Program& program, const Rules& rules, std::size_t step, const Step& actual) {
-  Reference reference(program.modules, rules);
-  Verdict verdict;
-  Step expected;
-  for (std::size_t i = 0; i <= step && program.family() == Family::hooks; ++i) {
-    if (i == program.operations.size()) {
-      expected = reference.destroy();
-      break;
-    }
-    expected = reference.apply(program.operations[i]);
-    verdict.run_stats.count(program, reference, program.operations[i], i < step ? expected : actual);
-    for (const IndeterminateHook& doubt : reference.script().indeterminate) reference.settle(doubt, true);
-  }
-  verdict.failure = {step, {Law::safe, Symptom::abnormal_end}, expected, actual};
-  return verdict;
-}
 
 }  // namespace
 
 Failure failure_before_start(const Step& ending) {
   const std::string how = (ending.outcome == Outcome::threw ? "threw " : "") + ending.message;
-  return {.step = 0,
-          .violation = {Law::safe, Symptom::worded},
-          .expected = {},
-          .actual = ending,
-          .phrase = "between two programs, the subject " + how.substr(0, how.find('\n'))};
+  return {.symptom = Symptom::worded,
+          .phrase = "between two programs, the subject " + how.substr(0, how.find('\n')),
+          .actual = ending};
 }
 
 Worker::Worker(Library& library, std::string device, Duration timeout,
@@ -69,7 +48,7 @@ void Worker::start() {
   if (child_ > 0) return;
   const double before = cpu_seconds_of(0);
   spawn();
-  // A later fork is the price of a crash or of a fresh process, and no start-up.
+  // Only the first fork counts as start-up. Later ones are a cost of the search.
   if (!std::exchange(has_started_, true)) clock_->offset_seconds -= cpu_seconds_of(0) - before;
 }
 
@@ -158,10 +137,13 @@ Verdict Worker::run(const Program& program, Options options) {
   auto lost = lost_in(program, std::get<Step>(reply));
   if (!lost) return run(program, options);
   if (!options.traced || !lost->failure) return std::move(*lost);
-  // The trace was lost with the process.
+  // The trace was lost with the process, so run the steps before the fatal one again.
   const std::size_t step = lost->failure->step;
   if (step > 0) {
-    lost->trace = run(without_operations(program, step, program.operations.size()), options).trace;
+    Program before = program;
+    before.operations.erase(before.operations.begin() + static_cast<std::ptrdiff_t>(step),
+                            before.operations.end());
+    lost->trace = run(before, options).trace;
   }
   lost->trace.resize(step);
   lost->trace.push_back(std::get<Step>(reply));
@@ -207,13 +189,14 @@ std::variant<Verdict, Step> Worker::ask(const Request& request, std::string_view
   // The signal that stops the command may have reached its child too.
   if (urgency() == Urgency::now && ending == describe_ending(SIGTERM)) throw Stopped();
   if (output_ == Output::until_lost) output_ = Output::hidden;
-  return Step{{}, hang_or_oom ? Outcome::hang_or_oom : Outcome::crashed, hang_or_oom.value_or(ending)};
+  return Step{
+      {}, hang_or_oom ? Outcome::hang_or_oom : Outcome::crashed, hang_or_oom.value_or(ending)};
 }
 
 std::optional<Verdict> Worker::lost_in(const Program& program, const Step& ending) {
   const Progress& progress = shared_->progress;
   if (progress.steps > 0 && !shared_->in_earlier) {
-    Verdict verdict = lost_at(program, rules_, progress.steps - 1, ending);
+    Verdict verdict = verdict_on_loss(program, rules_, progress.steps - 1, ending);
     if (progress.known > 0) {
       verdict.known = progress.known - 1;
       verdict.run_stats = {.lost = program.operations.size()};

@@ -13,38 +13,40 @@
 #include <string>
 #include <vector>
 
-#include "properties/engine/worker/program_log.h"
-#include "properties/engine/worker/process.h"
 #include "properties/engine/run/runner.h"
 #include "properties/engine/run/search_stats.h"
+#include "properties/engine/worker/process.h"
+#include "properties/engine/worker/program_log.h"
 
 namespace hookproof {
 
-/// How soon a worker should give up the program that it runs. Either way it gives it a second.
+/// How soon a worker should give up the program that it is running. Even so, the program gets one
+/// second to finish.
 enum class Urgency : std::uint8_t {
   none,
-  /// Time is up. A step that is silent is still waited for, because it may be a hang.
+  /// The time is up. A step that shows no progress is still waited for, because it may be a hang.
   soon,
   now
 };
 
-/// A program was given up, so nothing is known of it.
+/// A program was given up, so nothing is known about it.
 struct Stopped : std::runtime_error {
   Stopped() : std::runtime_error("the run was stopped") {}
 };
 
+/// Not thread-safe.
 class Worker {
  public:
   using Duration = std::chrono::milliseconds;
-  /// What one program may add to a worker's memory.
+  /// How much one program may add to the child's memory.
   static constexpr std::size_t max_megabytes = 1024;
   static constexpr Duration default_timeout = std::chrono::seconds(20);
-  /// The silence that start-up is allowed.
+  /// How long the library may be idle while it starts.
   static constexpr Duration start_up_limit(Duration timeout) { return timeout * 3 / 2; }
 
-  /// A step has hung once it has been silent for `patience`, as the class IdleTimer counts it. Large
-  /// programs and the slower families get more. The child starts when it is first needed, which on
-  /// a GPU takes seconds.
+  /// A step has hung once it has made no progress for `timeout`, as IdleTimer measures that. Large
+  /// programs and the slower families get more time. The child starts when it is first needed,
+  /// which on a GPU takes seconds.
   explicit Worker(Library& library, std::string device = "cpu", Duration timeout = default_timeout,
                   std::shared_ptr<CpuClock> clock = std::make_shared<CpuClock>());
   Worker(const Worker&) = delete;
@@ -55,56 +57,58 @@ class Worker {
   [[nodiscard]] const std::string& device() const { return device_; }
   /// Starts the child now, if there is none. Throws EnvironmentError if the library cannot start.
   void start();
-  /// Has the library prepare for a family, in this process. The first program does that otherwise.
+  /// Has the library prepare for a family, in this process. Otherwise the first program does that.
   void prepare(Family family);
-  /// For Verdict::known and for excuses, from now on.
+  /// Sets the triggers and excuses for all later runs.
   void watch_for(std::vector<Trigger> triggers);
-  /// What becomes of what the subject prints once it has started. A crash's report would come again
-  /// for each step of shrinking, so the default is `until_lost`.
+  /// What becomes of the text that the subject prints once it has started. The default shows it
+  /// until the first crash, whose message would otherwise come again for each step of shrinking.
   enum class Output : std::uint8_t { shown, until_lost, hidden };
   void set_output(Output output);
-  /// It is asked while the worker waits.
+  /// `urgency` is asked again and again while the worker waits for its child.
   void stop_when(std::function<Urgency()> urgency) { urgency_ = std::move(urgency); }
   [[nodiscard]] Urgency urgency() const { return urgency_ ? urgency_() : Urgency::none; }
 
-  /// How long a silent step is waited for. The shorter waits may see a hang where there is none, so
-  /// they are for programs like one that has hung already.
+  /// How long a step that shows no progress is waited for. The shorter waits may see a hang where
+  /// there is none, so they are only for programs that resemble one which has hung already.
   enum class Wait : std::uint8_t { full, brief, hasty };
   struct Options {
     Wait wait = Wait::full;
-    /// In a process that has run no other program. One with earlier programs always is.
+    /// Uses a child that has run no other program. A program with earlier programs always gets one.
     bool fresh = false;
-    /// With no triggers and no excuses.
+    /// Uses no triggers and no excuses.
     bool plain = false;
-    /// After collecting the garbage of the programs before it.
+    /// First collects the garbage that the programs before it have left.
     bool collected = false;
-    /// With Verdict::trace, and with Verdict::marks.
+    /// These fill in Verdict::trace and Verdict::signals.
     bool traced = false;
     bool with_signals = false;
   };
-  /// Both throw LimitError, EnvironmentError and Stopped.
+  /// Runs the program in the child and compares it with the model. If the child crashes or hangs,
+  /// the result is a failure of Law::safe, and the next call starts a new child. Throws LimitError
+  /// if the program is too large, EnvironmentError if the library cannot start, and Stopped.
   Verdict run(const Program& program, Options options);
   Verdict run(const Program& program) { return run(program, Options{}); }
 
   struct Batch {
-    /// Those that passed, or met a known bug.
+    /// The counts of the programs that passed, or met a known bug.
     SearchStats passed;
-    /// Of the program after them, if that failed.
+    /// The verdict on the program after those, if that one failed.
     std::optional<Verdict> verdict;
     bool stopped = false;
   };
-  /// For run_batch(). It starts the child.
+  /// Starts a child that has `sequence`, for run_batch().
   void feed(Sequence sequence);
-  /// Has the child draw and run programs itself for a moment, from `first` up to `end`, which
-  /// spares sending each. It stops before one that needs run(), so it may have run none.
+  /// Has the child generate and run programs itself for a moment, from `first` up to `end`, which
+  /// is faster than sending each. It stops before a program that needs run(), so it may run none.
   Batch run_batch(std::size_t first, std::size_t end, Wait wait);
 
-  /// What the latest child was given, up to and with its last program.
+  /// Returns the programs that the latest child was given, including its last one.
   [[nodiscard]] const ProgramLog& history() const { return history_; }
   /// Whether there is a child that has run a program.
   [[nodiscard]] bool is_used() const { return child_ > 0 && requests_ > 0; }
 
-  /// Of this process and its workers, without their start-up.
+  /// Returns the CPU time of this process and its workers, without their start-up.
   [[nodiscard]] double cpu_seconds() const { return clock_->seconds(); }
   [[nodiscard]] std::size_t megabytes() const;
 
@@ -116,15 +120,15 @@ class Worker {
   void spawn();
   /// Replaces a child that has grown large over many programs.
   void limit_growth();
-  /// The reply, or else how the child was lost.
+  /// Returns the child's reply, or else a step that says how the child was lost.
   std::variant<Verdict, Step> ask(const Request& request, std::string_view program_text);
-  /// The verdict for a child that was lost. Empty if the subject had no part in that.
+  /// Returns the verdict for a child that was lost, or nothing if the subject had no part in that.
   [[nodiscard]] std::optional<Verdict> lost_in(const Program& program, const Step& ending);
-  /// Kills the child and all that it started. Says how it ended.
+  /// Kills the child and every process that it started. Returns how the child ended.
   std::string reap();
 
   // worker_wait.cpp
-  /// Waits until the child has replied or ended. Otherwise it says why the child must be stopped.
+  /// These wait until the child has replied or ended. If it must be killed first, they return why.
   [[nodiscard]] std::optional<std::string> await_start();
   [[nodiscard]] std::optional<std::string> await_reply(Wait wait);
   [[nodiscard]] bool has_news() const;
@@ -141,7 +145,7 @@ class Worker {
   Rules rules_;
   std::string device_;
   std::vector<Trigger> triggers_;
-  /// As it was fed. A copy is asked, since asking may move it on.
+  /// The sequence as it was fed. `sequence_` is a copy, because asking a sequence may advance it.
   std::shared_ptr<const Sequence> unasked_;
   Sequence sequence_;
   ProgramLog history_;
@@ -156,7 +160,7 @@ class Worker {
   std::size_t megabytes_at_start_ = 0;
   bool has_started_ = false;
   Output output_ = Output::until_lost;
-  std::bitset<family_names.size()> prepared_;
+  std::bitset<families.size()> prepared_;
 };
 
 }  // namespace hookproof

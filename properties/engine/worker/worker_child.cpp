@@ -5,15 +5,15 @@
 #include <csignal>
 #include <cstring>
 
-#include "model/text/parse.h"
 #include "model/program/printable.h"
+#include "model/text/parse.h"
 #include "properties/engine/worker/wire.h"
 #include "properties/engine/worker/worker_shared.h"
 
 namespace hookproof {
 namespace {
 
-/// How long the parent goes without a say.
+/// During a batch, the child reports back to the parent at least this often.
 constexpr std::chrono::milliseconds batch_time{100};
 
 }  // namespace
@@ -28,7 +28,7 @@ void Worker::serve(int socket) {
     } catch (...) {
       message = wire::encode_current_exception();
     }
-    if (getpid() != own) _exit(0);  // A fork of the subject's has run on into the harness.
+    if (getpid() != own) _exit(0);  // The subject forked, and its child has returned here.
     wire::send(socket, message);
   };
   reply([&] {
@@ -62,9 +62,9 @@ Verdict Worker::answer(std::string_view message, TwinCache& twins) {
   auto* traced = dynamic_cast<Traced*>(&library_);
   if (Signals earlier; options.with_signals) take_code_signals(traced, earlier);
   SignalCollector collector;
-  RunOptions options{triggers_, options.traced, &twins, options.with_signals ? &collector : nullptr};
-  if (options.plain) options.triggers = {};
-  Verdict verdict = run_here(program, options);
+  RunOptions chosen{triggers_, options.traced, &twins, options.with_signals ? &collector : nullptr};
+  if (options.plain) chosen.triggers = {};
+  Verdict verdict = run_here(program, chosen);
   verdict.signals = std::move(collector).finish();
   if (options.with_signals) take_code_signals(traced, verdict.signals);
   return verdict;

@@ -9,12 +9,10 @@ namespace hookproof {
 namespace {
 
 constexpr Worker::Duration brief_timeout = std::chrono::seconds(3);
-/// A hasty wait allows this many times less silence and memory than a brief one.
+/// Wait::hasty allows this many times less time and memory than Wait::brief.
 constexpr std::size_t timeout_divisor = 25;
-/// Times a brief wait. A line of the later families has no events, and may be a whole run of a
-/// network or of a compiler.
-constexpr std::array<int, family_names.size()> slowness{1, 8, 4, 40};
-/// A program is allowed a millisecond more for this many of its operations times its modules.
+/// A program's size is its operations times its modules. It gets one more millisecond for this
+/// much.
 constexpr std::size_t size_per_millisecond = 50;
 constexpr double seconds_before_giving_up = 1;
 
@@ -43,8 +41,8 @@ std::optional<std::string> Worker::await_start() {
 }
 
 Worker::Duration Worker::idle_time_allowed(Wait wait) const {
-  const Duration brief = std::min(timeout_, brief_timeout) *
-                         slowness[static_cast<std::size_t>(shared_->family.load())];
+  const Duration brief =
+      std::min(timeout_, brief_timeout) * info_of(shared_->family).step_timeout_factor;
   const Duration for_size(shared_->size / size_per_millisecond);
   // Building the modules may have to load parts of the library.
   if (shared_->progress.steps == 0) return std::max(brief, start_up_limit(timeout_)) + for_size;
@@ -64,7 +62,8 @@ std::optional<std::string> Worker::await_reply(Wait wait) {
     const std::size_t resident = megabytes();
     const bool is_next = std::exchange(program, shared_->begun.load()) != shared_->begun;
     if (is_next) megabytes_before = megabytes_at_most = resident;
-    // While its memory grows it is not silent, or a slow machine would take that for a hang.
+    // A child whose memory grows is not idle. A slow machine would otherwise take the growth for a
+    // hang.
     const bool grows = resident > megabytes_at_most;
     if (grows) megabytes_at_most = resident;
     if (megabytes_at_most > megabytes_before + megabytes_allowed) {

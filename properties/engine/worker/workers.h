@@ -19,7 +19,7 @@ class Workers {
   Worker& of(Family family) { return on(devices_[static_cast<std::size_t>(family)]); }
   void assign(Family family, const std::string& device);
 
-  /// As Worker's, for those that there are and those that come later.
+  /// These do what Worker's methods do, for the present workers and for those that start later.
   void watch_for(std::vector<Trigger> triggers);
   void set_output(Worker::Output output);
   void stop_when(std::function<Urgency()> urgency);
@@ -30,7 +30,7 @@ class Workers {
  private:
   Library& library_;
   Worker::Duration timeout_;
-  std::array<std::string, family_names.size()> devices_;
+  std::array<std::string, families.size()> devices_;
   std::shared_ptr<CpuClock> clock_ = std::make_shared<CpuClock>();
   std::vector<Trigger> triggers_;
   Worker::Output output_ = Worker::Output::until_lost;

@@ -2,10 +2,8 @@
 
 #include <pybind11/stl.h>
 
-#include "properties/command/command.h"
-#include "properties/command/options.h"
+#include "fuzz/campaign/verbs.h"
 #include "model/program/printable.h"
-#include "properties/report/spell.h"
 
 namespace py = pybind11;
 
@@ -26,15 +24,11 @@ CatalogueEntry entry_of(const py::object& entry) {
       .load =
           [entry] { return setting_up([&] { return make_python_library(entry.attr("load")()); }); },
       .known = entry.attr("known_folders")().cast<std::vector<std::string>>()};
-  const bool is_shipped = py::bool_(entry.attr("registries"));
-  if (is_shipped && entry.attr("framework").cast<std::string>() == "torch") {
-    made.spell = [entry](const Reproducer& reproducer) {
-      return entry.attr("spell")(to_json(reproducer)).cast<std::string>();
-    };
-  }
-  if (is_shipped) {
-    made.spell_lines = [entry](const LineReproducer& reproducer) {
-      return entry.attr("spell_lines")(to_json(reproducer)).cast<std::string>();
+  made.export_templates = entry.attr("export_templates")().cast<std::vector<std::string>>();
+  if (py::bool_(entry.attr("libraries"))) {
+    made.emit_statements = [entry](const std::string& program) {
+      return entry.attr("emit_statements")(program)
+          .cast<std::pair<std::string, std::map<std::string, std::string>>>();
     };
   }
   return made;
@@ -49,6 +43,7 @@ int host(const std::vector<std::string>& arguments, const std::vector<py::object
     const py::object entry = setting_up([&] { return resolve(py::bytes(name)); });
     return entry.is_none() ? std::nullopt : std::optional(entry_of(entry));
   };
+  register_campaigns(catalogue);
   return run_command(arguments, catalogue);
 }
 

@@ -8,11 +8,11 @@
 
 #include "model/program/rules.h"
 #include "model/program/value.h"
-#include "properties/engine/adapter/inspectable.h"
-#include "properties/engine/run/signals.h"
-#include "properties/engine/adapter/statement_subject.h"
+#include "properties/engine/subject/inspectable.h"
+#include "properties/engine/subject/statement_subject.h"
+#include "properties/engine/subject/traced.h"
+#include "properties/export/export.h"
 #include "properties/python/binding/bindings.h"
-#include "properties/report/spell.h"
 
 namespace py = pybind11;
 
@@ -41,16 +41,18 @@ class PythonSubject : public Subject, public InspectableSubject {
     return invoke("add", module, name, Probe(probe)).cast<bool>();
   }
   void remove(ModuleId module, const std::string& name, bool recurse) override {
-    invoke("remove", module, name, recurse);
+    invoke("on_module", "remove", module, name, recurse);
   }
   CallResult call(ModuleId module, Value input) override {
     const auto [value, equal] = invoke("call", module, positional_of(input), keyword_of(input))
                                     .cast<std::pair<Value, bool>>();
     return {value, equal};
   }
-  void reset(ModuleId module, bool recurse) override { invoke("reset", module, recurse); }
+  void reset(ModuleId module, bool recurse) override {
+    invoke("on_module", "reset", module, recurse);
+  }
   void context(ModuleId module, const std::optional<std::string>& name) override {
-    invoke("context", module, name);
+    invoke("on_module", "context", module, name);
   }
   std::vector<HookId> list(ModuleId module) override {
     std::vector<HookId> hooks;
@@ -58,7 +60,7 @@ class PythonSubject : public Subject, public InspectableSubject {
     return hooks;
   }
   std::optional<HookId> find(ModuleId module, const std::string& name) override {
-    const py::object probe = invoke("find", module, name);
+    const py::object probe = invoke("on_module", "find", module, name);
     return probe.is_none() ? std::nullopt : std::optional(id_of(probe));
   }
   void in_context(ModuleId module, const std::string& name, const Body& body) override {
@@ -100,7 +102,7 @@ class PythonSubject : public Subject, public InspectableSubject {
   std::unique_ptr<PythonSubject> second_;
 };
 
-/// Over a hookproof._rigs.script.ScriptRig.
+/// Wraps a hookproof._statements.emitter.EmittedSubject.
 class PythonStatementSubject : public StatementSubject {
  public:
   explicit PythonStatementSubject(py::object build_for) : subject_(std::move(build_for)) {}
@@ -113,9 +115,9 @@ class PythonStatementSubject : public StatementSubject {
  private:
   template <class... Args>
   py::object invoke(Observations& observations, const char* method, const Args&... args) {
-    const auto take_facts = [&] {
+    const auto take_observations = [&] {
       using Triples = std::vector<std::array<std::string, 3>>;
-      for (auto& [kind, about, value] : subject_.attr("take_facts")().cast<Triples>()) {
+      for (auto& [kind, about, value] : subject_.attr("take_observations")().cast<Triples>()) {
         observations.push_back({kind, about, value});
       }
     };
@@ -123,20 +125,30 @@ class PythonStatementSubject : public StatementSubject {
     try {
       result = in_program([&] { return subject_.attr(method)(args...); });
     } catch (...) {
-      take_facts();
+      take_observations();
       throw;
     }
-    take_facts();
+    take_observations();
     return result;
   }
 
   py::object subject_;
 };
 
-/// From an Adapter class.
+/// Runs `read`, and reports an unknown name in it as a mistake in the adapter's declaration.
+template <class Read>
+void declaring(const Read& read) {
+  try {
+    read();
+  } catch (const std::invalid_argument& error) {
+    throw EnvironmentError(std::string("the adapter's declaration is wrong: ") + error.what());
+  }
+}
+
+/// Reads the declaration of an Adapter class.
 Traits traits_of(const py::object& adapter) {
   Traits traits;
-  try {
+  declaring([&] {
     for (const py::handle name : adapter.attr("features")) {
       traits.features.set(feature_named(py::str(name).cast<std::string>()));
     }
@@ -144,9 +156,7 @@ Traits traits_of(const py::object& adapter) {
       set_dialect_field(traits.dialect, py::str(field).cast<std::string>(),
                         py::str(value).cast<std::string>());
     }
-  } catch (const std::invalid_argument& error) {
-    throw EnvironmentError(std::string("the adapter's declaration is wrong: ") + error.what());
-  }
+  });
   return traits;
 }
 
@@ -174,22 +184,31 @@ class PythonLibrary : public Library, public StatementLibrary, public Traced {
   void set_grad(bool enabled) override { library_.attr("set_grad")(enabled); }
   void collect() override { library_.attr("collect")(); }
 
-  [[nodiscard]] Vocabulary vocabulary() const override {
-    const auto words = library_.attr("vocabulary")().cast<std::vector<std::string>>();
-    return {words.begin(), words.end()};
+  [[nodiscard]] Capabilities capabilities() const override {
+    Capabilities declared;
+    for (const py::handle word : library_.attr("words")())
+      declared.words.insert(word.cast<std::string>());
+    declaring([&] {
+      for (const py::handle flag : library_.attr("statement_dialect")())
+        set_dialect_flag(declared.dialect, flag.cast<std::string>());
+    });
+    return declared;
   }
   void prepare(Family family) override {
-    setting_up([&] { return library_.attr("prepare")(static_cast<int>(family)); });
+    setting_up([&] { return library_.attr("prepare")(info_of(family).name); });
   }
-  std::unique_ptr<StatementSubject> build_for(Family family, const std::vector<Module>& modules) override {
+  std::unique_ptr<StatementSubject> build_for(Family family,
+                                              const std::vector<Module>& modules) override {
     return std::make_unique<PythonStatementSubject>(setting_up(
-        [&] { return library_.attr("rig")(static_cast<int>(family), to_json(modules)); }));
+        [&] { return library_.attr("build_for")(info_of(family).name, to_json(modules)); }));
   }
 
   [[nodiscard]] bool can_trace() const override {
     return library_.attr("tracer").attr("available").cast<bool>();
   }
-  Signals take_trace() override { return library_.attr("tracer").attr("take")().cast<Signals>(); }
+  std::vector<std::uint32_t> take_trace() override {
+    return library_.attr("tracer").attr("take")().cast<std::vector<std::uint32_t>>();
+  }
 
   pid_t fork() override {
     PyOS_BeforeFork();

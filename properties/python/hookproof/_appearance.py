@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 # The index of a module, what differs in it, and how that was and is.
-Deviation = tuple[int, str, str, str]
-# Takes a tensor as it was and as it is. Gives what differs, as the last three of a Deviation.
+ObservedChange = tuple[int, str, str, str]
+# Takes a tensor as it was and as it is. Gives what differs, as the last three of a ObservedChange.
 Compare = Callable[[Any, Any], tuple[str, str, str] | None]
 
 PLAIN = (bool, int, float, complex, str, bytes)
@@ -79,7 +79,7 @@ class Appearance:
                 if id(module) in changed and weight is not None and name in tensors:
                     tensors[name].data = weight.detach().clone()
 
-    def first_change(self) -> Deviation | None:
+    def first_change(self) -> ObservedChange | None:
         for index, prefix, module, attributes, tensors in self._parts:
             change = self._in_attributes(attributes, self._attributes(module))
             if change := change or self._in_tensors(tensors, tensors_of(module)):

@@ -9,16 +9,18 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 from types import ModuleType
 
 from hookproof import _engine
 from hookproof._adapter import Adapter
 from hookproof._errors import BadUsage, Unavailable
-from hookproof._export import lines
-from hookproof._export.script import spell
-from hookproof._releases import import_supported, pip_command, project_of
-from hookproof._rigs.catalogue import spellings_of
+from hookproof._libraries import SHIPPED
+from hookproof._library import Library
+from hookproof._shipped import Shipped, pip_command
+from hookproof._statements.emitter import Emitter
+from hookproof._statements.export import template_for
 
 PACKAGE = Path(__file__).resolve().parent
 
@@ -28,13 +30,17 @@ class Entry:
     name: str
     summary: str
     find_adapter: Callable[[], type[Adapter]]
-    # The libraries of a subject that comes with hookproof, in the order of its registries.
-    registries: tuple[str, ...] = ()
-    framework: str = "torch"
+    # For a subject that comes with hookproof: its libraries, in the order of its registries.
+    libraries: tuple[Shipped, ...] = ()
+    framework: Shipped = SHIPPED["torch"]
+    emitters: tuple[type[Emitter], ...] = ()
 
-    def missing(self) -> list[str]:
-        packages = dict.fromkeys((*self.registries, self.framework))
-        return [name for name in packages if importlib.util.find_spec(name) is None]
+    def missing(self) -> dict[str, str]:
+        """Returns the libraries that are not installed, each with its name on PyPI."""
+        needed = (*self.libraries, self.framework)
+        return {
+            lib.name: lib.requirement for lib in needed if not importlib.util.find_spec(lib.name)
+        }
 
     def describe(self) -> str:
         missing = self.missing()
@@ -45,33 +51,37 @@ class Entry:
         top = PACKAGE / "known"
         if not top.is_dir():
             top = PACKAGE.parents[2] / "corpus/known"
-        together = [self.name] if len(self.registries) > 1 else []
-        return [str(top / name) for name in (*self.registries, *together)]
+        names = dict.fromkeys([*(library.name for library in self.libraries), self.name])
+        folders = [top / name for name in names if self.libraries]
+        return [str(folder) if folder.is_dir() else "" for folder in folders]
 
-    def spell(self, reproducer: str) -> str:
-        return spell(reproducer, self.registries)
+    def export_templates(self) -> list[str]:
+        """Returns one text for each registry, or none unless every library has a template."""
+        files = [resources.files(library.package) / "export.template" for library in self.libraries]
+        if not all(file.is_file() for file in files):
+            return []
+        common = (PACKAGE / "export.template").read_text()
+        return [common + file.read_text() for file in files]
 
-    def spell_lines(self, reproducer: str) -> str:
-        return lines.spell(reproducer, spellings_of(self.name))
+    def emit_statements(self, program: str) -> tuple[str, dict[str, str]]:
+        return template_for(program, self.emitters)
 
     def load(self) -> object:
         if missing := self.missing():
             raise Unavailable(
                 f"the {self.name} subject needs {' and '.join(missing)}, which cannot be found. "
-                f"Install with: {pip_command(*map(project_of, missing))}"
+                f"Install with: {pip_command(*missing.values())}"
             )
         try:
             with contextlib.redirect_stdout(sys.stderr):
                 adapter = self.find_adapter()
-                import_supported(self.framework)
+                self.framework.import_library()
         except ImportError as error:
             cause = f"the {self.name} subject cannot use what is installed: {error}."
-            if self.registries:
-                cause += f" Try: {pip_command('--upgrade', *map(project_of, self.registries))}"
+            if requirements := [library.requirement for library in self.libraries]:
+                cause += f" Try: {pip_command('--upgrade', *requirements)}"
             raise Unavailable(cause) from error
-        return importlib.import_module("hookproof._library").Library(
-            adapter, spellings_of(self.name), self.framework
-        )
+        return Library(adapter, self.emitters, self.framework)
 
 
 def adapter_in(module: ModuleType, name: str) -> type[Adapter]:
@@ -88,32 +98,25 @@ def adapter_in(module: ModuleType, name: str) -> type[Adapter]:
     return adapter
 
 
-def shipped(name: str, summary: str, module: str, adapter: str, framework: str = "torch") -> Entry:
-    registries = tuple(name.split("+"))
+def entry_for(subject: Shipped) -> Entry:
+    libraries = tuple(SHIPPED[name] for name in subject.name.split("+"))
+    framework = SHIPPED[subject.framework]
 
     def find() -> type[Adapter]:
-        for package in (framework, *registries):
-            import_supported(package)
-        return adapter_in(importlib.import_module(f"hookproof._subjects.{module}"), adapter)
+        for library in (framework, *libraries):
+            library.import_library()
+        return adapter_in(importlib.import_module(f"{subject.package}.adapter"), subject.adapter)
 
-    return Entry(name, summary, find, registries, framework)
+    return Entry(subject.name, subject.summary, find, libraries, framework, subject.emitters)
 
 
-ENTRIES = (
-    shipped("diffusers", "the installed diffusers' HookRegistry", "diffusers", "Diffusers"),
-    shipped("accelerate", "the installed accelerate's model hooks", "accelerate", "Accelerate"),
-    shipped("diffusers+accelerate", "both of those on the same modules", "mixed", "Mixed"),
-    shipped("torch", "the installed torch's hooks, eager and compiled", "torch", "Torch"),
-    shipped(
-        "paddle", "the installed Paddle's hooks, eager and static", "paddle", "Paddle", "paddle"
-    ),
-)
+ENTRIES = [entry_for(subject) for subject in SHIPPED.values()]
 
 
 def adapter_in_file(path: Path, name: str) -> type[Adapter]:
     # As for a script, so that it can import what lies beside it.
     sys.path.insert(0, str(path.resolve().parent))
-    # Under a name of its own, since the file may be called after the library that it adapts.
+    # The module gets a name of its own, since the file may be named after its library.
     spec = importlib.util.spec_from_file_location("_hookproof_adapter", path)
     assert spec is not None
     assert spec.loader is not None
@@ -123,7 +126,7 @@ def adapter_in_file(path: Path, name: str) -> type[Adapter]:
 
 
 def resolve(subject: bytes) -> Entry | None:
-    """A user's adapter, as FILE.py:CLASS."""
+    """Returns an entry for a user's adapter, if `subject` has the form FILE.py:CLASS."""
     name = subject.decode(errors="replace")
     file, _, adapter = os.fsdecode(subject).rpartition(":")
     if not file.endswith(".py"):
@@ -137,8 +140,8 @@ def host(arguments: Sequence[str], extra: Sequence[Entry] = ()) -> int:
     """Runs the command. It takes over the process's signals, so nothing should run after it."""
     # Python would only note the signal, and the engine would never see it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # Importing a library may ask whether there is a GPU, and after the usual way of answering no
-    # fork can use one.
+    # Importing a library may ask whether there is a GPU. By default torch starts CUDA to answer,
+    # and then no fork can use the GPU.
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     os.environ.setdefault("GLOG_minloglevel", "2")  # Paddle logs several lines for each program.
     # Programs may nest 512 hooks, and copying a chain takes a dozen frames for each.

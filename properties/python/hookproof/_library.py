@@ -10,22 +10,22 @@ import io
 import pickle
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from hookproof._adapter import Adapter
-from hookproof._appearance import Deviation
+from hookproof._appearance import ObservedChange
 from hookproof._engine import Layer, Probe
 from hookproof._errors import PlannedError, Unavailable, strays
-from hookproof._rigs.script import ScriptRig, Spelling
+from hookproof._shipped import Shipped
+from hookproof._statements.emitter import EmittedSubject, Emitter
 from hookproof._tracer import Tracer
 
 if TYPE_CHECKING:
-    from hookproof._network import Network, Twins
+    from hookproof._libraries.torch.network import Network, Twins
 
 T = TypeVar("T")
 
-NETWORKS = {"torch": "hookproof._network", "paddle": "hookproof._paddle_network"}
 METHODS = {
     "state": ("reset", "context"),
     **{name: (name,) for name in ("list", "find", "context_scope", "hook_scope")},
@@ -33,7 +33,7 @@ METHODS = {
 
 
 def through_pickle(value: T) -> T:
-    """Probes and layers stand for the engine, so they go by reference."""
+    """Pickles the value and loads it again. The copy shares the engine's probes and layers."""
     kept: list[object] = []
 
     class Pickler(pickle.Pickler):
@@ -82,23 +82,15 @@ class Subject:
     def add(self, index: int, name: str, probe: Probe) -> bool:
         return self._accepts(lambda: self._adapter.add(self._modules[index], name, probe))
 
-    def remove(self, index: int, name: str, recurse: bool) -> None:
-        self._adapter.remove(self._modules[index], name, recurse)
+    def on_module(self, method: str, index: int, *arguments: object) -> object:
+        """Calls a method of the adapter that takes a module and plain values."""
+        return getattr(self._adapter, method)(self._modules[index], *arguments)
 
     def call(self, index: int, number: int, key: int) -> tuple[int, bool]:
         return self._network.call(index, number, key, self._twins)
 
-    def reset(self, index: int, recurse: bool) -> None:
-        self._adapter.reset(self._modules[index], recurse)
-
-    def context(self, index: int, name: str | None) -> None:
-        self._adapter.context(self._modules[index], name)
-
     def list(self, index: int) -> Iterable[Probe]:
         return tuple(self._adapter.list(self._modules[index]))
-
-    def find(self, index: int, name: str) -> Probe | None:
-        return self._adapter.find(self._modules[index], name)
 
     def in_context(self, index: int, name: str, body: Callable[[], None]) -> None:
         with self._adapter.context_scope(self._modules[index], name):
@@ -117,10 +109,10 @@ class Subject:
     def reload(self, index: int) -> bool:
         return self._network.reload(index, self._twins, self._adapter.wrap)
 
-    def left_behind(self) -> Deviation | None:
+    def left_behind(self) -> ObservedChange | None:
         return self._network.appearance.first_change()
 
-    def wrong_gradient(self) -> Deviation | None:
+    def wrong_gradient(self) -> ObservedChange | None:
         return self._network.wrong_gradient(self._twins)
 
     def clone(self, layers: Sequence[Layer], saved: bool) -> Subject:
@@ -154,7 +146,7 @@ def check_declaration(adapter: type[Adapter]) -> None:
 
 
 def version_of(package: str) -> str:
-    """The imported module knows best, since it may be a checkout."""
+    """Prefers the imported module's version to the installed one, since it may be a checkout."""
     if version := getattr(sys.modules.get(package), "__version__", None):
         return str(version)
     try:
@@ -164,22 +156,23 @@ def version_of(package: str) -> str:
 
 
 class Library:
+    """The library under test, with the methods that the engine calls."""
+
     def __init__(
-        self, adapter: type[Adapter], spellings: Mapping[int, type[Spelling]], framework: str
+        self, adapter: type[Adapter], emitters: Sequence[type[Emitter]], framework: Shipped
     ) -> None:
-        # Both have the same names, and each imports only its own framework.
-        self._modules = importlib.import_module(NETWORKS[framework])
+        self._modules = importlib.import_module(f"{framework.package}.network")
         self.adapter = adapter
-        self._spellings = spellings
-        self._warm: set[int] = set()
+        self._emitters = {emitter.family: emitter for emitter in emitters}
+        self._warm: set[str] = set()
         self._classes = [adapter, adapter.second] if adapter.second else [adapter]
         for cls in self._classes:
             check_declaration(cls)
-        packages = [framework, *(name for cls in self._classes for name in cls.packages)]
+        packages = [framework.name, *(name for cls in self._classes for name in cls.packages)]
         self.versions = {name: version_of(name) for name in packages}
         own = [*self._modules.HOOK_CODE, adapter.__module__]
         self.tracer = Tracer(packages[1:] or own)
-        # Or every full collection would visit, and copy into the worker, all that torch imported.
+        # Otherwise each full collection would visit all of torch, and copy it into the worker.
         gc.freeze()
 
     def start(self, device: str) -> None:
@@ -197,21 +190,24 @@ class Library:
         network.remember()
         return Subject(network, adapters, self._twins, False)
 
-    def vocabulary(self) -> list[str]:
-        return [word for spelling in self._spellings.values() for word in spelling.supported()]
+    def words(self) -> list[str]:
+        return [word for emitter in self._emitters.values() for word in emitter.supported()]
 
-    def prepare(self, family: int) -> None:
-        self._spellings[family].load_helpers()
+    def statement_dialect(self) -> list[str]:
+        return [flag for emitter in self._emitters.values() for flag in emitter.dialect]
+
+    def prepare(self, family: str) -> None:
+        self._emitters[family].load_helpers()
         gc.freeze()
 
-    def rig(self, family: int, modules: str) -> ScriptRig:
-        spelling = self._spellings[family]
+    def build_for(self, family: str, modules: str) -> EmittedSubject:
+        emitter = self._emitters[family]
         if self._is_cuda and family not in self._warm:
             self._warm.add(family)
-            helpers = spelling.load_helpers()
+            helpers = emitter.load_helpers()
             getattr(helpers, "warm_up", lambda device: None)(self._device)
-            helpers.facts.clear()
-        return ScriptRig(spelling, modules, self._device)
+            helpers.observations.clear()
+        return EmittedSubject(emitter, modules, self._device)
 
     def set_grad(self, enabled: bool) -> None:
         self._modules.set_grad_enabled(enabled)

@@ -14,8 +14,7 @@ from hookproof._adapter import Adapter
 from hookproof._catalogue import ENTRIES, Entry, host
 from hookproof._child import run_in_child
 from hookproof._forking import Needs, Way, choose_way, use_no_autograd_threads
-from hookproof._rigs.catalogue import spellings_of
-from hookproof._rigs.script import STOCK
+from hookproof._statements.stock import Stock
 
 # What a fresh interpreter runs. The engine is named by its file, since a build keeps it apart.
 BOOTSTRAP = """
@@ -35,10 +34,11 @@ OFFLOADING_PROFILES = {"device", "stock"}
 def _needs_of(subject: type[Adapter] | str, profile: str, device: str | None, known: bool) -> Needs:
     """When in doubt it says more, which at worst costs a fresh interpreter."""
     entry = next((entry for entry in ENTRIES if entry.name == subject), None)
-    if entry and entry.framework != "torch":
+    if entry and entry.framework.name != "torch":
         return Needs(devices=(), backward=False, may_touch_cuda=False)
     profiles = set(profile.split(","))
-    rigs = spellings_of(entry.name) if entry and not profiles <= {"core", "lifecycle"} else {}
+    emitters = entry.emitters if entry and not profiles <= {"core", "lifecycle"} else ()
+    offloads = any(issubclass(emitter, Stock) for emitter in emitters)
     if isinstance(subject, str):
         has_grad = True
     else:
@@ -46,9 +46,9 @@ def _needs_of(subject: type[Adapter] | str, profile: str, device: str | None, kn
     # The core profile has no gradients, but the program of a known bug may.
     without_gradients = OFFLOADING_PROFILES | (set() if known or entry else {"core"})
     return Needs(
-        devices=[device] if device else ["cpu", "virtual"] if STOCK in rigs else ["cpu"],
+        devices=[device] if device else ["cpu", "virtual"] if offloads else ["cpu"],
         backward=has_grad and not profiles <= without_gradients,
-        may_touch_cuda=bool(rigs),
+        may_touch_cuda=bool(emitters),
     )
 
 

@@ -36,7 +36,9 @@ def compile_library() -> Path:
     """Once for each torch, because a backend fits only the one that it was compiled against."""
     import torch
 
-    folder = next(f for f in (PACKAGE / "device", PACKAGE.parents[1] / "device") if f.is_dir())
+    folder = next(
+        f for f in (PACKAGE / "device", PACKAGE.parents[1] / "virtual_device") if f.is_dir()
+    )
     sources = sorted(file for file in folder.iterdir() if not file.stem.endswith("_test"))
     key = hashlib.sha256(f"{torch.__file__} {torch.__version__}".encode())
     for source in sources:

@@ -3,8 +3,8 @@
 #include <rapidcheck/state.h>
 
 #include "hookchain/hookchain.h"
-#include "properties/engine/adapter/recorder.h"
 #include "properties/engine/search/search.h"
+#include "properties/engine/subject/recorder.h"
 #include "properties/report/findings_test.h"
 #include "properties/subjects/hookchain/subject.h"
 #include "properties/subjects/hookchain/torch_layers.h"

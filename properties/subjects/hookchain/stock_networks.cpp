@@ -1,8 +1,8 @@
 #include "properties/subjects/hookchain/stock_networks.h"
 
 #include "hookproof/adapter.h"
-#include "model/text/format.h"
 #include "model/program/tree.h"
+#include "model/text/format.h"
 
 namespace hookproof {
 namespace {

@@ -5,8 +5,8 @@
 #include <map>
 
 #include "hookchain/hookchain.h"
-#include "properties/subjects/torch_common/device.h"
 #include "properties/subjects/hookchain/stock_networks.h"
+#include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
 namespace {
@@ -63,7 +63,8 @@ class StockSubject : public StatementSubject {
     network_ = {};
     const auto memory = look_at_memory(device_);
     if (!memory || memory->live <= baseline_) return;
-    observations.push_back({"leak", "on the device", std::to_string(memory->live - baseline_) + " bytes"});
+    observations.push_back(
+        {"leak", "on the device", std::to_string(memory->live - baseline_) + " bytes"});
   }
 
  private:
@@ -137,8 +138,10 @@ class StockSubject : public StatementSubject {
     const std::string about = "of step " + std::to_string(step + 1) + (other_branch ? "b" : "");
     Route& route = *network_.route;
     const auto report = c10::make_scope_exit([&] {
-      if (!route.unready.empty()) observations.insert(observations.begin(), {"unready", "weight", route.unready});
-      if (auto race = take_race(); !race.empty()) observations.insert(observations.begin(), {"race", "", race});
+      if (!route.unready.empty())
+        observations.insert(observations.begin(), {"unready", "weight", route.unready});
+      if (auto race = take_race(); !race.empty())
+        observations.insert(observations.begin(), {"race", "", race});
       route = {};
     });
     const Tensor output = network_.call(step_input(modules_, step, other_branch).to(inputs_));
@@ -172,18 +175,18 @@ class StockSubject : public StatementSubject {
 
 }  // namespace
 
-Vocabulary stock_vocabulary() {
-  return {"linear",        "sequential",     "transformer",  "sharing",       "ties",
-          "bounded",       "unwinds",        "place",        "enable align",  "offload",
-          "spelling=type", "mixed",          "split",        "enable groups", "leaf",
-          "size",          "stream",         "enable cast",  "enable cache",  "enable skip",
-          "disable align", "disable groups", "disable cast", "disable cache", "disable skip",
-          "omit",          "reenter",        "raise",        "run",           "steps",
-          "guided",        "reversed",       "inspect"};
+Words stock_words() {
+  return {"linear",       "sequential",    "transformer",  "sharing",       "ties",
+          "place",        "enable align",  "offload",      "spelling=type", "mixed",
+          "split",        "enable groups", "leaf",         "size",          "stream",
+          "enable cast",  "enable cache",  "enable skip",  "disable align", "disable groups",
+          "disable cast", "disable cache", "disable skip", "omit",          "reenter",
+          "raise",        "run",           "steps",        "guided",        "reversed",
+          "inspect"};
 }
 
-std::unique_ptr<StatementSubject> make_stock_subject(const std::vector<Module>& modules, c10::Device device,
-                                    Offloader offloader) {
+std::unique_ptr<StatementSubject> make_stock_subject(const std::vector<Module>& modules,
+                                                     c10::Device device, Offloader offloader) {
   return std::make_unique<StockSubject>(modules, device, std::move(offloader));
 }
 
@@ -193,7 +196,8 @@ void warm_up_stock(c10::Device device) {
     for (const ModuleKind kind : {ModuleKind::linear, ModuleKind::transformer}) {
       StockSubject build_for({{"root", std::nullopt, kind}}, each, {});
       Observations observations;
-      for (const char* keyword : {"place", "run"}) build_for.perform(Statement(keyword), 0, observations);
+      for (const char* keyword : {"place", "run"})
+        build_for.perform(Statement(keyword), 0, observations);
     }
   }
 }

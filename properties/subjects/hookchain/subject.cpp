@@ -4,11 +4,12 @@
 
 #include <sstream>
 
+#include "export.template.h"
 #include "hookchain/hookchain.h"
-#include "properties/subjects/torch_common/device.h"
-#include "properties/subjects/libtorch/subject.h"
+#include "properties/subjects/hookchain/gradient.h"
 #include "properties/subjects/hookchain/stock_subject.h"
 #include "properties/subjects/hookchain/torch_layers.h"
+#include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
 namespace {
@@ -229,14 +230,16 @@ class HookchainLibrary : public Library, public StatementLibrary {
                                               *twins_);
   }
 
-  [[nodiscard]] Vocabulary vocabulary() const override {
-    Vocabulary words = stock_vocabulary();
-    words.merge(hookchain_gradient_vocabulary());
-    return words;
+  [[nodiscard]] Capabilities capabilities() const override {
+    Words words = stock_words();
+    words.merge(hookchain_gradient_words());
+    return {words, {.bounded = true, .unwinds = true}};
   }
 
-  std::unique_ptr<StatementSubject> build_for(Family family, const std::vector<Module>& modules) override {
-    if (family == Family::autograd) return make_hookchain_gradient_rig(modules, device_);
+  std::unique_ptr<StatementSubject> build_for(Family family,
+                                              const std::vector<Module>& modules) override {
+    if (family == Family::autograd)
+      return make_gradient_subject(modules, device_, {watch_with_hookchain});
     return make_stock_subject(modules, device_);
   }
 
@@ -248,5 +251,12 @@ class HookchainLibrary : public Library, public StatementLibrary {
 }  // namespace
 
 std::unique_ptr<Library> load_hookchain() { return std::make_unique<HookchainLibrary>(); }
+
+void register_hookchain(std::vector<CatalogueEntry>& subjects) {
+  subjects.push_back({.name = "hookchain",
+                      .summary = "our registry, on real LibTorch modules",
+                      .load = load_hookchain,
+                      .export_templates = {export_template}});
+}
 
 }  // namespace hookproof

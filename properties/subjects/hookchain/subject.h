@@ -1,12 +1,11 @@
+// hookchain on real LibTorch modules.
 #pragma once
 
-#include <memory>
-
-#include "hookproof/adapter.h"
+#include "properties/engine/subject/catalogue.h"
 
 namespace hookproof {
 
-/// hookchain on real LibTorch modules.
 std::unique_ptr<Library> load_hookchain();
+void register_hookchain(std::vector<CatalogueEntry>& subjects);
 
 }  // namespace hookproof

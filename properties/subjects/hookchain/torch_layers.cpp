@@ -186,7 +186,7 @@ bool Network::equals_twin(ModuleId module, const torch::Tensor& output) const {
 }
 
 std::optional<ObservedChange> Network::wrong_gradient(ModuleId module, const torch::Tensor& input,
-                                                 const torch::Tensor& output) const {
+                                                      const torch::Tensor& output) const {
   const std::string of_input = "gradient for the input";
   if (!output.requires_grad()) return ObservedChange{module, of_input, "there", "missing"};
   Twins::Kinds kinds;
@@ -214,10 +214,12 @@ std::optional<ObservedChange> Network::first_change() const {
     if (block->sequential()) continue;
     const auto built = twins_->weights(block->layer.kind());
     const auto now = block->children().front()->named_parameters();
-    if (now.size() != built.size()) return ObservedChange{id, "count of weights", "as built", "another"};
+    if (now.size() != built.size())
+      return ObservedChange{id, "count of weights", "as built", "another"};
     for (std::size_t i = 0; i < built.size(); ++i) {
       const auto& [name, weight] = now[i].pair();
-      if (!weight.requires_grad()) return ObservedChange{id, name + ".requires_grad", "true", "false"};
+      if (!weight.requires_grad())
+        return ObservedChange{id, name + ".requires_grad", "true", "false"};
       if (weight.device() != built[i].device() || weight.dtype() != built[i].dtype() ||
           !weight.equal(built[i])) {
         return ObservedChange{id, name, "as it was built", "changed"};

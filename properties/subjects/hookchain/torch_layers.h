@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "hookproof/adapter.h"
-#include "properties/engine/adapter/inspectable.h"
+#include "properties/engine/subject/inspectable.h"
 
 namespace hookproof {
 
@@ -82,8 +82,9 @@ class Network {
   [[nodiscard]] const torch::Tensor& input() const { return input_; }
   [[nodiscard]] bool equals_twin(ModuleId module, const torch::Tensor& output) const;
   /// The input's gradient must be the twins', and each weight must get one.
-  [[nodiscard]] std::optional<ObservedChange> wrong_gradient(ModuleId module, const torch::Tensor& input,
-                                                        const torch::Tensor& output) const;
+  [[nodiscard]] std::optional<ObservedChange> wrong_gradient(ModuleId module,
+                                                             const torch::Tensor& input,
+                                                             const torch::Tensor& output) const;
   /// The first way in which a module is not as it was built.
   [[nodiscard]] std::optional<ObservedChange> first_change() const;
   /// False if the names or the values that come back are not the twins'.

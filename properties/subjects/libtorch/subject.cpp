@@ -1,24 +1,15 @@
 #include "properties/subjects/libtorch/subject.h"
 
-#include <torch/version.h>
-
 #include <algorithm>
 #include <functional>
 
-#include "properties/subjects/torch_common/device.h"
 #include "properties/subjects/torch_common/gradient_subject.h"
 
 namespace hookproof {
 namespace {
 
-using torch::Tensor;
-
 using hookchain::GradientFunction;
-
-GradientApi::Remove watch_with_hookchain(const Tensor& tensor, GradientFunction function,
-                                         const GradientApi::Alarm& /*alarm*/) {
-  return [handle = hookchain::on_gradient(tensor, std::move(function))] { handle.remove(); };
-}
+using torch::Tensor;
 
 /// Whether the address is inside one of the elements of a tensor's list of hooks.
 bool holds(const torch::autograd::hooks_list& list, const void* address) {
@@ -55,50 +46,17 @@ GradientApi::Remove watch_with_libtorch(const Tensor& tensor, GradientFunction f
   return [tensor, id, watch] { tensor.remove_hook(id); };
 }
 
-class GradientLibrary : public Library, public StatementLibrary {
- public:
-  GradientLibrary(Vocabulary words, GradientApi api)
-      : words_(std::move(words)), api_(std::move(api)) {}
-
-  [[nodiscard]] Versions versions() const override { return {{"libtorch", TORCH_VERSION}}; }
-  [[nodiscard]] Traits traits() const override { return {}; }
-  std::unique_ptr<Subject> build(const std::vector<Layer>& /*layers*/) override { return nullptr; }
-  void start(const std::string& name) override { device_ = open_device(name); }
-
-  [[nodiscard]] Vocabulary vocabulary() const override { return words_; }
-  std::unique_ptr<StatementSubject> build_for(Family /*family*/, const std::vector<Module>& modules) override {
-    return make_gradient_subject(modules, device_, api_);
-  }
-
- private:
-  Vocabulary words_;
-  GradientApi api_;
-  c10::Device device_ = c10::kCPU;
-};
-
 }  // namespace
 
-Vocabulary hookchain_gradient_vocabulary() {
-  Vocabulary words = tensor_hook_vocabulary();
-  words.insert({"watch-module", "pack", "by", "endpack"});
-  return words;
-}
-
-std::unique_ptr<StatementSubject> make_hookchain_gradient_rig(const std::vector<Module>& modules,
-                                                 c10::Device device) {
-  return make_gradient_subject(modules, device, {watch_with_hookchain});
-}
-
-std::unique_ptr<Library> load_libtorch() {
-  Vocabulary words = tensor_hook_vocabulary();
-  words.insert({"removal-is-live", "view-hooks-stay-behind"});
-  return std::make_unique<GradientLibrary>(words, GradientApi{watch_with_libtorch});
-}
-
-std::unique_ptr<Library> load_unguarded_pack() {
-  const auto without_version = [](const Tensor& tensor) { return tensor.variable_data(); };
-  return std::make_unique<GradientLibrary>(hookchain_gradient_vocabulary(),
-                                           GradientApi{watch_with_hookchain, without_version});
+void register_libtorch(std::vector<CatalogueEntry>& subjects) {
+  const auto load = [] {
+    const StatementDialect dialect{.view_hooks_stay_behind = true, .removal_is_live = true};
+    return make_gradient_library({tensor_hook_words(), dialect}, {watch_with_libtorch});
+  };
+  subjects.push_back({.name = "libtorch",
+                      .summary = "LibTorch's own Tensor::register_hook",
+                      .load = load,
+                      .known = {HOOKPROOF_KNOWN "/libtorch"}});
 }
 
 }  // namespace hookproof

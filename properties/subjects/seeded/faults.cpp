@@ -1,5 +1,7 @@
 #include "properties/subjects/seeded/faults.h"
 
+#include "properties/subjects/seeded/canary.h"
+
 #include <array>
 
 namespace hookproof::seeded {
@@ -106,6 +108,18 @@ std::span<const SeededFault> faults() {
        "a hooked module saves its weights under other names", Law::restore, 1000, 2},
   });
   return all;
+}
+
+void register_all(std::vector<CatalogueEntry>& subjects) {
+  const auto add = [&](auto fault, std::string_view name, std::string_view summary) {
+    subjects.push_back({"seeded:" + std::string(name), std::string(summary),
+                        [fault] { return load(fault); }, true});
+  };
+  add(Fault::none, "none", "no fault, as a control");
+  add(Fault::none_in_lifecycle, "none-in-lifecycle", "no fault, with the lifecycle profile");
+  add(Canary::three_faults, "canary", "a crash, a hang and a mismatch");
+  add(Canary::glutton, "glutton", "memory that grows without end");
+  for (const SeededFault& seeded : faults()) add(seeded.fault, seeded.name, seeded.mistake);
 }
 
 }  // namespace hookproof::seeded

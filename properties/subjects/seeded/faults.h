@@ -8,8 +8,8 @@
 #include <span>
 #include <string_view>
 
-#include "hookproof/adapter.h"
-#include "model/chain/laws.h"
+#include "model/program/failure.h"
+#include "properties/engine/subject/catalogue.h"
 
 namespace hookproof::seeded {
 
@@ -83,5 +83,8 @@ std::span<const SeededFault> faults();
 /// With Fault::none or Fault::none_in_lifecycle the registry is correct.
 std::unique_ptr<Library> load(Fault fault);
 std::unique_ptr<Library> load_lifecycle(Fault fault);
+
+/// Adds each fault, the two correct registries and the canaries.
+void register_all(std::vector<CatalogueEntry>& subjects);
 
 }  // namespace hookproof::seeded

@@ -23,7 +23,7 @@ struct Entry {
 /// Oldest first.
 using Chain = std::vector<std::shared_ptr<Entry>>;
 
-struct Node {
+struct ModuleHooks {
   Chain chain;
   /// What a call last began with.
   Chain plan;
@@ -45,7 +45,7 @@ class Registry : public Subject {
       : process_(process), layers_(layers), places_(layers.size()) {}
 
   bool add(ModuleId module, const std::string& name, const Probe& probe) override {
-    Node& place = places_[module];
+    ModuleHooks& place = places_[module];
     if (named(module, name) || !place.attaching.insert(name).second) return false;
     const auto entry = std::make_shared<Entry>(Entry{name, probe, layers_[module]});
     try {
@@ -162,7 +162,7 @@ class Registry : public Subject {
 
   void take_out(ModuleId module, const std::shared_ptr<Entry>& entry) {
     if (!entry) return;
-    Node& place = places_[module];
+    ModuleHooks& place = places_[module];
     std::erase(place.chain, entry);
     if (has(Fault::removed_hook_retained)) place.last_removed = entry;
     finally([&] { entry->probe.detach(layers_[module]); },
@@ -174,7 +174,7 @@ class Registry : public Subject {
   }
 
   Value enter(ModuleId module, Value value) {
-    Node& place = places_[module];
+    ModuleHooks& place = places_[module];
     if (place.calls_running > 0 && has(Fault::reentry_bypasses)) return forward(module, value);
     const bool stuck = place.calls_running > 0 && has(Fault::busy_after_exception) && failed_;
     const Chain snapshot = stuck ? place.plan : place.chain;
@@ -234,7 +234,7 @@ class Registry : public Subject {
 
   Process& process_;
   std::vector<Layer> layers_;
-  std::vector<Node> places_;
+  std::vector<ModuleHooks> places_;
   bool failed_ = false;
 };
 

@@ -21,7 +21,7 @@ struct Entry {
 /// Oldest first.
 using Chain = std::vector<std::shared_ptr<Entry>>;
 
-struct Node {
+struct ModuleHooks {
   Chain chain;
   /// What calls run. It is rebuilt from the chain on the first call after an edit.
   Chain plan;
@@ -51,7 +51,7 @@ class Registry : public Subject {
   }
 
   bool add(ModuleId module, const std::string& name, const Probe& probe) override {
-    Node& place = places_[module];
+    ModuleHooks& place = places_[module];
     if (has(Fault::duplicate_replaces)) remove(module, name, false);
     const auto clashes = [&](const auto& entry) {
       return has(Fault::name_truncated) ? entry->name.substr(0, 32) == name.substr(0, 32)
@@ -152,7 +152,7 @@ class Registry : public Subject {
   }
 
   void unlink(ModuleId module, Chain::iterator position) {
-    Node& place = places_[module];
+    ModuleHooks& place = places_[module];
     const bool outermost = position + 1 == place.chain.end();
     place.removed[(*position)->name] = (*position)->uses;
     if (has(Fault::splice_drops_around) && !outermost) position[1]->wraps = false;
@@ -170,7 +170,7 @@ class Registry : public Subject {
   }
 
   Value enter(ModuleId module, Value value) {
-    Node& place = places_[module];
+    ModuleHooks& place = places_[module];
     const bool stale =
         (has(Fault::plan_keyed_by_length) && place.plan.size() == place.chain.size()) ||
         (has(Fault::plan_frozen_when_hot) && place.calls++ >= 100);
@@ -233,7 +233,7 @@ class Registry : public Subject {
 
   Fault fault_;
   std::vector<Layer> layers_;
-  std::vector<Node> places_;
+  std::vector<ModuleHooks> places_;
   bool drifted_ = false;
 };
 

@@ -4,8 +4,11 @@
 #include <map>
 #include <set>
 
-#include "model/text/format.h"
+#include <torch/version.h>
+
 #include "model/program/gradient.h"
+#include "model/text/format.h"
+#include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
 namespace {
@@ -142,7 +145,8 @@ class GradientSubject : public StatementSubject {
       observations.push_back({"unpacking", "by scope " + std::to_string(scope), "done"});
     }
     for (const auto& [about, tensor] : leaves_) {
-      if (tensor.grad().defined()) observations.push_back({"gradient", about, written(tensor.grad())});
+      if (tensor.grad().defined())
+        observations.push_back({"gradient", about, written(tensor.grad())});
     }
   }
 
@@ -166,16 +170,42 @@ class GradientSubject : public StatementSubject {
   std::set<std::size_t> unpacked_by_;
 };
 
+class GradientLibrary : public Library, public StatementLibrary {
+ public:
+  GradientLibrary(Capabilities capabilities, GradientApi api)
+      : capabilities_(std::move(capabilities)), api_(std::move(api)) {}
+
+  [[nodiscard]] Versions versions() const override { return {{"libtorch", TORCH_VERSION}}; }
+  [[nodiscard]] Traits traits() const override { return {}; }
+  std::unique_ptr<Subject> build(const std::vector<Layer>& /*layers*/) override { return nullptr; }
+  void start(const std::string& name) override { device_ = open_device(name); }
+
+  [[nodiscard]] Capabilities capabilities() const override { return capabilities_; }
+  std::unique_ptr<StatementSubject> build_for(Family /*family*/,
+                                              const std::vector<Module>& modules) override {
+    return make_gradient_subject(modules, device_, api_);
+  }
+
+ private:
+  Capabilities capabilities_;
+  GradientApi api_;
+  c10::Device device_ = c10::kCPU;
+};
+
 }  // namespace
 
-Vocabulary tensor_hook_vocabulary() {
+Words tensor_hook_words() {
   return {"mul",  "sum",     "view",         "apply",   "inplace",  "watch", "once",
           "adds", "removes", "watch-weight", "unwatch", "backward", "ties"};
 }
 
-std::unique_ptr<StatementSubject> make_gradient_subject(const std::vector<Module>& modules, torch::Device device,
-                                       GradientApi api) {
+std::unique_ptr<StatementSubject> make_gradient_subject(const std::vector<Module>& modules,
+                                                        torch::Device device, GradientApi api) {
   return std::make_unique<GradientSubject>(modules, device, std::move(api));
+}
+
+std::unique_ptr<Library> make_gradient_library(Capabilities capabilities, GradientApi api) {
+  return std::make_unique<GradientLibrary>(std::move(capabilities), std::move(api));
 }
 
 }  // namespace hookproof

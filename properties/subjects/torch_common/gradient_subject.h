@@ -7,7 +7,8 @@
 #include <memory>
 
 #include "hookchain/hookchain.h"
-#include "properties/engine/adapter/statement_subject.h"
+#include "hookproof/adapter.h"
+#include "properties/engine/subject/statement_subject.h"
 
 namespace hookproof {
 
@@ -23,10 +24,14 @@ struct GradientApi {
   };
 };
 
-/// The words for tensors' hooks. Those for modules' hooks and pack scopes are run on hookchain's.
-Vocabulary tensor_hook_vocabulary();
+/// Returns the words of the lines that use tensor hooks only. The lines for modules' hooks and for
+/// pack scopes always run on hookchain.
+Words tensor_hook_words();
 
-std::unique_ptr<StatementSubject> make_gradient_subject(const std::vector<Module>& modules, torch::Device device,
-                                       GradientApi api);
+std::unique_ptr<StatementSubject> make_gradient_subject(const std::vector<Module>& modules,
+                                                        torch::Device device, GradientApi api);
+
+/// Returns a library that has the autograd lines and nothing else.
+std::unique_ptr<Library> make_gradient_library(Capabilities capabilities, GradientApi api);
 
 }  // namespace hookproof

@@ -1,0 +1,35 @@
+// How a subject is offered to the command.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "hookproof/adapter.h"
+
+namespace hookproof {
+
+struct CatalogueEntry {
+  std::string name;
+  std::string summary;
+  /// Throws EnvironmentError.
+  std::function<std::unique_ptr<Library>()> load;
+  /// Only `subjects --all` lists it.
+  bool hidden = false;
+  /// The folders of its known bugs: those of its first registry, of its second, and of the two
+  /// together. Any of them may be empty or left off.
+  std::vector<std::string> known{};
+  /// For `export` of probe hooks: the text of an ExportTemplate for each registry. Empty if the
+  /// subject's probe hooks cannot be exported.
+  std::vector<std::string> export_templates{};
+  /// For `export` of statements, unless the subject cannot do that. Takes the program as JSON.
+  /// Returns the text of an ExportTemplate, and the values that hold the program's code.
+  std::function<std::pair<std::string, std::map<std::string, std::string>>(const std::string&)>
+      emit_statements{};
+  /// May replace this process with a build that is better suited to a campaign.
+  std::function<void()> before_campaign{};
+};
+
+}  // namespace hookproof

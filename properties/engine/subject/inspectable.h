@@ -1,0 +1,35 @@
+// Further checks on a Subject whose modules hookproof has built. This is not public. Every Python
+// adapter gets these checks, because the Python package builds its modules.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "hookproof/adapter.h"
+
+namespace hookproof {
+
+/// One way in which a module is not as it would be without hooks.
+struct ObservedChange {
+  ModuleId module = 0;
+  /// Such as `training` or `weight.requires_grad`.
+  std::string what;
+  std::string expected;
+  std::string actual;
+};
+
+/// A Subject that offers these checks derives from this as well.
+class InspectableSubject {
+ public:
+  virtual ~InspectableSubject() = default;
+  /// Returns the first change to the modules' mode, weights, buffers or attributes since they were
+  /// built.
+  virtual std::optional<ObservedChange> left_behind() = 0;
+  /// Runs a backward pass from the output of the latest call, which had gradients on. Returns the
+  /// first gradient that differs from that of the same layers without hooks.
+  virtual std::optional<ObservedChange> wrong_gradient() = 0;
+  /// Does the part of the destruction that can throw.
+  virtual void close() {}
+};
+
+}  // namespace hookproof

@@ -1,0 +1,39 @@
+// Writes a program as a script or a test that needs only the library under test.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "model/program/failure.h"
+#include "model/program/rules.h"
+#include "model/text/parse.h"
+#include "properties/engine/subject/catalogue.h"
+
+namespace hookproof {
+
+struct ExportRequest {
+  const CatalogueEntry& subject;
+  const Source& source;
+  const Rules& rules;
+  /// With a failure, the script checks that step. Without one, it checks all that it can.
+  std::optional<Failure> failure;
+  /// The libraries' versions and the device, on which the program has just run.
+  std::string tested;
+  std::string device;
+
+  /// Returns the program up to its failure.
+  [[nodiscard]] Program program() const;
+  /// Returns the comment at the top of the script.
+  [[nodiscard]] std::string heading() const;
+};
+
+/// Returns nothing if the subject's template has no way to check for this kind of failure.
+std::optional<std::string> export_probes(const ExportRequest& request);
+std::string export_statements(const ExportRequest& request);
+
+/// These describe a program's parts for the Python package, which turns them into code, both to run
+/// them and to export them. This JSON is not a stored format.
+std::string to_json(const std::vector<Module>& modules);
+std::string to_json(const Statement& statement, ModuleId module);
+
+}  // namespace hookproof

@@ -1,1 +1,0 @@
-"""Writes a program as a script that needs only the library under test."""

@@ -1,0 +1,11 @@
+from hookproof._libraries.diffusers.emitters import DiffusersStock
+from hookproof._shipped import Shipped
+
+SUBJECT = Shipped(
+    name="diffusers",
+    summary="the installed diffusers' HookRegistry",
+    package=__name__,
+    adapter="Diffusers",
+    oldest="0.35",
+    emitters=(DiffusersStock,),
+)

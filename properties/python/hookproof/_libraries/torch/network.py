@@ -1,0 +1,304 @@
+"""Real torch.nn modules for a program's layers, and their unhooked twins."""
+
+import functools
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from hookproof._appearance import Appearance, ObservedChange
+from hookproof._engine import Layer
+from hookproof._errors import Unavailable
+from hookproof._virtual import virtual_device
+
+# What flows through the modules: a tensor whose shape every layer keeps, and the probes' number.
+TensorAndNumber = tuple[torch.Tensor, int]
+M = TypeVar("M", bound=nn.Module)
+Wrap = Callable[[nn.Module], nn.Module]
+
+ROWS = 2
+WIDTH = 4
+CONTAINERS = {dict, OrderedDict, set}
+# The modules in which the framework's own hooks live.
+HOOK_CODE = ("torch.nn.modules.module", "torch.utils.hooks")
+
+set_grad_enabled = torch.set_grad_enabled
+
+
+def open_device(name: str) -> torch.device:
+    if name == "cuda" and torch.cuda._is_in_bad_fork():
+        raise Unavailable(
+            "--device cuda cannot be used, because CUDA was started before hookproof forked its "
+            "worker. Do not use the GPU while the adapter or its library is being imported"
+        )
+    if name == "cuda" and not torch.cuda.is_available():
+        raise Unavailable(
+            f"--device cuda needs a GPU and a CUDA build of torch, and torch "
+            f"{torch.__version__} finds none"
+        )
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    return virtual_device() if name == "virtual" else torch.empty(0, device=name).device
+
+
+class Attention(nn.MultiheadAttention):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:  # type: ignore[override]
+        return super().forward(x, x, x, need_weights=False)[0]
+
+
+class Conv2d(nn.Conv2d):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return super().forward(x[None])[0]
+
+
+class Node(nn.Module):
+    """Mixed into a real layer's class, so that its forward carries the number and is reported."""
+
+    _hookproof: Layer
+
+    def forward(self, carried: TensorAndNumber, *, key: int = 0) -> TensorAndNumber:
+        tensor, number = carried
+        number = self._hookproof.forward(number, key, torch.is_grad_enabled())
+        return super().forward(tensor), number
+
+
+class SequentialNode(Node, nn.Sequential):
+    def forward(self, carried: TensorAndNumber, *, key: int = 0) -> TensorAndNumber:
+        tensor, number = carried
+        entered = tensor, self._hookproof.forward(number, key, torch.is_grad_enabled())
+        result: TensorAndNumber = nn.Sequential.forward(self, entered)  # type: ignore[no-untyped-call]
+        return result
+
+
+class LinearNode(Node, nn.Linear): ...  # type: ignore[misc]
+
+
+class Conv2dNode(Node, Conv2d): ...  # type: ignore[misc]
+
+
+class LayerNormNode(Node, nn.LayerNorm): ...  # type: ignore[misc]
+
+
+class AttentionNode(Node, Attention): ...  # type: ignore[misc]
+
+
+LEAVES: dict[str, tuple[Callable[..., nn.Module], type[Node], tuple[int, ...]]] = {
+    "linear": (nn.Linear, LinearNode, (WIDTH, WIDTH)),
+    "conv2d": (Conv2d, Conv2dNode, (1, 1, 3, 1, 1)),
+    "layernorm": (nn.LayerNorm, LayerNormNode, (WIDTH,)),
+    "attention": (Attention, AttentionNode, (WIDTH, 2)),
+}
+
+
+def replica(module: nn.Module, cls: type[M]) -> M:
+    """A deep copy of a layer that has no hooks, in a tenth of the time of its constructor."""
+    made = object.__new__(cls)
+    own = vars(made)
+    own.update(vars(module))
+    for name, value in own.items():
+        if type(value) in CONTAINERS:
+            own[name] = value.copy()
+    for name, weight in own["_parameters"].items():
+        if weight is not None:
+            own["_parameters"][name] = nn.Parameter(weight.detach().clone())
+    for name, buffer in own["_buffers"].items():
+        own["_buffers"][name] = buffer.clone()
+    for name, child in own["_modules"].items():
+        own["_modules"][name] = replica(child, type(child))
+    return made
+
+
+def kept(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+
+
+def change_in(was: torch.Tensor, now: torch.Tensor) -> tuple[str, str, str] | None:
+    for name in ("requires_grad", "dtype", "device", "shape"):
+        if getattr(was, name) != getattr(now, name):
+            return f".{name}", str(getattr(was, name)), str(getattr(now, name))
+    return None if torch.equal(was, now) else ("", "as it was built", "changed")
+
+
+class Twins:
+    """One never-hooked layer of each kind, on one device. Each program gets copies of them."""
+
+    def __init__(self, device: torch.device, seed: int) -> None:
+        torch.manual_seed(seed)
+        self._sequential = nn.Sequential()
+        self.layers = {kind: cls(*sizes).to(device) for kind, (cls, _, sizes) in LEAVES.items()}
+        # No layer uses it. It is there for a registry to spoil, as it could a running mean.
+        for layer in self.layers.values():
+            layer.register_buffer("statistic", torch.full((WIDTH,), 0.3).to(device))
+        self.weights = {
+            kind: [weight.detach() for weight in layer.parameters()]
+            for kind, layer in self.layers.items()
+        }
+        for weight in self.weights["layernorm"]:  # It begins the same whatever the seed.
+            weight.uniform_(-1, 1)
+        self.input = torch.randn(ROWS, WIDTH).to(device)
+        self.output = functools.lru_cache(maxsize=2000)(self._output)
+        self.gradient = functools.lru_cache(maxsize=2000)(self._gradient)
+        # A device's first use of a layer can take seconds, which must not look like a hang.
+        self.output(tuple(LEAVES))
+
+    def _output(self, kinds: tuple[str, ...]) -> torch.Tensor:
+        x = self.input
+        with torch.no_grad():
+            for kind in kinds:
+                x = self.layers[kind].forward(x)  # A call would run global hooks.
+        return x
+
+    def _gradient(self, kinds: tuple[str, ...]) -> torch.Tensor:
+        x = output = self.input.clone().requires_grad_()
+        for kind in kinds:
+            output = self.layers[kind].forward(output)
+        return torch.autograd.grad(output, x, self.input)[0]
+
+    def copy(self, kind: str) -> Node:
+        if kind == "sequential":
+            return replica(self._sequential, SequentialNode)
+        return replica(self.layers[kind], LEAVES[kind][1])
+
+    def load(self, node: Node, kind: str) -> None:
+        """In place, so that whatever shares the node's memory changes too."""
+        if kind != "sequential":
+            own = (
+                value
+                for name, value in node.named_parameters(remove_duplicate=False)
+                if not name.startswith("tied")
+            )
+            for parameter, weight in zip(own, self.weights[kind], strict=True):
+                parameter.data.copy_(weight)
+
+
+class Network:
+    """The modules of one program. It can be copied, and holds nothing that a copy would share."""
+
+    def __init__(self, layers: Sequence[Layer], twins: Twins, wrap: Wrap) -> None:
+        self._nodes = [twins.copy(layer.kind) for layer in layers]
+        self._input = twins.input.clone()
+        self._leaves: dict[int, tuple[tuple[int, ...], tuple[str, ...]]] = {}
+        # The module, the input and the output of the latest call that had gradients on.
+        self._latest: tuple[int, torch.Tensor, torch.Tensor] | None = None
+        # The nodes and the parts of their wrappers.
+        self._tagged: list[nn.Module] = []
+        built: dict[int, nn.Module] = {}
+        for layer in layers:
+            self._build(layer.id, layers, wrap, built)
+        ties = [
+            (node, f"tied{number}", next(self._nodes[owner].parameters()))
+            for node, layer in zip(self._nodes, layers, strict=True)
+            for number, owner in enumerate(layer.ties)
+        ]
+        for node, name, weight in ties:
+            node.register_parameter(name, weight)
+        self.modules = [built[layer.id] for layer in layers]
+
+    def _build(
+        self, index: int, layers: Sequence[Layer], wrap: Wrap, built: dict[int, nn.Module]
+    ) -> nn.Module:
+        if index not in built:
+            layer, node = layers[index], self._nodes[index]
+            for position, child in enumerate(layer.children):
+                node.add_module(str(position), self._build(child, layers, wrap, built))
+            self._tag(node, layer)
+            built[index] = wrap(node)
+            self._tag(built[index], layer)
+        return built[index]
+
+    def _tag(self, module: nn.Module, layer: Layer) -> None:
+        if "_hookproof" in vars(module):
+            return
+        vars(module)["_hookproof"] = layer
+        self._tagged.append(module)
+        if not isinstance(module, Node):
+            for child in module.children():
+                self._tag(child, layer)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A tensor that has a graph cannot be copied."""
+        return {**vars(self), "_latest": None}
+
+    def remember(self) -> None:
+        """Notes how the modules look, once the adapters have been made."""
+        parts = [(vars(module)["_hookproof"].id, "", module) for module in self._tagged]
+        parts += [
+            (index, f"{name}.", inner)
+            for index, node in enumerate(self._nodes)
+            if not isinstance(node, SequentialNode)
+            for name, inner in node.named_children()
+        ]
+        self.appearance = Appearance(parts, kept, change_in)
+
+    def become(self, layers: Sequence[Layer], twins: Twins) -> None:
+        """Gives a copy its own layers and weights."""
+        for module in self._tagged:
+            vars(module)["_hookproof"] = layers[vars(module)["_hookproof"].id]
+        for node, layer in zip(self._nodes, layers, strict=True):
+            twins.load(node, layer.kind)
+        leaves = (node for node in self._nodes if not isinstance(node, SequentialNode))
+        self.appearance.take_new_weights(
+            [*self._nodes, *(inner for leaf in leaves for inner in leaf.children())]
+        )
+        self._input = twins.input.clone()
+
+    def call(self, index: int, number: int, key: int, twins: Twins) -> tuple[int, bool]:
+        """Gives the number that came out, and whether the tensor equals the twins'."""
+        x = self._input.clone().requires_grad_() if torch.is_grad_enabled() else self._input
+        module, carried = self.modules[index], (x, number)
+        tensor, number = module(carried, key=key) if key else module(carried)
+        self._latest = (index, x, tensor) if x.requires_grad else None
+        if index not in self._leaves:
+            leaves = tuple(self._leaves_under(index))
+            self._leaves[index] = leaves, tuple(self._nodes[i]._hookproof.kind for i in leaves)
+        return number, torch.equal(tensor, twins.output(self._leaves[index][1]))
+
+    def _leaves_under(self, index: int) -> Iterator[int]:
+        layer = self._nodes[index]._hookproof
+        if layer.kind != "sequential":
+            yield index
+        for child in layer.children:
+            yield from self._leaves_under(child)
+
+    def wrong_gradient(self, twins: Twins) -> ObservedChange | None:
+        """The input's gradient must be the twins', and each weight that wants one must get one."""
+        if self._latest is None:
+            return None
+        (index, x, output), self._latest = self._latest, None
+        leaves, kinds = self._leaves[index]
+        weights = [
+            (leaf, name, weight)
+            for leaf in dict.fromkeys(leaves)
+            for name, weight in self._nodes[leaf].named_parameters()
+            if weight.requires_grad and not name.startswith("tied")
+        ]
+        of_input, *of_weights = (
+            torch.autograd.grad(
+                output, [x, *(weight for *_, weight in weights)], twins.input, allow_unused=True
+            )
+            if output.requires_grad
+            else [None]
+        )
+        if of_input is None:
+            return index, "gradient for the input", "there", "missing"
+        if not torch.allclose(of_input, twins.gradient(kinds), rtol=1e-4):
+            return index, "gradient for the input", "that of unhooked layers", "different"
+        for (leaf, name, _), gradient in zip(weights, of_weights, strict=True):
+            if gradient is None:
+                return leaf, f"gradient for the {name}", "there", "missing"
+        return None
+
+    def reload(self, index: int, twins: Twins, wrap: Wrap) -> bool:
+        """False if the names or the values that come back are not those of unhooked modules."""
+        module = self.modules[index]
+        saved = {name: tensor.clone() for name, tensor in module.state_dict().items()}
+        for parameter in module.parameters():
+            parameter.data.zero_()
+        module.load_state_dict(saved)
+        unhooked = Network([node._hookproof for node in self._nodes], twins, wrap).modules[index]
+        expected, actual = unhooked.state_dict(), module.state_dict()
+        return list(actual) == list(expected) and all(
+            torch.equal(actual[name], expected[name]) for name in expected
+        )

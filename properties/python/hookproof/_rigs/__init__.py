@@ -1,1 +1,0 @@
-"""The Python subjects' rigs, for the families of lines other than the probe hooks'."""

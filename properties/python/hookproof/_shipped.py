@@ -1,0 +1,66 @@
+"""How a library that comes with hookproof is declared, and which of its releases can be checked."""
+
+import contextlib
+import importlib
+import importlib.metadata
+import re
+import shlex
+import sys
+from dataclasses import dataclass
+
+from hookproof._errors import Unavailable
+from hookproof._statements.emitter import Emitter
+
+
+def pip_command(*arguments: str) -> str:
+    """A line to paste, which installs into the Python that is running."""
+    return shlex.join([sys.executable, "-m", "pip", "install", *arguments])
+
+
+def series(version: str) -> tuple[int, ...]:
+    """Returns (2, 5) for "2.5.1+cpu" and for "2.5.0a0", and () for text that is no version."""
+    match = re.match(r"(\d+)\.(\d+)", version)
+    return tuple(map(int, match.groups())) if match else ()
+
+
+@dataclass(frozen=True)
+class Shipped:
+    # The name that is imported. A subject for two libraries has both names, joined by "+".
+    name: str
+    summary: str
+    # The subject's folder as a package, and the name of the Adapter in its `adapter.py`.
+    package: str
+    adapter: str
+    # The oldest release that can be checked. docs/libraries.md lists it, and ci/matrix runs it.
+    oldest: str = "0.0"
+    # The name on PyPI, if it differs.
+    project: str = ""
+    # The library whose folder has the `network.py` that builds the modules.
+    framework: str = "torch"
+    # One for each family of statements that the library performs.
+    emitters: tuple[type[Emitter], ...] = ()
+
+    @property
+    def requirement(self) -> str:
+        return self.project or self.name
+
+    def refuse_if_old(self, version: str) -> None:
+        # A build from source may have no version, or 0.0.0 as Paddle's has. It is not old.
+        if any(series(version)) and series(version) < series(self.oldest):
+            upgrade = pip_command(f"{self.requirement}>={self.oldest}")
+            raise Unavailable(
+                f"{self.name} {version} is too old: the oldest release that hookproof supports is "
+                f"{self.oldest}. Upgrade with: {upgrade}"
+            )
+
+    def import_library(self) -> None:
+        """Imports the library, and raises Unavailable if its release is too old."""
+        try:
+            module = importlib.import_module(self.name)
+        except Exception:
+            # An old release often cannot be imported beside newer packages. Report its age then.
+            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+                self.refuse_if_old(importlib.metadata.version(self.requirement))
+            raise
+        # The module knows better than the installed metadata, since it may be a checkout.
+        self.refuse_if_old(str(getattr(module, "__version__", "")))

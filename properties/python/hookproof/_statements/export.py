@@ -1,0 +1,84 @@
+"""Supplies the export template for a program of statements, and the code that ran its lines."""
+
+import ast
+import importlib
+import inspect
+import json
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from hookproof._statements.emitter import REFUSABLE, Emitter, Line, Module
+
+
+def definitions(helpers: ModuleType) -> Iterator[tuple[set[str], str]]:
+    """Yields the names and the code of each top-level statement, with those of imported helpers."""
+    source = inspect.getsource(helpers)
+    lines = source.splitlines()
+    for node in ast.parse(source).body[1:]:
+        start = min([node.lineno, *(d.lineno for d in getattr(node, "decorator_list", ()))])
+        text = re.sub(r"  # (noqa|type):.*", "", "\n".join(lines[start - 1 : node.end_lineno]))
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("hookproof"):
+            # The template has stand-ins for the other names that come from hookproof.
+            if (node.module or "").endswith("_helpers"):
+                named = {alias.name for alias in node.names}
+                for names, code in definitions(importlib.import_module(node.module or "")):
+                    if "*" in named or names & named or is_import(code):
+                        yield names, code
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                origin = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
+                yield {alias.name.partition(".")[0]}, f"{origin}import {alias.name}"
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield {node.name}, text
+        else:
+            names = (n for n in ast.walk(node) if isinstance(n, ast.Name))
+            yield {name.id for name in names if isinstance(name.ctx, ast.Store)}, text
+
+
+def is_import(code: str) -> bool:
+    return code.startswith(("import ", "from "))
+
+
+def function(name: str, emitter: Emitter, lines: list[dict[str, Any]], closes: bool) -> str:
+    """Returns a function that leaves the observations of its last line in `observations`."""
+    body = [emitter.opening()]
+    for number, line in enumerate(lines, 1):
+        code = emitter.emit(Line(**line))
+        if number == len(lines) and not closes:
+            body += ["observations.clear()", code]
+        elif line["keyword"] == "run" and any(other["keyword"] == "raise" for other in lines):
+            body += ["with contextlib.suppress(PlannedError):", textwrap.indent(code, "    ")]
+        elif REFUSABLE in code:
+            before, refusable, rest = code.partition(REFUSABLE)
+            body += [before, "with contextlib.suppress(Refused):"]
+            body.append(textwrap.indent(refusable + rest, "    "))
+        else:
+            body.append(code)
+    if closes:
+        body.append(f"return {emitter.closing()[0]}")
+    return f"def {name}():\n" + textwrap.indent("\n".join(filter(None, body)), "    ")
+
+
+def template_for(program: str, emitters: Sequence[type[Emitter]]) -> tuple[str, dict[str, str]]:
+    given = json.loads(program)
+    cls = next(emitter for emitter in emitters if emitter.family == given["family"])
+    modules = [Module(**module) for module in given["modules"]]
+    functions = [function("program", cls(modules), given["lines"], given["closes"])]
+    if given["twin"]:
+        functions.append(function("twin", cls(modules), given["twin"], False))
+    text = Path(__file__).with_name("export.template").read_text()
+    for names, code in definitions(cls.load_helpers()):
+        if names:
+            text += f"@@ {'import' if is_import(code) else 'define'} {' '.join(names)}\n{code}\n"
+    kept, closing = cls(modules).closing()
+    device = cls.devices[given["device"]]
+    return text, {
+        "device": device,
+        "functions": "\n\n\n".join(functions),
+        "kept": kept,
+        "closing": closing,
+    }

@@ -1,0 +1,128 @@
+#include "properties/subjects/seeded_torch/subjects.h"
+
+#include <c10/core/Event.h>
+#include <c10/core/StreamGuard.h>
+#include <c10/util/ScopeExit.h>
+
+#include <map>
+
+#include "hookchain/lambda.h"
+#include "properties/subjects/hookchain/gradient.h"
+#include "properties/subjects/hookchain/stock_subject.h"
+#include "properties/subjects/torch_common/device.h"
+
+namespace hookproof {
+namespace {
+
+enum class OffloadFault : std::uint8_t { none, no_wait, wrong_stream, early_free, double_release };
+
+using torch::Tensor;
+
+/// Copies each module's weights on a side stream as it is entered.
+class Copier {
+ public:
+  Copier(OffloadFault fault, c10::Device device)
+      : fault_(fault),
+        device_(device),
+        backend_(device.type()),
+        side_(backend_.getNewStream(device)) {}
+
+  void around(hookchain::Call& call, const hookchain::Inner& inner) {
+    const auto weights = call.module().parameters(false);
+    call.arg() = call.arg().to(device_);
+    for (const Tensor& weight : weights) load(weight);
+    const auto afterwards = c10::make_scope_exit([&] {
+      for (const Tensor& weight : weights) release(weight);
+    });
+    inner();
+  }
+
+ private:
+  struct Loaded {
+    Tensor host;
+    int users = 0;
+  };
+
+  void load(const Tensor& weight) {
+    Loaded& loaded = loaded_[weight.unsafeGetTensorImpl()];
+    if (loaded.users++ > 0) return;
+    loaded.host = weight.variable_data();
+    const c10::Stream compute = backend_.getStream(device_);
+    const c10::StreamGuard on_side(side_);
+    weight.set_data(loaded.host.cpu().pin_memory().to(device_, true));
+    c10::Event copied(device_.type());
+    copied.record(side_);
+    if (fault_ != OffloadFault::no_wait) {
+      copied.block(fault_ == OffloadFault::wrong_stream ? backend_.getStream(device_) : compute);
+    }
+    if (fault_ != OffloadFault::early_free) {
+      backend_.recordDataPtrOnStream(weight.storage().data_ptr(), compute);
+    }
+  }
+
+  void release(const Tensor& weight) {
+    Loaded& loaded = loaded_[weight.unsafeGetTensorImpl()];
+    loaded.users = fault_ == OffloadFault::double_release ? 0 : loaded.users - 1;
+    if (loaded.users == 0) weight.set_data(loaded.host);
+  }
+
+  OffloadFault fault_;
+  c10::Device device_;
+  c10::impl::VirtualGuardImpl backend_;
+  c10::Stream side_;
+  std::map<const c10::TensorImpl*, Loaded> loaded_;
+};
+
+class OffloadLibrary : public Library, public StatementLibrary {
+ public:
+  explicit OffloadLibrary(OffloadFault fault) : fault_(fault) {}
+
+  [[nodiscard]] Traits traits() const override { return {}; }
+  std::unique_ptr<Subject> build(const std::vector<Layer>& /*layers*/) override { return nullptr; }
+  void start(const std::string& name) override { warm_up_stock(device_ = open_device(name)); }
+
+  [[nodiscard]] Capabilities capabilities() const override {
+    return {{"linear", "sequential", "ties", "place", "enable groups", "disable groups", "omit",
+             "run", "steps", "inspect"}};
+  }
+
+  std::unique_ptr<StatementSubject> build_for(Family /*family*/,
+                                              const std::vector<Module>& modules) override {
+    return make_stock_subject(modules, device_, [this](const auto& selection, c10::Device device) {
+      const auto copier = std::make_shared<Copier>(fault_, device);
+      return selection.add("offload", hookchain::around([copier](auto& call, const auto& inner) {
+                             copier->around(call, inner);
+                           }));
+    });
+  }
+
+ private:
+  OffloadFault fault_;
+  c10::Device device_ = c10::kCPU;
+};
+
+}  // namespace
+
+void register_seeded_on_torch(std::vector<CatalogueEntry>& subjects) {
+  const auto add = [&](OffloadFault fault, const std::string& name, const char* mistake) {
+    subjects.push_back({"seeded:" + name, mistake,
+                        [fault] { return std::make_unique<OffloadLibrary>(fault); }, true});
+  };
+  using enum OffloadFault;
+  add(none, "none-on-device", "no fault, with the device profile");
+  add(no_wait, "no-wait", "nothing waits for a copy on the side stream");
+  add(wrong_stream, "wait-on-wrong-stream", "the side stream waits for its own copy");
+  add(early_free, "early-free", "a weight's memory is freed while its reader has yet to run");
+  add(double_release, "tie-released-twice", "each holder of a tied weight releases it");
+
+  // The pack hook is handed the tensor without its version counter, so nothing notices a change.
+  const auto load_unguarded = [] {
+    const auto without_version = [](const torch::Tensor& tensor) { return tensor.variable_data(); };
+    return make_gradient_library({hookchain_gradient_words()},
+                                 {watch_with_hookchain, without_version});
+  };
+  subjects.push_back({"seeded:unguarded-pack", "nothing stops a pack hook from changing its input",
+                      load_unguarded, true});
+}
+
+}  // namespace hookproof

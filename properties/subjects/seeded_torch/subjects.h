@@ -1,0 +1,11 @@
+// Seeded faults that need LibTorch: mistakes with streams and ties in a small offloader of our own,
+// and a pack hook that nothing guards.
+#pragma once
+
+#include "properties/engine/subject/catalogue.h"
+
+namespace hookproof {
+
+void register_seeded_on_torch(std::vector<CatalogueEntry>& subjects);
+
+}  // namespace hookproof
