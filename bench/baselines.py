@@ -66,7 +66,7 @@ class World:
     """The modules, and a list of the hooks that each should have."""
 
     operations = 0
-    # Callbacks and forwards.
+    # The number of callbacks and forwards that have run.
     events = 0
 
     def __init__(self) -> None:
@@ -118,7 +118,7 @@ class World:
 
 
 class Transcript:
-    """Writes the steps down as a .hooks program, in place of running them."""
+    """Records the steps as a .hooks program instead of running them."""
 
     # Each program's lines, and the CPU time at which it began.
     made: ClassVar[list[tuple[float, list[str]]]] = []
@@ -195,8 +195,8 @@ def with_a_loop(seed: int, target: Target) -> None:
 
 
 def draw(run: Baseline, number: int, seconds: int) -> list[tuple[float, str]]:
-    """Each program, with the CPU time until it had been drawn."""
-    run(0, Transcript)  # Hypothesis imports much on first use.
+    """Returns each generated program, with the CPU time at which it was complete."""
+    run(0, Transcript)  # Warm up, because Hypothesis imports many modules on first use.
     Transcript.made.clear()
     start, seed = time.process_time(), 1000 * number
     while (now := time.process_time()) - start < seconds:
@@ -207,7 +207,7 @@ def draw(run: Baseline, number: int, seconds: int) -> list[tuple[float, str]]:
 
 
 def measure(run: Baseline, mode: str, number: int) -> dict[str, Any]:
-    if mode == "speed":  # With diffusers' faults fixed, or it would stop at the first.
+    if mode == "speed":  # Patch diffusers' removal bug, which would otherwise end the run.
         sys.path.append(str(Path(__file__).parents[1] / "properties/tests"))
         __import__("patches").fix_splice()
     World().call(0)

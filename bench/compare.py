@@ -32,7 +32,7 @@ def on_diffusers(patches: str, *commands: str) -> list[Any]:
 
 
 def on_hookchain(*arguments: str) -> tuple[Any, int]:
-    """Its counts, and its peak memory in kilobytes."""
+    """Runs hookproof, and returns its statistics and its peak memory in kilobytes."""
     process = subprocess.Popen([BUILD / "hookproof", *arguments, "--json"], stdout=subprocess.PIPE)
     assert process.stdout
     stats = json.load(process.stdout)["stats"]
@@ -97,7 +97,7 @@ def compare_finding() -> None:
 def measure_growth() -> None:
     print("\n| Replayed on hookchain | Seconds | Megabytes |\n|---|---|---|")
     for files, length in ((1, 12), (1, 10_000), (1, 100_000), (1000, 12), (10_000, 12)):
-        # The oldest hook goes each time, which leaves the reference the most to walk past.
+        # Each cycle removes the oldest hook, which is the slowest case for the reference model.
         cycle = "add m h{1} pre around post\nremove m h{0}\ncall m\nlist m\n"
         lines = "".join(cycle.format(i, i + 1) for i in range(length // 4))
         folder = Path(f"{files}-{length}")

@@ -1,4 +1,4 @@
-// What a hook costs in hookchain, beside a bare array of virtual calls, diffusers and Python's
+// Measures the cost of a hook in hookchain, a bare array of virtual calls, diffusers and Python's
 // nn.Module. Every hook has a pre and a post callback that do nothing. bench/run prints ratios.
 #include <benchmark/benchmark.h>
 #include <pybind11/embed.h>
@@ -62,7 +62,7 @@ double time_batch(Holder& layer, const torch::Tensor& x) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// The difference is far below the noise between two benchmarks, so they take turns inside one.
+/// Times a plain and a Hooked Linear alternately, because separate benchmarks would be too noisy.
 void linear_without_hooks(benchmark::State& state) {
   const torch::NoGradGuard no_grad;
   torch::nn::Linear plain(4, 4);

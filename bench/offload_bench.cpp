@@ -1,4 +1,4 @@
-// What offloading costs on a device, as ratios to the resident model. Usage: offload_bench DEVICE
+// Compares an offloaded model with one that stays on the device. Usage: offload_bench DEVICE
 #include <torch/torch.h>
 
 #include <algorithm>
@@ -42,7 +42,7 @@ int main(int argc, char** argv) try {
   variants[0].net->to(device);
   const torch::Tensor input = torch::randn({width / 2, width}).to(device);
 
-  // They take turns, so that the machine's drift falls on all alike.
+  // The variants alternate, so that changes in the machine's speed affect them all equally.
   for (int round = 0; round < 21; ++round) {
     for (Variant& variant : variants) {
       const auto before = hookproof::look_at_memory(device).value_or(hookproof::DeviceMemory{});

@@ -1,4 +1,4 @@
-"""The Python side of dispatch_bench. Each function gives a call of a module with idle hooks."""
+"""The Python side of dispatch_bench. Each function returns a call of a module with no-op hooks."""
 
 import functools
 from collections.abc import Callable

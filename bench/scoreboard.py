@@ -78,7 +78,7 @@ Outline = tuple[str, tuple[str, ...]]
 
 
 def outline(law: str, program: str) -> Outline:
-    """The law and the sorted keywords, by which a finding is matched to a witness."""
+    """Returns the law and the sorted keywords, which are used to match a finding to a witness."""
     pattern = r"^(?!#|hookproof |module |tie |share )(?:(?:en|dis)able )?\S+"
     return law, tuple(sorted(re.findall(pattern, program, re.M)))
 
@@ -98,14 +98,14 @@ class Witness:
 
 
 def read_causes(known: Path = KNOWN) -> dict[str, list[Witness]]:
-    """Returns each cause's witnesses. A file that names no cause is one of its own."""
+    """Returns each cause's witnesses. A file with no `# cause:` line is its own cause."""
     files = {file: file.read_text(encoding="utf-8") for file in sorted(known.rglob("*.hooks"))}
     named = {file: comment(r"cause: *([^\s#]+)", text) for file, text in files.items()}
     causes: dict[str, list[Witness]] = {}
     for file, text in files.items():
         subject, *profiles = file.parent.relative_to(known).parts
         namesakes = [other for other in files if (named[other] or other.stem) == file.stem]
-        # A main file need not name itself. But two files that only share a stem are two causes.
+        # A file with no cause is named by its stem, plus its subject if two such files share it.
         is_ambiguous = sum(not named[other] for other in namesakes) > 1
         name = named[file] or (f"{subject}/{file.stem}" if is_ambiguous else file.stem)
         law, versions = comment(r"Law `(\w+)`", text), comment("versions:(.*)", text)
@@ -140,7 +140,7 @@ def search(build: Path, subject: str, profile: str) -> dict[str, Any]:
 
 
 def claim_finding(witness: Witness, report: dict[str, Any]) -> float | None:
-    """Returns the time of the first finding that is like the witness, and uses that finding up."""
+    """Removes the first finding that matches the witness from the report, and returns its time."""
     installed = [report["versions"][name] for name in witness.subject.split("+")]
     if all(version in re.split(r"[ ,]+", witness.versions) for version in installed):
         for finding in report["findings"]:
@@ -191,7 +191,7 @@ def real_part(build: Path) -> str:
 
 
 def record(baseline: str, folder: Path) -> Path:
-    """Writes its programs as search_bench reads them."""
+    """Writes the baseline's programs into `folder`, in the format that search_bench reads."""
     folder.mkdir()
     for seed in map(str, range(1, SEEDS + 1)):
         command = [sys.executable, "-B", str(ROOT / "bench/baselines.py"), baseline, "draw"]

@@ -1,10 +1,10 @@
-// The CPU time until each seeded fault first fails, for each source of programs, as a Markdown
-// table. Usage: search_bench [SEEDS [LIMIT_IN_SECONDS [FOLDER...]]]
+// Prints a Markdown table of the CPU time that each source of programs needs to find each seeded
+// fault. Usage: search_bench [SEEDS [LIMIT_IN_SECONDS [FOLDER...]]]
 //
-// A FOLDER adds a column of its name, for programs that a baseline drew. It has a file for each
-// seed from 1, which gives for each program the seconds until it was drawn, its text and a NUL.
-// The baselines have only a few operations, so they get a second table, which has the faults within
-// their reach, and in which hookproof is held to the same operations.
+// Each FOLDER holds the programs that one baseline generated, and becomes a column with its name.
+// It has one file for each seed, numbered from 1. Each record is the seconds until the program was
+// generated, its text and a NUL. The baselines have few operations, so they get a second table. It
+// lists only the faults that they can reach, and also runs hookproof with just those operations.
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
@@ -34,7 +34,7 @@ struct Recorded {
 };
 using Recording = std::vector<Recorded>;
 
-/// What the baselines can draw, as read from the programs that they drew.
+/// The modules, names and operations that the baselines use, as read from their programs.
 class Language {
  public:
   explicit Language(const Recording& recording) {
@@ -51,8 +51,8 @@ class Language {
     std::ranges::sort(names_);
   }
 
-  /// Moves the program onto the baselines' modules, names and hooks, and drops each operation that
-  /// the baselines still could not draw.
+  /// Rewrites the program to use the baselines' modules, names and hooks, and drops each operation
+  /// that the baselines still could not generate.
   [[nodiscard]] Program confine(const Program& program) const {
     Program confined{modules_, {}};
     std::map<std::string, std::size_t> numbers;
@@ -84,11 +84,11 @@ struct Column {
   std::string name;
   /// For a guided search.
   std::optional<std::size_t> percent_random{};
-  /// For an exhaustive one.
+  /// For an exhaustive search.
   std::size_t modules = 0;
-  /// For one that was drawn elsewhere, by seed.
+  /// For a baseline: its recorded programs, by seed.
   std::vector<Recording> recordings{};
-  /// For a random search that is held to the baselines' operations.
+  /// For a random search that is limited to the baselines' operations.
   const Language* language = nullptr;
 };
 
@@ -123,7 +123,7 @@ double time_to_catch(const seeded::SeededFault& fault, const Column& column, std
   }
   if (!column.recordings.empty()) {
     const Recording& recording = column.recordings[seed - 1];
-    // This process asks for the program that failed, too.
+    // The parent process also requests the failing program, which sets `drawing` here.
     plan.sequence = [&](std::size_t index) -> std::optional<GeneratedProgram> {
       if (index >= recording.size()) return std::nullopt;
       drawing = recording[index].seconds;

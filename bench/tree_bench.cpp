@@ -1,5 +1,4 @@
-// What a context and a reset cost as the tree and its stateful hooks grow, beside LibTorch's own
-// walk.
+// Times set_context and reset as the tree and its stateful hooks grow, against LibTorch's own walk.
 #include <benchmark/benchmark.h>
 #include <torch/torch.h>
 

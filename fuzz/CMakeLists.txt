@@ -15,7 +15,7 @@ add_subdirectory(tests)
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   return()
 endif()
-# A target's own sources are always sanitized. In the sanitized build, so is all that it links.
+# A target's own sources are always sanitized. The sanitized build also sanitizes its libraries.
 function(add_fuzzer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(fuzz_${name} targets/${name}.cpp ${arg_SOURCES})

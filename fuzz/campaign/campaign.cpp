@@ -1,4 +1,4 @@
-// hookproof fuzz: the supervisor. It runs no program but the findings, and keeps the record.
+// hookproof fuzz: supervises the jobs, replays their findings and updates campaign.json.
 #include "fuzz/campaign/findings.h"
 #include "fuzz/campaign/fuzz_loop.h"
 #include "fuzz/campaign/verbs.h"
@@ -24,7 +24,7 @@ std::string describe_feedback(const Library& library) {
          (HOOKPROOF_SANITIZED ? ", under AddressSanitizer and UBSan" : ", with no sanitizer");
 }
 
-/// The record with this run's settings. Throws UsageError if they are not the campaign's.
+/// Returns the record, updated for this run. Throws UsageError if the device or profiles differ.
 Record next_record(const Invocation& invocation, const Folder& folder) {
   const Report& report = invocation.report;
   Record record = folder.read_record().value_or(Record{});
@@ -69,7 +69,7 @@ class Campaign {
     auto pool =
         (invocation_.options.scheduler ? start_cluster : start_jobs)(invocation_, folder_, seed);
     watch_ = {};
-    // Replaying what the jobs have found must keep to the budget too.
+    // The time budget also applies to replaying the jobs' findings.
     invocation_.is_overdue = [this] {
       return grace_period_.is_used_up(seconds() >= invocation_.options.seconds);
     };
@@ -110,7 +110,7 @@ class Campaign {
 
   [[nodiscard]] bool is_over(const JobStats& job_stats) const {
     const Options& options = invocation_.options;
-    // A cluster's client keeps its own time, since its workers report at the end of a round.
+    // A cluster's client enforces the budget itself, since statistics arrive only after each round.
     if (options.scheduler || seconds() < options.seconds) return false;
     return options.round || findings_.count() > 0 || job_stats.has_failure ||
            !invocation_.required(invocation_.report.profiles)
@@ -179,7 +179,7 @@ class Campaign {
 int run_campaign(const Options& options, const CatalogueEntry& subject) {
   const auto beginnings = read_programs(options.paths);
   Invocation invocation(options, subject);
-  // A device that is missing must leave no folder behind.
+  // Start a worker first, so that a missing device fails before the folder is created.
   invocation.workers->of(family_of(invocation.report.profiles.front())).start();
   const Folder folder(options.out);
   folder.claim();

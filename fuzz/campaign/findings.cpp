@@ -40,26 +40,26 @@ Findings::Findings(Invocation& invocation, const Folder& folder, Record& record)
   update_record();
 }
 
-/// A file that has been emptied or cut short may pass, so the record's program is run in its place.
-/// One that has been deleted is the user's way to dismiss a finding.
+/// Rewrites a finding's file from the record if it was emptied or truncated, since a damaged file
+/// might pass. A deleted file is not restored: deleting is how the user dismisses a finding.
 void Findings::restore(const FindingRecord& recorded) {
   const std::string path = fs::path(folder_.findings) / fs::path(recorded.file).filename();
   const auto source = source_in(recorded);
   if (!source || !fs::exists(path) || !supports(invocation_.report.rules, source->program)) return;
   try {
     if (parse(read_bytes(path)).program == source->program) return;
-  } catch (const ParseError&) {  // NOLINT(bugprone-empty-catch): that is the damage.
+  } catch (const ParseError&) {  // NOLINT(bugprone-empty-catch): the file is restored below.
   }
   const auto filed = invocation_.replay({path, *source}, true);
   if (!filed && !recorded.flaky) return;
-  // What is left of the file is kept, under a name that no campaign reads.
+  // Keep the damaged file, under a name that no campaign reads.
   fs::rename(path, path + ".damaged");
   keep_finding(invocation_, folder_, filed ? filed->finding : finding_in(*source, std::nullopt));
 }
 
 void Findings::take(const ProgramFile& file, Age age, double cpu_seconds) {
   const std::string name = fs::path(file.path).filename();
-  // It passed when this run began, and has been found again.
+  // A program that passed when this run began and has now failed again is intermittent.
   if (age == Age::fresh && std::erase(record_.cured, name) > 0) intermittent_.insert(name);
   const bool is_flaky = is_recorded_as_flaky(file.source) || intermittent_.contains(name);
   FiledFinding filed{recorded_finding(file.source), file.source, file.path};
@@ -72,7 +72,7 @@ void Findings::take(const ProgramFile& file, Age age, double cpu_seconds) {
     }
     if (seen) filed = *seen;
     filed.finding.flaky |= !seen || is_flaky;
-  } catch (const Stopped&) {  // NOLINT(bugprone-empty-catch): it stands as its comments say.
+  } catch (const Stopped&) {  // NOLINT(bugprone-empty-catch): trust the file's comments.
   }
   filed.finding.cut_short = age == Age::pending && !filed.finding.flaky;
   filed.finding.cpu_seconds = cpu_seconds;

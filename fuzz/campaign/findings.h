@@ -1,5 +1,5 @@
-// A campaign's findings, from the files in its folder. A failure that it has seen stays a finding
-// until its program is known, or passes often enough to rule out an intermittent fault.
+// A campaign's findings, read from the files in its folder. A failure stays a finding until it
+// matches a known bug, or its program passes often enough to rule out an intermittent fault.
 #pragma once
 
 #include <map>
@@ -13,20 +13,20 @@ namespace hookproof {
 
 class Findings {
  public:
-  /// Replays what earlier runs found. `record` is kept up to date, and must outlive it.
+  /// Replays what earlier runs found. `record` is kept up to date, and must outlive this object.
   Findings(Invocation& invocation, const Folder& folder, Record& record);
 
-  /// Takes in the files that have come since the last call. `cpu_seconds` is the run's so far.
+  /// Replays the files that are new since the last call. `cpu_seconds` is the run's time so far.
   void collect(double cpu_seconds);
-  /// At the end: takes in the failures that a job saved and did not finish shrinking.
+  /// At the end of a run, adds the failures that a job saved but did not finish shrinking.
   void collect_pending();
 
   [[nodiscard]] std::size_t count() const { return filed_.size(); }
   [[nodiscard]] std::vector<Finding> all() const;
   [[nodiscard]] FiledFinding file(const Finding& finding) const;
-  /// For a name in Record::cured.
+  /// Whether a file in Record::cured still fails, but now as a known bug.
   [[nodiscard]] bool is_known(const std::string& name) const { return known_.contains(name); }
-  /// Why the campaign cannot pass even with no finding, or nothing.
+  /// Returns an error message for the saved failures that cannot be run again, or an empty string.
   [[nodiscard]] std::string damage() const { return damage_; }
 
  private:
@@ -43,7 +43,7 @@ class Findings {
   /// The names of the files whose programs have both failed and passed.
   std::set<std::string> intermittent_;
   std::set<std::string> known_;
-  /// By their programs' text.
+  /// The key is the program's text.
   std::map<std::string, FiledFinding> filed_;
   std::string damage_;
 };

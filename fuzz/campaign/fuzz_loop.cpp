@@ -35,7 +35,7 @@ class FuzzLoop {
       if (order == Order::stop_now) return Urgency::now;
       return grace_period_.is_used_up(order == Order::finish) ? Urgency::soon : Urgency::none;
     });
-    // The supervisor has found these to pass. If one fails here after all, that must be news.
+    // The supervisor saw these pass. Do not treat them as found, so that a new failure is reported.
     for (const std::string& name : folder.existing_record().cured) {
       findings_.skip(fs::path(folder.findings) / name);
     }
@@ -55,7 +55,7 @@ class FuzzLoop {
                                [](auto& pair) { return pair.second.result().stopped; })) {
         release();
       }
-    } catch (const Stopped&) {  // NOLINT(bugprone-empty-catch): what it saw is in the folder.
+    } catch (const Stopped&) {  // NOLINT(bugprone-empty-catch): the failures are already saved.
     }
     goes_on();
   }
@@ -97,7 +97,7 @@ class FuzzLoop {
 
   void take_next() {
     if (Clock::now() > next_exchange_) exchange();
-    // A large corpus must not keep a short run from drawing anything new.
+    // Every eighth program is new, so that a short run is not spent only on replaying the corpus.
     const bool imports = !imports_.empty() && job_stats_.search_stats.programs % 8 != 0;
     GeneratedProgram drawn = imports ? as_generated(std::move(imports_.front())) : corpus_.next();
     if (imports) imports_.pop_front();
@@ -110,7 +110,7 @@ class FuzzLoop {
     }
   }
 
-  /// Takes up a failure that an earlier run left. If it passes now, it may be intermittent.
+  /// Reruns a failure that an earlier run left in pending/. If it passes, it is saved as flaky.
   void resume(const ProgramFile& file) {
     if (supervisor_(job_stats_) == Order::stop_now) throw Stopped();
     grace_period_.renew();
@@ -125,7 +125,7 @@ class FuzzLoop {
     release();
   }
 
-  /// Takes in what other jobs and earlier runs have found.
+  /// Reads the findings and corpus programs that other jobs and earlier runs have saved.
   void exchange() {
     for (const ProgramFile& file : findings_.take(invocation_.report.rules)) {
       const Program& program = file.source.program;
@@ -142,7 +142,7 @@ class FuzzLoop {
     next_exchange_ = Clock::now() + std::chrono::seconds(5);
   }
 
-  /// Shrinking can take a while, and the process may be killed meanwhile.
+  /// Saves a failure in pending/ before it is shrunk, because the job may be killed meanwhile.
   void hold(const Finding& found) {
     job_stats_.has_failure = true;
     if (found.is_hang_or_oom()) grace_period_.renew();
@@ -179,7 +179,7 @@ class FuzzLoop {
   FolderWatcher corpus_files_;
   FolderWatcher findings_;
   std::deque<Program> imports_;
-  /// Files in pending/ for the program in hand.
+  /// The current program's files in pending/, which release() deletes.
   std::vector<std::string> held_;
   Clock::time_point next_exchange_;
   JobStats job_stats_;

@@ -1,4 +1,4 @@
-// What one of a campaign's jobs does, in a process of its own.
+// The loop that each of a campaign's jobs runs, in a process of its own.
 #pragma once
 
 #include <functional>
@@ -10,15 +10,15 @@ namespace hookproof {
 /// What the supervisor wants of a job.
 enum class Order : std::uint8_t {
   go_on,
-  /// Finish the program in hand and its shrinking, within the GracePeriod.
+  /// Finish running and shrinking the current program, within the GracePeriod.
   finish,
   stop_now
 };
-/// It is told of the effort so far.
+/// A job calls this to report its statistics so far, and to learn whether to go on.
 using Supervisor = std::function<Order(const JobStats&)>;
 
-/// Searches until it is told not to. Only the job with `shrinks_pending` takes up the failures that
-/// an earlier run left. Throws EnvironmentError.
+/// Searches until `supervisor` says to stop. With `shrinks_pending`, it first shrinks the failures
+/// that an earlier run left in pending/. Throws EnvironmentError.
 void run_fuzz_loop(const Invocation& invocation, const Folder& folder, std::uint64_t seed,
                    bool shrinks_pending, const Supervisor& supervisor);
 

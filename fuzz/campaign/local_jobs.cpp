@@ -1,5 +1,5 @@
-// A campaign's jobs on this machine. Each is a fork with a Worker of its own, which takes the
-// subject's crashes, so a job ends early only if something outside kills it. It is then replaced.
+// A campaign's jobs on this machine. Each job is a fork with its own Worker, so a subject's crash
+// does not end the job. A job that is killed from outside is replaced.
 #include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,12 +18,12 @@ namespace hookproof {
 namespace {
 
 constexpr std::size_t max_losses = 100;
-/// A job posts its effort at least once a second while it waits. One that has been dismissed and
-/// then posts nothing for this many of the supervisor's naps is killed.
+/// A job posts its statistics at least once a second, even while it waits. A job that was asked to
+/// stop is killed if it posts nothing for this many calls of poll(), which take 100 ms each.
 constexpr std::size_t max_silent_naps = 600;
 constexpr std::size_t max_silent_naps_if_interrupted = 30;
 
-/// The job writes one effort while the supervisor reads the other.
+/// A double buffer in shared memory: the job writes one slot while the supervisor reads the other.
 struct SharedStats {
   std::atomic<Order> order = Order::go_on;
   std::atomic<std::size_t> version = 0;

@@ -18,12 +18,12 @@ namespace fs = std::filesystem;
 struct Candidate {
   std::string path;
   Signals signals;
-  /// In bytes, and a file costs something whatever its size.
+  /// The file's size in bytes, plus a fixed overhead for each file.
   std::size_t cost;
 };
 
-/// Takes out of `candidates` a few that have all their marks: greedily, the most for its cost
-/// first.
+/// Greedy set cover: repeatedly removes the candidate with the most uncovered signals for its cost.
+/// The candidates that are left add no signal, so their files can be deleted.
 void take_cover(std::vector<Candidate>& candidates) {
   for (;;) {
     const auto best =
@@ -53,7 +53,7 @@ int minimise_campaign(const Options& options, const CatalogueEntry& subject) {
   std::vector<Candidate> spare;
   std::size_t failing = 0;
   for (const auto& [path, source] : files) {
-    // Whatever else is there, someone put it there.
+    // Never delete a file that the campaign did not write.
     if (fs::path(path).filename() != name_for(source.program) ||
         fs::path(path).parent_path() != folder.corpus)
       continue;

@@ -1,4 +1,4 @@
-// Work on a Dask cluster. cluster.py is the client, and this is the other end of its output, so
+// Runs work on a Dask cluster. This file starts the client, cluster.py, and reads its output, so
 // that only this process writes to the disk.
 #include <fcntl.h>
 #include <poll.h>
@@ -27,18 +27,18 @@ namespace fs = std::filesystem;
 
 constexpr int poll_ms = 100;
 /// The client writes several times a second once it has imported Dask. It is killed if it is silent
-/// for this long, or has not ended this long after it was dismissed.
+/// for the first timeout, or has not exited within the second after it was asked to stop.
 constexpr int client_silence_ms = 60'000;
 constexpr int client_wind_up_ms = 15'000;
 
-/// Where a worker with the same files has the command. Python's own binary is not that.
+/// Returns the hookproof command's path. Under Python, /proc/self/exe is only the interpreter.
 std::string own_program() {
   const char* given = std::getenv("HOOKPROOF_PROGRAM");
   return given ? given : fs::read_symlink("/proc/self/exe").string();
 }
 
-/// How long past its budget a task may run: to start, to wait for a silent step, and to shrink.
-/// This process has started the same subject, which tells us roughly how long that takes.
+/// Returns how long a task may run past its budget, in order to start, to wait out a hang and to
+/// shrink. The start-up time is estimated from this process, which has loaded the same subject.
 double overtime_seconds(const Invocation& invocation) {
   const double start_up = 10 + 4 * cpu_seconds_of(0);
   return start_up + invocation.options.hang_seconds +
@@ -62,7 +62,7 @@ std::vector<std::string> client_command(const Invocation& invocation,
                                    "--overtime=" + std::to_string(overtime_seconds(invocation)),
                                    "--pass=--hang-seconds=" + std::to_string(options.hang_seconds),
                                    "--program=" + own_program()};
-  // A task that is given no device starts a second worker, as this process did.
+  // Without --device, a task starts a second worker for offloading, as this process did.
   if (!invocation.has_second_worker())
     command.push_back("--pass=--device=" + invocation.report.device);
   if (options.no_known) command.emplace_back("--pass=--no-known");
@@ -71,11 +71,11 @@ std::vector<std::string> client_command(const Invocation& invocation,
   return command;
 }
 
-/// What the client writes: a word, a name and the body's size, each ended by a NUL, then the body.
+/// A message from the client: a word, a name and the body's size, each ended by NUL, then the body.
 struct Message {
-  /// For a file, `corpus`, `findings` or `pending`, or `settled` if a pending one has been dealt
-  /// with. Otherwise `effort`, `alive`, `failed` for a task that exited 1, or `failure` with the
-  /// reason why the client gives up.
+  /// `corpus`, `findings` or `pending` for a file to save there, and `settled` for a pending file
+  /// to delete. `effort` carries statistics, `alive` is a heartbeat, `failed` means that a task
+  /// exited with status 1, and `failure` carries the reason why the client gives up.
   std::string word;
   /// The file's path inside that folder.
   std::string name;
@@ -99,7 +99,7 @@ std::optional<Message> take_message(std::string& bytes) {
   return message;
 }
 
-/// Reads four figures, and then a count and its name on each line.
+/// Parses the body of an `effort` message: four numbers, then a count and its name on each line.
 JobStats effort_in(const std::string& body) {
   std::istringstream lines(body);
   JobStats job_stats;
@@ -115,7 +115,7 @@ JobStats effort_in(const std::string& body) {
 
 class Client : public JobPool {
  public:
-  /// Told of each message that is about a file.
+  /// Called for each message that is about a file.
   using Receive = std::function<void(const Message&)>;
 
   Client(const std::vector<std::string>& command, Receive receive) : receive_(std::move(receive)) {
@@ -149,8 +149,8 @@ class Client : public JobPool {
     pollfd ready{output_, POLLIN, 0};
     const Stopwatch watch;
     const bool has_bytes = ::poll(&ready, 1, poll_ms) > 0;
-    // Only time spent waiting here counts against the client, and not time for which we were busy
-    // or suspended.
+    // Only time spent in this poll counts towards the client's timeouts. Time for which this
+    // process was busy or suspended does not.
     const double waited_ms = std::min<double>(1000 * watch.seconds(), poll_ms);
     silent_ms_ = has_bytes ? 0 : silent_ms_ + waited_ms;
     if (stop_requested_) dismissed_ms_ += waited_ms;
@@ -167,7 +167,7 @@ class Client : public JobPool {
 
   void request_stop() override {
     stop_requested_ = true;
-    // It is sent each time, since one that comes before the client has started is lost.
+    // Send the signal on every call, because one that arrives before the client starts is lost.
     if (process_ > 0) kill(process_, SIGTERM);
   }
 
@@ -197,7 +197,7 @@ class Client : public JobPool {
 
   /// Kills the client if it is still there, and returns its status.
   int reap() {
-    // One that has closed its output is about to end, and its own status says more than ours would.
+    // A client that has closed its output is about to exit. Wait briefly, to get its real status.
     int status = 0;
     for (int tries = 20; tries > 0 && waitpid(process_, &status, WNOHANG) == 0; --tries) {
       if (tries == 1 && kill(process_, SIGKILL) == 0) waitpid(process_, &status, 0);
@@ -207,7 +207,7 @@ class Client : public JobPool {
     return status;
   }
 
-  /// Throws why the client gave up, unless it had been told to stop anyway.
+  /// Throws the client's error, unless it was asked to stop anyway. Otherwise returns false.
   bool conclude() {
     if (failure_.empty() || stop_requested_ || interrupted()) return false;
     throw EnvironmentError(failure_);
@@ -224,7 +224,7 @@ class Client : public JobPool {
   bool stop_requested_ = false;
 };
 
-/// Keeps a file that has come back as it is, or deletes a pending one that is settled.
+/// Saves a file from the cluster unchanged, or for `settled` deletes the pending file.
 void store(const Folder& folder, const Message& message) {
   const fs::path name = fs::path(message.name).lexically_normal();
   if (name.empty() || name.is_absolute() || *name.begin() == "..")
@@ -239,8 +239,8 @@ void store(const Folder& folder, const Message& message) {
   }
 }
 
-/// A campaign's rounds. As on one machine, they go on after the budget while something has never
-/// run, which takes a further client each time.
+/// Runs a campaign's rounds on the cluster. If RequiredCoverage is not met when the budget ends, it
+/// starts further clients to extend the search, as a local campaign would go on.
 class Rounds : public JobPool {
  public:
   Rounds(const Invocation& invocation, const Folder& folder, std::uint64_t seed)
@@ -293,14 +293,14 @@ class Rounds : public JobPool {
   const Folder& folder_;
   std::uint64_t seed_;
   std::unique_ptr<Client> client_;
-  /// Of the clients before this one.
+  /// The statistics of the earlier clients.
   JobStats earlier_;
-  /// Since the first client ended.
+  /// The time since the first client ended.
   std::optional<Stopwatch> over_;
   bool stop_requested_ = false;
 };
 
-/// Returns the finding as it fails here, or as its comments say if it passes or we are interrupted.
+/// Replays a finding here. If it passes or the run is stopped, uses the failure in its comments.
 Finding replayed(Invocation& invocation, const Source& source) {
   try {
     Worker& worker = invocation.workers->of(source.program.family());

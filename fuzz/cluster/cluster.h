@@ -9,8 +9,7 @@ namespace hookproof {
 std::unique_ptr<JobPool> start_cluster(const Invocation& invocation, const Folder& folder,
                                        std::uint64_t seed);
 
-/// Runs the shards of an exhaustive search. The findings are as the cluster's workers described
-/// them.
+/// Runs the shards of an exhaustive search, and replays their findings on this machine.
 SearchResult search_on_cluster(Invocation& invocation);
 
 }  // namespace hookproof

@@ -24,22 +24,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-# By their paths in a task's folder.
+# The contents of files, by their paths in a task's folder.
 Files = dict[bytes, bytes]
 News = dict[str, Any]
 
-# All commands share one topic, because the scheduler keeps each topic's latest events for good.
+# All commands share one topic, because the scheduler keeps each topic's latest events forever.
 TOPIC = "hookproof"
 CONNECT_SECONDS = 10
-# The scheduler may be silent for this long, or have no worker.
+# The command gives up if the scheduler is silent, or has no worker, for this long.
 SCHEDULER_SECONDS = 30
 # A task that is silent for this long goes to another worker.
 TASK_SECONDS = 20
-# That worker then gets no task for this long, unless there is no other.
+# The silent task's worker then gets no task for this long, unless there is no other worker.
 REST_SECONDS = 60
 # The command gives up if it hears from no task at all for this long.
 CLUSTER_SECONDS = 60
-# This replaces each of the limits on silence once the budget is used or the command is interrupted.
+# Replaces SCHEDULER_SECONDS and TASK_SECONDS once the budget is used or the client is told to stop.
 CLOSING_SECONDS = 5
 # A task that waited for longer than this to begin is stopped when the budget is used.
 QUEUE_SECONDS = 2
@@ -73,7 +73,7 @@ def files_under(path: Path, there: str) -> Files:
 
 
 def why_lost(news: News) -> str | None:
-    """Returns why a task that has ended must run again. Raises if that would not help."""
+    """Returns why an ended task must run again, or None. Raises if a retry would not help."""
     status = news["status"]
     if news["stopped"]:
         return str(news["stopped"])
@@ -91,7 +91,7 @@ class Link:
     """The connection to the scheduler. Each call that can block is made on its own thread."""
 
     def __init__(self, address: str, distributed: Any) -> None:  # noqa: ANN401
-        # It gets `workers` with each one's threads, `news` from a task, and `error`.
+        # Messages are `workers` (each one's thread count), `news` (from a task) and `error`.
         self.inbox: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         self.client: Any = None
         threading.Thread(target=self.watch, args=(address, distributed), daemon=True).start()
@@ -127,11 +127,11 @@ class Work:
 class Attempt:
     work: Work
     worker: str
-    # Releasing it cancels the task. It is None after that.
+    # Releasing the future cancels the task. This field is None after that.
     future: Any
-    # The pending programs that it is shrinking, which no other round is sent.
+    # The pending programs that this attempt is shrinking. They are sent to no other round.
     held: set[bytes]
-    # By Dispatcher.awake.
+    # When the task last reported, on the clock Dispatcher.awake.
     heard_at: float
     has_begun: bool = False
     began_late: bool = False
@@ -148,7 +148,7 @@ class Dispatcher:
         self.options, self.link = options, link
         self.noun = "round" if options.folder else "shard"
         self.subject, self.files = options.subject, self.read_files()
-        # An adapter's own file travels, and not what it imports.
+        # The adapter's file is sent to the workers, but the modules that it imports are not.
         if (adapter := options.subject.rpartition(":")[0]).endswith(".py"):
             self.files |= files_under(Path(adapter), "adapter")
             self.subject = f"adapter/{Path(options.subject).name}"
@@ -161,7 +161,7 @@ class Dispatcher:
         self.programs = 0
         self.last_loss = ""
         self.is_dismissed = False
-        # By time.monotonic(). The budget begins when the first worker is there.
+        # A time.monotonic() value. The budget starts when the first worker appears.
         self.deadline = math.inf
         # Silence is measured on a clock that stands still while this process is suspended.
         self.awake = self.scheduler_heard_at = self.worker_seen_at = self.task_heard_at = 0.0
@@ -236,7 +236,7 @@ class Dispatcher:
         self.submitted += 1
 
     def as_at_home(self, content: bytes) -> bytes:
-        """Names an adapter in the file's comments as the user did."""
+        """Replaces the worker's path to the adapter, in a file's comments, with the user's path."""
         there, here = os.fsencode(self.subject), os.fsencode(self.options.subject)
         pattern = rb"(?m)^(# (?:subject:|Found on) )(?:.*/)?" + re.escape(there)
         return content if here == there else re.sub(pattern, lambda line: line[1] + here, content)
@@ -258,7 +258,7 @@ class Dispatcher:
         if not news["key"].startswith(self.prefix):
             return
         self.task_heard_at = self.awake
-        # What a task has found counts even if the task has been given up.
+        # Keep a task's files even if the task has already been abandoned.
         attempt = self.attempts.get(news["key"])
         self.take_files(news, attempt.held if attempt else set())
         if attempt is None:
@@ -302,7 +302,7 @@ class Dispatcher:
         tell("effort", body="\n".join(lines).encode())
 
     def read_inbox(self) -> None:
-        """Takes all that has arrived, after waiting a moment for the first."""
+        """Handles every message that has arrived, after waiting briefly for the first."""
         with contextlib.suppress(queue.Empty):
             waiting = [self.link.inbox.get(timeout=0.1)]
             waiting += [self.link.inbox.get() for _ in range(self.link.inbox.qsize())]
@@ -418,5 +418,5 @@ def serve(options: argparse.Namespace) -> str | None:
 if __name__ == "__main__":
     if failure := serve(read_options()):
         tell("failure", body=failure.encode(errors="replace"))
-    # Dask's own clean-up waits for the scheduler, which cancels what is left once we have gone.
+    # Skip Dask's clean-up, which waits for the scheduler. The scheduler cancels the leftover tasks.
     os._exit(0)

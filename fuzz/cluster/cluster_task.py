@@ -1,8 +1,8 @@
-"""One round or shard, on a Dask worker that may have nothing of ours but the command.
+"""Runs one round or shard on a Dask worker, which needs only the hookproof command installed.
 
 cluster.py sends this file as text, so the client and the workers need not run the same Python. The
-task runs the command in a temporary folder. It reports through the scheduler's events, and never
-through its result, so that what it has saved is home before anything can kill it. Cancelling the
+task runs the command in a temporary folder. It reports through the scheduler's events instead of
+its result, so that saved files reach the client even if the task is killed later. Cancelling the
 task interrupts the command, and the scheduler cancels the tasks of a client that has gone.
 """
 
@@ -120,7 +120,7 @@ class Scratch:
         news, report = self.news(), json_in(self.top / "stdout")
         if stats := report.get("stats"):
             news["effort"] |= {name: stats[name] for name in ("cpu_seconds", "counts")}
-        # A file that the task was sent may fail here without being written again.
+        # A file that was sent to the task may fail here without being rewritten, so send it too.
         for number, finding in enumerate(report.get("findings", [])):
             if finding["known"]:
                 continue
@@ -193,7 +193,7 @@ class Task:
             if os.waitid(os.P_PID, process.pid, flags) is None:
                 self.ran_at = time.monotonic()
             if reason is None and (reason := self.reason_to_stop()):
-                # Not SIGINT, which a worker that a shell started in the background ignores.
+                # Use SIGTERM, since a worker started in a shell's background ignores SIGINT.
                 process.terminate()
                 process.send_signal(signal.SIGCONT)
                 kill_at = time.monotonic() + WIND_UP_SECONDS

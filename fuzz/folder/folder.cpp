@@ -41,7 +41,7 @@ void Folder::claim() const {
       throw EnvironmentError("cannot make " + folder + ": " + error.message());
     }
   }
-  // It is never closed. The jobs of a campaign that was just killed may take a moment to go.
+  // The lock lasts until exit. Retry, since a killed campaign's jobs may take a moment to exit.
   const int lock = open(top.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   for (int tries = 20; flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; --tries) {
     if (tries == 0) throw UsageError("hookproof: another command is using the campaign in " + top);
@@ -51,7 +51,7 @@ void Folder::claim() const {
 
 namespace {
 
-/// What the user leaves out is as the record has it.
+/// Fills in the devices and profiles from the record, where the user did not choose them.
 void keep_settings(Options& options, const Record& record) {
   if (!options.device) options.device = record.device;
   if (!record.second_device.empty()) options.second_device = record.second_device;

@@ -18,46 +18,46 @@ struct Folder {
 
   std::string top;
   std::string record;
-  /// Programs that showed a new mark.
+  /// Programs that produced a new signal.
   std::string corpus;
   /// Programs that failed and have not been shrunk yet.
   std::string pending;
   std::string findings;
 
-  /// Empty if there is none. Throws UsageError for one that cannot be read.
+  /// Returns nothing if there is no record. Throws UsageError if the record cannot be read.
   [[nodiscard]] std::optional<Record> read_record() const;
-  /// Throws UsageError if there is none.
+  /// Throws UsageError if there is no record.
   [[nodiscard]] Record existing_record() const;
-  /// Makes the folders, and keeps other commands out until this process and its forks have gone.
-  /// Throws UsageError if one is there already.
+  /// Creates the folders, and locks the campaign until this process and its forks have exited.
+  /// Throws UsageError if another command holds the lock.
   void claim() const;
 };
 
 /// Completes the options from the campaign's record, if `options.out` has one. Throws UsageError if
-/// that folder cannot take the campaign.
+/// that folder cannot be used for this campaign.
 Options campaign_options(Options options, const std::string& default_subject);
 
-/// The name under which a campaign keeps it.
+/// Returns the program's file name in a campaign, which is derived from its text.
 std::string name_for(const Program& program);
-/// Gives the file. Throws EnvironmentError.
+/// Saves the program unless its file exists, and returns the path. Throws EnvironmentError.
 std::string keep_program(const std::string& folder, const Program& program,
                          const std::string& comment = "");
 
-/// The same for a finding. The error has its program, so that it is not lost.
+/// Saves a finding and returns the path. An error quotes the program, so that it is not lost.
 std::string keep_finding(const Invocation& invocation, const Folder& folder,
                          const Finding& finding);
 EnvironmentError not_kept(const std::string& cause, const Program& failing);
 
-/// Reads each program of a folder as it comes, and again if its file is written anew.
+/// Reads each program file of a folder once, and again whenever the file is rewritten.
 class FolderWatcher {
  public:
   explicit FolderWatcher(std::string folder) : folder_(std::move(folder)) {}
 
-  /// One that cannot be read or run is named on stderr, and left where it is.
+  /// Returns the new and changed files. One that cannot be read or run is only reported on stderr.
   std::vector<ProgramFile> take(const Rules& rules);
-  /// Gives whether the file was new to it.
+  /// Marks the file as seen, so that take() skips it. Returns whether it was new or changed.
   bool skip(const std::string& file);
-  /// The files that it has passed over and that are still as they were, each with the cause.
+  /// Returns the files that take() rejected and that have not changed since, each with the reason.
   [[nodiscard]] const std::map<std::string, std::string>& damaged() const { return damaged_; }
 
  private:
@@ -66,8 +66,8 @@ class FolderWatcher {
   std::map<std::string, std::string> damaged_;
 };
 
-/// A saved finding, with how it fails here. If it does not, it is flaky, and is as its comment
-/// says.
+/// Returns the finding for a saved program, given how it failed when replayed. If it passed, the
+/// finding is marked as flaky and has the failure that the file's comments describe.
 Finding finding_in(const Source& source, const std::optional<Failure>& failure);
 
 }  // namespace hookproof

@@ -1,5 +1,5 @@
-// Whatever runs a campaign's programs: jobs on this machine, or a cluster. It adds to the folder's
-// corpus and findings.
+// The interface to whatever runs a campaign's programs: jobs on this machine, or a cluster. The
+// jobs add files to the campaign's corpus and findings.
 #pragma once
 
 #include <memory>
@@ -9,15 +9,15 @@
 
 namespace hookproof {
 
-/// Of the present run.
+/// Statistics for the current run of a campaign, without its earlier runs.
 struct JobStats {
   SearchStats search_stats{};
   double cpu_seconds = 0;
-  /// A job has seen a failure that is not known, though it may still be shrinking it.
+  /// A job has seen a failure that is not a known bug. It may still be shrinking that failure.
   bool has_failure = false;
-  /// A round or shard on a cluster has exited 1.
+  /// A round or shard on a cluster has exited with status 1, which means a finding.
   bool has_failed_task = false;
-  /// These are the largest of any one job's.
+  /// These three are the maximum over the jobs, not the sum.
   std::size_t situation_marks = 0;
   std::size_t code_marks = 0;
   std::size_t megabytes = 0;
@@ -33,13 +33,13 @@ struct JobStats {
   }
 };
 
-/// Its destructor kills what is left of it.
+/// The destructor kills any jobs that are still running.
 class JobPool {
  public:
   virtual ~JobPool() = default;
-  /// Waits a moment. False once all have ended. Throws EnvironmentError.
+  /// Waits briefly, and returns false once all jobs have ended. Throws EnvironmentError.
   virtual bool poll() = 0;
-  /// Asks them to end once what they have found is saved.
+  /// Asks the jobs to save what they have found and then exit.
   virtual void request_stop() = 0;
   [[nodiscard]] virtual JobStats job_stats() const = 0;
 };

@@ -18,7 +18,7 @@ struct Sample {
   std::size_t operations = 0;
   std::size_t situation_marks = 0;
   std::size_t code_marks = 0;
-  /// Of the largest job, with its worker.
+  /// The memory of the largest job, including its workers.
   std::size_t megabytes = 0;
 };
 
@@ -26,7 +26,7 @@ struct ChainLink {
   std::string name;
   std::string flags;
   bool removed = false;
-  /// The failure speaks of it.
+  /// The failure's expected or actual event belongs to this hook.
   bool blamed = false;
 };
 
@@ -37,19 +37,19 @@ struct ChainPicture {
 };
 
 struct FindingRecord {
-  /// In findings/.
+  /// The file's name in findings/.
   std::string file;
   std::string message;
   std::string replay;
-  /// The whole text, from which a damaged file is made again. Older records have only `lines`.
+  /// The program's text, which is used to restore a damaged file. Older records have only `lines`.
   std::string program;
   std::vector<std::string> lines;
-  /// An index into them.
+  /// An index into `lines`.
   std::size_t failing_line = 0;
   std::vector<Row> rows;
   std::vector<ChainPicture> chains;
   bool flaky = false;
-  /// It is in the group of the one before.
+  /// This finding is in the same group as the previous one.
   bool follows = false;
 };
 
@@ -59,7 +59,7 @@ struct Record {
   std::string device;
   /// Where the offloading profiles run, if not on `device`.
   std::string second_device;
-  /// As --profile would name them.
+  /// The profiles, written as the value of --profile.
   std::string profile;
   std::string tested;
   std::string feedback;
@@ -68,14 +68,14 @@ struct Record {
   NamedCounts counts;
   std::vector<Sample> samples;
   std::vector<FindingRecord> findings;
-  /// Files in findings/ that passed when the last run began.
+  /// Files in findings/ that passed, or failed as a known bug, when the last run began.
   std::vector<std::string> cured;
-  /// The sentences of the known bugs that the search went round.
+  /// A one-sentence description of each known bug that the search avoided.
   std::vector<std::string> known;
 };
 
 std::string to_text(const Record& record);
-/// Throws UsageError, which names `path`.
+/// Parses a record. Throws UsageError, with `path` in the message.
 Record record_from(const std::string& text, const std::string& path);
 
 }  // namespace hookproof

@@ -1,8 +1,8 @@
-// A source of programs that learns from their marks. For each mark it keeps the smallest program
-// that has shown it, so its memory is bounded by the marks, and it mutates those of the rarest.
+// The source of programs for a guided search. For each signal it keeps the smallest program that
+// produced it, which bounds its memory. It prefers to mutate the programs of rare signals.
 //
-// libFuzzer does this for the targets in fuzz/targets. A campaign does not use it, because its
-// driver never returns, dies with the subject, and needs Clang, which a wheel's builder may lack.
+// libFuzzer does this for the targets in fuzz/targets. Campaigns avoid libFuzzer because its driver
+// never returns, dies with the subject, and needs Clang, which a wheel's builder may lack.
 #pragma once
 
 #include <array>
@@ -26,7 +26,7 @@ class Corpus {
          std::size_t percent_random = default_percent_random);
 
   GeneratedProgram next();
-  /// Whether any of the marks was new.
+  /// Records the signals that a program produced. Returns whether any of them was new.
   bool learn(const Program& program, const Signals& signals);
 
   [[nodiscard]] std::size_t code_marks() const { return code_marks_; }
@@ -48,7 +48,7 @@ class Corpus {
   std::mt19937_64 random_;
   std::size_t drawn_ = 0;
   std::unordered_map<Signal, Seen> seen_;
-  /// A mark stays with the family that first showed it.
+  /// Each signal belongs to the family of the program that first produced it.
   std::array<std::vector<const Seen*>, families.size()> by_family_;
   std::size_t code_marks_ = 0;
 };

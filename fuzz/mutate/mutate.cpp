@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t max_operations = 1200;
 constexpr std::size_t max_lines = 40;
 constexpr std::size_t max_modules = 100;
-/// Roughly in callbacks.
+/// The limit on a program's estimated cost, roughly in callbacks.
 constexpr std::size_t max_work = 60'000;
 
 class Mutator {
@@ -52,7 +52,7 @@ class Mutator {
     return program_.modules[id].shares.value_or(id);
   }
 
-  /// A run of the donor's, on this program's modules.
+  /// Returns consecutive lines of the donor, with their modules mapped to this program's modules.
   Lines borrowed(std::size_t first, std::size_t count) {
     Lines run;
     for (std::size_t i = first; i < std::min(first + count, donor_.operations.size()); ++i) {
@@ -82,7 +82,8 @@ class Mutator {
     lines_.erase(at(first), at(first + count));
   }
 
-  /// With new names, the copies make a long chain or many contexts. With the old, a high count.
+  /// Repeats some lines. Renamed copies make a long chain or many contexts. Exact copies reach a
+  /// high count of one operation.
   void repeat() {
     const std::size_t first = random_.below(lines_.size());
     const Lines run(at(first), at(std::min(lines_.size(), first + random_.scale(1, 4))));
@@ -141,7 +142,7 @@ class Mutator {
     if (line.names_module()) line.module = real(random_.below(program_.modules.size()));
   }
 
-  /// Deeper or wider under a module that is used, whose lines may move to the far end.
+  /// Makes the tree deeper or wider under a used module, and moves some lines to the last new one.
   void grow_tree() {
     auto& modules = program_.modules;
     const ModuleId base = any_line().module;
@@ -203,7 +204,7 @@ bool is_affordable(const Program& program) {
       ModuleTree(modules).deeper_than(limits::module_depth)) {
     return false;
   }
-  // Each further place of a module may double a call, as each `twice` hook does.
+  // Each `share` of a module may double the cost of a call, as each `twice` hook does.
   auto doublings = static_cast<std::size_t>(
       std::ranges::count_if(modules, [](const Module& m) { return m.shares && !m.tie; }));
   std::size_t twice_hooks = 0;

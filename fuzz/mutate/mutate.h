@@ -1,4 +1,4 @@
-// Changes to a program that keep its structure. Operations are total, so none needs a repair pass.
+// Mutates programs. Every operation is allowed in every state, so a mutant needs no repair pass.
 #pragma once
 
 #include <cstdint>
@@ -7,12 +7,12 @@
 
 namespace hookproof {
 
-/// A few changes to `program`, some of which take lines of `donor`, which is of the same family. So
-/// it is crossover too. The result is affordable and supported if `program` was, and has nothing of
-/// the lifecycle profile that neither of them had.
+/// Returns `program` with a few random changes. Some changes copy lines from `donor`, which must be
+/// of the same family, so this is also crossover. The result is affordable and supported if
+/// `program` was, and uses no lifecycle feature that neither input had.
 Program mutate(Program program, const Program& donor, const Rules& rules, std::uint64_t seed);
 
-/// Whether it is small enough to be run thousands of times.
+/// Whether the program is small enough to be run thousands of times.
 bool is_affordable(const Program& program);
 
 }  // namespace hookproof

@@ -16,7 +16,7 @@ constexpr double width = 380;
 constexpr double top = 10;
 constexpr double height = 130;
 
-/// The next 2, 4, 6 or 10 times a power of ten, whose half is round too.
+/// Rounds up to 2, 4, 6 or 10 times a power of ten, so that the middle grid line is round too.
 double round_above(double number) {
   for (double power = 1;; power *= 10) {
     for (const double step : {2, 4, 6, 10}) {

@@ -6,10 +6,10 @@
 
 namespace hookproof {
 
-/// A line over time, in seconds, as an HTML figure with an SVG drawing.
+/// Returns an HTML figure with an SVG line chart. Each point is a time in seconds and a value.
 std::string chart(const std::string& title, const std::vector<std::pair<double, double>>& points);
 
-/// `45 s`, `12 min`, `7.5 h`.
+/// Formats a duration, as in `45 s`, `12 min` or `7.5 h`.
 std::string describe_time(double seconds);
 
 }  // namespace hookproof

@@ -123,7 +123,7 @@ void print_counts(std::ostream& out, const NamedCounts& counts) {
   out << "</div>\n";
 }
 
-/// Failing programs that a killed campaign saved after it last wrote its record.
+/// Returns the failing programs that a killed campaign saved after it last wrote its record.
 std::vector<std::string> unrecorded(const Folder& folder, const Record& record) {
   std::vector<std::string> files;
   for (const std::string& part : {folder.findings, folder.pending}) {

@@ -6,7 +6,7 @@
 
 namespace hookproof {
 
-/// Writes the folder's report.html, which has no script and loads nothing, and gives its path.
+/// Writes the folder's report.html, which has no script and loads nothing, and returns its path.
 /// Throws EnvironmentError.
 std::string write_page(const Folder& folder, const Record& record);
 

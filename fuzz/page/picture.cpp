@@ -8,7 +8,7 @@
 namespace hookproof {
 namespace {
 
-/// Each hook that has been on a module up to the failing line, as the reference has them.
+/// Returns every hook that each module has had up to the failing line, according to the reference.
 std::vector<ChainPicture> chains_of(const Finding& finding, const Rules& rules) {
   const Program& program = finding.program;
   Reference reference(program.modules, rules);

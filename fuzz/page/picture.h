@@ -5,7 +5,7 @@
 
 namespace hookproof {
 
-/// A saved finding as the campaign's report shows it.
+/// Converts a saved finding to the record that the campaign's report shows.
 FindingRecord picture_of(const FiledFinding& filed, const Report& report);
 
 }  // namespace hookproof

@@ -1,4 +1,4 @@
-// It must fail, or the other targets could be clean through a broken set-up.
+// A target with a seeded fault. It must fail, which shows that the fuzzing set-up can find bugs.
 #include "fuzz/targets/target.h"
 #include "properties/subjects/seeded/faults.h"
 

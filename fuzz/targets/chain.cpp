@@ -1,4 +1,5 @@
-// hookchain's chain and registry with no LibTorch, whose Module they only ever point to.
+// Fuzzes hookchain's chain and registry without LibTorch. They only point to a Module, so an empty
+// class can replace it.
 #include "fuzz/targets/target.h"
 #include "hookchain/detail/frame.h"
 #include "hookchain/registry.h"
@@ -71,7 +72,7 @@ class ChainSubject : public Subject {
   bool add(ModuleId module, const std::string& name, const Probe& probe) override {
     return with_hook(module, name, probe, nullptr);
   }
-  /// With no body, the hook stays.
+  /// If `body` is empty, the hook stays registered.
   bool with_hook(ModuleId module, const std::string& name, const Probe& probe,
                  const Body& body) override {
     std::shared_ptr<hookchain::Hook> hook = std::make_shared<ProbeHook<hookchain::Hook>>(probe);

@@ -1,4 +1,4 @@
-// hookchain on real modules.
+// Fuzzes hookchain on real LibTorch modules.
 #include "fuzz/targets/target.h"
 #include "properties/subjects/hookchain/subject.h"
 

@@ -1,4 +1,4 @@
-// Any bytes are refused with a position, or give a program whose text reads back as itself.
+// Any input must either be rejected with a position, or survive formatting and parsing again.
 #include <iostream>
 
 #include "model/text/format.h"

@@ -1,5 +1,5 @@
-// libFuzzer's entry points for a registry. An input is a .hooks file, so `hookproof shrink` and
-// `hookproof fuzz --from` take what it leaves.
+// libFuzzer's entry points for a registry. Each input is a .hooks file, so `hookproof shrink` and
+// `hookproof fuzz --from` can read the files that libFuzzer saves.
 #include "fuzz/targets/target.h"
 
 #include <algorithm>
@@ -15,7 +15,7 @@
 namespace hookproof {
 namespace {
 
-/// libFuzzer takes these for coverage.
+/// libFuzzer treats these counters as extra coverage. Each signal sets one of them.
 [[gnu::used,
   gnu::section("__libfuzzer_extra_counters")]] std::array<std::uint8_t, 1U << 15U> situations;
 

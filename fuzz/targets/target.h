@@ -1,4 +1,4 @@
-// A libFuzzer target for programs links target.cpp, and defines this.
+// Each libFuzzer target for programs links target.cpp and defines fuzzed_library().
 #pragma once
 
 #include <memory>

@@ -16,7 +16,7 @@ namespace {
 constexpr std::int64_t side = 24;
 constexpr std::int64_t patch = 6;
 
-/// A green patch, a blue one, and a red one if asked for.
+/// Returns an image with a green patch, a blue patch and, if `red`, a red patch.
 Tensor draw_image(bool red) {
   Tensor image = torch::rand({3, side, side}) * 0.2;
   for (std::int64_t colour = red ? 0 : 1; colour < 3; ++colour) {
@@ -46,12 +46,12 @@ nn::Sequential trained_network() {
   return net;
 }
 
-/// From 0 to 1 for each pixel.
+/// Returns a heat map, with a value from 0 to 1 for each pixel.
 Tensor grad_cam(nn::Sequential& net, const Tensor& image) {
   Tensor features;
   Tensor weights;
   const auto layer = hookchain::select(*net, "2");
-  // The ReLU that follows overwrites this output, so it is copied. The gradient needs no such care.
+  // The next ReLU overwrites this output, so it is cloned. The backward hook needs no copy.
   const hookchain::ScopedHook forward =
       layer.add("features",
                 hookchain::post([&](const Tensor& output) { features = output.detach().clone(); }));
@@ -65,7 +65,7 @@ Tensor grad_cam(nn::Sequential& net, const Tensor& image) {
   return map / map.max();
 }
 
-/// The image, and beside it the same in grey with the map in orange.
+/// Writes the image, and beside it a grey copy with the heat map in orange.
 bool write_picture(const char* path, const Tensor& image, const Tensor& map) {
   const Tensor orange = torch::tensor({1.0, 0.6, 0.0}).view({3, 1, 1});
   const Tensor both = torch::cat({image, image.mean(0) * (1 - map) + orange * map}, 2);

@@ -1,6 +1,5 @@
-// Feature maps, an ablation and a NaN hunt on a small residual network. The model was written
-// without hooks in mind: only the type of `conv2` has changed. It exits with 1 if a step goes
-// wrong.
+// Captures feature maps, skips blocks and finds a NaN in a small residual network. The only change
+// to the model's source is the type of `conv2`. Exits with 1 if a step goes wrong.
 #include <torch/torch.h>
 
 #include <cmath>

@@ -1,5 +1,5 @@
-// Attention maps, a mask put in by a hook, a cache for each guidance branch and weight norm, on a
-// transformer block. It exits with 1 if a step goes wrong.
+// Uses hooks on a transformer block to read attention maps, inject a mask, cache each guidance
+// branch and apply weight norm. Exits with 1 if a step goes wrong.
 #include <torch/torch.h>
 
 #include <iostream>

@@ -15,10 +15,10 @@ using detail::TensorPair;
 using Streams = std::array<Tensor, 2>;
 
 struct Memory {
-  /// The first block's residual and outputs when the others last ran.
+  /// The first block's residual and outputs from the last call in which the later blocks ran.
   Tensor residual;
   Streams head;
-  /// What the others then added. Empty unless they all finished.
+  /// What the later blocks added to `head` in that call. Undefined unless they all finished.
   Streams tail;
   bool skips = false;
 };
@@ -27,7 +27,7 @@ class BlockCache : public AroundHook {
  public:
   enum class Position : std::uint8_t { head, middle, tail };
 
-  // Every block manages the state, so that no block's hook depends on another's being there.
+  // Every block's hook manages the state, so that it works even if the others are removed.
   BlockCache(Position place, std::shared_ptr<State<Memory>> state, FirstBlockCacheOptions options)
       : place_(place), state_(manage(std::move(state))), options_(options) {}
 
@@ -55,7 +55,7 @@ class BlockCache : public AroundHook {
   }
 
   void lead(Call& call, const Inner& inner, Memory& memory) const {
-    // Copies, here and below, because a block may work in place.
+    // The input and the outputs are cloned, because a block may work in place.
     const Tensor input = call.arg().clone();
     inner();
     Streams output = taken(call);
@@ -75,7 +75,7 @@ class BlockCache : public AroundHook {
     };
     if (!std::equal(output.begin(), output.end(), memory.tail.begin(), alike)) return false;
     const Tensor change = (residual - memory.residual).abs().mean() / memory.residual.abs().mean();
-    return !(change.item<double>() > options_.threshold);  // So 0/0 skips.
+    return !(change.item<double>() > options_.threshold);  // NaN, as from 0/0, skips.
   }
 
   [[nodiscard]] Streams taken(Call& call) const {

@@ -16,8 +16,7 @@ void* Call::checked(Slot slot, const std::type_info& wanted, std::size_t index) 
                          detail::type_name(*slot.type) + ", not a " + detail::type_name(wanted));
 }
 
-// Hooks without an around callback cost two virtual calls in a flat loop. Only an around hook
-// nests.
+// A hook with no around callback costs two virtual calls in a loop. Only around hooks recurse.
 void detail::dispatch(std::span<const Link> links, Call& call) {
   std::size_t entered = 0;
   try {

@@ -1,5 +1,5 @@
-// One version of a module's hooks. It never changes: an edit makes a new one, and a call holds on
-// to the version it began with.
+// An immutable snapshot of a module's hooks. An edit makes a new chain, and a call that is in
+// progress keeps the chain that it began with.
 #pragma once
 
 #include <memory>
@@ -11,8 +11,8 @@
 
 namespace hookchain::detail {
 
-/// A hook on a module. It is attached for exactly as long as this object lives, which is what makes
-/// detach wait for the last call.
+/// A hook on a module. The constructor attaches the hook and the destructor detaches it. Calls
+/// share ownership of the entry, so detach is deferred until the last of them ends.
 struct Entry {
   Entry(std::string hook_name, std::shared_ptr<Hook> attached,
         std::shared_ptr<torch::nn::Module> owner);
@@ -33,7 +33,7 @@ struct Chain {
   explicit Chain(Entries outermost_first = {});
   Chain(const Chain&) = delete;
   Chain& operator=(const Chain&) = delete;
-  /// Lets go of the hooks outermost first.
+  /// Releases the entries, outermost first.
   ~Chain();
 
   [[nodiscard]] std::shared_ptr<const Entry> find(std::string_view name) const;

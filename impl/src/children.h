@@ -1,4 +1,4 @@
-// Reads a module's children in place.
+// Reads a module's children without copying them.
 #pragma once
 
 #include <cstddef>
@@ -11,10 +11,10 @@
 namespace hookchain::detail {
 
 std::size_t child_count(const torch::nn::Module& module);
-/// May be null: LibTorch lets an empty pointer be registered.
+/// May return null, because LibTorch allows an empty pointer to be registered.
 const torch::nn::Module* child_at(const torch::nn::Module& module, std::size_t index);
 
-/// Each module once under its first path, parents first. The root's path is empty.
+/// Returns each module once, under its first path, with parents first. The root's path is empty.
 std::vector<std::pair<std::string, const torch::nn::Module*>> named_modules(
     const torch::nn::Module& root);
 

@@ -13,7 +13,7 @@ Directory& Directory::instance() {
 std::shared_ptr<Registry> Directory::find_or_make(std::shared_ptr<torch::nn::Module> module) {
   const Key key = module.get();
   if (auto existing = find(key)) return existing;
-  // Made outside the lock, which its destructor takes.
+  // The registry is created before locking, because its destructor takes the lock.
   const std::shared_ptr<Registry> made(new Registry(std::move(module)));
   const std::lock_guard lock(mutex_);
   Record& record = records_[key];

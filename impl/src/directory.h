@@ -1,5 +1,4 @@
-// Which module has which registry. torch::nn::Module has no room for one, so this table is the
-// library's only global state.
+// A global map from modules to their registries, since torch::nn::Module has no member for one.
 #pragma once
 
 #include <array>
@@ -16,7 +15,7 @@ namespace hookchain::detail {
 
 enum class Having : std::uint8_t { any_hook, stateful_hook };
 
-/// Thread-safe. Its lock is innermost, and it never looks inside a module.
+/// Thread-safe. It takes no other lock while it holds its own, and never dereferences a module.
 class Directory {
  public:
   using Key = const torch::nn::Module*;
@@ -24,7 +23,7 @@ class Directory {
   static Directory& instance();
 
   std::shared_ptr<Registry> find_or_make(std::shared_ptr<torch::nn::Module> module);
-  /// Null if the module has none.
+  /// Returns null if the module has no registry.
   std::shared_ptr<Registry> find(Key module) const;
   void forget(Key module, const Registry* registry);
 
@@ -34,7 +33,7 @@ class Directory {
  private:
   struct Record {
     std::weak_ptr<Registry> registry;
-    /// Tells a registry that is being destroyed from a successor that already exists.
+    /// Keeps a registry that is being destroyed from erasing the record of its replacement.
     const Registry* address = nullptr;
   };
 

@@ -15,7 +15,7 @@ struct detail::GradientHook {
   explicit GradientHook(GradientFunction given)
       : function_(std::make_shared<const GradientFunction>(std::move(given))) {}
 
-  /// Null once it is removed. Whoever holds the result can go on running it.
+  /// Returns null once the hook is removed. A function that was returned earlier stays valid.
   std::shared_ptr<const GradientFunction> get(bool remove = false) {
     const std::lock_guard lock(mutex_);
     return remove ? std::exchange(function_, nullptr) : function_;
@@ -32,7 +32,6 @@ namespace autograd = torch::autograd;
 using at::Tensor;
 using detail::GradientHook;
 
-/// Where a tensor lies in its memory.
 struct Layout {
   explicit Layout(const at::TensorBase& tensor)
       : sizes(tensor.sizes().vec()),
@@ -43,8 +42,8 @@ struct Layout {
   std::int64_t offset;
 };
 
-/// A change in place cuts a view's node out of the graph. So a hook on a view waits on the base's
-/// node too, and the version of their memory says which of the two is the one to run.
+/// An in-place change cuts a view's node out of the graph. So a hook on a view is also put on the
+/// base's node, and the version counter that they share decides which of the two runs.
 struct Viewing {
   explicit Viewing(const Tensor& tensor)
       : counter(autograd::impl::version_counter(tensor)),
@@ -72,8 +71,8 @@ Tensor replaced(const GradientFunction& function, const Tensor& gradient) {
 
 struct Attachment {
   std::shared_ptr<GradientHook> hook;
-  /// It is a module's, and runs after the tensor's own. Of those the newest, which is the furthest
-  /// downstream, goes first.
+  /// Marks a module's hook, which runs after the tensor's own hooks. Among module hooks the newest
+  /// runs first, because it is the furthest downstream.
   bool last = false;
   std::uint32_t output = 0;
   std::shared_ptr<const Viewing> viewing{};
@@ -92,7 +91,7 @@ struct Attachment {
   }
 };
 
-/// All of hookchain's hooks on one node. LibTorch's own list must not change while it is run.
+/// Runs all of hookchain's hooks on one node. LibTorch's own list cannot be edited while it runs.
 class Dispatcher : public autograd::FunctionPreHook {
  public:
   void add(Attachment place) {
@@ -132,7 +131,7 @@ void put(const autograd::Edge& edge, Attachment place) {
   dispatcher_in(edge.function->tensor_pre_hooks()).add(std::move(place));
 }
 
-/// A tensor's place in the graph at one moment.
+/// The position in the autograd graph that a tensor had when this object was made.
 class Spot {
  public:
   explicit Spot(const Tensor& tensor) : edge_(autograd::impl::gradient_edge(tensor)) {
@@ -142,7 +141,7 @@ class Spot {
     base_edge_ = autograd::impl::gradient_edge(Tensor(tensor._base()));
   }
 
-  /// From now on a change in place makes no difference, unless there has been one.
+  /// Ignores later in-place changes, unless the tensor has been changed already.
   void settle() {
     if (viewing_ && !viewing_->changed()) viewing_.reset();
   }
@@ -170,7 +169,7 @@ class BackwardHook final : public AroundHook {
     Tensor input;
     std::optional<Spot> entry;
     if (!arguments.empty() && arguments.front()->requires_grad() && at::GradMode::is_enabled()) {
-      // A node of its own, which only this call's gradient passes through.
+      // The view adds a node that only this call's gradient passes through.
       input = *arguments.front() = arguments.front()->view_as(*arguments.front());
       entry.emplace(input);
     }
@@ -190,7 +189,7 @@ class BackwardHook final : public AroundHook {
     const auto kept = std::make_shared<Tensor>();
     const bool passes_through = outputs.front()->is_alias_of(input);
     if (!passes_through) entry->settle();
-    // With no gradient from the output, this one comes by another way, as in a second derivative.
+    // A gradient that bypassed the output, as in a second derivative, is left unchanged.
     entry->watch(
         [function = function_, kept](const Tensor& gradient) {
           const Tensor of_output = std::exchange(*kept, {});
@@ -223,7 +222,7 @@ GradientHandle on_gradient(const Tensor& tensor, GradientFunction function) {
     throw std::invalid_argument(
         "hookchain: a gradient hook needs a function, and a tensor that requires a gradient");
   }
-  // LibTorch's first register_hook on a leaf clears its list, so that is got over with.
+  // The first register_hook on a leaf clears the leaf's hooks, so trigger that before adding ours.
   if (tensor.is_leaf() && autograd::impl::hooks(tensor).empty()) {
     tensor.remove_hook(tensor.register_hook([](const Tensor&) {}));
   }

@@ -6,7 +6,7 @@
 namespace hookchain {
 
 bool Handle::remove() const {
-  // Only locals are used once a detach can run, since that may destroy this handle.
+  // A detach callback may destroy this handle, so only locals are used once one can run.
   std::vector<std::shared_ptr<Registry>> registries;
   std::vector<std::shared_ptr<const detail::Entry>> entries;
   bool removed = false;

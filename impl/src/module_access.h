@@ -1,6 +1,6 @@
-// A Module's own tables. Every public way to a child copies all its siblings, which would make
-// checking one path cost as much as the tree, and there is no public way to take a parameter out.
-// Module befriends Cloneable<T> for any T, so a specialisation can reach them.
+// Access to a Module's private tables. The public accessors copy all of a module's children, which
+// makes checking one path as slow as walking the tree, and none of them can remove a parameter.
+// Module befriends Cloneable<T> for any T, so a specialisation of Cloneable can reach the tables.
 #pragma once
 
 #include <torch/nn/cloneable.h>

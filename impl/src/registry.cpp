@@ -1,5 +1,5 @@
-// A chain or an entry is always declared before the lock that guards its replacement. It is then
-// destroyed after unlocking, and detach and the hook's destructor never run under the lock.
+// In this file, a local that holds a chain or an entry is declared before the lock. It is therefore
+// destroyed after unlocking, so detach and a hook's destructor never run under the lock.
 #include "hookchain/registry.h"
 
 #include <algorithm>
@@ -67,7 +67,8 @@ bool Registry::is_taken(const std::string& name) const {
 
 bool Registry::remove(std::string_view name) { return unlink(name) != nullptr; }
 
-// The old chain is gone before detach runs, or it would delay the detach of a hook removed there.
+// The old chain is dropped first. Otherwise, if detach removed another hook, the old chain would
+// keep that hook attached.
 std::shared_ptr<const Entry> Registry::unlink(std::string_view name, const Entry* only) {
   std::shared_ptr<const Chain> retired;
   const std::lock_guard lock(mutex_);

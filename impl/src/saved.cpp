@@ -1,6 +1,6 @@
-// LibTorch's own scopes take Python objects only, and its one other way in is the default engine.
-// Replacing that would switch Python's scopes off, so a stand-in is the default only in a thread
-// that is inside a scope, and it passes everything else on to the real engine.
+// LibTorch's saved-tensor scopes accept only Python objects, and its only other extension point is
+// the default autograd engine. Replacing that engine would disable Python's scopes. So StandIn is
+// the default engine only in a thread that is inside a scope, and delegates to the real engine.
 #include "hookchain/saved.h"
 
 #include <ATen/SavedTensorHooks.h>
@@ -14,7 +14,7 @@ namespace hookchain {
 
 struct detail::PackScope {
   Pack pack;
-  /// Python's scopes that were open when it began.
+  /// The number of Python's scopes that were open when this scope began.
   std::size_t python_scopes;
 };
 
@@ -28,7 +28,7 @@ std::atomic<autograd::Engine*> real_engine = nullptr;
 
 std::size_t python_scopes() { return at::SavedTensorDefaultHooks::get_tls_state().stack.size(); }
 
-/// While it lives, this thread is in no scope.
+/// Suspends this thread's scopes for the lifetime of the object.
 class Outside {
  public:
   Outside() : held_(std::exchange(scopes, {})) {}
@@ -118,7 +118,7 @@ autograd::Engine& choose_engine() {
 
 SavedTensorScope::SavedTensorScope(Pack pack) {
   if (!pack) throw std::invalid_argument("hookchain: a SavedTensorScope needs a pack function");
-  // Each time, because importing torch into Python installs an engine of its own.
+  // This is looked up each time, because importing torch into Python installs another engine.
   if (scopes.empty()) real_engine = &autograd::Engine::get_default_engine();
   autograd::set_default_engine_stub(choose_engine);
   scope_ = scopes.emplace_back(std::make_shared<const detail::PackScope>(

@@ -16,7 +16,7 @@ Lease Schedule::hold(std::size_t group, std::optional<c10::Stream> stream) {
 }
 
 Lease Schedule::enter(std::size_t group, bool more_follow) {
-  // What was kept in vain goes before anything more is loaded.
+  // Release the groups that turned out not to be needed before loading another.
   if (lingering_.group != group) lingering_ = {};
   if (ahead_.group != group && ahead_.group != next_[group]) ahead_ = {};
   Lease lease = hold(group, std::nullopt);

@@ -1,4 +1,4 @@
-// Which groups of weights the device holds, as a call goes through a model.
+// Decides which groups of weights are on the device as a call goes through a model.
 #pragma once
 
 #include <cstddef>
@@ -16,11 +16,11 @@ class Schedule {
   /// The group that is held throughout a call of the model.
   static constexpr std::size_t root = 0;
 
-  /// With a stream it prefetches.
+  /// If `stream` is set, the next group is prefetched on it.
   Schedule(std::vector<Group> groups, at::Device device, std::optional<c10::Stream> stream);
 
-  /// Holds the group while one of its members runs. If `more_follow`, it stays afterwards, until
-  /// another is entered. Nothing stays, and nothing is prefetched, outside a call of the root.
+  /// Keeps the group on the device until the lease ends or, if `more_follow`, until another group
+  /// is entered. Outside a call of the root, no group outlasts its lease and none is prefetched.
   Lease enter(std::size_t group, bool more_follow);
 
  private:

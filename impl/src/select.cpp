@@ -19,7 +19,7 @@ using torch::nn::Module;
 
 bool matches(std::string pattern, std::string path) {
   for (std::string* text : {&pattern, &path}) std::replace(text->begin(), text->end(), '.', '/');
-  // `*` is for children, though it would match the root's empty path too.
+  // fnmatch would let `*` match the root's empty path, but it should only match children.
   return path.empty() ? pattern.empty() : fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME) == 0;
 }
 
@@ -57,11 +57,11 @@ std::vector<Match> find_matches(const Module& root, const detail::Filter& filter
       (filter.pattern ? " whose path matches '" + std::string(*filter.pattern) + "'" : ""));
 }
 
-/// Where each module stands in the model's Sequentials.
+/// Returns, for each module, the AnyModules that hold it in the model's Sequentials.
 std::unordered_map<const Module*, std::vector<AnyModule*>> find_places(Module& root) {
   std::unordered_map<const Module*, std::vector<AnyModule*>> places;
   for (const auto& [path, module] : detail::named_modules(root)) {
-    // Everything under a root that is not const may be changed.
+    // The const_cast is safe, because the root is not const.
     auto* sequential = dynamic_cast<torch::nn::SequentialImpl*>(const_cast<Module*>(module));
     if (!sequential) continue;
     for (AnyModule& child : *sequential) places[child.ptr().get()].push_back(&child);
@@ -104,7 +104,7 @@ Handle Selection::add(std::string_view name, const std::shared_ptr<Hook>& hook) 
 }
 
 Handle Selection::add(std::string_view name, const Factory& make) const {
-  // Refusing at once spares the other modules an attach and a detach.
+  // Checking the names first avoids a needless attach and detach on the other modules.
   for (const Item& item : items_) {
     if (item.hooks->find(name)) throw DuplicateName(std::string(name));
   }

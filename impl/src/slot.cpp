@@ -10,7 +10,7 @@ struct PlaceholderKey {
 };
 }  // namespace hookchain::detail
 
-// AnyModule has no friends and no way to take another placeholder, but its members can reach it.
+// AnyModule's placeholder is private, but a specialisation of a member template can reach it.
 template <>
 hookchain::detail::PlaceholderKey
 torch::nn::AnyModule::forward<hookchain::detail::PlaceholderKey>() {
@@ -23,8 +23,7 @@ namespace {
 using at::Tensor;
 using torch::nn::AnyValue;
 
-/// Calls `visit` with the value inside, if LibTorch's own modules take or give its type, and else
-/// with the box.
+/// Calls `visit` with the boxed value if it has a common tensor type, and otherwise with the box.
 template <class Visit>
 void unbox(AnyValue& box, const Visit& visit) {
   const auto offer = [&](auto* value) {
@@ -58,7 +57,7 @@ class BoxedFrame final : public Call {
     return index < arguments_.size() ? slot_of(arguments_[index]) : Slot{};
   }
 
-  /// The result's type is not known until there is one, so a hook that skips must give a tensor.
+  /// The result's type is unknown until the forward has run, so a skipping hook must set a Tensor.
   Slot output_slot() override {
     return output_.empty() ? Slot{nullptr, &typeid(Tensor)} : slot_of(output_.front());
   }
@@ -83,7 +82,7 @@ class BoxedFrame final : public Call {
 
   Erased& placeholder_;
   Boxes arguments_;
-  /// Empty or one. AnyValue's constructor takes anything, which std::optional cannot bear.
+  /// Has at most one element. std::optional does not work with AnyValue's catch-all constructor.
   c10::SmallVector<AnyValue, 1> output_;
 };
 

@@ -13,7 +13,7 @@ void StateBase::set_context(std::optional<Context> context) {
 }
 
 void StateBase::reset() {
-  // Declared before the lock, so that the user's destructors run after it.
+  // Declared before the lock, so that the user's destructors run after unlocking.
   decltype(states_) discarded;
   const std::lock_guard lock(mutex_);
   discarded.swap(states_);

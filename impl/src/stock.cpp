@@ -41,7 +41,7 @@ class WeightNorm : public Hook {
     TORCH_CHECK(dim_ >= -1 && dim_ < weight->dim(), "hookchain: the weight of ", module.name(),
                 " has no dimension ", dim_);
     const Tensor length = at::norm_except_dim(weight->detach(), 2, dim_);
-    // The direction is the very tensor that the weight was, so ties to it hold.
+    // weight_v is the original weight tensor, so modules that are tied to it stay tied.
     replace(
         module, "weight",
         {{"weight_g", length.set_requires_grad(weight->requires_grad())}, {"weight_v", *weight}});
@@ -66,7 +66,7 @@ class WeightNorm : public Hook {
     return at::_weight_norm(parameters["weight_v"], parameters["weight_g"], dim_);
   }
 
-  /// Keeps the parameters' order.
+  /// Replaces the parameter `name` with `others`, at the same position.
   static void replace(torch::nn::Module& module, const std::string& name,
                       const std::vector<std::pair<std::string, Tensor>>& others) {
     torch::OrderedDict<std::string, Tensor> rebuilt("Parameter");
@@ -116,7 +116,7 @@ struct NanFinder::Shared {
   std::optional<Sighting> first;
 };
 
-/// It wraps the call because an in-place module would spoil its arguments before a post callback.
+/// An around hook, because an in-place module overwrites its arguments before post could read them.
 class NanFinder::Watch : public AroundHook {
  public:
   Watch(NanFinder finder, std::string path) : finder_(std::move(finder)), path_(std::move(path)) {}

@@ -13,7 +13,7 @@ namespace hookchain::detail {
 
 using TensorPair = std::tuple<at::Tensor, at::Tensor>;
 
-/// `get` is handed a null pointer of each type in turn, and gives the value if it has that type.
+/// `get` is called with a null T* for each type T. It returns the value if that is a T, or null.
 template <class Get>
 void find_tensors(const Get& get, std::vector<at::Tensor*>& found) {
   using at::Tensor;
@@ -41,7 +41,7 @@ void find_tensors(const Get& get, std::vector<at::Tensor*>& found) {
   }
 }
 
-/// Both leave out undefined tensors.
+/// This and output_tensors() leave out undefined tensors.
 inline std::vector<at::Tensor*> argument_tensors(Call& call) {
   std::vector<at::Tensor*> found;
   for (std::size_t i = 0; i < call.arity(); ++i) {

@@ -1,8 +1,8 @@
-// Finds the registries under a root without walking it.
+// Finds the registries under a root without walking the tree.
 //
-// It starts from the modules that have hooks, wherever they are, and looks each up in a remembered
-// map of the tree. A remembered path is believed only after its links have been checked against the
-// real modules. "Not in the tree" is believed only after the whole map has been.
+// It takes every module in the process that has hooks, and looks it up in a cached map of the tree.
+// If the module is in the map, only the links on its path are checked against the real modules. If
+// it is not, the whole map is checked. A map that is out of date is rebuilt.
 #pragma once
 
 #include <cstddef>
@@ -20,13 +20,13 @@ class TreeIndex {
   explicit TreeIndex(std::shared_ptr<torch::nn::Module> root) : root_(std::move(root)) {}
 
   [[nodiscard]] const torch::nn::Module& root() const { return *root_; }
-  /// Parents first.
+  /// Returns the registries in the tree that have such a hook, with parents first.
   std::vector<std::shared_ptr<Registry>> registries(Having having);
 
  private:
   using Key = Directory::Key;
 
-  /// One place in the tree. `module` may dangle until the links down to it have been checked.
+  /// One position in the tree. `module` may dangle until the links down to it have been checked.
   struct Node {
     Key module;
     std::size_t parent;
@@ -42,9 +42,9 @@ class TreeIndex {
 
   std::shared_ptr<torch::nn::Module> root_;
   std::mutex mutex_;
-  /// Parents first. The root is node 0.
+  /// Parents come before their children. The root is node 0.
   std::vector<Node> nodes_;
-  /// Each module's first place.
+  /// The index of each module's first node.
   std::unordered_map<Key, std::size_t> places_;
 };
 

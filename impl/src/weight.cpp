@@ -45,7 +45,7 @@ Lease::~Lease() {
     try {
       undos_.back()();
     } catch (const std::exception& error) {
-      // The counts are right, and the weight's next lease settles it.
+      // The counts are already updated, so the next lease on this weight will put it right.
       TORCH_WARN("hookchain: a weight could not be put back: ", error.what());
     }
     undos_.pop_back();
@@ -86,7 +86,7 @@ template <class Change>
 void Weight::lend(Lease& lease, Change change) {
   const auto apply = [self = shared_from_this(), change](int step) {
     const std::lock_guard lock(all_weights().mutex);
-    // What is made here outlives the call, so it takes neither the call's mode nor its graph.
+    // Tensors made here outlive the call, so they must not inherit its inference mode or graph.
     const c10::InferenceMode as_the_tensor(self->tensors_.front().is_inference());
     const c10::NoGradGuard no_grad;
     change(step);
@@ -139,8 +139,8 @@ std::list<Weight::Copy>::iterator Weight::copy_on(at::Device device) {
                       [&](const Copy& copy) { return copy.device == device; });
 }
 
-// The side stream may take the memory again at once, so it waits for the work that reads it. Unlike
-// record_stream, that also stops a host that runs ahead from filling the device with copies.
+// The side stream can reuse freed memory at once, so it must wait for the kernels that read the
+// copy. Unlike record_stream, waiting also keeps a host that runs ahead from filling the device.
 void Weight::retire(Copy& copy) {
   if (copy.made && copy.stream) {
     c10::Event read(copy.device.type());
@@ -162,7 +162,7 @@ void Weight::notice_changes() {
   }
   if (!changed) return;
   const Tensor now = tensors_[*changed].variable_data();
-  // `to(device)` gives the weight a new home. If its values are the same, so are the exact ones.
+  // If the user moved the weight, that device is its new home. exact_ stays if no value changed.
   const bool moved = now.device() != shown_.device();
   if (moved) home_ = home_.device(now.device());
   if (!moved || now.dtype() != shown_.dtype() || !now.cpu().equal(shown_.cpu())) exact_.reset();
@@ -178,7 +178,7 @@ void Weight::restock(const Tensor& source) {
   Tensor stored = best.to(offloads_ > 0 ? at::Device(at::kCPU) : home_.device(),
                           casts_ > 0 ? storage_type_ : home_.dtype().toScalarType());
   if (pins_ > 0) stored = stored.pin_memory();
-  // Pinned memory is scarce, and is given back when nothing needs it.
+  // Pinned memory is scarce, so it is released when no lease needs it.
   stored_ = pins_ == 0 && pinned_ && stored.is_same(stored_) ? stored.clone() : stored;
   pinned_ = pins_ > 0;
   if (casts_ == 0) exact_.reset();

@@ -1,6 +1,6 @@
-// Where one weight is, and in what type. Hooks do not move tensors themselves: they hold leases on
-// a Weight, which counts them and points its tensors at what they add up to. That is why hooks
-// compose in any order, and why a tie is neither copied twice nor released early.
+// Tracks the device and type of one weight. Hooks do not move tensors themselves. They hold leases
+// on a Weight, which counts the leases and puts its tensors in the state that they require. So
+// hooks can be combined in any order, and a tied weight is neither copied twice nor released early.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -15,7 +15,7 @@
 
 namespace hookchain::detail {
 
-/// Undoes things, last first, when it is destroyed or assigned to.
+/// Runs its undo functions in reverse order when it is destroyed or assigned to.
 class [[nodiscard]] Lease {
  public:
   Lease() = default;
@@ -32,24 +32,26 @@ class [[nodiscard]] Lease {
   std::vector<std::function<void()>> undos_;
 };
 
-/// Each method that takes a lease adds its own undoing to it, before anything can throw.
+/// The effect of a method that takes a lease lasts until the lease ends. The undo is added to the
+/// lease before the change is made, so an exception leaves the counts consistent.
 class Weight : public std::enable_shared_from_this<Weight> {
  public:
-  /// The tensor's one Weight. If it has none, it joins any of `others` that is the same view.
+  /// Returns the tensor's Weight. A new tensor shares one of `others` if it is the same view.
   static std::shared_ptr<Weight> of(const at::Tensor& tensor,
                                     const std::vector<std::shared_ptr<Weight>>& others);
   explicit Weight(const at::Tensor& tensor);
   ~Weight();
 
-  /// At rest it is on the host.
+  /// Stores the weight on the host while it is not in use.
   void offload(Lease& lease, bool pinned);
-  /// At rest it has that type.
+  /// Stores the weight as `type` while it is not in use.
   void store_as(Lease& lease, at::ScalarType type, bool keep_exact);
-  /// The device has a copy, made on `stream` if there is one and it is the first.
+  /// Keeps a copy on `device`. If the copy is new and `stream` is set, it is made on that stream.
   void hold(Lease& lease, at::Device device, std::optional<c10::Stream> stream = std::nullopt);
-  /// The tensors are that copy, until a later use. `changes`: they may change with no sign of it.
+  /// Points the tensors at the copy on `device`. The latest use wins. `changes` means that they may
+  /// be modified without their version counters showing it.
   void use(Lease& lease, at::Device device, bool changes);
-  /// The tensors have their own type.
+  /// Converts the tensors back to their original type.
   void widen(Lease& lease);
 
   [[nodiscard]] bool is_floating() const {
@@ -61,19 +63,19 @@ class Weight : public std::enable_shared_from_this<Weight> {
     at::Device device;
     std::size_t users = 0;
     at::Tensor tensor{};
-    /// For one that was made on a side stream, which is where its memory goes back to.
+    /// Set for a copy that was made on a side stream. Its freed memory returns to that stream.
     std::optional<c10::Stream> stream{};
     std::optional<c10::Event> made{};
   };
 
-  /// Makes a change now and its opposite when the lease ends. `change` is given 1 or -1.
+  /// Calls `change(1)` now, and `change(-1)` when the lease ends.
   template <class Change>
   void lend(Lease& lease, Change change);
   std::list<Copy>::iterator copy_on(at::Device device);
   static void retire(Copy& copy);
-  /// Takes what the tensors hold now for the truth, if someone has changed them.
+  /// If other code has modified the tensors, stores their current values as the weight.
   void notice_changes();
-  /// Brings the stored tensor, the copies and the tensors into line with the counts.
+  /// Updates the stored tensor, the copies and the module's tensors to match the lease counts.
   void settle();
   void restock(const at::Tensor& source);
 
@@ -84,7 +86,7 @@ class Weight : public std::enable_shared_from_this<Weight> {
   at::Tensor stored_;
   at::Tensor exact_;
   std::list<Copy> copies_;
-  /// What the tensors point at, and what that was made from.
+  /// The data that the tensors point at, and the tensor that it was converted from.
   at::Tensor shown_;
   at::Tensor source_;
   bool changed_ = false;
@@ -96,7 +98,7 @@ class Weight : public std::enable_shared_from_this<Weight> {
   at::ScalarType storage_type_ = at::kFloat;
   bool keeps_exact_ = false;
   bool pinned_ = false;
-  /// The devices on which it is in use, the latest last.
+  /// The devices on which the weight is in use, with the latest last.
   std::vector<at::Device> uses_;
 };
 

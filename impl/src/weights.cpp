@@ -20,7 +20,7 @@ using detail::Tables;
 using detail::Weight;
 using torch::nn::Module;
 
-/// What one selected module answers for.
+/// The weights that one selected module's hook manages.
 struct Share {
   std::vector<std::shared_ptr<Weight>> parameters;
   std::vector<std::shared_ptr<Weight>> buffers;
@@ -32,7 +32,7 @@ struct Share {
   }
 };
 
-/// All are found before any hook moves one, while ties by memory can still be seen.
+/// Finds all weights before any hook moves one, while tied tensors still share their memory.
 std::vector<Share> shares_of(const Selection& modules, const char* name) {
   std::unordered_set<const Module*> selected;
   for (const auto& item : modules) selected.insert(&item.hooks->module());
@@ -60,7 +60,7 @@ std::vector<Share> shares_of(const Selection& modules, const char* name) {
   return shares;
 }
 
-/// One key for a device, however it was spelled.
+/// Normalises a device, so that `cuda` and `cuda:0` are equal if 0 is the current device.
 at::Device canonical(at::Device device) {
   if (device.is_cpu()) return at::kCPU;
   return device.has_index() ? device : c10::impl::VirtualGuardImpl(device.type()).getDevice();
@@ -95,7 +95,7 @@ struct Placement {
   at::Device device;
   bool resident = false;
   bool pinned = false;
-  /// For a member of a group.
+  /// These are set only by offload_groups().
   std::shared_ptr<Schedule> schedule{};
   std::size_t group = 0;
   bool more_follow = false;
@@ -124,7 +124,7 @@ class PlacementHook final : public LeasingHook {
     if (placement_.schedule) {
       lease = placement_.schedule->enter(placement_.group, placement_.more_follow);
     }
-    // BatchNorm updates its statistics without raising their versions.
+    // BatchNorm updates its statistics without incrementing their version counters.
     const bool trains = call.module().is_training();
     share.for_each(
         [&](Weight& weight, bool is_buffer) { weight.use(lease, device, is_buffer && trains); });

@@ -1,5 +1,4 @@
-// Contexts, which choose the state that a stateful hook uses, and the scopes that a call can run
-// in.
+// Contexts, which choose the state that a stateful hook uses, and the scopes around a call.
 #include <algorithm>
 
 #include "model/chain/reference.h"

@@ -10,7 +10,7 @@
 namespace hookproof {
 namespace {
 
-/// Each by the module that owns it.
+/// Each weight is identified by the module that owns it.
 using Weights = std::set<ModuleId>;
 
 bool has_weight(const Module& module) {

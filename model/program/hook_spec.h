@@ -53,8 +53,7 @@ struct HookSpec {
   [[nodiscard]] bool sees_keyword() const { return kwargs && !global; }
 };
 
-/// A boolean field of HookSpec. In a program it is written as the name of the feature that it
-/// needs.
+/// A boolean field of HookSpec. A program writes it as the name of the feature that it needs.
 struct Flag {
   Feature feature;
   bool HookSpec::* member;

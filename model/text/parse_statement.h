@@ -1,4 +1,4 @@
-// Reads a statement by its form. Both throw ParseError.
+// Reads a statement according to its Syntax. Both functions throw ParseError.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 
 namespace hookproof {
 
-/// The form that begins with `first`, with its slots unread. It takes a keyword's second word.
+/// Reads a keyword of one or two words that begins with `first`. The statement's slots stay unread.
 std::optional<Statement> read_keyword(const Word& first, Line& line);
 void read_slots(Statement& statement, Line& line);
 

@@ -12,18 +12,18 @@
 
 namespace hookproof {
 
-/// The time after the budget's end, for finishing the program in hand and for shrinking.
+/// Extra time after the budget ends, for finishing the current program and for shrinking.
 class GracePeriod {
  public:
   explicit GracePeriod(double budget_seconds) : seconds_(std::clamp(budget_seconds, 3.0, 60.0)) {}
 
-  /// The time runs from the first call for which the budget is over.
+  /// The grace period starts at the first call in which `budget_is_over` is true.
   bool is_used_up(bool budget_is_over) {
     if (!budget_is_over) renew();
     if (budget_is_over && !watch_) watch_.emplace();
     return watch_ && watch_->seconds() > seconds_;
   }
-  /// For a hang, which takes long to find.
+  /// Restarts the grace period. This is needed after a hang, which takes long to detect.
   void renew() { watch_.reset(); }
 
  private:
@@ -35,17 +35,17 @@ class GracePeriod {
 struct RequiredCoverage {
   const Rules& rules;
   std::span<const Profile> profiles;
-  /// Of the known bugs. A line that registers no hook is not due if every use of it meets one.
+  /// The known bugs' triggers. A line that always meets one is not required, unless it adds a hook.
   std::span<const Trigger> triggers;
-  /// False where a profile has only a small share of the search, and need only have run at all.
+  /// Whether every kind of statement must run. False if their profiles get little of the search.
   bool every_line = true;
-  /// An exhaustive search has a small alphabet, and owes only the callbacks of a call.
+  /// Requires only the callbacks of a call. This suits the small alphabet of an exhaustive search.
   bool only_calls = false;
 
-  /// The operations and the kinds of callback that never ran, in words. Empty if there is none.
+  /// Describes the required operations and callbacks that never ran, or returns an empty string.
   [[nodiscard]] std::string left_after(const SearchStats& search_stats) const;
-  /// Whether a search should go on for them, though its budget ended that long ago. A slow machine
-  /// needs the time, and more programs than the bound would not help.
+  /// Whether a search that is `seconds_over` past its budget should go on to reach this coverage.
+  /// That helps a slow machine. Both the extra time and the number of programs are limited.
   [[nodiscard]] bool keep_going(const SearchStats& search_stats, double seconds_over) const;
 };
 

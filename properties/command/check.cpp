@@ -20,14 +20,13 @@ bool is_satisfied(const Options& options, const SearchResult& result) {
 /// Profiles that are searched together, and their part of the budget.
 struct Phase {
   std::vector<Profile> profiles;
-  /// The share of the seconds that has passed at its end.
+  /// The fraction of the time budget that has passed when this phase ends.
   double until = 1;
   std::size_t programs = std::numeric_limits<std::size_t>::max();
 };
 
-/// The probe hooks' profiles take turns in the first phase, and each other profile has its own.
-/// The first has half of the time. Of a budget in programs it has most, since they are the
-/// cheapest.
+/// The probe-hook profiles share the first phase, and each other profile gets its own phase. The
+/// probe hooks get half of a time budget, and most of a program budget since they are cheapest.
 std::vector<Phase> phases_of(const std::vector<Profile>& profiles, const Options& options) {
   std::vector<Phase> phases;
   for (const Profile profile : profiles) {
@@ -105,7 +104,7 @@ class Check {
       return false;
     }
     if (!is_timed_) return true;
-    // With a finding the run fails anyway, and then only a profile's first program is owed.
+    // After a finding the run fails anyway, so only each phase's first program is still required.
     const double seconds_over = spent() - options.seconds;
     const bool may_owe = findings == 0 || (so_far.programs == 0 && seconds_over < 0);
     owes_ = may_owe && invocation_.required(phase.profiles).keep_going(so_far, seconds_over);
@@ -120,10 +119,10 @@ class Check {
 
   Invocation& invocation_;
   bool is_timed_;
-  /// The search is going on for something that has never run, whatever the time.
+  /// RequiredCoverage is not met yet, so the search goes on even if its time is up.
   bool owes_ = false;
   GracePeriod grace_period_;
-  /// From the first program on, which comes after start-up.
+  /// Starts at the first program, so that start-up does not count against the budget.
   std::optional<Stopwatch> watch_;
   StatusLine status_line_;
   SearchResult total_;

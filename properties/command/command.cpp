@@ -35,7 +35,8 @@ int list_subjects(const Options& options, const Catalogue& catalogue, const Argu
   return exit_code::clean;
 }
 
-/// Anyone may have written the file, so the code that it names is never run on its word alone.
+/// Returns the error for a subject that only a file names. Anyone may have written the file, so the
+/// code that it names is imported only if the user names it too.
 UsageError not_on_a_files_word(const std::string& subject, const Arguments& arguments) {
   std::string command = shell_word(command_name());
   for (const std::string& word : arguments) command += " " + shell_word(word);
@@ -61,7 +62,7 @@ CatalogueEntry find_subject(const Options& options, const Catalogue& catalogue,
                    (catalogue.resolve ? ", and an adapter of your own is FILE.py:CLASS" : ""));
 }
 
-/// Gives its exit status. An interrupt is passed on to it.
+/// Runs the command in a fork and returns its exit status. An interrupt is passed on to the fork.
 int run_in_a_fork(const Arguments& arguments, const Catalogue& catalogue) {
   std::cout.flush();
   const pid_t parent = getpid();
@@ -79,7 +80,7 @@ int run_in_a_fork(const Arguments& arguments, const Catalogue& catalogue) {
   return interrupted() ? exit_code::interrupted : exit_code::broken;
 }
 
-/// Each subject needs a process of its own. A finding outweighs any other status.
+/// Replays each subject's files in a separate process. A finding outranks any other exit status.
 int replay_on_each_subject(const Options& options, const Catalogue& catalogue,
                            const std::map<std::string, Arguments>& paths) {
   if (options.json || options.junit) {
@@ -115,7 +116,7 @@ int run_on_subject(const Options& options, const CatalogueEntry& subject) {
   }
 }
 
-/// Returns the verbs in the order of the help. They refer to both arguments.
+/// Returns the verbs in the order of the help text. Both arguments must outlive the result.
 std::vector<Verb> verbs_of(const Catalogue& catalogue, const Arguments& arguments) {
   using enum OptionGroup;
   const auto check = [&](const Options& options, const CatalogueEntry& entry) {

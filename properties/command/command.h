@@ -30,7 +30,7 @@ struct Catalogue {
   ClusterSearch search_on_cluster{};
 };
 
-/// `arguments` are without the program's name. Returns the exit status, and never throws.
+/// `arguments` excludes the program's name. Returns the exit status, and never throws.
 int run_command(const std::vector<std::string>& arguments, const Catalogue& catalogue);
 
 }  // namespace hookproof

@@ -42,7 +42,7 @@ UsageError located(const std::string& path, const ParseError& error) {
 }
 
 std::string read_bytes(const std::string& path) {
-  // A pipe can be read only once, and a file is read for its subject and then again to be run.
+  // Each file is read twice, for its subject and then to run it. Cache pipes, which allow one read.
   static std::map<std::string, std::string> from_pipes;
   if (const auto found = from_pipes.find(path); found != from_pipes.end()) return found->second;
   std::ifstream file(path, std::ios::binary);
@@ -60,7 +60,7 @@ std::string read_bytes(const std::string& path) {
 }
 
 std::vector<std::string> program_files(const std::string& path) {
-  std::error_code ignored;  // Reading it as a file gives the cause.
+  std::error_code ignored;  // Any error is reported when the path is read as a file.
   if (!fs::is_directory(path, ignored)) return {path};
   std::vector<std::string> files;
   try {

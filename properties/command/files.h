@@ -15,22 +15,22 @@ struct ProgramFile {
   Source source;
 };
 
-/// With the file, the line and the column before the cause.
+/// Returns the error with `FILE:LINE:COLUMN: ` before its message.
 UsageError located(const std::string& path, const ParseError& error);
 
-/// Reads each file, and the .hooks files under each folder. Every program that it gives has an
-/// operation. Whether running it goes over a limit depends on the subject. It throws one UsageError
-/// with a line for each bad file.
+/// Reads each file, and the .hooks files under each folder. Rejects a program with no operations,
+/// but leaves the limits that depend on the subject to check_support(). Throws one UsageError with
+/// a line for each bad file.
 std::vector<ProgramFile> read_programs(const std::vector<std::string>& paths);
 
-/// A file's bytes, up to just past the limit on a program's. Throws UsageError.
+/// Returns a file's bytes, and stops reading once past limits::file_bytes. Throws UsageError.
 std::string read_bytes(const std::string& path);
-/// The file itself, or the .hooks files under the folder, sorted. Throws UsageError.
+/// Returns the path itself, or for a folder the sorted .hooks files under it. Throws UsageError.
 std::vector<std::string> program_files(const std::string& path);
 
-/// As read_programs, for a verb that takes no folder.
+/// Like read_programs(), for a verb that takes one file and no folder.
 ProgramFile read_one_program(const std::string& path, const std::string& verb);
-/// The same for known bugs' witnesses, where a folder may be empty.
+/// Reads the witnesses of known bugs from a file or folder. The folder may be empty.
 std::vector<Witness> read_witnesses(const std::string& path, Role role);
 
 /// Throws UsageError at the first line that needs what the subject lacks, or that goes over a limit

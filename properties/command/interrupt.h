@@ -4,8 +4,8 @@
 
 namespace hookproof {
 
-/// From now on, SIGINT or SIGTERM only sets interrupted(). Another, a second or more after the
-/// first, kills the process. One that comes sooner is usually the same one, sent to its group.
+/// After this call, SIGINT or SIGTERM only sets interrupted(). A further signal kills the process,
+/// unless it comes within a second: that is usually the first one again, sent to the process group.
 void catch_interrupts();
 bool interrupted();
 

@@ -26,7 +26,7 @@ std::string file_name(std::string subject, const Finding& finding) {
          in_hex(digest(format(finding.program)), 8) + ".hooks";
 }
 
-/// Checks the options' files too, since loading the subject can take seconds.
+/// Reads the known bugs and checks the JUnit path. This comes before the subject's slow start.
 std::vector<Witness> read_inputs(const Options& options, const CatalogueEntry& subject,
                                  std::span<const ProgramFile> files) {
   if (options.junit) check_junit_file(*options.junit);
@@ -39,7 +39,7 @@ std::vector<Witness> read_inputs(const Options& options, const CatalogueEntry& s
     if (!subject.known[i].empty()) read(subject.known[i], static_cast<Role>(i));
   }
   for (const std::string& path : options.known) read(path, Role::both);
-  // One of another family could explain nothing, and its family may be slow to start.
+  // Drop the witnesses of unused families. They explain nothing, and may be slow to start.
   std::set<Family> wanted;
   for (const Profile profile : options.profiles) wanted.insert(family_of(profile));
   for (const ProgramFile& file : files) wanted.insert(file.source.program.family());
@@ -152,7 +152,7 @@ std::optional<FiledFinding> Invocation::replay(const ProgramFile& file, bool ins
 
 FiledFinding Invocation::save(const Finding& finding, const std::string& folder) const {
   const std::string& device = device_of(finding.program.family());
-  // The sentence may cite lines of the file, so it needs a draft with as many comment lines.
+  // The description may cite line numbers, so parse a draft that has as many comment lines.
   const std::string notes = notes_for(finding, report, device);
   const std::string path = std::filesystem::path(folder) / file_name(report.subject, finding);
   FiledFinding filed{finding, parse(format(finding.program, notes)), path};

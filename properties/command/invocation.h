@@ -15,7 +15,7 @@
 
 namespace hookproof {
 
-/// How the user starts hookproof, for commands that are printed.
+/// Returns the name that the user runs hookproof by, for use in printed commands.
 std::string command_name();
 
 /// Prints the report of a command that was interrupted before it had run anything.
@@ -24,54 +24,54 @@ void report_interrupted_start(const Options& options, const std::string& subject
 class Invocation {
  public:
   /// Loads the subject, chooses the devices and a search's profiles, and replays the known bugs.
-  /// `files` are those that it will run. Throws UsageError, EnvironmentError and Stopped.
+  /// `files` are the programs to be run. Throws UsageError, EnvironmentError and Stopped.
   Invocation(const Options& chosen, const CatalogueEntry& subject,
              std::span<const ProgramFile> files = {});
 
   /// Whether the offloading profiles run on another device than the rest.
   [[nodiscard]] bool has_second_worker() const { return !second_device.empty(); }
   Worker& worker_for(const ProgramFile& file);
-  /// With the same devices and triggers, for a fork of this process.
+  /// Returns new workers with the same devices and triggers, for use in a fork of this process.
   [[nodiscard]] std::unique_ptr<Workers> make_workers() const;
 
   /// What a search must have run on those profiles.
   [[nodiscard]] RequiredCoverage required(std::span<const Profile> profiles) const;
-  /// Shows the known bugs and the findings, in groups, and then does as finish().
+  /// Shows the known bugs and the grouped findings, then calls finish(). `file` saves a finding.
   int finish_search(SearchResult result, const std::function<FiledFinding(const Finding&)>& file,
                     std::string problem = "");
 
-  /// Runs a file, and says whether its failure is a known bug. Empty if it passes. With
-  /// `insistently` it runs in a fresh process, and then as often as recur() does. Throws Stopped.
+  /// Runs a file and returns its failure, marked if it is a known bug, or nothing if it passes.
+  /// With `insistently`, it uses recur() to start a fresh process and retry. Throws Stopped.
   std::optional<FiledFinding> replay(const ProgramFile& file, bool insistently);
 
-  /// Writes the finding's program to the folder. The name depends only on the subject, the
-  /// law and the program, so a repeated run makes no second file. A failure to write is shown on
-  /// stderr and leaves `file` empty.
+  /// Writes the finding's program to the folder. The name depends only on the subject, the law and
+  /// the program, so a repeated run makes no second file. A write error is printed on stderr and
+  /// leaves FiledFinding::file empty.
   [[nodiscard]] FiledFinding save(const Finding& finding, const std::string& folder) const;
 
-  /// Adds it to the report, and prints it unless the output is JSON.
+  /// Adds the finding to the report, and prints it unless the output is JSON.
   void show(FiledFinding filed);
 
-  /// Prints the summary or the JSON, writes the JUnit file, and gives the exit status. `problem` is
-  /// why a run with no finding is still not a pass, as it is to be shown.
+  /// Prints the summary or the JSON, writes the JUnit file, and returns the exit status. `problem`,
+  /// if not empty, is the message that says why a run with no finding is still not a pass.
   int finish(std::string problem = "");
 
   const Options& options;
   Report report;
   std::unique_ptr<Library> library;
-  /// Empty if there is none.
+  /// The device for the offloading profiles, or empty if they use the main device.
   std::string second_device;
   std::unique_ptr<Workers> workers;
   KnownList known;
-  /// Whether the workers should give up what they run, though nobody has interrupted the command.
+  /// If set, says whether the time is up, so that the workers should abandon their programs.
   std::function<bool()> is_overdue;
-  /// Spent in processes other than this one and its workers.
+  /// The CPU time of a campaign's jobs or a cluster's tasks.
   double other_cpu_seconds = 0;
   /// A cluster's worker has reported a new finding, so the run fails even if that is known here.
   bool has_failed_on_cluster = false;
 
  private:
-  // job_devices.cpp
+  // invocation_devices.cpp
   void choose_device(std::span<const ProgramFile> files);
   void choose_profiles();
   void start_second_worker();

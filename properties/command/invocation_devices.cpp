@@ -1,4 +1,4 @@
-// Which profiles a job runs, and on which devices.
+// Chooses which profiles an Invocation runs, and on which devices.
 #include <algorithm>
 
 #include "properties/command/invocation.h"
@@ -46,7 +46,7 @@ void Invocation::choose_device(std::span<const ProgramFile> files) {
 }
 
 Worker& Invocation::worker_for(const ProgramFile& file) {
-  // A campaign runs its own files where it runs everything else.
+  // A search or an explicit --device overrides the device that the file records.
   const bool is_free = !options.device && !options.searches();
   const auto recorded = is_free ? recorded_device(file, report.subject) : std::nullopt;
   return workers->on(recorded.value_or(device_of(file.source.program.family())));

@@ -1,4 +1,4 @@
-// How a search ends, whatever its programs.
+// Ends a search of any kind: checks its coverage, and reports its findings and the known bugs.
 #include <algorithm>
 #include <iostream>
 
@@ -10,13 +10,13 @@
 namespace hookproof {
 namespace {
 
-/// Why the run is not a pass, or nothing.
+/// Returns an error message if the search missed its required coverage, or else an empty string.
 std::string what_never_ran(const Invocation& invocation) {
   const Report& report = invocation.report;
   if (invocation.options.exhaustive && report.search_stats.programs == 0) {
     return "hookproof: this shard has no programs";
   }
-  // The command that hands out the parts judges the whole.
+  // A round or shard is only part of a search, so the command that started it checks the coverage.
   if (invocation.options.round || invocation.options.shard.second > 1) return "";
   const std::string left = invocation.required(report.profiles).left_after(report.search_stats);
   if (left.empty()) return "";
@@ -28,7 +28,7 @@ bool is_old_news(const Witness& witness) {
   return witness.is_fixed || witness.status == WitnessStatus::unsupported;
 }
 
-/// Says what has become of an entry that fails otherwise than it is recorded to.
+/// Describes how a known bug's behaviour differs from what its files record.
 std::string describe_change(const KnownList::Entry& entry, const Witness& shown) {
   if (shown.is_fixed) return shown.file + " fails, though this release had fixed it";
   const auto passing = std::ranges::find_if(entry.witnesses, [](const Witness& witness) {
@@ -47,7 +47,7 @@ RequiredCoverage Invocation::required(std::span<const Profile> profiles) const {
   return {report.rules, profiles, known.triggers(), every_line, options.exhaustive.has_value()};
 }
 
-/// An entry that has changed is no longer known, so one of its witnesses joins `findings`.
+/// Reports the known bugs. A changed one counts as new, so its witness is added to `findings`.
 void Invocation::show_known(std::vector<Finding>& findings) {
   for (const KnownList::Entry& entry : known.entries()) {
     for (const Witness& witness : entry.witnesses) {

@@ -28,7 +28,7 @@ struct UsageError : std::runtime_error {
 
 struct Options;
 
-/// Options that verbs take together. options.cpp has their spellings and their help.
+/// A set of options that verbs share. options.cpp has their names and their help texts.
 enum class OptionGroup : std::uint8_t {
   search,
   budgets,
@@ -67,10 +67,10 @@ struct Options {
   std::optional<std::string> subject;
   /// The subject was named by a file or a campaign's record, and not by the user.
   bool subject_is_recorded = false;
-  /// In the order of the enumeration. Empty for all that apply.
+  /// In the order of Profile. An empty list means all profiles that apply to the subject.
   std::vector<Profile> profiles;
   bool profile_given = false;
-  /// If empty, it is the CPU, unless what was asked for needs an accelerator.
+  /// If not set, the device is the CPU, unless the profiles or files need an accelerator.
   std::optional<std::string> device;
   /// Where a resumed campaign runs its offloading profiles, if not on `device`.
   std::optional<std::string> second_device;
@@ -85,7 +85,7 @@ struct Options {
   std::optional<std::uint64_t> seed;
   std::optional<std::size_t> exhaustive;
   std::size_t modules = 1;
-  /// From zero, and of how many.
+  /// The shard's index, counted from zero, and the number of shards.
   std::pair<std::size_t, std::size_t> shard{0, 1};
   std::optional<std::size_t> jobs;
   std::optional<std::string> scheduler;
@@ -96,7 +96,7 @@ struct Options {
   bool json = false;
   bool all = false;
   bool no_known = false;
-  /// It is one round of a campaign on a cluster, which need not run every operation by itself.
+  /// This run is one round of a campaign on a cluster, so RequiredCoverage does not apply to it.
   bool round = false;
 
   [[nodiscard]] bool searches() const { return verb->has(OptionGroup::search); }
@@ -105,7 +105,7 @@ struct Options {
   }
 };
 
-/// Those that the names choose, in the order of the enumeration. Empty for `all`.
+/// Returns the named profiles in the order of Profile, or an empty list if `all` is named.
 std::vector<Profile> profiles_named(const std::vector<std::string>& names);
 
 /// Returns nothing if it has printed the help or the version instead. The result points into

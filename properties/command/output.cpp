@@ -50,7 +50,7 @@ void write_file(const std::string& path, const std::string& text) {
   const fs::path folder = fs::absolute(path).parent_path();
   fs::create_directories(folder);
   const std::string partial = path + "." + std::to_string(getpid()) + ".part";
-  // Where the file system allows, it has no name at all until it is whole.
+  // Where the file system has O_TMPFILE, the file gets a name only once it is complete.
   int file = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
   const bool nameless = file >= 0;
   if (!nameless) file = open(partial.c_str(), O_CREAT | O_TRUNC | O_WRONLY | O_CLOEXEC, 0666);

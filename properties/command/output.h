@@ -1,19 +1,19 @@
-// Writing files, and seeing beforehand that they can be written.
+// Writes files atomically, and checks beforehand that they can be written.
 #pragma once
 
 #include <string>
 
 namespace hookproof {
 
-/// Throws UsageError if files plainly cannot be made in `folder`. It need not exist yet.
+/// Throws UsageError if files clearly cannot be created in `folder`, which need not exist yet.
 void check_folder(const std::string& folder);
-/// The same for the file of --junit.
+/// Throws UsageError if the --junit file clearly cannot be written.
 void check_junit_file(const std::string& path);
 
-/// Makes the folder if need be. The file appears whole or not at all, even on `kill -9`. Throws
-/// std::system_error.
+/// Creates the file's folder if needed. The file appears whole or not at all, even on `kill -9`.
+/// Throws std::system_error.
 void write_file(const std::string& path, const std::string& text);
-/// The same, but it throws EnvironmentError.
+/// Like write_file(), but throws EnvironmentError.
 void write_or_fail(const std::string& path, const std::string& text);
 
 }  // namespace hookproof

@@ -44,7 +44,7 @@ std::optional<std::string> recorded_device(const ProgramFile& file, const std::s
 }
 
 bool was_saved_by_a_search(const Source& source) {
-  // A comment that someone wrote may begin with "subject:" too, and is then a sentence.
+  // A user's comment may begin with "subject:" too, but it has spaces and no `device:` note.
   const std::string subject = find_note(source, "subject").value_or("");
   return !subject.empty() &&
          (find_note(source, "device") || subject.find(' ') == std::string::npos);

@@ -1,4 +1,4 @@
-// What a saved finding records of the search that found it, so that it can be run again alone.
+// The comments in which a finding's file records its search, so that it can be replayed alone.
 #pragma once
 
 #include <map>
@@ -11,19 +11,19 @@
 
 namespace hookproof {
 
-/// The comment lines of a finding's file, after the sentence that says what is broken.
+/// Returns the comment lines of a finding's file that follow the description of the failure.
 std::string notes_for(const Finding& finding, const Report& report, const std::string& device);
 
-/// The files' paths by the subject that each records, or by an empty name if it records none.
+/// Groups the paths by the subject that each file records. Files with none get the empty name.
 std::map<std::string, std::vector<std::string>> by_recorded_subject(
     const std::vector<ProgramFile>& files);
-/// Empty unless the file records that subject too. Throws UsageError for an unknown device.
+/// Returns the file's device if it was found on `subject`. Throws UsageError for an unknown device.
 std::optional<std::string> recorded_device(const ProgramFile& file, const std::string& subject);
 bool was_saved_by_a_search(const Source& source);
 bool was_found_with_no_known(const Source& source);
 bool is_recorded_as_flaky(const Source& source);
 
-/// A saved finding as its comments describe it, for when it has not been seen to fail here.
+/// Rebuilds a finding from its file's comments, for when the program has not failed here.
 Finding recorded_finding(const Source& source);
 
 }  // namespace hookproof

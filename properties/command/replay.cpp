@@ -11,7 +11,7 @@
 namespace hookproof {
 namespace {
 
-/// Takes them out, and gives a line for each.
+/// Removes the files that the subject cannot run, and returns one error line for each.
 std::string take_unsupported(std::vector<ProgramFile>& files, Invocation& invocation) {
   std::string lines;
   std::erase_if(files, [&](const ProgramFile& file) {
@@ -36,7 +36,7 @@ void replay_each(const std::vector<ProgramFile>& files, Invocation& invocation) 
       const Worker::Options options{.wait = wait_for(file.source), .plain = true, .traced = true};
       print_trace(std::cout, file.source, worker.run(file.source.program, options).trace);
     }
-    // On the subject that it was found on, it gets the fresh process that the search gave it.
+    // A file that was found on this subject runs in a fresh process, as it did in the search.
     const bool is_own = find_note(file.source, "subject") == invocation.report.subject;
     auto filed = invocation.replay(file, is_own);
     ++invocation.report.search_stats.programs;

@@ -1,5 +1,5 @@
-// A search's progress, on stderr: one line that is rewritten on a terminal, and elsewhere a plain
-// line now and then.
+// Shows a search's progress on stderr. On a terminal it rewrites one line, and elsewhere it prints
+// a new line now and then.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@ class StatusLine {
 
   void update(double seconds, std::size_t programs, std::size_t findings,
               const std::string& more = "");
-  /// Makes room for other output.
+  /// Erases the line from the terminal, to make room for other output.
   void clear();
 
  private:

@@ -25,11 +25,11 @@ Watchdog::Watchdog(Worker::Duration limit, std::function<void()> report_interrup
 Watchdog::~Watchdog() {
   is_over_ = true;
   thread_.join();
-  catch_interrupts();  // The library may have put in handlers of its own.
+  catch_interrupts();  // The library may have installed its own signal handlers.
 }
 
 void Watchdog::watch(Worker::Duration limit) const {
-  // Short naps, so that a library that loads at once is not kept waiting for this thread.
+  // Sleep only briefly, because the destructor has to wait for this thread.
   constexpr int naps_per_slice = 10;
   IdleTimer idle(getpid(), false);
   for (int naps = 1; !is_over_; ++naps) {

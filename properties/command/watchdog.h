@@ -1,4 +1,4 @@
-// Loading a library runs its code in the command's own process, where no worker can be given up.
+// A library is loaded in the command's own process, so a hang there is beyond a Worker's timeout.
 #pragma once
 
 #include <atomic>
@@ -9,8 +9,8 @@
 
 namespace hookproof {
 
-/// While it lives, a thread ends the whole command if this process is silent for `limit`, or is
-/// interrupted. It must be gone before the process forks a worker.
+/// While this object lives, a thread ends the whole command if the process is idle for `limit` or
+/// is interrupted. Destroy it before the process forks a worker.
 class Watchdog {
  public:
   /// `report_interrupt` runs on that thread, and must not touch the library.

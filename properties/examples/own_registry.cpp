@@ -1,4 +1,4 @@
-// A registry in C++, and all that it takes to check it. The registry has a bug.
+// A small C++ hook registry with a deliberate bug, and the adapter that checks it.
 #include "hookproof/adapter.h"
 
 namespace {

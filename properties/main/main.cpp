@@ -27,11 +27,11 @@ void hand_over_to_python(const std::vector<std::string>& arguments) {
         "again, or use ci/hookproof");
   }
   setenv("HOOKPROOF_PROGRAM", std::filesystem::read_symlink("/proc/self/exe").c_str(), 1);
-  // Not `-m`, which would let any folder in the working directory stand in for a library.
+  // Avoid `python -m`, which would let a folder in the working directory shadow a library.
   become({python, HOOKPROOF_PYTHON_LAUNCHER}, arguments);
 }
 
-/// ci/hookproof can make that build, and does unless the user has chosen one.
+/// Restarts through ci/hookproof in the sanitized build, unless the user set HOOKPROOF_SANITIZE.
 void hand_over_to_sanitizers(const std::vector<std::string>& arguments) {
   const char* script = std::getenv("HOOKPROOF_BUILDER");
   if (!script || std::getenv("HOOKPROOF_SANITIZE")) return;
@@ -42,8 +42,8 @@ void hand_over_to_sanitizers(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace hookproof
 
-// With the usual 30 frames for each allocation, AddressSanitizer's table of stacks grows all night,
-// since chains of hooks make ever new ones. ASAN_OPTIONS overrides this.
+// With the default of 30 frames for each allocation, AddressSanitizer's table of stacks grows
+// without limit, because hook chains keep producing new stacks. ASAN_OPTIONS overrides this.
 extern "C" const char* __asan_default_options() {  // NOLINT(bugprone-reserved-identifier)
   return "malloc_context_size=4:quarantine_size_mb=64";
 }
@@ -51,7 +51,7 @@ extern "C" const char* __asan_default_options() {  // NOLINT(bugprone-reserved-i
 int main(int argc, char** argv) {
   using namespace hookproof;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  // For a cluster's client.
+  // cluster.cpp runs the Dask client with this Python.
   setenv("HOOKPROOF_HOST_PYTHON", HOOKPROOF_BUILT_PYTHON, 0);
   Catalogue catalogue{
       .subjects = {}, .default_subject = "hookchain", .hand_over = hand_over_to_python};

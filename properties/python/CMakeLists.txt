@@ -1,7 +1,7 @@
 set(binding binding/bindings.cpp binding/probe.cpp binding/subject.cpp)
 pybind11_add_module(_engine MODULE NO_EXTRAS ${binding})
 target_link_libraries(_engine PRIVATE hookproof_campaign)
-# Without NDEBUG, pybind11 looks for the GIL at each copy of an object.
+# Without NDEBUG, pybind11 checks that the GIL is held each time that an object is copied.
 target_compile_definitions(_engine PRIVATE NDEBUG)
 
 if(NOT SKBUILD)
@@ -21,11 +21,11 @@ if(NOT SKBUILD)
   return()
 endif()
 
-# The wheel must load where there is nothing of the environment that built it.
+# The wheel must load on machines that lack the build environment's libraries.
 target_link_options(_engine PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL -s)
 set_target_properties(_engine PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS _engine DESTINATION hookproof)
-# A compiler from conda adds its own folder to every search path.
+# conda's compiler adds its own library folder to the RPATH, so reset that after installing.
 install(CODE [[file(RPATH_SET NEW_RPATH "$ORIGIN"
   FILE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/hookproof/$<TARGET_FILE_NAME:_engine>")]])
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/corpus/known DESTINATION hookproof)

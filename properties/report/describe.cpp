@@ -9,7 +9,7 @@
 namespace hookproof {
 namespace {
 
-/// With its line, where the module has had several hooks of that name.
+/// Returns the hook's name, and adds its line number if the module has had several of that name.
 std::string hook_name(const Source& source, HookId hook) {
   const Operation* add = source.program.find(hook);
   if (!add || !add->as<Add>()) return "?";

@@ -1,4 +1,4 @@
-// Events and failures in words, with the names that the program uses.
+// Describes events and failures in words, with the names that the program uses.
 #pragma once
 
 #include <string>
@@ -11,21 +11,21 @@ namespace hookproof {
 /// Stands for the step after a program's last line.
 inline constexpr std::string_view last_step = "(the modules are destroyed)";
 
-/// With a `'` on the side of the first clone.
+/// Returns the module's path, followed by `'` if it is on the side that the first `clone` made.
 std::string describe_module(const Program& program, ModuleId module);
 std::string describe_context(const Program& program, StateSeen state);
-/// As one cell of a trace: `pre root.x a (412) state p #2`.
+/// Describes an event for one cell of a trace, as in `pre root.x a (412) state p #2`.
 std::string describe_event(const Source& source, const Event& event);
 std::string describe_observation(const Observation& observation);
-/// Empty for Outcome::done.
+/// Returns an empty string for Outcome::done.
 std::string describe_outcome(const Step& step);
-/// One sentence, which names the law.
+/// Returns one sentence, which names the broken law.
 std::string describe_failure(const Source& source, const Failure& failure);
 
-/// `1 time`, `1,024 times`.
+/// Returns a count with its noun, as in `1 time` or `1,024 times`.
 std::string counted(std::size_t count, const std::string& noun);
 std::string with_commas(std::size_t number);
-/// With leading zeros.
+/// Pads the number to `digits` with leading zeros.
 std::string in_hex(std::size_t number, int digits);
 
 }  // namespace hookproof

@@ -1,4 +1,4 @@
-// What the writers of JSON share.
+// Helpers for the code that writes JSON.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -14,7 +14,7 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json(nullptr);
 }
 
-/// A name or a path need not be UTF-8.
+/// Serializes the value and replaces invalid UTF-8, which a name or a path may contain.
 inline std::string text_of(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }

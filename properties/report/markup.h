@@ -5,8 +5,8 @@
 
 namespace hookproof {
 
-/// As text or an attribute's value in XML or HTML. Names, paths and a library's messages may hold
-/// any bytes.
+/// Escapes text for an element or an attribute in XML or HTML. It accepts any bytes, because names,
+/// paths and a library's messages need not be valid UTF-8.
 std::string escaped(std::string_view text);
 
 }  // namespace hookproof

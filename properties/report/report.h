@@ -18,13 +18,13 @@ namespace hookproof {
 /// A finding and the file that holds it.
 struct FiledFinding {
   Finding finding;
-  /// The finding's program, with the lines it has in the file.
+  /// The finding's program, with the line numbers that it has in the file.
   Source source;
-  /// Empty if it could not be saved.
+  /// The file's path, or nothing if it could not be saved.
   std::optional<std::string> file;
-  /// The file of the known bug that it is.
+  /// If the finding is a known bug, the path of that bug's file.
   std::optional<std::string> known{};
-  /// If it is not the first of its group, the index of that one in Report::findings.
+  /// The index in Report::findings of its group's first finding, unless this is that finding.
   std::optional<std::size_t> follows{};
   std::string device{};
   /// For a known bug in a search: the files of its entry that fail, and whether it needs a hook.
@@ -33,22 +33,22 @@ struct FiledFinding {
 };
 
 struct Report {
-  /// How the user starts hookproof, for the replay command.
+  /// The name that the user runs hookproof by, for the replay command.
   std::string command;
   std::string subject;
   Versions versions;
   std::string device;
-  /// Only a random search has one.
+  /// Set only for a random search.
   std::optional<std::uint64_t> seed{};
-  /// As `--profile` would name them.
+  /// The profiles, written as the value of --profile.
   std::string profile{};
   std::vector<Profile> profiles{};
-  /// Where each of those runs.
+  /// The device that each profile runs on.
   std::map<Profile, std::string> devices{};
   /// The subject's profiles that did not run, each with the reason.
   std::map<Profile, std::string> not_run{};
   Rules rules{};
-  /// What must be set for that command to run this build, as `NAME=VALUE `.
+  /// The environment variables that the replay command needs to run this build, as `NAME=VALUE `.
   std::string variables{};
   bool ignores_known = false;
   SearchStats search_stats{};
@@ -57,9 +57,9 @@ struct Report {
   std::vector<std::pair<std::string, std::string>> notes{};
   /// Files of known bugs that the subject does not have.
   std::vector<std::string> expired{};
-  /// The main file of each entry whose witnesses all pass.
+  /// The main file of each known bug whose witnesses all pass.
   std::vector<std::string> expired_entries{};
-  /// What has become of each entry that fails otherwise than it is recorded to.
+  /// A description of each known bug that behaves differently from what its files record.
   std::vector<std::string> changed_entries{};
   /// Files that were replayed and passed.
   std::vector<std::string> passed{};
@@ -70,19 +70,19 @@ struct Report {
   [[nodiscard]] std::size_t known_findings() const;
 };
 
-/// `diffusers 0.43.0, torch 2.14.1`, or the subject's name if it has no versions.
+/// Returns a text like `diffusers 0.43.0, torch 2.14.1`, or else the subject's name.
 std::string describe_versions(const Report& report);
 
-/// Quoted for a shell, if it needs that.
+/// Quotes the word for a shell, if it needs quoting.
 std::string shell_word(const std::string& word);
-/// The command that shows a saved finding again.
+/// Returns the command that replays a saved finding.
 std::string replay_command(const Report& report, const FiledFinding& filed);
 
-/// In a search, one that is known or follows another gets only its sentence and its file.
+/// A search's known bugs, and all but the first finding of a group, get only a sentence and a path.
 void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed);
-/// The verdict, and for a search what it covered.
+/// Prints the verdict, and for a search what it covered.
 void print_summary(std::ostream& out, const Report& report);
-/// Each operation with the subject's events, up to a failure.
+/// Prints each operation with the subject's events, up to the first failure.
 void print_trace(std::ostream& out, const Source& source, const std::vector<Step>& trace);
 void print_json(std::ostream& out, const Report& report);
 /// `problem` is why a run with no finding is still not a pass, or empty.

@@ -14,10 +14,10 @@ namespace {
 
 constexpr std::size_t events_before = 6;
 constexpr std::size_t events_shown = 24;
-/// Aligning further than is shown keeps the last rows from looking like differences.
+/// We align more events than we show, or the last rows shown could look like differences.
 constexpr std::size_t events_aligned = 400;
 
-/// A wider one has a line to itself.
+/// A cell that is wider than this gets a line to itself.
 constexpr std::size_t widest_cell = 60;
 
 bool same_callback(const Event& a, const Event& b) {
@@ -30,7 +30,7 @@ std::size_t width(const std::string& text) {
   }));
 }
 
-/// Walks a longest common subsequence of callbacks, and takes the rows it made off both sides.
+/// Aligns the sides by a longest common subsequence, and advances both spans past the rows made.
 std::vector<Row> take_rows(const Source& source, std::span<const Event>& left,
                            std::span<const Event>& right) {
   const std::size_t lefts = std::min(left.size(), events_aligned);
@@ -63,7 +63,7 @@ std::vector<Row> take_rows(const Source& source, std::span<const Event>& left,
   return rows;
 }
 
-/// In the order in which they were seen, from a little before the first that differs.
+/// Returns rows in the order of observation, starting a little before the first difference.
 std::vector<Row> observation_rows(const Observations& expected, const Observations& actual) {
   std::vector<Row> rows;
   for (const Observation& observation : actual) {

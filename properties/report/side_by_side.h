@@ -15,10 +15,10 @@ struct Row {
   bool differs = false;
 };
 
-/// Aligned on the events that both have. A long step is cut to the rows around the first
-/// difference.
+/// Returns rows in which the events that both steps have are aligned. A long step is cut to the
+/// rows around the first difference.
 std::vector<Row> side_by_side(const Source& source, const Step& expected, const Step& actual);
-/// As two columns, with `!` on each row that differs.
+/// Prints those rows as two columns, with `!` on each row that differs.
 void print_side_by_side(std::ostream& out, const Source& source, const Step& expected,
                         const Step& actual);
 

@@ -15,7 +15,7 @@ namespace {
 /// A longer listing shows this many lines from each end.
 constexpr std::size_t listing_margin = 30;
 
-/// Up to the failing step, which is marked.
+/// Prints the program up to the failing step, and marks that step.
 void print_listing(std::ostream& out, const Source& source, std::size_t step) {
   const auto& [modules, operations, earlier] = source.program;
   const std::size_t count = modules.size() + step + 1;

@@ -89,7 +89,7 @@ struct PinnedMemory final : c10::Allocator {
   }
 };
 
-/// An event is a Clock.
+/// Implements devices, streams and events for LibTorch. An event is a heap-allocated Clock.
 struct Guard final : c10::impl::DeviceGuardImplInterface {
   [[nodiscard]] c10::DeviceType type() const override { return device::type; }
   [[nodiscard]] DeviceIndex deviceCount() const noexcept override { return devices; }
@@ -163,7 +163,7 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   [[nodiscard]] bool hasPrimaryContext(DeviceIndex /*device*/) const override { return true; }
   [[nodiscard]] DeviceIndex deviceCount() const override { return devices; }
   [[nodiscard]] DeviceIndex getCurrentDevice() const override { return current_device; }
-  /// Its kernels are the CPU's, and so are its random numbers.
+  /// The device runs the CPU's kernels, so it uses the CPU's random number generator.
   [[nodiscard]] const at::Generator& getDefaultGenerator(DeviceIndex /*device*/) const override {
     return at::detail::getDefaultCPUGenerator();
   }

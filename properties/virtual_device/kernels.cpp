@@ -1,5 +1,5 @@
-// The virtual device's operators. Its memory is the host's, so each runs the CPU's own kernel in
-// place, and gives the CPU's result to the bit.
+// The virtual device's operators. Its memory is really host memory, so each operator runs the CPU
+// kernel directly on it, and the result equals the CPU's bit for bit.
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -34,7 +34,7 @@ constexpr c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
 
 Block* block_of(const Tensor& tensor) { return device::block_of(tensor.storage().data_ptr()); }
 
-/// A CPU tensor that lies in `storage` as `tensor` lies in its own.
+/// Returns a CPU tensor over `storage`, with the sizes, strides and offset of `tensor`.
 Tensor laid_out_as(const Tensor& tensor, c10::Storage storage) {
   Tensor host = at::detail::make_tensor<c10::TensorImpl>(
       std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
@@ -45,7 +45,7 @@ Tensor laid_out_as(const Tensor& tensor, c10::Storage storage) {
   return host;
 }
 
-/// The same memory. A kernel that needs more of it gets new memory on the host.
+/// Returns a CPU tensor over the same memory. If a kernel grows it, it gets new host memory.
 Tensor on_host(const Tensor& tensor) {
   const c10::Storage& storage = tensor.storage();
   return laid_out_as(
@@ -57,14 +57,14 @@ void spoil(const c10::Storage& storage) {
   if (storage.nbytes() > 0) std::memset(storage.mutable_data(), poison, storage.nbytes());
 }
 
-/// One operator's turn on the device's current stream.
+/// One operator's execution on the device's current stream. It holds the timeline's lock.
 class Work {
  public:
   explicit Work(Device device) : guard_(device), queue_(current_queue(device)) {
     timeline_.submit(queue_);
   }
 
-  /// The tensor on the host, or poison if the stream has not waited for it.
+  /// Returns the tensor as a CPU tensor, or NaNs if this stream has not waited for its writer.
   Tensor read(const Tensor& tensor) {
     Block* block = block_of(tensor);
     if (!block || timeline_.read(queue_, *block)) return on_host(tensor);
@@ -74,7 +74,7 @@ class Work {
     return laid_out_as(tensor, spoilt);
   }
 
-  /// `host` is what the kernel made of the tensor, in its own memory or elsewhere.
+  /// Records a write to `tensor`. `host` is the kernel's result, which is copied in if necessary.
   void write(const Tensor& tensor, const Tensor& host) {
     if (host.const_data_ptr() != tensor.const_data_ptr() || host.sizes() != tensor.sizes() ||
         host.strides() != tensor.strides()) {
@@ -102,7 +102,7 @@ class Work {
   Queue queue_;
 };
 
-/// Calls `change` for each defined tensor in an argument or result, and puts what it gives there.
+/// Replaces each defined tensor in an argument or result with `change(tensor)`.
 template <class Change>
 void change_tensors(c10::IValue& value, const Change& change) {
   if (value.isTensor() && value.toTensor().defined()) value = change(value.toTensor());
@@ -116,7 +116,7 @@ void change_tensors(c10::IValue& value, const Change& change) {
   value = list;
 }
 
-/// As on CUDA, a single number and a list of indices may stay on the host.
+/// Returns the arguments' device. As on CUDA, scalars and lists of indices may stay on the host.
 Device common_device(const c10::FunctionSchema& schema, c10::IValue* arguments) {
   optional<Device> common;
   for (std::size_t i = 0; i < schema.arguments().size(); ++i) {
@@ -175,8 +175,8 @@ void meet(Device one, Device other) {
   timeline.wait(current_queue(other), timeline.mark(current_queue(one)));
 }
 
-/// It waits where CUDA's does: for a copy to or from the host, unless that is `non_blocking` and
-/// does not end in pageable memory.
+/// As on CUDA, a copy to or from the host blocks the host unless it is `non_blocking`. A copy into
+/// pageable host memory always blocks.
 Tensor copy(const Tensor& from, const Tensor& to, bool non_blocking) {
   const bool between_devices = !from.is_cpu() && !to.is_cpu();
   if (between_devices) meet(from.device(), to.device());
@@ -229,7 +229,7 @@ void convolve(const c10::OperatorHandle& /*op*/, torch::jit::Stack* stack) {
   run_on_host(op, stack);
 }
 
-/// Its CPU counterpart takes the bias's sizes as well, which it can do without.
+/// The CPU's operator also takes the bias's sizes, which are optional.
 void convolve_backward(const c10::OperatorHandle& /*op*/, torch::jit::Stack* stack) {
   static const auto op =
       c10::Dispatcher::singleton().findSchemaOrThrow("aten::convolution_backward", "");
@@ -238,7 +238,7 @@ void convolve_backward(const c10::OperatorHandle& /*op*/, torch::jit::Stack* sta
   run_on_host(op, stack);
 }
 
-/// So that `set_data` can move a parameter between the host and the device, as it can with CUDA.
+/// Lets `set_data` move a parameter between the host and the device, as it can with CUDA.
 bool can_take_data(const Tensor& self, const Tensor& from) {
   const auto is_dense = [](const Tensor& tensor) {
     return (tensor.is_cpu() || tensor.is_privateuseone()) && tensor.layout() == at::kStrided;
@@ -265,7 +265,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("_has_compatible_shallow_copy_type", can_take_data);
   library.impl("convolution_overrideable", boxed<convolve>());
   library.impl("convolution_backward_overrideable", boxed<convolve_backward>());
-  // Its composite form rounds otherwise.
+  // The composite implementation rounds differently from the CPU kernel.
   library.impl("native_layer_norm", boxed<run_on_host>());
 
   library.impl("as_strided", native::as_strided_tensorimpl);

@@ -19,7 +19,7 @@ bool includes(const Clock& later, const Clock& earlier) {
 
 void spoil(Block& block) { std::fill(block.bytes.begin(), block.bytes.end(), poison); }
 
-/// Side streams go unnumbered, because their numbers depend on what ran before.
+/// Reports do not number side streams, because the numbers depend on what ran before.
 std::string name_of(Queue queue) {
   return queue % streams_per_device == 0 ? "the default stream" : "a side stream";
 }
@@ -80,7 +80,7 @@ void Timeline::overtake(Queue queue, const Clock& used, const char* deed) {
     if (hazard_.empty()) {
       hazard_ = name_of(queue) + deed + " while " + name_of(other) + " still had to use it";
     }
-    // The host has not waited for that work, so it has seen none of these yet.
+    // The host has not waited for that work, so it cannot have read these blocks yet.
     for (Block* block : blocks_) {
       if (block->written[other] >= used[other]) spoil(*block);
     }

@@ -8,21 +8,24 @@
 namespace hookchain {
 
 struct FirstBlockCacheOptions {
-  /// The later blocks run when the first one's residual has changed by more than this share, on
-  /// average, since they last ran.
+  /// The later blocks run if the first block's residual (its output minus its input) has changed by
+  /// more than this fraction of its mean magnitude since they last ran.
   double threshold = 0.05;
-  /// Where the main stream stands in the result of a block that has two.
+  /// The index of the main stream in the result of a block that returns two streams.
   std::size_t main_output = 0;
 };
 
-/// `cache`: always runs the first block, and if that does much what it did before, adds what the
-/// others added then in place of running them. It decides as diffusers' FirstBlockCache does, and
-/// also runs the blocks when the shape has changed or they did not all finish last time.
+/// Adds a hook named `cache` to each block. The first block always runs. If its residual has barely
+/// changed, the later blocks are skipped and their cached contribution is added instead. The test
+/// is that of diffusers' FirstBlockCache, except that the blocks also run if the shape or device
+/// has changed, or if they did not all finish last time.
 ///
-/// A block takes the main stream and gives a tensor. Or it takes a second stream next, and gives a
-/// tuple of both; such a block must be held in a Hooked or selected by type. Calls need a context,
-/// each of which has its own cache, and Tree::reset empties them. Throws std::invalid_argument for
-/// fewer than two blocks or a `main_output` above 1, or DuplicateName, and then changes nothing.
+/// A block takes the main stream and returns a tensor, or takes the main and a second stream and
+/// returns a tuple of both. A two-stream block must be held in a Hooked or selected by type. Calls
+/// need a context. Each context has its own cache, and Tree::reset empties them all.
+///
+/// Throws DuplicateName, or std::invalid_argument if there are fewer than two blocks or
+/// `main_output` is above 1. After an exception no hook has been added.
 Handle first_block_cache(const Selection& blocks, FirstBlockCacheOptions options = {});
 
 }  // namespace hookchain

@@ -1,4 +1,4 @@
-// What a hook sees of one forward. Nothing here needs LibTorch's headers.
+// A hook's view of one call of a module. This header does not need LibTorch's headers.
 #pragma once
 
 #include <cstddef>
@@ -31,50 +31,51 @@ void dispatch(std::span<const Link> links, Call& call);
 
 }  // namespace detail
 
-/// One forward of one module, whatever its signature. It lives on the caller's stack: do not keep
-/// it, or a reference that it gave, after the callback returns.
+/// One call of a module's forward, with any signature. It lives on the caller's stack, so do not
+/// keep it, or a reference that it returned, after the callback returns.
 ///
 /// The arguments are those that the caller passed, without defaults, in the types that the forward
-/// declares. If it is overloaded or a template, they keep the caller's types. A forward that
-/// returns void has a std::monostate as its output. Asking for another type, or for something that
-/// is not there, throws std::logic_error.
+/// declares. If the forward is overloaded or a template, they keep the caller's types. The output
+/// of a void forward is a std::monostate. Asking for the wrong type, or for an argument or output
+/// that does not exist, throws std::logic_error.
 class Call {
  public:
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
   [[nodiscard]] torch::nn::Module& module() const { return module_; }
+  /// Returns the number of arguments that the caller passed.
   [[nodiscard]] virtual std::size_t arity() const = 0;
 
-  /// Assign to it to change what the inner hooks and the module receive. The caller's own variable
-  /// is affected only if the forward takes it by non-const reference. A post callback sees the
-  /// changes of inner hooks up to the next around hook.
+  /// Returns an argument. Assign to it to change what the inner hooks and the module receive. The
+  /// caller's variable changes only if the forward takes it by non-const reference. A post callback
+  /// sees the changes made by inner hooks, but not those made inside an around hook's `inner()`.
   template <class T = at::Tensor>
   T& arg(std::size_t index = 0) {
     return *static_cast<T*>(checked(argument_slot(index), typeid(T), index));
   }
-  /// Null if there is no such argument or it has another type.
+  /// Returns null if there is no such argument or it has another type.
   template <class T = at::Tensor>
   T* try_arg(std::size_t index = 0) {
     return argument_slot(index).as<T>();
   }
 
-  /// The result so far, which exists after an inward call and in post. Assign to it to change it.
+  /// Returns the result, which exists after `inner()` and in post. Assign to it to change it.
   template <class T = at::Tensor>
   T& output() {
     return *static_cast<T*>(checked(output_slot(), typeid(T), the_output));
   }
-  /// Null if there is no result yet or it has another type.
+  /// Returns null if there is no result yet or it has another type.
   template <class T = at::Tensor>
   T* try_output() {
     return output_slot().as<T>();
   }
-  /// Whether the result has that type, or will have.
+  /// Whether the result has type T. This can be asked before there is a result.
   template <class T>
   bool returns() {
     return *output_slot().type == typeid(T);
   }
-  /// Gives a result where there is none, as an around callback must if it never calls inward.
+  /// Sets the result. An around callback must do this if it never calls `inner()`.
   template <class T>
   void set_output(T value) {
     checked({&value, output_slot().type}, typeid(T), the_output);
@@ -103,12 +104,12 @@ class Call {
   static void* checked(Slot slot, const std::type_info& wanted, std::size_t index);
 
   virtual Slot argument_slot(std::size_t index) = 0;
-  /// The type is always set, and the address once there is a result.
+  /// The slot's type is always set. Its address is null until there is a result.
   virtual Slot output_slot() = 0;
   /// Moves from `value`, which has the output's type.
   virtual void store_output(void* value) = 0;
   virtual void run_forward() = 0;
-  /// Dispatches `links` on a copy of the arguments, and takes the result.
+  /// Runs `links` and the forward on a copy of the arguments, and stores the result.
   virtual void run_inner(std::span<const detail::Link> links) = 0;
 
   torch::nn::Module& module_;
@@ -117,8 +118,8 @@ class Call {
 /// Everything inside an around hook: the older hooks and then the module's forward.
 class Inner {
  public:
-  /// Runs them on the call's arguments as they are now, and sets the call's output. The arguments
-  /// stay as they were, so it can be run any number of times.
+  /// Runs the older hooks and the forward on a copy of the call's current arguments, and sets the
+  /// call's output. It can be called any number of times.
   void operator()() const { call_.run_inner(links_); }
 
  private:

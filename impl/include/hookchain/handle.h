@@ -12,13 +12,13 @@ namespace detail {
 struct Entry;
 }
 
-/// Stands for the hooks that one add made, and never for a later hook of the same name. It owns
-/// nothing: it may be dropped, copied, or kept after the module is gone.
+/// Refers to the hooks that one add() made, and never to a later hook of the same name. A handle
+/// owns nothing, so it may be dropped, copied, or kept after the module is gone.
 class Handle {
  public:
-  /// False if there was nothing left to remove. Thread-safe.
+  /// Removes the hooks. Returns false if they were all gone already. Thread-safe.
   bool remove() const;
-  /// From now on it stands for `other`'s hooks too.
+  /// Makes this handle refer to `other`'s hooks too. Not thread-safe.
   void join(const Handle& other);
 
  private:
@@ -37,7 +37,7 @@ class [[nodiscard]] ScopedHook {
   }
   ~ScopedHook() { handle_.remove(); }
 
-  /// Leaves the hooks in place.
+  /// Gives up ownership of the hooks without removing them.
   Handle release() { return std::exchange(handle_, {}); }
 
  private:

@@ -1,5 +1,5 @@
-// A module holder whose calls run hooks. torch::nn::Module has no virtual forward, so the caller
-// has to go through something that does.
+// A module holder whose calls run hooks. torch::nn::Module has no virtual forward to override, so
+// the holder has to intercept the call.
 #pragma once
 
 #include <torch/nn/module.h>
@@ -32,28 +32,29 @@ class Hooked : public torch::nn::ModuleHolder<typename detail::ImplOf<Module>::t
   Hooked()
     requires std::default_initializable<Impl>
       : Hooked(std::make_shared<Impl>()) {}
-  /// Empty. Using it throws.
+  /// Makes an empty holder, which throws if it is used.
   Hooked(std::nullptr_t) : Holder(nullptr) {}
   Hooked(std::shared_ptr<Impl> module)
       : Holder(module), registry_(module ? detail::Access::of(std::move(module)) : nullptr) {}
   Hooked(const Holder& holder) : Hooked(holder.is_empty() ? nullptr : holder.ptr()) {}
-  /// Makes the module from these.
+  /// Constructs the module from these arguments.
   template <class Head, class... Tail>
     requires(!std::convertible_to<Head, std::shared_ptr<Impl>> &&
              !std::derived_from<std::decay_t<Head>, Holder>)
   explicit Hooked(Head&& head, Tail&&... tail)
       : Hooked(std::make_shared<Impl>(std::forward<Head>(head), std::forward<Tail>(tail)...)) {}
 
-  /// The holder is a pointer, so its own constness says nothing of the module.
+  /// As with a pointer, a const holder does not make the module const.
   Impl* operator->() const { return this->ptr().get(); }
   Impl& operator*() const { return *this->ptr(); }
 
+  /// Returns the module's registry, which lives at least as long as this holder refers to it.
   [[nodiscard]] Registry& hooks() const {
     TORCH_CHECK(registry_, "hookchain: this Hooked holder is empty");
     return *registry_;
   }
 
-  /// Any signature whose arguments can be copied. A result that is a reference is copied too.
+  /// Calls the module through its hooks. Arguments must be copyable. A reference result is copied.
   template <class... Args>
   auto forward(Args&&... args) const {
     using Result = std::decay_t<decltype(this->impl_->forward(std::forward<Args>(args)...))>;

@@ -12,7 +12,7 @@ namespace hookchain {
 
 namespace detail {
 
-/// `pick` gives the argument or the output.
+/// `pick` returns a reference to the argument or the output.
 template <class Function, class Pick>
 void apply_to(Function& function, Call& call, const Pick& pick) {
   if constexpr (std::is_invocable_v<Function&, Call&>) {
@@ -29,8 +29,8 @@ void apply_to(Function& function, Call& call, const Pick& pick) {
 
 }  // namespace detail
 
-/// `function` takes the `Call&`, or else the first argument as a T, and may then return another in
-/// its place. Name its parameter's type: `auto` is handed the Call.
+/// Returns a hook that calls `function` before the forward. `function` takes either a `Call&`, or
+/// the first argument as a T, for which it may return a replacement. An `auto` gets the Call.
 template <class T = at::Tensor, class Function>
 std::shared_ptr<Hook> pre(Function function) {
   struct PreLambda final : Hook {
@@ -44,7 +44,7 @@ std::shared_ptr<Hook> pre(Function function) {
   return std::make_shared<PreLambda>(std::move(function));
 }
 
-/// The same for the output.
+/// Like pre(), but `function` runs after the forward and receives the output.
 template <class T = at::Tensor, class Function>
 std::shared_ptr<Hook> post(Function function) {
   struct PostLambda final : Hook {
@@ -58,7 +58,7 @@ std::shared_ptr<Hook> post(Function function) {
   return std::make_shared<PostLambda>(std::move(function));
 }
 
-/// `function` is as AroundHook::around.
+/// Returns a hook whose AroundHook::around calls `function(call, inner)`.
 template <class Function>
 std::shared_ptr<Hook> around(Function function) {
   struct AroundLambda final : AroundHook {

@@ -27,34 +27,35 @@ struct DuplicateName : std::invalid_argument {
       : std::invalid_argument("hookchain: the module already has a hook named '" + name + "'") {}
 };
 
-/// Names are unique in a registry, and the newest hook is outermost. A call uses the chain as it
-/// stood on entry. Every method is thread-safe, and may be used from inside a callback.
+/// Names are unique in a registry, and the newest hook is outermost. A call runs the hooks that
+/// were present when it began. Every method is thread-safe, and may be called from a callback.
 ///
-/// A registry keeps its module alive, and is itself owned by the Hooked holders and Sequential
-/// slots that call through it. A hook that owns one of those for its own module makes a cycle.
+/// A registry keeps its module and hooks alive. It is owned by the Hooked holders and Sequential
+/// slots that call through it, so a hook that owns one of those for its own module makes a cycle.
 class Registry : public std::enable_shared_from_this<Registry> {
  public:
   Registry(const Registry&) = delete;
   Registry& operator=(const Registry&) = delete;
   ~Registry();
 
-  /// Throws DuplicateName, std::invalid_argument for a null hook, or what attach throws. Then
-  /// nothing has changed.
+  /// Adds `hook` as the outermost hook. Throws DuplicateName, std::invalid_argument for a null
+  /// hook, or whatever attach throws. After an exception the registry is unchanged.
   Handle add(std::string_view name, std::shared_ptr<Hook> hook);
-  /// Under a name that is free, such as `#1`.
+  /// Adds `hook` under an unused name, such as `#1`.
   Handle add(std::shared_ptr<Hook> hook);
-  /// False if there was no such hook. The name is free at once; detach waits for calls in progress.
+  /// Returns false if there is no such hook. The name can be reused at once, but the hook's detach
+  /// is deferred until the calls in progress have finished.
   bool remove(std::string_view name);
 
   [[nodiscard]] torch::nn::Module& module() const { return *module_; }
-  /// Null if there is no such hook.
+  /// Returns null if there is no such hook.
   [[nodiscard]] std::shared_ptr<Hook> find(std::string_view name) const;
-  /// Oldest first.
+  /// Returns the hooks' names, oldest first.
   [[nodiscard]] std::vector<std::string> names() const;
   [[nodiscard]] bool empty() const { return empty_.load(std::memory_order_acquire); }
 
-  /// Both reach this module's stateful hooks, newest first. Tree does the same for descendants. A
-  /// hook added later has no context until the next set_context.
+  /// These apply to this module's stateful hooks, newest first. Use Tree to include descendants. A
+  /// hook that is added later has no context until the next set_context.
   void reset();
   void set_context(const std::optional<Context>& context);
 
@@ -69,20 +70,20 @@ class Registry : public std::enable_shared_from_this<Registry> {
   explicit Registry(std::shared_ptr<torch::nn::Module> module);
 
   Handle add_as(std::optional<std::string> name, std::shared_ptr<Hook> hook);
-  /// Takes a hook out of the chain, if it is `only` or that is null. It is detached when the result
-  /// and the calls in progress let go of it.
+  /// Takes the named hook out of the chain, unless `only` is set and is another entry. The hook is
+  /// detached once the caller and all calls in progress have released the entry.
   std::shared_ptr<const detail::Entry> unlink(std::string_view name,
                                               const detail::Entry* only = nullptr);
-  /// Needs the lock.
+  /// Requires mutex_.
   [[nodiscard]] bool is_taken(const std::string& name) const;
   [[nodiscard]] std::shared_ptr<const detail::Chain> snapshot() const;
-  /// Needs the lock. Gives the old chain, to be dropped after unlocking.
+  /// Requires mutex_. Returns the old chain, which the caller must drop after unlocking.
   std::shared_ptr<const detail::Chain> publish(std::shared_ptr<const detail::Chain> chain);
 
   std::shared_ptr<torch::nn::Module> module_;
   mutable std::mutex mutex_;
   std::shared_ptr<const detail::Chain> chain_;
-  /// Names whose attach is running.
+  /// The names of the hooks whose attach is running.
   std::vector<std::string> reserved_;
   std::size_t unnamed_ = 0;
   std::atomic<bool> empty_ = true;
@@ -90,7 +91,7 @@ class Registry : public std::enable_shared_from_this<Registry> {
 
 /// For the holders and slots that call through a registry.
 struct detail::Access {
-  /// The module's one registry, made if need be.
+  /// Returns the module's registry, and creates it if there is none.
   static std::shared_ptr<Registry> of(std::shared_ptr<torch::nn::Module> module);
   static void run(const Registry& registry, Call& call);
 };

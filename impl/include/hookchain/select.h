@@ -1,8 +1,8 @@
 // Hooks on the modules of a model that already exists.
 //
-// A child of a Sequential needs no change to the model's source: selecting it makes the Sequential
-// call it through its hooks. That must not overlap a call of the Sequential in another thread. Any
-// other module can be selected only while a Hooked holder of it lives.
+// A child of a Sequential needs no change to the model's source: selecting the child makes the
+// Sequential run its hooks. Do not select it while another thread is calling the Sequential. Any
+// other module can be selected only while a Hooked holder of it exists.
 #pragma once
 
 #include <torch/nn/modules/container/sequential.h>
@@ -18,7 +18,7 @@
 
 namespace hookchain {
 
-/// Modules in the order of named_modules(), a shared one once.
+/// Modules in the order of named_modules(), a shared module only once. It keeps them alive.
 class Selection {
  public:
   struct Item {
@@ -33,8 +33,8 @@ class Selection {
   [[nodiscard]] auto end() const { return items_.end(); }
   [[nodiscard]] std::size_t size() const { return items_.size(); }
 
-  /// Adds one hook to them all, or one made for each. If an add throws, the earlier ones are
-  /// undone.
+  /// These add the same hook to every module, or a hook that `make` returns for each. If an add
+  /// throws, the hooks that were already added are removed.
   Handle add(std::string_view name, const std::shared_ptr<Hook>& hook) const;
   Handle add(std::string_view name, const Factory& make) const;
 
@@ -55,16 +55,16 @@ Selection select(torch::nn::Module& root, const Filter& filter);
 
 }  // namespace detail
 
-/// The modules whose paths match a shell pattern, in which no wildcard crosses a dot:
-/// `layer?.*.bn1`. The root's path is empty. Throws std::invalid_argument, and changes nothing, if
-/// none matches or if nothing would call one of them through its hooks.
+/// Returns the modules whose paths match a shell pattern, such as `layer?.*.bn1`. A wildcard never
+/// matches a dot, and the root's path is empty. Throws std::invalid_argument, and changes nothing,
+/// if no module matches, or if a match is neither held in a Hooked nor a child of a Sequential.
 ///
-/// A Sequential's at<T>() and ptr<T>() throw for a child that has only been selected this way. Its
-/// hooks see tensors, and LibTorch's usual optionals, tuples and vectors of them, as they are, and
-/// anything else as a torch::nn::AnyValue. Selecting by type has neither limit.
+/// If a Sequential's child has only been selected this way, at<T>() and ptr<T>() throw for it. Its
+/// hooks see tensors, and LibTorch's usual optionals, tuples and vectors of tensors, in their own
+/// types, but anything else as a torch::nn::AnyValue. Selecting by type has neither limit.
 Selection select(torch::nn::Module& root, std::string_view pattern);
 
-/// The same for the modules that are a `Module`, at any depth or with a matching path.
+/// Like select() above, for modules of type `Module`. With no pattern, it searches the whole tree.
 template <class Module>
 Selection select(torch::nn::Module& root, std::optional<std::string_view> pattern = std::nullopt) {
   using Impl = typename detail::ImplOf<Module>::type;
@@ -74,7 +74,7 @@ Selection select(torch::nn::Module& root, std::optional<std::string_view> patter
   return detail::select(root, {pattern, &typeid(Impl), accepts, detail::intercept_as<Impl>});
 }
 
-/// Makes `sequential` call its child at `index` through hooks, and gives a holder of the child.
+/// Makes `sequential` run the hooks of its child at `index`, and returns a holder of the child.
 /// Throws, and changes nothing, if the index or the type is wrong.
 template <class Module>
 Hooked<Module> hook_child(torch::nn::SequentialImpl& sequential, std::size_t index) {
@@ -82,7 +82,7 @@ Hooked<Module> hook_child(torch::nn::SequentialImpl& sequential, std::size_t ind
   TORCH_CHECK(index < sequential.size(), "hookchain: there is no child ", index, " among ",
               sequential.size());
   torch::nn::AnyModule& child = sequential.begin()[static_cast<std::ptrdiff_t>(index)];
-  // Through a holder of its base, a subclass would lose its own forward, which is not virtual.
+  // forward is not virtual, so a holder of a base class would call the wrong one.
   const std::type_info& type = detail::held_type(child);
   TORCH_CHECK(type == typeid(Impl), "hookchain: child ", index, " is a ",
               c10::demangle(type.name()), ", not a ", c10::demangle(typeid(Impl).name()));

@@ -14,7 +14,7 @@
 
 namespace hookchain {
 
-/// The name alone selects the state. The rest tells hooks where a sampling loop is.
+/// Only the name selects the state. The other fields tell hooks how far a sampling loop has got.
 struct Context {
   std::string name;
   std::optional<std::int64_t> step_index{};
@@ -23,6 +23,7 @@ struct Context {
   std::optional<double> sigma{};
 };
 
+/// Thrown when a hook asks for its state while no context is set.
 struct NoContext : std::logic_error {
   NoContext() : std::logic_error("hookchain: no context is set; call set_context() first") {}
 };
@@ -47,7 +48,7 @@ class StateBase {
   std::unordered_map<std::string, std::shared_ptr<void>> states_;
 };
 
-/// Several hooks may share one State. Access to the T itself is theirs to synchronise.
+/// Several hooks may share one State. They must synchronise their own access to the T.
 template <class T>
 class State : public StateBase {
  public:
@@ -55,8 +56,7 @@ class State : public StateBase {
   template <class... Args>
   explicit State(Args... args) : StateBase([args...] { return std::make_shared<T>(args...); }) {}
 
-  /// The current context's state, which a reset cannot take from under the caller. Throws
-  /// NoContext.
+  /// Returns the current context's state, which stays valid after a reset. Throws NoContext.
   std::shared_ptr<T> get() { return std::static_pointer_cast<T>(current()); }
 };
 

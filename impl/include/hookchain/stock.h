@@ -16,18 +16,18 @@
 
 namespace hookchain {
 
-/// Keeps each output: a tensor, or the first tensor of a tuple or vector. Reset empties it. It is
-/// thread-safe, and may be on several modules.
+/// Records each output, or the first tensor of an output that is a tuple or vector. A reset
+/// discards the records. It is thread-safe, and may be added to several modules.
 class Capture : public Hook {
  public:
-  /// A `copy` is detached, and safe from later in-place operations. The `tensor` itself is for
-  /// taking gradients, and keeps its graph alive.
+  /// `copy` records a detached clone, which later in-place operations cannot change. `tensor`
+  /// records the output itself, for taking gradients, and so keeps its graph alive.
   enum class Keep : std::uint8_t { copy, tensor };
   explicit Capture(Keep keep = Keep::copy) : keep_(keep) {}
 
-  /// In the order in which the calls ended.
+  /// Returns the recorded outputs, in the order in which the calls ended.
   [[nodiscard]] std::vector<at::Tensor> outputs() const;
-  /// The same, and empties it.
+  /// Returns the recorded outputs and discards them.
   std::vector<at::Tensor> take();
 
   void post(Call& call) override;
@@ -40,26 +40,27 @@ class Capture : public Hook {
   std::vector<at::Tensor> outputs_;
 };
 
-/// Gives the module's first argument as its output, or for a tuple of two tensors the first two,
-/// and runs nothing inside.
+/// Skips the older hooks and the forward, and returns the first argument as the output. If the
+/// forward returns a tuple of two tensors, the output is the first two arguments.
 class Skip : public AroundHook {
  public:
   void around(Call& call, const Inner& inner) override;
 };
 
 /// Finds the first module whose output has a NaN: `select(*model, "*").add("nan", finder.hooks())`.
-/// Each check waits for the device. Copies share what they find, and are thread-safe.
+/// Each check waits for the device. Copies of a finder share one result, and are thread-safe.
 class NanFinder {
  public:
   struct Sighting {
     std::string path;
-    /// An argument had one as the call began, so it comes from something that is not hooked.
+    /// An argument already had a NaN, so the NaN comes from something that is not hooked.
     bool in_input = false;
   };
 
   NanFinder();
-  /// Makes the hook for a module, given its path. A reset of any of them forgets the sighting.
+  /// Returns a factory for Selection::add. Resetting any of its hooks clears the result.
   [[nodiscard]] std::function<std::shared_ptr<Hook>(const std::string&)> hooks() const;
+  /// Returns the first NaN that was found since the last reset, if any.
   [[nodiscard]] std::optional<Sighting> first() const;
 
  private:
@@ -69,17 +70,17 @@ class NanFinder {
 };
 
 namespace detail {
-/// `weight_of` gives the module's member, or null for a module of another type.
+/// `weight_of` returns the module's `weight` member, or null for a module of another type.
 std::shared_ptr<Hook> weight_norm(at::Tensor* (*weight_of)(torch::nn::Module&), std::int64_t dim);
 }  // namespace detail
 
-/// Splits a `Module`'s parameter `weight` into a length, `weight_g`, and a direction, `weight_v`,
-/// as Python's weight_norm does, and joins them before each call. Removal joins them for good.
-/// `dim` is the dimension that keeps its own lengths, or -1 for one length in all.
+/// Returns a hook that splits a `Module`'s `weight` into a magnitude, `weight_g`, and a direction,
+/// `weight_v`, as Python's weight_norm does. It recomputes `weight` before each call, and removing
+/// it restores a single parameter. Each index of `dim` has its own magnitude; -1 means one in all.
 ///
-/// Make the optimizer after adding it. While it is on, the module cannot be cloned or be called
-/// from two threads at once. Adding it throws if the module is of another type or has no such
-/// parameter.
+/// Create the optimizer after adding the hook. While it is attached, the module cannot be cloned or
+/// called from two threads at once. Adding it throws if the module has another type, has no such
+/// parameter, or has a weight with no dimension `dim`.
 template <class Module>
 std::shared_ptr<Hook> weight_norm(std::int64_t dim = 0) {
   const auto weight_of = [](torch::nn::Module& module) -> at::Tensor* {

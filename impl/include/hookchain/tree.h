@@ -14,33 +14,32 @@ namespace detail {
 class TreeIndex;
 }
 
-/// Keep one for as long as the model: it remembers where the modules are, and is never stale, even
-/// when modules are registered, replaced or moved. An operation costs time in proportion to the
-/// modules that have the hooks in question, times their depth. While modules outside the tree have
-/// such hooks too, it adds a comparison for each module inside, because LibTorch gives no notice
-/// when one is grafted in.
+/// Keep one Tree for the life of the model. It caches where the modules are, and stays correct when
+/// modules are registered, replaced or moved. An operation takes time proportional to the number of
+/// modules with relevant hooks, times their depth. If modules outside the tree have such hooks too,
+/// it also checks every module in the tree, because LibTorch does not report newly added children.
 ///
-/// Parents come before children, siblings in order of registration, and a shared module is reached
-/// once. Methods are thread-safe, but may not overlap a change to the modules' own structure.
+/// Operations visit parents before children, siblings in order of registration, and a shared module
+/// once. Methods are thread-safe, but must not run while the tree's structure is being changed.
 class Tree {
  public:
-  /// Keeps `root` alive. Throws std::invalid_argument if it is null. Copies share what they know.
+  /// Keeps `root` alive. Throws std::invalid_argument if it is null. Copies share one cache.
   explicit Tree(std::shared_ptr<torch::nn::Module> root);
 
-  /// Gives the number of hooks removed. All are out of their chains before the first detach.
+  /// Returns the number of hooks removed. All of them are removed before the first detach runs.
   std::size_t remove(std::string_view name) const;
   void reset() const;
   void set_context(const std::optional<Context>& context) const;
 
-  /// Each hooked module's path and hooks. This one walks the tree.
+  /// Prints each hooked module's path and hooks. This always walks the whole tree.
   friend std::ostream& operator<<(std::ostream& stream, const Tree& tree);
 
  private:
   std::shared_ptr<detail::TreeIndex> index_;
 };
 
-/// Sets a context on a tree, and clears it when the scope ends, by an exception too. It does not
-/// bring an earlier context back.
+/// Sets a context on a tree, and clears it when the scope ends, even by an exception. It does not
+/// restore an earlier context.
 class [[nodiscard]] ContextScope {
  public:
   ContextScope(Tree tree, const Context& context) : tree_(std::move(tree)) {

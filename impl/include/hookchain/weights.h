@@ -1,16 +1,15 @@
-// Hooks that move and convert weights. They are for inference, and compose in any order, with each
-// other and with any other hook: one that skips a module, or an exception, leaves nothing behind.
-// When the last of them is removed, each weight is back on its device and in its type, as the same
-// tensor.
+// Hooks that move and convert weights, for inference. They can be combined in any order, with each
+// other and with other hooks. A skipped module or an exception leaves no weight out of place. Once
+// the last of them is removed, each weight is the same tensor, with its original device and type.
 //
-// A selected module answers for the parameters and buffers under it, apart from those under another
-// module that is selected or already has that hook. A tied weight has one copy on each device, for
-// as long as anyone uses it. Two registered tensors are tied if they are the same one, or the same
-// view of the same memory. Changes to a weight are kept: in place, by load, or to a buffer by a
-// module in training mode.
+// A selected module's hook manages the parameters and buffers under that module, except those under
+// another module that is selected or already has that hook. A tied weight has one copy on each
+// device, for as long as any module uses it. Two registered tensors are tied if they are the same
+// tensor, or the same view of the same memory. Changes to a weight are kept, whether they are made
+// in place, by a load, or to a buffer by a module in training mode.
 //
-// Each function adds hooks under the name that it gives. If it throws, as for DuplicateName,
-// nothing has changed. Calls of one model must not overlap in several threads.
+// Each function's comment gives the name of the hooks that it adds. If a function throws, for
+// example DuplicateName, nothing has changed. Do not call one model from several threads at once.
 #pragma once
 
 #include <c10/core/Device.h>
@@ -27,33 +26,34 @@ struct AlignOptions {
   bool offload = false;
 };
 
-/// `align`: runs each module on `device`, and moves its arguments there. The host keeps a copy of
-/// the weights. A device with no index is the one that is current now.
+/// Adds `align` hooks, which run each module on `device` and move its arguments there. The host
+/// keeps a copy of the weights. A device with no index means the current device of that type.
 Handle align_devices(const Selection& modules, c10::Device device, AlignOptions options = {});
 
 struct GroupOptions {
-  /// Members in each group, taken in the selection's order.
+  /// The number of modules in each group. They are grouped in the selection's order.
   std::size_t size = 1;
-  /// While a group runs, copies the next one on a side stream, from pinned memory. The next is the
-  /// one that followed it last time, so the first call learns the order and any call may change it.
+  /// While a group runs, copies the next group from pinned memory on a side stream. It predicts the
+  /// next group from the previous call, so the first call only learns the order, which may change.
   bool prefetch = false;
 };
 
-/// `offload`: keeps the weights on the host, and runs `root`'s module on `device`. The device holds
-/// the groups that are running or half done, one more with `prefetch`, and throughout the call the
-/// weights that belong to no member. Select blocks, as `select(*net, "blocks.*")`, or leaves, as
-/// `select<torch::nn::Linear>(*net)`. Throws std::invalid_argument if the size is zero.
+/// Adds `offload` hooks, which keep the weights on the host and run `root`'s module on `device`.
+/// The device holds the groups that are running or partly run, and one more with `prefetch`. It
+/// holds the weights that belong to no member for the whole call. The members can be blocks, as in
+/// `select(*net, "blocks.*")`, or leaves, as in `select<torch::nn::Linear>(*net)`. Throws
+/// std::invalid_argument if the group size is zero.
 Handle offload_groups(Registry& root, const Selection& members, c10::Device device,
                       GroupOptions options = {});
 
 struct CastOptions {
-  /// The host keeps the exact values, for removal to bring back. Without them they stay rounded.
+  /// Keeps the exact values on the host for removal to restore. If false, they stay rounded.
   bool keep_exact = true;
 };
 
-/// `cast`: stores each module's floating-point parameters as `storage`, and gives them their own
-/// type back while it runs. Select every module that uses a tied weight. Throws
-/// std::invalid_argument if `storage` is no floating type, or a weight is stored as another.
+/// Adds `cast` hooks, which store each module's floating-point parameters as `storage` and convert
+/// them back while it runs. Select every module that uses a tied weight. Throws
+/// std::invalid_argument if `storage` is not a floating type, or a weight has another storage type.
 Handle cast_layers(const Selection& modules, c10::ScalarType storage, CastOptions options = {});
 
 }  // namespace hookchain

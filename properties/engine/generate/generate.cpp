@@ -126,8 +126,7 @@ class Generator {
     }
   }
 
-  /// Emits a run of similar operations. Such runs reach counts that independent draws almost never
-  /// do.
+  /// Emits a run of similar operations, to reach counts that independent draws almost never do.
   void draw_burst() {
     const std::size_t count = random_.extent(2, swarm_.longest_burst);
     const ModuleId module = draw_module();
@@ -187,8 +186,7 @@ class Generator {
     for (const ModuleId module : tree_.scope(top)) emit({module, Add{name, draw_spec()}});
   }
 
-  /// Removes hooks, and calls now and then, because a later removal can mend what an earlier one
-  /// broke.
+  /// Removes hooks, with calls in between, since a later removal can hide an earlier one's damage.
   void drain(ModuleId module, std::size_t count) {
     const std::size_t calls_percent = 300 / std::max<std::size_t>(live_[module].size(), 12);
     while (count-- > 0 && !live_[module].empty()) {

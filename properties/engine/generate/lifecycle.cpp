@@ -73,8 +73,7 @@ class Lifecycle {
  private:
   ModuleId any_module() { return static_cast<ModuleId>(random_.below(modules_)); }
 
-  /// Returns an add near the present operation, or null. Its hook is likely to be alive at the same
-  /// time.
+  /// Returns a nearby add, whose hook is likely to be alive at the same time, or null.
   const Operation* nearby_add() {
     for (int tries = 8; tries > 0; --tries) {
       const std::size_t index = at_ + random_.below(2 * neighbourhood + 1) - neighbourhood;

@@ -7,9 +7,9 @@
 
 namespace hookproof {
 
-/// Other ways to register: in front, globally, in place of the others, in a second registry.
+/// Adds other ways to register: in front, globally, in place of the others, in a second registry.
 void add_registration_flags(Program& program, Random& random, const Rules& rules);
-/// Exceptions, reactions, scopes, keywords, grad mode, sharing, copies and their ends.
+/// Adds exceptions, reactions, scopes, keywords, grad mode, sharing, clones and drops.
 void add_lifecycle(Program& program, Random& random, const Rules& rules);
 
 }  // namespace hookproof

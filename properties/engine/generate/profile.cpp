@@ -86,7 +86,7 @@ Profile profile_at(std::size_t index, std::span<const Profile> profiles) {
   for (const Profile profile : profiles.subspan(plain)) {
     if (index % info_of(profile).period == info_of(profile).period / 2) return profile;
   }
-  // Each has one early turn, so that a short search runs them all.
+  // Each profile of statements gets one early turn, so that a short search runs them all.
   if (index % 2 == 1 && plain + index / 2 < profiles.size()) return profiles[plain + index / 2];
   return profiles[index % plain];
 }

@@ -1,6 +1,5 @@
-// Swarm testing: the choices that are made once for each program.
-// Leaving features out at random lets the rest go further:
-// a program with few removals grows long chains, and one with a single name re-uses it.
+// Swarm testing: the choices that are made once for each program. Leaving features out at random
+// lets the rest go further. For example, a program with few removals grows long chains.
 #pragma once
 
 #include <array>

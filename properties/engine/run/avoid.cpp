@@ -47,9 +47,8 @@ class Pass {
     // A context moves the clock, and changes no chain.
     const bool changed = !plan.injections.empty() || !plan.indeterminate.empty() ||
                          (reference_.history().now() != before && !line.as<Context>());
-    // A postponed removal whose hook has gone meanwhile is dropped, and so counts as lost. That
-    // does not hold where a removal takes all hooks, since it might have found none in its own
-    // place too.
+    // A postponed removal whose hook has gone meanwhile is dropped, and counts as lost. A removal
+    // that takes all hooks is kept, since it might have found none in its original place either.
     is_dropped_.push_back(!refused_removals && !changed && is_by_name(line));
     if (!cause_) {
       // This is a guess. If it is wrong, the runner still notices a trigger that is met.

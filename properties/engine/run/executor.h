@@ -74,8 +74,8 @@ class Executor {
   std::unique_ptr<Subject> current_;
   std::unique_ptr<Subject> spare_;
 
-  /// Every probe and layer that was handed out, to find leaks. The layers are kept in sets,
-  /// one for each time that the modules were built or copied.
+  /// Every probe and layer that was handed out, to find leaks. The layers are kept in sets, one for
+  /// each time that the modules were built or copied.
   std::vector<std::pair<ModuleId, std::weak_ptr<const detail::ProbeData>>> probes_;
   std::vector<std::vector<std::weak_ptr<const detail::LayerData>>> layers_;
   std::size_t current_layers_ = 0;

@@ -104,7 +104,7 @@ class ProbeLockstep : public Lockstep {
     return true;
   }
 
-  /// For a step whose events were as expected.
+  /// Returns the failure for a change that an inspection found in a step whose events were right.
   [[nodiscard]] Failure failure_for(Law law, const ObservedChange& change, Outcome outcome) const {
     const std::string about = "of " + format_path(program_.modules, change.module);
     Failure failure{.law = law,

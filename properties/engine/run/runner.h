@@ -11,7 +11,7 @@ namespace hookproof {
 struct Verdict {
   RunStats run_stats;
   std::optional<Failure> failure;
-  /// The index of the first known bug whose trigger the run met. A failure after that is no news.
+  /// The index of the first known bug whose trigger the run met. A later failure is not a finding.
   std::optional<std::size_t> known;
   /// These two are filled in only on request.
   std::vector<Step> trace;

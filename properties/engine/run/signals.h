@@ -44,8 +44,7 @@ class SignalCollector {
 
 /// Whether any code here was compiled with -fsanitize-coverage=inline-8bit-counters.
 bool has_edge_counters();
-/// Adds the code that has run since the last call, and removes duplicates.
-/// `traced` may be null.
+/// Adds the code signals since the last call, and removes duplicates. `traced` may be null.
 void take_code_signals(Traced* traced, Signals& signals);
 
 }  // namespace hookproof

@@ -93,8 +93,7 @@ class StatementLockstep : public Lockstep {
     for (const Bound& bound : plan_.bounds) apply(bound, expected, actual);
     if (plan_.may_refuse && actual.outcome == Outcome::refused) return std::nullopt;
     if (expected.outcome == Outcome::threw) {
-      // The twin has failed, so it cannot say what is right. Only an exception here is wrong for
-      // sure.
+      // The twin has failed, so there is no expected result. Only an exception is certainly wrong.
       ++stats.unspecified;
       if (actual.outcome != Outcome::threw) return std::nullopt;
       expected = {.events = {}, .observations = actual.observations};

@@ -1,4 +1,4 @@
-// From a program that failed once to a finding that can be trusted.
+// Turns a program that failed once into a shrunk and confirmed finding.
 #pragma once
 
 #include <span>

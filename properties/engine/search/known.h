@@ -34,7 +34,7 @@ struct Witness {
   std::vector<WrittenTrigger> triggers;
 
   WitnessStatus status = WitnessStatus::unsupported;
-  /// The installed release is recorded to have fixed it, so it is no news if it passes.
+  /// The installed release is recorded to have fixed the bug, so the witness is expected to pass.
   bool is_fixed = false;
   /// How its program fails now.
   std::optional<Finding> finding{};
@@ -73,15 +73,13 @@ class KnownList {
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   /// Returns the triggers of the entries that are present.
   [[nodiscard]] const std::vector<Trigger>& triggers() const { return triggers_; }
-  /// Returns the present witnesses that have no trigger. A search avoids programs that contain
-  /// them.
+  /// Returns the present witnesses with no trigger. A search avoids programs that contain them.
   [[nodiscard]] const std::vector<Finding>& by_pattern() const { return by_pattern_; }
 
   [[nodiscard]] Program avoid_known_bugs(Program program, const Rules& rules) const;
-  /// Returns the entry that explains a failure of a run without triggers. An entry explains it if
-  /// the program meets the entry, and passes once all known bugs are avoided. Otherwise the result
-  /// is null. If the program fails even with the excuses applied, `failure` then becomes that
-  /// failure.
+  /// Returns the entry that explains a failure of a run without triggers, or null. An entry
+  /// explains it if the program meets the entry, and passes once all known bugs are avoided. If the
+  /// program fails even with the excuses applied, `failure` is replaced by that failure.
   [[nodiscard]] const Entry* explain(Worker& worker, const Program& program,
                                      Failure& failure) const;
   /// Returns the present entry that has this very program as a witness, or null.

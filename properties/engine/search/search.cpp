@@ -196,8 +196,8 @@ bool Search::investigate(const Finding& found, bool was_excused) {
   if (is_nothing_new(found, was_excused)) return false;
   if (plan_.on_failure) plan_.on_failure(found);
   const auto& patterns = patterns_[found.law()];
-  // Keeping clear of earlier findings stops a rare fault from sliding into a common one on the way
-  // down. If the small result then still shrinks to one of them, it is another form of it.
+  // Avoid the earlier findings while shrinking, so that a rare fault does not turn into a common
+  // one. If the result then still shrinks to an earlier finding, it is the same fault.
   const Finding apart = shrink_finding(worker_, found, patterns);
   const Finding shrunk = patterns.empty() ? apart : shrink_finding(worker_, apart);
   if (is_explained(shrunk.program, found.law())) {

@@ -63,8 +63,7 @@ class Search {
   [[nodiscard]] bool has_budget() const;
   /// Takes out the operations that would meet a known bug, or would hang again.
   [[nodiscard]] GeneratedProgram avoiding_known_bugs(GeneratedProgram drawn) const;
-  /// Runs the program, and follows up any failure. Returns its signals if it passed. Throws
-  /// Stopped.
+  /// Runs the program and examines any failure. Returns its signals if it passed. Throws Stopped.
   Signals take(GeneratedProgram& drawn);
   /// Tells the search of a finding that was made elsewhere, so that it is not reported again.
   void recognise(const Finding& finding);

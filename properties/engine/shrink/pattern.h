@@ -1,5 +1,4 @@
-// Recognises a shrunk program inside a larger one, so that a search can look past what it has
-// found.
+// Recognises a shrunk program inside a larger one, so that a search can avoid what it has found.
 //
 // A program contains a pattern if it has the pattern's operations in order, up to a consistent
 // renaming of modules, hooks and contexts. Its hooks may have more flags, an operation may reach

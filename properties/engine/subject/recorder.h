@@ -19,7 +19,7 @@ class Recorder {
  public:
   using React = std::function<void(OperationId)>;
 
-  /// `pulse`, if given, is raised on each event and must outlive the last one.
+  /// `heartbeat`, if given, is incremented on each event and must outlive the last event.
   explicit Recorder(std::atomic<std::size_t>* heartbeat = nullptr, React react = {})
       : heartbeat_(heartbeat), react_(std::move(react)) {}
 

@@ -10,10 +10,10 @@
 
 namespace hookproof::wire {
 
-/// Both are false, or empty, once the other end has gone.
+/// send() returns false, and receive() returns nothing, once the other end has gone.
 bool send(int socket, std::string_view message);
 std::optional<std::string> receive(int socket);
-/// Empty at once if no message has begun to arrive.
+/// Returns nothing at once if no message has begun to arrive.
 std::optional<std::string> receive_if_there(int socket);
 
 std::string encode(const Verdict& verdict);

@@ -16,8 +16,7 @@ struct Worker::Shared {
   std::atomic<std::size_t> size = 0;
   /// One of Program::earlier is running.
   std::atomic<bool> in_earlier = false;
-  /// The counts of the present batch. The parent reads them only once the child has answered or
-  /// gone.
+  /// The current batch's counts. The parent reads them only after the child has answered or ended.
   SearchStats passed;
 };
 
@@ -29,8 +28,7 @@ struct Worker::Request {
   std::size_t end = 0;
 };
 
-/// Returns the failure of a program whose first operation never began, in a process that had run
-/// others.
+/// Returns the failure of a program that was lost before its first operation, in a reused process.
 Failure failure_before_start(const Step& ending);
 
 }  // namespace hookproof

@@ -11,8 +11,7 @@ namespace {
 constexpr Worker::Duration brief_timeout = std::chrono::seconds(3);
 /// Wait::hasty allows this many times less time and memory than Wait::brief.
 constexpr std::size_t timeout_divisor = 25;
-/// A program's size is its operations times its modules. It gets one more millisecond for this
-/// much.
+/// A program's size is its operations times its modules. This much size adds 1 ms to its timeout.
 constexpr std::size_t size_per_millisecond = 50;
 constexpr double seconds_before_giving_up = 1;
 
@@ -62,8 +61,7 @@ std::optional<std::string> Worker::await_reply(Wait wait) {
     const std::size_t resident = megabytes();
     const bool is_next = std::exchange(program, shared_->begun.load()) != shared_->begun;
     if (is_next) megabytes_before = megabytes_at_most = resident;
-    // A child whose memory grows is not idle. A slow machine would otherwise take the growth for a
-    // hang.
+    // A child whose memory grows is not idle. On a slow machine, growth would look like a hang.
     const bool grows = resident > megabytes_at_most;
     if (grows) megabytes_at_most = resident;
     if (megabytes_at_most > megabytes_before + megabytes_allowed) {

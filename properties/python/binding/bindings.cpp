@@ -14,9 +14,9 @@ py::object error_type(const char* name) {
   return py::module_::import("hookproof._errors").attr(name);
 }
 
-// pybind11 checks for the GIL on each copy of an object, which here is always held.
+// Copying a py::object throws only if the GIL is not held, and here it always is.
 // NOLINTBEGIN(bugprone-exception-escape)
-/// From a hookproof._catalogue.Entry.
+/// Converts a hookproof._catalogue.Entry.
 CatalogueEntry entry_of(const py::object& entry) {
   CatalogueEntry made{
       .name = entry.attr("name").cast<std::string>(),

@@ -10,19 +10,19 @@
 
 namespace hookproof {
 
-/// Layer and Probe, in terms of Python's modules, arguments and keywords.
+/// Binds Layer and Probe, with methods that take Python's modules, arguments and keywords.
 void bind_probe(pybind11::module_& module);
 
 /// `library` is a hookproof._library.Library.
 std::unique_ptr<Library> make_python_library(pybind11::object library);
 
-/// Throws the C++ counterpart of an exception of hookproof._errors, and returns for any other.
+/// Throws the C++ counterpart of an exception from hookproof._errors. Returns for any other error.
 void rethrow_declared(const pybind11::error_already_set& error);
 
-/// A Python error's text and traceback. Unless it is to be `whole`, that ends at the harness.
+/// Returns a Python error's text and traceback. Unless `whole`, it omits hookproof's own frames.
 std::string describe_error(const pybind11::error_already_set& error, bool whole);
 
-/// For work outside a program, where any exception means that the environment is broken.
+/// Runs Python code outside a program. An undeclared exception becomes an EnvironmentError.
 template <class Work>
 auto setting_up(const Work& work) {
   try {
@@ -33,7 +33,7 @@ auto setting_up(const Work& work) {
   }
 }
 
-/// For a program's own work, where any other exception is a finding.
+/// Runs Python code as part of a program. An undeclared exception becomes a finding.
 template <class Work>
 auto in_program(const Work& work) {
   try {

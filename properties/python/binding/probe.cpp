@@ -10,7 +10,7 @@ namespace py = pybind11;
 namespace hookproof {
 namespace {
 
-/// Made once and never freed, so that no lookup has to build its key.
+/// Returns a Python string that is never freed, so that repeated lookups need not build their key.
 py::handle interned(const char* text) { return PyUnicode_InternFromString(text); }
 
 const Layer& layer_of(py::handle module) {
@@ -38,7 +38,7 @@ struct TensorAndValue {
   }
 };
 
-/// A call's arguments, with the keyword in the number if the probe looks at keywords.
+/// A call's arguments. If the probe has `kwargs`, the keyword `key` is packed into the number.
 class Arguments {
  public:
   Arguments(const Probe& probe, const py::object& args, py::dict kwargs)
@@ -73,8 +73,8 @@ class Arguments {
 /// A context's name and the dict that the registry keeps for it, or None.
 using PyState = std::optional<std::pair<std::string_view, py::dict>>;
 
-/// The counter lives in the dict, so that it is reset, copied and saved as the registry's own
-/// state is. It is a bytearray because the probe counts in place, before any reaction runs.
+/// The use counter is stored in the dict, so the registry resets, copies and saves it like any
+/// other state. It is a bytearray so that the probe can increment it before any reaction runs.
 State state_of(const PyState& state) {
   if (!state) return {};
   static const py::handle key = interned("uses");
@@ -95,7 +95,7 @@ py::tuple pre(const Probe& probe, py::handle module, const py::object& args, con
 
 py::object post(const Probe& probe, py::handle module, const py::object& output,
                 const PyState& state) {
-  // A registry that calls it on an exception has no output to give.
+  // A registry that runs the post hook after an exception passes None as the output.
   if (output.is_none() && probe.has(Feature::always)) {
     probe.unwind(layer_of(module));
     return output;
@@ -111,7 +111,7 @@ py::tuple around(const Probe& probe, py::handle module, const py::object& inward
   const Arguments given(probe, args, kwargs);
   py::object tensor = given.signal().tensor;
   const auto call_inward = [&](Value value) {
-    // pybind11's own unpacking would copy both.
+    // Use the C API, because pybind11's unpacking would copy the arguments and the keywords.
     const auto output = py::reinterpret_steal<py::object>(
         PyObject_Call(inward.ptr(), given.args(value).ptr(), given.kwargs(value).ptr()));
     if (!output) throw py::error_already_set();
@@ -129,7 +129,7 @@ void notify(const Probe& probe, py::handle module) {
   (probe.*method)(layer_of(module));
 }
 
-/// A copy of a module or a hook stands for the same thing as the original.
+/// Implements __copy__ and __deepcopy__. A copied module or hook shares its Layer or Probe.
 py::object itself(const py::object& self, const py::args& /*memo*/) { return self; }
 
 }  // namespace

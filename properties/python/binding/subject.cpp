@@ -1,4 +1,4 @@
-// The engine's Library and Subject, over those of hookproof._library.
+// Implements the engine's Library and Subject by calling the classes in hookproof._library.
 #include <pybind11/stl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -24,7 +24,7 @@ class PythonSubject : public Subject, public InspectableSubject {
   explicit PythonSubject(py::object subject) : subject_(std::move(subject)) {}
   PythonSubject(const PythonSubject&) = delete;
   PythonSubject& operator=(const PythonSubject&) = delete;
-  /// It is still open only if its program has failed, and that failure is the one to report.
+  /// Ignores errors. The subject is still open only after a failure, which is the one to report.
   ~PythonSubject() override {
     second_.reset();
     Py_XDECREF(PyObject_CallMethod(subject_.ptr(), "close", nullptr));
@@ -213,7 +213,7 @@ class PythonLibrary : public Library, public StatementLibrary, public Traced {
   pid_t fork() override {
     PyOS_BeforeFork();
     const pid_t child = ::fork();
-    // A library's own handler for a fork may hang, and the child must still end with its parent.
+    // Set this first: a library's fork handler may hang, and the child must die with its parent.
     if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
     child == 0 ? PyOS_AfterFork_Child() : PyOS_AfterFork_Parent();
     return child;

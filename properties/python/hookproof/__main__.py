@@ -7,7 +7,7 @@ from hookproof._catalogue import host
 
 
 def main() -> int:
-    # For a cluster's client and its workers.
+    # These tell a cluster's client which Python to use, and its workers which command to run.
     os.environ["HOOKPROOF_HOST_PYTHON"] = sys.executable
     os.environ.setdefault("HOOKPROOF_PROGRAM", os.path.join(sys.prefix, "bin", "hookproof"))
     return host(sys.argv[1:])

@@ -25,22 +25,22 @@ class Adapter:
     features: ClassVar[Collection[str]] = ()
     """What the registry can do. Programs use nothing else."""
     dialect: ClassVar[Mapping[str, str]] = {}
-    """Its deliberate choices, where they are not the defaults."""
+    """The registry's deliberate choices, where they differ from the defaults."""
     packages: ClassVar[Collection[str]] = ()
-    """Those whose versions a report should give, besides torch."""
+    """The packages whose versions a report should list, besides torch."""
     refusal: ClassVar[type[Exception] | None] = None
     """What `add` raises for a name that is taken."""
     second: ClassVar[type[Adapter] | None] = None
     """Another registry, to be used on the same modules."""
 
     def __init__(self, modules: Sequence[nn.Module]) -> None:
-        """Takes all of the program's modules, before any operation."""
+        """Receives all of the program's modules, before any operation runs."""
 
     @staticmethod
     def wrap(module: nn.Module) -> nn.Module:
-        """Gives what stands in the model for `module`, if the registry needs a module of its own.
+        """Returns the module to use in place of `module`, if the registry needs a wrapper.
 
-        A probe takes any part of the wrapper for the module itself.
+        A probe treats the wrapper and its submodules as `module` itself.
         """
         return module
 
@@ -51,29 +51,29 @@ class Adapter:
         raise NotImplementedError
 
     def reset(self, module: nn.Module, recurse: bool) -> None:
-        """For the feature `state`."""
+        """Discards the hooks' states. Needed for the feature `state`."""
         raise NotImplementedError
 
     def context(self, module: nn.Module, name: str | None) -> None:
-        """For the feature `state`."""
+        """Sets the hooks' context, or clears it for None. Needed for the feature `state`."""
         raise NotImplementedError
 
     def list(self, module: nn.Module) -> Iterable[Probe]:
-        """For the feature `list`. Oldest first, or where the order is flat, as they run."""
+        """Returns the probes oldest first, or in call order if that is flat. Needed for `list`."""
         raise NotImplementedError
 
     def find(self, module: nn.Module, name: str) -> Probe | None:
-        """For the feature `find`."""
+        """Returns the named hook's probe, or None. Needed for the feature `find`."""
         raise NotImplementedError
 
     def context_scope(self, module: nn.Module, name: str) -> AbstractContextManager[object]:
-        """For the feature `context_scope`."""
+        """Returns a scope in which the context is set. Needed for the feature `context_scope`."""
         raise NotImplementedError
 
     def hook_scope(
         self, module: nn.Module, name: str, probe: Probe
     ) -> AbstractContextManager[object]:
-        """For the feature `hook_scope`. The hook is there only inside the scope."""
+        """Returns a scope in which the hook is registered. Needed for the feature `hook_scope`."""
         raise NotImplementedError
 
     def close(self) -> None:

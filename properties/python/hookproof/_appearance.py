@@ -1,14 +1,14 @@
-"""What a user can see of some modules, kept so that it can be compared once their hooks have gone.
+"""Takes a snapshot of modules' visible state, to compare with once their hooks have been removed.
 
-It imports no framework. Tensors are compared by a function that the caller gives.
+It imports no framework. The caller supplies the function that compares tensors.
 """
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
-# The index of a module, what differs in it, and how that was and is.
+# A module's index, the name of what changed in it, the old value and the new value.
 ObservedChange = tuple[int, str, str, str]
-# Takes a tensor as it was and as it is. Gives what differs, as the last three of a ObservedChange.
+# Takes the old and the new tensor. Returns the last three fields of an ObservedChange, or None.
 Compare = Callable[[Any, Any], tuple[str, str, str] | None]
 
 PLAIN = (bool, int, float, complex, str, bytes)
@@ -17,7 +17,7 @@ LONGEST_VALUE = 60
 
 
 def is_plain(value: object) -> bool:
-    """Lists, dicts, functions and other objects are where a registry keeps its own books."""
+    """Whether to compare the value. Lists, dicts and other objects may be a registry's own data."""
     if isinstance(value, tuple):
         return bool(value) and all(map(is_plain, value))
     return isinstance(value, PLAIN)
@@ -43,7 +43,7 @@ def tensors_of(module: object) -> dict[str, Any]:
 
 
 class Appearance:
-    """It is copied together with the modules."""
+    """A snapshot of the modules' attributes and tensors. It is copied together with the modules."""
 
     def __init__(
         self, parts: Iterable[tuple[int, str, Any]], copy: Callable[[Any], Any], compare: Compare
@@ -58,7 +58,7 @@ class Appearance:
 
     @staticmethod
     def _attributes(module: object) -> dict[str, Any]:
-        """It keeps no object of the registry's, which would keep that in memory."""
+        """Returns the public attributes, but keeps no registry object, which would then leak."""
         return {
             name: value if value is None or is_plain(value) else Other(value)
             for name, value in vars(module).items()
@@ -72,7 +72,7 @@ class Appearance:
         }
 
     def take_new_weights(self, modules: Iterable[Any]) -> None:
-        """For when the harness itself has given these modules other weights."""
+        """Updates the snapshot after hookproof itself has given these modules other weights."""
         changed = set(map(id, modules))
         for _, _, module, _, tensors in self._parts:
             for name, weight in vars(module)["_parameters"].items():

@@ -47,7 +47,7 @@ class Entry:
         return f"{self.summary} (needs {', '.join(missing)})" if missing else self.summary
 
     def known_folders(self) -> list[str]:
-        # A wheel has them inside the package.
+        # A wheel has the known bugs inside the package.
         top = PACKAGE / "known"
         if not top.is_dir():
             top = PACKAGE.parents[2] / "corpus/known"
@@ -114,7 +114,7 @@ ENTRIES = [entry_for(subject) for subject in SHIPPED.values()]
 
 
 def adapter_in_file(path: Path, name: str) -> type[Adapter]:
-    # As for a script, so that it can import what lies beside it.
+    # Let the file import the modules beside it, as a script can.
     sys.path.insert(0, str(path.resolve().parent))
     # The module gets a name of its own, since the file may be named after its library.
     spec = importlib.util.spec_from_file_location("_hookproof_adapter", path)
@@ -138,7 +138,7 @@ def resolve(subject: bytes) -> Entry | None:
 
 def host(arguments: Sequence[str], extra: Sequence[Entry] = ()) -> int:
     """Runs the command. It takes over the process's signals, so nothing should run after it."""
-    # Python would only note the signal, and the engine would never see it.
+    # Python's own handler would only set a flag, which the engine never sees.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Importing a library may ask whether there is a GPU. By default torch starts CUDA to answer,
     # and then no fork can use the GPU.

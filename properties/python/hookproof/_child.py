@@ -39,7 +39,7 @@ def _serve(work: Callable[[], int], output: IO[bytes], parent: int) -> NoReturn:
 
 
 def _ends_within(child: int, seconds: float) -> bool:
-    """It does not reap the child, so no other process can take the child's id meanwhile."""
+    """Waits without reaping the child, so that no other process can reuse its id meanwhile."""
     deadline = time.monotonic() + seconds
     while not os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
         if time.monotonic() >= deadline:
@@ -49,7 +49,7 @@ def _ends_within(child: int, seconds: float) -> bool:
 
 
 def _family_of(child: int) -> set[int]:
-    """The living processes among the child, its session, and the descendants of those."""
+    """Returns the live processes among the child, its session, and their descendants."""
     parents: dict[int, int] = {}
     family: set[int] = set()
     for process in map(int, filter(str.isdigit, os.listdir("/proc"))):
@@ -70,7 +70,7 @@ def _end(child: int) -> int:
     try:
         os.kill(child, signal.SIGTERM)
         _ends_within(child, GRACE_SECONDS)
-    finally:  # A second interrupt only cuts the grace short.
+    finally:  # A second interrupt skips the wait, but not the clean-up.
         deadline = time.monotonic() + GRACE_SECONDS
         while (family := _family_of(child)) and time.monotonic() < deadline:
             for process in family:

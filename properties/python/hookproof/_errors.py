@@ -1,4 +1,4 @@
-"""Exceptions that the engine tells apart from a library's own, and the wording of the others."""
+"""The exceptions that the engine tells apart from a library's own, and text for all others."""
 
 import sys
 import threading
@@ -7,19 +7,19 @@ from types import TracebackType
 
 
 class PlannedError(RuntimeError):
-    """What a program makes a callback or a forward raise. Let it pass."""
+    """What a program makes a callback or a forward raise. An adapter must let it propagate."""
 
 
 class Unavailable(Exception):
-    """The machine lacks something. The message says what, and how to get it. Gives exit 3."""
+    """The machine lacks something. The message says what, and how to get it. Exit status 3."""
 
 
 class BadUsage(Exception):
-    """The command was given something wrong. Gives exit 2."""
+    """The command's arguments or input are wrong. Exit status 2."""
 
 
 def describe(error: BaseException, trace: TracebackType | None, whole: bool) -> bytes:
-    """The type and the message, and then the frames, innermost first."""
+    """Returns the error's type and message, and then its frames, innermost first."""
     try:
         message = str(error)
     except Exception:

@@ -49,7 +49,7 @@ def use_no_autograd_threads() -> None:
 
 
 def _exists(device: str) -> bool:
-    """If it does not, a fresh interpreter is no help, and the check itself says what is missing."""
+    """Whether the device is available. If not, the check reports that, however it is started."""
     import torch
 
     if device != "virtual":
@@ -72,7 +72,7 @@ def _use(device: str, backward: bool) -> None:
 
 
 def _trial(needs: Needs) -> Way:
-    """Runs in a fork of its own, which it spoils. It prints the cause if a fork will not do."""
+    """Tries torch in a throwaway fork. Prints the reason if the check cannot run in a fork."""
     import torch
 
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # As the command does.
@@ -108,7 +108,7 @@ def _first_line(error: Exception) -> str:
 
 
 def choose_way(needs: Needs) -> tuple[Way, str]:
-    """Returns the way that keeps most of this process, and for a fresh interpreter the cause."""
+    """Prefers a fork. Also returns the reason if a fresh interpreter is needed instead."""
     if "torch" not in sys.modules:
         return Way.FORK, ""
     with tempfile.TemporaryFile() as output:

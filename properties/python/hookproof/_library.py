@@ -131,7 +131,7 @@ class Subject:
             self._adapter.close()
         finally:
             vars(self).clear()
-        if detaches:  # Modules and hooks refer to each other, so that needs a collection.
+        if detaches:  # Modules and hooks form cycles, so only the collector frees them.
             gc.collect()
         strays.raise_first()
 
@@ -172,11 +172,11 @@ class Library:
         self.versions = {name: version_of(name) for name in packages}
         own = [*self._modules.HOOK_CODE, adapter.__module__]
         self.tracer = Tracer(packages[1:] or own)
-        # Otherwise each full collection would visit all of torch, and copy it into the worker.
+        # Otherwise each full collection would touch all of torch, and copy its pages in a worker.
         gc.freeze()
 
     def start(self, device: str) -> None:
-        # A warning would come again for thousands of programs.
+        # The same warning would otherwise be printed for thousands of programs.
         warnings.simplefilter("ignore")
         strays.listen()
         self._is_cuda = device == "cuda"

@@ -23,7 +23,7 @@ INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getuser
 
 
 def _namespace_of(owner: object) -> dict[str, Any]:
-    """Like vars(), but it does not wake a module that imports its contents on first use."""
+    """Like vars(), but does not make a lazily loaded module import its contents."""
     try:
         return dict(object.__getattribute__(owner, "__dict__"))
     except AttributeError:
@@ -31,7 +31,7 @@ def _namespace_of(owner: object) -> dict[str, Any]:
 
 
 def _modules_of_the_tests() -> set[str]:
-    """The user's modules that are on the call stack, and those that pytest would collect."""
+    """Returns the user's modules that are on the call stack, or that pytest would collect."""
     callers = {info.frame.f_globals.get("__name__") for info in inspect.stack(context=0)}
     tests = {"__main__"}
     for name, module in list(sys.modules.items()):
@@ -85,7 +85,7 @@ class Patch:
 
 
 def _attribute(target: object, name: str) -> Patch:
-    # A class's own table keeps a static method as one, which getattr would not.
+    # Prefer __dict__, because getattr would unwrap a staticmethod.
     own = _namespace_of(target)
     return Patch(target, name, own[name] if name in own else getattr(target, name, Deleted))
 
@@ -95,7 +95,7 @@ def _item(target: Any, key: object) -> Patch:  # noqa: ANN401
 
 
 def _recorded() -> Iterator[Patch]:
-    """Those of pytest's monkeypatch and of unittest.mock, which keep records to undo them."""
+    """Yields the patches of pytest's monkeypatch and unittest.mock, from their undo records."""
     monkeypatch = getattr(sys.modules.get("pytest"), "MonkeyPatch", None)
     for record in gc.get_objects():
         kind = type(record)
@@ -113,7 +113,7 @@ def _recorded() -> Iterator[Patch]:
 
 
 def _owners(tests: Collection[str]) -> Iterator[tuple[object, dict[str, Any]]]:
-    """Each module of a library and each class that it defines, with its contents."""
+    """Yields each module of a library and each class that it defines, with its contents."""
     for name, module in list(sys.modules.items()):
         if issubclass(type(module), types.ModuleType) and name not in tests:
             contents = _namespace_of(module)
@@ -124,7 +124,7 @@ def _owners(tests: Collection[str]) -> Iterator[tuple[object, dict[str, Any]]]:
 
 
 def _assigned(tests: Collection[str]) -> Iterator[Patch]:
-    """A plain assignment leaves no record, but a test's function in a library shows that it ran."""
+    """Yields patches made by plain assignment, found as functions of the tests inside a library."""
     for owner, contents in _owners(tests):
         for name, value in contents.items():
             function = value
@@ -137,14 +137,14 @@ def _assigned(tests: Collection[str]) -> Iterator[Patch]:
 
 
 def _is_the_runners(patch: Patch) -> bool:
-    """pytest patches itself. The environment needs no carrying, since a child inherits it."""
+    """Whether the patch is pytest's own, or is to the environment, which a child inherits."""
     things = (patch.target, patch.value, type(patch.target), type(patch.value))
     homes = (str(_namespace_of(thing).get("__module__")) for thing in things)
     return patch.target is os.environ or any(home.startswith("_pytest") for home in homes)
 
 
 def _anchored(patch: Patch, tests: Collection[str]) -> Patch:
-    """Names an object by a way to it, since to patch a copy of the object would change nothing."""
+    """Refers to the patch's target by an importable path, since patching a copy has no effect."""
     target = patch.target
     if isinstance(target, types.ModuleType) and target.__name__ in sys.modules:
         return patch
@@ -159,7 +159,7 @@ def _anchored(patch: Patch, tests: Collection[str]) -> Patch:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Allows for the patches, which make a name mean one thing here and another after an import."""
+    """Handles patched names, which mean one object here and another after a fresh import."""
 
     def __init__(self, tests: Collection[str], patches: Collection[Patch]) -> None:
         self.file = io.BytesIO()
@@ -182,9 +182,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             value = self._patched[path]
             is_the_patch = obj is value or obj is getattr(value, "__func__", None)
             if not (is_the_patch or _is_a_tests_function(obj, self._tests)):
-                # This is the original. Its name finds it there, since the patches are applied last.
+                # This is the original. Save it by name, since patches are applied after loading.
                 return pkgutil.resolve_name, (f"{module}:{name}",)
-            # functools.wraps has given it the original's name, so saving that name would lose it.
+            # functools.wraps gave the patch the original's name, so it must be saved by value.
             if not isinstance(obj, types.FunctionType):
                 raise pickle.PicklingError("it would be saved as the name of what it replaces")
             return self._dynamic_function_reduce(obj)
@@ -201,11 +201,11 @@ class Luggage:
 
 
 def pack(adapter: type | None) -> Luggage:
-    """Packs the adapter and every patch that can go. Raises if the adapter cannot be packed."""
+    """Packs the adapter and each patch that can be pickled. Raises if the adapter cannot be."""
     tests = _modules_of_the_tests()
     found = [*_recorded(), *_assigned(tests)]
     patches = {(id(p.target), p.key, p.is_item): p for p in found if not _is_the_runners(p)}
-    # No import would give a stub module that a test has put into sys.modules.
+    # A stub module that a test has put into sys.modules cannot be imported, so it is copied.
     stubs = [p.value for p in found if type(p.value) is types.ModuleType and not p.value.__spec__]
     copied = (tests | {stub.__name__ for stub in stubs}) & sys.modules.keys()
     luggage, going = Luggage(), []

@@ -13,7 +13,7 @@ from hookproof._statements.emitter import Emitter
 
 
 def pip_command(*arguments: str) -> str:
-    """A line to paste, which installs into the Python that is running."""
+    """Returns a command that the user can paste to install into the running Python."""
     return shlex.join([sys.executable, "-m", "pip", "install", *arguments])
 
 
@@ -62,5 +62,5 @@ class Shipped:
             with contextlib.suppress(importlib.metadata.PackageNotFoundError):
                 self.refuse_if_old(importlib.metadata.version(self.requirement))
             raise
-        # The module knows better than the installed metadata, since it may be a checkout.
+        # Prefer the module's version to the installed metadata, since it may be a checkout.
         self.refuse_if_old(str(getattr(module, "__version__", "")))

@@ -16,7 +16,7 @@ from hookproof._child import run_in_child
 from hookproof._forking import Needs, Way, choose_way, use_no_autograd_threads
 from hookproof._statements.stock import Stock
 
-# What a fresh interpreter runs. The engine is named by its file, since a build keeps it apart.
+# The script for a fresh interpreter. It loads the engine by path, as it may be in a build folder.
 BOOTSTRAP = """
 import os, sys
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), os._exit(3))  # 1 would mean a finding.
@@ -32,7 +32,7 @@ OFFLOADING_PROFILES = {"device", "stock"}
 
 
 def _needs_of(subject: type[Adapter] | str, profile: str, device: str | None, known: bool) -> Needs:
-    """When in doubt it says more, which at worst costs a fresh interpreter."""
+    """Returns what the check may need. Overestimating only costs a fresh interpreter."""
     entry = next((entry for entry in ENTRIES if entry.name == subject), None)
     if entry and entry.framework.name != "torch":
         return Needs(devices=(), backward=False, may_touch_cuda=False)
@@ -71,7 +71,7 @@ def _serve_request(descriptor: int) -> NoReturn:
 def _run_fresh(
     arguments: Sequence[str], adapter: type[Adapter] | None, cause: str, output: IO[bytes]
 ) -> int:
-    """Runs the command in a new interpreter. The output begins with what that can see."""
+    """Runs the command in a new interpreter. The output first lists which patches were copied."""
     from hookproof._patches import pack  # It imports cloudpickle, which a fork does not need.
 
     reason = f"The check runs in a fresh interpreter, because {cause}."

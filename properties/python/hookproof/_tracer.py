@@ -11,7 +11,7 @@ monitoring: Any = getattr(sys, "monitoring", None)
 
 
 class Tracer:
-    """Notes each step from one line to the next, in some folders and files."""
+    """Records each transition from one line to the next, in the given packages and modules."""
 
     available = monitoring is not None
 

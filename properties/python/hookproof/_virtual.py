@@ -25,15 +25,15 @@ if TYPE_CHECKING:
 # Ascend's, which is a PrivateUse1 backend too.
 NAME = "npu"
 PACKAGE = Path(__file__).resolve().parent
-# The compiler needs a minute or two. This only ends one that is stuck.
+# Compiling takes a minute or two. This timeout is only for a compiler that is stuck.
 COMPILE_SECONDS = 840
 
-# Libraries that a build has made, by the version of its LibTorch.
+# The paths of prebuilt virtual-device libraries, by the LibTorch version that they were built for.
 built: dict[str, str] = {}
 
 
 def compile_library() -> Path:
-    """Once for each torch, because a backend fits only the one that it was compiled against."""
+    """Compiles and caches the backend. It works only with the torch that it was compiled for."""
     import torch
 
     folder = next(
@@ -52,7 +52,7 @@ def compile_library() -> Path:
 
     print("hookproof: compiling the virtual device for this torch (once)", file=sys.stderr)
     home = Path(torch.__file__).parent
-    # conda keeps them beside the environment's other headers and libraries.
+    # conda keeps torch's headers and libraries with those of the rest of the environment.
     roots = [home, *(parent for parent in home.parents if (parent / "include/ATen").is_dir())]
     command = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++20", "-O1", "-shared", "-fPIC"]
     command += [str(source) for source in sources if source.suffix == ".cpp"]
@@ -88,7 +88,7 @@ def library() -> ctypes.CDLL:
 
 
 def device_module() -> types.ModuleType:
-    """What `torch.cuda` is for CUDA."""
+    """Returns the module `torch.npu`, which is to this device what `torch.cuda` is to CUDA."""
     import torch
 
     generic = torch.accelerator
@@ -115,7 +115,7 @@ def device_module() -> types.ModuleType:
 
 @functools.cache
 def virtual_device() -> torch.device:
-    """Makes the virtual accelerator this process's own, for good, and gives its first device."""
+    """Installs the virtual accelerator in this process for good, and returns its first device."""
     import torch
 
     if cause := library().hookproof_virtual_start(NAME.encode()):
@@ -136,5 +136,5 @@ def has_started() -> bool:
 
 
 def take_race() -> str:
-    """The first race that the virtual device has seen since the last call, or nothing."""
+    """Returns the first race that the virtual device has seen since the last call, or ""."""
     return str(library().hookproof_virtual_hazard().decode()) if has_started() else ""

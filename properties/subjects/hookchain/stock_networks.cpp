@@ -16,7 +16,7 @@ constexpr std::int64_t block_width = 8;
 constexpr std::int64_t tokens = 4;
 constexpr std::size_t block_count = 4;
 
-/// Random numbers that are the same each time, and far cheaper than drawing them.
+/// Returns a slice of a fixed random pool, which is repeatable and much cheaper than sampling.
 Tensor noise(torch::IntArrayRef sizes, std::int64_t offset) {
   constexpr std::int64_t offsets = 4096;
   static const Tensor pool =
@@ -24,7 +24,7 @@ Tensor noise(torch::IntArrayRef sizes, std::int64_t offset) {
   return pool.narrow(0, offset % offsets, c10::multiply_integers(sizes)).view(sizes);
 }
 
-/// A module with weights of its own, which it checks each time that it reads them.
+/// A module that checks the device and type of its weights each time that it reads them.
 class Part : public nn::Module {
  public:
   Part(std::shared_ptr<Route> route, std::string label)
@@ -50,7 +50,7 @@ class Part : public nn::Module {
   std::string label_;
 };
 
-/// One module of a tree. It uses the weights that it is tied to last, after its children.
+/// One module of a tree. It applies its own weight, then its children, then its tied weights.
 class Stage : public Part {
  public:
   Stage(std::shared_ptr<Route> route, const std::vector<hookproof::Module>& modules, ModuleId id)

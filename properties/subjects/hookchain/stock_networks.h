@@ -1,4 +1,4 @@
-// The networks of the stock-hook lines, in LibTorch. They say what they ran, and on what.
+// The LibTorch networks that stock hooks are tested on. They record which modules ran, and where.
 #pragma once
 
 #include <torch/torch.h>
@@ -15,7 +15,7 @@
 
 namespace hookproof {
 
-/// What one step of a run is to do, and what it has seen.
+/// The instructions for one step of a run, followed by what the modules recorded during that step.
 struct Route {
   std::set<ModuleId> omitted, reentered, raising;
   bool reversed = false;
@@ -29,15 +29,15 @@ struct StockNetwork {
   std::shared_ptr<Route> route = std::make_shared<Route>();
   std::shared_ptr<torch::nn::Module> root;
   std::function<torch::Tensor(const torch::Tensor&)> call;
-  /// The root's children, or the blocks.
+  /// The root's children for a tree, or the blocks for a transformer.
   std::vector<std::shared_ptr<torch::nn::Module>> blocks;
-  /// The bytes of one weight, in which memory is counted.
+  /// The size of one weight in bytes. Memory use is reported in this unit.
   std::int64_t unit = 1;
 };
 
-/// On the CPU, with the same weights each time. Every module in it can be selected.
+/// Builds the network on the CPU, with the same weights each time. Every module can be selected.
 StockNetwork build_network(const std::vector<Module>& modules);
-/// As a sampler's do, some steps differ little from the one before and some much.
+/// Returns a step's input. As in a sampler, it changes little at some steps and much at others.
 torch::Tensor step_input(const std::vector<Module>& modules, std::size_t step, bool other_branch);
 
 }  // namespace hookproof

@@ -23,7 +23,7 @@ std::string digest_of(const Tensor& tensor) {
   return text.str();
 }
 
-/// Each once.
+/// Returns a selection of these modules, without duplicates.
 Selection select(const Modules& modules) {
   std::vector<Selection::Item> items;
   for (const auto& module : modules) {
@@ -87,7 +87,7 @@ class StockSubject : public StatementSubject {
                               device_, {line.number("size"), line.has("stream")});
   }
 
-  /// With `mixed` or `split`, every other child of the root is aligned apart from the rest.
+  /// With `mixed` or `split`, every second child of the root gets its own align_devices() call.
   void align(const Statement& line) {
     const hookchain::AlignOptions options{.offload = line.has("offload")};
     const auto spelled = [&](bool by_type) {
@@ -106,7 +106,7 @@ class StockSubject : public StatementSubject {
     hookchain::align_devices(select(rest), spelled(by_type), options);
   }
 
-  /// One generation, as a pipeline makes it.
+  /// Runs all the steps of one generation and then resets the hooks, as a diffusion pipeline does.
   void run(const Statement& line, Observations& observations) {
     look_at_memory(device_);
     std::exception_ptr thrown;

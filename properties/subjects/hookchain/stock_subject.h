@@ -1,4 +1,4 @@
-// The stock-hook lines, for hookchain's own hooks.
+// Runs the statements for stock hooks (offloading, casting and caching) on hookchain.
 #pragma once
 
 #include <c10/core/Device.h>
@@ -11,13 +11,13 @@
 
 namespace hookproof {
 
-/// Stands in for hookchain's `enable groups` on all of a network's modules, the root first.
+/// Replaces hookchain's offloading for `enable groups`. It receives all modules, the root first.
 using Offloader = std::function<hookchain::Handle(const hookchain::Selection&, c10::Device)>;
 
 Words stock_words();
 std::unique_ptr<StatementSubject> make_stock_subject(const std::vector<Module>& modules,
                                                      c10::Device device, Offloader offloader = {});
-/// Has the device do once what a run does, so that its own workspaces are not taken for a leak.
+/// Runs each kind of network once, so that CUDA's own workspaces are not later reported as a leak.
 void warm_up_stock(c10::Device device);
 
 }  // namespace hookproof

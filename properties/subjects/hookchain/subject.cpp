@@ -69,7 +69,7 @@ class AroundProbeHook : public ProbeHook<hookchain::AroundHook> {
     torch::Tensor tensor = input.tensor;
     bool is_set = false;
     const auto inward = [&](Value argument) {
-      // Only once, for inner() promises to leave the arguments as they were.
+      // The argument is set only once, to check that inner() leaves the arguments unchanged.
       if (!std::exchange(is_set, true)) input.value = argument;
       inner();
       tensor = call.output<TensorAndValue>().tensor;

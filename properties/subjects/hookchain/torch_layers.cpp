@@ -9,12 +9,12 @@ namespace {
 
 namespace nn = torch::nn;
 
-// On two dimensions a Linear takes half the time that it does on three.
+// The input has two dimensions, because a Linear takes twice as long on three.
 constexpr std::int64_t rows = 2;
 constexpr std::int64_t width = 4;
 constexpr std::size_t remembered_outputs = 10'000;
 
-/// It has weights of its own. LibTorch's clone would first draw new ones, in most of its time.
+/// A deep copy of a Linear. LibTorch's clone spends most of its time initialising new weights.
 struct LinearCopy : nn::LinearImpl {
   explicit LinearCopy(const LinearImpl& original) : LinearImpl(original) {
     for (auto& item : parameters_) item.value() = item.value().detach().clone().requires_grad_();
@@ -24,7 +24,7 @@ struct LinearCopy : nn::LinearImpl {
 };
 
 torch::Tensor run_leaf(nn::Module& leaf, const torch::Tensor& x) {
-  // With gradients off, autograd would only keep track of views that die here.
+  // With gradients off, skip autograd's tracking of views, since these views are temporary.
   std::optional<at::AutoDispatchBelowADInplaceOrView> plain;
   if (!torch::GradMode::is_enabled()) plain.emplace();
   if (auto* linear = leaf.as<nn::Linear>()) return linear->forward(x);
@@ -73,7 +73,7 @@ Twins::Twins(torch::Device device, std::uint64_t seed) {
              {"layernorm", nn::LayerNorm(nn::LayerNormOptions({width})).ptr()},
              {"attention", nn::MultiheadAttention(width, 2).ptr()}};
   input_ = torch::randn({rows, width}).to(device);
-  // It begins the same whatever the seed.
+  // A LayerNorm's initial weights do not depend on the seed, so they are randomised here.
   for (auto& weight : layers_["layernorm"]->parameters()) weight.detach().uniform_(-1, 1);
   for (const auto& [kind, layer] : layers_) {
     layer->to(device);
@@ -151,7 +151,7 @@ void Network::adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>
   blocks_[copy->layer.id()] = copy;
   auto* sequential = copy->sequential();
   if (!sequential) {
-    // In place, so that the original changes too if they share memory.
+    // Set the weights in place, so that the original changes too if the clone shares its memory.
     const auto weights = twins_->weights(copy->layer.kind());
     const auto parameters = copy->parameters();
     for (std::size_t i = 0; i < weights.size(); ++i)
@@ -165,7 +165,7 @@ void Network::adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>
       adopt(child, layers);
       continue;
     }
-    // LibTorch's clone makes two modules of a shared one.
+    // LibTorch's clone duplicates a shared module, so the sharing is restored here.
     sequential->begin()[static_cast<std::ptrdiff_t>(i)] = nn::AnyModule(first);
     sequential->replace_module(std::to_string(i), first);
   }

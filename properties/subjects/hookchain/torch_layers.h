@@ -1,4 +1,4 @@
-// Real torch::nn modules for a program's layers, and their unhooked twins.
+// Real torch::nn modules for a program's layers, and the unhooked twins they are compared with.
 #pragma once
 
 #include <torch/torch.h>
@@ -13,7 +13,7 @@
 
 namespace hookproof {
 
-/// What flows through the modules. Every layer keeps the tensor's shape.
+/// The input and output of every module. Every layer keeps the tensor's shape.
 struct TensorAndValue {
   torch::Tensor tensor;
   Value value = 0;
@@ -25,16 +25,15 @@ class Block : public torch::nn::Module {
   Block(Layer stands_for, std::shared_ptr<torch::nn::Module> inner);
 
   TensorAndValue forward(const TensorAndValue& input);
-  /// By LibTorch's own clone of what it owns. The copy has the same layer until it is given
-  /// another.
+  /// Uses LibTorch's clone on the inner module. The copy keeps this `layer` until it is assigned.
   [[nodiscard]] std::shared_ptr<Module> clone(
       const std::optional<torch::Device>& device) const override;
 
-  /// Its own first weight.
+  /// Returns the first weight of the inner module.
   [[nodiscard]] torch::Tensor weight() const { return inner_->parameters().front(); }
   void hold_too(const torch::Tensor& weight);
 
-  /// Null for a leaf.
+  /// Returns null for a leaf.
   torch::nn::SequentialImpl* sequential() { return inner_->as<torch::nn::SequentialImpl>(); }
 
   Layer layer;
@@ -55,9 +54,9 @@ class Twins {
     return layers_.at(kind)->parameters();
   }
   [[nodiscard]] const torch::Tensor& input() const { return input_; }
-  /// What these layers, in order, make of input().
+  /// Returns the result of running these layers on input(), in order. Valid until the next call.
   const torch::Tensor& output(const Kinds& kinds);
-  /// For that input, with input() as the gradient of their output too.
+  /// Returns the gradient for input(), with input() also used as the gradient of the output.
   [[nodiscard]] torch::Tensor gradient(const Kinds& kinds) const;
 
  private:
@@ -66,7 +65,7 @@ class Twins {
   std::map<Kinds, torch::Tensor> outputs_;
 };
 
-/// The modules of one program, with no hook library in sight.
+/// The modules of one program. This class does not depend on any hook library.
 class Network {
  public:
   Network(const std::vector<Layer>& layers, Twins& twins);
@@ -76,18 +75,18 @@ class Network {
   [[nodiscard]] const std::shared_ptr<Block>& block(ModuleId module) const {
     return blocks_[module];
   }
-  /// Each Sequential that calls the module, and the index there.
+  /// Returns each Sequential that calls the module, with the module's index in it.
   [[nodiscard]] const auto& places(ModuleId module) const { return places_[module]; }
 
   [[nodiscard]] const torch::Tensor& input() const { return input_; }
   [[nodiscard]] bool equals_twin(ModuleId module, const torch::Tensor& output) const;
-  /// The input's gradient must be the twins', and each weight must get one.
+  /// Checks that the input's gradient matches the twins', and that each weight gets a gradient.
   [[nodiscard]] std::optional<ObservedChange> wrong_gradient(ModuleId module,
                                                              const torch::Tensor& input,
                                                              const torch::Tensor& output) const;
-  /// The first way in which a module is not as it was built.
+  /// Returns the first difference between a module and its state when it was built.
   [[nodiscard]] std::optional<ObservedChange> first_change() const;
-  /// False if the names or the values that come back are not the twins'.
+  /// Saves and reloads the module. Returns false if its weights' names or values are then wrong.
   [[nodiscard]] bool reload(ModuleId module) const;
 
  private:

@@ -24,8 +24,8 @@ GradientApi::Remove watch_with_libtorch(const Tensor& tensor, GradientFunction f
   if (!alarm) {
     return [tensor, id = tensor.register_hook(std::move(function))] { tensor.remove_hook(id); };
   }
-  // A closure of one pointer, like many a user's lambda, lives in the list's own memory. This one
-  // notices that the list has moved by comparing addresses, so it never reads what has been freed.
+  // A closure that captures one pointer, as many users' lambdas do, is stored inside the hook list.
+  // This one compares addresses to detect a reallocation, so it never reads freed memory.
   struct Watch : std::enable_shared_from_this<Watch> {
     GradientFunction function;
     GradientApi::Alarm alarm;

@@ -8,7 +8,7 @@
 
 namespace hookproof::seeded {
 
-/// `three_faults` has a crash, a hang and a mismatch. `glutton` takes memory without end.
+/// `three_faults` has a crash, a hang and a mismatch. `glutton` allocates memory without limit.
 enum class Canary : std::uint8_t { three_faults, glutton };
 
 std::unique_ptr<Library> load(Canary canary);

@@ -1,5 +1,4 @@
-// A tensor-free registry for the lifecycle profile, which is correct but for the one fault that it
-// is given.
+// A tensor-free registry for the lifecycle profile. It is correct except for one chosen fault.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -25,14 +24,14 @@ using Chain = std::vector<std::shared_ptr<Entry>>;
 
 struct ModuleHooks {
   Chain chain;
-  /// What a call last began with.
+  /// The chain that the latest call began with. Only Fault::busy_after_exception uses it.
   Chain plan;
   std::size_t calls_running = 0;
   std::set<std::string> attaching;
   std::shared_ptr<Entry> last_removed;
 };
 
-/// What outlives a set of modules.
+/// The state that outlives any one set of modules.
 struct Process {
   Fault fault;
   bool grad = false;

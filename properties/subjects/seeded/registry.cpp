@@ -1,5 +1,4 @@
-// A tensor-free registry for the core profile, which is correct but for the one fault that it is
-// given.
+// A tensor-free registry for the core profile. It is correct except for one chosen fault.
 #include <algorithm>
 #include <cstdlib>
 #include <map>
@@ -23,7 +22,7 @@ using Chain = std::vector<std::shared_ptr<Entry>>;
 
 struct ModuleHooks {
   Chain chain;
-  /// What calls run. It is rebuilt from the chain on the first call after an edit.
+  /// The hooks that calls run. This is rebuilt from the chain on the first call after an edit.
   Chain plan;
   bool edited = false;
   std::size_t calls = 0;

@@ -18,7 +18,7 @@ enum class OffloadFault : std::uint8_t { none, no_wait, wrong_stream, early_free
 
 using torch::Tensor;
 
-/// Copies each module's weights on a side stream as it is entered.
+/// An offloader that copies a module's weights to the device on a side stream when it is called.
 class Copier {
  public:
   Copier(OffloadFault fault, c10::Device device)

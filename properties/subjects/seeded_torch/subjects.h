@@ -1,5 +1,5 @@
-// Seeded faults that need LibTorch: mistakes with streams and ties in a small offloader of our own,
-// and a pack hook that nothing guards.
+// Seeded faults that need LibTorch: mistakes with streams and tied weights in a small offloader of
+// our own, and a pack hook that can modify its input undetected.
 #pragma once
 
 #include "properties/engine/subject/catalogue.h"

@@ -9,23 +9,23 @@
 
 namespace hookproof {
 
-/// Takes `cpu`, `virtual` or `cuda`, and gives the first of its kind. It loads the virtual device,
-/// which cannot be undone. Throws EnvironmentError.
+/// Takes `cpu`, `virtual` or `cuda`, and returns the first such device. Loading the virtual device
+/// cannot be undone. Throws EnvironmentError if the device is not available.
 c10::Device open_device(const std::string& name);
 
-/// The next of its kind, or itself if it is the only one.
+/// Returns the next device of the same type, or `device` itself if it is the only one.
 c10::Device other_device(c10::Device device);
 
-/// In bytes, over all devices of one kind.
+/// Allocated bytes, summed over all devices of one type.
 struct DeviceMemory {
   std::int64_t live = 0;
-  /// Since the last look.
+  /// The peak since the previous call of look_at_memory().
   std::int64_t peak = 0;
 };
-/// Empty for the CPU, and before LibTorch 2.9.
+/// Returns the memory in use and resets the peak. Empty on the CPU, or before LibTorch 2.9.
 std::optional<DeviceMemory> look_at_memory(c10::Device device);
 
-/// The first race that the virtual device has seen since the last call, or nothing.
+/// Returns the first race on the virtual device since the last call, or an empty string.
 std::string take_race();
 
 }  // namespace hookproof

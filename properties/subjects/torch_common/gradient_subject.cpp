@@ -76,7 +76,7 @@ class GradientSubject : public StatementSubject {
   }
 
   void watch(const Tensor& tensor, const Statement& line, std::size_t number) {
-    // The rig keeps what a hook needs, so that the hook can tell of its own destruction.
+    // The subject owns the hook's body, so the hook can report being destroyed while it runs.
     const auto work =
         &works_.emplace_back([=, this, adds = line.has("adds")](const Tensor& gradient) mutable {
           seen_[line["hook"]].insert(written(gradient));
@@ -94,7 +94,7 @@ class GradientSubject : public StatementSubject {
     const auto hook = [build_for = this, work, name](const Tensor& gradient) {
       GradientSubject& own = *build_for;
       const std::weak_ptr<const std::string> alive = name;
-      std::string own_name = *name;  // The original may be about to go.
+      std::string own_name = *name;  // The closure may be destroyed during the call.
       Tensor result = (*work)(gradient);
       if (alive.expired()) own.lost_.emplace(std::move(own_name), "destroyed");
       return result;
@@ -157,14 +157,14 @@ class GradientSubject : public StatementSubject {
   std::map<std::string, Tensor> tensors_;
   std::deque<hookchain::GradientFunction> works_;
   std::map<std::string, Watch> watches_;
-  /// These own what a small closure points to, which it still needs if its removal goes wrong.
+  /// These keep alive the data that a hook's closure points to, in case it runs after its removal.
   std::vector<GradientApi::Remove> kept_;
   std::size_t hooks_ = 0;
   std::deque<hookchain::SavedTensorScope> scopes_;
   std::size_t opened_ = 0;
 
   std::map<std::string, std::multiset<std::string>> seen_;
-  /// What became of each hook that lost its closure while it ran.
+  /// For each hook whose closure was lost while it ran, whether it was "destroyed" or "freed".
   std::map<std::string, const char*> lost_;
   std::set<std::size_t> packed_by_;
   std::set<std::size_t> unpacked_by_;

@@ -32,7 +32,7 @@ class Frame final : public Call {
       : Call(module), module_(module), args_(std::move(args)) {}
 
   [[nodiscard]] std::size_t arity() const override { return sizeof...(Args); }
-  /// A dispatch that returns has left one.
+  /// Requires an output, which always exists once dispatch() has returned.
   Result take_output() { return static_cast<Result>(std::move(output_value())); }
 
  private:
@@ -55,7 +55,7 @@ class Frame final : public Call {
     output_.emplace(std::move(*static_cast<Output*>(value)));
   }
 
-  /// Post callbacks still need the arguments, so a forward that takes them over gets copies.
+  /// Post callbacks still need the arguments, so a forward that takes rvalues gets copies.
   Result invoke(const Args&... args) {
     if constexpr (requires { module_.forward(args...); }) {
       return module_.forward(args...);

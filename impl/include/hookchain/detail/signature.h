@@ -1,4 +1,4 @@
-// What can be read off a module's type.
+// Type traits for a module and the signature of its forward.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +9,7 @@
 
 namespace hookchain::detail {
 
-/// torch::nn::LinearImpl for torch::nn::Linear, and for itself.
+/// Maps both torch::nn::Linear and torch::nn::LinearImpl to torch::nn::LinearImpl.
 template <class Module>
 struct ImplOf {
   using type = Module;
@@ -30,11 +30,11 @@ Signature<Result, Parameters...> signature_of(Result (Class::*)(Parameters...));
 template <class Class, class Result, class... Parameters>
 Signature<Result, Parameters...> signature_of(Result (Class::*)(Parameters...) const);
 
-/// Its forward is neither overloaded nor a template.
+/// The module's forward is neither overloaded nor a template.
 template <class Impl>
 concept HasOneForward = requires { signature_of(&Impl::forward); };
 
-/// The type that hooks see: the forward's own where it declares one, and else the caller's.
+/// The type in which hooks see an argument: the declared type if it is known, or else the caller's.
 template <class Impl, std::size_t Index, class Passed>
 struct Argument {
   using type = std::decay_t<Passed>;

@@ -1,5 +1,5 @@
-// A Sequential calls each child through a type-erased placeholder. A slot takes that placeholder's
-// place and runs the child's hooks. The child stays registered under its own name.
+// A Sequential calls each child through a type-erased placeholder. A slot replaces that placeholder
+// and runs the child's hooks. The child stays registered under its own name.
 #pragma once
 
 #include <torch/nn/modules/container/sequential.h>
@@ -18,24 +18,24 @@ using Boxes = std::vector<torch::nn::AnyValue>;
 
 std::unique_ptr<Erased>& placeholder_of(torch::nn::AnyModule& module);
 
-/// What both kinds of slot hold.
+/// The members that typed and untyped slots have in common.
 struct Interception {
-  /// It is kept alive, because it may be running as it is replaced.
+  /// The original placeholder. It is kept alive, because it may be running when it is replaced.
   std::shared_ptr<Erased> replaced;
   std::shared_ptr<Registry> registry;
 
-  /// For arguments of any types, which hooks see boxed unless they are usual ones.
+  /// Runs the hooks on arguments of any types. Hooks see an uncommon type as an AnyValue.
   [[nodiscard]] torch::nn::AnyValue run_boxed(Boxes&& arguments) const;
 };
 
-/// Puts a slot in, unless there is one. It hides the child's type from AnyModule::get.
+/// Installs an untyped slot, unless there is a slot already. AnyModule::get then throws.
 void intercept(torch::nn::AnyModule& module);
-/// The type as which the Sequential was given the child.
+/// Returns the static type with which the child was added to the Sequential.
 const std::type_info& held_type(torch::nn::AnyModule& module);
-/// The placeholder that a slot stands for, or `placeholder` itself. It owns `placeholder`.
+/// Returns what the slot replaced, or `placeholder` if it is not a slot. The result owns it.
 std::shared_ptr<Erased> original_of(std::unique_ptr<Erased> placeholder);
 
-/// It is the very holder that AnyModule::get casts to, so the Sequential notices nothing.
+/// Derives from the holder that AnyModule::get casts to, so typed access to the child still works.
 template <class Impl, class Result, class... Parameters>
 class TypedSlot final : public torch::nn::AnyModuleHolder<Impl, Parameters...>,
                         public Interception {
@@ -57,7 +57,7 @@ class TypedSlot final : public torch::nn::AnyModuleHolder<Impl, Parameters...>,
  private:
   template <std::size_t... Index>
   torch::nn::AnyValue run(Boxes&& arguments, std::index_sequence<Index...> /*indices*/) {
-    // Only LibTorch can fill in default arguments, and word the error for wrong ones.
+    // Only LibTorch can fill in default arguments, or report wrong ones in its usual words.
     if (arguments.size() != sizeof...(Index) ||
         (!arguments[Index].template try_get<std::decay_t<Parameters>>() || ...)) {
       return run_boxed(std::move(arguments));

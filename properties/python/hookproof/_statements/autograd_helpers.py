@@ -11,7 +11,7 @@ class Refused(Exception):
 
 
 def written(gradient: Any) -> str:
-    """A hook may be called with no gradient, which is the model's to judge."""
+    """Formats a gradient. A hook may receive None, and the model decides if that is right."""
     return "nothing" if gradient is None else f"{gradient.item():.12g}"
 
 
@@ -20,7 +20,7 @@ def hooked(gradient: Any, number: int) -> Any:
 
 
 class Graph(dict[str, Any]):
-    """The tensors by name, and what the hooks have seen. A name that is not there is a new leaf."""
+    """The tensors by name, and what the hooks have seen. An unknown name creates a new leaf."""
 
     def __init__(self, make_leaf: Callable[[float], Any]) -> None:
         self.make_leaf = make_leaf
@@ -99,6 +99,6 @@ class Graph(dict[str, Any]):
         )
         self.seen, self.unpacked_by = {}, set()
         for about, leaf in self.leaves.items():
-            # Paddle clears to zero, which no gradient of these programs is.
+            # Paddle clears a gradient to zero. No real gradient in these programs is zero.
             if leaf.grad is not None and leaf.grad.item() != 0:
                 observations.append(("gradient", about, f"{leaf.grad.item():.12g}"))

@@ -11,7 +11,7 @@ class Refused(Exception):
 
 
 def triple(gradient: Any) -> Any:
-    """Where an eager run would not call it, a compiler may give it zero or None. Both stay so."""
+    """A compiler may pass zero or None where an eager run skips the hook. Both are unchanged."""
     return None if gradient is None else gradient * 3
 
 
@@ -36,8 +36,8 @@ def evaluate(call: Any, net: Any, x: Any, clear: Callable[[Any], None]) -> None:
     try:
         output = call(x, positive)
     except Exception:
-        # A tap on the weight outlasts its evaluation. If the compiler has refused this one, the
-        # later ones must still find the taps that the eager forward leaves behind.
+        # A tap on the weight stays registered after its evaluation. If the compiler refuses this
+        # evaluation, run the eager forward so that later evaluations still find those taps.
         type(net).forward(net, x, positive)
         raise
     output.sum().backward()

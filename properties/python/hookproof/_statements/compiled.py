@@ -15,7 +15,7 @@ class Compiled(Emitter):
         *("while", "with", "try", "end", "hook", "at", "inner", "unhook"),
         *("compile", "whole", "function", "evaluate", "negative"),
     )
-    # The class of a layer, and the names of its methods that register.
+    # The base class of a layer, and the names of its methods that register hooks.
     base: ClassVar[str]
     registers: ClassVar[dict[str, str]]
 

@@ -1,4 +1,4 @@
-"""Helpers for any library's stock-hook lines: they run a network and say what it did."""
+"""Helpers for any library's stock-hook lines. They run a network and record what it did."""
 
 import contextlib
 import functools
@@ -56,7 +56,7 @@ def noise(seed: int, *sizes: int) -> torch.Tensor:
 
 
 def step_input(step: int, branch: str, *sizes: int) -> torch.Tensor:
-    """As a sampler's do, some steps differ little from the one before and some much."""
+    """Returns a step's input. As in a sampler, some steps change it a little and others a lot."""
     return noise(len(branch), *sizes) + (step // 2 + step / 1000) * noise(0, *sizes)
 
 
@@ -68,12 +68,12 @@ def digest(tensor: torch.Tensor) -> str:
 
 
 def backend(device: torch.device) -> Any:
-    """`torch.accelerator` serves CUDA too, but it counts memory only from torch 2.9."""
+    """Uses torch.cuda for CUDA, because torch.accelerator counts memory only from torch 2.9."""
     return torch.cuda if device.type == "cuda" else torch.accelerator
 
 
 def device_bytes(device: torch.device) -> tuple[int, int]:
-    """Now, and at most since the last look."""
+    """Returns the bytes that are allocated now, and the peak since the last call."""
     live = peak = 0
     for index in range(0 if device.type == "cpu" else backend(device).device_count()):
         stats = backend(device).memory_stats(index)
@@ -84,7 +84,7 @@ def device_bytes(device: torch.device) -> tuple[int, int]:
 
 
 def begin(device: torch.device) -> int:
-    """Gives the bytes that the device holds already."""
+    """Resets the state for a new program, and returns the bytes that the device already holds."""
     torch.set_grad_enabled(False)
     vars(route).update(vars(Route()))
     take_race()

@@ -8,7 +8,7 @@ from torch import nn
 
 from hookproof import LIFECYCLE, Adapter, Probe
 
-# Its first use imports torch's compiler, which takes long enough to look like a hang.
+# The first call imports torch's compiler. Make it now, or the delay would look like a hang.
 SequentialHook().pre_forward(None)
 
 

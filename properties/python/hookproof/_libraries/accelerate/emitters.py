@@ -47,7 +47,7 @@ class AccelerateStock(Stock):
         root = self.modules[0]
         places = {"": rest}
         if (line["mixed"] or line["split"]) and root.children:
-            # Only the main device can be offloaded to, so the children that are apart stay put.
+            # Only the main device supports offloading, so the odd children stay on their device.
             places = {f"c{k}": apart if k % 2 else rest for k in range(len(root.children))}
             places |= {f"tied{k}": rest for k in range(len(root.ties))}
         device_map = ", ".join(f'"{name}": {place}' for name, place in places.items())

@@ -19,7 +19,7 @@ WEIGHT_BYTES = 4 * WIDTH * WIDTH
 
 
 class Stage(nn.Module):
-    """With a seed it has a weight. It uses the weights that it is tied to last."""
+    """Has a weight if given a seed. Runs its children, then its own and its tied weights."""
 
     def __init__(self, name: str, seed: int | None = None) -> None:
         super().__init__()
@@ -47,6 +47,6 @@ def other(device: torch.device) -> torch.device:
 
 
 def warm_up(device: torch.device) -> None:
-    """So that the device's own workspaces are not taken for a leak."""
+    """Allocates the device's workspaces now, so that they are not mistaken for a leak later."""
     for each in (device, other(device)):
         Stage("", 0).to(each)(noise(0, 1, WIDTH).to(each))

@@ -11,7 +11,7 @@ from torch import nn
 
 from hookproof import LIFECYCLE, Adapter, Probe
 
-# Both spellings below are what `CacheMixin.cache_context` does, in newer and in older releases.
+# Newer releases set a context through CacheContext. Both cases below follow `cache_context`.
 HAS_CACHE_CONTEXT = hasattr(hooks, "CacheContext")
 
 registry = HookRegistry.check_if_exists_or_initialize

@@ -9,7 +9,7 @@ from hookproof._statements.stock import Stock, run_options
 
 
 def diffusers_can_attend() -> bool:
-    """diffusers 0.35 installs beside torch 2.4, but passes attention an argument from 2.5."""
+    """Whether attention works. diffusers 0.35 accepts torch 2.4 but uses an argument from 2.5."""
     import torch
 
     dispatch = importlib.import_module("diffusers.models.attention_dispatch")
@@ -58,7 +58,7 @@ class DiffusersStock(Stock):
 
     @classmethod
     def supported(cls) -> Collection[str]:
-        """Caches have been added one at a time, so each method is a word of its own."""
+        """Declares each cache method separately, because older releases lack some of them."""
         if not diffusers_can_attend():  # Then its transformers cannot run even without hooks.
             return ()
         hooks = importlib.import_module("diffusers.hooks")
@@ -97,7 +97,7 @@ class DiffusersStock(Stock):
         return f"hooks.apply_layer_skip(net, {config})"
 
     def disable_skip(self, line: Line) -> str:
-        return 'remove_hooks(net, "layer_skip_hook")'  # As its guiders do.
+        return 'remove_hooks(net, "layer_skip_hook")'  # diffusers' guiders do the same.
 
     def enable_cache(self, line: Line) -> str:
         config, apply, names = self.CACHES[line["method"]]

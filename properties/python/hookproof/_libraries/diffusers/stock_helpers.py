@@ -44,7 +44,7 @@ def template(kind: str) -> nn.Module:
 
 
 def watched(name: str, module: nn.Module) -> Callable[..., object]:
-    """The module's own forward, which reports itself from inside every hook."""
+    """Wraps the module's own forward, inside all hooks, to record its run and check its weight."""
     forward = module.forward
     on_path = name.rpartition(".")[2].isdigit() and name.count(".") == 1
     on_path = on_path or name.endswith((".attn", ".attn1"))
@@ -61,7 +61,7 @@ def watched(name: str, module: nn.Module) -> Callable[..., object]:
 
 
 def build(kind: str) -> nn.Module:
-    # Memory that nothing has written is then NaN, and not whatever was there.
+    # This fills uninitialised memory with NaN, so that reading it has a repeatable result.
     torch.use_deterministic_algorithms(True, warn_only=True)
     net = copy.deepcopy(template(kind))
     for name, module in list(net.named_modules())[1:]:
@@ -70,7 +70,7 @@ def build(kind: str) -> nn.Module:
 
 
 def run(net: Any, where: torch.device, **options: Any) -> None:
-    """One generation, as a pipeline makes it."""
+    """Runs one generation in the way that a pipeline does."""
 
     def call(step: int, branch: str) -> torch.Tensor:
         inputs = {"encoder_hidden_states": noise(len(branch), 1, 4, 8), "timestep": torch.ones(1)}
@@ -94,8 +94,8 @@ def run(net: Any, where: torch.device, **options: Any) -> None:
 def as_the_accelerator(device: torch.device) -> Iterator[None]:
     """Lets an older diffusers offload to a device other than a GPU.
 
-    It asks torch for the machine's accelerator, and fails if there is none. It also makes a stream
-    only for CUDA or XPU. Its code for XPU suits any accelerator, so the device passes for one.
+    Such a release asks torch for the machine's accelerator, and fails if there is none. It also
+    makes streams only for CUDA or XPU. Its XPU code suits any accelerator, so we pose as an XPU.
     """
     answers: dict[str, object] = {}
     if device.type == "cpu" and hasattr(torch, "accelerator"):
@@ -122,6 +122,6 @@ def refusable() -> Iterator[None]:
 
 
 def warm_up(device: torch.device) -> None:
-    """So that the device's own workspaces are not taken for a leak."""
+    """Allocates the device's workspaces now, so that they are not mistaken for a leak later."""
     for kind in ("flux", "wan"):
         run(build(kind).to(device), device)

@@ -13,7 +13,7 @@ class Paddle(Adapter):
     dialect: ClassVar = {"order": "flat", "duplicate": "stacks"}
 
     def __init__(self, modules: Sequence[nn.Layer]) -> None:
-        # Paddle has no names, so they stand for the handles that it gives.
+        # Paddle's hooks have no names, so this maps each module and name to Paddle's handles.
         self.handles: dict[tuple[int, str], list[Any]] = {}
 
     def add(self, module: nn.Layer, name: str, probe: Probe) -> None:

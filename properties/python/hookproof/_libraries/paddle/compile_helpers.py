@@ -1,4 +1,4 @@
-"""Helpers for Paddle's to_static. A whole graph takes the AST route, and any other SOT."""
+"""Helpers for Paddle's to_static, which uses the AST route for a whole graph and otherwise SOT."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from hookproof._statements.compile_helpers import Refused
 
 
 def begin() -> None:
-    os.environ["TRANSLATOR_DISABLE_NEW_ERROR"] = "1"  # Or an error's first line says nothing.
+    os.environ["TRANSLATOR_DISABLE_NEW_ERROR"] = "1"  # Keeps an error's first line useful.
     paddle.disable_static()
     paddle.set_grad_enabled(True)
 
@@ -27,8 +27,8 @@ def with_linear(net: Any, device: str) -> Any:
 
 
 def compiled(given: Any, whole: bool) -> Any:
-    # SOT keeps translations by their code alone. An earlier program's would run with that program's
-    # globals, and once a function has 20 it is silently left uncompiled.
+    # SOT caches translations by code object alone. An earlier program's translation would run with
+    # that program's globals, and a function with 20 translations is silently left uncompiled.
     OpcodeExecutorCache().clear()
     CompileSIRCache().clear()
     return paddle.jit.to_static(given, full_graph=whole)

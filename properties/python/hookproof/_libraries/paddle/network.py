@@ -1,4 +1,4 @@
-"""Real paddle.nn layers for a program's layers, under the same names as in torch's folder."""
+"""Real paddle.nn layers for a program. This module has the same interface as torch's network.py."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -38,7 +38,7 @@ def open_device(name: str) -> str:
 
 
 class Twins:
-    """One layer of each kind. No hook is ever put on them, but on the nodes that call them."""
+    """One layer of each kind. Hooks go on the Nodes that call these layers, never on the layers."""
 
     def __init__(self, device: str, seed: int) -> None:
         paddle.seed(seed)
@@ -54,7 +54,7 @@ class Twins:
 class Node(nn.Layer):
     def __init__(self, layer: Layer, twins: Twins) -> None:
         super().__init__()
-        # Past Layer's own __setattr__, which would register the shared leaf as a child.
+        # Bypass Layer.__setattr__, which would register the shared leaf as a child.
         self.__dict__.update(_hookproof=layer, leaf=twins.layers.get(layer.kind), inside=[])
 
     def forward(self, carried: TensorAndNumber) -> TensorAndNumber:
@@ -81,7 +81,7 @@ class Network:
                 node.inside.append(node.add_sublayer(str(position), self.modules[child]))
 
     def remember(self) -> None:
-        """The nodes have no tensors of their own."""
+        """Takes a snapshot of the nodes' attributes. The nodes have no tensors of their own."""
         parts = [(index, "", node) for index, node in enumerate(self.modules)]
         self.appearance = Appearance(parts, paddle.clone, lambda was, now: None)
 

@@ -19,7 +19,7 @@ GLOBAL_KWARGS = "with_kwargs" in inspect.signature(register_module_forward_hook)
 
 
 class Hook:
-    """Each method has exactly the signature that torch documents, so a wrong call is seen."""
+    """Each method has exactly the signature that torch documents, so that a wrong call raises."""
 
     def __init__(self, probe: Probe) -> None:
         self.probe = probe
@@ -67,12 +67,12 @@ class Torch(Adapter):
     dialect: ClassVar = {"order": "flat", "duplicate": "stacks", "edits": "per_phase"}
 
     def __init__(self, modules: Sequence[nn.Module]) -> None:
-        # torch has no names, so they stand for the handles that it gives.
+        # torch's hooks have no names, so these map each module and name to torch's handles.
         self.handles: Handles = {}
         self.global_handles: Handles = {}
 
     def __getstate__(self) -> dict[str, Handles]:
-        """Global hooks are no part of a copy."""
+        """Leaves the global hooks out of a copy."""
         return {"handles": self.handles, "global_handles": {}}
 
     def keep(self, module: nn.Module, name: str, probe: Probe) -> list[RemovableHandle]:

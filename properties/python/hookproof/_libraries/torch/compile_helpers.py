@@ -1,4 +1,4 @@
-"""Helpers for torch.compile. Dynamo and AOTAutograd see to hooks, so Inductor is left out."""
+"""Helpers for torch.compile. Dynamo and AOTAutograd handle hooks, so Inductor is not used."""
 
 import contextlib
 from collections.abc import Iterator

@@ -36,7 +36,7 @@ class TorchCompiled(Compiled):
 
     @classmethod
     def supported(cls) -> Collection[str]:
-        """torch often runs on a new Python before its compiler does, as 2.5 does on Python 3.13."""
+        """Returns nothing if torch.compile rejects this Python, as torch 2.5 rejects 3.13."""
         import torch
 
         try:

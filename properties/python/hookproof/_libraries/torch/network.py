@@ -54,7 +54,7 @@ class Conv2d(nn.Conv2d):
 
 
 class Node(nn.Module):
-    """Mixed into a real layer's class, so that its forward carries the number and is reported."""
+    """A mixin for a real layer's class. Its forward records an event and passes the number on."""
 
     _hookproof: Layer
 
@@ -93,7 +93,7 @@ LEAVES: dict[str, tuple[Callable[..., nn.Module], type[Node], tuple[int, ...]]] 
 
 
 def replica(module: nn.Module, cls: type[M]) -> M:
-    """A deep copy of a layer that has no hooks, in a tenth of the time of its constructor."""
+    """Deep-copies a layer that has no hooks, in a tenth of the time that its constructor takes."""
     made = object.__new__(cls)
     own = vars(made)
     own.update(vars(module))
@@ -128,14 +128,14 @@ class Twins:
         torch.manual_seed(seed)
         self._sequential = nn.Sequential()
         self.layers = {kind: cls(*sizes).to(device) for kind, (cls, _, sizes) in LEAVES.items()}
-        # No layer uses it. It is there for a registry to spoil, as it could a running mean.
+        # No layer uses this buffer. Like a running mean, it is something a registry could damage.
         for layer in self.layers.values():
             layer.register_buffer("statistic", torch.full((WIDTH,), 0.3).to(device))
         self.weights = {
             kind: [weight.detach() for weight in layer.parameters()]
             for kind, layer in self.layers.items()
         }
-        for weight in self.weights["layernorm"]:  # It begins the same whatever the seed.
+        for weight in self.weights["layernorm"]:  # Its initial weights ignore the seed.
             weight.uniform_(-1, 1)
         self.input = torch.randn(ROWS, WIDTH).to(device)
         self.output = functools.lru_cache(maxsize=2000)(self._output)
@@ -162,7 +162,7 @@ class Twins:
         return replica(self.layers[kind], LEAVES[kind][1])
 
     def load(self, node: Node, kind: str) -> None:
-        """In place, so that whatever shares the node's memory changes too."""
+        """Copies the twin's weights in place, so that anything that shares their memory changes."""
         if kind != "sequential":
             own = (
                 value
@@ -218,11 +218,11 @@ class Network:
                 self._tag(child, layer)
 
     def __getstate__(self) -> dict[str, object]:
-        """A tensor that has a graph cannot be copied."""
+        """Leaves out the latest call, because a tensor that has a graph cannot be copied."""
         return {**vars(self), "_latest": None}
 
     def remember(self) -> None:
-        """Notes how the modules look, once the adapters have been made."""
+        """Takes a snapshot of the modules. Call it after the adapters have been made."""
         parts = [(vars(module)["_hookproof"].id, "", module) for module in self._tagged]
         parts += [
             (index, f"{name}.", inner)
@@ -245,7 +245,7 @@ class Network:
         self._input = twins.input.clone()
 
     def call(self, index: int, number: int, key: int, twins: Twins) -> tuple[int, bool]:
-        """Gives the number that came out, and whether the tensor equals the twins'."""
+        """Returns the output's number, and whether the output's tensor equals the twins'."""
         x = self._input.clone().requires_grad_() if torch.is_grad_enabled() else self._input
         module, carried = self.modules[index], (x, number)
         tensor, number = module(carried, key=key) if key else module(carried)
@@ -263,7 +263,7 @@ class Network:
             yield from self._leaves_under(child)
 
     def wrong_gradient(self, twins: Twins) -> ObservedChange | None:
-        """The input's gradient must be the twins', and each weight that wants one must get one."""
+        """Checks that the input's gradient equals the twins', and no weight's is missing."""
         if self._latest is None:
             return None
         (index, x, output), self._latest = self._latest, None
@@ -291,7 +291,7 @@ class Network:
         return None
 
     def reload(self, index: int, twins: Twins, wrap: Wrap) -> bool:
-        """False if the names or the values that come back are not those of unhooked modules."""
+        """Saves and loads the state dict. Returns whether it then equals an unhooked module's."""
         module = self.modules[index]
         saved = {name: tensor.clone() for name, tensor in module.state_dict().items()}
         for parameter in module.parameters():
