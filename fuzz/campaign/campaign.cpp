@@ -100,8 +100,9 @@ class Campaign {
       if (is_over(job_stats) || interrupted()) pool.request_stop();
       findings_.collect(job_stats.cpu_seconds);
       if (options.first && findings_.count() > found_before) pool.request_stop();
-      status_line.update(seconds(), job_stats.search_stats.programs, findings_.count(),
-                         ", " + counted(job_stats.situation_marks + job_stats.code_marks, "mark"));
+      status_line.update(
+          seconds(), job_stats.search_stats.programs, findings_.count(),
+          ", " + counted(job_stats.situation_signals + job_stats.code_signals, "mark"));
       if (seconds() < sampled_at + std::clamp(options.seconds / 200, 0.5, 30.0)) continue;
       sampled_at = seconds();
       update_record(job_stats);
@@ -136,7 +137,7 @@ class Campaign {
       std::erase_if(samples, [kept = false](const Sample&) mutable { return kept = !kept; });
     }
     samples.push_back({last.seconds + seconds(), total.programs, total.run_stats.total_operations(),
-                       job_stats.situation_marks, job_stats.code_marks, job_stats.megabytes});
+                       job_stats.situation_signals, job_stats.code_signals, job_stats.megabytes});
   }
 
   int conclude(const JobStats& job_stats, const std::string& broken) {
@@ -144,8 +145,8 @@ class Campaign {
     auto& notes = invocation_.report.notes;
     notes.emplace_back("feedback", record_.feedback);
     notes.emplace_back("corpus", counted(program_files(folder_.corpus).size(), "program") +
-                                     ", for " + counted(job_stats.situation_marks, "mark") +
-                                     " of situations and " + with_commas(job_stats.code_marks) +
+                                     ", for " + counted(job_stats.situation_signals, "mark") +
+                                     " of situations and " + with_commas(job_stats.code_signals) +
                                      " of code");
     if (record_.runs > 1) {
       notes.emplace_back("campaign", counted(record_.counts["programs"], "program") + " in " +

@@ -1,12 +1,11 @@
 #include "fuzz/campaign/findings.h"
 
-#include <algorithm>
 #include <filesystem>
 
-#include "fuzz/page/picture.h"
+#include "fuzz/page/page.h"
 #include "model/text/format.h"
 #include "properties/command/recorded.h"
-#include "properties/engine/search/group.h"
+#include "properties/engine/search/finding.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {

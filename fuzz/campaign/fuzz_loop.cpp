@@ -88,8 +88,8 @@ class FuzzLoop {
       findings += search.result().findings.size();
     }
     const std::size_t programs = job_stats_.search_stats.programs;
-    job_stats_.situation_marks = corpus_.situation_marks();
-    job_stats_.code_marks = corpus_.code_marks();
+    job_stats_.situation_signals = corpus_.situation_signals();
+    job_stats_.code_signals = corpus_.code_signals();
     if (programs % 16 == 0) job_stats_.cpu_seconds = workers_->cpu_seconds();
     if (programs % 256 == 0) job_stats_.megabytes = resident_megabytes(0) + workers_->megabytes();
     return supervisor_(job_stats_) == Order::go_on && findings < max_findings;

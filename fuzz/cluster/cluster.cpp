@@ -39,10 +39,10 @@ std::string own_program() {
 
 /// Returns how long a task may run past its budget, in order to start, to wait out a hang and to
 /// shrink. The start-up time is estimated from this process, which has loaded the same subject.
-double overtime_seconds(const Invocation& invocation) {
+double grace_seconds(const Invocation& invocation) {
   const double start_up = 10 + 4 * cpu_seconds_of(0);
   return start_up + invocation.options.hang_seconds +
-         std::clamp(invocation.options.seconds, 3.0, 60.0);
+         GracePeriod::length(invocation.options.seconds);
 }
 
 std::vector<std::string> client_command(const Invocation& invocation,
@@ -59,7 +59,7 @@ std::vector<std::string> client_command(const Invocation& invocation,
                                    std::string("--task=") + cluster_task_py,
                                    "--scheduler=" + options.scheduler.value_or(""),
                                    "--subject=" + invocation.report.subject,
-                                   "--overtime=" + std::to_string(overtime_seconds(invocation)),
+                                   "--grace=" + std::to_string(grace_seconds(invocation)),
                                    "--pass=--hang-seconds=" + std::to_string(options.hang_seconds),
                                    "--program=" + own_program()};
   // Without --device, a task starts a second worker for offloading, as this process did.
@@ -74,7 +74,7 @@ std::vector<std::string> client_command(const Invocation& invocation,
 /// A message from the client: a word, a name and the body's size, each ended by NUL, then the body.
 struct Message {
   /// `corpus`, `findings` or `pending` for a file to save there, and `settled` for a pending file
-  /// to delete. `effort` carries statistics, `alive` is a heartbeat, `failed` means that a task
+  /// to delete. `stats` carries statistics, `alive` is a heartbeat, `failed` means that a task
   /// exited with status 1, and `failure` carries the reason why the client gives up.
   std::string word;
   /// The file's path inside that folder.
@@ -99,11 +99,11 @@ std::optional<Message> take_message(std::string& bytes) {
   return message;
 }
 
-/// Parses the body of an `effort` message: four numbers, then a count and its name on each line.
-JobStats effort_in(const std::string& body) {
+/// Parses the body of an `stats` message: four numbers, then a count and its name on each line.
+JobStats parse_job_stats(const std::string& body) {
   std::istringstream lines(body);
   JobStats job_stats;
-  lines >> job_stats.cpu_seconds >> job_stats.situation_marks >> job_stats.code_marks >>
+  lines >> job_stats.cpu_seconds >> job_stats.situation_signals >> job_stats.code_signals >>
       job_stats.megabytes;
   NamedCounts counts;
   std::string name;
@@ -153,8 +153,8 @@ class Client : public JobPool {
     // process was busy or suspended does not.
     const double waited_ms = std::min<double>(1000 * watch.seconds(), poll_ms);
     silent_ms_ = has_bytes ? 0 : silent_ms_ + waited_ms;
-    if (stop_requested_) dismissed_ms_ += waited_ms;
-    if (silent_ms_ > client_silence_ms || dismissed_ms_ > client_wind_up_ms) {
+    if (stop_requested_) stopping_ms_ += waited_ms;
+    if (silent_ms_ > client_silence_ms || stopping_ms_ > client_wind_up_ms) {
       reap();
       failure_ = "the cluster's client stopped answering";
     } else if (has_bytes && !read_messages()) {
@@ -181,8 +181,8 @@ class Client : public JobPool {
     if (size < 0) return errno == EINTR;
     unread_.append(block.data(), static_cast<std::size_t>(size));
     while (const auto message = take_message(unread_)) {
-      if (message->word == "effort") {
-        job_stats_.merge(effort_in(message->body));
+      if (message->word == "stats") {
+        job_stats_.merge(parse_job_stats(message->body));
       } else if (message->word == "failure") {
         failure_ = message->body;
       } else if (message->word == "failed") {
@@ -220,7 +220,7 @@ class Client : public JobPool {
   JobStats job_stats_;
   std::string failure_;
   double silent_ms_ = 0;
-  double dismissed_ms_ = 0;
+  double stopping_ms_ = 0;
   bool stop_requested_ = false;
 };
 

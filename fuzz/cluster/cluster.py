@@ -135,7 +135,7 @@ class Attempt:
     heard_at: float
     has_begun: bool = False
     began_late: bool = False
-    effort: dict[str, Any] = field(default_factory=dict)
+    stats: dict[str, Any] = field(default_factory=dict)
 
     def cancel(self) -> None:
         if self.future is not None:
@@ -160,7 +160,7 @@ class Dispatcher:
         self.submitted = 0
         self.programs = 0
         self.last_loss = ""
-        self.is_dismissed = False
+        self.stop_requested = False
         # A time.monotonic() value. The budget starts when the first worker appears.
         self.deadline = math.inf
         # Silence is measured on a clock that stands still while this process is suspended.
@@ -177,11 +177,11 @@ class Dispatcher:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def patience(self, seconds: float) -> float:
-        return CLOSING_SECONDS if self.is_dismissed or self.seconds_left() < 0 else seconds
+    def timeout(self, seconds: float) -> float:
+        return CLOSING_SECONDS if self.stop_requested or self.seconds_left() < 0 else seconds
 
     def has_work(self) -> bool:
-        if self.is_dismissed or self.seconds_left() < -self.options.overtime:
+        if self.stop_requested or self.seconds_left() < -self.options.grace:
             return False
         if not (self.options.folder or self.waiting or self.submitted == 0):
             return False
@@ -229,7 +229,7 @@ class Dispatcher:
         files = {name: content for name, content in self.files.items() if name not in taken}
         key = f"{self.prefix}{self.submitted}"
         order = {"topic": TOPIC, "key": key, "program": options.program, "arguments": arguments}
-        order |= {"files": files, "limit": seconds + options.overtime}
+        order |= {"files": files, "limit": seconds + options.grace}
         held = {name for name in files if name.startswith(b"out/pending/")}
         future = self.link.submit(worker, options.task, order)
         self.attempts[key] = Attempt(work, worker, future, held, self.awake)
@@ -266,7 +266,7 @@ class Dispatcher:
         if not attempt.has_begun:
             attempt.began_late = self.awake - attempt.heard_at > QUEUE_SECONDS
         attempt.has_begun, attempt.heard_at = True, self.awake
-        attempt.effort = news.get("effort", attempt.effort)
+        attempt.stats = news.get("stats", attempt.stats)
         self.silent_since.pop(attempt.worker, None)
         if "status" not in news:
             return
@@ -283,7 +283,7 @@ class Dispatcher:
         attempt.cancel()
         # A shard that is lost starts again, so its programs must not be counted twice.
         if not (loss and attempt.work.shard):
-            self.count(attempt.effort)
+            self.count(attempt.stats)
         if not loss:
             return
         attempt.work.losses += 1
@@ -293,13 +293,13 @@ class Dispatcher:
         self.waiting.insert(0, attempt.work)
         warn(self.last_loss + ", and is replaced" * self.has_work())
 
-    def count(self, effort: dict[str, Any]) -> None:
+    def count(self, stats: dict[str, Any]) -> None:
         names = ("cpu_seconds", "situation_marks", "code_marks", "megabytes")
-        counts = effort.get("counts", {})
-        lines = [str(effort.get(name, 0)) for name in names]
+        counts = stats.get("counts", {})
+        lines = [str(stats.get(name, 0)) for name in names]
         lines += [f"{count} {name}" for name, count in counts.items()]
         self.programs += counts.get("programs", 0)
-        tell("effort", body="\n".join(lines).encode())
+        tell("stats", body="\n".join(lines).encode())
 
     def read_inbox(self) -> None:
         """Handles every message that has arrived, after waiting briefly for the first."""
@@ -327,22 +327,22 @@ class Dispatcher:
                 self.end(key, None)
             elif attempt.worker not in self.workers:
                 self.end(key, "was lost with its worker")
-            elif silence > self.patience(TASK_SECONDS):
+            elif silence > self.timeout(TASK_SECONDS):
                 self.silent_since[attempt.worker] = self.awake
                 self.end(key, "stopped answering" if attempt.has_begun else "never began")
-            elif self.is_dismissed or (left < 0 and attempt.began_late and self.has_run(attempt)):
+            elif self.stop_requested or (left < 0 and attempt.began_late and self.has_run(attempt)):
                 attempt.cancel()
 
     def has_run(self, attempt: Attempt) -> bool:
         """Whether stopping the attempt would leave the command with something to report."""
-        return self.programs > 0 or bool(attempt.effort.get("counts"))
+        return self.programs > 0 or bool(attempt.stats.get("counts"))
 
     def check_cluster(self) -> None:
         if self.workers:
             self.worker_seen_at = self.awake
-        if self.awake - self.scheduler_heard_at > self.patience(SCHEDULER_SECONDS):
+        if self.awake - self.scheduler_heard_at > self.timeout(SCHEDULER_SECONDS):
             raise ClusterError("the scheduler stopped answering")
-        if self.awake - self.worker_seen_at > self.patience(SCHEDULER_SECONDS):
+        if self.awake - self.worker_seen_at > self.timeout(SCHEDULER_SECONDS):
             raise ClusterError("it has no worker")
         if self.submitted and self.awake - self.task_heard_at > CLUSTER_SECONDS:
             raise ClusterError(f"no worker answered for {CLUSTER_SECONDS} seconds")
@@ -364,7 +364,7 @@ class Dispatcher:
             while self.has_work() and (worker := self.free_worker()):
                 self.submit(worker)
             self.awake += min(time.monotonic() - before, 1)
-        if self.is_dismissed:
+        if self.stop_requested:
             return
         # The end of the budget must not turn a cluster that has failed into a pass.
         if self.last_loss and self.is_all_silent():
@@ -373,7 +373,7 @@ class Dispatcher:
             raise ClusterError(f"no program ran; {self.last_loss}")
 
     def dismiss(self, *_: object) -> None:
-        self.is_dismissed = True
+        self.stop_requested = True
 
     def abandon(self) -> None:
         """Stops the tasks after a failure, and collects from those that still answer."""
@@ -381,7 +381,7 @@ class Dispatcher:
         with contextlib.suppress(Exception):
             self.run()
         for attempt in self.attempts.values():
-            self.count(attempt.effort)
+            self.count(attempt.stats)
 
 
 def read_options() -> argparse.Namespace:
@@ -392,7 +392,7 @@ def read_options() -> argparse.Namespace:
         parser.add_argument(name, action="append", default=[])
     parser.add_argument("--seconds", type=float, default=math.inf)
     # How long past its own budget a task may run.
-    parser.add_argument("--overtime", type=float)
+    parser.add_argument("--grace", type=float)
     parser.add_argument("--seed", type=int)
     parser.add_argument("--jobs", type=int)
     return parser.parse_args()
@@ -412,7 +412,7 @@ def serve(options: argparse.Namespace) -> str | None:
         dispatcher.abandon()
         cause = error if isinstance(error, ClusterError) else repr(error)
         return f"the cluster at {options.scheduler} failed: {cause}"
-    return "the cluster's client was told to stop" if dispatcher.is_dismissed else None
+    return "the cluster's client was told to stop" if dispatcher.stop_requested else None
 
 
 if __name__ == "__main__":

@@ -109,7 +109,7 @@ class Scratch:
         return {
             "saved": saved,
             "settled": [self.name_of(file) for file in gone],
-            "effort": {
+            "stats": {
                 **(record.get("samples") or [{}])[-1],
                 "cpu_seconds": record.get("cpu_seconds", 0),
                 "counts": record.get("counts", {}),
@@ -119,7 +119,7 @@ class Scratch:
     def last_news(self, status: int) -> dict[str, Any]:
         news, report = self.news(), json_in(self.top / "stdout")
         if stats := report.get("stats"):
-            news["effort"] |= {name: stats[name] for name in ("cpu_seconds", "counts")}
+            news["stats"] |= {name: stats[name] for name in ("cpu_seconds", "counts")}
         # A file that was sent to the task may fail here without being rewritten, so send it too.
         for number, finding in enumerate(report.get("findings", [])):
             if finding["known"]:

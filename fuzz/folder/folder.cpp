@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include <filesystem>
 #include <iostream>
 #include <sstream>
 #include <thread>

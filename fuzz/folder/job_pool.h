@@ -2,8 +2,6 @@
 // jobs add files to the campaign's corpus and findings.
 #pragma once
 
-#include <memory>
-
 #include "fuzz/folder/folder.h"
 #include "properties/command/invocation.h"
 
@@ -18,8 +16,8 @@ struct JobStats {
   /// A round or shard on a cluster has exited with status 1, which means a finding.
   bool has_failed_task = false;
   /// These three are the maximum over the jobs, not the sum.
-  std::size_t situation_marks = 0;
-  std::size_t code_marks = 0;
+  std::size_t situation_signals = 0;
+  std::size_t code_signals = 0;
   std::size_t megabytes = 0;
 
   void merge(const JobStats& other) {
@@ -27,8 +25,8 @@ struct JobStats {
     cpu_seconds += other.cpu_seconds;
     has_failure |= other.has_failure;
     has_failed_task |= other.has_failed_task;
-    situation_marks = std::max(situation_marks, other.situation_marks);
-    code_marks = std::max(code_marks, other.code_marks);
+    situation_signals = std::max(situation_signals, other.situation_signals);
+    code_signals = std::max(code_signals, other.code_signals);
     megabytes = std::max(megabytes, other.megabytes);
   }
 };

@@ -2,7 +2,6 @@
 // It is a stored format. A field may be added with a default, and none may change its meaning.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 

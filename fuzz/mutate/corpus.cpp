@@ -39,7 +39,7 @@ bool Corpus::learn(const Program& program, const Signals& signals) {
     Seen& seen = seen_[signal];
     if (seen.runs++ == 0) {
       by_family_[static_cast<std::size_t>(program.family())].push_back(&seen);
-      if (is_code(signal)) ++code_marks_;
+      if (is_code(signal)) ++code_signals_;
     } else if (size >= seen.size || program.family() != seen.smallest->family()) {
       continue;
     }

@@ -29,8 +29,8 @@ class Corpus {
   /// Records the signals that a program produced. Returns whether any of them was new.
   bool learn(const Program& program, const Signals& signals);
 
-  [[nodiscard]] std::size_t code_marks() const { return code_marks_; }
-  [[nodiscard]] std::size_t situation_marks() const { return seen_.size() - code_marks_; }
+  [[nodiscard]] std::size_t code_signals() const { return code_signals_; }
+  [[nodiscard]] std::size_t situation_signals() const { return seen_.size() - code_signals_; }
 
  private:
   struct Seen {
@@ -50,7 +50,7 @@ class Corpus {
   std::unordered_map<Signal, Seen> seen_;
   /// Each signal belongs to the family of the program that first produced it.
   std::array<std::vector<const Seen*>, families.size()> by_family_;
-  std::size_t code_marks_ = 0;
+  std::size_t code_signals_ = 0;
 };
 
 }  // namespace hookproof

@@ -31,7 +31,7 @@ class Mutator {
       case 2: return erase();
       case 3: return repeat();
       case 4: return std::swap(any_line(), any_line());
-      case 5: return reword(any_line());
+      case 5: return change_options(any_line());
       case 6: return remove_a_hook();
       case 7: return retarget(any_line());
       case 8: return grow_tree();
@@ -100,13 +100,13 @@ class Mutator {
     lines_.insert(at(first), copies.begin(), copies.end());
   }
 
-  void reword(Operation& line) {
+  void change_options(Operation& line) {
     std::visit(
         Overloaded{[&](Add& add) { change_spec(add.spec); },
                    [&](Remove& remove) { remove.recurse = !remove.recurse; },
                    [&](Reset& reset) { reset.recurse = !reset.recurse; },
                    [&](Context& context) { context.name = plain_context_name(random_.below(3)); },
-                   [&](Statement& statement) { reword(statement); }, [](auto&) {}},
+                   [&](Statement& statement) { change_options(statement); }, [](auto&) {}},
         line.action);
   }
 
@@ -119,7 +119,7 @@ class Mutator {
     }
   }
 
-  void reword(Statement& statement) {
+  void change_options(Statement& statement) {
     if (statement.words.empty()) return;
     const std::size_t index = random_.below(statement.words.size());
     const Slot& slot = statement.syntax().slots[index];

@@ -55,8 +55,8 @@ TEST(Corpus, AProgramIsNewOnlyForAMarkThatNoneHadBefore) {
   EXPECT_TRUE(corpus.learn(program, {1, 2}));
   EXPECT_FALSE(corpus.learn(program, {2}));
   EXPECT_TRUE(corpus.learn(program, {2, code_bit | 2U}));
-  EXPECT_EQ(corpus.situation_marks(), 2U);
-  EXPECT_EQ(corpus.code_marks(), 1U);
+  EXPECT_EQ(corpus.situation_signals(), 2U);
+  EXPECT_EQ(corpus.code_signals(), 1U);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "fuzz/page/chart.h"
+#include "fuzz/page/page.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,6 @@
 #include <sstream>
 
 #include "properties/report/describe.h"
-#include "properties/report/markup.h"
 
 namespace hookproof {
 namespace {

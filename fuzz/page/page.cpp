@@ -5,10 +5,8 @@
 #include <iostream>
 #include <sstream>
 
-#include "fuzz/page/chart.h"
 #include "properties/command/output.h"
 #include "properties/report/describe.h"
-#include "properties/report/markup.h"
 
 namespace hookproof {
 namespace {

@@ -1,4 +1,4 @@
-#include "fuzz/page/picture.h"
+#include "fuzz/page/page.h"
 
 #include <filesystem>
 

@@ -28,17 +28,18 @@ class BlockCache : public AroundHook {
   enum class Position : std::uint8_t { head, middle, tail };
 
   // Every block's hook manages the state, so that it works even if the others are removed.
-  BlockCache(Position place, std::shared_ptr<State<Memory>> state, FirstBlockCacheOptions options)
-      : place_(place), state_(manage(std::move(state))), options_(options) {}
+  BlockCache(Position position, std::shared_ptr<State<Memory>> state,
+             FirstBlockCacheOptions options)
+      : position_(position), state_(manage(std::move(state))), options_(options) {}
 
   void around(Call& call, const Inner& inner) override {
     const auto memory = state_->get();
-    if (place_ == Position::head) return lead(call, inner, *memory);
+    if (position_ == Position::head) return lead(call, inner, *memory);
     if (memory->skips) {
       return give(call, {call.arg(0), call.returns<TensorPair>() ? call.arg(1) : Tensor()});
     }
     inner();
-    if (place_ != Position::tail || !memory->head[0].defined()) return;
+    if (position_ != Position::tail || !memory->head[0].defined()) return;
     memory->tail = combine(taken(call), memory->head, -1);
   }
 
@@ -55,7 +56,7 @@ class BlockCache : public AroundHook {
   }
 
   void lead(Call& call, const Inner& inner, Memory& memory) const {
-    // The input and the outputs are cloned, because a block may work in place.
+    // The input and the outputs are cloned, because a block may work in position.
     const Tensor input = call.arg().clone();
     inner();
     Streams output = taken(call);
@@ -90,7 +91,7 @@ class BlockCache : public AroundHook {
     call.set_output(TensorPair(streams[options_.main_output], streams[1 - options_.main_output]));
   }
 
-  Position place_;
+  Position position_;
   std::shared_ptr<State<Memory>> state_;
   FirstBlockCacheOptions options_;
 };
@@ -105,8 +106,8 @@ Handle first_block_cache(const Selection& blocks, FirstBlockCacheOptions options
   return blocks.add("cache", [&](const std::string&) {
     using enum BlockCache::Position;
     ++made;
-    const auto place = made == 1 ? head : made == blocks.size() ? tail : middle;
-    return std::make_shared<BlockCache>(place, state, options);
+    const auto position = made == 1 ? head : made == blocks.size() ? tail : middle;
+    return std::make_shared<BlockCache>(position, state, options);
   });
 }
 

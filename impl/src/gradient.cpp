@@ -42,8 +42,8 @@ struct Layout {
   std::int64_t offset;
 };
 
-/// An in-place change cuts a view's node out of the graph. So a hook on a view is also put on the
-/// base's node, and the version counter that they share decides which of the two runs.
+/// An in-attachment change cuts a view's node out of the graph. So a hook on a view is also put on
+/// the base's node, and the version counter that they share decides which of the two runs.
 struct Viewing {
   explicit Viewing(const Tensor& tensor)
       : counter(autograd::impl::version_counter(tensor)),
@@ -94,29 +94,31 @@ struct Attachment {
 /// Runs all of hookchain's hooks on one node. LibTorch's own list cannot be edited while it runs.
 class Dispatcher : public autograd::FunctionPreHook {
  public:
-  void add(Attachment place) {
+  void add(Attachment attachment) {
     const std::lock_guard lock(mutex_);
-    std::erase_if(places_, [](const Attachment& other) { return !other.hook->get(); });
-    places_.insert(std::ranges::find(places_, true, &Attachment::last), std::move(place));
+    std::erase_if(attachments_, [](const Attachment& other) { return !other.hook->get(); });
+    attachments_.insert(std::ranges::find(attachments_, true, &Attachment::last),
+                        std::move(attachment));
   }
 
   autograd::variable_list operator()(const autograd::variable_list& given) override {
     std::vector<std::pair<Attachment, std::shared_ptr<const GradientFunction>>> due;
     {
       const std::lock_guard lock(mutex_);
-      for (const Attachment& place : places_) due.emplace_back(place, place.hook->get());
+      for (const Attachment& attachment : attachments_)
+        due.emplace_back(attachment, attachment.hook->get());
     }
     autograd::variable_list gradients = given;
-    for (const auto& [place, function] : due) {
-      Tensor& gradient = gradients[place.output];
-      if (function && gradient.defined()) gradient = place.run(*function, gradient);
+    for (const auto& [attachment, function] : due) {
+      Tensor& gradient = gradients[attachment.output];
+      if (function && gradient.defined()) gradient = attachment.run(*function, gradient);
     }
     return gradients;
   }
 
  private:
   std::mutex mutex_;
-  std::vector<Attachment> places_;
+  std::vector<Attachment> attachments_;
 };
 
 Dispatcher& dispatcher_in(std::vector<std::unique_ptr<autograd::FunctionPreHook>>& hooks) {
@@ -126,9 +128,9 @@ Dispatcher& dispatcher_in(std::vector<std::unique_ptr<autograd::FunctionPreHook>
   return static_cast<Dispatcher&>(*hooks.emplace_back(std::make_unique<Dispatcher>()));
 }
 
-void put(const autograd::Edge& edge, Attachment place) {
-  place.output = edge.input_nr;
-  dispatcher_in(edge.function->tensor_pre_hooks()).add(std::move(place));
+void put(const autograd::Edge& edge, Attachment attachment) {
+  attachment.output = edge.input_nr;
+  dispatcher_in(edge.function->tensor_pre_hooks()).add(std::move(attachment));
 }
 
 /// The position in the autograd graph that a tensor had when this object was made.
@@ -141,7 +143,7 @@ class Spot {
     base_edge_ = autograd::impl::gradient_edge(Tensor(tensor._base()));
   }
 
-  /// Ignores later in-place changes, unless the tensor has been changed already.
+  /// Ignores later in-attachment changes, unless the tensor has been changed already.
   void settle() {
     if (viewing_ && !viewing_->changed()) viewing_.reset();
   }

@@ -32,7 +32,8 @@ void unbox(AnyValue& box, const Visit& visit) {
   };
   using Pair = std::tuple<Tensor, Tensor>;
   if (!offer(box.try_get<Tensor>()) && !offer(box.try_get<std::optional<Tensor>>()) &&
-      !offer(box.try_get<Pair>()) && !offer(box.try_get<std::tuple<Tensor, Pair>>()) &&
+      !offer(box.try_get<Pair>()) && !offer(box.try_get<std::optional<Pair>>()) &&
+      !offer(box.try_get<std::tuple<Tensor, Pair>>()) &&
       !offer(box.try_get<std::vector<Tensor>>())) {
     visit(box);
   }

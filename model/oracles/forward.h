@@ -3,7 +3,6 @@
 // flow. docs/gradients.md defines the tags.
 #pragma once
 
-#include <cstddef>
 #include <span>
 #include <vector>
 

@@ -1,8 +1,5 @@
 #include "model/program/program.h"
 
-#include <algorithm>
-#include <utility>
-
 #include "model/program/limits.h"
 
 namespace hookproof {

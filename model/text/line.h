@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "model/program/statement.h"
 #include "model/text/lexer.h"
 
 namespace hookproof {
@@ -46,5 +47,10 @@ class Line {
   std::span<const Word> rest_;
   Position after_last_;
 };
+
+/// Reads a statement according to its Syntax. Both functions throw ParseError.
+/// Reads a keyword of one or two words that begins with `first`. The statement's slots stay unread.
+std::optional<Statement> read_keyword(const Word& first, Line& line);
+void read_slots(Statement& statement, Line& line);
 
 }  // namespace hookproof

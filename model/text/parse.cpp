@@ -7,7 +7,6 @@
 #include "model/program/rules.h"
 #include "model/program/tree.h"
 #include "model/text/line.h"
-#include "model/text/parse_statement.h"
 
 namespace hookproof {
 namespace {

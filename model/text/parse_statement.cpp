@@ -1,4 +1,4 @@
-#include "model/text/parse_statement.h"
+#include "model/text/line.h"
 
 #include <algorithm>
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
 #include <optional>
 #include <string>
 
@@ -15,7 +14,8 @@ namespace hookproof {
 /// Extra time after the budget ends, for finishing the current program and for shrinking.
 class GracePeriod {
  public:
-  explicit GracePeriod(double budget_seconds) : seconds_(std::clamp(budget_seconds, 3.0, 60.0)) {}
+  explicit GracePeriod(double budget_seconds) : seconds_(length(budget_seconds)) {}
+  static double length(double budget_seconds) { return std::clamp(budget_seconds, 3.0, 60.0); }
 
   /// The grace period starts at the first call in which `budget_is_over` is true.
   bool is_used_up(bool budget_is_over) {

@@ -59,7 +59,7 @@ class Check {
         grace_period_(invocation.options.seconds),
         status_line_(invocation.report.subject) {
     invocation_.is_overdue = [this] {
-      return grace_period_.is_used_up(is_timed_ && !owes_ &&
+      return grace_period_.is_used_up(is_timed_ && !needs_coverage_ &&
                                       spent() >= invocation_.options.seconds);
     };
   }
@@ -75,7 +75,7 @@ class Check {
                     .programs = phase.programs,
                     .sequence = std::move(sequence),
                     .on_failure = [this](const Finding& found) {
-                      owes_ = false;
+                      needs_coverage_ = false;
                       if (found.is_hang_or_oom()) grace_period_.renew();
                     }};
     try {
@@ -106,9 +106,10 @@ class Check {
     if (!is_timed_) return true;
     // After a finding the run fails anyway, so only each phase's first program is still required.
     const double seconds_over = spent() - options.seconds;
-    const bool may_owe = findings == 0 || (so_far.programs == 0 && seconds_over < 0);
-    owes_ = may_owe && invocation_.required(phase.profiles).keep_going(so_far, seconds_over);
-    return owes_ || spent() < options.seconds * phase.until;
+    const bool may_go_over = findings == 0 || (so_far.programs == 0 && seconds_over < 0);
+    needs_coverage_ =
+        may_go_over && invocation_.required(phase.profiles).keep_going(so_far, seconds_over);
+    return needs_coverage_ || spent() < options.seconds * phase.until;
   }
 
   void add(SearchResult result) {
@@ -120,7 +121,7 @@ class Check {
   Invocation& invocation_;
   bool is_timed_;
   /// RequiredCoverage is not met yet, so the search goes on even if its time is up.
-  bool owes_ = false;
+  bool needs_coverage_ = false;
   GracePeriod grace_period_;
   /// Starts at the first program, so that start-up does not count against the budget.
   std::optional<Stopwatch> watch_;

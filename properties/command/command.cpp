@@ -37,7 +37,7 @@ int list_subjects(const Options& options, const Catalogue& catalogue, const Argu
 
 /// Returns the error for a subject that only a file names. Anyone may have written the file, so the
 /// code that it names is imported only if the user names it too.
-UsageError not_on_a_files_word(const std::string& subject, const Arguments& arguments) {
+UsageError untrusted_subject_error(const std::string& subject, const Arguments& arguments) {
   std::string command = shell_word(command_name());
   for (const std::string& word : arguments) command += " " + shell_word(word);
   const bool is_file = subject.find(".py:") != std::string::npos;
@@ -56,7 +56,7 @@ CatalogueEntry find_subject(const Options& options, const Catalogue& catalogue,
   const auto found = std::ranges::find(catalogue.subjects, name, &CatalogueEntry::name);
   if (found != catalogue.subjects.end()) return *found;
   if (catalogue.hand_over) catalogue.hand_over(arguments);
-  if (options.subject_is_recorded) throw not_on_a_files_word(name, arguments);
+  if (options.subject_is_recorded) throw untrusted_subject_error(name, arguments);
   if (auto entry = catalogue.resolve ? catalogue.resolve(name) : std::nullopt) return *entry;
   throw UsageError("hookproof: unknown subject '" + name + "'; `hookproof subjects` lists them" +
                    (catalogue.resolve ? ", and an adapter of your own is FILE.py:CLASS" : ""));

@@ -5,7 +5,7 @@
 #include "model/program/printable.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/invocation.h"
-#include "properties/engine/search/group.h"
+#include "properties/engine/search/finding.h"
 
 namespace hookproof {
 namespace {

@@ -179,7 +179,7 @@ void add_group(CLI::App& command, Options& options, OptionGroup group, const Ver
                "Where the modules run [cpu, or virtual for what needs an accelerator]",
                options.device)
           ->type_name("D")
-          ->check(CLI::IsMember({"cpu", "virtual", "cuda"}));
+          ->check(CLI::IsMember(std::vector<std::string>(devices.begin(), devices.end())));
       return add_hang_seconds(command, options);
     case OptionGroup::json:
       command.add_flag("--json", options.json, "Print one JSON object and nothing else");

@@ -13,6 +13,8 @@
 
 namespace hookproof {
 
+inline constexpr std::array<std::string_view, 3> devices{"cpu", "virtual", "cuda"};
+
 namespace exit_code {
 inline constexpr int clean = 0;
 inline constexpr int finding = 1;

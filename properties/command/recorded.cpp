@@ -37,7 +37,6 @@ std::optional<std::string> recorded_device(const ProgramFile& file, const std::s
   if (find_note(file.source, "subject") != subject) return std::nullopt;
   const auto device = find_note(file.source, "device");
   if (!device) return std::nullopt;
-  constexpr std::array<std::string_view, 3> devices{"cpu", "virtual", "cuda"};
   if (const auto index = index_of(*device, devices)) return std::string(devices[*index]);
   throw UsageError(file.path + ": its comment names the unknown device " +
                    hookproof::quoted(*device) + "; expected one of " + joined(devices));

@@ -65,7 +65,9 @@ ExportTemplate::ExportTemplate(const std::string& text) {
     at = text.find("\n@@ ", body);
     std::string code = text.substr(body, at - body);
     code = code.substr(0, code.find_last_not_of('\n') + 1).erase(0, 1);
-    const auto words = words_of(header.substr(0, header.find('#')));
+    const std::size_t end = header.find_first_of("=#");
+    if (end != std::string::npos && header[end] == '=') code = header.substr(end + 2);
+    const auto words = words_of(header.substr(0, end));
     if (words.size() == 1) sections_[words[0]] = code;
     if (words.size() > 1 && std::ranges::count(definitions_, code, &Definition::code) == 0) {
       definitions_.push_back({{words.begin() + 1, words.end()}, words[0] == "import", code});

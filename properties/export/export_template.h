@@ -2,6 +2,7 @@
 // all that is particular to one language or library. docs/architecture.md lists the sections.
 //
 //     @@ remove                 Begins a section. The rest of this line may be a # comment.
+//     @@ swap = swap()          The same, for a section of one line.
 //     $module.remove($name)     `$name` is the value of that name, or else the section of that
 //     name.
 //     $[recurse !global:text]   The text appears only if `recurse` is set and `global` is empty.

@@ -1,7 +1,5 @@
 #include "properties/export/reproducer.h"
 
-#include <algorithm>
-
 #include "model/chain/reference.h"
 #include "properties/engine/search/finding.h"
 #include "properties/report/describe.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "model/program/failure.h"
 #include "model/text/parse.h"
@@ -27,5 +28,9 @@ std::string counted(std::size_t count, const std::string& noun);
 std::string with_commas(std::size_t number);
 /// Pads the number to `digits` with leading zeros.
 std::string in_hex(std::size_t number, int digits);
+
+/// Escapes text for an element or an attribute in XML or HTML. It accepts any bytes, because names,
+/// paths and a library's messages need not be valid UTF-8.
+std::string escaped(std::string_view text);
 
 }  // namespace hookproof

@@ -2,7 +2,6 @@
 #include <sstream>
 
 #include "properties/report/describe.h"
-#include "properties/report/markup.h"
 #include "properties/report/report.h"
 
 namespace hookproof {

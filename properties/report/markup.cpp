@@ -1,4 +1,4 @@
-#include "properties/report/markup.h"
+#include "properties/report/describe.h"
 
 #include "model/program/printable.h"
 #include "properties/report/json.h"

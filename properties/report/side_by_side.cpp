@@ -4,7 +4,6 @@
 #include <functional>
 #include <ostream>
 #include <span>
-#include <vector>
 
 #include "model/program/failure.h"
 #include "properties/report/describe.h"

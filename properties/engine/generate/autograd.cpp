@@ -1,6 +1,6 @@
 // Programs for the autograd profile: a graph grows from its latest tensor, while hooks come and go.
 #include "model/program/names.h"
-#include "properties/engine/generate/statements.h"
+#include "properties/engine/generate/parts.h"
 
 namespace hookproof {
 namespace {

@@ -1,7 +1,7 @@
 // Programs for the compile profile: a forward with blocks and hooks in it, which is then compiled
 // and evaluated on each branch while module hooks come and go.
 #include "model/program/names.h"
-#include "properties/engine/generate/statements.h"
+#include "properties/engine/generate/parts.h"
 
 namespace hookproof {
 namespace {

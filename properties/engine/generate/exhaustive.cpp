@@ -1,7 +1,6 @@
 #include "properties/engine/generate/exhaustive.h"
 
 #include <algorithm>
-#include <memory>
 
 #include "model/program/names.h"
 #include "model/text/format.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "properties/engine/run/search_stats.h"
+#include "properties/engine/generate/generate.h"
 
 namespace hookproof {
 

@@ -7,9 +7,8 @@
 #include "model/program/limits.h"
 #include "model/program/tree.h"
 #include "properties/engine/generate/generator.h"
-#include "properties/engine/generate/lifecycle.h"
+#include "properties/engine/generate/parts.h"
 #include "properties/engine/generate/random.h"
-#include "properties/engine/generate/statements.h"
 #include "properties/engine/generate/swarm.h"
 
 namespace hookproof {

@@ -1,4 +1,4 @@
-#include "properties/engine/generate/lifecycle.h"
+#include "properties/engine/generate/parts.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "properties/engine/generate/statements.h"
+#include "properties/engine/generate/parts.h"
 
 namespace hookproof {
 

@@ -1,10 +1,9 @@
 // Programs for the device and stock profiles: hooks come and go between runs, and at the end they
 // all go, in any order.
-#include <algorithm>
 
 #include "model/program/names.h"
 #include "model/program/tree.h"
-#include "properties/engine/generate/statements.h"
+#include "properties/engine/generate/parts.h"
 
 namespace hookproof {
 namespace {

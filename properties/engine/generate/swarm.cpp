@@ -1,7 +1,5 @@
 #include "properties/engine/generate/swarm.h"
 
-#include <string_view>
-
 #include "model/program/limits.h"
 #include "model/program/names.h"
 

@@ -50,27 +50,15 @@ void RunStats::count(const Statement& statement, const Step& actual) {
 }
 
 void RunStats::merge(const RunStats& other) {
-  add_each(statements, other.statements);
-  refused_statements += other.refused_statements;
-  observations += other.observations;
   add_each(operations, other.operations);
+  add_each(statements, other.statements);
   add_each(events, other.events);
   add_each(second_events, other.second_events);
-  lost += other.lost;
-  excused += other.excused;
-  restorations += other.restorations;
-  backward_passes += other.backward_passes;
   add_each(forwards, other.forwards);
-  refusals += other.refusals;
-  state_uses += other.state_uses;
-  twin_comparisons += other.twin_comparisons;
-  reactions += other.reactions;
-  exceptions += other.exceptions;
-  scopes += other.scopes;
-  unspecified += other.unspecified;
-  longest_chain = std::max(longest_chain, other.longest_chain);
-  deepest_module = std::max(deepest_module, other.deepest_module);
-  longest_program = std::max(longest_program, other.longest_program);
+  for (const auto& [name, count] : run_counters) {
+    this->*count = name.starts_with("largest/") ? std::max(this->*count, other.*count)
+                                                : this->*count + other.*count;
+  }
 }
 
 std::size_t RunStats::total_operations() const {

@@ -50,4 +50,26 @@ struct RunStats {
   [[nodiscard]] std::size_t total_operations() const;
 };
 
+/// Each single number in RunStats, under its name in reports and campaign folders. Those under
+/// `largest/` are maxima, and the others are sums.
+inline constexpr auto run_counters =
+    std::to_array<std::pair<std::string_view, std::size_t RunStats::*>>({
+        {"checked/refused names", &RunStats::refusals},
+        {"checked/refused lines", &RunStats::refused_statements},
+        {"checked/facts", &RunStats::observations},
+        {"checked/uses of state", &RunStats::state_uses},
+        {"checked/outputs against a twin", &RunStats::twin_comparisons},
+        {"checked/operations from callbacks", &RunStats::reactions},
+        {"checked/exceptions", &RunStats::exceptions},
+        {"checked/scopes", &RunStats::scopes},
+        {"checked/modules after their hooks had gone", &RunStats::restorations},
+        {"checked/backward passes", &RunStats::backward_passes},
+        {"left out/operations after a trigger", &RunStats::lost},
+        {"left out/differences excused by known bugs", &RunStats::excused},
+        {"largest/hooks on one module", &RunStats::longest_chain},
+        {"largest/levels of modules", &RunStats::deepest_module},
+        {"largest/operations in one program", &RunStats::longest_program},
+        {"left out/unspecified operations", &RunStats::unspecified},
+    });
+
 }  // namespace hookproof

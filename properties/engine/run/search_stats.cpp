@@ -20,22 +20,7 @@ void for_each_count(MaybeConstTally& search_stats, const Visit& visit) {
   each("events", covered.events, event_kind_names);
   each("events of the second registry", covered.second_events, event_kind_names);
   each("forwards", covered.forwards, module_kind_names);
-  visit("checked/refused names", covered.refusals);
-  visit("checked/refused lines", covered.refused_statements);
-  visit("checked/facts", covered.observations);
-  visit("checked/uses of state", covered.state_uses);
-  visit("checked/outputs against a twin", covered.twin_comparisons);
-  visit("checked/operations from callbacks", covered.reactions);
-  visit("checked/exceptions", covered.exceptions);
-  visit("checked/scopes", covered.scopes);
-  visit("checked/modules after their hooks had gone", covered.restorations);
-  visit("checked/backward passes", covered.backward_passes);
-  visit("left out/operations after a trigger", covered.lost);
-  visit("left out/differences excused by known bugs", covered.excused);
-  visit("largest/hooks on one module", covered.longest_chain);
-  visit("largest/levels of modules", covered.deepest_module);
-  visit("largest/operations in one program", covered.longest_program);
-  visit("left out/unspecified operations", covered.unspecified);
+  for (const auto& [name, member] : run_counters) visit(std::string(name), covered.*member);
   visit("left out/programs cut short by known bugs", search_stats.cut_short);
   visit("left out/operations lost to known bugs", search_stats.operations_lost);
 }
@@ -45,7 +30,7 @@ void for_each_count(MaybeConstTally& search_stats, const Visit& visit) {
 void SearchStats::count(const GeneratedProgram& drawn, bool met_known_bug) {
   ++programs;
   ++by_profile[static_cast<std::size_t>(drawn.profile)];
-  if (drawn.avoiding_known_bugs || met_known_bug) ++cut_short;
+  if (drawn.was_cut_short || met_known_bug) ++cut_short;
   operations_lost += drawn.operations_lost;
 }
 

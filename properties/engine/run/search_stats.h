@@ -1,29 +1,15 @@
-// The programs of a search, and their counts.
+// The counts of a whole search.
 #pragma once
 
 #include <array>
 #include <cstddef>
-#include <functional>
 #include <map>
-#include <optional>
 #include <string>
 
-#include "properties/engine/generate/profile.h"
+#include "properties/engine/generate/generate.h"
 #include "properties/engine/run/run_stats.h"
 
 namespace hookproof {
-
-struct GeneratedProgram {
-  Program program;
-  Profile profile = Profile::core;
-  /// Operations were taken out or moved to avoid a known bug.
-  bool avoiding_known_bugs = false;
-  std::size_t operations_lost = 0;
-};
-
-/// Returns the program with that index, which is the same in any process, or nothing past the end.
-/// The indices that it is asked for never fall, but one may come twice.
-using Sequence = std::function<std::optional<GeneratedProgram>(std::size_t index)>;
 
 using NamedCounts = std::map<std::string, std::size_t>;
 

@@ -11,7 +11,7 @@
 
 #include "model/chain/hook_action.h"
 #include "model/oracles/oracle.h"
-#include "properties/engine/subject/traced.h"
+#include "properties/engine/subject/inspectable.h"
 
 namespace hookproof {
 

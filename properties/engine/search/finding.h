@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "model/program/program.h"
 #include "properties/engine/run/runner.h"
@@ -50,5 +51,11 @@ struct Recurrence {
 /// intermittent fault. It uses no triggers and no excuses.
 Recurrence recur(Worker& worker, const Program& program, Worker::Wait wait,
                  const std::function<bool(const Failure&)>& is_wanted = {});
+
+/// One mistake in a registry can give many findings. None is dropped, since two that look alike may
+/// yet have two causes, but those that seem to belong together are shown together.
+/// Each group begins with its smallest finding. Each of the others contains that one, or fails
+/// just as it does. The groups are in order of law.
+std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings);
 
 }  // namespace hookproof

@@ -1,4 +1,4 @@
-#include "properties/engine/search/group.h"
+#include "properties/engine/search/finding.h"
 
 #include <algorithm>
 #include <string_view>

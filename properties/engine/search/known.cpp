@@ -205,11 +205,11 @@ const Entry* KnownList::explain(Worker& worker, const Program& program, Failure&
   };
   const auto met = std::ranges::find_if(entries_, is_met);
   if (met == entries_.end()) return nullptr;
-  const Program avoiding_known_bugs = avoid_known_bugs(program, worker.rules());
-  for (std::size_t left = runs_to_believe_a_pass(avoiding_known_bugs); left > 0; --left) {
-    const Verdict verdict = worker.run(avoiding_known_bugs);
+  const Program without_known_bugs = avoid_known_bugs(program, worker.rules());
+  for (std::size_t left = runs_to_believe_a_pass(without_known_bugs); left > 0; --left) {
+    const Verdict verdict = worker.run(without_known_bugs);
     if (!verdict.failure || verdict.known) continue;
-    if (avoiding_known_bugs == program) failure = *verdict.failure;
+    if (without_known_bugs == program) failure = *verdict.failure;
     return nullptr;
   }
   return &*met;

@@ -96,9 +96,9 @@ GeneratedProgram Search::avoiding_known_bugs(GeneratedProgram drawn) const {
   if (!knows && hangs_or_ooms_.empty()) return drawn;
   Program program =
       knows ? plan_.known->avoid_known_bugs(drawn.program, worker_.rules()) : drawn.program;
-  drawn.avoiding_known_bugs = program != drawn.program;
+  drawn.was_cut_short = program != drawn.program;
   drawn.operations_lost =
-      drawn.avoiding_known_bugs ? ids_in(drawn.program).size() - ids_in(program).size() : 0;
+      drawn.was_cut_short ? ids_in(drawn.program).size() - ids_in(program).size() : 0;
   drawn.program = avoid(std::move(program), hangs_or_ooms_);
   return drawn;
 }

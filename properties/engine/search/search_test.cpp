@@ -8,7 +8,7 @@
 
 #include "model/text/format.h"
 #include "model/text/parse.h"
-#include "properties/engine/search/group.h"
+#include "properties/engine/search/finding.h"
 #include "properties/subjects/seeded/faults.h"
 
 namespace hookproof {

@@ -1,5 +1,3 @@
-#include "properties/engine/shrink/canonicalize.h"
-
 #include <algorithm>
 #include <utility>
 

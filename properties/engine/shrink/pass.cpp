@@ -7,7 +7,6 @@
 #include "model/program/names.h"
 #include "model/program/tree.h"
 #include "model/text/format.h"
-#include "properties/engine/shrink/canonicalize.h"
 #include "properties/engine/shrink/rewrite.h"
 #include "properties/engine/shrink/shrink.h"
 

@@ -37,4 +37,9 @@ Program hoisted(Program program, OperationId id, std::size_t position);
 /// Returns versions of the operation that have one flag fewer or a simpler one, simplest first.
 std::vector<Operation> simpler_operations(const Operation& operation);
 
+/// Other ways to say what a small program says. The shrinker prefers each to the original, so that
+/// programs with one cause end up alike.
+/// The results need not be well formed.
+std::vector<Program> canonical_forms(const Program& program);
+
 }  // namespace hookproof

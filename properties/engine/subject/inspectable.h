@@ -2,8 +2,10 @@
 // adapter gets these checks, because the Python package builds its modules.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "hookproof/adapter.h"
 
@@ -30,6 +32,17 @@ class InspectableSubject {
   virtual std::optional<ObservedChange> wrong_gradient() = 0;
   /// Does the part of the destruction that can throw.
   virtual void close() {}
+};
+
+/// Coverage for a library whose code is not compiled with counters. This is not public.
+/// A Library that can trace its own code derives from this as well.
+class Traced {
+ public:
+  virtual ~Traced() = default;
+  [[nodiscard]] virtual bool can_trace() const = 0;
+  /// Returns a number for each step from line to line that its code has taken since the last call.
+  /// The first call starts the tracing.
+  virtual std::vector<std::uint32_t> take_trace() = 0;
 };
 
 }  // namespace hookproof

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "hookproof/adapter.h"
 #include "model/program/rules.h"
 #include "model/program/trace.h"
 
@@ -31,6 +32,13 @@ class StatementLibrary {
   virtual void prepare(Family /*family*/) {}
   virtual std::unique_ptr<StatementSubject> build_for(Family family,
                                                       const std::vector<Module>& modules) = 0;
+};
+
+/// A library that has no probe hooks.
+class StatementsOnly : public Library, public StatementLibrary {
+ public:
+  [[nodiscard]] Traits traits() const override { return {}; }
+  std::unique_ptr<Subject> build(const std::vector<Layer>& /*layers*/) override { return nullptr; }
 };
 
 }  // namespace hookproof

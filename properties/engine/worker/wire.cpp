@@ -70,9 +70,16 @@ void transfer_step(Stream& stream, MaybeConstStep& step) {
   }
 }
 
-template <class Stream, class MaybeConstFailure>
-void transfer(Stream& stream, MaybeConstFailure& failure) {
+/// Writes or reads a verdict, depending on the stream. Its `failure` must already be set or empty.
+template <class Stream, class MaybeConstVerdict>
+void transfer(Stream& stream, MaybeConstVerdict& verdict) {
   const auto values = [&](auto&... each) { (stream.value(each), ...); };
+  values(verdict.run_stats, verdict.known);
+  stream.sequence(verdict.signals);
+  stream.size_of(verdict.trace);
+  for (auto& step : verdict.trace) transfer_step(stream, step);
+  if (!verdict.failure) return;
+  auto& failure = *verdict.failure;
   values(failure.law, failure.symptom, failure.expected_event, failure.actual_event,
          failure.expected_count, failure.actual_count, failure.step);
   transfer_step(stream, failure.expected);
@@ -128,12 +135,7 @@ std::optional<std::string> receive_if_there(int socket) {
 std::string encode(const Verdict& verdict) {
   Writer writer;
   writer.value(verdict.failure ? Tag::failed : Tag::passed);
-  writer.value(verdict.run_stats);
-  writer.value(verdict.known);
-  writer.sequence(verdict.signals);
-  writer.value(verdict.trace.size());
-  for (const Step& step : verdict.trace) transfer_step(writer, step);
-  if (verdict.failure) transfer(writer, *verdict.failure);
+  transfer(writer, verdict);
   return writer.bytes;
 }
 
@@ -160,13 +162,8 @@ Verdict decode(std::string_view message) {
     throw EnvironmentError(cause);
   }
   Verdict verdict;
-  reader.value(verdict.run_stats);
-  reader.value(verdict.known);
-  reader.sequence(verdict.signals);
-  std::size_t steps = 0;
-  reader.value(steps);
-  while (steps-- > 0) transfer_step(reader, verdict.trace.emplace_back());
-  if (tag == Tag::failed) transfer(reader, verdict.failure.emplace());
+  if (tag == Tag::failed) verdict.failure.emplace();
+  transfer(reader, verdict);
   return verdict;
 }
 

@@ -42,15 +42,15 @@ struct TensorAndValue {
 class Arguments {
  public:
   Arguments(const Probe& probe, const py::object& args, py::dict kwargs)
-      : signal_(only(args)), kwargs_(std::move(kwargs)) {
+      : carried_(only(args)), kwargs_(std::move(kwargs)) {
     if (!kwargs_.empty() && probe.has(Feature::kwargs) && kwargs_.contains("key")) {
-      signal_.number = with_keyword(signal_.number, kwargs_["key"].cast<Value>());
+      carried_.number = with_keyword(carried_.number, kwargs_["key"].cast<Value>());
     }
   }
 
-  [[nodiscard]] const TensorAndValue& signal() const { return signal_; }
+  [[nodiscard]] const TensorAndValue& carried() const { return carried_; }
   [[nodiscard]] py::tuple args(Value value) const {
-    return py::make_tuple(py::make_tuple(signal_.tensor, positional_of(value)));
+    return py::make_tuple(py::make_tuple(carried_.tensor, positional_of(value)));
   }
   [[nodiscard]] py::dict kwargs(Value value) const {
     if (keyword_of(value) == 0) return kwargs_;
@@ -66,7 +66,7 @@ class Arguments {
                          " arguments instead of the module's one");
   }
 
-  TensorAndValue signal_;
+  TensorAndValue carried_;
   py::dict kwargs_;
 };
 
@@ -89,7 +89,7 @@ py::tuple pre(const Probe& probe, py::handle module, const py::object& args, con
               const PyState& state) {
   if (!probe.has(Feature::pre)) return py::make_tuple(args, kwargs);
   const Arguments given(probe, args, kwargs);
-  const Value value = probe.pre(layer_of(module), given.signal().number, state_of(state));
+  const Value value = probe.pre(layer_of(module), given.carried().number, state_of(state));
   return py::make_tuple(given.args(value), given.kwargs(value));
 }
 
@@ -101,15 +101,15 @@ py::object post(const Probe& probe, py::handle module, const py::object& output,
     return output;
   }
   if (!probe.has(Feature::post) && !probe.has(Feature::always)) return output;
-  const TensorAndValue signal(output);
-  return py::make_tuple(signal.tensor,
-                        probe.post(layer_of(module), signal.number, state_of(state)));
+  const TensorAndValue carried(output);
+  return py::make_tuple(carried.tensor,
+                        probe.post(layer_of(module), carried.number, state_of(state)));
 }
 
 py::tuple around(const Probe& probe, py::handle module, const py::object& inward,
                  const py::object& args, const py::dict& kwargs, const PyState& state) {
   const Arguments given(probe, args, kwargs);
-  py::object tensor = given.signal().tensor;
+  py::object tensor = given.carried().tensor;
   const auto call_inward = [&](Value value) {
     // Use the C API, because pybind11's unpacking would copy the arguments and the keywords.
     const auto output = py::reinterpret_steal<py::object>(
@@ -120,7 +120,7 @@ py::tuple around(const Probe& probe, py::handle module, const py::object& inward
     return result.number;
   };
   const Value value =
-      probe.around(layer_of(module), given.signal().number, call_inward, state_of(state));
+      probe.around(layer_of(module), given.carried().number, call_inward, state_of(state));
   return py::make_tuple(tensor, value);
 }
 

@@ -10,7 +10,6 @@
 #include "model/program/value.h"
 #include "properties/engine/subject/inspectable.h"
 #include "properties/engine/subject/statement_subject.h"
-#include "properties/engine/subject/traced.h"
 #include "properties/export/export.h"
 #include "properties/python/binding/bindings.h"
 
@@ -105,7 +104,7 @@ class PythonSubject : public Subject, public InspectableSubject {
 /// Wraps a hookproof._statements.emitter.EmittedSubject.
 class PythonStatementSubject : public StatementSubject {
  public:
-  explicit PythonStatementSubject(py::object build_for) : subject_(std::move(build_for)) {}
+  explicit PythonStatementSubject(py::object subject) : subject_(std::move(subject)) {}
 
   bool perform(const Statement& statement, ModuleId module, Observations& observations) override {
     return invoke(observations, "perform", to_json(statement, module)).cast<bool>();

@@ -192,7 +192,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 @dataclass
-class Luggage:
+class PackedPatches:
     """`data` is for `unpack`. The lists describe the patches that are in it, and those left out."""
 
     data: bytes = b""
@@ -200,7 +200,7 @@ class Luggage:
     left: list[str] = field(default_factory=list)
 
 
-def pack(adapter: type | None) -> Luggage:
+def pack(adapter: type | None) -> PackedPatches:
     """Packs the adapter and each patch that can be pickled. Raises if the adapter cannot be."""
     tests = _modules_of_the_tests()
     found = [*_recorded(), *_assigned(tests)]
@@ -208,7 +208,7 @@ def pack(adapter: type | None) -> Luggage:
     # A stub module that a test has put into sys.modules cannot be imported, so it is copied.
     stubs = [p.value for p in found if type(p.value) is types.ModuleType and not p.value.__spec__]
     copied = (tests | {stub.__name__ for stub in stubs}) & sys.modules.keys()
-    luggage, going = Luggage(), []
+    packed, going = PackedPatches(), []
     with contextlib.ExitStack() as registered:
         for name in copied - cloudpickle.list_registry_pickle_by_value():
             if (module := sys.modules[name]).__name__ == name:  # An alias is not registered again.
@@ -219,16 +219,16 @@ def pack(adapter: type | None) -> Luggage:
                 patch = _anchored(patch, tests)
                 _Pickler(tests, found).dump(patch)
             except Exception as error:
-                luggage.left.append(f"{patch.describe()} ({error})")
+                packed.left.append(f"{patch.describe()} ({error})")
             else:
                 going.append(patch)
-                luggage.carried.append(patch.describe())
+                packed.carried.append(patch.describe())
         # One pickler for all, so that what the adapter and the patches share is still shared.
         pickler = _Pickler(tests, found)
         pickler.dump((adapter, going))
         pickler.dump(dict(pickler.definitions))
-    luggage.data = pickler.file.getvalue()
-    return luggage
+    packed.data = pickler.file.getvalue()
+    return packed
 
 
 def unpack(data: bytes) -> Any:  # noqa: ANN401

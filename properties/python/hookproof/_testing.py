@@ -61,9 +61,9 @@ def _serve_request(descriptor: int) -> NoReturn:
     from hookproof._patches import unpack
 
     with open(descriptor, "rb") as file:
-        arguments, built, luggage = pickle.load(file)
+        arguments, built, packed = pickle.load(file)
     _virtual.built.update(built)
-    status = _host(arguments, unpack(luggage))
+    status = _host(arguments, unpack(packed))
     sys.stdout.flush()
     os._exit(status)
 
@@ -76,24 +76,24 @@ def _run_fresh(
 
     reason = f"The check runs in a fresh interpreter, because {cause}."
     try:
-        luggage = pack(adapter)
+        packed = pack(adapter)
     except Exception as error:
         raise RuntimeError(
             f"hookproof: {reason} {arguments[1]} cannot be sent there: {error}. Define the adapter "
             "in a module that can be imported, or run this test in a process of its own."
         ) from error
     lines = [reason]
-    if luggage.carried:
-        lines.append(f"It sees these patches: {', '.join(luggage.carried)}.")
-    if luggage.left:
-        lines.append(f"It does not see these patches: {', '.join(luggage.left)}.")
+    if packed.carried:
+        lines.append(f"It sees these patches: {', '.join(packed.carried)}.")
+    if packed.left:
+        lines.append(f"It does not see these patches: {', '.join(packed.left)}.")
         warnings.warn(f"hookproof: {reason} {lines[-1]}", RuntimeWarning, stacklevel=3)
     lines.append("It sees no other change that this process has made to a library in memory.")
     output.write("\n".join([*lines, "\n"]).encode(errors="replace"))
     output.flush()
 
     with tempfile.TemporaryFile() as request:
-        pickle.dump((arguments, _virtual.built, luggage.data), request)
+        pickle.dump((arguments, _virtual.built, packed.data), request)
         request.seek(0)
 
         def become_fresh() -> NoReturn:

@@ -194,10 +194,10 @@ void warm_up_stock(c10::Device device) {
   if (!device.is_cuda()) return;
   for (const c10::Device each : {device, other_device(device)}) {
     for (const ModuleKind kind : {ModuleKind::linear, ModuleKind::transformer}) {
-      StockSubject build_for({{"root", std::nullopt, kind}}, each, {});
+      StockSubject subject({{"root", std::nullopt, kind}}, each, {});
       Observations observations;
       for (const char* keyword : {"place", "run"})
-        build_for.perform(Statement(keyword), 0, observations);
+        subject.perform(Statement(keyword), 0, observations);
     }
   }
 }

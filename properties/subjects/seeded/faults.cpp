@@ -1,7 +1,5 @@
 #include "properties/subjects/seeded/faults.h"
 
-#include "properties/subjects/seeded/canary.h"
-
 #include <array>
 
 namespace hookproof::seeded {
@@ -111,14 +109,14 @@ std::span<const SeededFault> faults() {
 }
 
 void register_all(std::vector<CatalogueEntry>& subjects) {
-  const auto add = [&](auto fault, std::string_view name, std::string_view summary) {
+  const auto add = [&](Fault fault, std::string_view name, std::string_view summary) {
     subjects.push_back({"seeded:" + std::string(name), std::string(summary),
                         [fault] { return load(fault); }, true});
   };
   add(Fault::none, "none", "no fault, as a control");
   add(Fault::none_in_lifecycle, "none-in-lifecycle", "no fault, with the lifecycle profile");
-  add(Canary::three_faults, "canary", "a crash, a hang and a mismatch");
-  add(Canary::glutton, "glutton", "memory that grows without end");
+  add(Fault::canary, "canary", "a crash, a hang and a mismatch");
+  add(Fault::glutton, "glutton", "memory that grows without end");
   for (const SeededFault& seeded : faults()) add(seeded.fault, seeded.name, seeded.mistake);
 }
 

@@ -15,6 +15,9 @@ namespace hookproof::seeded {
 
 enum class Fault : std::uint8_t {
   none,
+  /// These two must fail, so that a campaign whose set-up is broken cannot look clean.
+  canary,
+  glutton,
   splice_drops_around,
   swap_and_pop,
   outermost_survives,

@@ -73,12 +73,10 @@ class Copier {
   std::map<const c10::TensorImpl*, Loaded> loaded_;
 };
 
-class OffloadLibrary : public Library, public StatementLibrary {
+class OffloadLibrary : public StatementsOnly {
  public:
   explicit OffloadLibrary(OffloadFault fault) : fault_(fault) {}
 
-  [[nodiscard]] Traits traits() const override { return {}; }
-  std::unique_ptr<Subject> build(const std::vector<Layer>& /*layers*/) override { return nullptr; }
   void start(const std::string& name) override { warm_up_stock(device_ = open_device(name)); }
 
   [[nodiscard]] Capabilities capabilities() const override {

@@ -91,8 +91,8 @@ class GradientSubject : public StatementSubject {
           return hooked_gradient(gradient, number);
         });
     const auto name = std::make_shared<const std::string>(line["hook"]);
-    const auto hook = [build_for = this, work, name](const Tensor& gradient) {
-      GradientSubject& own = *build_for;
+    const auto hook = [subject = this, work, name](const Tensor& gradient) {
+      GradientSubject& own = *subject;
       const std::weak_ptr<const std::string> alive = name;
       std::string own_name = *name;  // The closure may be destroyed during the call.
       Tensor result = (*work)(gradient);
@@ -170,14 +170,12 @@ class GradientSubject : public StatementSubject {
   std::set<std::size_t> unpacked_by_;
 };
 
-class GradientLibrary : public Library, public StatementLibrary {
+class GradientLibrary : public StatementsOnly {
  public:
   GradientLibrary(Capabilities capabilities, GradientApi api)
       : capabilities_(std::move(capabilities)), api_(std::move(api)) {}
 
   [[nodiscard]] Versions versions() const override { return {{"libtorch", TORCH_VERSION}}; }
-  [[nodiscard]] Traits traits() const override { return {}; }
-  std::unique_ptr<Subject> build(const std::vector<Layer>& /*layers*/) override { return nullptr; }
   void start(const std::string& name) override { device_ = open_device(name); }
 
   [[nodiscard]] Capabilities capabilities() const override { return capabilities_; }

@@ -1,6 +1,7 @@
-// Random programs of the families that have an Oracle.
+// The parts of generate() that have files of their own.
 #pragma once
 
+#include "model/program/rules.h"
 #include "properties/engine/generate/profile.h"
 #include "properties/engine/generate/random.h"
 
@@ -27,5 +28,12 @@ class StatementGenerator {
 Program generate_stock(Random& random, Profile profile, const Rules& rules);
 Program generate_autograd(Random& random, const Rules& rules);
 Program generate_compile(Random& random, const Rules& rules);
+
+/// Turns a generated program of plain operations into one that uses more of the language. Each pass
+/// draws its own swarm, and may use what the subject lacks: restrict_to() takes that out again.
+/// Adds other ways to register: in front, globally, in place of the others, in a second registry.
+void add_registration_flags(Program& program, Random& random, const Rules& rules);
+/// Adds exceptions, reactions, scopes, keywords, grad mode, sharing, clones and drops.
+void add_lifecycle(Program& program, Random& random, const Rules& rules);
 
 }  // namespace hookproof
