@@ -1,21 +1,21 @@
-// libFuzzer's entry points for a registry. An input is a .hooks file, so `hookproof shrink` and
-// `hookproof fuzz --from` take what it leaves.
+// libFuzzer's entry points for a registry. Each input is a .hooks file, so `hookproof shrink` and
+// `hookproof fuzz --from` can read the files that libFuzzer saves.
 #include "fuzz/targets/target.h"
 
 #include <algorithm>
 #include <iostream>
 
-#include "fuzz/mutate.h"
-#include "model/format.h"
-#include "model/parse.h"
-#include "properties/engine/generate.h"
-#include "properties/engine/runner.h"
+#include "fuzz/mutate/mutate.h"
+#include "model/text/format.h"
+#include "model/text/parse.h"
+#include "properties/engine/generate/generate.h"
+#include "properties/engine/run/runner.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
 namespace {
 
-/// libFuzzer takes these for coverage.
+/// libFuzzer treats these counters as extra coverage. Each signal sets one of them.
 [[gnu::used,
   gnu::section("__libfuzzer_extra_counters")]] std::array<std::uint8_t, 1U << 15U> situations;
 
@@ -64,10 +64,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const auto source = read(data, size);
   if (!source) return rejected;
   Progress progress;
-  Marker marker;
+  SignalCollector collector;
   try {
-    const Verdict verdict =
-        run(source->program, *target().library, target().rules, progress, {.marker = &marker});
+    const Verdict verdict = run(source->program, *target().library, target().rules, progress,
+                                {.collector = &collector});
     if (verdict.failure) {
       std::cerr << describe_failure(*source, *verdict.failure) << '\n';
       std::abort();
@@ -75,7 +75,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   } catch (const LimitError&) {
     return rejected;
   }
-  for (const Mark mark : std::move(marker).finish()) situations[mark % situations.size()] = 1;
+  for (const Signal signal : std::move(collector).finish())
+    situations[signal % situations.size()] = 1;
   return 0;
 }
 

@@ -15,30 +15,31 @@ using detail::TensorPair;
 using Streams = std::array<Tensor, 2>;
 
 struct Memory {
-  /// The first block's residual and outputs when the others last ran.
+  /// The first block's residual and outputs from the last call in which the later blocks ran.
   Tensor residual;
   Streams head;
-  /// What the others then added. Empty unless they all finished.
+  /// What the later blocks added to `head` in that call. Undefined unless they all finished.
   Streams tail;
   bool skips = false;
 };
 
 class BlockCache : public AroundHook {
  public:
-  enum class Place : std::uint8_t { head, middle, tail };
+  enum class Position : std::uint8_t { head, middle, tail };
 
-  // Every block manages the state, so that no block's hook depends on another's being there.
-  BlockCache(Place place, std::shared_ptr<State<Memory>> state, FirstBlockCacheOptions options)
-      : place_(place), state_(manage(std::move(state))), options_(options) {}
+  // Every block's hook manages the state, so that it works even if the others are removed.
+  BlockCache(Position position, std::shared_ptr<State<Memory>> state,
+             FirstBlockCacheOptions options)
+      : position_(position), state_(manage(std::move(state))), options_(options) {}
 
   void around(Call& call, const Inner& inner) override {
     const auto memory = state_->get();
-    if (place_ == Place::head) return lead(call, inner, *memory);
+    if (position_ == Position::head) return lead(call, inner, *memory);
     if (memory->skips) {
       return give(call, {call.arg(0), call.returns<TensorPair>() ? call.arg(1) : Tensor()});
     }
     inner();
-    if (place_ != Place::tail || !memory->head[0].defined()) return;
+    if (position_ != Position::tail || !memory->head[0].defined()) return;
     memory->tail = combine(taken(call), memory->head, -1);
   }
 
@@ -55,7 +56,7 @@ class BlockCache : public AroundHook {
   }
 
   void lead(Call& call, const Inner& inner, Memory& memory) const {
-    // Copies, here and below, because a block may work in place.
+    // The input and the outputs are cloned, because a block may work in position.
     const Tensor input = call.arg().clone();
     inner();
     Streams output = taken(call);
@@ -75,7 +76,7 @@ class BlockCache : public AroundHook {
     };
     if (!std::equal(output.begin(), output.end(), memory.tail.begin(), alike)) return false;
     const Tensor change = (residual - memory.residual).abs().mean() / memory.residual.abs().mean();
-    return !(change.item<double>() > options_.threshold);  // So 0/0 skips.
+    return !(change.item<double>() > options_.threshold);  // NaN, as from 0/0, skips.
   }
 
   [[nodiscard]] Streams taken(Call& call) const {
@@ -90,7 +91,7 @@ class BlockCache : public AroundHook {
     call.set_output(TensorPair(streams[options_.main_output], streams[1 - options_.main_output]));
   }
 
-  Place place_;
+  Position position_;
   std::shared_ptr<State<Memory>> state_;
   FirstBlockCacheOptions options_;
 };
@@ -103,10 +104,10 @@ Handle first_block_cache(const Selection& blocks, FirstBlockCacheOptions options
   const auto state = std::make_shared<State<Memory>>();
   std::size_t made = 0;
   return blocks.add("cache", [&](const std::string&) {
-    using enum BlockCache::Place;
+    using enum BlockCache::Position;
     ++made;
-    const auto place = made == 1 ? head : made == blocks.size() ? tail : middle;
-    return std::make_shared<BlockCache>(place, state, options);
+    const auto position = made == 1 ? head : made == blocks.size() ? tail : middle;
+    return std::make_shared<BlockCache>(position, state, options);
   });
 }
 

@@ -15,7 +15,7 @@ struct detail::GradientHook {
   explicit GradientHook(GradientFunction given)
       : function_(std::make_shared<const GradientFunction>(std::move(given))) {}
 
-  /// Null once it is removed. Whoever holds the result can go on running it.
+  /// Returns null once the hook is removed. A function that was returned earlier stays valid.
   std::shared_ptr<const GradientFunction> get(bool remove = false) {
     const std::lock_guard lock(mutex_);
     return remove ? std::exchange(function_, nullptr) : function_;
@@ -32,7 +32,6 @@ namespace autograd = torch::autograd;
 using at::Tensor;
 using detail::GradientHook;
 
-/// Where a tensor lies in its memory.
 struct Layout {
   explicit Layout(const at::TensorBase& tensor)
       : sizes(tensor.sizes().vec()),
@@ -43,8 +42,8 @@ struct Layout {
   std::int64_t offset;
 };
 
-/// A change in place cuts a view's node out of the graph. So a hook on a view waits on the base's
-/// node too, and the version of their memory says which of the two is the one to run.
+/// An in-attachment change cuts a view's node out of the graph. So a hook on a view is also put on
+/// the base's node, and the version counter that they share decides which of the two runs.
 struct Viewing {
   explicit Viewing(const Tensor& tensor)
       : counter(autograd::impl::version_counter(tensor)),
@@ -70,10 +69,10 @@ Tensor replaced(const GradientFunction& function, const Tensor& gradient) {
   return result;
 }
 
-struct Place {
+struct Attachment {
   std::shared_ptr<GradientHook> hook;
-  /// It is a module's, and runs after the tensor's own. Of those the newest, which is the furthest
-  /// downstream, goes first.
+  /// Marks a module's hook, which runs after the tensor's own hooks. Among module hooks the newest
+  /// runs first, because it is the furthest downstream.
   bool last = false;
   std::uint32_t output = 0;
   std::shared_ptr<const Viewing> viewing{};
@@ -92,32 +91,34 @@ struct Place {
   }
 };
 
-/// All of hookchain's hooks on one node. LibTorch's own list must not change while it is run.
+/// Runs all of hookchain's hooks on one node. LibTorch's own list cannot be edited while it runs.
 class Dispatcher : public autograd::FunctionPreHook {
  public:
-  void add(Place place) {
+  void add(Attachment attachment) {
     const std::lock_guard lock(mutex_);
-    std::erase_if(places_, [](const Place& other) { return !other.hook->get(); });
-    places_.insert(std::ranges::find(places_, true, &Place::last), std::move(place));
+    std::erase_if(attachments_, [](const Attachment& other) { return !other.hook->get(); });
+    attachments_.insert(std::ranges::find(attachments_, true, &Attachment::last),
+                        std::move(attachment));
   }
 
   autograd::variable_list operator()(const autograd::variable_list& given) override {
-    std::vector<std::pair<Place, std::shared_ptr<const GradientFunction>>> due;
+    std::vector<std::pair<Attachment, std::shared_ptr<const GradientFunction>>> due;
     {
       const std::lock_guard lock(mutex_);
-      for (const Place& place : places_) due.emplace_back(place, place.hook->get());
+      for (const Attachment& attachment : attachments_)
+        due.emplace_back(attachment, attachment.hook->get());
     }
     autograd::variable_list gradients = given;
-    for (const auto& [place, function] : due) {
-      Tensor& gradient = gradients[place.output];
-      if (function && gradient.defined()) gradient = place.run(*function, gradient);
+    for (const auto& [attachment, function] : due) {
+      Tensor& gradient = gradients[attachment.output];
+      if (function && gradient.defined()) gradient = attachment.run(*function, gradient);
     }
     return gradients;
   }
 
  private:
   std::mutex mutex_;
-  std::vector<Place> places_;
+  std::vector<Attachment> attachments_;
 };
 
 Dispatcher& dispatcher_in(std::vector<std::unique_ptr<autograd::FunctionPreHook>>& hooks) {
@@ -127,12 +128,12 @@ Dispatcher& dispatcher_in(std::vector<std::unique_ptr<autograd::FunctionPreHook>
   return static_cast<Dispatcher&>(*hooks.emplace_back(std::make_unique<Dispatcher>()));
 }
 
-void put(const autograd::Edge& edge, Place place) {
-  place.output = edge.input_nr;
-  dispatcher_in(edge.function->tensor_pre_hooks()).add(std::move(place));
+void put(const autograd::Edge& edge, Attachment attachment) {
+  attachment.output = edge.input_nr;
+  dispatcher_in(edge.function->tensor_pre_hooks()).add(std::move(attachment));
 }
 
-/// A tensor's place in the graph at one moment.
+/// The position in the autograd graph that a tensor had when this object was made.
 class Spot {
  public:
   explicit Spot(const Tensor& tensor) : edge_(autograd::impl::gradient_edge(tensor)) {
@@ -142,7 +143,7 @@ class Spot {
     base_edge_ = autograd::impl::gradient_edge(Tensor(tensor._base()));
   }
 
-  /// From now on a change in place makes no difference, unless there has been one.
+  /// Ignores later in-attachment changes, unless the tensor has been changed already.
   void settle() {
     if (viewing_ && !viewing_->changed()) viewing_.reset();
   }
@@ -170,7 +171,7 @@ class BackwardHook final : public AroundHook {
     Tensor input;
     std::optional<Spot> entry;
     if (!arguments.empty() && arguments.front()->requires_grad() && at::GradMode::is_enabled()) {
-      // A node of its own, which only this call's gradient passes through.
+      // The view adds a node that only this call's gradient passes through.
       input = *arguments.front() = arguments.front()->view_as(*arguments.front());
       entry.emplace(input);
     }
@@ -190,7 +191,7 @@ class BackwardHook final : public AroundHook {
     const auto kept = std::make_shared<Tensor>();
     const bool passes_through = outputs.front()->is_alias_of(input);
     if (!passes_through) entry->settle();
-    // With no gradient from the output, this one comes by another way, as in a second derivative.
+    // A gradient that bypassed the output, as in a second derivative, is left unchanged.
     entry->watch(
         [function = function_, kept](const Tensor& gradient) {
           const Tensor of_output = std::exchange(*kept, {});
@@ -223,7 +224,7 @@ GradientHandle on_gradient(const Tensor& tensor, GradientFunction function) {
     throw std::invalid_argument(
         "hookchain: a gradient hook needs a function, and a tensor that requires a gradient");
   }
-  // LibTorch's first register_hook on a leaf clears its list, so that is got over with.
+  // The first register_hook on a leaf clears the leaf's hooks, so trigger that before adding ours.
   if (tensor.is_leaf() && autograd::impl::hooks(tensor).empty()) {
     tensor.remove_hook(tensor.register_hook([](const Tensor&) {}));
   }

@@ -2,11 +2,12 @@
 #include <limits>
 
 #include "properties/command/interrupt.h"
+#include "properties/command/invocation.h"
 #include "properties/command/output.h"
 #include "properties/command/status_line.h"
 #include "properties/command/verbs.h"
-#include "properties/engine/exhaustive.h"
-#include "properties/engine/process.h"
+#include "properties/engine/generate/exhaustive.h"
+#include "properties/engine/worker/process.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -19,14 +20,13 @@ bool is_satisfied(const Options& options, const SearchResult& result) {
 /// Profiles that are searched together, and their part of the budget.
 struct Phase {
   std::vector<Profile> profiles;
-  /// The share of the seconds that has passed at its end.
+  /// The fraction of the time budget that has passed when this phase ends.
   double until = 1;
   std::size_t programs = std::numeric_limits<std::size_t>::max();
 };
 
-/// The probe hooks' profiles take turns in the first phase, and each other profile has its own.
-/// The first has half of the time. Of a budget in programs it has most, since they are the
-/// cheapest.
+/// The probe-hook profiles share the first phase, and each other profile gets its own phase. The
+/// probe hooks get half of a time budget, and most of a program budget since they are cheapest.
 std::vector<Phase> phases_of(const std::vector<Profile>& profiles, const Options& options) {
   std::vector<Phase> phases;
   for (const Profile profile : profiles) {
@@ -41,7 +41,7 @@ std::vector<Phase> phases_of(const std::vector<Profile>& profiles, const Options
     const auto index = static_cast<double>(i);
     if (count > 1) phase.until = has_probes ? 0.5 + index / (count - 1) / 2 : (index + 1) / count;
     if (!options.programs) continue;
-    const std::size_t period = has_probes ? period_of(phase.profiles.front()) : phases.size();
+    const std::size_t period = has_probes ? info_of(phase.profiles.front()).period : phases.size();
     const std::size_t share = std::max<std::size_t>(*options.programs / period, 1);
     phase.programs = i == 0 ? left : std::min(share, left - 1);
     left -= phase.programs;
@@ -52,32 +52,34 @@ std::vector<Phase> phases_of(const std::vector<Profile>& profiles, const Options
 /// Runs the phases of a check on this machine, within its budget.
 class Check {
  public:
-  explicit Check(Job& job)
-      : job_(job),
-        is_timed_(!job.options.programs && (!job.options.exhaustive || job.options.seconds_given)),
-        overtime_(job.options.seconds),
-        status_line_(job.report.subject) {
-    job_.is_overdue = [this] {
-      return overtime_.is_used_up(is_timed_ && !owes_ && spent() >= job_.options.seconds);
+  explicit Check(Invocation& invocation)
+      : invocation_(invocation),
+        is_timed_(!invocation.options.programs &&
+                  (!invocation.options.exhaustive || invocation.options.seconds_given)),
+        grace_period_(invocation.options.seconds),
+        status_line_(invocation.report.subject) {
+    invocation_.is_overdue = [this] {
+      return grace_period_.is_used_up(is_timed_ && !needs_coverage_ &&
+                                      spent() >= invocation_.options.seconds);
     };
   }
   Check(const Check&) = delete;
   Check& operator=(const Check&) = delete;
-  ~Check() { job_.is_overdue = nullptr; }
+  ~Check() { invocation_.is_overdue = nullptr; }
 
   void run(const Phase& phase, Sequence sequence = {}) {
     if (phase.programs == 0 || !total_.broken.empty() || !goes_on(phase, {})) return;
-    SearchPlan plan{.seed = job_.report.seed.value_or(0),
+    SearchPlan plan{.seed = invocation_.report.seed.value_or(0),
                     .profiles = phase.profiles,
-                    .known = &job_.known,
+                    .known = &invocation_.known,
                     .programs = phase.programs,
                     .sequence = std::move(sequence),
                     .on_failure = [this](const Finding& found) {
-                      owes_ = false;
-                      if (found.runs_away()) overtime_.renew();
+                      needs_coverage_ = false;
+                      if (found.is_hang_or_oom()) grace_period_.renew();
                     }};
     try {
-      add(search(job_.workers->of(family_of(phase.profiles.front())), std::move(plan),
+      add(search(invocation_.workers->of(family_of(phase.profiles.front())), std::move(plan),
                  [&](const SearchResult& so_far) {
                    if (!watch_) watch_.emplace();
                    return goes_on(phase, so_far);
@@ -94,19 +96,20 @@ class Check {
   [[nodiscard]] double spent() const { return watch_ ? watch_->seconds() : 0; }
 
   bool goes_on(const Phase& phase, const SearchResult& so_far) {
-    const Options& options = job_.options;
+    const Options& options = invocation_.options;
     const std::size_t findings = total_.findings.size() + so_far.findings.size();
     status_line_.update(spent(), total_.programs + so_far.programs, findings);
-    if (interrupted() || findings >= most_findings || is_satisfied(options, total_) ||
+    if (interrupted() || findings >= max_findings || is_satisfied(options, total_) ||
         is_satisfied(options, so_far)) {
       return false;
     }
     if (!is_timed_) return true;
-    // With a finding the run fails anyway, and then only a profile's first program is owed.
+    // After a finding the run fails anyway, so only each phase's first program is still required.
     const double seconds_over = spent() - options.seconds;
-    const bool may_owe = findings == 0 || (so_far.programs == 0 && seconds_over < 0);
-    owes_ = may_owe && job_.duties(phase.profiles).keep_going(so_far, seconds_over);
-    return owes_ || spent() < options.seconds * phase.until;
+    const bool may_go_over = findings == 0 || (so_far.programs == 0 && seconds_over < 0);
+    needs_coverage_ =
+        may_go_over && invocation_.required(phase.profiles).keep_going(so_far, seconds_over);
+    return needs_coverage_ || spent() < options.seconds * phase.until;
   }
 
   void add(SearchResult result) {
@@ -115,37 +118,39 @@ class Check {
     for (Finding& finding : result.findings) total_.findings.push_back(std::move(finding));
   }
 
-  Job& job_;
+  Invocation& invocation_;
   bool is_timed_;
-  /// The search is going on for something that has never run, whatever the time.
-  bool owes_ = false;
-  Overtime overtime_;
-  /// From the first program on, which comes after start-up.
+  /// RequiredCoverage is not met yet, so the search goes on even if its time is up.
+  bool needs_coverage_ = false;
+  GracePeriod grace_period_;
+  /// Starts at the first program, so that start-up does not count against the budget.
   std::optional<Stopwatch> watch_;
   StatusLine status_line_;
   SearchResult total_;
 };
 
-SearchResult search_here(Job& job, const Sequence& sequence = {}) {
-  Check check(job);
-  for (const Phase& phase : phases_of(job.report.profiles, job.options)) check.run(phase, sequence);
+SearchResult search_here(Invocation& invocation, const Sequence& sequence = {}) {
+  Check check(invocation);
+  for (const Phase& phase : phases_of(invocation.report.profiles, invocation.options))
+    check.run(phase, sequence);
   return std::move(check).finish();
 }
 
-SearchResult search_exhaustively(Job& job, std::size_t depth) {
-  const Options& options = job.options;
+SearchResult search_exhaustively(Invocation& invocation, std::size_t depth,
+                                 const ClusterSearch& search_on_cluster) {
+  const Options& options = invocation.options;
   const auto [shard, shards] = options.shard;
-  const Enumeration all(job.report.rules, options.modules, depth);
-  SearchResult result =
-      options.scheduler ? search_on_cluster(job) : search_here(job, all.sequence(shard, shards));
+  const Enumeration all(invocation.report.rules, options.modules, depth);
+  SearchResult result = options.scheduler ? search_on_cluster(invocation)
+                                          : search_here(invocation, all.sequence(shard, shards));
   const std::size_t due = (all.count() + shards - 1 - shard) / shards;
   const bool stopped = interrupted() || options.seconds_given || !result.broken.empty() ||
-                       is_satisfied(options, result) || result.findings.size() >= most_findings;
+                       is_satisfied(options, result) || result.findings.size() >= max_findings;
   if (result.programs != due && !stopped) {
     throw std::logic_error("the exhaustive search ran " + counted(result.programs, "program") +
                            ", and the recurrence gives " + with_commas(due));
   }
-  job.report.notes = {
+  invocation.report.notes = {
       {"exhaustive",
        (result.programs == all.count() ? "all"
                                        : "only " + with_commas(result.programs) + " of the") +
@@ -156,13 +161,16 @@ SearchResult search_exhaustively(Job& job, std::size_t depth) {
 
 }  // namespace
 
-int check_subject(const Options& options, const CatalogueEntry& subject) {
+int check_subject(const Options& options, const CatalogueEntry& subject,
+                  const ClusterSearch& search_on_cluster) {
   check_folder(options.out);
-  Job job(options, subject);
+  Invocation invocation(options, subject);
   SearchResult result =
-      options.exhaustive ? search_exhaustively(job, *options.exhaustive) : search_here(job);
-  return job.finish_search(std::move(result),
-                           [&](const Finding& finding) { return job.save(finding, options.out); });
+      options.exhaustive ? search_exhaustively(invocation, *options.exhaustive, search_on_cluster)
+                         : search_here(invocation);
+  return invocation.finish_search(std::move(result), [&](const Finding& finding) {
+    return invocation.save(finding, options.out);
+  });
 }
 
 }  // namespace hookproof

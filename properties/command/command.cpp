@@ -9,10 +9,11 @@
 #include <iomanip>
 #include <iostream>
 
+#include "model/program/printable.h"
 #include "properties/command/interrupt.h"
+#include "properties/command/invocation.h"
 #include "properties/command/recorded.h"
 #include "properties/command/verbs.h"
-#include "properties/engine/printable.h"
 
 namespace hookproof {
 namespace {
@@ -34,8 +35,9 @@ int list_subjects(const Options& options, const Catalogue& catalogue, const Argu
   return exit_code::clean;
 }
 
-/// Anyone may have written the file, so the code that it names is never run on its word alone.
-UsageError not_on_a_files_word(const std::string& subject, const Arguments& arguments) {
+/// Returns the error for a subject that only a file names. Anyone may have written the file, so the
+/// code that it names is imported only if the user names it too.
+UsageError untrusted_subject_error(const std::string& subject, const Arguments& arguments) {
   std::string command = shell_word(command_name());
   for (const std::string& word : arguments) command += " " + shell_word(word);
   const bool is_file = subject.find(".py:") != std::string::npos;
@@ -47,20 +49,20 @@ UsageError not_on_a_files_word(const std::string& subject, const Arguments& argu
 
 CatalogueEntry find_subject(const Options& options, const Catalogue& catalogue,
                             const Arguments& arguments) {
-  if (!options.subject && catalogue.usual.empty()) {
+  if (!options.subject && catalogue.default_subject.empty()) {
     throw UsageError("hookproof: name a subject; `hookproof subjects` lists them");
   }
-  const std::string name = options.subject.value_or(catalogue.usual);
+  const std::string name = options.subject.value_or(catalogue.default_subject);
   const auto found = std::ranges::find(catalogue.subjects, name, &CatalogueEntry::name);
   if (found != catalogue.subjects.end()) return *found;
   if (catalogue.hand_over) catalogue.hand_over(arguments);
-  if (options.subject_is_recorded) throw not_on_a_files_word(name, arguments);
+  if (options.subject_is_recorded) throw untrusted_subject_error(name, arguments);
   if (auto entry = catalogue.resolve ? catalogue.resolve(name) : std::nullopt) return *entry;
   throw UsageError("hookproof: unknown subject '" + name + "'; `hookproof subjects` lists them" +
                    (catalogue.resolve ? ", and an adapter of your own is FILE.py:CLASS" : ""));
 }
 
-/// Gives its exit status. An interrupt is passed on to it.
+/// Runs the command in a fork and returns its exit status. An interrupt is passed on to the fork.
 int run_in_a_fork(const Arguments& arguments, const Catalogue& catalogue) {
   std::cout.flush();
   const pid_t parent = getpid();
@@ -78,7 +80,7 @@ int run_in_a_fork(const Arguments& arguments, const Catalogue& catalogue) {
   return interrupted() ? exit_code::interrupted : exit_code::broken;
 }
 
-/// Each subject needs a process of its own. A finding outweighs any other status.
+/// Replays each subject's files in a separate process. A finding outranks any other exit status.
 int replay_on_each_subject(const Options& options, const Catalogue& catalogue,
                            const std::map<std::string, Arguments>& paths) {
   if (options.json || options.junit) {
@@ -105,35 +107,59 @@ int replay_on_each_subject(const Options& options, const Catalogue& catalogue,
 }
 
 int run_on_subject(const Options& options, const CatalogueEntry& subject) {
-  using enum Options::Verb;
-  const Orphanage orphanage;
+  const ChildReaper reaper;
   try {
-    switch (options.verb) {
-      case reproduce: return export_file(options, subject);
-      case replay: return replay_files(options, subject);
-      case shrink: return shrink_file(options, subject);
-      case fuzz: return run_campaign(options, subject);
-      case minimise: return minimise_campaign(options, subject);
-      default: return check_subject(options, subject);
-    }
+    return options.verb->run(options, subject);
   } catch (const Stopped&) {
     report_interrupted_start(options, subject.name);
     return exit_code::interrupted;
   }
 }
 
+/// Returns the verbs in the order of the help text. Both arguments must outlive the result.
+std::vector<Verb> verbs_of(const Catalogue& catalogue, const Arguments& arguments) {
+  using enum OptionGroup;
+  const auto check = [&](const Options& options, const CatalogueEntry& entry) {
+    return check_subject(options, entry, catalogue.search_on_cluster);
+  };
+  std::vector<Verb> verbs{
+      {"check",
+       "Run random programs on a subject",
+       {search, budgets, out, known, device, json},
+       check},
+      {"replay", "Run saved programs", {programs, subject, known, device, json}, replay_files},
+      {.name = "shrink",
+       .help = "Make a failing program as small as possible",
+       .takes = {one_program, subject, out, device, json},
+       .run = shrink_file,
+       .file_help = "A program file, which is left as it is"},
+      {.name = "export",
+       .help = "Print a reproducer that needs only the library",
+       .takes = {one_program, subject, device},
+       .run = export_file,
+       .file_help = "A program file",
+       .prints_script = true}};
+  verbs.insert(verbs.end(), catalogue.more_verbs.begin(), catalogue.more_verbs.end());
+  verbs.push_back({.name = "promote",
+                   .help = "Keep a finding as a regression",
+                   .takes = {promotion, one_program},
+                   .run_without_subject = promote_finding,
+                   .file_help = "A finding's file"});
+  verbs.push_back({"subjects", "List what can be checked", {all}, {}, [&](const Options& options) {
+                     return list_subjects(options, catalogue, arguments);
+                   }});
+  return verbs;
+}
+
 int dispatch(Options options, const Catalogue& catalogue, const Arguments& arguments) {
-  using enum Options::Verb;
-  if (options.verb == subjects) return list_subjects(options, catalogue, arguments);
-  if (options.verb == report) return report_campaign(options);
-  if (options.verb == promote) return promote_finding(options);
-  const bool campaign = options.verb == fuzz || options.verb == minimise;
-  if (campaign) options = campaign_options(std::move(options), catalogue.usual);
-  if (!campaign && options.verb != check && !options.subject) {
-    const auto files =
-        options.verb == replay
-            ? read_programs(options.paths)
-            : std::vector{read_one_program(options.paths.front(), arguments.front())};
+  const Verb& verb = *options.verb;
+  if (verb.run_without_subject) return verb.run_without_subject(options);
+  if (verb.open_campaign)
+    options = verb.open_campaign(std::move(options), catalogue.default_subject);
+  if (!verb.open_campaign && !options.searches() && !options.subject) {
+    const auto files = verb.has(OptionGroup::programs)
+                           ? read_programs(options.paths)
+                           : std::vector{read_one_program(options.paths.front(), verb.name)};
     const auto paths = by_recorded_subject(files);
     if (paths.size() > 1) return replay_on_each_subject(options, catalogue, paths);
     options.subject_is_recorded = !paths.contains("");
@@ -142,7 +168,7 @@ int dispatch(Options options, const Catalogue& catalogue, const Arguments& argum
                         std::ranges::any_of(files, was_found_with_no_known, &ProgramFile::source);
   }
   const CatalogueEntry subject = find_subject(options, catalogue, arguments);
-  if (campaign && subject.before_campaign) subject.before_campaign();
+  if (verb.open_campaign && subject.before_campaign) subject.before_campaign();
   return run_on_subject(options, subject);
 }
 
@@ -150,7 +176,8 @@ int dispatch(Options options, const Catalogue& catalogue, const Arguments& argum
 
 int run_command(const Arguments& arguments, const Catalogue& catalogue) {
   try {
-    const auto options = parse_options(arguments);
+    const std::vector<Verb> verbs = verbs_of(catalogue, arguments);
+    const auto options = parse_options(arguments, verbs);
     const int status = options ? dispatch(*options, catalogue, arguments) : exit_code::clean;
     if (!std::cout.flush()) throw EnvironmentError("cannot write to standard output");
     return status;
@@ -163,13 +190,6 @@ int run_command(const Arguments& arguments, const Catalogue& catalogue) {
     std::cerr << "hookproof: internal error: " << printable(error.what()) << '\n';
   }
   return exit_code::broken;
-}
-
-int run(int argc, const char* const* argv, const std::string& name,
-        std::unique_ptr<Library> library) {
-  setenv("HOOKPROOF_COMMAND", argv[0], 0);
-  const CatalogueEntry entry{name, "this program's registry", [&] { return std::move(library); }};
-  return run_command({argv + 1, argv + argc}, {{entry}, name});
 }
 
 }  // namespace hookproof

@@ -7,9 +7,7 @@
 #include <fstream>
 #include <map>
 
-#include "model/limits.h"
-#include "model/oracle.h"
-#include "model/reference.h"
+#include "model/program/limits.h"
 
 namespace hookproof {
 namespace {
@@ -17,16 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 void check_limits(const Source& source, const Rules& rules) {
-  const auto& [modules, operations, earlier] = source.program;
-  Reference reference(modules, rules);
-  const auto oracle =
-      source.program.family() == Family::hooks ? nullptr : make_oracle(source.program, rules);
-  for (std::size_t i = 0; i < operations.size(); ++i) {
-    try {
-      oracle ? void(oracle->plan(operations[i])) : void(reference.apply(operations[i]));
-    } catch (const LimitError& error) {
-      throw ParseError(source.operation_positions[i], error.what());
-    }
+  if (const auto obstacle = first_obstacle(source.program, rules)) {
+    throw ParseError(source.operation_positions[obstacle->step], obstacle->over_limit);
   }
 }
 
@@ -52,7 +42,7 @@ UsageError located(const std::string& path, const ParseError& error) {
 }
 
 std::string read_bytes(const std::string& path) {
-  // A pipe can be read only once, and a file is read for its subject and then again to be run.
+  // Each file is read twice, for its subject and then to run it. Cache pipes, which allow one read.
   static std::map<std::string, std::string> from_pipes;
   if (const auto found = from_pipes.find(path); found != from_pipes.end()) return found->second;
   std::ifstream file(path, std::ios::binary);
@@ -70,7 +60,7 @@ std::string read_bytes(const std::string& path) {
 }
 
 std::vector<std::string> program_files(const std::string& path) {
-  std::error_code ignored;  // Reading it as a file gives the cause.
+  std::error_code ignored;  // Any error is reported when the path is read as a file.
   if (!fs::is_directory(path, ignored)) return {path};
   std::vector<std::string> files;
   try {

@@ -8,9 +8,12 @@
 #include <string>
 #include <vector>
 
-#include "properties/engine/profile.h"
+#include "properties/engine/generate/profile.h"
+#include "properties/engine/subject/catalogue.h"
 
 namespace hookproof {
+
+inline constexpr std::array<std::string_view, 3> devices{"cpu", "virtual", "cuda"};
 
 namespace exit_code {
 inline constexpr int clean = 0;
@@ -25,27 +28,51 @@ struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct Options {
-  enum class Verb : std::uint8_t {
-    check,
-    replay,
-    shrink,
-    reproduce,
-    subjects,
-    fuzz,
-    report,
-    minimise,
-    promote
-  };
+struct Options;
 
-  Verb verb = Verb::check;
+/// A set of options that verbs share. options.cpp has their names and their help texts.
+enum class OptionGroup : std::uint8_t {
+  search,
+  budgets,
+  campaign,
+  campaign_folder,
+  promotion,
+  programs,
+  one_program,
+  subject,
+  out,
+  known,
+  device,
+  json,
+  all
+};
+
+struct Verb {
+  std::string name;
+  std::string help;
+  std::vector<OptionGroup> takes;
+  /// Exactly one of these two is set. They return the exit status.
+  std::function<int(const Options&, const CatalogueEntry&)> run{};
+  std::function<int(const Options&)> run_without_subject{};
+  /// For a verb that works on a campaign: completes the options from the campaign's folder.
+  std::function<Options(Options, const std::string& default_subject)> open_campaign{};
+  /// The help for OptionGroup::one_program.
+  std::string file_help{};
+  /// The verb's standard output is a script, so no report may be printed there.
+  bool prints_script = false;
+
+  [[nodiscard]] bool has(OptionGroup group) const { return std::ranges::count(takes, group) > 0; }
+};
+
+struct Options {
+  const Verb* verb = nullptr;
   std::optional<std::string> subject;
   /// The subject was named by a file or a campaign's record, and not by the user.
   bool subject_is_recorded = false;
-  /// In the order of the enumeration. Empty for all that apply.
+  /// In the order of Profile. An empty list means all profiles that apply to the subject.
   std::vector<Profile> profiles;
   bool profile_given = false;
-  /// If empty, it is the CPU, unless what was asked for needs an accelerator.
+  /// If not set, the device is the CPU, unless the profiles or files need an accelerator.
   std::optional<std::string> device;
   /// Where a resumed campaign runs its offloading profiles, if not on `device`.
   std::optional<std::string> second_device;
@@ -60,7 +87,7 @@ struct Options {
   std::optional<std::uint64_t> seed;
   std::optional<std::size_t> exhaustive;
   std::size_t modules = 1;
-  /// From zero, and of how many.
+  /// The shard's index, counted from zero, and the number of shards.
   std::pair<std::size_t, std::size_t> shard{0, 1};
   std::optional<std::size_t> jobs;
   std::optional<std::string> scheduler;
@@ -71,20 +98,21 @@ struct Options {
   bool json = false;
   bool all = false;
   bool no_known = false;
-  /// It is one round of a campaign on a cluster, which need not run every operation by itself.
+  /// This run is one round of a campaign on a cluster, so RequiredCoverage does not apply to it.
   bool round = false;
 
-  [[nodiscard]] bool searches() const { return verb == Verb::check || verb == Verb::fuzz; }
+  [[nodiscard]] bool searches() const { return verb->has(OptionGroup::search); }
   [[nodiscard]] bool uses_known() const {
-    return !no_known && (verb == Verb::check || verb == Verb::replay || verb == Verb::fuzz ||
-                         verb == Verb::minimise);
+    return !no_known && (verb->has(OptionGroup::known) || verb->open_campaign);
   }
 };
 
-/// Those that the names choose, in the order of the enumeration. Empty for `all`.
+/// Returns the named profiles in the order of Profile, or an empty list if `all` is named.
 std::vector<Profile> profiles_named(const std::vector<std::string>& names);
 
-/// Empty if it printed help or the version instead. Throws UsageError.
-std::optional<Options> parse_options(std::vector<std::string> arguments);
+/// Returns nothing if it has printed the help or the version instead. The result points into
+/// `verbs`. Throws UsageError.
+std::optional<Options> parse_options(std::vector<std::string> arguments,
+                                     const std::vector<Verb>& verbs);
 
 }  // namespace hookproof

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "model/line.h"
-#include "properties/engine/notes.h"
-#include "properties/engine/printable.h"
+#include "model/program/printable.h"
+#include "model/text/line.h"
+#include "properties/engine/search/notes.h"
 
 namespace hookproof {
 
@@ -37,14 +37,13 @@ std::optional<std::string> recorded_device(const ProgramFile& file, const std::s
   if (find_note(file.source, "subject") != subject) return std::nullopt;
   const auto device = find_note(file.source, "device");
   if (!device) return std::nullopt;
-  constexpr std::array<std::string_view, 3> devices{"cpu", "virtual", "cuda"};
   if (const auto index = index_of(*device, devices)) return std::string(devices[*index]);
   throw UsageError(file.path + ": its comment names the unknown device " +
                    hookproof::quoted(*device) + "; expected one of " + joined(devices));
 }
 
 bool was_saved_by_a_search(const Source& source) {
-  // A comment that someone wrote may begin with "subject:" too, and is then a sentence.
+  // A user's comment may begin with "subject:" too, but it has spaces and no `device:` note.
   const std::string subject = find_note(source, "subject").value_or("");
   return !subject.empty() &&
          (find_note(source, "device") || subject.find(' ') == std::string::npos);
@@ -64,11 +63,10 @@ Finding recorded_finding(const Source& source) {
     sentence.phrase = error.what();
   }
   return {.program = source.program,
-          .failure = {.step = source.program.operations.size() - 1,
-                      .violation = {sentence.law, Symptom::worded},
-                      .expected = {},
-                      .actual = {},
-                      .phrase = sentence.phrase},
+          .failure = {.law = sentence.law,
+                      .symptom = Symptom::worded,
+                      .phrase = sentence.phrase,
+                      .step = source.program.operations.size() - 1},
           .flaky = is_recorded_as_flaky(source)};
 }
 

@@ -4,9 +4,8 @@
 #include <functional>
 #include <ostream>
 #include <span>
-#include <vector>
 
-#include "model/oracle.h"
+#include "model/program/failure.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -14,10 +13,10 @@ namespace {
 
 constexpr std::size_t events_before = 6;
 constexpr std::size_t events_shown = 24;
-/// Aligning further than is shown keeps the last rows from looking like differences.
+/// We align more events than we show, or the last rows shown could look like differences.
 constexpr std::size_t events_aligned = 400;
 
-/// A wider one has a line to itself.
+/// A cell that is wider than this gets a line to itself.
 constexpr std::size_t widest_cell = 60;
 
 bool same_callback(const Event& a, const Event& b) {
@@ -30,7 +29,7 @@ std::size_t width(const std::string& text) {
   }));
 }
 
-/// Walks a longest common subsequence of callbacks, and takes the rows it made off both sides.
+/// Aligns the sides by a longest common subsequence, and advances both spans past the rows made.
 std::vector<Row> take_rows(const Source& source, std::span<const Event>& left,
                            std::span<const Event>& right) {
   const std::size_t lefts = std::min(left.size(), events_aligned);
@@ -63,15 +62,16 @@ std::vector<Row> take_rows(const Source& source, std::span<const Event>& left,
   return rows;
 }
 
-/// In the order in which they were seen, from a little before the first that differs.
-std::vector<Row> fact_rows(const Facts& expected, const Facts& actual) {
+/// Returns rows in the order of observation, starting a little before the first difference.
+std::vector<Row> observation_rows(const Observations& expected, const Observations& actual) {
   std::vector<Row> rows;
-  for (const Fact& fact : actual) {
-    const Fact* due = counterpart(fact, expected);
-    rows.push_back({due ? describe_fact(*due) : "-", describe_fact(fact), !due || *due != fact});
+  for (const Observation& observation : actual) {
+    const Observation* due = counterpart(observation, expected);
+    rows.push_back({due ? describe_observation(*due) : "-", describe_observation(observation),
+                    !due || *due != observation});
   }
-  for (const Fact& due : expected) {
-    if (!counterpart(due, actual)) rows.push_back({describe_fact(due), "-", true});
+  for (const Observation& due : expected) {
+    if (!counterpart(due, actual)) rows.push_back({describe_observation(due), "-", true});
   }
   const auto equal =
       std::find_if(rows.begin(), rows.end(), std::mem_fn(&Row::differs)) - rows.begin();
@@ -111,7 +111,8 @@ std::vector<Row> side_by_side(const Source& source, const Step& expected, const 
   elide(skipped, skipped);
   for (Row& row : take_rows(source, left, right)) rows.push_back(std::move(row));
   elide(left.size(), right.size());
-  for (Row& row : fact_rows(expected.facts, actual.facts)) rows.push_back(std::move(row));
+  for (Row& row : observation_rows(expected.observations, actual.observations))
+    rows.push_back(std::move(row));
   if (expected.outcome != Outcome::done || actual.outcome != Outcome::done) {
     const auto cell = [](const Step& step) {
       return step.outcome == Outcome::done ? "done" : describe_outcome(step);

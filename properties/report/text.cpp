@@ -1,10 +1,9 @@
-#include <algorithm>
 #include <iomanip>
 #include <ostream>
 #include <sstream>
 
-#include "model/format.h"
-#include "properties/engine/printable.h"
+#include "model/program/printable.h"
+#include "model/text/format.h"
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
 #include "properties/report/side_by_side.h"
@@ -15,7 +14,7 @@ namespace {
 /// A longer listing shows this many lines from each end.
 constexpr std::size_t listing_margin = 30;
 
-/// Up to the failing step, which is marked.
+/// Prints the program up to the failing step, and marks that step.
 void print_listing(std::ostream& out, const Source& source, std::size_t step) {
   const auto& [modules, operations, earlier] = source.program;
   const std::size_t count = modules.size() + step + 1;
@@ -153,7 +152,8 @@ void print_trace(std::ostream& out, const Source& source, const std::vector<Step
     const Step& step = trace[i];
     constexpr std::string_view indent = "             ";
     for (const Event& event : step.events) out << indent << describe_event(source, event) << '\n';
-    for (const Fact& fact : step.facts) out << indent << printable(describe_fact(fact)) << '\n';
+    for (const Observation& observation : step.observations)
+      out << indent << printable(describe_observation(observation)) << '\n';
     if (step.outcome != Outcome::done) out << indent << describe_outcome(step) << '\n';
   }
   out << '\n';

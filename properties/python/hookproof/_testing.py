@@ -14,10 +14,9 @@ from hookproof._adapter import Adapter
 from hookproof._catalogue import ENTRIES, Entry, host
 from hookproof._child import run_in_child
 from hookproof._forking import Needs, Way, choose_way, use_no_autograd_threads
-from hookproof._rigs.catalogue import spellings_of
-from hookproof._rigs.script import STOCK
+from hookproof._statements.stock import Stock
 
-# What a fresh interpreter runs. The engine is named by its file, since a build keeps it apart.
+# The script for a fresh interpreter. It loads the engine by path, as it may be in a build folder.
 BOOTSTRAP = """
 import os, sys
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), os._exit(3))  # 1 would mean a finding.
@@ -33,12 +32,13 @@ OFFLOADING_PROFILES = {"device", "stock"}
 
 
 def _needs_of(subject: type[Adapter] | str, profile: str, device: str | None, known: bool) -> Needs:
-    """When in doubt it says more, which at worst costs a fresh interpreter."""
+    """Returns what the check may need. Overestimating only costs a fresh interpreter."""
     entry = next((entry for entry in ENTRIES if entry.name == subject), None)
-    if entry and entry.framework != "torch":
+    if entry and entry.framework.name != "torch":
         return Needs(devices=(), backward=False, may_touch_cuda=False)
     profiles = set(profile.split(","))
-    rigs = spellings_of(entry.name) if entry and not profiles <= {"core", "lifecycle"} else {}
+    emitters = entry.emitters if entry and not profiles <= {"core", "lifecycle"} else ()
+    offloads = any(issubclass(emitter, Stock) for emitter in emitters)
     if isinstance(subject, str):
         has_grad = True
     else:
@@ -46,9 +46,9 @@ def _needs_of(subject: type[Adapter] | str, profile: str, device: str | None, kn
     # The core profile has no gradients, but the program of a known bug may.
     without_gradients = OFFLOADING_PROFILES | (set() if known or entry else {"core"})
     return Needs(
-        devices=[device] if device else ["cpu", "virtual"] if STOCK in rigs else ["cpu"],
+        devices=[device] if device else ["cpu", "virtual"] if offloads else ["cpu"],
         backward=has_grad and not profiles <= without_gradients,
-        may_touch_cuda=bool(rigs),
+        may_touch_cuda=bool(emitters),
     )
 
 
@@ -61,9 +61,9 @@ def _serve_request(descriptor: int) -> NoReturn:
     from hookproof._patches import unpack
 
     with open(descriptor, "rb") as file:
-        arguments, built, luggage = pickle.load(file)
+        arguments, built, packed = pickle.load(file)
     _virtual.built.update(built)
-    status = _host(arguments, unpack(luggage))
+    status = _host(arguments, unpack(packed))
     sys.stdout.flush()
     os._exit(status)
 
@@ -71,29 +71,29 @@ def _serve_request(descriptor: int) -> NoReturn:
 def _run_fresh(
     arguments: Sequence[str], adapter: type[Adapter] | None, cause: str, output: IO[bytes]
 ) -> int:
-    """Runs the command in a new interpreter. The output begins with what that can see."""
+    """Runs the command in a new interpreter. The output first lists which patches were copied."""
     from hookproof._patches import pack  # It imports cloudpickle, which a fork does not need.
 
     reason = f"The check runs in a fresh interpreter, because {cause}."
     try:
-        luggage = pack(adapter)
+        packed = pack(adapter)
     except Exception as error:
         raise RuntimeError(
             f"hookproof: {reason} {arguments[1]} cannot be sent there: {error}. Define the adapter "
             "in a module that can be imported, or run this test in a process of its own."
         ) from error
     lines = [reason]
-    if luggage.carried:
-        lines.append(f"It sees these patches: {', '.join(luggage.carried)}.")
-    if luggage.left:
-        lines.append(f"It does not see these patches: {', '.join(luggage.left)}.")
+    if packed.carried:
+        lines.append(f"It sees these patches: {', '.join(packed.carried)}.")
+    if packed.left:
+        lines.append(f"It does not see these patches: {', '.join(packed.left)}.")
         warnings.warn(f"hookproof: {reason} {lines[-1]}", RuntimeWarning, stacklevel=3)
     lines.append("It sees no other change that this process has made to a library in memory.")
     output.write("\n".join([*lines, "\n"]).encode(errors="replace"))
     output.flush()
 
     with tempfile.TemporaryFile() as request:
-        pickle.dump((arguments, _virtual.built, luggage.data), request)
+        pickle.dump((arguments, _virtual.built, packed.data), request)
         request.seek(0)
 
         def become_fresh() -> NoReturn:

@@ -1,0 +1,43 @@
+#include "model/oracles/oracle.h"
+
+namespace hookproof {
+
+std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules) {
+  switch (program.family()) {
+    case Family::stock: return make_stock_oracle(program, rules);
+    case Family::autograd: return make_autograd_oracle(program, rules);
+    case Family::compile: return make_compile_oracle(program, rules);
+    case Family::hooks: break;
+  }
+  throw std::logic_error("the probe hooks have no oracle");
+}
+
+void add_tags(const Statement& statement, std::string_view prefix, Tags& tags) {
+  const auto add = [&](std::string_view word) { tags.insert(std::string(prefix).append(word)); };
+  const Syntax& syntax = statement.syntax();
+  add(syntax.keyword.substr(syntax.keyword.find(' ') + 1));
+  for (std::size_t i = 0; i < syntax.slots.size(); ++i) {
+    const Slot& slot = syntax.slots[i];
+    if (statement.words[i] != slot.default_word()) add(slot.name);
+    if (!slot.choices.empty()) add(std::string(slot.name) + "=" + statement.words[i]);
+  }
+}
+
+bool is_tag(Family family, std::string_view tag) {
+  const std::string listed = " " + std::string(info_of(family).trigger_tags) + " ";
+  const auto is_listed = [&](std::string_view word) {
+    return listed.find(" " + std::string(word) + " ") != std::string::npos;
+  };
+  const std::string_view prefix = tag.substr(0, tag.find(':') + 1);
+  if (prefix.empty() && is_listed(tag)) return true;
+  if (is_listed(prefix)) tag.remove_prefix(prefix.size());
+  Tags words;
+  for (const Syntax& syntax : syntaxes()) {
+    if (syntax.family != family) continue;
+    add_tags(Statement(syntax.keyword), "", words);
+    words.merge(options_of(syntax));
+  }
+  return words.contains(tag);
+}
+
+}  // namespace hookproof

@@ -1,0 +1,101 @@
+#include "model/program/program.h"
+
+#include "model/program/limits.h"
+
+namespace hookproof {
+namespace {
+
+// An id holds the outermost operation's index in its low bits. Above them is one octal digit for
+// each level of nesting, which is the index at that level plus one.
+constexpr unsigned index_bits = 18;
+constexpr OperationId radix = limits::nested_operations + 1;
+static_assert(limits::operations < (1U << index_bits));
+static_assert(radix == 8 && index_bits + 3 * limits::nesting_levels < 32);
+
+OperationId parent_id(OperationId id) {
+  return static_cast<OperationId>(top_index(id)) | (id >> index_bits) / radix << index_bits;
+}
+std::size_t last_index(OperationId id) { return (id >> index_bits) % radix - 1; }
+
+template <class MaybeConstProgram>
+auto find_in(MaybeConstProgram& program, OperationId id) -> decltype(program.operations.data()) {
+  if (id == top_index(id))
+    return id < program.operations.size() ? &program.operations[id] : nullptr;
+  auto* parent = find_in(program, parent_id(id));
+  if (!parent || last_index(id) >= parent->nested.size()) return nullptr;
+  return &parent->nested[last_index(id)].operation;
+}
+
+std::optional<std::string> validate_modules(const std::vector<Module>& modules, Family family) {
+  for (const Module& module : modules) {
+    if (family == Family::autograd &&
+        (module.kind != ModuleKind::linear || (module.parent && !module.tie))) {
+      return "the autograd lines work on linear modules with no parent";
+    }
+    if (!is_network(module.kind) && module.kind != ModuleKind::linear &&
+        module.kind != ModuleKind::sequential) {
+      return "the stock-hook lines work on linear and sequential modules, or on a whole network";
+    }
+    if (family == Family::stock && !module.parent && &module != &modules.front()) {
+      return "the stock-hook lines work on one root";
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Family Program::family() const {
+  return operations.empty() ? Family::hooks : operations.front().family();
+}
+
+std::optional<std::string> validate(const Operation& operation, Family family,
+                                    const std::vector<Module>& modules) {
+  const auto name = [](Family of) { return std::string(info_of(of).name); };
+  const auto keyword = [&] { return "'" + std::string(operation.keyword()) + "'"; };
+  if (operation.family() != family) {
+    return keyword() + " is one of the " + name(operation.family()) +
+           " lines, and this program began with the " + name(family) + " ones";
+  }
+  if (modules.empty()) {
+    if (!info_of(family).needs_modules) return std::nullopt;
+    return "no module has been declared";
+  }
+  // The parser lets nothing else be declared beside a network.
+  const bool network = is_network(modules.front().kind);
+  if (family == Family::hooks && !network) return std::nullopt;
+  if (family != Family::stock && network) return keyword() + " does not work on a whole network";
+  if (family == Family::compile) return "the compile lines take no modules";
+  const auto needs = operation.as<Statement>()->syntax().needs;
+  if (needs == (network ? Syntax::Needs::tree : Syntax::Needs::network)) {
+    return keyword() + (network ? " needs a tree of modules" : " needs a whole network");
+  }
+  return validate_modules(modules, family);
+}
+
+const Operation* Program::find(OperationId id) const { return find_in(*this, id); }
+Operation* Program::find(OperationId id) { return find_in(*this, id); }
+
+void Program::erase(OperationId id) {
+  if (id == top_index(id)) {
+    operations.erase(operations.begin() + id);
+  } else {
+    auto& nested = find(parent_id(id))->nested;
+    nested.erase(nested.begin() + static_cast<std::ptrdiff_t>(last_index(id)));
+  }
+}
+
+OperationId nested_id(OperationId parent, std::size_t index) {
+  const OperationId way = (parent >> index_bits) * radix + static_cast<OperationId>(index) + 1;
+  return static_cast<OperationId>(top_index(parent)) | way << index_bits;
+}
+
+std::size_t top_index(OperationId id) { return id & ((1U << index_bits) - 1); }
+
+std::string joined(std::span<const std::string_view> words) {
+  std::string text;
+  for (const auto word : words) text.append(text.empty() ? "" : ", ").append(word);
+  return text;
+}
+
+}  // namespace hookproof

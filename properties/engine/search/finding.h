@@ -1,0 +1,61 @@
+// Turns a program that failed once into a shrunk and confirmed finding.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "model/program/program.h"
+#include "properties/engine/run/runner.h"
+#include "properties/engine/worker/worker.h"
+
+namespace hookproof {
+
+struct Finding {
+  Program program;
+  Failure failure;
+  /// The program failed once, but not again in a fresh process. It is then not shrunk.
+  bool flaky = false;
+  /// Shrinking was stopped, so the program may not be the smallest.
+  bool cut_short = false;
+  double cpu_seconds = 0;
+
+  [[nodiscard]] Law law() const { return failure.law; }
+  [[nodiscard]] bool is_hang_or_oom() const { return failure.is_hang_or_oom(); }
+};
+
+/// Returns the program without the operations after the one that failed.
+Program up_to_failure(const Program& program, const Failure& failure);
+
+/// Shrinks the finding through programs that break the same law, contain none of `avoided` and meet
+/// no known bug. If the worker is told to stop, it returns the smallest program so far.
+Finding shrink_finding(Worker& worker, const Finding& found, std::span<const Program> avoided = {});
+
+/// Returns `shrunk` if it also fails in a fresh process. Otherwise the failure depended on earlier
+/// programs. It then tries `found` alone, and `found` after some of the programs in `history`, and
+/// shrinks whichever fails, with a fresh process for each try. If neither fails, it returns `found`
+/// marked as flaky. `history` must be the worker's from the time when `found` failed.
+Finding confirm(Worker& worker, const Finding& found, const Finding& shrunk,
+                const ProgramLog& history = {});
+
+/// Returns the number in the family's row, or 2 for a run of several programs, which is slow.
+std::size_t runs_to_believe_a_pass(const Program& program);
+
+struct Recurrence {
+  /// Empty if no run failed.
+  std::optional<Failure> failure;
+  /// The program did not fail in the first run.
+  bool is_intermittent = false;
+};
+/// Runs a program that has failed before until it fails again, in a way that `is_wanted` accepts if
+/// that is given. The first run is in a fresh process, and enough runs follow to show an
+/// intermittent fault. It uses no triggers and no excuses.
+Recurrence recur(Worker& worker, const Program& program, Worker::Wait wait,
+                 const std::function<bool(const Failure&)>& is_wanted = {});
+
+/// One mistake in a registry can give many findings. None is dropped, since two that look alike may
+/// yet have two causes, but those that seem to belong together are shown together.
+/// Each group begins with its smallest finding. Each of the others contains that one, or fails
+/// just as it does. The groups are in order of law.
+std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings);
+
+}  // namespace hookproof

@@ -1,0 +1,105 @@
+// Runs programs until the budget ends, and keeps one shrunk finding for each distinct failure.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "properties/engine/run/search_stats.h"
+#include "properties/engine/search/finding.h"
+#include "properties/engine/search/known.h"
+#include "properties/engine/worker/worker.h"
+
+namespace hookproof {
+
+/// A search stops at this many findings. On a registry that is broken throughout, more would only
+/// hide the first ones.
+inline constexpr std::size_t max_findings = 50;
+
+struct SearchResult : SearchStats {
+  std::vector<Finding> findings;
+  /// The number of runs that failed, including those that gave no new finding.
+  std::size_t failures = 0;
+  /// Why the subject could not go on, if there were findings by then.
+  std::string broken{};
+  /// A program was given up before its end.
+  bool stopped = false;
+};
+
+struct SearchPlan {
+  std::uint64_t seed = 0;
+  /// In the order of Profile. If it is empty, the search uses all profiles that the subject has.
+  std::vector<Profile> profiles{};
+  /// The list must have been made with the search's worker.
+  const KnownList* known = nullptr;
+  /// If set, the search ends after that many programs at the latest, and may run them in batches.
+  std::optional<std::size_t> programs{};
+  /// If set, these programs run in place of random ones. Known bugs are not taken out of them.
+  Sequence sequence{};
+  /// If set, each program that hangs or eats memory is shrunk at once and avoided from then on.
+  /// Otherwise only the first such program is kept, and it is shrunk at the end.
+  bool shrinks_hangs_at_once = false;
+  /// These are called for a failure before it is shrunk, and for each new finding.
+  std::function<void(const Finding&)> on_failure{};
+  std::function<void(const Finding&)> on_finding{};
+};
+
+/// Says whether a search should go on. It is asked before each program or batch, and after each new
+/// finding.
+using GoOn = std::function<bool(const SearchResult&)>;
+
+/// Returns the smallest program that a subject can run. It goes last, to show any damage that the
+/// program before it left behind.
+Program closing_program(const Rules& rules);
+
+/// A search either runs its plan's programs with run(), or is handed programs one by one with
+/// take().
+class Search {
+ public:
+  Search(Worker& worker, SearchPlan plan, GoOn go_on);
+
+  [[nodiscard]] bool has_budget() const;
+  /// Takes out the operations that would meet a known bug, or would hang again.
+  [[nodiscard]] GeneratedProgram avoiding_known_bugs(GeneratedProgram drawn) const;
+  /// Runs the program and examines any failure. Returns its signals if it passed. Throws Stopped.
+  Signals take(GeneratedProgram& drawn);
+  /// Tells the search of a finding that was made elsewhere, so that it is not reported again.
+  void recognise(const Finding& finding);
+  /// After the last program: runs closing_program() in the same process, and follows up a failure.
+  void look_for_late_failure();
+  [[nodiscard]] const SearchResult& result() const { return result_; }
+
+  /// Runs the plan's own programs.
+  SearchResult run() &&;
+
+ private:
+  [[nodiscard]] bool has_hang_or_oom() const;
+  [[nodiscard]] Worker::Wait wait() const;
+  /// Returns false past the sequence's end.
+  bool take_next(const Sequence& sequence);
+  Verdict run_within_limits(Program& program, bool with_signals);
+  void conclude(const GeneratedProgram& drawn, Verdict verdict);
+  void examine(Program program, Verdict verdict);
+  bool is_explained(const Program& program, Law law);
+  bool is_nothing_new(const Finding& found, bool was_excused);
+  bool investigate(const Finding& found, bool was_excused);
+  void keep(const Finding& finding);
+
+  Worker& worker_;
+  SearchPlan plan_;
+  GoOn go_on_;
+  std::map<Law, std::vector<Program>> patterns_;
+  std::vector<Program> hangs_or_ooms_;
+  /// The failures of the findings that no single program repeats.
+  std::vector<Failure> needing_others_;
+  ProgramLog log_before_hang_;
+  SearchResult result_;
+};
+
+inline SearchResult search(Worker& worker, SearchPlan plan, GoOn go_on) {
+  return Search(worker, std::move(plan), std::move(go_on)).run();
+}
+
+}  // namespace hookproof

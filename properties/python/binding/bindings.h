@@ -1,0 +1,47 @@
+// hookproof._engine: lets Python host the engine. It links no LibTorch, so it works beside any
+// torch.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <memory>
+
+#include "hookproof/adapter.h"
+
+namespace hookproof {
+
+/// Binds Layer and Probe, with methods that take Python's modules, arguments and keywords.
+void bind_probe(pybind11::module_& module);
+
+/// `library` is a hookproof._library.Library.
+std::unique_ptr<Library> make_python_library(pybind11::object library);
+
+/// Throws the C++ counterpart of an exception from hookproof._errors. Returns for any other error.
+void rethrow_declared(const pybind11::error_already_set& error);
+
+/// Returns a Python error's text and traceback. Unless `whole`, it omits hookproof's own frames.
+std::string describe_error(const pybind11::error_already_set& error, bool whole);
+
+/// Runs Python code outside a program. An undeclared exception becomes an EnvironmentError.
+template <class Work>
+auto setting_up(const Work& work) {
+  try {
+    return work();
+  } catch (const pybind11::error_already_set& error) {
+    rethrow_declared(error);
+    throw EnvironmentError(describe_error(error, true));
+  }
+}
+
+/// Runs Python code as part of a program. An undeclared exception becomes a finding.
+template <class Work>
+auto in_program(const Work& work) {
+  try {
+    return work();
+  } catch (const pybind11::error_already_set& error) {
+    rethrow_declared(error);
+    throw std::runtime_error(describe_error(error, false));
+  }
+}
+
+}  // namespace hookproof

@@ -1,0 +1,23 @@
+// Runs the statements for stock hooks (offloading, casting and caching) on hookchain.
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <functional>
+#include <memory>
+
+#include "hookchain/select.h"
+#include "properties/engine/subject/statement_subject.h"
+
+namespace hookproof {
+
+/// Replaces hookchain's offloading for `enable groups`. It receives all modules, the root first.
+using Offloader = std::function<hookchain::Handle(const hookchain::Selection&, c10::Device)>;
+
+Words stock_words();
+std::unique_ptr<StatementSubject> make_stock_subject(const std::vector<Module>& modules,
+                                                     c10::Device device, Offloader offloader = {});
+/// Runs each kind of network once, so that CUDA's own workspaces are not later reported as a leak.
+void warm_up_stock(c10::Device device);
+
+}  // namespace hookproof
