@@ -59,14 +59,14 @@ def use_other_known_lists():
 
 
 def change_dialect(library, field, value):
-    adapter = getattr(importlib.import_module(f"hookproof._subjects.{library}"), library.title())
-    adapter.dialect |= {field: value}
+    module = importlib.import_module(f"hookproof._libraries.{library}.adapter")
+    getattr(module, library.title()).dialect |= {field: value}
 
 
 def flip_word(library, index, word):
     """Adds the word to the dialect of one of the library's profiles, or takes it out."""
-    spelling = importlib.import_module("hookproof._rigs.catalogue").RIGS[library][index]
-    spelling.vocabulary = {*spelling.vocabulary} ^ {word}
+    emitter = importlib.import_module("hookproof._libraries").SHIPPED[library].emitters[index]
+    emitter.dialect = {*emitter.dialect} ^ {word}
 
 
 def fix_splice():

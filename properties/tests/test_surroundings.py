@@ -101,15 +101,16 @@ def test_a_release_that_is_too_old_gets_exit_3(hookproof, python_of, library):
 def test_the_documented_oldest_releases_are_the_ones_that_are_enforced(launcher):
     runpy.run_path(str(launcher))
     from hookproof._errors import Unavailable
-    from hookproof._releases import OLDEST, refuse_if_old
+    from hookproof._libraries import SHIPPED
 
     page = (Path(__file__).parents[2] / "docs/libraries.md").read_text().lower()
-    for package, oldest in OLDEST.items():
+    for package in ("diffusers", "accelerate", "torch", "paddle"):
+        oldest, refuse_if_old = SHIPPED[package].oldest, SHIPPED[package].refuse_if_old
         assert f"| {package} | {oldest} |" in page
         for version in (f"{oldest}.0", f"{oldest}.0a0+git1234", "10.0.0", "0.0.0", "unknown"):
-            refuse_if_old(package, version)
+            refuse_if_old(version)
         with pytest.raises(Unavailable, match=f"{package} 0.9.1 is too old"):
-            refuse_if_old(package, "0.9.1")
+            refuse_if_old("0.9.1")
 
 
 @pytest.fixture

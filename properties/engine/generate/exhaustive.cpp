@@ -1,6 +1,7 @@
 #include "properties/engine/generate/exhaustive.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "model/program/names.h"
 #include "model/text/format.h"
