@@ -27,8 +27,11 @@ def baseline(*arguments: object) -> Any:  # noqa: ANN401
 def on_diffusers(patches: str, *commands: str) -> list[Any]:
     script = BENCH.parent / "properties/tests/patched.py"
     host = [sys.executable, "-B", str(script), str(BUILD / "properties/python/launch.py"), patches]
-    output = subprocess.check_output([*host, *(f"{each} --no-known --json" for each in commands)])
-    return [json.loads(text) for _, text in json.loads(output)]
+    runs = (
+        subprocess.run([*host, *each.split(), "--no-known", "--json"], stdout=subprocess.PIPE)
+        for each in commands
+    )
+    return [json.loads(run.stdout) for run in runs]
 
 
 def on_hookchain(*arguments: str) -> tuple[Any, int]:

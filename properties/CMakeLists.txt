@@ -82,7 +82,7 @@ if(BUILD_TESTING)
   target_link_libraries(hookproof_test_findings PUBLIC hookproof_command PRIVATE GTest::gtest)
   target_compile_definitions(hookproof_test_findings PRIVATE
     HOOKPROOF_ROOT="${PROJECT_SOURCE_DIR}" HOOKPROOF_BINARY="${PROJECT_BINARY_DIR}/hookproof")
-  file(GLOB tests CONFIGURE_DEPENDS engine/*/*_test.cpp subjects/seeded/*_test.cpp)
+  file(GLOB tests CONFIGURE_DEPENDS engine/*/*_test.cpp export/*_test.cpp subjects/seeded/*_test.cpp)
   add_unit_tests(engine_test SOURCES ${tests}
     LIBRARIES hookproof_seeded hookproof_test_findings rapidcheck)
   add_unit_tests(subjects_test SOURCES subjects/torch_common/device_test.cpp subjects/hookchain/hookchain_test.cpp
