@@ -85,8 +85,11 @@ if(BUILD_TESTING)
   file(GLOB tests CONFIGURE_DEPENDS engine/*/*_test.cpp export/*_test.cpp subjects/seeded/*_test.cpp)
   add_unit_tests(engine_test SOURCES ${tests}
     LIBRARIES hookproof_seeded hookproof_test_findings rapidcheck)
-  add_unit_tests(subjects_test SOURCES subjects/torch_common/device_test.cpp subjects/hookchain/hookchain_test.cpp
+  # These two are apart, because a process that has used the virtual device cannot fork a worker.
+  add_unit_tests(device_test SOURCES subjects/torch_common/device_test.cpp LIBRARIES hookproof_hookchain hookchain)
+  add_unit_tests(subjects_test SOURCES subjects/hookchain/hookchain_test.cpp
     LIBRARIES hookproof_hookchain hookchain hookproof_test_findings rapidcheck)
+  use_torch_headers(device_test)
   use_torch_headers(subjects_test)
 
   # An exported GoogleTest case is compiled and run as it is printed.
