@@ -1,7 +1,7 @@
 add_layer(program)
 add_layer(text USES program)
 add_layer(chain USES program)
-add_layer(oracles USES text)
+add_layer(oracles USES text chain)
 target_include_directories(hookproof_program PUBLIC ${PROJECT_SOURCE_DIR} include)
 
 if(BUILD_TESTING)

@@ -41,7 +41,7 @@ std::string own_program() {
 /// shrink. The start-up time is estimated from this process, which has loaded the same subject.
 double grace_seconds(const Invocation& invocation) {
   const double start_up = 10 + 4 * cpu_seconds_of(0);
-  return start_up + invocation.options.hang_seconds +
+  return start_up + std::chrono::duration<double>(invocation.timeout()).count() +
          GracePeriod::length(invocation.options.seconds);
 }
 
@@ -60,11 +60,11 @@ std::vector<std::string> client_command(const Invocation& invocation,
                                    "--scheduler=" + options.scheduler.value_or(""),
                                    "--subject=" + invocation.report.subject,
                                    "--grace=" + std::to_string(grace_seconds(invocation)),
-                                   "--pass=--hang-seconds=" + std::to_string(options.hang_seconds),
                                    "--program=" + own_program()};
   // Without --device, a task starts a second worker for offloading, as this process did.
   if (!invocation.has_second_worker())
     command.push_back("--pass=--device=" + invocation.report.device);
+  for (const std::string& limit : options.limit_arguments()) command.push_back("--pass=" + limit);
   if (options.no_known) command.emplace_back("--pass=--no-known");
   for (const std::string& path : options.known) command.push_back("--known=" + path);
   command.insert(command.end(), own.begin(), own.end());

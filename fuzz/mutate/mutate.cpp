@@ -127,6 +127,11 @@ class Mutator {
     if (slot.is_flag()) word = word.empty() ? slot.name : "";
     if (slot.is_name()) word = nth_name(slot.letters, random_.below(4));
     if (!slot.choices.empty()) word = random_.pick(slot.choices);
+    if (slot.declared == Slot::Declared::no) return;
+    // A network's own names come from the donor.
+    const Statement& other =
+        *donor_.operations[random_.below(donor_.operations.size())].as<Statement>();
+    if (other.has(slot.name) || !slot.positional) word = other[slot.name];
   }
 
   void remove_a_hook() {

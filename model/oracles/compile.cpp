@@ -37,6 +37,8 @@ class CompileOracle : public Oracle {
       return {};
     }
     plan.may_refuse = states_.contains("compiled");
+    // Any exception but a refusal is the compiler's fault, since the twin had none.
+    if (plan.may_refuse) plan.law_of_exception = Law::parity;
     if (!line.is("compile") && !line.is("guard")) eager_.push_back(operation);
     if (line.is("evaluate")) compare(line.has("negative"), plan);
     return plan;

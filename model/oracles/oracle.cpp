@@ -1,5 +1,7 @@
 #include "model/oracles/oracle.h"
 
+#include <algorithm>
+
 namespace hookproof {
 
 std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules) {
@@ -7,6 +9,7 @@ std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules) 
     case Family::stock: return make_stock_oracle(program, rules);
     case Family::autograd: return make_autograd_oracle(program, rules);
     case Family::compile: return make_compile_oracle(program, rules);
+    case Family::network: return make_toggle_oracle(rules);
     case Family::hooks: break;
   }
   throw std::logic_error("the probe hooks have no oracle");
@@ -18,12 +21,17 @@ void add_tags(const Statement& statement, std::string_view prefix, Tags& tags) {
   add(syntax.keyword.substr(syntax.keyword.find(' ') + 1));
   for (std::size_t i = 0; i < syntax.slots.size(); ++i) {
     const Slot& slot = syntax.slots[i];
+    if (slot.declared != Slot::Declared::no) {
+      std::ranges::for_each(split(statement.words[i]), add);
+      continue;
+    }
     if (statement.words[i] != slot.default_word()) add(slot.name);
     if (!slot.choices.empty()) add(std::string(slot.name) + "=" + statement.words[i]);
   }
 }
 
 bool is_tag(Family family, std::string_view tag) {
+  if (family == Family::network) return !tag.empty();
   const std::string listed = " " + std::string(info_of(family).trigger_tags) + " ";
   const auto is_listed = [&](std::string_view word) {
     return listed.find(" " + std::string(word) + " ") != std::string::npos;

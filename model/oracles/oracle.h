@@ -37,6 +37,13 @@ struct Plan {
   std::vector<Bound> bounds{};
   /// The subject may refuse the line in a documented way. That is counted, and is no failure.
   bool may_refuse = false;
+  Law law_of_exception = Law::safe;
+  /// Observations of these kinds are not compared, on either side.
+  std::vector<std::string> unchecked{};
+  /// How far the subject's tensors may be from the twin's.
+  Tolerance tolerance{};
+  /// The twin would be affected by this subject, unless it has run before the subject was built.
+  bool twin_must_be_first = false;
   Tags tags{};
 };
 
@@ -45,6 +52,10 @@ class Oracle {
   virtual ~Oracle() = default;
   /// Plans the program's next line. Throws LimitError.
   virtual Plan plan(const Operation& operation) = 0;
+  /// Sees what the subject did with the latest line, before the two steps are compared. It may take
+  /// out of them what is not to be compared. Without this call, no line counts as refused.
+  virtual void review(Step& /*expected*/, Step& /*actual*/) {}
+
   /// Sets the law and the phrase of a failure at the latest line or at the program's end. It is not
   /// called for a crash, or for an exception that comes with no wrong observation.
   virtual void explain(Failure& failure) const = 0;
@@ -59,12 +70,13 @@ class Oracle {
 /// `program` must consist of statements, and must outlive the oracle.
 std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_stock_oracle(const Program& program, const Rules& rules);
+std::unique_ptr<Oracle> make_toggle_oracle(const Rules& rules);
 std::unique_ptr<Oracle> make_autograd_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_compile_oracle(const Program& program, const Rules& rules);
 
 /// Adds the statement's words to `tags`, each after `prefix`. For `enable cache method=taylor
 /// direct` they are `cache`, `method`, `method=taylor` and `direct`. An option that has its default
-/// is added only as `NAME=VALUE`.
+/// is added only as `NAME=VALUE`. For `enable lora rank=2` they are `enable`, `lora` and `rank=2`.
 void add_tags(const Statement& statement, std::string_view prefix, Tags& tags);
 /// Whether a plan for a line of that family could have the tag.
 bool is_tag(Family family, std::string_view tag);

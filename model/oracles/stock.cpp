@@ -1,51 +1,39 @@
-// The oracle for the stock-hook lines. A run must equal that of a fresh network which has only the
-// hooks that are on and that change results, added in the same order. It has never been offloaded,
-// has lost no hook, and has not run before.
+// The stock-hook lines, translated into the toggles of the ToggleOracle. What they add to it is the
+// route of a run through a tree of modules, and a limit on the weights that a device holds.
 #include <algorithm>
 
-#include "model/oracles/oracle.h"
 #include "model/oracles/residency.h"
+#include "model/oracles/toggles.h"
 #include "model/program/limits.h"
 
 namespace hookproof {
 namespace {
 
-/// Returns `cache` for both `enable cache` and `disable cache`.
-std::string_view kind_of(const Statement& statement) {
-  return statement.syntax().keyword.substr(statement.syntax().keyword.find(' ') + 1);
+const NetworkInfo stock_toggles{{{.name = "align", .moves = true},
+                                 {.name = "groups", .moves = true},
+                                 {.name = "cast", .changes_output = true},
+                                 {.name = "cache", .changes_output = true},
+                                 {.name = "skip", .changes_output = true}}};
+
+/// Returns the toggle `cache` for both `enable cache` and `disable cache`.
+const ToggleInfo& toggle_of(const Statement& line) {
+  return *stock_toggles.toggle(split(line.syntax().keyword).back());
 }
 
-bool moves_weights(const Statement& hook) {
-  return kind_of(hook) == "align" || kind_of(hook) == "groups";
-}
-
-class StockOracle : public Oracle {
+class StockLines : public ToggleOracle {
  public:
-  StockOracle(const std::vector<Module>& modules, const Rules& rules)
-      : modules_(modules),
+  StockLines(const std::vector<Module>& modules, const Rules& rules)
+      : ToggleOracle(stock_toggles),
+        modules_(modules),
         dialect_(rules.statement_dialect()),
         has_accelerator_(rules.accelerator) {
     std::set<std::pair<std::optional<ModuleId>, std::optional<ModuleId>>> ties;
     for (const Module& module : modules) {
-      if (module.shares) states_.insert(module.tie ? "tied" : "shared");
+      if (module.shares) side_.states.insert(module.tie ? "tied" : "shared");
       if (module.tie && !ties.emplace(module.parent, module.shares).second) {
-        states_.insert("tied-twice");
+        side_.states.insert("tied-twice");
       }
     }
-  }
-
-  Plan plan(const Operation& operation) override {
-    limits::check(modules_.size(), limits::stock_modules, "modules for the stock-hook lines");
-    Plan plan{operation};
-    Statement& statement = *plan.operation->as<Statement>();
-    plan.tags = states_;
-    for (const Hook& hook : hooks_) {
-      add_tags(hook.statement, "with:", plan.tags);
-      if (!hook.has_run) add_tags(hook.statement, "untried:", plan.tags);
-    }
-    const bool acts = take(operation, statement, plan);
-    add_tags(statement, "", plan.tags);
-    return acts ? plan : Plan{};
   }
 
   void explain(Failure& failure) const override {
@@ -63,76 +51,58 @@ class StockOracle : public Oracle {
   }
 
  private:
-  struct Hook {
-    Statement statement;
-    bool has_run = false;
-  };
-
   [[nodiscard]] Law law_for(std::string_view kind, bool is_unready) const {
     if (kind == "peak" || kind == "idle" || kind == "leak") return Law::release;
-    if (after_failed_edit_) return Law::atomic;
+    if (side_.was_refused) return Law::atomic;
     if (kind.empty()) return Law::safe;
     if (is_unready) return Law::ready;
-    if (hooks_.empty()) return Law::restore;
-    if (kind == "path") return Law::once;
-    return offloader() || hooks_.size() == 1 ? Law::ready : Law::isolate;
+    return kind == "path" && !side_.on.empty() ? Law::once : law_of_result(kind);
   }
 
-  /// Returns false if the line has no effect.
-  bool take(const Operation& operation, Statement& statement, Plan& plan) {
+  bool take(Plan& plan) override {
+    limits::check(modules_.size(), limits::stock_modules, "modules for the stock-hook lines");
+    Operation& operation = *plan.operation;  // NOLINT: plan() has set it.
+    Statement& statement = *operation.as<Statement>();
     if (statement.syntax().keyword.starts_with("enable")) return enable(statement);
     if (statement.syntax().keyword.starts_with("disable")) return disable(statement, plan);
-    if (statement.is("place")) return !offloader() && !std::exchange(placed_, true);
+    if (statement.is("place")) return !mover() && !std::exchange(side_.is_placed, true);
     if (statement.is("run")) return run(operation, plan);
     if (statement.is("inspect")) {
       plan.twin = twin(operation);
       plan.compared = {"weight"};
-      return hooks_.empty();
+      return side_.on.empty();
     }
     if (statement.is("omit") && operation.module == 0) return false;
     route_.push_back(operation);
     return true;
   }
 
-  [[nodiscard]] const Statement* offloader() const {
-    const auto found = std::find_if(hooks_.begin(), hooks_.end(),
-                                    [](const Hook& hook) { return moves_weights(hook.statement); });
-    return found == hooks_.end() ? nullptr : &found->statement;
-  }
-
   bool enable(Statement& hook) {
-    const auto clashes = [&](const Hook& other) {
-      return other.statement.index == hook.index && other.statement["block"] == hook["block"];
+    const auto clashes = [&](const Toggle& other) {
+      return other.line.index == hook.index && other.line["block"] == hook["block"];
     };
-    if (std::any_of(hooks_.begin(), hooks_.end(), clashes)) return false;
-    if (moves_weights(hook) && (offloader() || (placed_ && hook.is("enable align")))) return false;
+    if (std::ranges::any_of(side_.on, clashes)) return false;
+    if (toggle_of(hook).moves && (mover() || (side_.is_placed && hook.is("enable align"))))
+      return false;
     if (hook.has("record") && !hook.has("stream")) hook.set("record", "");
     // A module cannot be in both halves.
     for (const char* halves : {"mixed", "split"}) {
-      if (hook.has(halves) && states_.contains("shared")) hook.set(halves, "");
+      if (hook.has(halves) && side_.states.contains("shared")) hook.set(halves, "");
     }
-    if (hook.has("split") && states_.contains("tied") && dialect_.one_main_device) {
+    if (hook.has("split") && side_.states.contains("tied") && dialect_.one_main_device) {
       hook.set("split", "");
     }
-    hooks_.push_back({hook});
+    side_.on.push_back({&toggle_of(hook), hook});
     return true;
   }
 
   bool disable(const Statement& statement, Plan& plan) {
-    const auto is_meant = [&](const Hook& hook) {
-      return kind_of(hook.statement) == kind_of(statement);
-    };
-    const auto first = std::find_if(hooks_.begin(), hooks_.end(), is_meant);
-    if (first == hooks_.end()) return false;
-    for (auto hook = first; hook != hooks_.end(); ++hook) {
-      add_tags(hook->statement, is_meant(*hook) ? "" : "under:", plan.tags);
-    }
+    const Side before = side_;
+    if (!switch_off(toggle_of(statement), plan.tags)) return false;
     if (statement.is("disable cast") && dialect_.cast_is_final) {
       plan.expected.outcome = Outcome::refused;
-      after_failed_edit_ = true;
-    } else {
-      add_tags(first->statement, "after:", states_);
-      std::erase_if(hooks_, is_meant);
+      side_ = before;
+      side_.was_refused = true;
     }
     return true;
   }
@@ -145,21 +115,21 @@ class StockOracle : public Oracle {
     for (const Operation& turn : std::exchange(route_, {})) {
       add_tags(*turn.as<Statement>(), "with:", plan.tags);
       if (!turn.as<Statement>()->is("raise")) continue;
-      may_leave_weights_ = may_leave_weights_ || (offloader() && !dialect_.unwinds);
-      states_.insert("after:raise");
+      may_leave_weights_ = may_leave_weights_ || (mover() && !dialect_.unwinds);
+      side_.states.insert("after:raise");
       completes = false;
     }
     plan.bounds = bounds();
-    for (Hook& hook : hooks_) hook.has_run |= completes;
-    states_.insert("used");
+    for (Toggle& toggle : side_.on) toggle.has_run |= completes;
+    side_.states.insert("used");
     return true;
   }
 
   [[nodiscard]] std::vector<Operation> twin(const Operation& last) const {
     std::vector<Operation> lines;
-    if (has_accelerator_ && (placed_ || offloader())) lines.emplace_back(0, Statement("place"));
-    for (const Hook& hook : hooks_) {
-      if (!moves_weights(hook.statement)) lines.emplace_back(0, hook.statement);
+    if (has_accelerator_ && (side_.is_placed || mover())) lines.emplace_back(0, Statement("place"));
+    for (const Toggle& toggle : side_.on) {
+      if (toggle.info->changes_output) lines.emplace_back(0, toggle.line);
     }
     lines.insert(lines.end(), route_.begin(), route_.end());
     lines.push_back(last);
@@ -170,7 +140,7 @@ class StockOracle : public Oracle {
   [[nodiscard]] std::vector<Bound> bounds() const {
     std::optional<std::size_t> peak;
     std::optional<std::size_t> idle;
-    const Statement* hook = offloader();
+    const Statement* hook = mover() ? &mover()->line : nullptr;
     const bool half_stays =
         hook && (hook->has("mixed") || hook->has("split")) && dialect_.one_main_device;
     const bool offloads =
@@ -178,11 +148,11 @@ class StockOracle : public Oracle {
     if (dialect_.bounded && !may_leave_weights_) {
       if (!is_network(modules_.front().kind)) {
         const std::size_t copies = copies_of_a_weight();
-        const std::size_t all = hook || placed_ ? count_weights(modules_) : 0;
+        const std::size_t all = hook || side_.is_placed ? count_weights(modules_) : 0;
         idle = copies * all;
         peak = copies * (offloads ? most_resident(modules_, grouping_of(*hook)) : all);
       }
-      if (offloads || (!hook && !placed_)) idle = 0;
+      if (offloads || (!hook && !side_.is_placed)) idle = 0;
     }
     return {{"peak", peak}, {"idle", idle}};
   }
@@ -190,8 +160,8 @@ class StockOracle : public Oracle {
   /// A weight may be held in two types, and on two devices.
   [[nodiscard]] std::size_t copies_of_a_weight() const {
     std::size_t copies = 1;
-    for (const Hook& hook : hooks_) {
-      if (hook.statement.is("enable cast") || hook.statement.has("split")) copies *= 2;
+    for (const Toggle& toggle : side_.on) {
+      if (toggle.line.is("enable cast") || toggle.line.has("split")) copies *= 2;
     }
     return copies;
   }
@@ -204,14 +174,8 @@ class StockOracle : public Oracle {
   const std::vector<Module>& modules_;
   StatementDialect dialect_;
   bool has_accelerator_;
-  /// The hooks that are on, oldest first.
-  std::vector<Hook> hooks_;
   /// The `omit`, `reenter` and `raise` lines that apply to the next run.
   std::vector<Operation> route_;
-  Tags states_;
-  bool placed_ = false;
-  /// The library has refused a line.
-  bool after_failed_edit_ = false;
   /// An exception may have left weights on the device, and the library does not say otherwise.
   bool may_leave_weights_ = false;
 };
@@ -219,7 +183,7 @@ class StockOracle : public Oracle {
 }  // namespace
 
 std::unique_ptr<Oracle> make_stock_oracle(const Program& program, const Rules& rules) {
-  return std::make_unique<StockOracle>(program.modules, rules);
+  return std::make_unique<StockLines>(program.modules, rules);
 }
 
 }  // namespace hookproof

@@ -9,7 +9,7 @@
 
 namespace hookproof {
 
-enum class Family : std::uint8_t { hooks, stock, autograd, compile };
+enum class Family : std::uint8_t { hooks, stock, autograd, compile, network };
 
 /// What the engine needs to know about a family, apart from its model and its generator.
 struct FamilyInfo {
@@ -61,6 +61,8 @@ inline constexpr auto families = std::to_array<FamilyInfo>({
      .trigger_tags = "with: in: late: before: compiled used read read-before-condition "
                      "read-before-break outlives-break reads-branch-result reads-outer-branch "
                      "summed-outside computes displaced avoidable traced-bare"},
+    // Its timeout follows the measured cost of a call, and its tags are the user's own names.
+    {.family = Family::network, .name = "network", .has_portable_values = false},
 });
 
 /// Whether each row of a table stands at the index of its own enumerator.

@@ -107,7 +107,8 @@ Action default_action(std::size_t index) {
 
 bool registers_hook(std::string_view keyword) {
   return keyword == "add" || keyword == "tap" || keyword == "hook" || keyword == "pack" ||
-         keyword.starts_with("watch") || keyword.starts_with("enable");
+         keyword == "probe" || keyword == "cycle" || keyword.starts_with("watch") ||
+         keyword.starts_with("enable");
 }
 
 }  // namespace hookproof

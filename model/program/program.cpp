@@ -61,6 +61,7 @@ std::optional<std::string> validate(const Operation& operation, Family family,
     if (!info_of(family).needs_modules) return std::nullopt;
     return "no module has been declared";
   }
+  if (family == Family::network) return "a network's program declares no module";
   // The parser lets nothing else be declared beside a network.
   const bool network = is_network(modules.front().kind);
   if (family == Family::hooks && !network) return std::nullopt;

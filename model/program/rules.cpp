@@ -69,6 +69,11 @@ struct Needs {
                    [](const Grad&) {},
                    [](const WithoutFields auto&) {},
                    [&](const Statement& statement) {
+                     if (statement.syntax().family == Family::network) {
+                       missing =
+                           rules.network() ? unknown_word(statement, *rules.network()) : a_network;
+                       return;
+                     }
                      missing = rules.statements ? missing_word(statement, rules.statements->words)
                                                 : statement.syntax().keyword;
                      if (!missing && !rules.accelerator && statement.needs_accelerator()) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "hookproof/traits.h"
+#include "model/program/network.h"
 #include "model/program/program.h"
 
 namespace hookproof {
@@ -54,6 +55,8 @@ struct Capabilities {
   /// that may be other than its default, as `NAME` for all values or as `NAME=VALUE` for one.
   Words words;
   StatementDialect dialect{};
+  /// Set for a user's network, which has no words.
+  std::optional<NetworkInfo> network{};
 };
 
 struct Rules {
@@ -71,6 +74,10 @@ struct Rules {
   [[nodiscard]] bool knows(std::string_view word) const;
   [[nodiscard]] StatementDialect statement_dialect() const {
     return statements ? statements->dialect : StatementDialect{};
+  }
+  /// Returns null unless the subject is a user's network.
+  [[nodiscard]] const NetworkInfo* network() const {
+    return statements && statements->network ? &*statements->network : nullptr;
   }
   [[nodiscard]] const Traits& of(bool is_second) const {
     return is_second && second ? *second : first;
@@ -97,5 +104,7 @@ std::optional<std::string_view> lacking(const Operation& operation, const Rules&
 /// The same for a module's declaration, in a program of that family.
 std::optional<std::string_view> lacking(const Module& module, Family family, const Rules& rules);
 inline constexpr std::string_view an_accelerator = "accelerator";
+/// What lacking() returns for a network's line if the subject is no network.
+inline constexpr std::string_view a_network = "a network";
 
 }  // namespace hookproof

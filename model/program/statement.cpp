@@ -14,15 +14,17 @@ std::size_t slot_named(const Syntax& syntax, std::string_view name) {
 
 }  // namespace
 
-std::optional<std::size_t> find_syntax(std::string_view keyword) {
+std::optional<std::size_t> find_syntax(std::string_view keyword, bool of_network) {
   for (std::size_t i = 0; i < syntaxes().size(); ++i) {
-    if (syntaxes()[i].keyword == keyword) return i;
+    const Syntax& syntax = syntaxes()[i];
+    if (syntax.keyword == keyword && (syntax.family == Family::network) == of_network) return i;
   }
   return std::nullopt;
 }
 
-Statement::Statement(std::string_view keyword, std::initializer_list<std::string> operands) {
-  const auto found = find_syntax(keyword);
+Statement::Statement(std::string_view keyword, std::initializer_list<std::string> operands,
+                     bool of_network) {
+  const auto found = find_syntax(keyword, of_network);
   if (!found) throw std::logic_error("there is no statement " + std::string(keyword));
   index = *found;
   const auto* operand = operands.begin();
@@ -46,7 +48,8 @@ void Statement::set(std::string_view slot, std::string_view word) {
 
 std::string Statement::written(std::size_t slot) const {
   const Slot& kind = syntax().slots[slot];
-  if (kind.positional || kind.is_flag()) return words[slot];
+  if (kind.positional || kind.is_flag() || kind.declared == Slot::Declared::options)
+    return words[slot];
   return words[slot] == kind.default_word() ? "" : std::string(kind.name) + "=" + words[slot];
 }
 
@@ -55,6 +58,27 @@ bool Statement::needs_accelerator() const {
     if (syntax().slots[i].accelerated && words[i] != syntax().slots[i].default_word()) return true;
   }
   return syntax().accelerated;
+}
+
+std::vector<std::string_view> split(std::string_view text) {
+  std::vector<std::string_view> parts;
+  while (!text.empty()) {
+    parts.push_back(text.substr(0, text.find(' ')));
+    text.remove_prefix(std::min(parts.back().size() + 1, text.size()));
+  }
+  return parts;
+}
+
+std::string with_option(std::string_view options, std::string_view name, std::string_view value) {
+  const std::string key = std::string(name) + "=";
+  Words words;
+  if (!value.empty()) words.insert(key + std::string(value));
+  for (const std::string_view word : split(options)) {
+    if (!word.starts_with(key)) words.emplace(word);
+  }
+  std::string text;
+  for (const std::string& word : words) text.append(text.empty() ? "" : " ").append(word);
+  return text;
 }
 
 Words options_of(const Syntax& syntax) {

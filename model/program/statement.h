@@ -29,9 +29,15 @@ struct Slot {
   std::vector<std::string_view> choices{};
   /// Any word but the default needs an accelerator.
   bool accelerated = false;
+  /// A constant is a name from a network's declaration, such as a toggle's, and is never renamed.
+  /// `options` holds any number of `NAME=VALUE` words, sorted, with spaces between them.
+  enum class Declared : std::uint8_t { no, constant, options };
+  Declared declared = Declared::no;
 
   [[nodiscard]] bool is_name() const { return !letters.empty(); }
-  [[nodiscard]] bool is_flag() const { return letters.empty() && choices.empty(); }
+  [[nodiscard]] bool is_flag() const {
+    return letters.empty() && choices.empty() && declared == Declared::no;
+  }
   [[nodiscard]] std::string_view default_word() const {
     return choices.empty() ? "" : choices.front();
   }
@@ -52,19 +58,22 @@ struct Syntax {
   /// The line needs an accelerator.
   bool accelerated = false;
   Needs needs = Needs::nothing;
+  /// Only an oracle writes it, for a twin.
+  bool is_for_twins = false;
 };
 
 /// The counters that processes share have room for this many kinds of statement. syntaxes() throws
 /// std::logic_error if its table is longer.
 inline constexpr std::size_t max_syntaxes = 64;
 std::span<const Syntax> syntaxes();
-std::optional<std::size_t> find_syntax(std::string_view keyword);
+/// A network's lines share some keywords with other families, so they are looked up apart.
+std::optional<std::size_t> find_syntax(std::string_view keyword, bool of_network = false);
 
 struct Statement {
   /// The positional slots take `operands` in order, and every other slot has its default. Throws
   /// std::logic_error for an unknown keyword.
   explicit Statement(std::string_view keyword = "run",
-                     std::initializer_list<std::string> operands = {});
+                     std::initializer_list<std::string> operands = {}, bool of_network = false);
 
   /// An index into syntaxes().
   std::size_t index = 0;
@@ -85,6 +94,17 @@ struct Statement {
   [[nodiscard]] std::string written(std::size_t slot) const;
   [[nodiscard]] bool needs_accelerator() const;
 };
+
+/// Returns one of a network's lines, as in `network_line("enable", {"lora"})`.
+inline Statement network_line(std::string_view keyword,
+                              std::initializer_list<std::string> operands = {}) {
+  return Statement(keyword, operands, true);
+}
+
+/// Returns the parts of `text` that lie between its spaces.
+std::vector<std::string_view> split(std::string_view text);
+/// Returns `options` with the option of that name set to `value`, or left out if that is empty.
+std::string with_option(std::string_view options, std::string_view name, std::string_view value);
 
 using Words = std::set<std::string, std::less<>>;
 

@@ -1,4 +1,4 @@
-// The syntax of every statement. docs/devices.md and docs/gradients.md say what each one means.
+// The syntax of every statement. docs/devices.md, gradients.md and networks.md say what each means.
 #include <stdexcept>
 
 #include "model/program/statement.h"
@@ -111,12 +111,47 @@ std::vector<Syntax> compile_syntax() {
   };
 }
 
+Slot constant(std::string_view name, bool positional = true) {
+  return {.name = name, .positional = positional, .declared = Slot::Declared::constant};
+}
+
+std::vector<Syntax> network_syntax() {
+  constexpr Family network = Family::network;
+  const Slot options{.name = "options", .declared = Slot::Declared::options};
+  const auto observing = [](std::string_view keyword, std::vector<Slot> slots) {
+    return Syntax{keyword, network, std::move(slots), false, true};
+  };
+  return {
+      {"enable", network, {constant("toggle"), options}},
+      {"disable", network, {constant("toggle")}},
+      {"cycle", network, {constant("toggle"), options}},
+      {"probe", network, {hook(), constant("module"), constant("via", false), flag("prepend")}},
+      {"unprobe", network, {hook()}},
+      {"clone", network},
+      {"swap", network},
+      {"raise", network, {constant("call"), constant("in", false)}},
+      observing("run", {constant("call")}),
+      observing("train", {constant("call")}),
+      observing("repeat", {constant("call")}),
+      observing("inspect", {}),
+      // Uses the toggle's `reference` in place of its `enable`.
+      {.keyword = "imitate",
+       .family = network,
+       .slots = {constant("toggle"), options},
+       .is_for_twins = true},
+      // Moves the model to the accelerator.
+      {.keyword = "place", .family = network, .is_for_twins = true},
+      // Goes on with a fresh build, which gets the buffers that calls have updated.
+      {.keyword = "renew", .family = network, .is_for_twins = true},
+  };
+}
+
 }  // namespace
 
 std::span<const Syntax> syntaxes() {
   static const std::vector<Syntax> all = [] {
     std::vector<Syntax> table = stock_syntax();
-    for (const auto& more : {autograd_syntax(), compile_syntax()}) {
+    for (const auto& more : {autograd_syntax(), compile_syntax(), network_syntax()}) {
       table.insert(table.end(), more.begin(), more.end());
     }
     if (table.size() > max_syntaxes) throw std::logic_error("max_syntaxes is too small");

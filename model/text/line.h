@@ -50,7 +50,7 @@ class Line {
 
 /// Reads a statement according to its Syntax. Both functions throw ParseError.
 /// Reads a keyword of one or two words that begins with `first`. The statement's slots stay unread.
-std::optional<Statement> read_keyword(const Word& first, Line& line);
+std::optional<Statement> read_keyword(const Word& first, Line& line, bool of_network);
 void read_slots(Statement& statement, Line& line);
 
 }  // namespace hookproof

@@ -59,7 +59,7 @@ void set_flag(HookSpec& spec, const Word& word) {
     choices.insert(choices.begin(), {"module", "share", "tie"});
     for (const Syntax& syntax : syntaxes()) {
       const auto first = syntax.keyword.substr(0, syntax.keyword.find(' '));
-      if (choices.back() != first) choices.push_back(first);
+      if (!syntax.is_for_twins && std::ranges::count(choices, first) == 0) choices.push_back(first);
     }
   }
   reject(keyword,
@@ -215,7 +215,14 @@ class Parser {
     const auto names =
         std::span(operation_keywords).first(level > 0 ? core_actions : operation_keywords.size());
     const auto index = index_of(keyword.text, names);
-    if (auto statement = index || level > 0 ? std::nullopt : read_keyword(keyword, line_)) {
+    // A program that declares no module is a network's, and then `enable` takes any name.
+    const Program& program = source_.program;
+    const bool of_network = program.modules.empty() && level == 0 &&
+                            (program.operations.empty() || program.family() == Family::network);
+    auto statement = of_network ? read_keyword(keyword, line_, true) : std::nullopt;
+    if (!statement && !index && level == 0) statement = read_keyword(keyword, line_, false);
+    if (!statement && !index && level == 0) statement = read_keyword(keyword, line_, true);
+    if (statement) {
       const ModuleId module = statement->syntax().names_module ? take_module() : 0;
       read_fields(*statement);
       return {module, std::move(*statement)};

@@ -8,10 +8,11 @@ namespace hookproof {
 namespace {
 
 std::string read_value(const Slot& slot, const Word& word, std::string_view text) {
-  if (slot.is_name() && !text.empty()) return checked_name(word, text);
+  const bool is_free = slot.is_name() || slot.declared == Slot::Declared::constant;
+  if (is_free && !text.empty()) return checked_name(word, text);
   if (const auto index = index_of(text, slot.choices)) return std::string(slot.choices[*index]);
   reject(word, std::string(slot.name) + " takes " +
-                   (slot.is_name() ? "a name" : "one of " + joined(slot.choices)) + ", not " +
+                   (is_free ? "a name" : "one of " + joined(slot.choices)) + ", not " +
                    quoted(text));
 }
 
@@ -25,14 +26,27 @@ std::string read_value(const Slot& slot, const Word& word, std::string_view text
                    (choices.empty() ? "nothing more" : choices));
 }
 
+/// Reads one of a toggle's own options. Only the subject knows whether it has that option.
+void read_declared_option(std::string& options, const Word& word) {
+  const std::size_t equals = word.text.find('=');
+  if (equals == 0 || equals == std::string_view::npos || equals + 1 == word.text.size()) {
+    reject(word, "unexpected " + quoted(word.text) + "; a toggle's option is written NAME=VALUE");
+  }
+  const std::string_view name = word.text.substr(0, equals);
+  if (with_option(options, name, "") != options)
+    reject(word, "the option " + quoted(name) + " is repeated");
+  options = with_option(options, name, checked_name(word, word.text.substr(equals + 1)));
+}
+
 }  // namespace
 
-std::optional<Statement> read_keyword(const Word& first, Line& line) {
+std::optional<Statement> read_keyword(const Word& first, Line& line, bool of_network) {
   std::vector<std::string_view> seconds;
   for (const Syntax& syntax : syntaxes()) {
+    if ((syntax.family == Family::network) != of_network || syntax.is_for_twins) continue;
     const std::size_t space = syntax.keyword.find(' ');
     if (!is_keyword(first.text, syntax.keyword.substr(0, space))) continue;
-    if (space == std::string_view::npos) return Statement(syntax.keyword);
+    if (space == std::string_view::npos) return Statement(syntax.keyword, {}, of_network);
     if (line.accept(seconds.emplace_back(syntax.keyword.substr(space + 1)))) {
       return Statement(syntax.keyword);
     }
@@ -53,6 +67,10 @@ void read_slots(Statement& statement, Line& line) {
   std::vector<bool> given(slots.size());
   while (!line.at_end()) {
     const Word& word = line.take("an option");
+    if (!slots.empty() && slots.back().declared == Slot::Declared::options) {
+      read_declared_option(statement.words.back(), word);
+      continue;
+    }
     const std::size_t equals = word.text.find('=');
     const auto slot = std::find_if(slots.begin(), slots.end(), [&](const Slot& candidate) {
       return !candidate.positional && is_keyword(word.text.substr(0, equals), candidate.name) &&

@@ -60,6 +60,14 @@ std::vector<std::string> operations_left(const RequiredCoverage& required,
   return left;
 }
 
+std::vector<std::string> toggles_left(const NetworkInfo& network, const RunStats& covered) {
+  std::vector<std::string> left;
+  for (std::size_t i = 0; i < network.toggles.size(); ++i) {
+    if (!covered.toggles[i]) left.push_back(network.toggles[i].name);
+  }
+  return left;
+}
+
 }  // namespace
 
 std::string RequiredCoverage::left_after(const SearchStats& search_stats) const {
@@ -69,6 +77,10 @@ std::string RequiredCoverage::left_after(const SearchStats& search_stats) const 
     text += (text.empty() ? "these " : "; these ") + std::string(what) +
             " never ran: " + joined(std::vector<std::string_view>(names.begin(), names.end()));
   };
+  if (rules.network()) {
+    add("toggles", toggles_left(*rules.network(), search_stats.run_stats));
+    return text;
+  }
   add("operations", operations_left(*this, search_stats.run_stats));
   add("callbacks", callbacks_left(*this, search_stats.run_stats));
   return text;

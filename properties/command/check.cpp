@@ -59,7 +59,7 @@ class Check {
         grace_period_(invocation.options.seconds),
         status_line_(invocation.report.subject) {
     invocation_.is_overdue = [this] {
-      return grace_period_.is_used_up(is_timed_ && !needs_coverage_ &&
+      return grace_period_.is_used_up(is_timed_ && !needs_coverage_ && !finishes_table_ &&
                                       spent() >= invocation_.options.seconds);
     };
   }
@@ -103,7 +103,8 @@ class Check {
         is_satisfied(options, so_far)) {
       return false;
     }
-    if (!is_timed_) return true;
+    finishes_table_ = !options.seconds_given && so_far.table_programs_left > 0;
+    if (!is_timed_ || finishes_table_) return true;
     // After a finding the run fails anyway, so only each phase's first program is still required.
     const double seconds_over = spent() - options.seconds;
     const bool may_go_over = findings == 0 || (so_far.programs == 0 && seconds_over < 0);
@@ -115,6 +116,7 @@ class Check {
   void add(SearchResult result) {
     total_.merge(result);
     total_.broken = std::move(result.broken);
+    total_.table = std::move(result.table);
     for (Finding& finding : result.findings) total_.findings.push_back(std::move(finding));
   }
 
@@ -122,6 +124,8 @@ class Check {
   bool is_timed_;
   /// RequiredCoverage is not met yet, so the search goes on even if its time is up.
   bool needs_coverage_ = false;
+  /// With no budget given, a network's whole table is tried however long that takes.
+  bool finishes_table_ = false;
   GracePeriod grace_period_;
   /// Starts at the first program, so that start-up does not count against the budget.
   std::optional<Stopwatch> watch_;

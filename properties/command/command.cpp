@@ -58,8 +58,9 @@ CatalogueEntry find_subject(const Options& options, const Catalogue& catalogue,
   if (catalogue.hand_over) catalogue.hand_over(arguments);
   if (options.subject_is_recorded) throw untrusted_subject_error(name, arguments);
   if (auto entry = catalogue.resolve ? catalogue.resolve(name) : std::nullopt) return *entry;
-  throw UsageError("hookproof: unknown subject '" + name + "'; `hookproof subjects` lists them" +
-                   (catalogue.resolve ? ", and an adapter of your own is FILE.py:CLASS" : ""));
+  throw UsageError(
+      "hookproof: unknown subject '" + name + "'; `hookproof subjects` lists them" +
+      (catalogue.resolve ? ", and a network or an adapter of your own is FILE.py:NAME" : ""));
 }
 
 /// Runs the command in a fork and returns its exit status. An interrupt is passed on to the fork.
@@ -88,7 +89,8 @@ int replay_on_each_subject(const Options& options, const Catalogue& catalogue,
         "hookproof: these files were found on several subjects, and --json and --junit describe "
         "one; replay each subject's files apart, or choose a subject for all with --subject");
   }
-  Arguments common{"replay", "--hang-seconds=" + std::to_string(options.hang_seconds)};
+  Arguments common = options.limit_arguments();
+  common.insert(common.begin(), "replay");
   if (options.trace) common.emplace_back("--trace");
   if (options.no_known) common.emplace_back("--no-known");
   if (options.device) common.push_back("--device=" + *options.device);

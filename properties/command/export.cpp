@@ -16,21 +16,22 @@ int export_file(const Options& options, const CatalogueEntry& subject) {
   const auto refuse = [&](const std::string& cause) {
     throw UsageError("hookproof: " + file.path + " cannot be exported, because " + cause);
   };
-  if (subject.export_templates.empty() && !subject.emit_statements) {
-    refuse("only hookchain and the Python subjects that come with hookproof can be, and " +
-           subject.name + " is not one of those libraries");
-  }
   if (!program.earlier.empty()) refuse("it holds a run of several programs");
-  if (has_probes && subject.export_templates.empty())
-    refuse("a script of probe hooks needs torch's modules");
+  if (has_probes && subject.export_templates.empty()) {
+    refuse(
+        "only hookchain and the subjects on torch's modules that come with hookproof can export "
+        "probe hooks, and " +
+        subject.name + " is not one of those libraries");
+  }
   if (has_probes && std::ranges::any_of(program.modules, &Module::tie))
     refuse("a script of probe hooks has no ties");
   if (!has_probes && !subject.emit_statements)
-    refuse("only the Python subjects can spell these lines");
+    refuse("only subjects in Python can export these lines");
   Invocation invocation(options, subject, {&file, 1});
   check_support(file, invocation.report.rules, subject.name);
-  const auto failure =
-      invocation.worker_for(file).run(program, {.wait = wait_for(file.source)}).failure;
+  const Verdict verdict =
+      invocation.worker_for(file).run(program, {.wait = wait_for(file.source), .traced = true});
+  const std::optional<Failure>& failure = verdict.failure;
   if (!failure) {
     std::cerr << "hookproof: " << printable(file.path) << " passes on " << subject.name
               << ", so the reproducer will pass too\n";
@@ -39,6 +40,7 @@ int export_file(const Options& options, const CatalogueEntry& subject) {
                               file.source,
                               invocation.report.rules,
                               failure,
+                              verdict.trace,
                               describe_versions(invocation.report),
                               invocation.report.device};
   const auto script = has_probes ? export_probes(request) : export_statements(request);

@@ -106,7 +106,7 @@ std::vector<Witness> read_witnesses(const std::string& path, Role role) {
   std::vector<Witness> bugs;
   for (auto& [file, source] : read_programs(program_files(path))) {
     try {
-      check_limits(source, {});
+      if (source.program.family() != Family::network) check_limits(source, {});
       bugs.push_back(read_witness(file, std::move(source), role));
     } catch (const ParseError& error) {
       throw located(file, error);
@@ -120,6 +120,16 @@ void check_support(const ProgramFile& file, const Rules& rules, const std::strin
   const auto reject = [&](Position position, std::string_view feature) {
     if (feature == an_accelerator) {
       throw ParseError(position, "unsupported: this line needs --device virtual or cuda");
+    }
+    if (feature == a_network) {
+      throw ParseError(
+          position, "unsupported: no module has been declared, so this is a network's line, and " +
+                        subject + " is no network. Name one with --subject FILE.py:NAME");
+    }
+    if (source.program.family() == Family::network) {
+      throw ParseError(position, "unsupported: " + subject +
+                                     " has no toggle, call, option, module or registry '" +
+                                     std::string(feature) + "'");
     }
     throw ParseError(
         position, "unsupported: " + subject + " lacks the feature '" + std::string(feature) + "'");

@@ -15,6 +15,7 @@
 #include "properties/command/recorded.h"
 #include "properties/command/watchdog.h"
 #include "properties/report/describe.h"
+#include "properties/report/table.h"
 
 namespace hookproof {
 namespace {
@@ -26,10 +27,11 @@ std::string file_name(std::string subject, const Finding& finding) {
          in_hex(digest(format(finding.program)), 8) + ".hooks";
 }
 
-/// Reads the known bugs and checks the JUnit path. This comes before the subject's slow start.
+/// Reads the known bugs and checks the reports' paths. This comes before the subject's slow start.
 std::vector<Witness> read_inputs(const Options& options, const CatalogueEntry& subject,
                                  std::span<const ProgramFile> files) {
-  if (options.junit) check_junit_file(*options.junit);
+  if (options.junit) check_file("--junit", *options.junit);
+  if (options.markdown) check_file("--markdown", *options.markdown);
   std::vector<Witness> witnesses;
   if (!options.uses_known()) return witnesses;
   const auto read = [&](const std::string& path, Role role) {
@@ -64,6 +66,11 @@ void print_report(const Options& options, const Report& report, const std::strin
     print_junit(xml, report, problem);
     write_or_fail(*options.junit, xml.str());
   }
+  if (options.markdown && report.rules.network()) {
+    std::ostringstream text;
+    print_markdown(text, report);
+    write_or_fail(*options.markdown, text.str());
+  }
   if (!problem.empty()) std::cerr << printable(problem) << '\n';
 }
 
@@ -84,11 +91,15 @@ Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
                        std::span<const ProgramFile> files)
     : options(chosen), report(blank_report(chosen, subject.name)) {
   std::vector<Witness> witnesses = read_inputs(options, subject, files);
-  choose_device(files);
+  const bool has_device = choose_device(files);
   catch_interrupts();
   watched([&] { library = subject.load(); });
-  report.versions = library->versions();
   report.rules = rules_of(*library, report.device);
+  if (report.rules.network()) examine_network(has_device);
+  if (options.markdown && !report.rules.network())
+    throw UsageError("hookproof: --markdown writes a network's table, and " + subject.name +
+                     " is no network");
+  report.versions = library->versions();
   workers = make_workers();
   workers->stop_when([this] {
     if (interrupted()) return Urgency::now;
@@ -112,12 +123,18 @@ Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
   } catch (const BadWitness& error) {
     throw UsageError(error.what());
   }
+  // A real model's libraries would print the same warnings for each of its builds.
+  if (report.rules.network()) workers->set_output(Worker::Output::hidden);
   report.avoids_known = options.searches() && !known.entries().empty();
 }
 
 Worker::Duration Invocation::timeout() const {
+  using Seconds = std::chrono::duration<double>;
+  // One step may repeat a call 32 times.
+  const double for_network = report.rules.network() ? 50 * report.rules.network()->seconds : 0;
+  const double usual = std::max(Seconds(Worker::default_timeout).count(), for_network);
   return std::chrono::duration_cast<Worker::Duration>(
-      std::chrono::duration<double>(options.hang_seconds));
+      Seconds(options.hang_seconds.value_or(usual)));
 }
 
 void Invocation::watched(const std::function<void()>& work) const {

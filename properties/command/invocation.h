@@ -34,6 +34,8 @@ class Invocation {
   /// Returns new workers with the same devices and triggers, for use in a fork of this process.
   [[nodiscard]] std::unique_ptr<Workers> make_workers() const;
 
+  /// How long a step may show no progress.
+  [[nodiscard]] Worker::Duration timeout() const;
   /// What a search must have run on those profiles.
   [[nodiscard]] RequiredCoverage required(std::span<const Profile> profiles) const;
   /// Shows the known bugs and the grouped findings, then calls finish(). `file` saves a finding.
@@ -72,7 +74,10 @@ class Invocation {
 
  private:
   // invocation_devices.cpp
-  void choose_device(std::span<const ProgramFile> files);
+  /// Returns false if nothing asked for a device, so that it is the CPU only by default.
+  bool choose_device(std::span<const ProgramFile> files);
+  /// Chooses a network's device unless it has one, and has its declaration checked there.
+  void examine_network(bool has_device);
   void choose_profiles();
   void start_second_worker();
   /// Has the library import what these programs and the profiles need.
@@ -80,7 +85,6 @@ class Invocation {
   [[nodiscard]] const std::string& device_of(Family family) const;
 
   void show_known(std::vector<Finding>& findings);
-  [[nodiscard]] Worker::Duration timeout() const;
   /// Runs the library's own code in this process, under a Watchdog.
   void watched(const std::function<void()>& work) const;
 };

@@ -3,9 +3,13 @@
 
 #include "properties/command/invocation.h"
 #include "properties/command/recorded.h"
+#include "properties/command/watchdog.h"
 
 namespace hookproof {
 namespace {
+
+/// The first build of a network may download it, and its first call may compile it.
+constexpr double seconds_for_a_first_use = 300;
 
 bool offloads(Profile profile) { return info_of(family_of(profile)).offloads; }
 
@@ -31,8 +35,8 @@ std::string names_of(const std::vector<Profile>& profiles) {
 
 }  // namespace
 
-void Invocation::choose_device(std::span<const ProgramFile> files) {
-  if (options.device) return;
+bool Invocation::choose_device(std::span<const ProgramFile> files) {
+  if (options.device) return true;
   bool accelerated = std::ranges::any_of(options.profiles, offloads);
   std::optional<std::string> recorded;
   bool all_record_one = !files.empty();
@@ -43,6 +47,22 @@ void Invocation::choose_device(std::span<const ProgramFile> files) {
     accelerated = accelerated || (!device && needs_accelerator(file.source.program));
   }
   report.device = all_record_one && recorded ? *recorded : accelerated ? "virtual" : "cpu";
+  return all_record_one || accelerated;
+}
+
+void Invocation::examine_network(bool has_device) {
+  if (!has_device && std::ranges::any_of(report.rules.network()->toggles, &ToggleInfo::moves))
+    report.device = "virtual";
+  {
+    // The library times each of the user's functions itself, so that it can say which one hung.
+    const Watchdog watchdog(Worker::Duration::max(),
+                            [this] { report_interrupted_start(options, report.subject); });
+    dynamic_cast<StatementLibrary&>(*library).examine(
+        report.device, options.hang_seconds.value_or(seconds_for_a_first_use));
+  }
+  report.rules = rules_of(*library, report.device);
+  if (const std::string& parts = report.rules.network()->not_compared; !parts.empty())
+    report.notes.emplace_back("not compared", parts);
 }
 
 Worker& Invocation::worker_for(const ProgramFile& file) {
@@ -57,7 +77,12 @@ const std::string& Invocation::device_of(Family family) const {
 }
 
 std::unique_ptr<Workers> Invocation::make_workers() const {
-  auto made = std::make_unique<Workers>(*library, report.device, timeout());
+  std::size_t megabytes = Worker::default_megabytes;
+  // A program holds a model, its copy and its twins' results, beside the cache of earlier twins.
+  if (const NetworkInfo* network = report.rules.network())
+    megabytes += 6 * network->megabytes + TwinCache::megabytes_for(report.rules);
+  auto made = std::make_unique<Workers>(*library, report.device, timeout(),
+                                        options.memory_megabytes.value_or(megabytes));
   for (const FamilyInfo& info : families) made->assign(info.family, device_of(info.family));
   made->watch_for(known.triggers());
   return made;

@@ -92,6 +92,7 @@ int Invocation::finish_search(SearchResult result,
       show(std::move(filed));
     }
   }
+  report.table = std::move(result.table);
   for (const Profile profile : report.profiles) {
     if (report.search_stats.by_profile[static_cast<std::size_t>(profile)] > 0) continue;
     report.not_run[profile] = "the search ended before its turn";

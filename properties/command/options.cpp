@@ -88,6 +88,8 @@ void add_budgets(CLI::App& check, Options& options) {
       ->needs(exhaustive)
       ->excludes("--scheduler");
   check.get_option("--scheduler")->needs(exhaustive);
+  add_text(check, "--markdown", "Also write a network's table as Markdown", options.markdown)
+      ->type_name("FILE");
 }
 
 void add_campaign(CLI::App& fuzz, Options& options) {
@@ -120,15 +122,19 @@ void add_profiles(CLI::App& command, Options& options) {
       ->check(CLI::IsMember(choices));
 }
 
-void add_hang_seconds(CLI::App& command, Options& options) {
+void add_limits(CLI::App& command, Options& options) {
   constexpr double max_seconds = 1e6;
-  add_number<double>(command, "--hang-seconds", "A step that is silent this long has hung [20]",
+  add_number<double>(command, "--hang-seconds",
+                     "A step that is silent this long has hung [20, or more for a slow network]",
                      "a number from 0.1 to 1000000",
                      [&](double number) {
                        options.hang_seconds = number;
                        return number >= 0.1 && number <= max_seconds;
                      })
       ->type_name("S");
+  add_count(command, "--memory-mb",
+            "How much memory one program may add [1024, or more for a large network]",
+            options.memory_megabytes);
 }
 
 void add_group(CLI::App& command, Options& options, OptionGroup group, const Verb& verb) {
@@ -180,7 +186,7 @@ void add_group(CLI::App& command, Options& options, OptionGroup group, const Ver
                options.device)
           ->type_name("D")
           ->check(CLI::IsMember(std::vector<std::string>(devices.begin(), devices.end())));
-      return add_hang_seconds(command, options);
+      return add_limits(command, options);
     case OptionGroup::json:
       command.add_flag("--json", options.json, "Print one JSON object and nothing else");
       if (verb.has(OptionGroup::programs)) command.get_option("--json")->excludes("--trace");
@@ -190,6 +196,13 @@ void add_group(CLI::App& command, Options& options, OptionGroup group, const Ver
 }
 
 }  // namespace
+
+std::vector<std::string> Options::limit_arguments() const {
+  std::vector<std::string> arguments;
+  if (hang_seconds) arguments.push_back("--hang-seconds=" + std::to_string(*hang_seconds));
+  if (memory_megabytes) arguments.push_back("--memory-mb=" + std::to_string(*memory_megabytes));
+  return arguments;
+}
 
 std::vector<Profile> profiles_named(const std::vector<std::string>& names) {
   std::vector<Profile> profiles;
@@ -210,7 +223,8 @@ std::optional<Options> parse_options(std::vector<std::string> arguments,
       "To begin:\n"
       "  hookproof subjects            what can be checked here\n"
       "  hookproof check diffusers     search it for 10 seconds, past its known bugs\n"
-      "  hookproof check ours.py:Ours  the same for a hookproof.Adapter of your own\n"
+      "  hookproof check ours.py:net   check the features of a hookproof.Network of your own\n"
+      "  hookproof check ours.py:Ours  search the registry of a hookproof.Adapter of your own\n"
       "  hookproof check --help        a verb's options\n\n"
       "Exit status: 0 clean, 1 a finding, 2 bad usage or input, 3 a broken environment.");
   app.set_version_flag("--version", "hookproof " HOOKPROOF_VERSION);

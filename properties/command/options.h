@@ -80,9 +80,12 @@ struct Options {
   std::string out = "hookproof-findings";
   std::vector<std::string> known;
   std::optional<std::string> junit;
+  std::optional<std::string> markdown;
   double seconds = 10;
   bool seconds_given = false;
-  double hang_seconds = 20;
+  /// If these two are not set, a network's limits follow its measured cost.
+  std::optional<double> hang_seconds;
+  std::optional<std::size_t> memory_megabytes;
   std::optional<std::size_t> programs;
   std::optional<std::uint64_t> seed;
   std::optional<std::size_t> exhaustive;
@@ -101,6 +104,8 @@ struct Options {
   /// This run is one round of a campaign on a cluster, so RequiredCoverage does not apply to it.
   bool round = false;
 
+  /// Returns the limits that the user has set, as options for another run of the command.
+  [[nodiscard]] std::vector<std::string> limit_arguments() const;
   [[nodiscard]] bool searches() const { return verb->has(OptionGroup::search); }
   [[nodiscard]] bool uses_known() const {
     return !no_known && (verb->has(OptionGroup::known) || verb->open_campaign);

@@ -36,14 +36,15 @@ void check_folder(const std::string& folder) {
   }
 }
 
-void check_junit_file(const std::string& path) {
+void check_file(const std::string& option, const std::string& path) {
   std::error_code ignored;
   auto cause = obstacle_to_writing_in(fs::absolute(path, ignored).parent_path());
   if (fs::path(path).filename().empty()) cause = "that is not the name of a file";
   if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
     cause = "it is not a plain file";
   }
-  if (cause) throw UsageError("hookproof: --junit cannot write '" + path + "', because " + *cause);
+  if (cause)
+    throw UsageError("hookproof: " + option + " cannot write '" + path + "', because " + *cause);
 }
 
 void write_file(const std::string& path, const std::string& text) {

@@ -7,8 +7,8 @@ namespace hookproof {
 
 /// Throws UsageError if files clearly cannot be created in `folder`, which need not exist yet.
 void check_folder(const std::string& folder);
-/// Throws UsageError if the --junit file clearly cannot be written.
-void check_junit_file(const std::string& path);
+/// Throws UsageError if the file that `option` names clearly cannot be written.
+void check_file(const std::string& option, const std::string& path);
 
 /// Creates the file's folder if needed. The file appears whole or not at all, even on `kill -9`.
 /// Throws std::system_error.

@@ -17,6 +17,8 @@ struct ExportRequest {
   const Rules& rules;
   /// With a failure, the script checks that step. Without one, it checks all that it can.
   std::optional<Failure> failure;
+  /// What the subject did in each step.
+  const std::vector<Step>& trace;
   /// The libraries' versions and the device, on which the program has just run.
   std::string tested;
   std::string device;

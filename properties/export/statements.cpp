@@ -53,9 +53,13 @@ Plan plan_lines(const Program& program, const ExportRequest& request,
   const auto oracle = make_oracle(program, request.rules);
   Plan checked;
   std::ptrdiff_t kept = 0;
-  for (const Operation& line : program.operations) {
+  for (std::size_t step = 0; step < program.operations.size(); ++step) {
+    const Operation& line = program.operations[step];
     Plan plan = oracle->plan(line);
     if (!plan.operation) continue;
+    Step expected = plan.expected;
+    Step actual = step < request.trace.size() ? request.trace[step] : Step{};
+    oracle->review(expected, actual);
     lines.push_back(*plan.operation);
     if (!request.failure && !line.is_read_only() && kept > 0) continue;
     checked = std::move(plan);
@@ -83,7 +87,10 @@ std::string export_statements(const ExportRequest& request) {
   std::string kind(failure ? failure->wrong_kind() : "");
   if (!failure && !expected.observations.empty()) kind = expected.observations.back().kind;
   if (!failure && !plan.compared.empty()) kind = plan.compared.back();
-  if (std::ranges::count(plan.compared, kind) == 0) plan.twin.clear();
+  const bool of_network = program.family() == Family::network;
+  if (std::ranges::count(plan.compared, kind) == 0 && !of_network) plan.twin.clear();
+  Json probes = Json::object();
+  for (const Observation& entry : plan.expected.observations) probes[entry.about] = entry.value;
   std::vector<std::string> due;
   for (const auto& [its_kind, about, value] : expected.observations) {
     if (its_kind == kind) due.push_back("(" + literal(about) + ", " + literal(value) + ")");
@@ -95,7 +102,11 @@ std::string export_statements(const ExportRequest& request) {
                                                {"modules", describe(program.modules)},
                                                {"lines", describe(lines)},
                                                {"twin", describe(plan.twin)},
-                                               {"closes", closes}}));
+                                               {"closes", closes},
+                                               {"unchecked", plan.unchecked},
+                                               {"probes", probes},
+                                               {"rtol", plan.tolerance.rtol},
+                                               {"atol", plan.tolerance.atol}}));
   const Values check{{"kind", kind.empty() ? "" : literal(kind)},
                      {"expected", join(due, ", ")},
                      {"has_twin", flag(!plan.twin.empty())},

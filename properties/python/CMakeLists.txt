@@ -1,4 +1,4 @@
-set(binding binding/bindings.cpp binding/probe.cpp binding/subject.cpp)
+set(binding binding/bindings.cpp binding/network.cpp binding/probe.cpp binding/subject.cpp)
 pybind11_add_module(_engine MODULE NO_EXTRAS ${binding})
 target_link_libraries(_engine PRIVATE hookproof_campaign)
 # Without NDEBUG, pybind11 checks that the GIL is held each time that an object is copied.

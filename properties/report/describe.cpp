@@ -154,6 +154,11 @@ std::string with_commas(std::size_t number) {
   return text;
 }
 
+std::size_t width_of(std::string_view text) {
+  return static_cast<std::size_t>(std::ranges::count_if(
+      text, [](char byte) { return (static_cast<unsigned char>(byte) & 0xC0) != 0x80; }));
+}
+
 std::string in_hex(std::size_t number, int digits) {
   std::ostringstream text;
   text << std::hex << std::setfill('0') << std::setw(digits) << number;

@@ -26,6 +26,8 @@ std::string describe_failure(const Source& source, const Failure& failure);
 /// Returns a count with its noun, as in `1 time` or `1,024 times`.
 std::string counted(std::size_t count, const std::string& noun);
 std::string with_commas(std::size_t number);
+/// Returns the number of characters in UTF-8 text.
+std::size_t width_of(std::string_view text);
 /// Pads the number to `digits` with leading zeros.
 std::string in_hex(std::size_t number, int digits);
 

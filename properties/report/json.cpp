@@ -6,6 +6,7 @@
 #include "properties/engine/search/notes.h"
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
+#include "properties/report/table.h"
 
 namespace hookproof {
 
@@ -46,6 +47,17 @@ void print_json(std::ostream& out, const Report& report) {
     for (const auto& [profile, text] : texts) named[std::string(profile_name(profile))] = text;
     return named;
   };
+  Json pairs = Json::array();
+  for (const ShownCell& cell : cells_of(report)) {
+    pairs.push_back(
+        {{"first", cell.first->title},
+         {"second", cell.second->title},
+         {"result", cell.result_name()},
+         {"compared", cell.is_compared},
+         {"alone", cell.fails_alone},
+         {"finding", or_null(cell.finding)},
+         {"file", cell.finding ? or_null(report.findings[*cell.finding].file) : Json()}});
+  }
   const Json whole{
       {"subject", report.subject},
       {"versions", report.versions},
@@ -69,6 +81,7 @@ void print_json(std::ostream& out, const Report& report) {
       {"notes", std::map(report.notes.begin(), report.notes.end())},
       {"expired", report.expired},
       {"changed", report.changed_entries},
+      {"pairs", pairs},
       {"findings", findings}};
   out << text_of(whole, 2) << '\n';
 }

@@ -12,6 +12,7 @@
 #include "model/text/parse.h"
 #include "properties/engine/run/search_stats.h"
 #include "properties/engine/search/finding.h"
+#include "properties/engine/search/table.h"
 
 namespace hookproof {
 
@@ -33,7 +34,7 @@ struct FiledFinding {
 };
 
 struct Report {
-  /// The name that the user runs hookproof by, for the replay command.
+  /// The name that the user runs hookproof by, for the replay command. Empty if there is none.
   std::string command;
   std::string subject;
   Versions versions;
@@ -63,6 +64,7 @@ struct Report {
   std::vector<std::string> changed_entries{};
   /// Files that were replayed and passed.
   std::vector<std::string> passed{};
+  Table table{};
   double cpu_seconds = 0;
   std::vector<FiledFinding> findings{};
 

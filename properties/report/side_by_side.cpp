@@ -23,12 +23,6 @@ bool same_callback(const Event& a, const Event& b) {
   return a.kind == b.kind && a.hook == b.hook && (a.hook != no_hook || a.module == b.module);
 }
 
-std::size_t width(const std::string& text) {
-  return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), [](char byte) {
-    return (static_cast<unsigned char>(byte) & 0xC0) != 0x80;
-  }));
-}
-
 /// Aligns the sides by a longest common subsequence, and advances both spans past the rows made.
 std::vector<Row> take_rows(const Source& source, std::span<const Event>& left,
                            std::span<const Event>& right) {
@@ -128,12 +122,13 @@ void print_side_by_side(std::ostream& out, const Source& source, const Step& exp
   rows.insert(rows.begin(), {"expected", "actual"});
   std::size_t column = 0;
   for (const Row& row : rows) {
-    if (width(row.expected) <= widest_cell) column = std::max(column, width(row.expected));
+    if (width_of(row.expected) <= widest_cell) column = std::max(column, width_of(row.expected));
   }
   for (const Row& row : rows) {
-    const bool fits = width(row.expected) <= widest_cell;
+    const bool fits = width_of(row.expected) <= widest_cell;
     out << (row.differs ? "  ! " : "    ") << row.expected << (fits ? "" : "\n")
-        << std::string(column + 4 + (fits ? -width(row.expected) : 4), ' ') << row.actual << '\n';
+        << std::string(column + 4 + (fits ? -width_of(row.expected) : 4), ' ') << row.actual
+        << '\n';
   }
 }
 

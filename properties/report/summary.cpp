@@ -7,6 +7,7 @@
 #include "model/program/printable.h"
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
+#include "properties/report/table.h"
 
 namespace hookproof {
 namespace {
@@ -82,8 +83,19 @@ void print_coverage(std::ostream& out, const Report& report) {
   keywords.reserve(syntaxes().size());
   for (const Syntax& syntax : syntaxes()) keywords.push_back(syntax.keyword);
   out << "  lines       "
-      << counts_of(covered.statements, keywords, syntaxes_in(report.profiles, report.rules)) << '\n'
-      << "  compared    " << counted(covered.observations, "fact") << ", with "
+      << counts_of(covered.statements, keywords, syntaxes_in(report.profiles, report.rules))
+      << '\n';
+  if (report.rules.network()) {
+    const std::size_t disables =
+        covered.refused_statements - covered.refused_enables - covered.refused_clones;
+    out << "  compared    " << counted(covered.twin_comparisons, "result")
+        << " against a twin, and " << counted(covered.probed_blocks, "block")
+        << " with probes against the reference chain\n"
+        << "  refused     enable " << with_commas(covered.refused_enables) << ", disable or cycle "
+        << with_commas(disables) << ", clone " << with_commas(covered.refused_clones) << '\n';
+    return;
+  }
+  out << "  compared    " << counted(covered.observations, "fact") << ", with "
       << counted(covered.refused_statements, "line") << " refused openly\n";
 }
 
@@ -128,6 +140,7 @@ void print_known_bugs(std::ostream& out, const Report& report) {
 
 void write_summary(std::ostream& out, const Report& report) {
   print_entries(out, report);
+  print_table(out, report);
   const auto hookless = static_cast<std::size_t>(
       std::ranges::count(report.findings, false, &FiledFinding::needs_hook));
   const std::size_t known = report.known_findings();
@@ -155,7 +168,7 @@ void write_summary(std::ostream& out, const Report& report) {
         << " checked only in part, where the library promises nothing\n";
   }
   for (const auto& [label, text] : report.notes) {
-    out << "  " << std::left << std::setw(12) << label << std::right << text << '\n';
+    out << "  " << std::left << std::setw(11) << label << std::right << ' ' << text << '\n';
   }
 }
 

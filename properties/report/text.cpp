@@ -85,8 +85,8 @@ void print_in_full(std::ostream& out, const Report& report, const FiledFinding& 
   }
   out << "  tested  " << describe_versions(report) << ", on " << filed.device << '\n';
   if (filed.file) {
-    out << "  file    " << *filed.file << '\n'
-        << "  replay  " << replay_command(report, filed) << '\n';
+    out << "  file    " << *filed.file << '\n';
+    if (!report.command.empty()) out << "  replay  " << replay_command(report, filed) << '\n';
     if (filed.known) out << "  known   " << *filed.known << '\n';
   } else {
     out << "  It could not be saved, so here is the whole file:\n\n"

@@ -167,6 +167,9 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   [[nodiscard]] const at::Generator& getDefaultGenerator(DeviceIndex /*device*/) const override {
     return at::detail::getDefaultCPUGenerator();
   }
+  [[nodiscard]] at::Generator getNewGenerator(DeviceIndex /*device*/) const override {
+    return at::detail::createCPUGenerator();
+  }
   bool isPinnedPtr(const void* data) const override { return is_pinned(data); }
   [[nodiscard]] c10::Allocator* getPinnedMemoryAllocator() const override {
     static auto* const memory = new PinnedMemory;

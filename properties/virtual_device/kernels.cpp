@@ -133,6 +133,11 @@ Device common_device(const c10::FunctionSchema& schema, c10::IValue* arguments) 
   return common.value_or(Device(type));
 }
 
+/// The engine knows the first words of this message for a limit of hookproof's.
+void lack(const c10::OperatorHandle& op, torch::jit::Stack* /*stack*/) {
+  TORCH_CHECK(false, "the virtual device lacks the operator ", op.schema().name(), " for these tensors");
+}
+
 void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const std::size_t count = schema.arguments().size();
@@ -142,7 +147,7 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   std::vector<std::pair<Tensor, Tensor>> changed;
   for (std::size_t i = 0; i < count; ++i) {
     const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
-    TORCH_CHECK(!alias || alias->isWrite(), "the virtual device lacks the view ", schema.name());
+    if (alias && !alias->isWrite()) lack(op, stack);
     if (arguments[i].isDevice()) arguments[i] = Device(c10::kCPU);
     change_tensors(arguments[i], [&](const Tensor& tensor) {
       if (tensor.is_cpu()) return tensor;
@@ -151,7 +156,11 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
       return host;
     });
   }
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  try {
+    op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  } catch (const c10::NotImplementedError&) {
+    lack(op, stack);
+  }
   for (const auto& [tensor, host] : changed) work.write(tensor, host);
 
   bool tells_host = op.hasTag(at::Tag::dynamic_output_shape);
@@ -238,6 +247,13 @@ void convolve_backward(const c10::OperatorHandle& /*op*/, torch::jit::Stack* sta
   run_on_host(op, stack);
 }
 
+/// For any other device than the CPU, torch may pass these operators tensors of different layouts.
+void normalise_groups(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  for (std::size_t i = stack->size() - op.schema().arguments().size(); i < stack->size(); ++i)
+    change_tensors((*stack)[i], [](const Tensor& tensor) { return tensor.contiguous(); });
+  run_on_host(op, stack);
+}
+
 /// Lets `set_data` move a parameter between the host and the device, as it can with CUDA.
 bool can_take_data(const Tensor& self, const Tensor& from) {
   const auto is_dense = [](const Tensor& tensor) {
@@ -255,6 +271,11 @@ torch::CppFunction boxed() {
 
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library) { library.fallback(boxed<run_on_host>()); }
 
+TORCH_LIBRARY_IMPL(_, SparsePrivateUse1, library) { library.fallback(boxed<lack>()); }
+TORCH_LIBRARY_IMPL(_, SparseCsrPrivateUse1, library) { library.fallback(boxed<lack>()); }
+TORCH_LIBRARY_IMPL(_, QuantizedPrivateUse1, library) { library.fallback(boxed<lack>()); }
+TORCH_LIBRARY_IMPL(_, NestedTensorPrivateUse1, library) { library.fallback(boxed<lack>()); }
+
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   namespace native = at::native;
   library.impl("empty.memory_format", empty);
@@ -265,8 +286,10 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("_has_compatible_shallow_copy_type", can_take_data);
   library.impl("convolution_overrideable", boxed<convolve>());
   library.impl("convolution_backward_overrideable", boxed<convolve_backward>());
-  // The composite implementation rounds differently from the CPU kernel.
+  // The composite implementations round differently from the CPU kernels, and want other layouts.
   library.impl("native_layer_norm", boxed<run_on_host>());
+  library.impl("native_group_norm", boxed<normalise_groups>());
+  library.impl("native_group_norm_backward", boxed<normalise_groups>());
 
   library.impl("as_strided", native::as_strided_tensorimpl);
   library.impl("view", native::view);

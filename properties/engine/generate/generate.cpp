@@ -311,6 +311,7 @@ Program generate(std::uint64_t seed, std::size_t index, Profile profile, const R
     case Family::stock: return generate_stock(random, profile, rules);
     case Family::autograd: return generate_autograd(random, rules);
     case Family::compile: return generate_compile(random, rules);
+    case Family::network: return generate_network(random, *rules.network());
   }
   return programs(rules, profile == Profile::lifecycle)(source, size).value();
 }

@@ -28,6 +28,7 @@ class StatementGenerator {
 Program generate_stock(Random& random, Profile profile, const Rules& rules);
 Program generate_autograd(Random& random, const Rules& rules);
 Program generate_compile(Random& random, const Rules& rules);
+Program generate_network(Random& random, const NetworkInfo& network);
 
 /// Turns a generated program of plain operations into one that uses more of the language. Each pass
 /// draws its own swarm, and may use what the subject lacks: restrict_to() takes that out again.

@@ -57,11 +57,12 @@ bool applies(Profile profile, const Rules& rules) {
   const ProfileInfo& info = info_of(profile);
   if (info.family == Family::hooks)
     return profile == Profile::core ? has_probes(rules) : has_lifecycle(rules);
+  if (info.family == Family::network) return rules.network() != nullptr;
   return rules.knows(info.needs_word) && (rules.accelerator || !info.needs_accelerator);
 }
 
 bool is_drawn(const Syntax& syntax, Profile profile) {
-  if (syntax.family != family_of(profile)) return false;
+  if (syntax.family != family_of(profile) || syntax.is_for_twins) return false;
   if (profile == Profile::device) {
     return syntax.needs != Syntax::Needs::network && syntax.keyword != "disable cache" &&
            syntax.keyword != "disable skip";
@@ -106,7 +107,7 @@ std::vector<std::size_t> syntaxes_in(std::span<const Profile> profiles, const Ru
   for (std::size_t i = 0; i < syntaxes().size(); ++i) {
     const auto draws = [&](Profile profile) { return is_drawn(syntaxes()[i], profile); };
     if (std::any_of(profiles.begin(), profiles.end(), draws) &&
-        !lacking({0, Statement(syntaxes()[i].keyword)}, rules)) {
+        (rules.network() || !lacking({0, Statement(syntaxes()[i].keyword)}, rules))) {
       found.push_back(i);
     }
   }

@@ -11,7 +11,7 @@
 
 namespace hookproof {
 
-enum class Profile : std::uint8_t { core, lifecycle, device, stock, autograd, compile };
+enum class Profile : std::uint8_t { core, lifecycle, device, stock, autograd, compile, network };
 
 struct ProfileInfo {
   Profile profile;
@@ -31,6 +31,7 @@ inline constexpr auto profile_infos = std::to_array<ProfileInfo>({
     {Profile::stock, "stock", Family::stock, 64, "enable cache"},
     {Profile::autograd, "autograd", Family::autograd, 8, "backward"},
     {Profile::compile, "compile", Family::compile, 2048, "compile"},
+    {Profile::network, "network", Family::network},
 });
 static_assert(is_in_order(profile_infos, &ProfileInfo::profile));
 

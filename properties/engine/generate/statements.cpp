@@ -6,6 +6,7 @@ StatementGenerator::StatementGenerator(Random& random, const Rules& rules)
     : random_(random), rules_(rules) {
   for (const Syntax& syntax : syntaxes()) {
     auto& chances = chances_.emplace_back();
+    if (syntax.family == Family::network) continue;
     for (const Slot& slot : syntax.slots) {
       // Streams, and the steps after the first, are where most of the machinery is.
       const bool matters = slot.accelerated || slot.name == "steps";

@@ -7,13 +7,13 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <unordered_map>
 
 #include "hookproof/adapter.h"
 #include "model/program/failure.h"
 #include "properties/engine/run/run_stats.h"
 #include "properties/engine/run/signals.h"
 #include "properties/engine/run/trigger.h"
+#include "properties/engine/run/twin_cache.h"
 
 namespace hookproof {
 
@@ -31,9 +31,6 @@ struct Progress {
     heartbeat.fetch_add(1, std::memory_order_relaxed);
   }
 };
-
-/// The last step of each twin program, by the twin's text. It holds for one library on one device.
-using TwinCache = std::unordered_map<std::string, Step>;
 
 struct RunOptions {
   std::span<const Trigger> triggers{};

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "model/oracles/probes.h"
+
 namespace hookproof {
 namespace {
 
@@ -42,11 +44,21 @@ void RunStats::count(const Program& program, const Reference& reference, const O
   ++longest_program;
 }
 
-void RunStats::count(const Statement& statement, const Step& actual) {
+void RunStats::count(const Statement& statement, const Step& actual, const Rules& rules) {
   ++statements.at(statement.index);
   if (actual.outcome == Outcome::refused) ++refused_statements;
   observations += actual.observations.size();
   ++longest_program;
+  const NetworkInfo* network = rules.network();
+  if (!network) return;
+  probed_blocks += static_cast<std::size_t>(
+      std::ranges::count(actual.observations, probes_kind, &Observation::kind));
+  const bool is_refused = actual.outcome == Outcome::refused;
+  if (statement.is("clone") && is_refused) ++refused_clones;
+  if (statement.is("enable") && is_refused) ++refused_enables;
+  if (statement.is("enable") && !is_refused)
+    toggles.set(
+        static_cast<std::size_t>(network->toggle(statement["toggle"]) - network->toggles.data()));
 }
 
 void RunStats::merge(const RunStats& other) {
@@ -55,6 +67,7 @@ void RunStats::merge(const RunStats& other) {
   add_each(events, other.events);
   add_each(second_events, other.second_events);
   add_each(forwards, other.forwards);
+  toggles |= other.toggles;
   for (const auto& [name, count] : run_counters) {
     this->*count = name.starts_with("largest/") ? std::max(this->*count, other.*count)
                                                 : this->*count + other.*count;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstddef>
 
 #include "model/chain/reference.h"
@@ -20,8 +21,15 @@ struct RunStats {
   std::array<std::size_t, event_kind_names.size()> second_events{};
   /// Runs of a module's own forward, by its kind.
   std::array<std::size_t, layer_kinds> forwards{};
+  /// The toggles of a network that have been enabled.
+  std::bitset<max_toggles> toggles{};
   std::size_t refusals = 0;
   std::size_t refused_statements = 0;
+  /// Those of the refused statements that enable a toggle, and those that copy a network.
+  std::size_t refused_enables = 0;
+  std::size_t refused_clones = 0;
+  /// Calls of a network in which a block with probes was entered, counted for each block.
+  std::size_t probed_blocks = 0;
   std::size_t observations = 0;
   std::size_t state_uses = 0;
   std::size_t twin_comparisons = 0;
@@ -44,7 +52,7 @@ struct RunStats {
   /// `reference` must just have applied `operation`.
   void count(const Program& program, const Reference& reference, const Operation& operation,
              const Step& actual);
-  void count(const Statement& statement, const Step& actual);
+  void count(const Statement& statement, const Step& actual, const Rules& rules);
   void merge(const RunStats& other);
 
   [[nodiscard]] std::size_t total_operations() const;
@@ -56,6 +64,9 @@ inline constexpr auto run_counters =
     std::to_array<std::pair<std::string_view, std::size_t RunStats::*>>({
         {"checked/refused names", &RunStats::refusals},
         {"checked/refused lines", &RunStats::refused_statements},
+        {"checked/refused toggles", &RunStats::refused_enables},
+        {"checked/refused copies", &RunStats::refused_clones},
+        {"checked/blocks with probes", &RunStats::probed_blocks},
         {"checked/facts", &RunStats::observations},
         {"checked/uses of state", &RunStats::state_uses},
         {"checked/outputs against a twin", &RunStats::twin_comparisons},

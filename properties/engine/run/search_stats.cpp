@@ -15,7 +15,8 @@ void for_each_count(MaybeConstTally& search_stats, const Visit& visit) {
   each("programs", search_stats.by_profile, profile_names);
   each("operations", covered.operations, operation_keywords);
   for (std::size_t i = 0; i < syntaxes().size(); ++i) {
-    visit("operations/" + std::string(syntaxes()[i].keyword), covered.statements[i]);
+    const char* group = syntaxes()[i].family == Family::network ? "network lines/" : "operations/";
+    visit(group + std::string(syntaxes()[i].keyword), covered.statements[i]);
   }
   each("events", covered.events, event_kind_names);
   each("events of the second registry", covered.second_events, event_kind_names);
@@ -24,6 +25,8 @@ void for_each_count(MaybeConstTally& search_stats, const Visit& visit) {
   visit("left out/programs cut short by known bugs", search_stats.cut_short);
   visit("left out/operations lost to known bugs", search_stats.operations_lost);
 }
+
+std::string toggle_key(std::size_t index) { return "toggles/" + std::to_string(index); }
 
 }  // namespace
 
@@ -53,6 +56,9 @@ NamedCounts SearchStats::named() const {
   for_each_count(*this, [&](const std::string& name, std::size_t count) {
     if (count > 0) counts[name] = count;
   });
+  for (std::size_t i = 0; i < max_toggles; ++i) {
+    if (run_stats.toggles[i]) counts[toggle_key(i)] = 1;
+  }
   return counts;
 }
 
@@ -61,6 +67,8 @@ SearchStats SearchStats::from(const NamedCounts& counts) {
   for_each_count(search_stats, [&](const std::string& name, std::size_t& count) {
     if (const auto found = counts.find(name); found != counts.end()) count = found->second;
   });
+  for (std::size_t i = 0; i < max_toggles; ++i)
+    search_stats.run_stats.toggles[i] = counts.contains(toggle_key(i));
   return search_stats;
 }
 

@@ -11,8 +11,6 @@
 namespace hookproof {
 namespace {
 
-constexpr std::size_t max_cached_twins = 20'000;
-
 /// Performs the line, or closes the subject if `line` is null.
 Step take_step(StatementSubject& subject, const Operation* line) {
   Step step;
@@ -49,21 +47,24 @@ class StatementLockstep : public Lockstep {
 
   /// Runs all twins before the program, since libraries keep state that two subjects would share.
   void start(Library& library, Progress& progress) override {
-    auto& statements = dynamic_cast<StatementLibrary&>(library);
+    library_ = &dynamic_cast<StatementLibrary&>(library);
+    progress_ = &progress;
     const auto ahead = make_oracle(program_, rules_);
     twins_.resize(program_.operations.size());
     for (std::size_t step = 0; step < twins_.size(); ++step) {
-      const Plan plan = ahead->plan(program_.operations[step]);
+      Plan plan = ahead->plan(program_.operations[step]);
       if (plan.twin.empty()) continue;
       progress.begin(step);
-      twins_[step] = run_twin(plan.twin, statements, progress);
+      twins_[step].second = run_twin(plan.twin);
+      twins_[step].first = std::move(plan.twin);
     }
-    subject_ = statements.build_for(program_.family(), program_.modules);
+    subject_ = library_->build_for(program_.family(), program_.modules);
   }
 
   Step expect(std::size_t step) override {
     plan_ = is_end(step) ? Plan{} : oracle_->plan(program_.operations[step]);
     excused_.clear();
+    twin_ = {};
     if (!plan_.operation) return {};
     for (const Trigger& trigger : options_.triggers) {
       if (!trigger.matches(program_.operations[step], plan_.tags)) continue;
@@ -71,9 +72,15 @@ class StatementLockstep : public Lockstep {
       if (trigger.excuses) excused_.push_back(trigger.observation);
     }
     if (plan_.twin.empty() || !subject_) return plan_.expected;
+    // After a refusal, the twin is not the one that was foreseen.
+    if (twins_[step].first != plan_.twin && plan_.twin_must_be_first) return plan_.expected;
+    twin_ =
+        twins_[step].first == plan_.twin ? std::move(twins_[step].second) : run_twin(plan_.twin);
     ++stats.twin_comparisons;
-    std::erase_if(twins_[step].observations, std::not_fn(is_among(plan_.compared)));
-    return std::move(twins_[step]);
+    Observations& observations = twin_.step.observations;
+    std::erase_if(observations, std::not_fn(is_among(plan_.compared)));
+    std::ranges::copy(plan_.expected.observations, std::back_inserter(observations));
+    return std::move(twin_.step);
   }
 
   Step perform(std::size_t step) override {
@@ -84,10 +91,21 @@ class StatementLockstep : public Lockstep {
   }
 
   void count(std::size_t step, const Step& actual) override {
-    if (plan_.operation) stats.count(*program_.operations[step].as<Statement>(), actual);
+    if (plan_.operation) stats.count(*program_.operations[step].as<Statement>(), actual, rules_);
   }
 
   std::optional<Failure> compare(std::size_t step, Step expected, Step actual) override {
+    if (twin_.tensors && actual.outcome == Outcome::done) {
+      const auto work = [&] {
+        subject_->compare(*twin_.tensors, plan_.tolerance, expected.observations,
+                          actual.observations);
+        return true;
+      };
+      actual.outcome = attempt(work, actual.message);
+    }
+    oracle_->review(expected, actual);
+    for (Step* side : {&expected, &actual})
+      std::erase_if(side->observations, is_among(plan_.unchecked));
     stats.excused += std::erase_if(actual.observations, is_among(excused_));
     std::erase_if(expected.observations, is_among(excused_));
     for (const Bound& bound : plan_.bounds) apply(bound, expected, actual);
@@ -106,8 +124,7 @@ class StatementLockstep : public Lockstep {
       failure.symptom = Symptom::worded;
       oracle_->explain(failure);
     }
-    // Only a compiler may refuse a line. Any other exception is its fault, since the twin had none.
-    if (plan_.may_refuse) failure.law = Law::parity;
+    if (failure.symptom != Symptom::worded) failure.law = plan_.law_of_exception;
     if (!is_end(step)) take_step(*subject_, nullptr);
     return failure;
   }
@@ -115,34 +132,39 @@ class StatementLockstep : public Lockstep {
  private:
   [[nodiscard]] bool is_end(std::size_t step) const { return step == program_.operations.size(); }
 
-  Step run_twin(const std::vector<Operation>& lines, StatementLibrary& library,
-                Progress& progress) {
-    TwinCache unshared;
-    TwinCache& cache = options_.twins ? *options_.twins : unshared;
-    const std::string key = format({program_.modules, lines});
-    if (const auto found = cache.find(key); found != cache.end()) return found->second;
-    if (cache.size() >= max_cached_twins) cache.clear();
-    const auto twin = library.build_for(program_.family(), program_.modules);
-    Step last;
-    for (auto line = lines.begin(); line != lines.end() && last.outcome != Outcome::threw; ++line) {
-      last = take_step(*twin, &*line);
-      ++progress.heartbeat;
+  Twin run_twin(const std::vector<Operation>& lines) {
+    std::string key = format({program_.modules, lines});
+    if (const Twin* found = options_.twins ? options_.twins->find(key) : nullptr) return *found;
+    const auto subject = library_->build_for(program_.family(), program_.modules);
+    Twin twin;
+    for (const Operation& line : lines) {
+      twin.step = take_step(*subject, &line);
+      ++progress_->heartbeat;
+      // A twin that lacks one of its toggles gives no expected result.
+      if (twin.step.outcome == Outcome::refused && rules_.network())
+        twin.step.outcome = Outcome::threw;
+      if (twin.step.outcome == Outcome::threw) break;
     }
-    if (Step closed = take_step(*twin, nullptr); closed.outcome == Outcome::threw)
-      last = std::move(closed);
-    return cache[key] = last;
+    if (twin.step.outcome == Outcome::done) twin.tensors = subject->take_tensors();
+    if (Step closed = take_step(*subject, nullptr); closed.outcome == Outcome::threw)
+      twin = {std::move(closed)};
+    if (options_.twins) options_.twins->add(std::move(key), twin);
+    return twin;
   }
 
   const Program& program_;
   const Rules& rules_;
   const RunOptions& options_;
   std::unique_ptr<Oracle> oracle_;
-  /// For each line that has a twin, the twin's last step.
-  std::vector<Step> twins_;
+  StatementLibrary* library_ = nullptr;
+  Progress* progress_ = nullptr;
+  /// For each line that has a twin, the twin's lines and its last step.
+  std::vector<std::pair<std::vector<Operation>, Twin>> twins_;
   /// Null while the model runs alone.
   std::unique_ptr<StatementSubject> subject_;
-  /// The present line's plan, and the kinds of observation that a known bug excuses on it.
+  /// The present line's plan and twin, and the kinds of observation that a known bug excuses.
   Plan plan_;
+  Twin twin_;
   std::vector<std::string> excused_;
 };
 

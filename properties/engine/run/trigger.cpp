@@ -92,9 +92,10 @@ Condition parse_condition(std::string_view word) {
 }
 
 /// `first` is the trigger's first word, and `words` holds the rest.
-Trigger parse_statement_trigger(const std::string& first, std::istream& words) {
-  Trigger trigger{.syntax = find_syntax(first)};
+Trigger parse_statement_trigger(const std::string& first, std::istream& words, bool of_network) {
+  Trigger trigger{.syntax = find_syntax(first, of_network)};
   std::string word;
+  if (!trigger.syntax && of_network) reject_word("moment", first, "a keyword of a network's lines");
   if (!trigger.syntax && words >> word) trigger.syntax = find_syntax(first + " " + word);
   if (!trigger.syntax)
     reject_word("moment", first, joined(action_kind_names) + " or a line's keyword");
@@ -122,12 +123,12 @@ bool Trigger::matches(const Operation& line, const Words& its_tags) const {
   return syntax == line.as<Statement>()->index && std::ranges::all_of(tags, holds);
 }
 
-Trigger parse_trigger(std::string_view text) {
+Trigger parse_trigger(std::string_view text, bool of_network) {
   std::istringstream words{std::string(text)};
   std::string word;
   words >> word;
   const auto kind = index_of(word, action_kind_names);
-  if (!kind) return parse_statement_trigger(word, words);
+  if (!kind || of_network) return parse_statement_trigger(word, words, of_network);
   Trigger trigger{static_cast<ActionKind>(*kind)};
   while (words >> word) {
     if (word.starts_with("!!")) reject_word("condition", word, "one '!' at most");
@@ -136,10 +137,10 @@ Trigger parse_trigger(std::string_view text) {
   return trigger;
 }
 
-Trigger parse_excuse(std::string_view text) {
+Trigger parse_excuse(std::string_view text, bool of_network) {
   constexpr std::string_view key = " fact:";
   const std::size_t observation = text.rfind(key);
-  Trigger trigger = parse_trigger(text.substr(0, observation));
+  Trigger trigger = parse_trigger(text.substr(0, observation), of_network);
   trigger.excuses = true;
   if (observation != std::string_view::npos)
     trigger.observation = text.substr(observation + key.size());

@@ -33,8 +33,8 @@ struct Trigger {
 
 /// These read texts such as `remove next:around` and `detach replaced`. Both throw
 /// std::invalid_argument.
-Trigger parse_trigger(std::string_view text);
-Trigger parse_excuse(std::string_view text);
+Trigger parse_trigger(std::string_view text, bool of_network = false);
+Trigger parse_excuse(std::string_view text, bool of_network = false);
 
 /// Returns an observer that calls `on_match` for each trigger that an action meets. If that returns
 /// true, the reference leaves the action out. `triggers` must outlive the observer.

@@ -15,10 +15,23 @@ namespace {
 
 /// Each smaller program that still hangs costs a timeout.
 constexpr double seconds_to_shrink_a_hang = 10;
+/// Each try on a large network may take seconds.
+constexpr double seconds_to_shrink_on_a_network = 60;
 /// Each try at a run of programs costs a process, and perhaps thousands of programs.
 constexpr std::size_t max_tries_at_a_run = 1500;
 
 using Options = Worker::Options;
+
+/// Returns the kind of the wrong observation. For an exception, it returns its type and the
+/// function that raised it, or else the start of its message.
+std::string symptom_of(const Failure& failure) {
+  if (failure.symptom == Symptom::worded) return std::string(failure.wrong_kind());
+  const std::string& message = failure.actual.message;
+  const std::size_t frame = message.find("): ", message.find("\n\nAt:\n"));
+  return message.substr(0, message.find_first_of(":\n0123456789")) +
+         (frame == std::string::npos ? ""
+                                     : message.substr(frame, message.find('\n', frame) - frame));
+}
 
 /// Tries other programs in place of a finding's, and keeps the latest that fails in the same way.
 class Trials {
@@ -28,8 +41,10 @@ class Trials {
 
   /// Once the time is up, it runs nothing more.
   bool fails(const Program& program) {
+    const double seconds = watch_.seconds();
     best_.cut_short = best_.cut_short || worker_.urgency() != Urgency::none ||
-                      (best_.is_hang_or_oom() && watch_.seconds() > seconds_to_shrink_a_hang);
+                      (best_.is_hang_or_oom() && seconds > seconds_to_shrink_a_hang) ||
+                      (worker_.rules().network() && seconds > seconds_to_shrink_on_a_network);
     return !best_.cut_short && check(program);
   }
 
@@ -56,12 +71,17 @@ class Trials {
     Program last = best_.program;
     const std::vector<Program> earlier = std::exchange(last.earlier, {});
     until_cut_short([&] {
-      shrink(last, [&](Program candidate) {
-        const auto contained = [&](const Program& pattern) { return contains(candidate, pattern); };
-        if (std::ranges::any_of(avoided, contained)) return false;
-        candidate.earlier = earlier;
-        return fails_or_stop(candidate);
-      });
+      shrink(
+          last,
+          [&](Program candidate) {
+            const auto contained = [&](const Program& pattern) {
+              return contains(candidate, pattern);
+            };
+            if (std::ranges::any_of(avoided, contained)) return false;
+            candidate.earlier = earlier;
+            return fails_or_stop(candidate);
+          },
+          worker_.rules().network());
     });
   }
 
@@ -92,6 +112,8 @@ class Trials {
   /// A crash and a hang break the same law, but seldom have the same cause. The same holds for a
   /// compiler's exception and its wrong result.
   [[nodiscard]] bool is_alike(const Failure& failure) const {
+    // A network's law depends on what else is on, so it may change as the program shrinks.
+    if (worker_.rules().network()) return symptom_of(failure) == symptom_of(best_.failure);
     return failure.law == best_.law() && failure.is_hang_or_oom() == best_.is_hang_or_oom() &&
            (best_.law() != Law::parity || failure.actual.outcome == best_.failure.actual.outcome);
   }

@@ -52,6 +52,10 @@ struct Recurrence {
 Recurrence recur(Worker& worker, const Program& program, Worker::Wait wait,
                  const std::function<bool(const Failure&)>& is_wanted = {});
 
+/// Whether two findings on a network make the same edits, and so show one cause through different
+/// calls, or through a call and an inspection.
+bool have_one_cause(const Finding& one, const Finding& other);
+
 /// One mistake in a registry can give many findings. None is dropped, since two that look alike may
 /// yet have two causes, but those that seem to belong together are shown together.
 /// Each group begins with its smallest finding. Each of the others contains that one, or fails

@@ -32,7 +32,37 @@ Program damage_in(Program program) {
   return program;
 }
 
+/// Returns a network's program without its calls and inspections. A `cycle` is written out.
+Program edits_in(const Program& program) {
+  Program edits;
+  for (const Operation& line : program.operations) {
+    const Statement& statement = *line.as<Statement>();
+    if (statement.is("cycle")) {
+      for (const char* keyword : {"enable", "disable"})
+        edits.operations.emplace_back(0, network_line(keyword, {statement["toggle"]}));
+    } else if (!line.is_read_only()) {
+      edits.operations.push_back(line);
+    }
+  }
+  return edits;
+}
+
+bool make_the_same_edits(const Finding& one, const Finding& other) {
+  return one.program.family() == Family::network && other.program.family() == Family::network &&
+         edits_in(one.program) == edits_in(other.program);
+}
+
 }  // namespace
+
+bool have_one_cause(const Finding& one, const Finding& other) {
+  const auto ends_in_a_call = [](const Finding& finding) {
+    const std::string_view last = finding.program.operations.back().keyword();
+    return last == "run" || last == "train";
+  };
+  return make_the_same_edits(one, other) &&
+         (one.law() == other.law() || (ends_in_a_call(one) && ends_in_a_call(other) &&
+                                       one.law() != Law::release && other.law() != Law::release));
+}
 
 std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings) {
   const auto size = [](const Finding& finding) {
@@ -47,8 +77,9 @@ std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings) 
         return !finding.flaky && !group.front().flaky && related(group.front());
       });
     };
-    auto home = first_where(
-        [&](const Finding& f) { return contains(finding.program, damage_in(f.program)); });
+    auto home = first_where([&](const Finding& f) {
+      return contains(finding.program, damage_in(f.program)) || make_the_same_edits(f, finding);
+    });
     if (home == groups.end()) {
       home = first_where([&](const Finding& f) { return symptom_of(f) == symptom_of(finding); });
     }

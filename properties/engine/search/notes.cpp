@@ -122,6 +122,7 @@ std::optional<Sentence> find_sentence(const Source& source) {
 
 std::vector<WrittenTrigger> find_triggers(const Source& source) {
   std::vector<WrittenTrigger> found;
+  const bool of_network = source.program.family() == Family::network;
   for (const Comment& comment : source.comments) {
     const Position position{comment.line, comment.column};
     const auto when = read_note(comment, "when");
@@ -129,7 +130,7 @@ std::vector<WrittenTrigger> find_triggers(const Source& source) {
     if (!note) continue;
     const std::string_view text = trimmed(note->text.substr(0, note->text.find('#')));
     try {
-      found.push_back({when ? parse_trigger(text) : parse_excuse(text), position});
+      found.push_back({(when ? parse_trigger : parse_excuse)(text, of_network), position});
     } catch (const std::invalid_argument& error) {
       if (is_meant_as_trigger(*note)) throw ParseError(position, error.what());
     }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "properties/engine/generate/generate.h"
+#include "properties/engine/generate/table.h"
 #include "properties/engine/run/avoid.h"
 #include "properties/engine/shrink/pattern.h"
 #include "properties/engine/shrink/rewrite.h"
@@ -23,6 +24,8 @@ bool look_alike(const Failure& a, const Failure& b) {
 }  // namespace
 
 Program closing_program(const Rules& rules) {
+  if (rules.network())
+    return {{}, {{0, network_line("run", {rules.network()->calls.front().name})}}};
   const std::vector<Module> modules{{"root", std::nullopt}};
   if (has_probes(rules)) return {modules, {{0, Call{}}}};
   if (rules.knows("backward")) return {{}, {{0, Statement("backward", {"x"})}}};
@@ -33,7 +36,10 @@ Search::Search(Worker& worker, SearchPlan plan, GoOn go_on)
     : worker_(worker), plan_(std::move(plan)), go_on_(std::move(go_on)) {
   if (plan_.profiles.empty()) plan_.profiles = profiles_for(worker.rules());
   if (!plan_.known) return;
-  for (const Finding& bug : plan_.known->by_pattern()) patterns_[bug.law()].push_back(bug.program);
+  for (const Finding& bug : plan_.known->by_pattern()) {
+    patterns_for(bug.law()).push_back(bug.program);
+    causes_.emplace_back(bug, bug.program);
+  }
 }
 
 SearchResult Search::run() && {
@@ -43,7 +49,9 @@ SearchResult Search::run() && {
   };
   const Sequence& sequence = plan_.sequence ? plan_.sequence : random;
   try {
-    if (plan_.programs) worker_.feed(sequence);
+    const NetworkInfo* network = worker_.rules().network();
+    if (network) fill_table(*network);
+    if (plan_.programs && !network) worker_.feed(sequence);
     while (has_budget() && take_next(sequence)) {
     }
     look_for_late_failure();
@@ -61,9 +69,49 @@ SearchResult Search::run() && {
   return std::move(result_);
 }
 
+void Search::fill_table(const NetworkInfo& network) {
+  const std::size_t size = network.toggles.size();
+  for (std::size_t i = 0; i < size * size; ++i) {
+    const bool is_excluded =
+        network.are_exclusive(network.toggles[i / size], network.toggles[i % size]);
+    result_.table.push_back({i / size, i % size, 0, is_excluded});
+  }
+  std::vector<TableProgram> programs = table_programs(network);
+  const auto cell_of = [&](const TableProgram& p) {
+    return &result_.table[p.first * size + p.second];
+  };
+  for (const TableProgram& each : programs)
+    cell_of(each)->programs_left += each.is_required ? 1 : 0;
+  result_.table_programs_left = programs.size();
+  for (auto each = programs.begin(); each != programs.end() && has_budget(); ++each) {
+    cell_ = cell_of(*each);
+    GeneratedProgram drawn{avoid(std::move(each->program), hangs_or_ooms_), Profile::network};
+    Verdict verdict = run_within_limits(drawn.program, false);
+    if (each->is_required && verdict.run_stats.refused_enables > 0) cell_->was_refused = true;
+    if (verdict.failure && verdict.known) {
+      blame(plan_.known->entries()[*verdict.known].main().source.program, *verdict.failure);
+      drawn = avoiding_known_bugs(std::move(drawn));
+      verdict = run_within_limits(drawn.program, false);
+    }
+    conclude(drawn, std::move(verdict));
+    std::exchange(cell_, nullptr)->programs_left -= each->is_required ? 1 : 0;
+    --result_.table_programs_left;
+  }
+}
+
+void Search::blame(const Program& pattern, const Failure& failure) {
+  if (!cell_) return;
+  const auto known =
+      std::ranges::find(causes_, pattern, [](auto& cause) { return cause.first.program; });
+  cell_->causes.push_back(
+      {known == causes_.end() ? pattern : known->second, failure.symptom != Symptom::worded});
+}
+
 bool Search::take_next(const Sequence& sequence) {
   Worker::Batch batch;
-  if (plan_.programs) batch = worker_.run_batch(result_.programs, *plan_.programs, wait());
+  // A network's programs are slow enough to be sent one by one, and some need a new process.
+  if (plan_.programs && !worker_.rules().network())
+    batch = worker_.run_batch(result_.programs, *plan_.programs, wait());
   result_.merge(batch.passed);
   if (batch.stopped) throw Stopped();
   if (batch.passed.programs > 0 && !batch.verdict) return true;
@@ -110,10 +158,13 @@ Signals Search::take(GeneratedProgram& drawn) {
   return signals;
 }
 
-void Search::recognise(const Finding& finding) {
-  if (!finding.program.earlier.empty()) return needing_others_.push_back(finding.failure);
-  patterns_[finding.law()].push_back(finding.program);
-  if (finding.is_hang_or_oom()) hangs_or_ooms_.push_back(finding.program);
+void Search::recognise(const Finding& finding) { recognise_as(finding, finding.program); }
+
+void Search::recognise_as(const Finding& pattern, const Program& cause) {
+  if (!pattern.program.earlier.empty()) return needing_others_.push_back(pattern.failure);
+  causes_.emplace_back(pattern, cause);
+  patterns_for(pattern.law()).push_back(pattern.program);
+  if (pattern.is_hang_or_oom()) hangs_or_ooms_.push_back(pattern.program);
 }
 
 bool Search::has_hang_or_oom() const {
@@ -152,6 +203,7 @@ void Search::examine(Program program, Verdict verdict) {
 
     const Finding found{program, *verdict.failure};
     if (found.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) {
+      blame(program, found.failure);
       if (has_hang_or_oom()) return;
       if (plan_.on_failure) plan_.on_failure(found);
       log_before_hang_ = worker_.history();
@@ -159,8 +211,10 @@ void Search::examine(Program program, Verdict verdict) {
       result_.findings.back().cut_short = true;  // Until it has been shrunk.
       return;
     }
-    if (!is_explained(up_to_failure(program, found.failure), found.law())) {
-      if (!investigate(found, verdict.run_stats.excused > 0) || !has_budget()) return;
+    if (const Program* pattern = explanation(up_to_failure(program, found.failure), found.law())) {
+      blame(*pattern, found.failure);
+    } else if (!investigate(found, verdict.run_stats.excused > 0) || !has_budget()) {
+      return;
     }
     for (const auto& [law, patterns] : patterns_) {
       program = avoid(std::move(program), patterns);
@@ -169,11 +223,18 @@ void Search::examine(Program program, Verdict verdict) {
   }
 }
 
+/// On a network, the law that one cause breaks depends on what else is on.
+std::vector<Program>& Search::patterns_for(Law law) {
+  return patterns_[worker_.rules().network() ? Law::safe : law];
+}
+
 /// An undecided program counts too: shrinking could not get away from a pattern that it has.
-bool Search::is_explained(const Program& program, Law law) {
-  return std::ranges::any_of(patterns_[law], [&](const Program& pattern) {
+const Program* Search::explanation(const Program& program, Law law) {
+  const std::vector<Program>& patterns = patterns_for(law);
+  const auto found = std::ranges::find_if(patterns, [&](const Program& pattern) {
     return look_for(pattern, program) != Containment::absent;
   });
+  return found == patterns.end() ? nullptr : &*found;
 }
 
 /// Whether there is nothing to add: the subject lacks a fault that was excused, or this is another
@@ -195,16 +256,23 @@ bool Search::investigate(const Finding& found, bool was_excused) {
   const ProgramLog history = worker_.history();
   if (is_nothing_new(found, was_excused)) return false;
   if (plan_.on_failure) plan_.on_failure(found);
-  const auto& patterns = patterns_[found.law()];
+  const auto& patterns = patterns_for(found.law());
   // Avoid the earlier findings while shrinking, so that a rare fault does not turn into a common
   // one. If the result then still shrinks to an earlier finding, it is the same fault.
   const Finding apart = shrink_finding(worker_, found, patterns);
   const Finding shrunk = patterns.empty() ? apart : shrink_finding(worker_, apart);
-  if (is_explained(shrunk.program, found.law())) {
-    recognise(apart);
+  const Program* pattern = explanation(shrunk.program, found.law());
+  const auto earlier = std::ranges::find_if(causes_, [&](const auto& cause) {
+    return pattern ? cause.first.program == *pattern : have_one_cause(cause.first, shrunk);
+  });
+  if (earlier != causes_.end()) {
+    const Program cause = earlier->second;
+    recognise_as(apart, cause);
+    blame(cause, found.failure);
     return true;
   }
   const Finding finding = confirm(worker_, found, shrunk, history);
+  blame(finding.program, found.failure);
   if (finding.flaky) {
     needing_others_.push_back(finding.failure);
   } else {
@@ -219,8 +287,9 @@ void Search::keep(const Finding& finding) {
   const auto same_law = [&](const Finding& other) { return other.law() == finding.law(); };
   if (finding.flaky && std::ranges::any_of(findings, same_law)) return;
   std::erase_if(findings, [&](const Finding& other) {
-    return same_law(other) && !other.is_hang_or_oom() && other.program.earlier.empty() &&
-           finding.program.earlier.empty() && contains(other.program, finding.program);
+    return (same_law(other) || worker_.rules().network()) && !other.is_hang_or_oom() &&
+           other.program.earlier.empty() && finding.program.earlier.empty() &&
+           contains(other.program, finding.program);
   });
   findings.push_back(finding);
   if (plan_.on_finding) plan_.on_finding(finding);

@@ -10,6 +10,7 @@
 #include "properties/engine/run/search_stats.h"
 #include "properties/engine/search/finding.h"
 #include "properties/engine/search/known.h"
+#include "properties/engine/search/table.h"
 #include "properties/engine/worker/worker.h"
 
 namespace hookproof {
@@ -26,6 +27,9 @@ struct SearchResult : SearchStats {
   std::string broken{};
   /// A program was given up before its end.
   bool stopped = false;
+  /// For a network: its table, and how many of the table's programs are still to run.
+  Table table{};
+  std::size_t table_programs_left = 0;
 };
 
 struct SearchPlan {
@@ -71,18 +75,26 @@ class Search {
   void look_for_late_failure();
   [[nodiscard]] const SearchResult& result() const { return result_; }
 
-  /// Runs the plan's own programs.
+  /// Runs the plan's own programs. On a network, those of its table come first.
   SearchResult run() &&;
 
  private:
   [[nodiscard]] bool has_hang_or_oom() const;
   [[nodiscard]] Worker::Wait wait() const;
+  void fill_table(const NetworkInfo& network);
   /// Returns false past the sequence's end.
   bool take_next(const Sequence& sequence);
   Verdict run_within_limits(Program& program, bool with_signals);
   void conclude(const GeneratedProgram& drawn, Verdict verdict);
   void examine(Program program, Verdict verdict);
-  bool is_explained(const Program& program, Law law);
+  /// Returns the patterns that can explain a failure of that law.
+  std::vector<Program>& patterns_for(Law law);
+  /// Returns the pattern that the program contains, or null.
+  const Program* explanation(const Program& program, Law law);
+  /// Makes `pattern` explain later failures, as another way to show the finding `cause`.
+  void recognise_as(const Finding& pattern, const Program& cause);
+  /// Notes in the present cell of the table, if there is one, that its program has failed.
+  void blame(const Program& pattern, const Failure& failure);
   bool is_nothing_new(const Finding& found, bool was_excused);
   bool investigate(const Finding& found, bool was_excused);
   void keep(const Finding& finding);
@@ -91,6 +103,9 @@ class Search {
   SearchPlan plan_;
   GoOn go_on_;
   std::map<Law, std::vector<Program>> patterns_;
+  /// Each finding that has become a pattern, and the program that is reported for it.
+  std::vector<std::pair<Finding, Program>> causes_;
+  Cell* cell_ = nullptr;
   std::vector<Program> hangs_or_ooms_;
   /// The failures of the findings that no single program repeats.
   std::vector<Failure> needing_others_;

@@ -225,6 +225,15 @@ Pass simplify_names(ShrinkState& s) {
   }
 }
 
+Pass simplify_constants(ShrinkState& s) {
+  for (bool gained = s.network != nullptr; std::exchange(gained, false);) {
+    for (const Program& simpler : with_earlier_constants(s.best, *s.network)) {
+      gained = co_yield simpler;
+      if (gained) break;
+    }
+  }
+}
+
 /// Moves operations to modules near the root, which may leave a module unused.
 Pass move_operations(ShrinkState& s) {
   if (length(s) > quadratic_limit) co_return;
@@ -239,8 +248,11 @@ Pass move_operations(ShrinkState& s) {
 Pass sort_operations(ShrinkState& s) {
   const auto rank = [&](std::size_t index) {
     const Operation& op = s.best.operations[index];
-    const std::size_t words =
+    std::size_t words =
         op.as<Add>() ? format_operation(s.best.modules, op).size() - op.hook_name()->size() : 0;
+    if (const ToggleInfo* toggle =
+            s.network ? s.network->toggle((*op.as<Statement>())["toggle"]) : nullptr)
+      words = static_cast<std::size_t>(toggle - s.network->toggles.data());
     return std::tuple(op.action.index(), op.as<Statement>() ? op.as<Statement>()->index : 0,
                       op.module, words);
   };
@@ -256,6 +268,7 @@ Pass sort_operations(ShrinkState& s) {
 /// Leaves a local minimum by dropping one operation while another takes over its module or its
 /// action.
 Pass drop_and_change(ShrinkState& s) {
+  if (s.network) co_return;  // Its lines name no declared module, and each run may be slow.
   for (std::size_t gone = 0; length(s) <= cubic_limit && gone < length(s); ++gone) {
     const Operation dropped = s.best.operations[gone];
     const Program shorter = without_operations(s.best, gone, 1);
@@ -302,7 +315,7 @@ const std::vector<PassGroup>& pass_groups() {
   static const std::vector<PassGroup> groups{
       {drop_all_nested, drop_unused_modules, drop_by_kind, drop_modules, simplify_all_flags,
        drop_by_name, drop_runs, drop_nested, merge_modules, simplify_operations, simplify_kinds,
-       simplify_names},
+       simplify_names, simplify_constants},
       {hoist_nested, move_operations, sort_operations},
       {drop_pairs, drop_and_change, drop_and_merge, merge_operands, canonicalize}};
   return groups;

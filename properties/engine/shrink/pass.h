@@ -5,6 +5,7 @@
 #include <coroutine>
 #include <utility>
 
+#include "model/program/network.h"
 #include "model/program/program.h"
 
 namespace hookproof {
@@ -66,6 +67,7 @@ class Pass {
 /// What the passes see. `best` changes whenever one of their candidates is accepted.
 struct ShrinkState {
   Program best;
+  const NetworkInfo* network = nullptr;
   /// A pass sets this before it offers a change that is unlikely to allow another one, such as a
   /// renaming. Accepting that change then starts no further round of passes.
   bool is_cosmetic = false;

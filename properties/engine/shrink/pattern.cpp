@@ -44,6 +44,9 @@ bool covers(const Statement& statement, const Statement& wanted) {
   for (std::size_t i = 0; i < wanted.words.size(); ++i) {
     const Slot& slot = wanted.syntax().slots[i];
     if (slot.is_name() || (wanted.words[i] == slot.default_word() && !exactly)) continue;
+    if (slot.declared == Slot::Declared::options) {
+      return std::ranges::includes(split(statement.words[i]), split(wanted.words[i]));
+    }
     const bool is_count = !slot.positional && slot.default_word() == "1";
     if (is_count ? statement.words[i] < wanted.words[i] : statement.words[i] != wanted.words[i]) {
       return false;
@@ -125,8 +128,10 @@ class Matcher {
   }
 
   /// After a match, returns the operation that matched the pattern's last edit. If the pattern has
-  /// no edit, it returns the one that matched its last operation.
+  /// no edit, it returns the one that matched its last operation. So it does for a network, since
+  /// without the edit a toggle that has one fault would never be checked again.
   [[nodiscard]] OperationId culprit() const {
+    if (pattern_.family() == Family::network) return items_[positions_.back()].id;
     const auto edit = std::find_if(wanted_.rbegin(), wanted_.rend(), [](const Item& item) {
       return !item.operation->is_read_only();
     });

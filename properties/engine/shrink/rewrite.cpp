@@ -51,11 +51,12 @@ constexpr auto plainer_keywords =
                                                                   {"for", "if"},
                                                                   {"while", "if"},
                                                                   {"with", "if"},
-                                                                  {"try", "if"}});
+                                                                  {"try", "if"},
+                                                                  {"train", "run"}});
 
 /// Returns a statement with the other keyword, and with the words that the two have in common.
 Statement with_keyword_of(const Statement& statement, std::string_view keyword) {
-  Statement other(keyword);
+  Statement other(keyword, {}, statement.syntax().family == Family::network);
   for (const Slot& slot : other.syntax().slots) {
     if (statement.has(slot.name)) {
       other.set(slot.name, statement[slot.name]);
@@ -221,6 +222,38 @@ std::vector<Program> with_operands_merged(Program program) {
     }
   }
   return merged;
+}
+
+std::vector<Program> with_earlier_constants(const Program& program, const NetworkInfo& network) {
+  std::vector<std::string> calls(network.calls.size());
+  std::ranges::transform(network.calls, calls.begin(), &CallInfo::name);
+  std::vector<Program> simpler;
+  for (std::size_t i = 0; i < program.operations.size(); ++i) {
+    const Statement& line = *program.operations[i].as<Statement>();
+    const auto offer = [&](const char* slot, const std::string& word, bool everywhere) {
+      auto& lines = simpler.emplace_back(program).operations;
+      for (std::size_t j = i; j < (everywhere ? lines.size() : i + 1); ++j) {
+        Statement& other = *lines[j].as<Statement>();
+        if (other[slot] == line[slot]) other.set(slot, word);
+      }
+    };
+    for (const char* slot : {"call", "module", "in"}) {
+      for (const std::string& word : std::string_view(slot) == "call" ? calls : network.blocks) {
+        if (!line.has(slot) || word == line[slot]) break;
+        for (const bool everywhere : {true, false}) offer(slot, word, everywhere);
+      }
+    }
+    if (!line.has("options")) continue;
+    for (const auto& [name, choices] : network.toggle(line["toggle"])->options) {
+      for (const std::string& choice : choices) {
+        const std::string options =
+            with_option(line["options"], name, choice == choices[0] ? "" : choice);
+        if (options == line["options"]) break;
+        offer("options", options, false);
+      }
+    }
+  }
+  return simpler;
 }
 
 Program hoisted(Program program, OperationId id, std::size_t position) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "model/program/network.h"
 #include "model/program/program.h"
 
 namespace hookproof {
@@ -30,6 +31,10 @@ Program with_plain_module_names(Program program);
 Program with_plain_operands(Program program);
 /// Returns one program for each way to make two of those names one.
 std::vector<Program> with_operands_merged(Program program);
+
+/// Returns the programs in which one call, module or choice is one that the network declared
+/// earlier. A call or a module is replaced in all lines, and also in each line alone.
+std::vector<Program> with_earlier_constants(const Program& program, const NetworkInfo& network);
 
 /// Moves a nested operation to a line of its own, at `position`.
 Program hoisted(Program program, OperationId id, std::size_t position);

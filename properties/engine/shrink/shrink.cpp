@@ -10,7 +10,9 @@ namespace hookproof {
 
 class Candidates::State : public ShrinkState {
  public:
-  explicit State(Program program) : ShrinkState{std::move(program)} { is_new(best); }
+  State(Program program, const NetworkInfo* of) : ShrinkState{std::move(program), of} {
+    is_new(best);
+  }
 
   const Program* next() {
     do {
@@ -52,14 +54,16 @@ class Candidates::State : public ShrinkState {
   std::unordered_set<std::size_t> offered_;
 };
 
-Candidates::Candidates(Program program) : state_(std::make_unique<State>(std::move(program))) {}
+Candidates::Candidates(Program program, const NetworkInfo* network)
+    : state_(std::make_unique<State>(std::move(program), network)) {}
 Candidates::~Candidates() = default;
 const Program* Candidates::next() { return state_->next(); }
 void Candidates::accept() { state_->accept(); }
 const Program& Candidates::best() const { return state_->best; }
 
-Program shrink(Program program, const std::function<bool(const Program&)>& fails) {
-  Candidates candidates(std::move(program));
+Program shrink(Program program, const std::function<bool(const Program&)>& fails,
+               const NetworkInfo* network) {
+  Candidates candidates(std::move(program), network);
   while (const Program* candidate = candidates.next()) {
     if (fails(*candidate)) candidates.accept();
   }

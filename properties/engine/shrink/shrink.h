@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 
+#include "model/program/network.h"
 #include "model/program/program.h"
 
 namespace hookproof {
@@ -15,7 +16,8 @@ namespace hookproof {
 /// The largest cuts come first. Each candidate is well formed, and none comes twice.
 class Candidates {
  public:
-  explicit Candidates(Program program);
+  /// With a network, they also use its earlier calls, modules and choices in place of later ones.
+  explicit Candidates(Program program, const NetworkInfo* network = nullptr);
   ~Candidates();
 
   /// Makes the next candidate, or returns null at the end. It is valid until the next call.
@@ -32,7 +34,8 @@ class Candidates {
 };
 
 /// Returns the smallest program that it can find for which `fails` holds, as it must for `program`.
-Program shrink(Program program, const std::function<bool(const Program&)>& fails);
+Program shrink(Program program, const std::function<bool(const Program&)>& fails,
+               const NetworkInfo* network = nullptr);
 
 /// Goes through the halves of a list, then its quarters, and so on down to single items, each time
 /// from the back. The caller may remove the present run, [first, end), before it asks for the next.

@@ -9,6 +9,9 @@
 
 namespace hookproof {
 
+/// How each message of the virtual device begins that says what it cannot do.
+inline constexpr std::string_view virtual_device_lacks = "the virtual device lacks";
+
 /// `work` returns false if the library refused it. With Outcome::threw, `cause` is set to the
 /// exception's message. An EnvironmentError is not caught.
 template <class Work>
@@ -21,6 +24,11 @@ Outcome attempt(const Work& work, std::string& cause) {
     throw;
   } catch (const std::exception& error) {
     cause = printable(error.what());
+    if (const auto at = cause.find(virtual_device_lacks); at != std::string::npos) {
+      throw EnvironmentError(cause.substr(at, cause.find('\n', at) - at) +
+                             ". That is a limit of hookproof, and no fault of the subject. Use "
+                             "--device cuda, or --device cpu to check the rest");
+    }
   } catch (...) {
     cause = "an exception of unknown type";
   }

@@ -11,6 +11,13 @@
 
 namespace hookproof {
 
+/// The tensors that one line of a twin gave. Only the subject that made them can read them.
+class Tensors {
+ public:
+  virtual ~Tensors() = default;
+  [[nodiscard]] virtual std::size_t bytes() const = 0;
+};
+
 /// The network or the tensors of one program. It only translates each line for its library, and
 /// reports what it saw. Any exception but PlannedError is a finding.
 class StatementSubject {
@@ -20,6 +27,14 @@ class StatementSubject {
   virtual bool perform(const Statement& statement, ModuleId module, Observations& observations) = 0;
   /// Destroys everything, and reports what is left behind.
   virtual void close(Observations& /*observations*/) {}
+
+  /// A network's results are too large for observations, and may have a tolerance. This returns
+  /// the latest line's, which must stay valid after close().
+  virtual std::shared_ptr<const Tensors> take_tensors() { return nullptr; }
+  /// Compares the latest line's tensors with a twin's. For each kind of observation in which they
+  /// differ, it adds the first difference to both lists.
+  virtual void compare(const Tensors& /*twin*/, Tolerance /*tolerance*/, Observations& /*expected*/,
+                       Observations& /*actual*/) {}
 };
 
 /// A Library that performs statements derives from this as well.
@@ -27,6 +42,9 @@ class StatementLibrary {
  public:
   virtual ~StatementLibrary() = default;
   [[nodiscard]] virtual Capabilities capabilities() const = 0;
+  /// Checks a network's declaration, in a fork, after which capabilities() has what was measured.
+  /// Each of the user's functions may take `seconds`. Throws EnvironmentError with what to change.
+  virtual void examine(const std::string& /*device*/, double /*seconds*/) {}
   /// Does the start-up for one family, such as imports, that every worker would otherwise repeat.
   /// It runs before the workers are forked, so it must not touch a device.
   virtual void prepare(Family /*family*/) {}

@@ -22,6 +22,17 @@ constexpr timeval message_timeout{.tv_sec = 30, .tv_usec = 0};
 constexpr std::size_t max_kills = 3;
 constexpr std::size_t requests_between_looks_at_memory = 256;
 
+/// Whether a network's toggle that acts on the whole process may still be on.
+bool may_have_changed_the_process(const Program& program, const Verdict& verdict,
+                                  const Rules& rules) {
+  return rules.network() && std::ranges::any_of(program.operations, [&](const Operation& line) {
+           const ToggleInfo* toggle = rules.network()->toggle((*line.as<Statement>())["toggle"]);
+           return toggle && toggle->is_process_wide &&
+                  (!toggle->can_disable || verdict.failure ||
+                   verdict.run_stats.refused_statements > 0);
+         });
+}
+
 }  // namespace
 
 Failure failure_before_start(const Step& ending) {
@@ -133,7 +144,10 @@ Verdict Worker::run(const Program& program, Options options) {
   history_.add(text);
   auto reply = ask({options}, text);
   if (!program.earlier.empty()) reap();  // They are known to leave something behind.
-  if (auto* verdict = std::get_if<Verdict>(&reply)) return std::move(*verdict);
+  if (auto* verdict = std::get_if<Verdict>(&reply)) {
+    if (may_have_changed_the_process(program, *verdict, rules_)) reap();
+    return std::move(*verdict);
+  }
   auto lost = lost_in(program, std::get<Step>(reply));
   if (!lost) return run(program, options);
   if (!options.traced || !lost->failure) return std::move(*lost);
@@ -173,7 +187,7 @@ Worker::Batch Worker::run_batch(std::size_t first, std::size_t end, Wait wait) {
 
 void Worker::limit_growth() {
   // What a library keeps over many programs is no one program's fault.
-  if (requests_ > 0 && megabytes() > megabytes_at_start_ + max_megabytes) reap();
+  if (requests_ > 0 && megabytes() > megabytes_at_start_ + max_megabytes_) reap();
 }
 
 std::variant<Verdict, Step> Worker::ask(const Request& request, std::string_view program_text) {

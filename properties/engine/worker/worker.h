@@ -38,8 +38,7 @@ struct Stopped : std::runtime_error {
 class Worker {
  public:
   using Duration = std::chrono::milliseconds;
-  /// How much one program may add to the child's memory.
-  static constexpr std::size_t max_megabytes = 1024;
+  static constexpr std::size_t default_megabytes = 1024;
   static constexpr Duration default_timeout = std::chrono::seconds(20);
   /// How long the library may be idle while it starts.
   static constexpr Duration start_up_limit(Duration timeout) { return timeout * 3 / 2; }
@@ -59,6 +58,9 @@ class Worker {
   void start();
   /// Has the library prepare for a family, in this process. Otherwise the first program does that.
   void prepare(Family family);
+  /// Sets how much one program may add to the child's memory.
+  void limit_memory(std::size_t megabytes) { max_megabytes_ = megabytes; }
+
   /// Sets the triggers and excuses for all later runs.
   void watch_for(std::vector<Trigger> triggers);
   /// What becomes of the text that the subject prints once it has started. The default shows it
@@ -150,6 +152,7 @@ class Worker {
   Sequence sequence_;
   ProgramLog history_;
   Duration timeout_;
+  std::size_t max_megabytes_ = default_megabytes;
   std::function<Urgency()> urgency_;
   std::shared_ptr<Shared> shared_;
   std::shared_ptr<CpuClock> clock_;

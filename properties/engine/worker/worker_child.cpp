@@ -39,7 +39,7 @@ void Worker::serve(int socket) {
     dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO);
   }
-  TwinCache twins;
+  TwinCache twins(rules_);
   while (const auto request = wire::receive(socket)) reply([&] { return answer(*request, twins); });
   kill(0, SIGKILL);  // The parent has gone, and its signal may not come in time.
   _exit(0);

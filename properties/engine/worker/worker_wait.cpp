@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "properties/engine/worker/worker_shared.h"
 
@@ -13,6 +14,8 @@ constexpr Worker::Duration brief_timeout = std::chrono::seconds(3);
 constexpr std::size_t timeout_divisor = 25;
 /// A program's size is its operations times its modules. This much size adds 1 ms to its timeout.
 constexpr std::size_t size_per_millisecond = 50;
+/// Even the shorter waits leave a network the time for this many builds and calls.
+constexpr double calls_in_a_short_wait = 4;
 constexpr double seconds_before_giving_up = 1;
 
 }  // namespace
@@ -42,7 +45,9 @@ std::optional<std::string> Worker::await_start() {
 Worker::Duration Worker::idle_time_allowed(Wait wait) const {
   const Duration brief =
       std::min(timeout_, brief_timeout) * info_of(shared_->family).step_timeout_factor;
-  const Duration for_size(shared_->size / size_per_millisecond);
+  Duration for_size(shared_->size / size_per_millisecond);
+  if (const NetworkInfo* network = rules_.network(); network && wait != Wait::full)
+    for_size += Duration(std::lround(1000 * calls_in_a_short_wait * network->seconds));
   // Building the modules may have to load parts of the library.
   if (shared_->progress.steps == 0) return std::max(brief, start_up_limit(timeout_)) + for_size;
   if (wait == Wait::hasty) return brief / static_cast<int>(timeout_divisor) + for_size;
@@ -50,7 +55,8 @@ Worker::Duration Worker::idle_time_allowed(Wait wait) const {
 }
 
 std::optional<std::string> Worker::await_reply(Wait wait) {
-  const std::size_t megabytes_allowed = max_megabytes / (wait == Wait::hasty ? timeout_divisor : 1);
+  const std::size_t megabytes_allowed =
+      max_megabytes_ / (wait == Wait::hasty ? timeout_divisor : 1);
   const Stopwatch waited;
   IdleTimer idle(child_, true);
   std::size_t heartbeat = shared_->progress.heartbeat;
@@ -65,7 +71,7 @@ std::optional<std::string> Worker::await_reply(Wait wait) {
     const bool grows = resident > megabytes_at_most;
     if (grows) megabytes_at_most = resident;
     if (megabytes_at_most > megabytes_before + megabytes_allowed) {
-      return "took more than " + std::to_string(max_megabytes) + " MB of memory";
+      return "took more than " + std::to_string(max_megabytes_) + " MB of memory";
     }
     const std::size_t before = std::exchange(heartbeat, shared_->progress.heartbeat);
     stop_if_due(waited, heartbeat != before);

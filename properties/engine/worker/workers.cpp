@@ -4,8 +4,9 @@
 
 namespace hookproof {
 
-Workers::Workers(Library& library, const std::string& device, Worker::Duration timeout)
-    : library_(library), timeout_(timeout) {
+Workers::Workers(Library& library, const std::string& device, Worker::Duration timeout,
+                 std::size_t megabytes)
+    : library_(library), timeout_(timeout), max_megabytes_(megabytes) {
   devices_.fill(device);
 }
 
@@ -13,6 +14,7 @@ Worker& Workers::on(const std::string& device) {
   const auto [place, is_new] = workers_.try_emplace(device, library_, device, timeout_, clock_);
   Worker& worker = place->second;
   if (is_new) {
+    worker.limit_memory(max_megabytes_);
     worker.watch_for(triggers_);
     worker.set_output(output_);
     worker.stop_when([this] { return urgency_ ? urgency_() : Urgency::none; });

@@ -13,7 +13,8 @@ class Workers {
  public:
   /// Every family of programs goes to `device`, until assign() says otherwise.
   explicit Workers(Library& library, const std::string& device = "cpu",
-                   Worker::Duration timeout = Worker::default_timeout);
+                   Worker::Duration timeout = Worker::default_timeout,
+                   std::size_t megabytes = Worker::default_megabytes);
 
   Worker& on(const std::string& device);
   Worker& of(Family family) { return on(devices_[static_cast<std::size_t>(family)]); }
@@ -30,6 +31,7 @@ class Workers {
  private:
   Library& library_;
   Worker::Duration timeout_;
+  std::size_t max_megabytes_;
   std::array<std::string, families.size()> devices_;
   std::shared_ptr<CpuClock> clock_ = std::make_shared<CpuClock>();
   std::vector<Trigger> triggers_;

@@ -18,19 +18,22 @@ py::object error_type(const char* name) {
 // NOLINTBEGIN(bugprone-exception-escape)
 /// Converts a hookproof._catalogue.Entry.
 CatalogueEntry entry_of(const py::object& entry) {
-  CatalogueEntry made{
-      .name = entry.attr("name").cast<std::string>(),
-      .summary = entry.attr("describe")().cast<std::string>(),
-      .load =
-          [entry] { return setting_up([&] { return make_python_library(entry.attr("load")()); }); },
-      .known = entry.attr("known_folders")().cast<std::vector<std::string>>()};
+  CatalogueEntry made{.name = entry.attr("name").cast<std::string>(),
+                      .summary = entry.attr("describe")().cast<std::string>(),
+                      .load =
+                          [entry] {
+                            return setting_up([&] {
+                              const py::object library = entry.attr("load")();
+                              return py::hasattr(library, "adapter") ? make_python_library(library)
+                                                                     : make_python_network(library);
+                            });
+                          },
+                      .known = entry.attr("known_folders")().cast<std::vector<std::string>>()};
   made.export_templates = entry.attr("export_templates")().cast<std::vector<std::string>>();
-  if (py::bool_(entry.attr("libraries"))) {
-    made.emit_statements = [entry](const std::string& program) {
-      return entry.attr("emit_statements")(program)
-          .cast<std::pair<std::string, std::map<std::string, std::string>>>();
-    };
-  }
+  made.emit_statements = [entry](const std::string& program) {
+    return setting_up([&] { return entry.attr("emit_statements")(program); })
+        .cast<std::pair<std::string, std::map<std::string, std::string>>>();
+  };
   return made;
 }
 // NOLINTEND(bugprone-exception-escape)

@@ -16,6 +16,13 @@ void bind_probe(pybind11::module_& module);
 /// `library` is a hookproof._library.Library.
 std::unique_ptr<Library> make_python_library(pybind11::object library);
 
+/// `library` is a hookproof._networks.library.NetworkLibrary.
+std::unique_ptr<Library> make_python_network(pybind11::object library);
+
+/// Reads the declaration of an Adapter class.
+Traits traits_of(pybind11::handle adapter);
+pid_t fork_python();
+
 /// Throws the C++ counterpart of an exception from hookproof._errors. Returns for any other error.
 void rethrow_declared(const pybind11::error_already_set& error);
 

@@ -12,6 +12,7 @@
 #include "properties/engine/subject/statement_subject.h"
 #include "properties/export/export.h"
 #include "properties/python/binding/bindings.h"
+#include "properties/python/binding/statement_subject.h"
 
 namespace py = pybind11;
 
@@ -101,39 +102,6 @@ class PythonSubject : public Subject, public InspectableSubject {
   std::unique_ptr<PythonSubject> second_;
 };
 
-/// Wraps a hookproof._statements.emitter.EmittedSubject.
-class PythonStatementSubject : public StatementSubject {
- public:
-  explicit PythonStatementSubject(py::object subject) : subject_(std::move(subject)) {}
-
-  bool perform(const Statement& statement, ModuleId module, Observations& observations) override {
-    return invoke(observations, "perform", to_json(statement, module)).cast<bool>();
-  }
-  void close(Observations& observations) override { invoke(observations, "close"); }
-
- private:
-  template <class... Args>
-  py::object invoke(Observations& observations, const char* method, const Args&... args) {
-    const auto take_observations = [&] {
-      using Triples = std::vector<std::array<std::string, 3>>;
-      for (auto& [kind, about, value] : subject_.attr("take_observations")().cast<Triples>()) {
-        observations.push_back({kind, about, value});
-      }
-    };
-    py::object result;
-    try {
-      result = in_program([&] { return subject_.attr(method)(args...); });
-    } catch (...) {
-      take_observations();
-      throw;
-    }
-    take_observations();
-    return result;
-  }
-
-  py::object subject_;
-};
-
 /// Runs `read`, and reports an unknown name in it as a mistake in the adapter's declaration.
 template <class Read>
 void declaring(const Read& read) {
@@ -142,21 +110,6 @@ void declaring(const Read& read) {
   } catch (const std::invalid_argument& error) {
     throw EnvironmentError(std::string("the adapter's declaration is wrong: ") + error.what());
   }
-}
-
-/// Reads the declaration of an Adapter class.
-Traits traits_of(const py::object& adapter) {
-  Traits traits;
-  declaring([&] {
-    for (const py::handle name : adapter.attr("features")) {
-      traits.features.set(feature_named(py::str(name).cast<std::string>()));
-    }
-    for (const auto& [field, value] : py::dict(adapter.attr("dialect"))) {
-      set_dialect_field(traits.dialect, py::str(field).cast<std::string>(),
-                        py::str(value).cast<std::string>());
-    }
-  });
-  return traits;
 }
 
 class PythonLibrary : public Library, public StatementLibrary, public Traced {
@@ -209,14 +162,7 @@ class PythonLibrary : public Library, public StatementLibrary, public Traced {
     return library_.attr("tracer").attr("take")().cast<std::vector<std::uint32_t>>();
   }
 
-  pid_t fork() override {
-    PyOS_BeforeFork();
-    const pid_t child = ::fork();
-    // Set this first: a library's fork handler may hang, and the child must die with its parent.
-    if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
-    child == 0 ? PyOS_AfterFork_Child() : PyOS_AfterFork_Parent();
-    return child;
-  }
+  pid_t fork() override { return fork_python(); }
 
  private:
   py::object library_;
@@ -225,6 +171,29 @@ class PythonLibrary : public Library, public StatementLibrary, public Traced {
 };
 
 }  // namespace
+
+Traits traits_of(py::handle adapter) {
+  Traits traits;
+  declaring([&] {
+    for (const py::handle name : adapter.attr("features")) {
+      traits.features.set(feature_named(py::str(name).cast<std::string>()));
+    }
+    for (const auto& [field, value] : py::dict(adapter.attr("dialect"))) {
+      set_dialect_field(traits.dialect, py::str(field).cast<std::string>(),
+                        py::str(value).cast<std::string>());
+    }
+  });
+  return traits;
+}
+
+pid_t fork_python() {
+  PyOS_BeforeFork();
+  const pid_t child = ::fork();
+  // Set this first: a library's fork handler may hang, and the child must die with its parent.
+  if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
+  child == 0 ? PyOS_AfterFork_Child() : PyOS_AfterFork_Parent();
+  return child;
+}
 
 std::unique_ptr<Library> make_python_library(py::object library) {
   return std::make_unique<PythonLibrary>(std::move(library));

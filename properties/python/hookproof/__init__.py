@@ -1,12 +1,24 @@
-"""Finds bugs in neural-network hook registries, and the shortest program for each.
+"""Finds bugs in neural-network hooks, and the shortest program for each.
 
-The names below are the whole public API. docs/adapters.md is the guide.
+The names below are the whole public API. docs/networks.md and docs/adapters.md are the guides.
 """
 
+from hookproof import toggles
 from hookproof._adapter import LIFECYCLE, Adapter
 from hookproof._engine import Probe
 from hookproof._errors import PlannedError
+from hookproof._networks.declaration import Network, Toggle
 from hookproof._testing import check
 from hookproof._virtual import virtual_device
 
-__all__ = ["LIFECYCLE", "Adapter", "PlannedError", "Probe", "check", "virtual_device"]
+__all__ = [
+    "LIFECYCLE",
+    "Adapter",
+    "Network",
+    "PlannedError",
+    "Probe",
+    "Toggle",
+    "check",
+    "toggles",
+    "virtual_device",
+]

@@ -8,16 +8,18 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from hookproof import _engine
 from hookproof._adapter import Adapter
 from hookproof._errors import BadUsage, Unavailable
 from hookproof._libraries import SHIPPED
 from hookproof._library import Library
+from hookproof._networks.declaration import Network
 from hookproof._shipped import Shipped, pip_command
 from hookproof._statements.emitter import Emitter
 from hookproof._statements.export import template_for
@@ -29,11 +31,13 @@ PACKAGE = Path(__file__).resolve().parent
 class Entry:
     name: str
     summary: str
-    find_adapter: Callable[[], type[Adapter]]
+    find: Callable[[], type[Adapter] | Network]
     # For a subject that comes with hookproof: its libraries, in the order of its registries.
     libraries: tuple[Shipped, ...] = ()
     framework: Shipped = SHIPPED["torch"]
     emitters: tuple[type[Emitter], ...] = ()
+    # A network's library, once it has been loaded.
+    loaded: list[Any] = field(default_factory=list)
 
     def missing(self) -> dict[str, str]:
         """Returns the libraries that are not installed, each with its name on PyPI."""
@@ -64,6 +68,10 @@ class Entry:
         return [common + file.read_text() for file in files]
 
     def emit_statements(self, program: str) -> tuple[str, dict[str, str]]:
+        if self.loaded:
+            from hookproof._networks import export
+
+            return export.template_for(program, self.loaded[0], self.name)
         return template_for(program, self.emitters)
 
     def load(self) -> object:
@@ -74,38 +82,45 @@ class Entry:
             )
         try:
             with contextlib.redirect_stdout(sys.stderr):
-                adapter = self.find_adapter()
+                found = self.find()
                 self.framework.import_library()
         except ImportError as error:
             cause = f"the {self.name} subject cannot use what is installed: {error}."
             if requirements := [library.requirement for library in self.libraries]:
                 cause += f" Try: {pip_command('--upgrade', *requirements)}"
             raise Unavailable(cause) from error
-        return Library(adapter, self.emitters, self.framework)
+        if isinstance(found, Network):
+            from hookproof._networks.library import NetworkLibrary  # It imports torch.
+
+            self.loaded.append(NetworkLibrary(found))
+            return self.loaded[0]
+        return Library(found, self.emitters, self.framework)
 
 
-def adapter_in(module: ModuleType, name: str) -> type[Adapter]:
-    def is_adapter(value: object) -> bool:
-        return isinstance(value, type) and issubclass(value, Adapter) and value is not Adapter
+def is_subject(value: object) -> bool:
+    is_adapter = isinstance(value, type) and issubclass(value, Adapter) and value is not Adapter
+    return is_adapter or isinstance(value, Network)
 
-    if not is_adapter(vars(module).get(name)):
-        found = ", ".join(key for key, value in vars(module).items() if is_adapter(value))
+
+def subject_in(module: ModuleType, name: str) -> type[Adapter] | Network:
+    if not is_subject(vars(module).get(name)):
+        found = ", ".join(key for key, value in vars(module).items() if is_subject(value))
         raise BadUsage(
-            f"{module.__file__} has no subclass of hookproof.Adapter named '{name}'"
-            + (f"; it has {found}" if found else "")
+            f"{module.__file__} has no hookproof.Network and no subclass of hookproof.Adapter "
+            f"named '{name}'" + (f"; it has {found}" if found else "")
         )
-    adapter: type[Adapter] = vars(module)[name]
-    return adapter
+    subject: type[Adapter] | Network = vars(module)[name]
+    return subject
 
 
 def entry_for(subject: Shipped) -> Entry:
     libraries = tuple(SHIPPED[name] for name in subject.name.split("+"))
     framework = SHIPPED[subject.framework]
 
-    def find() -> type[Adapter]:
+    def find() -> type[Adapter] | Network:
         for library in (framework, *libraries):
             library.import_library()
-        return adapter_in(importlib.import_module(f"{subject.package}.adapter"), subject.adapter)
+        return subject_in(importlib.import_module(f"{subject.package}.adapter"), subject.adapter)
 
     return Entry(subject.name, subject.summary, find, libraries, framework, subject.emitters)
 
@@ -113,7 +128,7 @@ def entry_for(subject: Shipped) -> Entry:
 ENTRIES = [entry_for(subject) for subject in SHIPPED.values()]
 
 
-def adapter_in_file(path: Path, name: str) -> type[Adapter]:
+def subject_in_file(path: Path, name: str) -> type[Adapter] | Network:
     # Let the file import the modules beside it, as a script can.
     sys.path.insert(0, str(path.resolve().parent))
     # The module gets a name of its own, since the file may be named after its library.
@@ -122,18 +137,18 @@ def adapter_in_file(path: Path, name: str) -> type[Adapter]:
     assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return adapter_in(module, name)
+    return subject_in(module, name)
 
 
 def resolve(subject: bytes) -> Entry | None:
-    """Returns an entry for a user's adapter, if `subject` has the form FILE.py:CLASS."""
+    """Returns an entry for a user's network or adapter, if `subject` is like FILE.py:NAME."""
     name = subject.decode(errors="replace")
     file, _, adapter = os.fsdecode(subject).rpartition(":")
     if not file.endswith(".py"):
         return None
     if not Path(file).is_file():
         raise BadUsage(f"there is no file {name.rpartition(':')[0]}")
-    return Entry(name, "an adapter", functools.partial(adapter_in_file, Path(file), adapter))
+    return Entry(name, "an adapter", functools.partial(subject_in_file, Path(file), adapter))
 
 
 def host(arguments: Sequence[str], extra: Sequence[Entry] = ()) -> int:

@@ -1,9 +1,14 @@
 """The exceptions that the engine tells apart from a library's own, and text for all others."""
 
+import site
 import sys
+import sysconfig
 import threading
 import traceback
 from types import TracebackType
+
+# Code in any other folder is the user's own.
+INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
 class PlannedError(RuntimeError):
@@ -29,6 +34,8 @@ def describe(error: BaseException, trace: TracebackType | None, whole: bool) -> 
         file = frame.f_code.co_filename
         if not whole and (file.endswith("hookproof/_library.py") or file.startswith("<program")):
             break
+        if not whole and "/hookproof/_networks/" in file:
+            continue
         lines.append(f"  {file}({line}): {frame.f_code.co_name}")
     return "\n".join(lines).removesuffix("\n\nAt:").encode(errors="backslashreplace")
 

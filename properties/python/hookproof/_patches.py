@@ -8,9 +8,7 @@ import io
 import os
 import pickle
 import pkgutil
-import site
 import sys
-import sysconfig
 import types
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -19,7 +17,7 @@ from unittest import mock
 
 import cloudpickle
 
-INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+from hookproof._errors import INSTALLED
 
 
 def _namespace_of(owner: object) -> dict[str, Any]:
@@ -200,7 +198,7 @@ class PackedPatches:
     left: list[str] = field(default_factory=list)
 
 
-def pack(adapter: type | None) -> PackedPatches:
+def pack(adapter: object) -> PackedPatches:
     """Packs the adapter and each patch that can be pickled. Raises if the adapter cannot be."""
     tests = _modules_of_the_tests()
     found = [*_recorded(), *_assigned(tests)]

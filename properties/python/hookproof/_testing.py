@@ -11,9 +11,10 @@ from typing import IO, NoReturn
 
 from hookproof import _engine, _virtual
 from hookproof._adapter import Adapter
-from hookproof._catalogue import ENTRIES, Entry, host
+from hookproof._catalogue import ENTRIES, Entry, host, is_subject
 from hookproof._child import run_in_child
 from hookproof._forking import Needs, Way, choose_way, use_no_autograd_threads
+from hookproof._networks.declaration import Network
 from hookproof._statements.stock import Stock
 
 # The script for a fresh interpreter. It loads the engine by path, as it may be in a build folder.
@@ -29,10 +30,19 @@ from hookproof._testing import _serve_request
 _serve_request(int(request))
 """
 OFFLOADING_PROFILES = {"device", "stock"}
+Own = type[Adapter] | Network
 
 
-def _needs_of(subject: type[Adapter] | str, profile: str, device: str | None, known: bool) -> Needs:
+def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool) -> Needs:
     """Returns what the check may need. Overestimating only costs a fresh interpreter."""
+    if isinstance(subject, Network):
+        moves = any(
+            getattr(t, "moves", 0) or getattr(t, "offloads", 0)
+            for t in dict(subject.toggles).values()
+        )
+        return Needs(
+            [device or ("virtual" if moves else "cpu")], backward=True, may_touch_cuda=True
+        )
     entry = next((entry for entry in ENTRIES if entry.name == subject), None)
     if entry and entry.framework.name != "torch":
         return Needs(devices=(), backward=False, may_touch_cuda=False)
@@ -52,7 +62,7 @@ def _needs_of(subject: type[Adapter] | str, profile: str, device: str | None, kn
     )
 
 
-def _host(arguments: Sequence[str], adapter: type[Adapter] | None) -> int:
+def _host(arguments: Sequence[str], adapter: Own | None) -> int:
     return host(arguments, [Entry(arguments[1], "an adapter", lambda: adapter)] if adapter else [])
 
 
@@ -68,9 +78,7 @@ def _serve_request(descriptor: int) -> NoReturn:
     os._exit(status)
 
 
-def _run_fresh(
-    arguments: Sequence[str], adapter: type[Adapter] | None, cause: str, output: IO[bytes]
-) -> int:
+def _run_fresh(arguments: Sequence[str], adapter: Own | None, cause: str, output: IO[bytes]) -> int:
     """Runs the command in a new interpreter. The output first lists which patches were copied."""
     from hookproof._patches import pack  # It imports cloudpickle, which a fork does not need.
 
@@ -79,7 +87,7 @@ def _run_fresh(
         packed = pack(adapter)
     except Exception as error:
         raise RuntimeError(
-            f"hookproof: {reason} {arguments[1]} cannot be sent there: {error}. Define the adapter "
+            f"hookproof: {reason} {arguments[1]} cannot be sent there: {error}. Define it "
             "in a module that can be imported, or run this test in a process of its own."
         ) from error
     lines = [reason]
@@ -112,17 +120,39 @@ def _run_fresh(
         return run_in_child(become_fresh, output)
 
 
+def _name_of(subject: Own) -> str:
+    """Returns FILE.py:NAME, with which the command finds the subject again, if it can."""
+    if not isinstance(subject, Network):
+        file = getattr(inspect.getmodule(subject), "__file__", None)
+        return f"{os.path.relpath(file)}:{subject.__name__}" if file else subject.__name__
+    # The file that defines `build` is the likeliest to define the network too.
+    scopes = [getattr(subject.build, "__globals__", {})]
+    scopes += [caller.frame.f_globals for caller in inspect.stack(context=0)]
+    for scope in scopes:
+        for name, value in scope.items():
+            if value is subject and os.path.isfile(scope.get("__file__") or ""):
+                return f"{os.path.relpath(scope['__file__'])}:{name}"
+    return "network"
+
+
 def check(
-    subject: type[Adapter] | str,
+    subject: type[Adapter] | Network | str,
     *,
-    programs: int = 1000,
+    seconds: float | None = None,
+    programs: int | None = None,
     seed: int = 0,
     profile: str = "all",
     device: str | None = None,
     known: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] = "hookproof-findings",
+    markdown: str | os.PathLike[str] | None = None,
+    hang_seconds: float | None = None,
+    memory_mb: int | None = None,
 ) -> None:
     """Runs `hookproof check` in a fork of this process, so that it sees the test's own patches.
+
+    The keywords are the command's options. With neither `seconds` nor `programs`, a network gets
+    its whole table and at least 10 seconds, and any other subject gets 1000 programs.
 
     If earlier use of CUDA or of autograd has left a fork unable to do the work, it runs in a fresh
     interpreter instead. The adapter and the patches are then copied there, the report says which,
@@ -132,18 +162,18 @@ def check(
     could not be made. No process outlives the call, even if a timeout or an interrupt ends it.
     """
     __tracebackhide__ = True
-    adapter = None
-    if isinstance(subject, str):
-        name = subject
-    else:
-        if not (isinstance(subject, type) and issubclass(subject, Adapter)):
-            raise TypeError(f"expected a subclass of hookproof.Adapter or a name, not {subject!r}")
-        file = getattr(inspect.getmodule(subject), "__file__", None)
-        name = f"{os.path.relpath(file)}:{subject.__name__}" if file else subject.__name__
-        adapter = subject
-    arguments = ["check", name, f"--programs={programs}", f"--seed={seed}", f"--profile={profile}"]
-    arguments += ["--out", os.fspath(out), *(["--known", os.fspath(known)] if known else [])]
-    arguments += ["--device", device] if device else []
+    if not (isinstance(subject, str) or is_subject(subject)):
+        raise TypeError(
+            f"expected a hookproof.Network, a subclass of hookproof.Adapter or a name, not {subject!r}"
+        )
+    name, adapter = (subject, None) if isinstance(subject, str) else (_name_of(subject), subject)
+    if seconds is None and programs is None and not isinstance(subject, Network):
+        programs = 1000
+    options = {"seconds": seconds, "programs": programs, "seed": seed, "profile": profile}
+    options |= {"device": device or None, "hang-seconds": hang_seconds, "memory-mb": memory_mb}
+    arguments = ["check", name, *(f"--{k}={v}" for k, v in options.items() if v is not None)]
+    for option, path in (("--out", out), ("--known", known or None), ("--markdown", markdown)):
+        arguments += [] if path is None else [option, os.fspath(path)]
     way, cause = choose_way(_needs_of(subject, profile, device, bool(known)))
 
     def in_fork() -> int:

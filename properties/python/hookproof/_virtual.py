@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import hashlib
@@ -13,8 +14,9 @@ import subprocess
 import sys
 import tempfile
 import types
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from hookproof._errors import Unavailable
 
@@ -27,6 +29,14 @@ NAME = "npu"
 PACKAGE = Path(__file__).resolve().parent
 # Compiling takes a minute or two. This timeout is only for a compiler that is stuck.
 COMPILE_SECONDS = 840
+# The size that the device reports. Nothing enforces it.
+TOTAL_BYTES = 16 << 30
+# These are the same in torch.accelerator as in a device's own module.
+GENERIC_FUNCTIONS = (
+    *("current_stream", "set_stream", "synchronize", "empty_cache", "memory_stats"),
+    *("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"),
+    *("reset_peak_memory_stats", "reset_accumulated_memory_stats"),
+)
 
 # The paths of prebuilt virtual-device libraries, by the LibTorch version that they were built for.
 built: dict[str, str] = {}
@@ -87,28 +97,74 @@ def library() -> ctypes.CDLL:
     return loaded
 
 
+def lacking(owner: str) -> Callable[[str], object]:
+    """Returns a module's `__getattr__`. The engine knows these words for a limit of hookproof's."""
+
+    def fail(name: str) -> NoReturn:
+        raise AttributeError(f"the virtual device lacks {owner}.{name}")
+
+    return fail
+
+
+def vendor_package() -> types.ModuleType:
+    """Returns a stand-in for the backend's own package, which libraries look for and import from."""
+    package = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(f"torch_{NAME}", None))
+
+    def attribute(name: str) -> object:
+        if not name.startswith(f"{NAME}_"):
+            return lacking(package.__name__)(name)
+        return lambda *_, **__: lacking(package.__name__)(name)  # A fused kernel of the vendor's.
+
+    vars(package)["__getattr__"] = attribute
+    return package
+
+
 def device_module() -> types.ModuleType:
     """Returns the module `torch.npu`, which is to this device what `torch.cuda` is to CUDA."""
     import torch
 
     generic = torch.accelerator
+
+    def on_this_device(base: Any) -> type:  # noqa: ANN401
+        class Own(base):  # type: ignore[misc]
+            def __new__(cls, device: object = None, **options: object) -> Any:  # noqa: ANN401
+                place = torch.device(NAME, device) if isinstance(device, int) else device
+                return super().__new__(cls, device=place or NAME, **options)
+
+        return type(base.__name__, (Own,), {})
+
+    def default_stream(device: Any = None) -> torch.Stream:  # noqa: ANN401
+        now = generic.current_stream(device)
+        return torch.Stream(stream_id=0, device_index=now.device_index, device_type=now.device_type)
+
     module = types.ModuleType(f"torch.{NAME}")
+    for name in GENERIC_FUNCTIONS:
+        vars(module)[name] = getattr(generic, name)
     vars(module).update(
         is_available=lambda: True,
         is_initialized=lambda: True,
+        init=lambda: None,
         device_count=lambda: 2,
         current_device=generic.current_device_index,
         set_device=generic.set_device_index,
         device=lambda at: generic.device_index(at.index if isinstance(at, torch.device) else at),
-        current_stream=generic.current_stream,
-        synchronize=generic.synchronize,
-        Stream=functools.partial(torch.Stream, device=NAME),
-        Event=functools.partial(torch.Event, device=NAME),
-        stream=lambda stream: stream,
-        empty_cache=lambda: None,
-        manual_seed_all=lambda seed: None,
+        get_device_name=lambda device=None: "hookproof's virtual device",
+        default_stream=default_stream,
+        Stream=on_this_device(torch.Stream),
+        Event=on_this_device(torch.Event),
+        stream=lambda stream: contextlib.nullcontext() if stream is None else stream,
+        mem_get_info=lambda at=None: (TOTAL_BYTES - generic.memory_allocated(at), TOTAL_BYTES),
+        # The device runs the CPU's kernels, and so has the CPU's random numbers.
+        manual_seed=torch.default_generator.manual_seed,
+        manual_seed_all=torch.default_generator.manual_seed,
+        initial_seed=torch.default_generator.initial_seed,
+        get_rng_state=lambda device=None: torch.get_rng_state(),
+        set_rng_state=lambda state, device=None: torch.set_rng_state(state),
         get_amp_supported_dtype=lambda: [torch.float16, torch.bfloat16],
+        is_bf16_supported=lambda *_, **__: True,
+        _initialized=True,
         _is_in_bad_fork=lambda: False,
+        __getattr__=lacking(module.__name__),
     )
     return module
 
@@ -124,8 +180,7 @@ def virtual_device() -> torch.device:
     torch._register_device_module(NAME, device_module())
     torch.utils.backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     # accelerate looks for the backend's package, and remembers its first answer.
-    package = importlib.machinery.ModuleSpec(f"torch_{NAME}", None)
-    sys.modules.setdefault(package.name, importlib.util.module_from_spec(package))
+    sys.modules.setdefault(f"torch_{NAME}", vendor_package())
     answer = getattr(sys.modules.get("accelerate.utils.imports"), f"is_{NAME}_available", None)
     getattr(answer, "cache_clear", lambda: None)()
     return torch.device(NAME, 0)

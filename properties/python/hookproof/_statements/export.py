@@ -43,6 +43,14 @@ def is_import(code: str) -> bool:
     return code.startswith(("import ", "from "))
 
 
+def with_definitions(template: str, helpers: ModuleType) -> str:
+    for names, code in definitions(helpers):
+        if names:
+            kind = "import" if is_import(code) else "define"
+            template += f"@@ {kind} {' '.join(names)}\n{code}\n"
+    return template
+
+
 def function(name: str, emitter: Emitter, lines: list[dict[str, Any]], closes: bool) -> str:
     """Returns a function that leaves the observations of its last line in `observations`."""
     body = [emitter.opening()]
@@ -71,9 +79,7 @@ def template_for(program: str, emitters: Sequence[type[Emitter]]) -> tuple[str, 
     if given["twin"]:
         functions.append(function("twin", cls(modules), given["twin"], False))
     text = Path(__file__).with_name("export.template").read_text()
-    for names, code in definitions(cls.load_helpers()):
-        if names:
-            text += f"@@ {'import' if is_import(code) else 'define'} {' '.join(names)}\n{code}\n"
+    text = with_definitions(text, cls.load_helpers())
     kept, closing = cls(modules).closing()
     device = cls.devices[given["device"]]
     return text, {

@@ -1,0 +1,99 @@
+#include "model/program/network.h"
+
+#include <algorithm>
+
+namespace hookproof {
+namespace {
+
+template <class Info>
+const Info* named(const std::vector<Info>& all, std::string_view name) {
+  const auto found = std::ranges::find(all, name, &Info::name);
+  return found == all.end() ? nullptr : &*found;
+}
+
+bool needs_itself(const NetworkInfo& network, const ToggleInfo& toggle) {
+  Words reached = toggle.needs;
+  for (std::size_t before = 0; before != reached.size();) {
+    before = reached.size();
+    for (const std::string& name : Words(reached))
+      reached.merge(Words(network.toggle(name)->needs));
+  }
+  return reached.contains(toggle.name);
+}
+
+}  // namespace
+
+const ToggleInfo* NetworkInfo::toggle(std::string_view name) const { return named(toggles, name); }
+const CallInfo* NetworkInfo::call(std::string_view name) const { return named(calls, name); }
+const RegistryInfo* NetworkInfo::registry(std::string_view name) const {
+  return name.empty() && !registries.empty() ? registries.data() : named(registries, name);
+}
+
+std::vector<const ToggleInfo*> NetworkInfo::with_needs(const ToggleInfo& wanted) const {
+  std::vector<const ToggleInfo*> order;
+  for (const std::string& name : wanted.needs) {
+    for (const ToggleInfo* needed : with_needs(*toggle(name))) {
+      if (std::ranges::count(order, needed) == 0) order.push_back(needed);
+    }
+  }
+  order.push_back(&wanted);
+  return order;
+}
+
+bool NetworkInfo::are_exclusive(const ToggleInfo& one, const ToggleInfo& other) const {
+  for (const ToggleInfo* a : with_needs(one)) {
+    for (const ToggleInfo* b : with_needs(other)) {
+      if (a->excludes.contains(b->name) || b->excludes.contains(a->name)) return true;
+    }
+  }
+  return false;
+}
+
+std::optional<std::string> contradiction(const NetworkInfo& network) {
+  if (network.calls.empty()) return "it has no calls. Declare at least one";
+  if (network.toggles.size() > max_toggles) {
+    return "it has more than " + std::to_string(max_toggles) + " toggles. Split it in two";
+  }
+  for (const CallInfo& call : network.calls) {
+    if (network.call(call.name) != &call) return "two calls are named " + call.name;
+  }
+  for (const ToggleInfo& toggle : network.toggles) {
+    if (network.toggle(toggle.name) != &toggle) return "two toggles are named " + toggle.name;
+    for (const Words* names : {&toggle.needs, &toggle.excludes}) {
+      for (const std::string& name : *names) {
+        if (network.toggle(name)) continue;
+        return "the toggle " + toggle.name + (names == &toggle.needs ? " needs " : " excludes ") +
+               name + ", which is not a toggle. Correct that name, or declare the toggle";
+      }
+    }
+  }
+  for (const ToggleInfo& toggle : network.toggles) {
+    if (needs_itself(network, toggle))
+      return "the toggle " + toggle.name + " needs itself, so it can never be on. Change `needs`";
+  }
+  for (const ToggleInfo& toggle : network.toggles) {
+    if (!network.are_exclusive(toggle, toggle)) continue;
+    return "the toggle " + toggle.name + " can never be on. Change its `needs` or `excludes`";
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string_view> unknown_word(const Statement& line, const NetworkInfo& network) {
+  const ToggleInfo* toggle = network.toggle(line["toggle"]);
+  if (line.has("toggle") && !toggle) return line["toggle"];
+  if (line.has("call") && !network.call(line["call"])) return line["call"];
+  if (line.is("probe") && !network.registry(line["via"])) return line["via"];
+  if (line.has("prepend") && !network.registry(line["via"])->traits.features.has(Feature::prepend))
+    return line["prepend"];
+  for (const char* slot : {"module", "in"}) {
+    if (line.has(slot) && !network.modules.contains(line[slot])) return line[slot];
+  }
+  for (const std::string_view word : split(line["options"])) {
+    const std::size_t equals = word.find('=');
+    const ToggleOption* option = named(toggle->options, word.substr(0, equals));
+    if (!option || std::ranges::count(option->choices, word.substr(equals + 1)) == 0) return word;
+  }
+  return std::nullopt;
+}
+
+}  // namespace hookproof

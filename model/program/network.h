@@ -1,0 +1,117 @@
+// What the engine knows of a user's network: its toggles and calls as they were declared, and what
+// the check of that declaration found out. docs/networks.md is the manual.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hookproof/traits.h"
+#include "model/program/statement.h"
+
+namespace hookproof {
+
+/// The counters that processes share have room for this many toggles.
+inline constexpr std::size_t max_toggles = 256;
+
+/// Two tensors agree if no element is off by more than `atol` plus `rtol` times the largest value.
+struct Tolerance {
+  double rtol = 0;
+  double atol = 0;
+};
+
+/// A keyword argument of a toggle's `enable`. The first choice is the default.
+struct ToggleOption {
+  std::string name;
+  std::vector<std::string> choices;
+};
+
+struct ToggleInfo {
+  /// The word that programs use, and the name as it was declared, which may hold spaces.
+  std::string name;
+  std::string title{};
+  bool can_disable = true;
+  bool changes_output = false;
+  bool has_reference = false;
+  bool wraps = false;
+  bool moves = false;
+  bool offloads_parameters = false;
+  bool offloads_buffers = false;
+  bool trains = true;
+  Words needs{};
+  Words excludes{};
+  /// The kinds of observation that it is meant not to restore.
+  Words leaves{};
+  Tolerance tolerance{};
+  std::vector<ToggleOption> options{};
+
+  // The rest is measured, by enabling the toggle on a fresh build.
+  /// It acts on the whole process, and so on a model's copy too.
+  bool is_process_wide = false;
+  /// Calls go through a compiler, where entries into modules cannot be seen.
+  bool compiles = false;
+  /// It has buffers of its own that calls update.
+  bool has_state = false;
+  bool replaces_forward = false;
+  /// The model is still on the accelerator after it has been disabled.
+  bool stays_on_device = false;
+  /// The name of the registry that it replaces forwards with, or an empty text.
+  std::string registry{};
+  /// A few of the modules that it changes.
+  std::vector<std::string> blocks{};
+};
+
+struct CallInfo {
+  std::string name;
+  bool has_gradient = false;
+  /// The call changes what later calls see, such as BatchNorm's statistics.
+  bool updates_when_run = false;
+  bool updates_when_trained = false;
+  /// The first call leaves hooks on the model.
+  bool installs_hooks = false;
+};
+
+/// A registry that probe hooks can go through.
+struct RegistryInfo {
+  std::string name;
+  Traits traits{};
+  /// Its hooks work by replacing a module's forward.
+  bool replaces_forward = false;
+};
+
+struct NetworkInfo {
+  std::vector<ToggleInfo> toggles{};
+  std::vector<CallInfo> calls{};
+  /// The first is the framework's own.
+  std::vector<RegistryInfo> registries{};
+  /// The path of each module that a line may name, and the few that generated programs use.
+  Words modules{};
+  std::vector<std::string> blocks{};
+  bool can_clone = true;
+  /// Names each part of a call's result that is neither a tensor, a number nor a string.
+  std::string not_compared{};
+  /// The most time and memory that one build and one call took.
+  double seconds = 0;
+  std::size_t megabytes = 0;
+
+  /// These return null if there is none of that name. An empty name means the first registry.
+  [[nodiscard]] const ToggleInfo* toggle(std::string_view name) const;
+  [[nodiscard]] const CallInfo* call(std::string_view name) const;
+  [[nodiscard]] const RegistryInfo* registry(std::string_view name) const;
+
+  /// Returns what the toggle needs, directly or not, and then the toggle, in an order to enable
+  /// them. The network must have no contradiction().
+  [[nodiscard]] std::vector<const ToggleInfo*> with_needs(const ToggleInfo& wanted) const;
+  /// Whether the two toggles, or any that they need, may not be on together.
+  [[nodiscard]] bool are_exclusive(const ToggleInfo& one, const ToggleInfo& other) const;
+};
+
+/// Returns what to change if the names, `needs` or `excludes` cannot be right.
+std::optional<std::string> contradiction(const NetworkInfo& network);
+
+/// Returns the first name or option in a network's line that this network does not have.
+std::optional<std::string_view> unknown_word(const Statement& line, const NetworkInfo& network);
+
+}  // namespace hookproof

@@ -1,0 +1,154 @@
+// Random programs for a network: a few toggles and probes come and go between calls, and at the end
+// they all go, in any order.
+#include <algorithm>
+
+#include "model/program/names.h"
+#include "properties/engine/generate/parts.h"
+
+namespace hookproof {
+namespace {
+
+class NetworkGenerator {
+ public:
+  NetworkGenerator(Random& random, const NetworkInfo& network)
+      : random_(random), network_(network), blocks_{random.pick(network.blocks)} {
+    for (std::size_t left = network.toggles.empty() ? 0 : random.pick({1, 2, 2, 3, 3, 3, 4, 6});
+         left > 0; --left) {
+      const ToggleInfo* toggle = toggles_.emplace_back(&any_of(network.toggles));
+      // Probes meet a toggle most often on the modules that the toggle changes.
+      if (!toggle->blocks.empty() && random.percent(60))
+        blocks_.push_back(random.pick(toggle->blocks));
+    }
+    const bool has_toggles = !toggles_.empty();
+    const std::size_t probes = network.registries.empty() ? 0 : random.pick({0, 0, 4, 8});
+    weights_ = {
+        has_toggles ? 8U : 0U,    4, probes, random.pick({0, 0, 0, 2}), random.pick({0, 0, 0, 2}),
+        random.pick({0, 0, 0, 1})};
+  }
+
+  Program finish() && {
+    for (std::size_t left = random_.scale(2, 14); left > 0; --left) draw_step();
+    observe();
+    end_side();
+    if (is_cloned_) {
+      swap();
+      observe();
+      end_side();
+    }
+    return std::move(program_);
+  }
+
+ private:
+  /// What is probably on. A line whose guess is wrong has no effect.
+  struct Side {
+    std::vector<const ToggleInfo*> on;
+    std::vector<std::string> probes;
+  };
+
+  template <class T>
+  const T& any_of(const std::vector<T>& all) {
+    return all[random_.below(all.size())];
+  }
+
+  Statement& emit(std::string_view keyword, std::initializer_list<std::string> operands = {}) {
+    return *program_.operations.emplace_back(0, network_line(keyword, operands)).as<Statement>();
+  }
+
+  void draw_step() {
+    switch (random_.weighted(weights_)) {
+      case 0: return flip(*random_.pick(toggles_));
+      case 1: return observe();
+      case 2: return edit_probes();
+      case 3: return emit("raise", {any_of(network_.calls).name}).set("in", random_.pick(blocks_));
+      case 4: return is_cloned_ && random_.percent(70) ? swap() : clone();
+      default:
+        if (toggles_.empty() || random_.percent(60))
+          return void(emit("repeat", {any_of(network_.calls).name}));
+        emit_with_options("cycle", *random_.pick(toggles_));
+    }
+  }
+
+  void emit_with_options(std::string_view keyword, const ToggleInfo& toggle) {
+    std::string options;
+    for (const ToggleOption& option : toggle.options) {
+      const std::size_t choice = random_.below(option.choices.size());
+      if (choice > 0) options = with_option(options, option.name, option.choices[choice]);
+    }
+    emit(keyword, {toggle.name}).set("options", options);
+  }
+
+  void flip(const ToggleInfo& toggle) {
+    if (toggle.can_disable && std::erase(side_.on, &toggle) > 0)
+      return void(emit("disable", {toggle.name}));
+    for (const ToggleInfo* needed : network_.with_needs(toggle)) {
+      if (std::ranges::count(side_.on, needed) > 0) continue;
+      emit_with_options("enable", *needed);
+      side_.on.push_back(needed);
+    }
+  }
+
+  void observe() {
+    const CallInfo& call = any_of(network_.calls);
+    const bool trains = call.has_gradient && std::ranges::all_of(side_.on, &ToggleInfo::trains);
+    emit(trains && random_.percent(30) ? "train" : "run", {call.name});
+  }
+
+  void edit_probes() {
+    const std::string name = plain_hook_name(random_.below(4));
+    if (std::erase(side_.probes, name) > 0) return void(emit("unprobe", {name}));
+    side_.probes.push_back(name);
+    Statement& line = emit("probe", {name, random_.pick(blocks_)});
+    const RegistryInfo& registry = any_of(network_.registries);
+    if (&registry != network_.registries.data()) line.set("via", registry.name);
+    if (registry.traits.features.has(Feature::prepend) && random_.percent(25))
+      line.set("prepend", "prepend");
+  }
+
+  void clone() {
+    emit("clone");
+    spare_ = side_;
+    is_cloned_ = true;
+  }
+
+  void swap() {
+    emit("swap");
+    std::swap(side_, spare_);
+  }
+
+  void end_side() {
+    std::vector<const ToggleInfo*> left = side_.on;
+    std::erase_if(left, [](const ToggleInfo* toggle) { return !toggle->can_disable; });
+    while (!left.empty()) {
+      const ToggleInfo* toggle = random_.pick(left);
+      const auto is_in_the_way = [&](const ToggleInfo* other) {
+        return other->needs.contains(toggle->name) || (other->wraps && toggle->wraps);
+      };
+      if (std::any_of(std::ranges::find(left, toggle) + 1, left.end(), is_in_the_way)) continue;
+      std::erase(left, toggle);
+      flip(*toggle);
+      if (left.empty() || random_.percent(40)) observe();
+    }
+    for (const std::string& name : side_.probes) emit("unprobe", {name});
+    if (!side_.probes.empty()) observe();
+    emit("inspect");
+  }
+
+  Random& random_;
+  const NetworkInfo& network_;
+  /// The toggles and the modules that this program uses, and how often it takes each kind of step.
+  std::vector<const ToggleInfo*> toggles_;
+  std::vector<std::string> blocks_;
+  std::array<std::size_t, 6> weights_{};
+  Side side_;
+  Side spare_;
+  bool is_cloned_ = false;
+  Program program_;
+};
+
+}  // namespace
+
+Program generate_network(Random& random, const NetworkInfo& network) {
+  return NetworkGenerator(random, network).finish();
+}
+
+}  // namespace hookproof

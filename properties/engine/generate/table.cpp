@@ -1,0 +1,138 @@
+#include "properties/engine/generate/table.h"
+
+#include <algorithm>
+
+namespace hookproof {
+namespace {
+
+/// Writes one program. A line that the declaration rules out has no effect, so it may be written.
+class Writer {
+ public:
+  explicit Writer(const NetworkInfo& network) : network_(network) {}
+
+  Writer& line(std::string_view keyword, std::initializer_list<std::string> operands = {},
+               std::string_view slot = {}, std::string_view word = {}) {
+    Statement statement = network_line(keyword, operands);
+    if (!slot.empty()) statement.set(slot, word);
+    program_.operations.emplace_back(0, std::move(statement));
+    return *this;
+  }
+
+  /// Enables what the toggle needs.
+  Writer& prepare(const ToggleInfo& toggle) {
+    for (const ToggleInfo* needed : network_.with_needs(toggle)) {
+      if (needed == &toggle || std::ranges::count(on_, needed) > 0) continue;
+      line("enable", {on_.emplace_back(needed)->name});
+    }
+    return *this;
+  }
+
+  Writer& on(const ToggleInfo& toggle, std::string_view options = {}) {
+    prepare(toggle).on_.push_back(&toggle);
+    return line("enable", {toggle.name}, "options", options);
+  }
+
+  Writer& off(const ToggleInfo& toggle) {
+    std::erase(on_, &toggle);
+    return line("disable", {toggle.name});
+  }
+
+  Writer& run() { return line("run", {network_.calls.front().name}); }
+
+  Writer& each_call(std::string_view keyword) {
+    for (const CallInfo& call : network_.calls) line(keyword, {call.name});
+    return *this;
+  }
+
+  Writer& use() { return each_call("run").each_call("train"); }
+
+  /// Disables what is still on, and looks for what has not been restored.
+  Program finish() {
+    while (!on_.empty()) off(*on_.back());
+    return std::move(run().line("inspect").program_);
+  }
+
+ private:
+  const NetworkInfo& network_;
+  std::vector<const ToggleInfo*> on_;
+  Program program_;
+};
+
+/// A probe that is added before the toggle and one that is added after it must both stay.
+Program with_probes(const NetworkInfo& network, const ToggleInfo& toggle, const std::string& block,
+                    const std::string& via) {
+  Writer writer(network);
+  const auto probe = [&](const char* name) { writer.line("probe", {name, block}, "via", via); };
+  probe("a");
+  probe("b");
+  writer.on(toggle);
+  probe("c");
+  writer.run().line("unprobe", {"a"}).run().off(toggle).run();
+  return writer.line("unprobe", {"b"}).line("unprobe", {"c"}).finish();
+}
+
+std::vector<Program> further_programs(const NetworkInfo& network, const ToggleInfo& toggle) {
+  const auto writer = [&] { return Writer(network); };
+  std::vector<Program> programs;
+  for (const ToggleOption& option : toggle.options) {
+    for (std::size_t i = 1; i < option.choices.size(); ++i) {
+      const std::string options = with_option("", option.name, option.choices[i]);
+      programs.push_back(writer().on(toggle, options).use().run().finish());
+    }
+  }
+  programs.push_back(writer().run().on(toggle).each_call("repeat").finish());
+  programs.push_back(
+      writer().prepare(toggle).line("cycle", {toggle.name}).on(toggle).run().finish());
+  if (network.can_clone) {
+    programs.push_back(
+        writer().on(toggle).line("clone").run().off(toggle).run().line("swap").run().finish());
+    programs.push_back(
+        writer().on(toggle).line("clone").line("swap").off(toggle).line("swap").use().finish());
+  }
+  std::vector<std::string> blocks = toggle.blocks;
+  if (std::ranges::count(blocks, network.blocks.back()) == 0)
+    blocks.push_back(network.blocks.back());
+  Writer raising = writer();
+  raising.on(toggle);
+  for (const std::string& block : blocks)
+    raising.line("raise", {network.calls.front().name}, "in", block).run();
+  programs.push_back(raising.finish());
+  if (network.registries.empty()) return programs;
+  const std::string& block = toggle.blocks.empty() ? network.blocks.front() : toggle.blocks.front();
+  programs.push_back(with_probes(network, toggle, block, ""));
+  if (network.registry(toggle.registry) != network.registries.data() && !toggle.registry.empty())
+    programs.push_back(with_probes(network, toggle, block, toggle.registry));
+  return programs;
+}
+
+}  // namespace
+
+std::vector<TableProgram> table_programs(const NetworkInfo& network) {
+  const std::vector<ToggleInfo>& toggles = network.toggles;
+  std::vector<TableProgram> programs;
+  for (std::size_t i = 0; i < toggles.size(); ++i) {
+    programs.push_back(
+        {i, i, true, Writer(network).on(toggles[i]).use().off(toggles[i]).use().finish()});
+  }
+  for (std::size_t i = 0; i < toggles.size(); ++i) {
+    for (std::size_t j = 0; j < toggles.size(); ++j) {
+      const ToggleInfo& first = toggles[i];
+      const ToggleInfo& second = toggles[j];
+      if (i == j || network.are_exclusive(first, second)) continue;
+      programs.push_back(
+          {i, j, true, Writer(network).on(first).on(second).use().off(second).run().finish()});
+      // This order of removal also has calls in between, which may make a toggle keep something.
+      Writer other(network);
+      other.on(first).run().on(second).run();
+      if (first.can_disable) other.off(first).use();
+      programs.push_back({i, j, true, other.off(second).off(first).finish()});
+    }
+  }
+  for (std::size_t i = 0; i < toggles.size(); ++i) {
+    for (Program& program : further_programs(network, toggles[i]))
+      programs.push_back({i, i, false, std::move(program)});
+  }
+  return programs;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,113 @@
+"""Compares a line's results with the twin's."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+Results = dict[str, dict[str, Any]]
+# The kind of observation, what it is about, and the twin's side and the subject's.
+Difference = tuple[str, str, str, str]
+
+# From this tolerance on, a chosen token or class may rightly differ, so integers are not compared.
+ROUNDING = 1e-3
+# A gradient that is this much smaller than the largest may be nothing but rounding errors.
+NEGLIGIBLE = 1e-4
+
+
+def largest_in(tensor: torch.Tensor) -> float:
+    finite = tensor.abs().nan_to_num(0, 0, 0)
+    return float(finite.max()) if finite.numel() else 0.0
+
+
+def tensor_error(
+    due: torch.Tensor, seen: torch.Tensor, rtol: float, atol: float, scale: float
+) -> str:
+    """Says how `seen` differs, or returns "". `scale` is the largest value of tensors of its kind."""
+    if due.shape != seen.shape:
+        return f"of shape {tuple(seen.shape)}, where the twin's is of shape {tuple(due.shape)}"
+    if due.dtype != seen.dtype and not (rtol or atol):
+        return f"of type {seen.dtype}, where the twin's is of type {due.dtype}"
+    if due.layout != torch.strided or seen.layout != torch.strided:
+        due, seen = due.to_dense(), seen.to_dense()
+    if due.dtype == seen.dtype and torch.equal(due, seen):
+        return ""
+    if not (due.is_floating_point() or due.is_complex()):
+        wrong = int((due != seen).sum()) if rtol + atol < ROUNDING else 0
+        return f"different from the twin's in {wrong} of {due.numel()} places" if wrong else ""
+    wide = torch.complex128 if due.is_complex() else torch.float64
+    due, seen = (t.to(wide if t.element_size() > 4 else torch.float32) for t in (due, seen))
+    if (seen.isnan() & ~due.isnan()).any():
+        return "not a number"
+    equal = (due == seen) | (due.isnan() & seen.isnan())  # Equal infinities are equal.
+    error = float((due - seen).abs().masked_fill_(equal, 0).nan_to_num_(torch.inf, torch.inf).max())
+    largest = largest_in(due)
+    if error <= atol + rtol * (largest if largest >= NEGLIGIBLE * scale else scale):
+        return ""
+    return f"off by {error:.3g}, where the twin's largest value is {largest:.3g}"
+
+
+def shown(value: Any) -> str:
+    return "a tensor" if isinstance(value, torch.Tensor) else str(value)[:200]
+
+
+def differences_in(
+    kind: str, due: Any, seen: Any, rtol: float, atol: float
+) -> Iterator[Difference]:
+    for name in {**due, **seen}:
+        expected, actual = due.get(name, "absent"), seen.get(name, "absent")
+        if isinstance(expected, type) or isinstance(actual, type):
+            continue  # These stand for objects that cannot be compared.
+        if not (isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor)):
+            if type(expected) is not type(actual) or expected != actual:
+                yield kind, f"of {name}", shown(expected), shown(actual)
+        elif kind == "output" and actual.isnan().any():
+            yield kind, f"of {name}", "the twin's", "not a number"
+        elif error := tensor_error(expected, actual, rtol, atol, 0):
+            yield kind, f"of {name}", "the twin's", error
+
+
+def gradient_differences(
+    twin: Results, own: Results, rtol: float, atol: float
+) -> Iterator[Difference]:
+    """Only parameters that both sides have are compared, since a toggle may replace some."""
+    due, seen = twin["gradient"], own["gradient"]
+    present = [gradient for gradient in due.values() if gradient is not None]
+    if present and not any(due[name] is not None for name in due.keys() & seen.keys()):
+        yield "gradient", "of every parameter", "the twin's", "missing"
+    scale = max(map(largest_in, present), default=0) if rtol else 0
+    for name in (name for name in due if name in seen):
+        expected, actual = due[name], seen[name]
+        if expected is not None and actual is not None:
+            if error := tensor_error(expected, actual, rtol, atol, scale):
+                yield "gradient", f"of {name}", "the twin's", error
+        # A compiler may give zeros where there would be no gradient.
+        elif any(one is not None and one.any() for one in (expected, actual)):
+            is_frozen = twin["trainable"][name] != own["trainable"][name]
+            how = "missing" if actual is None else "there, though the twin has none"
+            kind = "trainable" if is_frozen else "gradient"
+            yield (
+                kind,
+                f"parameter {name}" if is_frozen else f"of {name}",
+                "the twin's",
+                (
+                    ("frozen" if actual is None else "not frozen, as the twin's is")
+                    if is_frozen
+                    else how
+                ),
+            )
+
+
+def differences(twin: Results, own: Results, rtol: float = 0, atol: float = 0) -> list[Difference]:
+    """Returns the first difference of each kind."""
+    first: dict[str, Difference] = {}
+    for kind in [kind for kind in twin if kind not in ("gradient", "trainable")]:
+        for difference in differences_in(kind, twin[kind], own[kind], rtol, atol):
+            first[kind] = difference
+            break
+    if "gradient" in twin:
+        for difference in gradient_differences(twin, own, rtol, atol):
+            first.setdefault(difference[0], difference)
+            if "gradient" in first:
+                break
+    return [*first.values()]

@@ -1,0 +1,72 @@
+"""Supplies the export template for a network's program, and the code that ran its lines."""
+
+import functools
+import inspect
+import json
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hookproof._networks import line_helpers
+from hookproof._networks.library import NetworkLibrary
+from hookproof._networks.words import call_for, named
+from hookproof._statements.emitter import Emitter, Line
+from hookproof._statements.export import with_definitions
+
+REFUSABLE = ("enable", "disable", "cycle", "clone")
+
+
+def function(name: str, library: NetworkLibrary, lines: list[dict[str, Any]]) -> str:
+    body = ["state = begin(net, device)"]
+    for number, line in enumerate(lines, 1):
+        helper, arguments, keywords = call_for(Line(**line), library.net, library.facts)
+        words = ["state", *map(repr, arguments), *(f"{k}={v!r}" for k, v in keywords.items())]
+        code = f"{helper}({', '.join(words)})"
+        if number == len(lines):
+            body.append("observations.clear()\nstate.results = {}")
+        may_refuse = helper in REFUSABLE and name == "program"
+        body.append(f"with contextlib.suppress(Refused):\n    {code}" if may_refuse else code)
+    body += ["disable_all(state)"] * (name == "twin") + ["return state.results"]
+    return f"def {name}():\n" + textwrap.indent("\n".join(body), "    ")
+
+
+def ready_made(library: NetworkLibrary, lines: list[dict[str, Any]]) -> Iterator[str]:
+    """Yields the source of the ready-made toggles that the lines use, so that a reader sees it."""
+    words = dict.fromkeys(line["words"]["toggle"] for line in lines if "toggle" in line["words"])
+    shown = set()
+    for name in (named(word, library.net.toggles) for word in words):
+        own = {}
+        for part in ("enable", "disable", "reference"):
+            given = getattr(library.net.toggles[name], part)
+            plain = given.func if isinstance(given, functools.partial) else given
+            if not (getattr(plain, "__module__", None) or "").startswith("hookproof.toggles."):
+                continue
+            if plain not in shown:
+                shown.add(plain)
+                yield inspect.getsource(plain).strip()
+            settings = f"**net.toggles[{name!r}].{part}.keywords"
+            own[part] = (
+                plain.__name__
+                if plain is given
+                else f"functools.partial({plain.__name__}, {settings})"
+            )
+        if own:
+            parts = "".join(f"    {part}={code},\n" for part, code in own.items())
+            yield f"net.toggles[{name!r}] = dataclasses.replace(\n    net.toggles[{name!r}],\n{parts})"
+
+
+def template_for(program: str, library: NetworkLibrary, subject: str) -> tuple[str, dict[str, str]]:
+    given = json.loads(program)
+    file, _, name = subject.rpartition(":")
+    functions = [*ready_made(library, given["lines"]), function("program", library, given["lines"])]
+    if given["twin"]:
+        functions.append(function("twin", library, given["twin"]))
+    text = Path(__file__).with_name("export.template").read_text()
+    return with_definitions(text, line_helpers), {
+        "file": repr(str(Path(file).resolve())),
+        "name": repr(name),
+        "device": Emitter.devices[given["device"]],
+        "functions": "\n\n\n".join(functions),
+        **{key: repr(given[key]) for key in ("unchecked", "probes", "rtol", "atol")},
+    }

@@ -1,0 +1,152 @@
+"""One built model with its toggles, and how the user's functions are called on it."""
+
+import inspect
+import random
+import sys
+import tempfile
+import weakref
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+observations: list[tuple[str, str, str]] = []
+
+
+class Refused(Exception):
+    pass
+
+
+@dataclass
+class Side:
+    """A model and what is on it. After a `clone` there are two."""
+
+    model: Any
+    # What `enable` returned, for each toggle that is on, oldest first.
+    handles: dict[str, Any] = field(default_factory=dict)
+    # Wrapping renames modules, so each keeps the key that it got when it was first seen.
+    keys: Any = field(default_factory=weakref.WeakKeyDictionary)
+    # The probes by name, and each module and registry that has had one.
+    probes: dict[str, Any] = field(default_factory=dict)
+    probed: list[tuple[str, str]] = field(default_factory=list)
+    is_placed: bool = False
+
+
+@dataclass
+class State:
+    """Everything that one program works on."""
+
+    net: Any
+    # The accelerator, or the only device if no toggle moves the model.
+    device: torch.device
+    side: Side = field(default_factory=lambda: Side(None))
+    spare: Side | None = None
+    # The latest line's tensors and texts, by the kind of observation and then by name.
+    results: dict[str, dict[str, Any]] = field(default_factory=dict)
+    folders: list[Any] = field(default_factory=list)
+
+
+def moves(toggle: Any) -> bool:
+    return bool(toggle.moves or toggle.offloads)
+
+
+def roots_of(model: Any) -> dict[str, nn.Module]:
+    """Returns the model itself as `root`, or the modules that a pipeline holds."""
+    if isinstance(model, nn.Module):
+        return {"root": model}
+    parts = model if isinstance(model, dict) else getattr(model, "__dict__", {})
+    return {str(name): part for name, part in parts.items() if isinstance(part, nn.Module)}
+
+
+def modules_of(model: Any) -> Iterator[tuple[str, nn.Module]]:
+    seen: set[nn.Module] = set()
+    for name, root in roots_of(model).items():
+        for path, module in root.named_modules(seen, "" if root is model else name):
+            yield path or name, module
+
+
+def follow(side: Side, toggle: str) -> None:
+    """Gives a key to each module that the toggle has added, or has put in another's place."""
+    modules = list(modules_of(side.model))
+    gone = {*side.keys.values()} - {side.keys.get(module) for _, module in modules}
+    added = 0
+    for path, module in modules:
+        if module not in side.keys:
+            added += bool(module._parameters)
+            side.keys[module] = path if path in gone or not toggle else f"{toggle}#{added}"
+
+
+def device_of(state: State) -> torch.device:
+    """Returns the accelerator while a toggle moves the model, and otherwise where the model is."""
+    side = state.side
+    if side.is_placed or any(moves(state.net.toggles[name]) for name in side.handles):
+        return state.device
+    weights = (w for root in roots_of(side.model).values() for w in root.parameters())
+    return next((weight.device for weight in weights if not weight.is_meta), home_of(state))
+
+
+def home_of(state: State) -> torch.device:
+    return torch.device("cpu") if any(map(moves, state.net.toggles.values())) else state.device
+
+
+def seed(name: str, device: torch.device) -> None:
+    """Makes random weights, dropout and sampling come out the same in the twin."""
+    number = zlib.crc32(name.encode())
+    random.seed(number)
+    torch.default_generator.manual_seed(number)
+    if device.type == "cuda":
+        torch.cuda.manual_seed_all(number)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(number)
+
+
+def invoke(state: State, function: Callable[..., Any], *model: Any, **offered: Any) -> Any:
+    """Calls a user's function with the model, and with whatever else it asks for by name."""
+    # The first parameters are for the model, whatever they are called.
+    wanted = list(inspect.signature(function).parameters.values())[len(model) :]
+    names = {parameter.name for parameter in wanted}
+    given = {name: offered.pop(name) for name in ("device", "handle") if name in offered}
+    if "tmp_path" in names:
+        state.folders.append(tempfile.TemporaryDirectory())
+        given["tmp_path"] = Path(state.folders[-1].name)
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted)
+    given |= offered
+    return function(
+        *model, **{k: v for k, v in given.items() if k in names or (takes_any and k in offered)}
+    )
+
+
+def move(model: Any, device: torch.device) -> None:
+    for root in roots_of(model).values():
+        root.to(device)
+
+
+def build(state: State) -> None:
+    home = home_of(state)
+    seed("", home)
+    with torch.enable_grad():
+        state.side = Side(invoke(state, state.net.build, device=home))
+    if home.type != "cpu":
+        move(state.side.model, home)
+    follow(state.side, "")
+
+
+def begin(net: Any, device: torch.device) -> State:
+    state = State(net, device)
+    build(state)
+    return state
+
+
+def own_tensors(side: Side, *tables: str) -> dict[str, torch.Tensor]:
+    """Returns the `_parameters` or `_buffers` of each module, under names that follow the build."""
+    return {
+        f"{side.keys.get(module, path)}.{name}".removeprefix("root."): tensor
+        for path, module in modules_of(side.model)
+        for table in tables
+        for name, tensor in getattr(module, table).items()
+        if tensor is not None
+    }

@@ -1,0 +1,75 @@
+"""Turns the names in a declaration into the words of a program, and a line back into a call."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from hookproof._networks.declaration import Network
+from hookproof._statements.emitter import Line
+
+LONGEST_WORD = 60
+# What a toggle may leave, and the kind of observation that is then not compared.
+LEAVES = {
+    "outputs": "output",
+    "weights": "weight",
+    "devices": "device",
+    "types": "type",
+    "requires_grad": "requires_grad",
+    "training": "mode",
+    "hooks": "hooks",
+    "ties": "tie",
+    "memory": "more-memory",
+}
+OTHER_NAMES = {
+    **{kind: name for name, kind in LEAVES.items()},
+    **dict.fromkeys(("dtype", "dtypes"), "types"),
+    **dict.fromkeys(("parameters", "buffers"), "weights"),
+    **dict.fromkeys(("training mode", "training_mode"), "training"),
+}
+
+
+def word_for(name: str) -> str:
+    """A program's words have no spaces, parentheses or other characters of its own syntax."""
+    plain = "".join(c if c.isprintable() else " " for c in name)
+    return re.sub(r"[\s()#=]+", "-", plain).strip("-")[:LONGEST_WORD] or "-"
+
+
+def words_for(choices: Sequence[Any]) -> list[str]:
+    """Numbers the choices if their texts are alike, or would differ from one run to the next."""
+    texts = [getattr(choice, "__name__", None) or str(choice) for choice in choices]
+    words = [word_for(text) for text in texts]
+    if len(set(words)) == len(words) and not any(" at 0x" in text for text in texts):
+        return words
+    return [f"choice{number}" for number in range(1, len(words) + 1)]
+
+
+def names_in(names: Iterable[str] | str) -> list[str]:
+    """One name may be given without a tuple around it."""
+    return [names] if isinstance(names, str) else list(names)
+
+
+def named(word: str, names: Iterable[str]) -> str:
+    return next(name for name in names if word_for(name) == word)
+
+
+def call_for(
+    line: Line, net: Network, facts: dict[str, Any]
+) -> tuple[str, list[Any], dict[str, Any]]:
+    """Returns the name of a function of line_helpers, and its arguments after the state."""
+    words, arguments = line.words, []
+    keywords: dict[str, Any] = {}
+    if "toggle" in words:
+        arguments.append(name := named(words["toggle"], net.toggles))
+        for option, _, choice in (word.partition("=") for word in words.get("options", "").split()):
+            keywords[option] = words_for(list(net.toggles[name].options[option])).index(choice)
+    if "call" in words:
+        arguments.append(named(words["call"], net.calls))
+    arguments += [words[slot] for slot in ("hook", "module") if slot in words]
+    keywords |= {slot: words[slot] for slot in ("via",) if words.get(slot)}
+    if words.get("prepend"):
+        keywords["prepend"] = True
+    if line.keyword == "raise":
+        arguments.append(words["in"] or facts["blocks"][-1])
+    if line.keyword == "renew":
+        arguments.append(facts["updated"])
+    return line.keyword + "_" * (line.keyword in ("raise", "inspect")), arguments, keywords

@@ -1,0 +1,193 @@
+#include "properties/report/table.h"
+
+#include <algorithm>
+#include <iomanip>
+#include <numeric>
+
+#include "model/program/printable.h"
+#include "model/text/format.h"
+#include "properties/engine/shrink/pattern.h"
+#include "properties/report/describe.h"
+
+namespace hookproof {
+namespace {
+
+using Result = Cell::Result;
+
+/// A wider table on the terminal has numbers in place of its columns' names.
+constexpr std::size_t widest_table = 110;
+constexpr std::string_view how_to_read =
+    "The row's toggle is enabled first, and then the column's. The diagonal has each toggle alone.";
+constexpr std::string_view not_compared =
+    "Both toggles change results and neither has a reference, so only their removal is checked.";
+constexpr std::string_view alone =
+    "A number in parentheses is a finding that needs only one of the two toggles.";
+
+bool uses(const Program& program, const ToggleInfo& toggle) {
+  return std::ranges::any_of(program.operations, [&](const Operation& line) {
+    return (*line.as<Statement>())["toggle"] == toggle.name;
+  });
+}
+
+/// Of a cell's failures, one that needs both toggles says the most.
+void add_failure(ShownCell& shown, const Cell& cell, const Report& report) {
+  const auto needs_both = [&](const Cell::Cause& cause) {
+    return uses(cause.program, *shown.first) && uses(cause.program, *shown.second);
+  };
+  const auto own = std::ranges::find_if(cell.causes, needs_both);
+  const Cell::Cause& cause = own == cell.causes.end() ? cell.causes.front() : *own;
+  shown.result = cause.raises ? Result::raises : Result::wrong;
+  shown.fails_alone = own == cell.causes.end() && shown.first != shown.second;
+  for (std::size_t i = 0; i < report.findings.size(); ++i) {
+    const Program& program = report.findings[i].source.program;
+    if (program == cause.program || (!shown.finding && contains(cause.program, program)))
+      shown.finding = i;
+  }
+}
+
+/// Numbers the findings that cells point to, in the order in which the table has them.
+struct Footnotes {
+  std::vector<std::size_t> findings;
+  bool has_not_compared = false;
+  bool has_alone = false;
+
+  std::string text_of(const ShownCell& cell) {
+    std::string text(cell.result_name());
+    has_alone = has_alone || cell.fails_alone;
+    if (cell.result == Result::ok && !cell.is_compared) {
+      has_not_compared = true;
+      return text + "*";
+    }
+    if (!cell.finding) return text;
+    if (std::ranges::count(findings, *cell.finding) == 0) findings.push_back(*cell.finding);
+    const auto number =
+        std::to_string(1 + (std::ranges::find(findings, *cell.finding) - findings.begin()));
+    return text + " " + (cell.fails_alone ? "(" + number + ")" : number);
+  }
+};
+
+/// Returns the text of each cell, under a row of names and beside a column of them.
+std::vector<std::vector<std::string>> grid_of(const Report& report, Footnotes& footnotes) {
+  std::vector<std::vector<std::string>> rows{{""}};
+  for (const ShownCell& cell : cells_of(report)) {
+    if (cell.second == report.rules.network()->toggles.data()) {
+      rows.front().push_back(cell.first->title);
+      rows.push_back({cell.first->title});
+    }
+    rows.back().push_back(footnotes.text_of(cell));
+  }
+  return rows;
+}
+
+std::vector<std::size_t> widths_of(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<std::size_t> widths(rows.size());
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], width_of(row[i]) + 2);
+  }
+  return widths;
+}
+
+std::string one_line(const Program& program) {
+  std::string text;
+  for (const Operation& line : program.operations)
+    text.append(text.empty() ? "" : "; ").append(format_operation({}, line));
+  return text;
+}
+
+/// Escapes each character that Markdown could take for markup.
+std::string markdown_text(std::string_view text) {
+  constexpr std::string_view special = "\\`*_{}[]<>()#!|&~$@:";
+  std::string safe;
+  for (const char byte : printable(text)) {
+    if (special.find(byte) != std::string_view::npos) safe += '\\';
+    safe += byte == '\n' ? ' ' : byte;
+  }
+  return safe;
+}
+
+}  // namespace
+
+std::vector<ShownCell> cells_of(const Report& report) {
+  std::vector<ShownCell> cells;
+  for (const Cell& cell : report.table) {
+    const auto& toggles = report.rules.network()->toggles;
+    ShownCell& shown = cells.emplace_back(ShownCell{&toggles[cell.first], &toggles[cell.second]});
+    const auto is_opaque = [](const ToggleInfo* toggle) {
+      return toggle->changes_output && !toggle->has_reference;
+    };
+    shown.is_compared =
+        cell.first == cell.second || !is_opaque(shown.first) || !is_opaque(shown.second);
+    if (cell.programs_left == 0) shown.result = Result::ok;
+    if (cell.is_excluded) shown.result = Result::excluded;
+    if (!cell.causes.empty()) add_failure(shown, cell, report);
+    if (cell.was_refused && (cell.causes.empty() || shown.fails_alone))
+      shown = {shown.first, shown.second, Result::refused};
+  }
+  return cells;
+}
+
+void print_table(std::ostream& out, const Report& report) {
+  if (report.table.empty()) return;
+  Footnotes footnotes;
+  auto rows = grid_of(report, footnotes);
+  if (const auto wide = widths_of(rows);
+      std::accumulate(wide.begin(), wide.end(), std::size_t{0}) > widest_table) {
+    for (std::size_t i = 1; i < rows.size(); ++i) {
+      rows[0][i] = "#" + std::to_string(i);
+      rows[i][0] = rows[0][i] + " " + rows[i][0];
+    }
+  }
+  const auto widths = widths_of(rows);
+  for (const auto& row : rows) {
+    std::string line = "  ";
+    for (std::size_t i = 0; i < row.size(); ++i)
+      line.append(row[i]).append(widths[i] - width_of(row[i]), ' ');
+    out << line.substr(0, line.find_last_not_of(' ') + 1) << '\n';
+  }
+  out << "\n  " << how_to_read << '\n';
+  if (footnotes.has_alone) out << "  " << alone << '\n';
+  if (footnotes.has_not_compared) out << "  * " << not_compared << '\n';
+  for (std::size_t i = 0; i < footnotes.findings.size(); ++i) {
+    const FiledFinding& filed = report.findings[footnotes.findings[i]];
+    out << "  " << std::left << std::setw(3) << i + 1 << std::right
+        << one_line(filed.source.program) << (filed.known ? " (known)" : "") << '\n';
+    if (filed.file) out << "     " << *filed.file << '\n';
+  }
+  out << '\n';
+}
+
+void print_markdown(std::ostream& out, const Report& report) {
+  Footnotes footnotes;
+  const auto rows = grid_of(report, footnotes);
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const bool is_name = i == 0 || &row == rows.data();
+      out << "| "
+          << (is_name                 ? markdown_text(row[i])
+              : row[i].ends_with('*') ? "ok\\*"
+                                      : row[i])
+          << ' ';
+    }
+    out << "|\n";
+    if (&row != rows.data()) continue;
+    for (std::size_t i = 0; i < row.size(); ++i) out << "|---";
+    out << "|\n";
+  }
+  out << '\n'
+      << how_to_read << " Checked by hookproof with " << markdown_text(describe_versions(report))
+      << ", on the device " << report.device << ".\n";
+  if (footnotes.has_alone) out << '\n' << alone << '\n';
+  if (footnotes.has_not_compared) out << "\n\\* " << not_compared << '\n';
+  for (std::size_t i = 0; i < footnotes.findings.size(); ++i) {
+    const FiledFinding& filed = report.findings[footnotes.findings[i]];
+    out << '\n'
+        << i + 1 << ". " << markdown_text(describe_failure(filed.source, filed.finding.failure))
+        << "\n\n";
+    // An indented block of code has no fence that a name could close.
+    for (const Operation& line : filed.source.program.operations)
+      out << "        " << printable(format_operation({}, line)) << '\n';
+  }
+}
+
+}  // namespace hookproof
