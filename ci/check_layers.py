@@ -29,13 +29,15 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "properties/virtual_device/": LIBTORCH,
     "properties/virtual_device/timeline": (),
     "properties/include/": ("hookproof/",),
+    "properties/include/hookproof/network.h": ("hookproof/", *LIBTORCH),
     "properties/examples/": ("hookproof/",),
+    "properties/examples/network": ("hookproof/", *LINKED["hookchain"]),
     "properties/main/": ANY_LAYER,
     "properties/python/": (*ANY_LAYER, "pybind11/"),
     "fuzz/targets/": (*ANY_LAYER, "hookchain/"),
     "bench/": (*ANY_LAYER, *LINKED["hookchain"], "benchmark/", "pybind11/"),
 }
-SYSTEM_HEADER = re.compile(r"<(\w+|sys/\w+\.h|(unistd|fcntl|sched|dlfcn|poll|cxxabi|fnmatch)\.h)>")
+SYSTEM_HEADER = re.compile(r"<(\w+|sys/\w+\.h|(unistd|fcntl|sched|dlfcn|poll|cxxabi|fnmatch|malloc)\.h)>")
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"][^>"]+[>"])')
 
 

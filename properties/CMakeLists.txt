@@ -39,14 +39,28 @@ if(Torch_VERSION VERSION_GREATER_EQUAL 2.9)
 endif()
 
 # A subject never uses the reference or an oracle.
-add_layer(subjects/seeded USES subject)
 add_layer(subjects/torch_common TORCH USES subject text LINKS hookchain ${CMAKE_DL_LIBS})
+add_layer(subjects/network TORCH USES torch_common LINKS hookchain)
+set_source_files_properties(subjects/torch_common/device.cpp
+  PROPERTIES COMPILE_DEFINITIONS HOOKPROOF_VIRTUAL_LIBRARY="${virtual_library}")
+if(TARGET hookproof_virtual)
+  add_dependencies(hookproof_torch_common hookproof_virtual)
+endif()
+
+# What a user's network links.
+add_library(hookproof_for_networks INTERFACE)
+add_library(hookproof::network ALIAS hookproof_for_networks)
+target_link_libraries(hookproof_for_networks
+  INTERFACE hookproof_adapter hookchain $<LINK_ONLY:hookproof_network>)
+if(NOT whole)
+  return()
+endif()
+
+add_layer(subjects/seeded USES subject)
 add_layer(subjects/hookchain TORCH USES torch_common LINKS hookchain EMBEDS export.template)
 add_layer(subjects/libtorch TORCH USES torch_common LINKS hookchain)
 add_layer(subjects/seeded_torch TORCH USES hookchain LINKS hookchain)
 set(subjects hookproof_seeded hookproof_hookchain hookproof_libtorch hookproof_seeded_torch)
-set_source_files_properties(subjects/torch_common/device.cpp
-  PROPERTIES COMPILE_DEFINITIONS HOOKPROOF_VIRTUAL_LIBRARY="${virtual_library}")
 set_source_files_properties(subjects/hookchain/subject.cpp
   PROPERTIES COMPILE_DEFINITIONS HOOKCHAIN_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(subjects/libtorch/subject.cpp
@@ -56,9 +70,6 @@ add_executable(hookproof main/main.cpp)
 target_link_libraries(hookproof PRIVATE hookproof_campaign ${subjects})
 set_target_properties(hookproof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-if(TARGET hookproof_virtual)
-  add_dependencies(hookproof_torch_common hookproof_virtual)
-endif()
 if(pybind11_FOUND)
   add_dependencies(hookproof _engine)
   set(built_python ${Python_EXECUTABLE})

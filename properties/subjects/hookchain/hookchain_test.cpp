@@ -80,7 +80,7 @@ TEST(Twins, ACopyMatchesItsTwinUntilItsWeightsChange) {
        {ModuleKind::linear, ModuleKind::conv2d, ModuleKind::layernorm, ModuleKind::attention}) {
     const Layer layer(
         std::make_shared<detail::LayerData>(detail::LayerData{recorder, 0, kind, {}}));
-    const Network network({layer}, twins);
+    const LayerNetwork network({layer}, twins);
     const auto matches = [&] {
       return network.equals_twin(0, network.block(0)->forward({network.input()}).tensor);
     };

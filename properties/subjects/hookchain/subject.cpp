@@ -89,7 +89,7 @@ using BothTwins = std::array<Twins, 2>;
 
 class HookchainSubject : public Subject, public InspectableSubject {
  public:
-  HookchainSubject(Network network, std::size_t size, BothTwins& twins)
+  HookchainSubject(LayerNetwork network, std::size_t size, BothTwins& twins)
       : twins_(twins), network_(std::move(network)), hooked_(size, nullptr), trees_(size) {}
 
   bool add(ModuleId module, const std::string& name, const Probe& probe) override {
@@ -162,7 +162,8 @@ class HookchainSubject : public Subject, public InspectableSubject {
 
   std::unique_ptr<Subject> clone(const std::vector<Layer>& layers, bool /*saved*/) override {
     return std::make_unique<HookchainSubject>(
-        Network(network_, layers, twins_[layers.front().side() ? 1 : 0]), layers.size(), twins_);
+        LayerNetwork(network_, layers, twins_[layers.front().side() ? 1 : 0]), layers.size(),
+        twins_);
   }
 
  private:
@@ -192,7 +193,7 @@ class HookchainSubject : public Subject, public InspectableSubject {
   }
 
   BothTwins& twins_;
-  Network network_;
+  LayerNetwork network_;
   struct {
     ModuleId module = 0;
     torch::Tensor input, output;
@@ -226,7 +227,7 @@ class HookchainLibrary : public Library, public StatementLibrary {
   void set_grad(bool enabled) override { torch::GradMode::set_enabled(enabled); }
 
   std::unique_ptr<Subject> build(const std::vector<Layer>& layers) override {
-    return std::make_unique<HookchainSubject>(Network(layers, twins_->front()), layers.size(),
+    return std::make_unique<HookchainSubject>(LayerNetwork(layers, twins_->front()), layers.size(),
                                               *twins_);
   }
 

@@ -108,7 +108,7 @@ torch::Tensor Twins::gradient(const Kinds& kinds) const {
   return torch::autograd::grad({output}, {x}, {input_}).front();
 }
 
-Network::Network(const std::vector<Layer>& layers, Twins* twins)
+LayerNetwork::LayerNetwork(const std::vector<Layer>& layers, Twins* twins)
     : twins_(twins),
       input_(twins->input().clone()),
       blocks_(layers.size()),
@@ -120,7 +120,8 @@ Network::Network(const std::vector<Layer>& layers, Twins* twins)
   }
 }
 
-Network::Network(const std::vector<Layer>& layers, Twins& twins) : Network(layers, &twins) {
+LayerNetwork::LayerNetwork(const std::vector<Layer>& layers, Twins& twins)
+    : LayerNetwork(layers, &twins) {
   for (const Layer& layer : layers) {
     blocks_[layer.id()] = std::make_shared<Block>(layer, twins.copy(layer.kind()));
   }
@@ -131,8 +132,9 @@ Network::Network(const std::vector<Layer>& layers, Twins& twins) : Network(layer
   tie();
 }
 
-Network::Network(const Network& original, const std::vector<Layer>& layers, Twins& twins)
-    : Network(layers, &twins) {
+LayerNetwork::LayerNetwork(const LayerNetwork& original, const std::vector<Layer>& layers,
+                           Twins& twins)
+    : LayerNetwork(layers, &twins) {
   for (ModuleId id = 0; id < layers.size(); ++id) {
     if (!places_[id].empty()) continue;
     adopt(std::static_pointer_cast<Block>(original.blocks_[id]->clone(std::nullopt)), layers);
@@ -140,13 +142,13 @@ Network::Network(const Network& original, const std::vector<Layer>& layers, Twin
   tie();
 }
 
-void Network::tie() {
+void LayerNetwork::tie() {
   for (const auto& block : blocks_) {
     for (const ModuleId owner : block->layer.ties()) block->hold_too(blocks_[owner]->weight());
   }
 }
 
-void Network::adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>& layers) {
+void LayerNetwork::adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>& layers) {
   copy->layer = layers[copy->layer.id()];
   blocks_[copy->layer.id()] = copy;
   auto* sequential = copy->sequential();
@@ -171,22 +173,23 @@ void Network::adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>
   }
 }
 
-void Network::leaf_kinds(ModuleId module, Twins::Kinds& kinds,
-                         std::vector<ModuleId>* leaves) const {
+void LayerNetwork::leaf_kinds(ModuleId module, Twins::Kinds& kinds,
+                              std::vector<ModuleId>* leaves) const {
   const Layer& layer = blocks_[module]->layer;
   if (layer.kind() != "sequential") kinds.push_back(layer.kind());
   if (layer.kind() != "sequential" && leaves) leaves->push_back(module);
   for (const ModuleId child : layer.children()) leaf_kinds(child, kinds, leaves);
 }
 
-bool Network::equals_twin(ModuleId module, const torch::Tensor& output) const {
+bool LayerNetwork::equals_twin(ModuleId module, const torch::Tensor& output) const {
   Twins::Kinds kinds;
   leaf_kinds(module, kinds, nullptr);
   return output.equal(twins_->output(kinds));
 }
 
-std::optional<ObservedChange> Network::wrong_gradient(ModuleId module, const torch::Tensor& input,
-                                                      const torch::Tensor& output) const {
+std::optional<ObservedChange> LayerNetwork::wrong_gradient(ModuleId module,
+                                                           const torch::Tensor& input,
+                                                           const torch::Tensor& output) const {
   const std::string of_input = "gradient for the input";
   if (!output.requires_grad()) return ObservedChange{module, of_input, "there", "missing"};
   Twins::Kinds kinds;
@@ -206,7 +209,7 @@ std::optional<ObservedChange> Network::wrong_gradient(ModuleId module, const tor
   return std::nullopt;
 }
 
-std::optional<ObservedChange> Network::first_change() const {
+std::optional<ObservedChange> LayerNetwork::first_change() const {
   for (const auto& block : blocks_) {
     const ModuleId id = block->layer.id();
     if (!block->is_training()) return ObservedChange{id, "training", "true", "false"};
@@ -229,7 +232,7 @@ std::optional<ObservedChange> Network::first_change() const {
   return std::nullopt;
 }
 
-std::shared_ptr<nn::Module> Network::fresh(ModuleId module) const {
+std::shared_ptr<nn::Module> LayerNetwork::fresh(ModuleId module) const {
   const Layer& layer = blocks_[module]->layer;
   const auto block = std::make_shared<Block>(layer, twins_->copy(layer.kind()));
   for (const ModuleId child : layer.children()) {
@@ -241,7 +244,7 @@ std::shared_ptr<nn::Module> Network::fresh(ModuleId module) const {
   return block;
 }
 
-bool Network::reload(ModuleId module) const {
+bool LayerNetwork::reload(ModuleId module) const {
   std::shared_ptr<nn::Module> hooked = blocks_[module];
   std::stringstream file;
   torch::save(hooked, file);

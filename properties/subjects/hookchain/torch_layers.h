@@ -66,11 +66,11 @@ class Twins {
 };
 
 /// The modules of one program. This class does not depend on any hook library.
-class Network {
+class LayerNetwork {
  public:
-  Network(const std::vector<Layer>& layers, Twins& twins);
+  LayerNetwork(const std::vector<Layer>& layers, Twins& twins);
   /// Clones `original`, and gives the copies these layers and the twins' weights.
-  Network(const Network& original, const std::vector<Layer>& layers, Twins& twins);
+  LayerNetwork(const LayerNetwork& original, const std::vector<Layer>& layers, Twins& twins);
 
   [[nodiscard]] const std::shared_ptr<Block>& block(ModuleId module) const {
     return blocks_[module];
@@ -90,7 +90,7 @@ class Network {
   [[nodiscard]] bool reload(ModuleId module) const;
 
  private:
-  explicit Network(const std::vector<Layer>& layers, Twins* twins);
+  explicit LayerNetwork(const std::vector<Layer>& layers, Twins* twins);
   void adopt(const std::shared_ptr<Block>& copy, const std::vector<Layer>& layers);
   void tie();
   void leaf_kinds(ModuleId module, Twins::Kinds& kinds, std::vector<ModuleId>* leaves) const;

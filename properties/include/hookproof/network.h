@@ -1,0 +1,91 @@
+// Declares a network of LibTorch modules, with features that are switched on and off.
+// docs/networks-cpp.md is the manual. Link hookproof::network.
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "hookproof/check.h"
+
+namespace hookproof {
+
+/// What a toggle promises. The fields mean what the options of Python's hookproof.Toggle mean.
+struct ToggleOptions {
+  bool changes_output = false;
+  bool moves = false;
+  /// It moves, and leaves no parameter or buffer on the accelerator after a call.
+  bool offloads = false;
+  bool trains = true;
+  std::vector<std::string> needs{};
+  std::vector<std::string> excludes{};
+  double rtol = 0;
+  double atol = 0;
+  std::vector<std::string> leaves{};
+};
+
+/// Switches a toggle off again. An empty one makes the toggle one-way.
+using Disable = std::function<void()>;
+
+/// A feature that users switch on. Its functions refuse by throwing std::invalid_argument.
+template <class Model>
+struct Toggle {
+  std::function<Disable(Model& model, c10::Device device)> enable;
+  ToggleOptions options{};
+  /// An independent way to the same result, which the twin uses in place of `enable`.
+  std::function<void(Model& model, c10::Device device)> reference{};
+};
+
+/// `Model` is a module holder, or a shared pointer to a module.
+template <class Model>
+struct Network {
+  /// Returns a new model each time. hookproof seeds LibTorch before each of these functions.
+  std::function<Model()> build;
+  std::map<std::string, std::function<std::vector<at::Tensor>(Model& model, c10::Device device)>>
+      calls;
+  std::vector<std::pair<std::string, Toggle<Model>>> toggles{};
+};
+
+namespace detail {
+
+/// A model of any type, with the module that it holds.
+struct AnyModel {
+  std::shared_ptr<void> model;
+  torch::nn::Module* root = nullptr;
+};
+std::unique_ptr<Library> network_library(Network<AnyModel> network);
+
+}  // namespace detail
+
+/// Returns the network as a subject for check() or run().
+template <class Model>
+std::unique_ptr<Library> library_of(const Network<Model>& network) {
+  const auto erased = [](const auto& function) {
+    return [function](detail::AnyModel& any, c10::Device device) {
+      return function(*static_cast<Model*>(any.model.get()), device);
+    };
+  };
+  Network<detail::AnyModel> made;
+  made.build = [build = network.build] {
+    const auto model = std::make_shared<Model>(build());
+    return detail::AnyModel{model, model->get()};
+  };
+  for (const auto& [name, call] : network.calls) made.calls[name] = erased(call);
+  for (const auto& [name, toggle] : network.toggles) {
+    made.toggles.push_back({name, {erased(toggle.enable), toggle.options}});
+    if (toggle.reference) made.toggles.back().second.reference = erased(toggle.reference);
+  }
+  return detail::network_library(std::move(made));
+}
+
+template <class Model>
+CheckResult check(const Network<Model>& network, const std::vector<std::string>& options = {}) {
+  return check("network", library_of(network), options);
+}
+
+}  // namespace hookproof

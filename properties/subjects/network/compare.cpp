@@ -1,0 +1,100 @@
+#include "properties/subjects/network/compare.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+#include <limits>
+
+namespace hookproof {
+namespace {
+
+/// From this tolerance on, a chosen class may rightly differ, so integers are not compared.
+constexpr double rounding = 1e-3;
+/// A gradient that is this much smaller than the largest may be nothing but rounding errors.
+constexpr double negligible = 1e-4;
+
+double largest_in(const at::Tensor& tensor) {
+  const bool is_empty = !tensor.defined() || tensor.numel() == 0;
+  return is_empty ? 0
+                  : tensor.to(at::kComplexDouble).abs().nan_to_num(0, 0, 0).max().item<double>();
+}
+
+/// Says how `seen` differs, or returns "". `scale` is the largest value of tensors of its kind.
+std::string error_of(const at::Tensor& due, const at::Tensor& seen, Tolerance tolerance,
+                     double scale) {
+  if (due.defined() != seen.defined()) {
+    if (largest_in(due) + largest_in(seen) == 0) return "";
+    return due.defined() ? "missing" : "there, though the twin has none";
+  }
+  if (!due.defined()) return "";
+  if (due.sizes() != seen.sizes())
+    return c10::str("of shape ", seen.sizes(), ", where the twin's is of shape ", due.sizes());
+  if (due.dtype() != seen.dtype() && tolerance.rtol + tolerance.atol == 0)
+    return c10::str("of type ", seen.dtype(), ", where the twin's is of type ", due.dtype());
+  if (due.dtype() == seen.dtype() && due.equal(seen)) return "";
+  if (!due.is_floating_point() && !due.is_complex())
+    return tolerance.rtol + tolerance.atol < rounding ? "different from the twin's" : "";
+  if (seen.isnan().any().item<bool>()) return "not a number";
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const at::Tensor distance = (due.to(at::kComplexDouble) - seen.to(at::kComplexDouble)).abs();
+  // Equal infinities are equal.
+  const auto error =
+      distance.masked_fill(due == seen, 0).nan_to_num(infinity, infinity).max().item<double>();
+  const double largest = largest_in(due);
+  if (error <= tolerance.atol + tolerance.rtol * (largest >= negligible * scale ? largest : scale))
+    return "";
+  return c10::str("off by ", static_cast<float>(error), ", where the twin's largest value is ",
+                  static_cast<float>(largest));
+}
+
+}  // namespace
+
+std::size_t Results::bytes() const {
+  constexpr std::size_t for_a_name = 256;
+  std::size_t sum = 0;
+  for (const auto& [kind, named] : texts) sum += named.size() * for_a_name;
+  for (const auto& [kind, named] : tensors) {
+    for (const auto& [name, tensor] : named)
+      sum += for_a_name + (tensor.defined() ? tensor.nbytes() : 0);
+  }
+  return sum;
+}
+
+void find_differences(const Results& twin, const Results& own, Tolerance tolerance,
+                      Observations& expected, Observations& actual) {
+  const auto differ = [&](const std::string& kind, const std::string& name, const std::string& due,
+                          const std::string& seen) {
+    if (seen.empty() || due == seen || std::ranges::count(actual, kind, &Observation::kind)) return;
+    const std::string about = (kind == "trainable" ? "parameter " : "of ") + name;
+    expected.push_back({kind, about, due});
+    actual.push_back({kind, about, seen});
+  };
+  for (const auto& [kind, named] : twin.texts) {
+    const auto& seen = own.texts.at(kind);
+    for (const auto& [name, due] : named)
+      differ(kind, name, due, seen.contains(name) ? seen.at(name) : "absent");
+  }
+  for (const auto& [kind, named] : twin.tensors) {
+    const auto& seen = own.tensors.at(kind);
+    const bool is_gradient = kind == "gradient";
+    double scale = 0;
+    for (const auto& [name, due] : named) {
+      if (is_gradient && tolerance.rtol > 0) scale = std::max(scale, largest_in(due));
+    }
+    for (const auto& [name, due] : named) {
+      // A toggle may replace parameters, so only the gradients that both sides have are compared.
+      if (is_gradient && !seen.contains(name)) continue;
+      const bool is_frozen =
+          is_gradient && twin.trainable.contains(name) != own.trainable.contains(name);
+      const std::string error =
+          seen.contains(name) ? error_of(due, seen.at(name), tolerance, scale) : "absent";
+      if (is_frozen && !error.empty()) {
+        differ("trainable", name, "the twin's", due.defined() ? "frozen" : "not frozen");
+      } else {
+        differ(kind, name, "the twin's", error);
+      }
+    }
+  }
+}
+
+}  // namespace hookproof

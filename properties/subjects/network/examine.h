@@ -1,0 +1,16 @@
+// Checks a declaration by running it, and measures what the engine needs to know of it.
+#pragma once
+
+#include <string>
+
+#include "properties/subjects/network/subject.h"
+
+namespace hookproof {
+
+[[noreturn]] void reject(const std::string& cause);
+
+/// Fills in what is measured. The user's functions run in a fork, and each may take `seconds`.
+/// Throws EnvironmentError with what to change.
+void examine_in_fork(ExaminedNetwork& network, const std::string& device, double seconds);
+
+}  // namespace hookproof

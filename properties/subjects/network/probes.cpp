@@ -1,0 +1,64 @@
+#include "properties/subjects/network/probes.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "hookproof/adapter.h"
+
+namespace hookproof {
+namespace {
+
+constexpr const char* forward_name = "hookproof's view of the forward";
+
+struct Callbacks : hookchain::Hook {
+  Callbacks(std::function<void()> first, std::function<void()> last)
+      : before(std::move(first)), after(std::move(last)) {}
+  void pre(hookchain::Call& /*call*/) override { before(); }
+  void post(hookchain::Call& /*call*/) override { after(); }
+
+  std::function<void()> before, after;
+};
+
+}  // namespace
+
+struct WatchedBlock::Entries {
+  void fire(const std::string& callback) { fired += (fired.empty() ? "" : ", ") + callback; }
+
+  /// What the present entry has run.
+  std::string fired;
+  int forwards = 0;
+  bool throws = false;
+};
+
+WatchedBlock::WatchedBlock(std::string path, std::shared_ptr<hookchain::Registry> hooks)
+    : path_(std::move(path)), hooks_(std::move(hooks)), entries_(std::make_shared<Entries>()) {
+  const auto enter = [entries = entries_] {
+    if (std::exchange(entries->throws, false)) throw PlannedError();
+    ++entries->forwards;
+  };
+  hooks_->add(forward_name, std::make_shared<Callbacks>(enter, [] {}));
+}
+
+hookchain::Handle WatchedBlock::add_probe(const std::string& name) {
+  const auto firing = [&](const std::string& callback) {
+    return [entries = entries_, text = callback + " " + name] { entries->fire(text); };
+  };
+  return hooks_->add("probe " + name, std::make_shared<Callbacks>(firing("pre"), firing("post")));
+}
+
+hookchain::ScopedHook WatchedBlock::watch(Observations& observations, bool throws) {
+  *entries_ = {};
+  const auto begin = [this, throws] { *entries_ = {"", 0, throws}; };
+  const auto end = [this, &observations] {
+    entries_->throws = false;
+    // A newer hook may skip the older ones, or run them twice, as a cache or checkpointing does.
+    if (entries_->forwards != 1 && hooks_->find(forward_name)) return;
+    const Observation seen{"probes", "of hookchain on " + path_,
+                           entries_->fired.empty() ? "none" : entries_->fired};
+    if (std::ranges::count(observations, seen) == 0) observations.push_back(seen);
+  };
+  return hooks_->add(std::make_shared<Callbacks>(begin, end));
+}
+
+}  // namespace hookproof

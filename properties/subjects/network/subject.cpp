@@ -1,0 +1,262 @@
+#include "properties/subjects/network/subject.h"
+
+#include <ATen/ATen.h>
+#include <malloc.h>
+#include <torch/autograd.h>
+#include <torch/utils.h>
+
+#include <algorithm>
+#include <array>
+#include <sstream>
+
+#include "hookchain/select.h"
+#include "hookchain/tree.h"
+#include "properties/subjects/torch_common/device.h"
+
+namespace hookproof {
+namespace {
+
+/// Something has leaked only if it grows with each of this many repeats. A cache fills up sooner.
+constexpr int repeats = 32;
+/// The allocator's own count varies by less than this from one repeat to the next.
+constexpr std::int64_t heap_noise_bytes = 65536;
+
+const Toggle<detail::AnyModel>& toggle_of(const ExaminedNetwork& network, const std::string& name) {
+  return std::ranges::find_if(network.declared.toggles,
+                              [&](const auto& named) { return named.first == name; })
+      ->second;
+}
+
+c10::Device home_of(const ExaminedNetwork& network) {
+  return std::ranges::any_of(network.info.toggles, &ToggleInfo::moves) ? c10::kCPU : network.device;
+}
+
+void seed(const std::string& name) { torch::manual_seed(std::hash<std::string>()(name)); }
+
+at::Tensor kept(const at::Tensor& tensor) {
+  return tensor.defined() ? tensor.detach().to(at::kCPU, tensor.scalar_type(), false, true)
+                          : tensor;
+}
+
+std::map<std::string, at::Tensor> tensors_of(const torch::nn::Module& root) {
+  std::map<std::string, at::Tensor> tensors;
+  for (const auto& named : {root.named_parameters(), root.named_buffers()}) {
+    for (const auto& item : named) tensors[item.key()] = item.value();
+  }
+  return tensors;
+}
+
+/// Returns a line for each hooked module and for each hook.
+std::string hooks_of(torch::nn::Module& root) {
+  return (std::ostringstream() << hookchain::Tree(root.shared_from_this())).str();
+}
+
+/// A plain sum would have no gradient through a softmax or a normalisation.
+at::Tensor weighted_sum(const at::Tensor& output) {
+  const at::Tensor real = output.is_complex() ? at::view_as_real(output) : output.to(at::kFloat);
+  const at::Tensor weights = at::arange(real.numel()).remainder(1009).cos().reshape(real.sizes());
+  return (at::where(real.isfinite(), real, 0) * weights.to(real.device())).sum();
+}
+
+}  // namespace
+
+torch::nn::Module& NetworkSubject::root() {
+  if (model_.root) return *model_.root;
+  take_race();
+  seed("");
+  model_ = network_.declared.build();
+  if (!model_.root) throw std::runtime_error("`build` returned no module");
+  if (!home_of(network_).is_cpu()) model_.root->to(home_of(network_));
+  for (const std::string& path : network_.info.blocks) {
+    if (network_.info.registries.empty()) break;
+    const auto selection = hookchain::select(*model_.root, path == "root" ? "" : path);
+    blocks_.try_emplace(path, path, selection.begin()->hooks);
+  }
+  return *model_.root;
+}
+
+c10::Device NetworkSubject::device() const {
+  const auto moves = [&](const auto& on) { return network_.info.toggle(on.first)->moves; };
+  if (is_placed_ || std::ranges::any_of(on_, moves)) return network_.device;
+  const auto weights = model_.root->parameters();
+  return weights.empty() || weights[0].is_meta() ? home_of(network_) : weights[0].device();
+}
+
+bool NetworkSubject::perform(const Statement& line, ModuleId /*module*/,
+                             Observations& observations) {
+  results_ = std::make_shared<Results>();
+  root();
+  if (line.is("cycle")) {
+    const std::string name = line["toggle"];
+    const auto work = [&] {
+      return switch_toggle("enable", name) && switch_toggle("disable", name);
+    };
+    return look_for_growth(work, "enable and disable of " + name, observations);
+  }
+  if (line.has("toggle")) return switch_toggle(line.syntax().keyword, line["toggle"]);
+  if (line.is("train")) {
+    train(line, observations);
+  } else if (line.has("call")) {
+    const torch::NoGradGuard no_grad;
+    const auto work = [&] { return call(line, observations), true; };
+    if (line.is("repeat")) return look_for_growth(work, "call of " + line["call"], observations);
+    try {
+      const auto outputs = call(line, observations);
+      if (line.is("run")) conclude(line["call"], outputs, observations);
+    } catch (const PlannedError&) {  // NOLINT(bugprone-empty-catch): the line has asked for it.
+    }
+  } else if (line.is("probe")) {
+    probes_[line["hook"]] = blocks_.at(line["module"]).add_probe(line["hook"]);
+  } else if (line.is("unprobe")) {
+    probes_.extract(line["hook"]).mapped().remove();
+  } else if (line.is("place")) {
+    root().to(network_.device);
+    is_placed_ = true;
+  } else if (line.is("renew")) {
+    renew();
+  } else {
+    inspect();
+  }
+  return true;
+}
+
+bool NetworkSubject::switch_toggle(std::string_view keyword, const std::string& name) {
+  const auto& toggle = toggle_of(network_, name);
+  const c10::Device where = network_.info.toggle(name)->moves ? network_.device : device();
+  seed(name);
+  try {
+    if (keyword == "enable") {
+      on_[name] = toggle.enable(model_, where);
+    } else if (keyword == "imitate") {
+      toggle.reference(model_, where);
+    } else {
+      on_.at(name)();
+      on_.erase(name);
+    }
+  } catch (const std::invalid_argument& error) {
+    refusal_ = error.what();
+    return false;
+  }
+  return true;
+}
+
+std::vector<at::Tensor> NetworkSubject::call(const Statement& line, Observations& observations) {
+  const std::string raises_in = line.is("raise") && line.has("in") ? line["in"]
+                                : line.is("raise")                 ? network_.info.blocks.back()
+                                                                   : "";
+  Observations unused;
+  std::vector<hookchain::ScopedHook> watches;
+  for (auto& [path, block] : blocks_) {
+    const bool is_reported = line.is("run") || line.is("train");
+    watches.push_back(block.watch(is_reported ? observations : unused, path == raises_in));
+  }
+  seed(line["call"]);
+  return network_.declared.calls.at(line["call"])(model_, device());
+}
+
+void NetworkSubject::train(const Statement& line, Observations& observations) {
+  std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>> modes;
+  for (const auto& module : root().modules()) modes.emplace_back(module, module->is_training());
+  root().zero_grad();
+  root().train();
+  const auto outputs = call(line, observations);
+  std::vector<at::Tensor> sums;
+  for (const at::Tensor& output : outputs) {
+    if (output.defined() && output.requires_grad()) sums.push_back(weighted_sum(output));
+  }
+  if (!sums.empty()) torch::autograd::backward(sums);
+  for (const auto& [module, mode] : modes) module->train(mode);  // Parents come first.
+  for (const auto& weight : root().named_parameters()) {
+    results_->tensors["gradient"][weight.key()] = kept(weight->grad());
+    if (weight->requires_grad()) results_->trainable.insert(weight.key());
+  }
+  root().zero_grad();
+  conclude(line["call"], outputs, observations);
+}
+
+void NetworkSubject::conclude(const std::string& name, const std::vector<at::Tensor>& outputs,
+                              Observations& observations) {
+  auto& named = results_->tensors["output"];
+  for (const at::Tensor& output : outputs)
+    named.emplace(c10::str(name, '[', named.size(), ']'), kept(output));
+  if (network_.device.is_cpu()) return;
+  if (const std::string race = take_race(); !race.empty())
+    observations.push_back({"race", "", race});
+  for (const auto& [path, tensor] : tensors_of(root())) {
+    if (tensor.device().type() != network_.device.type()) continue;
+    const std::string seen = path + " was still on the accelerator after the call";
+    return observations.push_back({"resident-parameter", "", seen});
+  }
+}
+
+void NetworkSubject::inspect() {
+  auto& texts = results_->texts;
+  std::map<const void*, std::string> owners;
+  for (const auto& [name, tensor] : tensors_of(root())) {
+    const std::string& owner = owners.try_emplace(tensor.unsafeGetTensorImpl(), name).first->second;
+    texts["tie"][name] = owner == name ? "no tie" : "a tie to " + owner;
+    texts["device"][name] = tensor.device().str();
+    texts["type"][name] = c10::toString(tensor.scalar_type());
+    texts["requires_grad"][name] = tensor.requires_grad() ? "true" : "false";
+    results_->tensors["weight"][name] = tensor.is_meta() ? at::Tensor() : kept(tensor);
+  }
+  for (const auto& module : root().named_modules())
+    texts["mode"][module.key().empty() ? "root" : module.key()] =
+        (*module)->is_training() ? "training" : "eval";
+  std::string hooks = "{" + hooks_of(root()) + "}";
+  std::ranges::replace(hooks, '\n', ' ');
+  texts["hooks"]["the model"] = hooks;
+}
+
+void NetworkSubject::renew() {
+  const auto before = tensors_of(root());
+  Observations unused;
+  close(unused);
+  const torch::NoGradGuard no_grad;
+  for (const auto& [name, tensor] : tensors_of(root())) {
+    if (network_.updated.contains(name)) tensor.copy_(before.at(name));
+  }
+}
+
+bool NetworkSubject::look_for_growth(const std::function<bool()>& work, const std::string& what,
+                                     Observations& observations) {
+  const auto footprint = [&]() -> std::array<std::int64_t, 2> {
+    const auto heap = mallinfo2();
+    return {std::ranges::count(hooks_of(root()), '\n'),
+            static_cast<std::int64_t>(heap.hblkhd + heap.uordblks) +
+                look_at_memory(network_.device).value_or(DeviceMemory{}).live};
+  };
+  if (!work()) return false;  // The first time may set things up for good.
+  const auto first = footprint();
+  auto last = first;
+  bool has_more_hooks = true;
+  bool has_more_memory = true;
+  for (int left = repeats; left > 0 && (has_more_hooks || has_more_memory); --left) {
+    if (!work()) return false;
+    const auto before = std::exchange(last, footprint());
+    has_more_hooks = has_more_hooks && last[0] > before[0];
+    has_more_memory = has_more_memory && last[1] - before[1] >= heap_noise_bytes;
+  }
+  if (has_more_hooks) observations.push_back({"more-hooks", "", "each " + what + " left a hook"});
+  if (has_more_memory) {
+    const auto seen =
+        c10::str("each ", what, " kept ", (last[1] - first[1]) / repeats, " more bytes");
+    observations.push_back({"more-memory", "", seen});
+  }
+  return true;
+}
+
+void NetworkSubject::close(Observations& /*observations*/) {
+  probes_.clear();
+  on_.clear();
+  blocks_.clear();
+  model_ = {};
+  is_placed_ = false;
+}
+
+void NetworkSubject::compare(const Tensors& twin, Tolerance tolerance, Observations& expected,
+                             Observations& actual) {
+  find_differences(dynamic_cast<const Results&>(twin), *results_, tolerance, expected, actual);
+}
+
+}  // namespace hookproof

@@ -1,0 +1,65 @@
+// One program's model of a user's network in C++.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "hookproof/network.h"
+#include "properties/subjects/network/compare.h"
+#include "properties/subjects/network/probes.h"
+
+namespace hookproof {
+
+/// A declaration, and what examine() has measured on it.
+struct ExaminedNetwork {
+  Network<detail::AnyModel> declared;
+  NetworkInfo info{};
+  /// The buffers that calls update.
+  Words updated{};
+  /// The accelerator, or the only device if no toggle moves the model.
+  c10::Device device = c10::kCPU;
+};
+
+class NetworkSubject : public StatementSubject {
+ public:
+  /// The model is built at the first line, so that a failure there is a finding.
+  explicit NetworkSubject(const ExaminedNetwork& network) : network_(network) {}
+
+  bool perform(const Statement& line, ModuleId module, Observations& observations) override;
+  void close(Observations& observations) override;
+  std::shared_ptr<const Tensors> take_tensors() override { return results_; }
+  void compare(const Tensors& twin, Tolerance tolerance, Observations& expected,
+               Observations& actual) override;
+
+  torch::nn::Module& root();
+  /// The message of the latest refusal.
+  [[nodiscard]] const std::string& refusal() const { return refusal_; }
+  [[nodiscard]] const Results& results() const { return *results_; }
+  [[nodiscard]] bool can_disable(const std::string& toggle) const { return !!on_.at(toggle); }
+
+ private:
+  [[nodiscard]] c10::Device device() const;
+  /// Performs `enable`, `imitate` or `disable`. Returns false after a refusal.
+  bool switch_toggle(std::string_view keyword, const std::string& name);
+  std::vector<at::Tensor> call(const Statement& line, Observations& observations);
+  void train(const Statement& line, Observations& observations);
+  void conclude(const std::string& name, const std::vector<at::Tensor>& outputs,
+                Observations& observations);
+  void inspect();
+  void renew();
+  /// Returns false if `work` did, which means that it was refused.
+  bool look_for_growth(const std::function<bool()>& work, const std::string& what,
+                       Observations& observations);
+
+  const ExaminedNetwork& network_;
+  detail::AnyModel model_;
+  std::map<std::string, WatchedBlock> blocks_;
+  std::map<std::string, hookchain::Handle> probes_;
+  std::map<std::string, Disable> on_;
+  bool is_placed_ = false;
+  std::string refusal_;
+  std::shared_ptr<Results> results_;
+};
+
+}  // namespace hookproof
