@@ -40,6 +40,7 @@ dropout = hp.Network(
         **hooks("1", "1.0"),
         "checkpoint": toggles.torch.checkpointing("1"),
         "offload": offload(excludes=["checkpoint"]),
+        "compile": toggles.torch.compile(),
     },
 )
 tied = hp.Network(
@@ -81,7 +82,7 @@ vit = hp.Network(
 unet = hp.Network(
     models.unet,
     {"denoise": models.denoise},
-    {**hooks("mid_block", "conv_out"), "compile": toggles.torch.compile(), "offload": offload()},
+    {**hooks("mid_block", "conv_out"), "offload": offload()},
 )
 vae = hp.Network(
     models.vae,

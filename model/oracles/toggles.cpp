@@ -252,6 +252,8 @@ void ToggleOracle::explain(Failure& failure) const {
   failure.phrase = failure.describe_difference();
   if (seen && (!due || due->value == the_twins))
     failure.phrase = failure.topic() + " was " + seen->value;
+  if (kind == "hooks" && due && seen)
+    failure.phrase = failure.topic() + " were " + seen->value + " instead of " + due->value;
   if (kind.starts_with("more-") || kind.starts_with("resident-")) {
     failure.law = Law::release;
     failure.phrase = seen->value;

@@ -45,6 +45,24 @@ void add_failure(ShownCell& shown, const Cell& cell, const Report& report) {
   }
 }
 
+/// Returns the cell with each finding added that enables its toggles, in its order, and no others.
+/// Random programs find some that the cell's own programs do not.
+Cell with_later_findings(Cell cell, const Report& report) {
+  const auto& toggles = report.rules.network()->toggles;
+  std::vector<std::string> wanted{toggles[cell.first].name};
+  if (cell.second != cell.first) wanted.push_back(toggles[cell.second].name);
+  for (const FiledFinding& filed : report.findings) {
+    std::vector<std::string> used;
+    for (const Operation& line : filed.source.program.operations) {
+      const std::string& name = (*line.as<Statement>())["toggle"];
+      if (!name.empty() && std::ranges::count(used, name) == 0) used.push_back(name);
+    }
+    if (used == wanted)
+      cell.causes.push_back({filed.source.program, filed.finding.failure.symptom != Symptom::worded});
+  }
+  return cell;
+}
+
 /// Numbers the findings that cells point to, in the order in which the table has them.
 struct Footnotes {
   std::vector<std::size_t> findings;
@@ -110,7 +128,8 @@ std::string markdown_text(std::string_view text) {
 
 std::vector<ShownCell> cells_of(const Report& report) {
   std::vector<ShownCell> cells;
-  for (const Cell& cell : report.table) {
+  for (const Cell& tried : report.table) {
+    const Cell cell = with_later_findings(tried, report);
     const auto& toggles = report.rules.network()->toggles;
     ShownCell& shown = cells.emplace_back(ShownCell{&toggles[cell.first], &toggles[cell.second]});
     const auto is_opaque = [](const ToggleInfo* toggle) {

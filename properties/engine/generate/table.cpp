@@ -111,8 +111,9 @@ std::vector<TableProgram> table_programs(const NetworkInfo& network) {
   const std::vector<ToggleInfo>& toggles = network.toggles;
   std::vector<TableProgram> programs;
   for (std::size_t i = 0; i < toggles.size(); ++i) {
-    programs.push_back(
-        {i, i, true, Writer(network).on(toggles[i]).use().off(toggles[i]).use().finish()});
+    Writer alone(network);
+    alone.on(toggles[i]).use().off(toggles[i]).run().line("inspect");
+    programs.push_back({i, i, true, alone.use().finish()});
   }
   for (std::size_t i = 0; i < toggles.size(); ++i) {
     for (std::size_t j = 0; j < toggles.size(); ++j) {
@@ -132,6 +133,10 @@ std::vector<TableProgram> table_programs(const NetworkInfo& network) {
     for (Program& program : further_programs(network, toggles[i]))
       programs.push_back({i, i, false, std::move(program)});
   }
+  // Compiling costs as much as dozens of other programs, so a short budget leaves it for last.
+  std::stable_partition(
+      programs.begin() + static_cast<std::ptrdiff_t>(toggles.size()), programs.end(),
+      [&](const TableProgram& p) { return !toggles[p.first].compiles && !toggles[p.second].compiles; });
   return programs;
 }
 

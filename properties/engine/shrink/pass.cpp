@@ -67,6 +67,22 @@ Pass drop_runs(ShrinkState& s) {
     co_yield without_operations(s.best, runs.first, runs.end - runs.first);
 }
 
+/// A run on a real model may take seconds, so these few large steps come first.
+Pass drop_network_lines(ShrinkState& s) {
+  if (!s.network) co_return;
+  const auto only_last_of = [&](const auto& is_dropped) {
+    Program shorter = without(without_operations(s.best, length(s) - 1, 1), is_dropped);
+    shorter.operations.push_back(s.best.operations.back());
+    return shorter;
+  };
+  if (length(s) > 1) co_yield only_last_of([](const Operation& op) { return op.is_read_only(); });
+  co_yield without(s.best, [](const Operation& op) { return op.as<Statement>()->has("hook"); });
+  for (const ToggleInfo& toggle : s.network->toggles) {
+    co_yield without(
+        s.best, [&](const Operation& op) { return (*op.as<Statement>())["toggle"] == toggle.name; });
+  }
+}
+
 Pass drop_all_nested(ShrinkState& s) {
   Program flat = s.best;
   for (Operation& operation : flat.operations) operation.nested.clear();
@@ -313,7 +329,7 @@ Pass canonicalize(ShrinkState& s) {
 
 const std::vector<PassGroup>& pass_groups() {
   static const std::vector<PassGroup> groups{
-      {drop_all_nested, drop_unused_modules, drop_by_kind, drop_modules, simplify_all_flags,
+      {drop_network_lines, drop_all_nested, drop_unused_modules, drop_by_kind, drop_modules, simplify_all_flags,
        drop_by_name, drop_runs, drop_nested, merge_modules, simplify_operations, simplify_kinds,
        simplify_names, simplify_constants},
       {hoist_nested, move_operations, sort_operations},

@@ -30,11 +30,15 @@ def describe(error: BaseException, trace: TracebackType | None, whole: bool) -> 
     except Exception:
         message = "(its message cannot be shown)"
     lines = [f"{type(error).__name__}: {message}", "", "At:"]
-    for frame, line in reversed(list(traceback.walk_tb(trace))):
+    frames = list(traceback.walk_tb(trace))[::-1]
+    is_network = any("/hookproof/_networks/" in frame.f_code.co_filename for frame, _ in frames)
+    for frame, line in frames:
         file = frame.f_code.co_filename
         if not whole and (file.endswith("hookproof/_library.py") or file.startswith("<program")):
             break
-        if not whole and "/hookproof/_networks/" in file:
+        # A real model's traceback has two of torch's frames for each module that was entered.
+        is_noise = "/hookproof/_networks/" in file or frame.f_code.co_name.endswith("_call_impl")
+        if not whole and is_network and is_noise:
             continue
         lines.append(f"  {file}({line}): {frame.f_code.co_name}")
     return "\n".join(lines).removesuffix("\n\nAt:").encode(errors="backslashreplace")

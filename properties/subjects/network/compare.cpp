@@ -65,7 +65,7 @@ void find_differences(const Results& twin, const Results& own, Tolerance toleran
   const auto differ = [&](const std::string& kind, const std::string& name, const std::string& due,
                           const std::string& seen) {
     if (seen.empty() || due == seen || std::ranges::count(actual, kind, &Observation::kind)) return;
-    const std::string about = (kind == "trainable" ? "parameter " : "of ") + name;
+    const std::string about = (kind == "trainable" ? "flag of " : "of ") + name;
     expected.push_back({kind, about, due});
     actual.push_back({kind, about, seen});
   };
@@ -89,7 +89,7 @@ void find_differences(const Results& twin, const Results& own, Tolerance toleran
       const std::string error =
           seen.contains(name) ? error_of(due, seen.at(name), tolerance, scale) : "absent";
       if (is_frozen && !error.empty()) {
-        differ("trainable", name, "the twin's", due.defined() ? "frozen" : "not frozen");
+        differ("trainable", name, due.defined() ? "on" : "off", due.defined() ? "off" : "on");
       } else {
         differ(kind, name, "the twin's", error);
       }

@@ -1,6 +1,8 @@
 """Compares a line's results with the twin's."""
 
-from collections.abc import Iterator
+import ctypes
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -16,21 +18,33 @@ NEGLIGIBLE = 1e-4
 
 
 def largest_in(tensor: torch.Tensor) -> float:
-    finite = tensor.abs().nan_to_num(0, 0, 0)
-    return float(finite.max()) if finite.numel() else 0.0
+    if tensor.numel() == 0:
+        return 0.0
+    sizes = tensor.to_dense().abs()
+    return float(largest if (largest := sizes.max()).isfinite() else sizes.nan_to_num(0, 0, 0).max())
+
+
+def have_equal_bytes(one: torch.Tensor, other: torch.Tensor) -> bool:
+    """This is several times as fast as torch.equal, which matters for a real model's gradients."""
+    for tensor in (one, other):
+        is_plain = type(tensor) is torch.Tensor and not (tensor.is_conj() or tensor.is_neg())
+        if not (is_plain and tensor.is_contiguous() and tensor.dtype == one.dtype):
+            return False
+    places = [ctypes.c_void_p(tensor.data_ptr()) for tensor in (one, other)]
+    return not ctypes.CDLL(None).memcmp(*places, ctypes.c_size_t(one.nbytes))
 
 
 def tensor_error(
-    due: torch.Tensor, seen: torch.Tensor, rtol: float, atol: float, scale: float
+    due: torch.Tensor, seen: torch.Tensor, rtol: float, atol: float, scale: Callable[[], float] = float
 ) -> str:
-    """Says how `seen` differs, or returns "". `scale` is the largest value of tensors of its kind."""
+    """Says how `seen` differs, or returns "". `scale` gives the largest value of its kind."""
     if due.shape != seen.shape:
         return f"of shape {tuple(seen.shape)}, where the twin's is of shape {tuple(due.shape)}"
     if due.dtype != seen.dtype and not (rtol or atol):
         return f"of type {seen.dtype}, where the twin's is of type {due.dtype}"
     if due.layout != torch.strided or seen.layout != torch.strided:
         due, seen = due.to_dense(), seen.to_dense()
-    if due.dtype == seen.dtype and torch.equal(due, seen):
+    if have_equal_bytes(due, seen) or (due.dtype == seen.dtype and torch.equal(due, seen)):
         return ""
     if not (due.is_floating_point() or due.is_complex()):
         wrong = int((due != seen).sum()) if rtol + atol < ROUNDING else 0
@@ -42,7 +56,9 @@ def tensor_error(
     equal = (due == seen) | (due.isnan() & seen.isnan())  # Equal infinities are equal.
     error = float((due - seen).abs().masked_fill_(equal, 0).nan_to_num_(torch.inf, torch.inf).max())
     largest = largest_in(due)
-    if error <= atol + rtol * (largest if largest >= NEGLIGIBLE * scale else scale):
+    if error <= atol + rtol * largest:
+        return ""
+    if rtol and largest < NEGLIGIBLE * scale() and error <= atol + rtol * scale():
         return ""
     return f"off by {error:.3g}, where the twin's largest value is {largest:.3g}"
 
@@ -63,7 +79,7 @@ def differences_in(
                 yield kind, f"of {name}", shown(expected), shown(actual)
         elif kind == "output" and actual.isnan().any():
             yield kind, f"of {name}", "the twin's", "not a number"
-        elif error := tensor_error(expected, actual, rtol, atol, 0):
+        elif error := tensor_error(expected, actual, rtol, atol):
             yield kind, f"of {name}", "the twin's", error
 
 
@@ -75,7 +91,7 @@ def gradient_differences(
     present = [gradient for gradient in due.values() if gradient is not None]
     if present and not any(due[name] is not None for name in due.keys() & seen.keys()):
         yield "gradient", "of every parameter", "the twin's", "missing"
-    scale = max(map(largest_in, present), default=0) if rtol else 0
+    scale = functools.cache(lambda: max(map(largest_in, present)))
     for name in (name for name in due if name in seen):
         expected, actual = due[name], seen[name]
         if expected is not None and actual is not None:
@@ -83,19 +99,12 @@ def gradient_differences(
                 yield "gradient", f"of {name}", "the twin's", error
         # A compiler may give zeros where there would be no gradient.
         elif any(one is not None and one.any() for one in (expected, actual)):
-            is_frozen = twin["trainable"][name] != own["trainable"][name]
-            how = "missing" if actual is None else "there, though the twin has none"
-            kind = "trainable" if is_frozen else "gradient"
-            yield (
-                kind,
-                f"parameter {name}" if is_frozen else f"of {name}",
-                "the twin's",
-                (
-                    ("frozen" if actual is None else "not frozen, as the twin's is")
-                    if is_frozen
-                    else how
-                ),
-            )
+            flags = ["on" if side["trainable"][name] else "off" for side in (twin, own)]
+            if flags[0] != flags[1]:
+                yield "trainable", f"flag of {name}", flags[0], flags[1]
+            else:
+                how = "missing" if actual is None else "there, though the twin has none"
+                yield "gradient", f"of {name}", "the twin's", how
 
 
 def differences(twin: Results, own: Results, rtol: float = 0, atol: float = 0) -> list[Difference]:

@@ -65,6 +65,10 @@ def inspect_(state: State) -> None:
     modes = {state.side.keys.get(m, path): m.training for path, m in modules_of(state.side.model)}
     owners: dict[int, str] = {}
     ties = {name: owners.setdefault(id(tensors[name]), name) for name in sorted(tensors)}
+    values = {
+        name: "without values" if tensors[name].is_meta else tensors[name].detach().cpu()
+        for name in owners.values()
+    }
     hooks = {
         key: ", ".join(f"{count} in {name}" for name, count in sorted(table.items())) or "none"
         for key, table in hook_tables(state).items()
@@ -73,9 +77,7 @@ def inspect_(state: State) -> None:
         "tie": {name: "no tie" if to == name else f"a tie to {to}" for name, to in ties.items()},
         "device": {name: str(tensor.device) for name, tensor in tensors.items()},
         "type": {name: str(tensor.dtype) for name, tensor in tensors.items()},
-        "weight": {
-            n: "without values" if t.is_meta else t.detach().cpu() for n, t in tensors.items()
-        },
+        "weight": {name: values[to] for name, to in ties.items()},
         "requires_grad": {name: str(tensor.requires_grad) for name, tensor in tensors.items()},
         "mode": {k: "training" if mode else "eval" for k, mode in modes.items() if "#" not in k},
         "hooks": {key: text for key, text in hooks.items() if "#" not in key},

@@ -1,6 +1,7 @@
 """A user's network, in the form that the engine calls."""
 
 import contextlib
+import ctypes
 import gc
 import importlib
 import json
@@ -29,6 +30,13 @@ from hookproof._virtual import take_race
 # A report gives the versions of those of these that the network uses.
 PACKAGES = ("torch", "transformers", "diffusers", "accelerate", "peft", "timm", "torchvision")
 BYTES_FOR_A_RESULT = 512
+
+
+def keep_freed_memory() -> None:
+    """Each program allocates the same large tensors. New pages for them would triple its time."""
+    trim_threshold, most_mappings = -1, -4  # These are glibc's numbers for the two settings.
+    ctypes.CDLL(None).mallopt(most_mappings, 0)
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
 
 
 def leaves_of(toggle: Toggle) -> list[str]:
@@ -166,6 +174,7 @@ class NetworkLibrary:
 
         warnings.simplefilter("ignore")
         strays.listen()
+        keep_freed_memory()
         tempfile.tempdir = self._scratch.name
         self._device = open_device(device)
         # The backward pass then works in any fork, and a probe sees what it calls.

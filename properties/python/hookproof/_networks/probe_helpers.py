@@ -28,6 +28,7 @@ class Entry:
     # Each callback that has fired, with its registry.
     fired: list[tuple[str, str]] = field(default_factory=list)
     forwards: int = 0
+    is_in_forward: bool = False
 
 
 entries: list[Entry] = []
@@ -43,10 +44,10 @@ class Probe:
     module: nn.Module | None = None
 
     def fire(self, callback: str, module: nn.Module) -> None:
-        for entry in reversed(entries):
-            if entry.module is module:
-                return entry.fired.append((self.via, f"{callback} {self.name}"))
-        return None
+        entry = next((entry for entry in reversed(entries) if entry.module is module), None)
+        # A forward may call its own hook, as diffusers' autoencoders do. That is not the registry.
+        if entry and not entry.is_in_forward:
+            entry.fired.append((self.via, f"{callback} {self.name}"))
 
     def pre(self, module: nn.Module, *_: Any) -> None:
         self.fire("pre", module)
@@ -139,14 +140,14 @@ def watching(side: Side, raises_in: str = "") -> Iterator[None]:
         if (key := watched.get(id(module))) is None or module is None:
             return
         is_forward = frame.f_code in forwards
-        if event == "call":
-            if raises_in and is_forward:
+        if is_forward:
+            if raises_in and event == "call":
                 raise Planned(f"the program's own exception, in {key}")
-            inside = [entry for entry in entries if entry.module is module]
-            if not is_forward:
-                entries.append(Entry(module, frame))
-            elif inside:
-                inside[-1].forwards += 1
+            for entry in [entry for entry in entries if entry.module is module][-1:]:
+                entry.is_in_forward = event == "call"
+                entry.forwards += event == "call"
+        elif event == "call":
+            entries.append(Entry(module, frame))
         elif entries and entries[-1].frame is frame:
             entry = entries.pop()
             if result is not None and not raises_in:  # Otherwise an exception may have ended it.
