@@ -1,4 +1,4 @@
-"""The manual's examples, as they are printed. Those in C++ and Python have tests of their own."""
+"""The manual's examples, as they are printed. A few pages have tests of their own."""
 
 import re
 import shlex
@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README, NETWORKS = ROOT / "README.md", ROOT / "docs/networks.md"
+PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language, pages=PAGES):
@@ -15,11 +16,23 @@ def blocks(language, pages=PAGES):
     return [text for page in pages for text in re.findall(pattern, page.read_text(), re.S | re.M)]
 
 
+def commands(pages=PAGES):
+    """Returns the arguments of each hookproof command, in the order of the pages."""
+    pattern = r"^(?:\w+=\S+ )?(?:ci/|build/)?hookproof (.*)"
+    lines = re.findall(pattern, "".join(blocks("sh", pages)), re.M)
+    return [tuple(shlex.split(line, comments=True)) for line in lines]
+
+
+def without_versions(report):
+    return re.sub("  tested .*", "", report)
+
+
 def test_each_program_passes_on_hookchain_or_fails_where_it_says(hookproof, launcher):
+    Path("steering.py").write_text(blocks("python", [NETWORKS])[0])
     claims = 0
     for program in blocks("hooks"):
         Path("a.hooks").write_text(program)
-        claim = re.search(r"^# (Fails|Passes) on (\w+)", program, re.M)
+        claim = re.search(r"^# (Fails|Passes) on (\w+\.py:\w+|\w+)", program, re.M)
         verdict, subject = claim.groups() if claim else ("Passes", "hookchain")
         result = hookproof("replay", "a.hooks", "--subject", subject, "--no-known")
         assert result.returncode == (verdict == "Fails"), program + result.stderr
@@ -28,25 +41,39 @@ def test_each_program_passes_on_hookchain_or_fails_where_it_says(hookproof, laun
 
 
 def test_the_readme_shows_a_real_report(hookproof, launcher, monkeypatch):
-    [report] = blocks("text", PAGES[:1])
+    _, report = blocks("text", [README])
     monkeypatch.setenv("HOOKPROOF_COMMAND", "ci/hookproof")
     options = "--no-known --profile core --programs 100 --seed 1"
     output = hookproof("check", "diffusers", *options.split()).stdout
     # An older diffusers has the same fault.
-    assert re.sub("  tested .*", "", report) in re.sub("  tested .*", "", output)
+    assert without_versions(report) in without_versions(output)
+
+
+@pytest.mark.parametrize("page", [README, NETWORKS], ids=lambda page: page.name)
+def test_the_network_on_a_page_gives_the_table_on_that_page(hookproof, launcher, python_of, page):
+    if page == README:
+        python_of("MODELS")
+    command = commands([page])[0]
+    Path(command[1].removesuffix(":net")).write_text(blocks("python", [page])[0])
+    # These are enough for every program of either table.
+    result = hookproof(*command, "--programs", "40", "--seed", "1")
+    assert result.returncode == 1, result.stderr
+    assert blocks("text", [page])[0] in result.stdout
+
+
+def test_the_network_in_cpp_is_part_of_the_example_that_is_built():
+    example = (ROOT / "properties/examples/network_test.cpp").read_text()
+    [shown] = blocks("cpp", [ROOT / "docs/networks-cpp.md"])
+    assert [part for part in shown.split("\n\n") if part not in example] == []
 
 
 def test_each_command_runs(hookproof, launcher):
-    Path("ours.py").write_text(blocks("python")[0])
+    Path("ours.py").write_text(blocks("python", [ROOT / "docs/adapters.md"])[0])
     Path("known").mkdir()
-    pattern = r"^(?:\w+=\S+ )?(?:ci/|build/)?hookproof (.*)"
-    commands = {
-        tuple(shlex.split(line, comments=True))
-        for block in blocks("sh")
-        for line in re.findall(pattern, block, re.M)
-    }
-    assert len(commands) > 4
-    for command in sorted(commands):
+    # A network's commands are run by the test of its table, or by test_tutorial.py.
+    others = {words for words in commands() if not any(word.endswith(":net") for word in words)}
+    assert len(others) > 4
+    for command in sorted(others):
         shortened = re.sub(r"--seconds \d+", "--seconds 0.5", shlex.join(command))
         budget = "" if "--seconds" in command else "--programs 100"
         result = hookproof(*shlex.split(f"{shortened} {budget} --profile core --seed 1"))
