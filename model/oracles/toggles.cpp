@@ -145,13 +145,14 @@ bool ToggleOracle::call(const Statement& line, Plan& plan) {
 
   const bool updates = any(&ToggleInfo::has_state) ||
                        (line.is("train") ? call.updates_when_trained : call.updates_when_run);
-  auto lines = twin();
+  const std::string use = (line.is("train") ? "train " : "run ") + call.name;
+  auto lines = twin(use);
   if (updates && (line.is("repeat") || !lines)) {
     side_.unspecified.insert({"output", "gradient", "weight"});
   } else if (lines) {
     lines->push_back(*plan.operation);  // NOLINT: plan() has set it.
     if (updates) side_.history = *lines;
-    if (updates) side_.toggles_of_history = twins_toggles();
+    if (updates) side_.toggles_of_history = twins_toggles(use);
   }
   if (line.is("raise")) {
     if (updates) side_.unspecified.insert("weight");
@@ -185,7 +186,7 @@ bool ToggleOracle::clone() {
   return true;
 }
 
-std::vector<Operation> ToggleOracle::twins_toggles() const {
+std::vector<Operation> ToggleOracle::twins_toggles(const std::string& use) const {
   Words wanted;
   for (const ToggleInfo* toggle : toggles_on()) {
     if (!toggle->changes_output) continue;
@@ -196,20 +197,21 @@ std::vector<Operation> ToggleOracle::twins_toggles() const {
   if (is_placed) lines.push_back(line_of("place"));
   for (const Toggle& toggle : side_.on) {
     const ToggleInfo& info = *toggle.info;
+    const bool imitates = info.has_reference && !info.unlike_reference.contains(use);
     if (wanted.contains(info.name)) {
-      lines.push_back(line_of(info.has_reference ? "imitate" : "enable", {info.name}));
+      lines.push_back(line_of(imitates ? "imitate" : "enable", {info.name}));
       lines.back().as<Statement>()->set("options", toggle.line["options"]);
     }
-    const bool moves_itself = wanted.contains(info.name) && !info.has_reference;
+    const bool moves_itself = wanted.contains(info.name) && !imitates;
     if (info.moves && !std::exchange(is_placed, true) && !moves_itself)
       lines.push_back(line_of("place"));
   }
   return lines;
 }
 
-std::optional<std::vector<Operation>> ToggleOracle::twin() const {
+std::optional<std::vector<Operation>> ToggleOracle::twin(const std::string& use) const {
   std::vector<Operation> lines = side_.history;
-  const std::vector<Operation> toggles = twins_toggles();
+  const std::vector<Operation> toggles = twins_toggles(use);
   auto [past, next] = std::ranges::mismatch(side_.toggles_of_history, toggles);
   // A twin never disables a toggle. It passes its buffers on to a fresh build.
   if (past != side_.toggles_of_history.end()) {

@@ -75,10 +75,10 @@ class ToggleOracle : public Oracle {
   bool call(const Statement& line, Plan& plan);
   bool inspect(Plan& plan) const;
   bool clone();
-  /// Returns the lines that give a fresh build the twin's toggles.
-  [[nodiscard]] std::vector<Operation> twins_toggles() const;
+  /// Returns the lines that give a fresh build the twin's toggles, for `use` such as `run logits`.
+  [[nodiscard]] std::vector<Operation> twins_toggles(const std::string& use) const;
   /// Returns the lines that bring a twin to this model's state, or nothing if no twin can be.
-  [[nodiscard]] std::optional<std::vector<Operation>> twin() const;
+  [[nodiscard]] std::optional<std::vector<Operation>> twin(const std::string& use = {}) const;
 
   const NetworkInfo& network_;
   std::optional<Side> spare_;

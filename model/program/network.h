@@ -57,6 +57,9 @@ struct ToggleInfo {
   bool replaces_forward = false;
   /// The model is still on the accelerator after it has been disabled.
   bool stays_on_device = false;
+  /// The lines, such as `train logits`, in which it draws other random numbers than its reference.
+  /// There the twin enables the toggle itself.
+  Words unlike_reference{};
   /// The name of the registry that it replaces forwards with, or an empty text.
   std::string registry{};
   /// A few of the modules that it changes.

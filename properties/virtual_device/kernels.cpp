@@ -145,13 +145,15 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   Work work(common_device(schema, arguments));
 
   std::vector<std::pair<Tensor, Tensor>> changed;
+  // A host tensor does not own its memory, and the stack may have been the only owner.
+  std::vector<Tensor> owners;
   for (std::size_t i = 0; i < count; ++i) {
     const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
     if (alias && !alias->isWrite()) lack(op, stack);
     if (arguments[i].isDevice()) arguments[i] = Device(c10::kCPU);
     change_tensors(arguments[i], [&](const Tensor& tensor) {
       if (tensor.is_cpu()) return tensor;
-      Tensor host = work.read(tensor);
+      Tensor host = work.read(owners.emplace_back(tensor));
       if (alias) changed.emplace_back(tensor, host);
       return host;
     });

@@ -52,6 +52,15 @@ bool make_the_same_edits(const Finding& one, const Finding& other) {
          edits_in(one.program) == edits_in(other.program);
 }
 
+/// Whether `later` only goes on from the edits of `shorter`, and breaks the same law.
+bool goes_on_from(const Finding& shorter, const Finding& later) {
+  if (shorter.program.family() != Family::network || later.program.family() != Family::network)
+    return false;
+  const Program edits = edits_in(shorter.program);
+  return shorter.law() == later.law() && edits.operations.size() > 1 &&
+         contains(edits_in(later.program), edits);
+}
+
 }  // namespace
 
 bool have_one_cause(const Finding& one, const Finding& other) {
@@ -78,7 +87,7 @@ std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings) 
       });
     };
     auto home = first_where([&](const Finding& f) {
-      return contains(finding.program, damage_in(f.program)) || make_the_same_edits(f, finding);
+      return contains(finding.program, damage_in(f.program)) || make_the_same_edits(f, finding) || goes_on_from(f, finding);
     });
     if (home == groups.end()) {
       home = first_where([&](const Finding& f) { return symptom_of(f) == symptom_of(finding); });

@@ -45,6 +45,7 @@ ToggleInfo toggle_in(const Fields& read) {
   read("has_state", toggle.has_state);
   read("replaces_forward", toggle.replaces_forward);
   read("stays_on_device", toggle.stays_on_device);
+  read("unlike_reference", toggle.unlike_reference);
   read("registry", toggle.registry);
   read("blocks", toggle.blocks);
   for (const auto& [name, choices] : py::dict(read.given["options"]))

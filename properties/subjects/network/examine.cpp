@@ -1,5 +1,6 @@
 #include "properties/subjects/network/examine.h"
 
+#include <ATen/ATen.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -111,11 +112,29 @@ class Examination {
     return results;
   }
 
+  /// A skipped block still draws random numbers for its dropout, and a deleted one does not.
+  void compare_draws(const ToggleInfo& toggle, const std::string& use, const std::string& call) {
+    const auto next_draw = [&](std::string_view keyword) {
+      NetworkSubject subject(network_);
+      for (const ToggleInfo* each : network_.info.with_needs(toggle))
+        step(subject, each == &toggle ? keyword : "enable", {each->name});
+      if (toggle.moves && keyword == "imitate") step(subject, "place");
+      step(subject, use, {call});
+      return at::rand({}).item<float>() + at::rand({}, network_.device).item<float>();
+    };
+    if (next_draw("enable") != next_draw("imitate"))
+      tell("unlike_reference", toggle.name + " " + use + " " + call);
+  }
+
   void examine_toggle(const ToggleInfo& toggle) {
     const auto agree = [](const Results& a, const Results& b) { return differences(a, b).empty(); };
     try {
       const std::vector<Results> with = results_with(toggle, true);
       working_.push_back(&toggle);
+      for (const CallInfo& call : network_.info.calls) {
+        if (toggle.has_reference) compare_draws(toggle, "run", call.name);
+        if (toggle.has_reference && toggle.trains) compare_draws(toggle, "train", call.name);
+      }
       if (!toggle.changes_output || !std::ranges::equal(with, results_with(toggle, false), agree))
         return;
     } catch (const std::invalid_argument& error) {
@@ -176,8 +195,13 @@ void take_answer(ExaminedNetwork& network, const std::string& key, const std::st
     call.updates_when_trained |= key == "updates_when_trained";
     call.installs_hooks |= key == "installs_hooks";
   }
-  for (ToggleInfo& toggle : info.toggles)
+  for (ToggleInfo& toggle : info.toggles) {
     toggle.can_disable &= key != "one_way" || toggle.name != value;
+    if (key != "unlike_reference" || !value.starts_with(toggle.name + " ")) continue;
+    const std::string use = value.substr(toggle.name.size() + 1);
+    toggle.unlike_reference.insert(use);
+    info.not_compared += (info.not_compared.empty() ? "`" : "; `") + use + "` with the reference of " + toggle.name + ", which draws other random numbers";
+  }
   if (key == "updated") network.updated.insert(value);
   if (key == "block") info.blocks.push_back(value);
   if (key == "seconds") info.seconds = std::stod(value);

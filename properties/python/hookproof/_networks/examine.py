@@ -261,19 +261,21 @@ class Examination:
             self.switch(state, "enable", need, {})
         return state
 
-    def has_effect(self, name: str, line: str, choices: dict[str, int]) -> bool:
+    def uses_with(self, name: str) -> list[tuple[str, str]]:
+        """Returns each line that makes a call while the toggle is on, as its keyword and call."""
         uses = [("run", call) for call in self.net.calls]
-        uses += [("train", call) for call, facts in self.calls.items() if facts.get("has_gradient")]
-        toggles = [self.net.toggles[each] for each in self.with_needs(name)]
-        for use, call in (
-            uses if all(toggle.trains for toggle in toggles) else uses[: len(self.net.calls)]
-        ):
+        if all(self.net.toggles[each].trains for each in self.with_needs(name)):
+            uses += [("train", call) for call in self.calls if self.calls[call].get("has_gradient")]
+        return uses
+
+    def has_effect(self, name: str, line: str, choices: dict[str, int]) -> bool:
+        for use, call in self.uses_with(name):
             results = []
             for is_on in (False, True):
                 state = self.prepared(name)
                 if is_on:
                     self.switch(state, line, name, choices)
-                if lines.moves(toggles[-1]) and (not is_on or line == "imitate"):
+                if lines.moves(self.net.toggles[name]) and (not is_on or line == "imitate"):
                     lines.place(state)
                 results.append(self.results(state, use, call, may_fail=True))
                 lines.disable_all(state)
@@ -281,6 +283,30 @@ class Examination:
             if any(kind != "trainable" for kind, *_ in lines.differences(*results)):
                 return True
         return False
+
+    def unlike_reference(self, name: str, choices: dict[str, int]) -> list[str]:
+        """Returns the lines in which the toggle and its reference draw other random numbers.
+
+        A skipped block still draws for its dropout, and a deleted one does not.
+        """
+        found = []
+        for use, call in self.uses_with(name):
+            draws = []
+            for line in ("enable", "imitate"):
+                state = self.prepared(name)
+                self.switch(state, line, name, choices)
+                if line == "imitate" and lines.moves(self.net.toggles[name]):
+                    lines.place(state)
+                results = self.results(state, use, call, may_fail=True)
+                draws.append((results, [torch.rand(2, device=d).tolist() for d in ("cpu", self.device)]))
+                lines.disable_all(state)
+            (own, own_next), (twin, twin_next) = draws
+            if own_next != twin_next and lines.differences(twin, own):
+                found.append(f"{use} {word_for(call)}")
+                self.not_compared.append(
+                    f"`{found[-1]}` with the reference of {name}, which draws other random numbers"
+                )
+        return found
 
     def measure(self, name: str, choices: dict[str, int], facts: dict[str, Any]) -> None:
         toggle, call = self.net.toggles[name], next(iter(self.net.calls))
@@ -345,6 +371,8 @@ class Examination:
                     reject(
                         f"the toggle {name} changes other models' results too, so it needs a `disable`."
                     )
+                if toggle.reference and "unlike_reference" not in facts:
+                    facts["unlike_reference"] = self.unlike_reference(name, choices)
                 if any(
                     self.has_effect(name, line, choices)
                     for line in ["enable", *["imitate"] * bool(toggle.reference)]
@@ -386,7 +414,9 @@ class Examination:
             for name in self.net.calls:
                 self.results(state, "run", name)
         modules = {
-            path: m for path, m in lines.modules_of(state.side.model) if word_for(path) == path
+            path: module
+            for path, module in lines.modules_of(state.side.model)
+            if word_for(path) == path and not isinstance(module, torch.jit.ScriptModule)
         }
         entered = [path for path, module in modules.items() if module in seen]
         lists = [

@@ -11,7 +11,7 @@ from torch import nn
 
 from hookproof._networks.call_helpers import *  # noqa: F403
 from hookproof._networks.call_helpers import call
-from hookproof._networks.model_helpers import State, modules_of, observations, own_tensors
+from hookproof._networks.model_helpers import State, modules_of, observations, own_forward, own_tensors
 from hookproof._networks.toggle_helpers import *  # noqa: F403
 from hookproof._networks.toggle_helpers import disable, enable
 
@@ -24,8 +24,10 @@ HEAP_NOISE_BYTES = 64 * 1024
 def has_other_forward(module: nn.Module) -> bool:
     """Libraries put the module's own forward back as an attribute, which is no hook."""
     forward = vars(module).get("forward")
-    is_own = getattr(forward, "__func__", None) is type(module).forward
-    return forward is not None and not (is_own and forward.__self__ is module)
+    is_own = getattr(forward, "__func__", None) is own_forward(module)
+    if forward is None or isinstance(forward, torch.ScriptMethod):
+        return False
+    return not (is_own and forward.__self__ is module)
 
 
 def count_accelerates(hook: Any) -> int:
@@ -43,7 +45,7 @@ def hooks_in(owner: Any) -> collections.Counter[str]:
         }
     )
     if isinstance(owner, nn.Module):
-        for weight in filter(torch.is_tensor, owner._parameters.values()):
+        for weight in filter(torch.is_tensor, dict(owner._parameters.items()).values()):
             for name in ("_backward_hooks", "_post_accumulate_grad_hooks"):
                 found[f"a parameter's {name}"] += len(getattr(weight, name, None) or ())
         found["accelerate's"] = count_accelerates(own.get("_hf_hook"))

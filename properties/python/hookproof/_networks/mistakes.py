@@ -17,7 +17,8 @@ def reject(cause: str) -> NoReturn:
 def check_function(
     what: str, function: object, offered: Collection[str], takes_model: bool = True
 ) -> None:
-    if not callable(function) or hasattr(function, "named_modules"):
+    is_a_model = hasattr(function, "named_modules") and not isinstance(function, type)
+    if not callable(function) or is_a_model:
         reject(f"{what} is a {type(function).__name__}. Give a function, such as a lambda.")
     try:
         parameters = list(inspect.signature(function).parameters.values())

@@ -132,6 +132,11 @@ def build(state: State) -> None:
         state.side = Side(invoke(state, state.net.build, device=home))
     if home.type != "cpu":
         move(state.side.model, home)
+    # A lazy module draws its weights in its first call, which must be the same call in the twin.
+    if any(hasattr(module, "_initialize_hook") for _, module in modules_of(state.side.model)):
+        with torch.no_grad():
+            for call in state.net.calls.values():
+                invoke(state, call, state.side.model, device=home)
     follow(state.side, "")
 
 
@@ -141,6 +146,11 @@ def begin(net: Any, device: torch.device) -> State:
     return state
 
 
+def own_forward(module: nn.Module) -> Any:
+    """Returns the forward of the module's class. TorchScript's raises if it is looked up plainly."""
+    return inspect.getattr_static(type(module), "forward")
+
+
 def own_tensors(side: Side, *tables: str) -> dict[str, torch.Tensor]:
     """Returns the `_parameters` or `_buffers` of each module, under names that follow the build."""
     return {
@@ -148,5 +158,5 @@ def own_tensors(side: Side, *tables: str) -> dict[str, torch.Tensor]:
         for path, module in modules_of(side.model)
         for table in tables
         for name, tensor in getattr(module, table).items()
-        if tensor is not None
+        if tensor is not None and not nn.parameter.is_lazy(tensor)
     }

@@ -11,7 +11,7 @@ from typing import Any
 from torch import nn
 
 from hookproof._networks.model_helpers import *  # noqa: F403
-from hookproof._networks.model_helpers import Side, State, observations
+from hookproof._networks.model_helpers import Side, State, observations, own_forward
 
 
 class Planned(RuntimeError):
@@ -127,7 +127,7 @@ def watching(side: Side, raises_in: str = "") -> Iterator[None]:
     keys = [raises_in] if raises_in else [key for key, _ in side.probed]
     watched = {id(module): key for key in keys if (module := module_at(side, key)) is not None}
     forwards = {
-        getattr(inspect.unwrap(type(module).forward), "__code__", None)
+        getattr(inspect.unwrap(own_forward(module)), "__code__", None)
         for module in side.keys
         if id(module) in watched
     }

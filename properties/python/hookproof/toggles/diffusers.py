@@ -89,14 +89,29 @@ def pyramid_cache(on: str = "", **options: Any) -> Toggle:
     return cache("PyramidAttentionBroadcastConfig", arguments, on, **options)
 
 
+def _enable_faster_cache(model: Any, on: str) -> None:
+    import types
+
+    from diffusers.hooks import FasterCacheConfig
+
+    def timestep(module: Any) -> int:
+        """A generation must begin above the range of timesteps in which this cache acts."""
+        hook = module._diffusers_hook.get_hook("faster_cache_denoiser")
+        return 1000 if hook.state.iteration < 2 else 500
+
+    module = getattr(model, on) if on else model
+    config = FasterCacheConfig(
+        spatial_attention_block_skip_range=2,
+        current_timestep_callback=types.MethodType(timestep, module),
+        attention_weight_callback=lambda _: 0.5,
+        is_guidance_distilled=True,
+    )
+    module.enable_cache(config)
+
+
 def faster_cache(on: str = "", **options: Any) -> Toggle:
-    arguments = {
-        "spatial_attention_block_skip_range": 2,
-        "current_timestep_callback": lambda: 500,
-        "attention_weight_callback": lambda _: 0.5,
-        "is_guidance_distilled": True,
-    }
-    return cache("FasterCacheConfig", arguments, on, **options)
+    defaults = {"changes_output": True, "trains": False}
+    return toggle([_enable_faster_cache, _disable_cache], {"on": on}, defaults, options)
 
 
 def taylor_cache(on: str = "", **options: Any) -> Toggle:
