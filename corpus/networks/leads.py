@@ -33,15 +33,19 @@ def sample_gradients(model):
     return GradSampleModule(model)
 
 
+# Only `unloaded_lora` is about the weights that peft leaves frozen.
+LORA = toggles.peft.lora(leaves=["requires_grad"])
+
+unloaded_lora = hp.Network(models.llama, LOGITS, {"lora": toggles.peft.lora()})
 lora_and_offload = hp.Network(
-    models.llama, LOGITS, {"offload": toggles.accelerate.cpu_offload(), "lora": toggles.peft.lora()}
+    models.llama, LOGITS, {"offload": toggles.accelerate.cpu_offload(), "lora": LORA}
 )
 untied = hp.Network(models.distilgpt2, LOGITS, {"offload": toggles.accelerate.cpu_offload()})
 offloaded_base = hp.Network(
     models.llama,
     LOGITS,
     {
-        "lora": toggles.peft.lora(),
+        "lora": LORA,
         "offload": hp.Toggle(
             offload_the_base, remove_hooks, offloads="parameters", trains=False, needs=["lora"]
         ),

@@ -94,6 +94,18 @@ flux = hp.Network(
     {"step": models.flux_step},
     {**hooks("transformer_blocks.0", "proj_out"), "skip": toggles.diffusers.layer_skip()},
 )
+# diffusers refuses a second cache.
+caches = hp.Network(
+    models.flux,
+    {"steps": models.flux_steps},
+    {
+        "first block": toggles.diffusers.first_block_cache(),
+        "pyramid": toggles.diffusers.pyramid_cache(),
+        "faster": toggles.diffusers.faster_cache(),
+        "taylor": toggles.diffusers.taylor_cache(),
+        "magnitude": toggles.diffusers.magnitude_cache(),
+    },
+)
 distilgpt2 = hp.Network(
     models.distilgpt2,
     {"logits": models.logits},

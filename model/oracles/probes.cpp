@@ -115,8 +115,7 @@ void explain_probes(const Observation& due, const Observation& seen, Failure& fa
   failure.law = expected == actual                         ? Law::order
                 : std::ranges::all_of(actual, is_expected) ? Law::once
                                                            : Law::gone;
-  failure.phrase = "in one entry, " + failure.topic() + " that fired were " + seen.value +
-                   " instead of " + due.value;
+  failure.phrase = failure.topic() + " fired as [" + seen.value + "] instead of [" + due.value + "]";
 }
 
 }  // namespace hookproof

@@ -256,6 +256,8 @@ void ToggleOracle::explain(Failure& failure) const {
     failure.phrase = failure.topic() + " was " + seen->value;
   if (kind == "hooks" && due && seen)
     failure.phrase = failure.topic() + " were " + seen->value + " instead of " + due->value;
+  if (kind == "tie" && due && seen)
+    failure.phrase = seen->about.substr(3) + " was " + seen->value + ", but the twin's is " + due->value;
   if (kind.starts_with("more-") || kind.starts_with("resident-")) {
     failure.law = Law::release;
     failure.phrase = seen->value;

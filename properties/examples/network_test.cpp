@@ -79,7 +79,7 @@ TEST(Network, AProbeThatNoLongerFiresIsFound) {
   const auto result = check_with({[](Model& model, torch::Device /*device*/) -> hookproof::Disable {
     return [model] { hookchain::Tree(model.ptr()).remove("probe a"); };
   }});
-  EXPECT_THAT(result.report, HasSubstr("were none instead of pre a, post a"));
+  EXPECT_THAT(result.report, HasSubstr("fired as [none] instead of [pre a, post a]"));
 }
 
 TEST(Network, AHookThatStaysIsFound) {

@@ -29,6 +29,15 @@ bool uses(const Program& program, const ToggleInfo& toggle) {
   });
 }
 
+std::optional<std::size_t> finding_for(const Cell::Cause& cause, const Report& report) {
+  std::optional<std::size_t> found;
+  for (std::size_t i = 0; i < report.findings.size(); ++i) {
+    const Program& program = report.findings[i].source.program;
+    if (program == cause.program || (!found && contains(cause.program, program))) found = i;
+  }
+  return found;
+}
+
 /// Of a cell's failures, one that needs both toggles says the most.
 void add_failure(ShownCell& shown, const Cell& cell, const Report& report) {
   const auto needs_both = [&](const Cell::Cause& cause) {
@@ -38,10 +47,13 @@ void add_failure(ShownCell& shown, const Cell& cell, const Report& report) {
   const Cell::Cause& cause = own == cell.causes.end() ? cell.causes.front() : *own;
   shown.result = cause.raises ? Result::raises : Result::wrong;
   shown.fails_alone = own == cell.causes.end() && shown.first != shown.second;
-  for (std::size_t i = 0; i < report.findings.size(); ++i) {
-    const Program& program = report.findings[i].source.program;
-    if (program == cause.program || (!shown.finding && contains(cause.program, program)))
-      shown.finding = i;
+  shown.finding = finding_for(cause, report);
+  for (const Cell::Cause& other : cell.causes) {
+    const auto finding = finding_for(other, report);
+    if (needs_both(other) && finding && finding != shown.finding &&
+        std::ranges::count(shown.further, *finding) == 0) {
+      shown.further.push_back(*finding);
+    }
   }
 }
 
@@ -77,10 +89,14 @@ struct Footnotes {
       return text + "*";
     }
     if (!cell.finding) return text;
-    if (std::ranges::count(findings, *cell.finding) == 0) findings.push_back(*cell.finding);
-    const auto number =
-        std::to_string(1 + (std::ranges::find(findings, *cell.finding) - findings.begin()));
-    return text + " " + (cell.fails_alone ? "(" + number + ")" : number);
+    text += cell.fails_alone ? " (" + number_of(*cell.finding) + ")" : " " + number_of(*cell.finding);
+    for (const std::size_t finding : cell.further) text += ", " + number_of(finding);
+    return text;
+  }
+
+  std::string number_of(std::size_t finding) {
+    if (std::ranges::count(findings, finding) == 0) findings.push_back(finding);
+    return std::to_string(1 + (std::ranges::find(findings, finding) - findings.begin()));
   }
 };
 
@@ -200,8 +216,11 @@ void print_markdown(std::ostream& out, const Report& report) {
   if (footnotes.has_not_compared) out << "\n\\* " << not_compared << '\n';
   for (std::size_t i = 0; i < footnotes.findings.size(); ++i) {
     const FiledFinding& filed = report.findings[footnotes.findings[i]];
+    // The sentence begins with the law's name in backticks, which is our own markup.
+    const std::string sentence = describe_failure(filed.source, filed.finding.failure);
+    const std::size_t own = sentence.starts_with("Law `") ? sentence.find(':') + 1 : 0;
     out << '\n'
-        << i + 1 << ". " << markdown_text(describe_failure(filed.source, filed.finding.failure))
+        << i + 1 << ". " << sentence.substr(0, own) << markdown_text(sentence.substr(own))
         << "\n\n";
     // An indented block of code has no fence that a name could close.
     for (const Operation& line : filed.source.program.operations)

@@ -20,6 +20,8 @@ struct ShownCell {
   std::optional<std::size_t> finding{};
   /// That program needs only one of a pair's two toggles.
   bool fails_alone = false;
+  /// Other findings that need all of its toggles.
+  std::vector<std::size_t> further{};
 
   [[nodiscard]] std::string_view result_name() const {
     return Cell::result_names[static_cast<std::size_t>(result)];

@@ -42,6 +42,10 @@ PRELOADED = {
         "diffusers.models.transformers.transformer_wan",
     ],
     "paddle": ["paddle"],
+    "corpus/networks/": [
+        *("torch._dynamo", "accelerate", "peft", "transformers.models.llama.modeling_llama"),
+        "diffusers.models.transformers.transformer_flux",
+    ],
 }
 PR_SET_PDEATHSIG = 1
 EXIT_COULD_NOT_START = 125

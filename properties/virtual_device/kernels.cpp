@@ -1,6 +1,7 @@
 // The virtual device's operators. Its memory is really host memory, so each operator runs the CPU
 // kernel directly on it, and the result equals the CPU's bit for bit.
 #include <ATen/EmptyTensor.h>
+#include <ATen/TensorOperators.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/_reshape_alias_native.h>
@@ -256,6 +257,29 @@ void normalise_groups(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   run_on_host(op, stack);
 }
 
+Tensor with_bias(const Tensor& gates, const optional<Tensor>& bias) {
+  return bias && bias->defined() ? gates + *bias : gates;
+}
+
+/// Recurrent layers call these two on any accelerator, and the CPU has neither. The last result is
+/// for the backward operator, which is not needed here, since autograd sees the steps.
+std::tuple<Tensor, Tensor, Tensor> lstm_cell(const Tensor& input, const Tensor& hidden,
+                                             const Tensor& cell, const optional<Tensor>& input_bias,
+                                             const optional<Tensor>& hidden_bias) {
+  const auto gates = (with_bias(input, input_bias) + with_bias(hidden, hidden_bias)).chunk(4, 1);
+  const Tensor next = gates[1].sigmoid() * cell + gates[0].sigmoid() * gates[2].tanh();
+  return {gates[3].sigmoid() * next.tanh(), next, input.new_empty({0})};
+}
+
+std::tuple<Tensor, Tensor> gru_cell(const Tensor& input, const Tensor& hidden, const Tensor& state,
+                                    const optional<Tensor>& input_bias,
+                                    const optional<Tensor>& hidden_bias) {
+  const auto in = with_bias(input, input_bias).chunk(3, 1);
+  const auto own = with_bias(hidden, hidden_bias).chunk(3, 1);
+  const Tensor proposed = (in[2] + own[2] * (in[0] + own[0]).sigmoid()).tanh();
+  return {(state - proposed) * (in[1] + own[1]).sigmoid() + proposed, input.new_empty({0})};
+}
+
 /// Lets `set_data` move a parameter between the host and the device, as it can with CUDA.
 bool can_take_data(const Tensor& self, const Tensor& from) {
   const auto is_dense = [](const Tensor& tensor) {
@@ -292,6 +316,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("native_layer_norm", boxed<run_on_host>());
   library.impl("native_group_norm", boxed<normalise_groups>());
   library.impl("native_group_norm_backward", boxed<normalise_groups>());
+  library.impl("_thnn_fused_lstm_cell", lstm_cell);
+  library.impl("_thnn_fused_gru_cell", gru_cell);
 
   library.impl("as_strided", native::as_strided_tensorimpl);
   library.impl("view", native::view);
@@ -305,8 +331,10 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("set_.source_Storage_storage_offset", native::set_storage_cpu_);
 }
 
-// The operator is composite, so without this autograd would take the usual kernel first.
+// Without these, autograd would take its usual kernels first.
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {
+  library.impl("_thnn_fused_lstm_cell", lstm_cell);
+  library.impl("_thnn_fused_gru_cell", gru_cell);
   library.impl("_has_compatible_shallow_copy_type", can_take_data);
 }
 

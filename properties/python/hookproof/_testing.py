@@ -128,6 +128,7 @@ def _name_of(subject: Own) -> str:
     # The file that defines `build` is the likeliest to define the network too.
     scopes = [getattr(subject.build, "__globals__", {})]
     scopes += [caller.frame.f_globals for caller in inspect.stack(context=0)]
+    scopes += [getattr(module, "__dict__", {}) for module in [*sys.modules.values()]]
     for scope in scopes:
         for name, value in scope.items():
             if value is subject and os.path.isfile(scope.get("__file__") or ""):

@@ -34,7 +34,7 @@ std::string error_of(const at::Tensor& due, const at::Tensor& seen, Tolerance to
   if (due.dtype() == seen.dtype() && due.equal(seen)) return "";
   if (!due.is_floating_point() && !due.is_complex())
     return tolerance.rtol + tolerance.atol < rounding ? "different from the twin's" : "";
-  if (seen.isnan().any().item<bool>()) return "not a number";
+  if (seen.isnan().any().item<bool>()) return "NaN in places";
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const at::Tensor distance = (due.to(at::kComplexDouble) - seen.to(at::kComplexDouble)).abs();
   // Equal infinities are equal.

@@ -194,7 +194,7 @@ void NetworkSubject::inspect() {
   std::map<const void*, std::string> owners;
   for (const auto& [name, tensor] : tensors_of(root())) {
     const std::string& owner = owners.try_emplace(tensor.unsafeGetTensorImpl(), name).first->second;
-    texts["tie"][name] = owner == name ? "no tie" : "a tie to " + owner;
+    texts["tie"][name] = owner == name ? "not tied" : "tied to " + owner;
     texts["device"][name] = tensor.device().str();
     texts["type"][name] = c10::toString(tensor.scalar_type());
     texts["requires_grad"][name] = tensor.requires_grad() ? "true" : "false";

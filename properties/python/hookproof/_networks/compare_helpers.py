@@ -52,7 +52,7 @@ def tensor_error(
     wide = torch.complex128 if due.is_complex() else torch.float64
     due, seen = (t.to(wide if t.element_size() > 4 else torch.float32) for t in (due, seen))
     if (seen.isnan() & ~due.isnan()).any():
-        return "not a number"
+        return "NaN in places"
     equal = (due == seen) | (due.isnan() & seen.isnan())  # Equal infinities are equal.
     error = float((due - seen).abs().masked_fill_(equal, 0).nan_to_num_(torch.inf, torch.inf).max())
     largest = largest_in(due)
@@ -78,7 +78,7 @@ def differences_in(
             if type(expected) is not type(actual) or expected != actual:
                 yield kind, f"of {name}", shown(expected), shown(actual)
         elif kind == "output" and actual.isnan().any():
-            yield kind, f"of {name}", "the twin's", "not a number"
+            yield kind, f"of {name}", "the twin's", "NaN in places"
         elif error := tensor_error(expected, actual, rtol, atol):
             yield kind, f"of {name}", "the twin's", error
 

@@ -59,14 +59,15 @@ def ready_made(library: NetworkLibrary, lines: list[dict[str, Any]]) -> Iterator
 def template_for(program: str, library: NetworkLibrary, subject: str) -> tuple[str, dict[str, str]]:
     given = json.loads(program)
     file, _, name = subject.rpartition(":")
-    functions = [*ready_made(library, given["lines"]), function("program", library, given["lines"])]
-    if given["twin"]:
-        functions.append(function("twin", library, given["twin"]))
     text = Path(__file__).with_name("export.template").read_text()
+    # As the first definitions, these two come before the many helpers.
+    for part, lines in (("program", given["lines"]), ("twin", given["twin"])):
+        text += f"@@ define {part}\n{function(part, library, lines)}\n" if lines else ""
     return with_definitions(text, line_helpers), {
-        "file": repr(str(Path(file).resolve())),
+        "file": repr(file),
+        "whole_path": repr(str(Path(file).resolve())),
+        "toggles": "".join(f"\n\n{code}\n" for code in ready_made(library, given["lines"])),
         "name": repr(name),
         "device": Emitter.devices[given["device"]],
-        "functions": "\n\n\n".join(functions),
         **{key: repr(given[key]) for key in ("unchecked", "probes", "rtol", "atol")},
     }

@@ -76,7 +76,7 @@ def inspect_(state: State) -> None:
         for key, table in hook_tables(state).items()
     }
     state.results = {
-        "tie": {name: "no tie" if to == name else f"a tie to {to}" for name, to in ties.items()},
+        "tie": {name: "not tied" if to == name else f"tied to {to}" for name, to in ties.items()},
         "device": {name: str(tensor.device) for name, tensor in tensors.items()},
         "type": {name: str(tensor.dtype) for name, tensor in tensors.items()},
         "weight": {name: values[to] for name, to in ties.items()},

@@ -116,7 +116,9 @@ def clone(state: State) -> None:
         raise Refused("a handle is a function that would act on the original")
     keys = [(module, side.keys.get(module, path)) for path, module in modules_of(side.model)]
     try:
-        model, handles, probes, keys = copy.deepcopy((side.model, side.handles, side.probes, keys))
+        with torch.enable_grad():
+            copied = copy.deepcopy((side.model, side.handles, side.probes, keys))
+        model, handles, probes, keys = copied
     except Exception as error:
         raise Refused(f"{type(error).__name__}: {error}") from error
     made = Side(model, handles, weakref.WeakKeyDictionary(keys), probes, [*side.probed])

@@ -1,0 +1,88 @@
+"""Measures what a network's whole table costs, and whether memory grows over a long search.
+
+Usage: networks.py BUILD [MINUTES]
+
+HOOKPROOF_PYTHON must name a Python with the libraries of corpus/networks/. It exits 1 if a figure
+is over its limit.
+"""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+SOUND = Path(__file__).resolve().parents[1] / "corpus/networks/sound.py"
+# Each network, with the most CPU-seconds and megabytes that its table may take.
+TABLES = [("llama", 30, 4096), ("distilgpt2", 120, 4096)]
+# Memory is flat if the last third of a search peaks at most this much above the first third.
+MOST_GROWTH = 1.1
+
+
+@dataclass
+class Run:
+    programs: int
+    cpu_seconds: float
+    # A sample of all the command's processes together, five times a second.
+    megabytes: list[float]
+
+
+def megabytes_of(pid: int) -> float:
+    """Counts the process and its descendants. Pages that they share are counted once."""
+    total = 0.0
+    with contextlib.suppress(OSError):  # It may have just ended.
+        for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines():
+            total += int(line.split()[1]) / 1024 if line.startswith("Pss:") else 0
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            total += sum(megabytes_of(int(child)) for child in children.read_text().split())
+    return total
+
+
+def check(build: Path, name: str, *options: str) -> Run:
+    """The time includes all start-up: the imports, and the check of the declaration."""
+    before, samples = os.times(), []
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
+        command = [str(build / "hookproof"), "check", f"{SOUND}:{name}", "--json", "--seed=1"]
+        with subprocess.Popen([*command, *options], cwd=folder, stdout=output) as process:
+            while process.poll() is None:
+                samples.append(megabytes_of(process.pid))
+                time.sleep(0.2)
+        output.seek(0)
+        report = json.load(output)
+    if process.returncode != 0 or any(pair["result"] == "untried" for pair in report["pairs"]):
+        sys.exit(f"{name} has a finding, or its table is not whole")
+    after = os.times()
+    seconds = after.children_user + after.children_system
+    seconds -= before.children_user + before.children_system
+    return Run(report["stats"]["programs"], seconds, samples)
+
+
+def main(build: Path, minutes: float) -> int:
+    is_within = True
+    for name, most_seconds, most_megabytes in TABLES:
+        run = check(build, name)
+        is_within &= run.cpu_seconds <= most_seconds and max(run.megabytes) <= most_megabytes
+        print(
+            f"the table of {name}: {run.programs} programs, {run.cpu_seconds:.0f} CPU-seconds of "
+            f"{most_seconds}, {max(run.megabytes):.0f} MB of {most_megabytes}",
+            flush=True,
+        )
+    for name, *_ in TABLES:
+        run = check(build, name, f"--seconds={minutes * 60}")
+        third = len(run.megabytes) // 3
+        first, middle, last = (max(run.megabytes[i * third :][:third]) for i in range(3))
+        is_within &= last <= MOST_GROWTH * first
+        print(
+            f"{minutes:g} minutes on {name}: {run.programs} programs, and the thirds peak at "
+            f"{first:.0f}, {middle:.0f} and {last:.0f} MB",
+            flush=True,
+        )
+    return 0 if is_within else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), float(sys.argv[2]) if len(sys.argv) > 2 else 10))

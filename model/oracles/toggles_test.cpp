@@ -1,0 +1,104 @@
+// A network's lines: their text, and the twin that the oracle gives each.
+#include "model/oracles/toggles.h"
+
+#include <gmock/gmock.h>
+
+#include "model/text/format.h"
+#include "model/text/parse.h"
+
+namespace hookproof {
+namespace {
+
+const std::string header = "hookproof 1\n";
+
+const NetworkInfo& network() {
+  static const NetworkInfo info{
+      .toggles = {{.name = "log"},
+                  {.name = "lora", .changes_output = true, .wraps = true},
+                  {.name = "merged", .trains = false, .needs = {"lora"}, .tolerance = {0.5, 0}},
+                  {.name = "skip",
+                   .changes_output = true,
+                   .has_reference = true,
+                   .unlike_reference = {"train f"}},
+                  {.name = "offload", .moves = true, .excludes = {"lora"}},
+                  {.name = "cache", .can_disable = false}},
+      .calls = {{.name = "f", .has_gradient = true},
+                {.name = "norm", .has_gradient = true, .updates_when_trained = true}},
+      .registries = {{"torch", {{Feature::pre, Feature::post}, {}}}}};
+  return info;
+}
+
+/// `lines` has a semicolon after each line but the last.
+Plan last_plan(std::string lines) {
+  std::ranges::replace(lines, ';', '\n');
+  ToggleOracle oracle(network());
+  Plan plan;
+  for (const Operation& line : parse(header + lines).program.operations) plan = oracle.plan(line);
+  return plan;
+}
+
+std::string twin_of(const std::string& lines) {
+  std::string text;
+  for (const Operation& line : last_plan(lines).twin)
+    text += (text.empty() ? "" : "; ") + format_operation({}, line);
+  return text;
+}
+
+TEST(NetworkText, AProgramWithNoModuleIsANetworksWhateverItsTogglesAreCalled) {
+  const std::string text = header + "enable cache size=2\nraise f in=layers.0\nrun guided\n";
+  EXPECT_EQ(parse(text).program.family(), Family::network);
+  EXPECT_EQ(format(parse(text).program), text);
+}
+
+TEST(NetworkText, AFileCannotHoldALineThatIsOnlyForTwins) {
+  EXPECT_THROW(parse(header + "enable a\nimitate a\n"), ParseError);
+}
+
+TEST(ToggleOracle, TheTwinHasOnlyTheTogglesThatAreOnAndChangeResults) {
+  EXPECT_EQ(twin_of("enable log; enable lora; enable merged; run f"), "enable lora; run f");
+  EXPECT_EQ(twin_of("enable lora; run f; disable lora; run f"), "run f");
+}
+
+TEST(ToggleOracle, TheTwinUsesAReferenceUnlessThatDrawsOtherRandomNumbers) {
+  EXPECT_EQ(twin_of("enable skip; run f"), "imitate skip; run f");
+  EXPECT_EQ(twin_of("enable skip; train f"), "enable skip; train f");
+}
+
+TEST(ToggleOracle, TheTwinIsOnTheSubjectsDevice) {
+  EXPECT_EQ(twin_of("enable offload; run f"), "place; run f");
+}
+
+TEST(ToggleOracle, TheTwinRepeatsOnlyTheCallsThatUpdateBuffers) {
+  EXPECT_EQ(twin_of("train f; train norm; run norm; run f"), "train norm; run f");
+  EXPECT_EQ(twin_of("enable lora; train norm; disable lora; run f"),
+            "enable lora; train norm; renew; run f");
+}
+
+TEST(ToggleOracle, ACopyFollowsItsOwnHistory) {
+  EXPECT_EQ(twin_of("enable lora; clone; disable lora; run f"), "run f");
+  EXPECT_EQ(twin_of("enable lora; clone; disable lora; swap; run f"), "enable lora; run f");
+}
+
+TEST(ToggleOracle, ALineThatTheDeclarationRulesOutHasNoEffect) {
+  for (const char* lines :
+       {"enable merged", "enable lora; enable offload", "enable offload; enable lora",
+        "enable lora; enable merged; disable lora", "enable lora; enable merged; train f",
+        "enable cache; disable cache", "enable log; enable log", "enable log; inspect"}) {
+    EXPECT_FALSE(last_plan(lines).operation) << lines;
+  }
+}
+
+TEST(ToggleOracle, AToleranceHoldsAfterItsToggleIsOff) {
+  EXPECT_EQ(last_plan("enable lora; run f").tolerance.rtol, 0);
+  EXPECT_EQ(last_plan("enable lora; enable merged; disable merged; run f").tolerance.rtol, 0.5);
+}
+
+TEST(ToggleOracle, TheReferenceChainSaysWhichProbesFire) {
+  const Plan plan = last_plan("probe a m; probe b m; enable log; probe c m; unprobe b; run f");
+  EXPECT_THAT(plan.expected.observations,
+              testing::ElementsAre(
+                  Observation{"probes", "of torch on m", "pre c, pre a, post a, post c"}));
+}
+
+}  // namespace
+}  // namespace hookproof
