@@ -27,19 +27,23 @@ MOST_GROWTH = 1.1
 class Run:
     programs: int
     cpu_seconds: float
-    # A sample of all the command's processes together, five times a second.
+    # A sample of all the command's processes together, twice a second.
     megabytes: list[float]
 
 
-def megabytes_of(pid: int) -> float:
+def megabytes_of(root: int) -> float:
     """Counts the process and its descendants. Pages that they share are counted once."""
-    total = 0.0
-    with contextlib.suppress(OSError):  # It may have just ended.
-        for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines():
-            total += int(line.split()[1]) / 1024 if line.startswith("Pss:") else 0
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(megabytes_of(int(child)) for child in children.read_text().split())
-    return total
+    parents, total = {}, 0
+    for file in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):  # It may have just ended.
+            parents[int(file.parent.name)] = int(file.read_text().rpartition(")")[2].split()[1])
+    family = [root]
+    for pid in family:
+        family += [child for child, parent in parents.items() if parent == pid]
+        with contextlib.suppress(OSError):
+            lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+            total += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+    return total / 1024
 
 
 def check(build: Path, name: str, *options: str) -> Run:
@@ -50,7 +54,7 @@ def check(build: Path, name: str, *options: str) -> Run:
         with subprocess.Popen([*command, *options], cwd=folder, stdout=output) as process:
             while process.poll() is None:
                 samples.append(megabytes_of(process.pid))
-                time.sleep(0.2)
+                time.sleep(0.5)
         output.seek(0)
         report = json.load(output)
     if process.returncode != 0 or any(pair["result"] == "untried" for pair in report["pairs"]):

@@ -37,7 +37,9 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "fuzz/targets/": (*ANY_LAYER, "hookchain/"),
     "bench/": (*ANY_LAYER, *LINKED["hookchain"], "benchmark/", "pybind11/"),
 }
-SYSTEM_HEADER = re.compile(r"<(\w+|sys/\w+\.h|(unistd|fcntl|sched|dlfcn|poll|cxxabi|fnmatch|malloc)\.h)>")
+SYSTEM_HEADER = re.compile(
+    r"<(\w+|sys/\w+\.h|(unistd|fcntl|sched|dlfcn|poll|cxxabi|fnmatch|malloc)\.h)>"
+)
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"][^>"]+[>"])')
 
 

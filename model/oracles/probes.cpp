@@ -115,7 +115,8 @@ void explain_probes(const Observation& due, const Observation& seen, Failure& fa
   failure.law = expected == actual                         ? Law::order
                 : std::ranges::all_of(actual, is_expected) ? Law::once
                                                            : Law::gone;
-  failure.phrase = failure.topic() + " fired as [" + seen.value + "] instead of [" + due.value + "]";
+  failure.phrase =
+      failure.topic() + " fired as [" + seen.value + "] instead of [" + due.value + "]";
 }
 
 }  // namespace hookproof

@@ -257,7 +257,8 @@ void ToggleOracle::explain(Failure& failure) const {
   if (kind == "hooks" && due && seen)
     failure.phrase = failure.topic() + " were " + seen->value + " instead of " + due->value;
   if (kind == "tie" && due && seen)
-    failure.phrase = seen->about.substr(3) + " was " + seen->value + ", but the twin's is " + due->value;
+    failure.phrase =
+        seen->about.substr(3) + " was " + seen->value + ", but the twin's is " + due->value;
   if (kind.starts_with("more-") || kind.starts_with("resident-")) {
     failure.law = Law::release;
     failure.phrase = seen->value;

@@ -95,9 +95,9 @@ TEST(ToggleOracle, AToleranceHoldsAfterItsToggleIsOff) {
 
 TEST(ToggleOracle, TheReferenceChainSaysWhichProbesFire) {
   const Plan plan = last_plan("probe a m; probe b m; enable log; probe c m; unprobe b; run f");
-  EXPECT_THAT(plan.expected.observations,
-              testing::ElementsAre(
-                  Observation{"probes", "of torch on m", "pre c, pre a, post a, post c"}));
+  EXPECT_THAT(
+      plan.expected.observations,
+      testing::ElementsAre(Observation{"probes", "of torch on m", "pre c, pre a, post a, post c"}));
 }
 
 }  // namespace

@@ -48,6 +48,8 @@ struct ToggleInfo {
   std::vector<ToggleOption> options{};
 
   // The rest is measured, by enabling the toggle on a fresh build.
+  /// The library declines it even on a fresh build.
+  bool is_refused = false;
   /// It acts on the whole process, and so on a model's copy too.
   bool is_process_wide = false;
   /// Calls go through a compiler, where entries into modules cannot be seen.

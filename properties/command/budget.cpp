@@ -63,7 +63,9 @@ std::vector<std::string> operations_left(const RequiredCoverage& required,
 std::vector<std::string> toggles_left(const NetworkInfo& network, const RunStats& covered) {
   std::vector<std::string> left;
   for (std::size_t i = 0; i < network.toggles.size(); ++i) {
-    if (!covered.toggles[i]) left.push_back(network.toggles[i].name);
+    const auto needed = network.with_needs(network.toggles[i]);
+    if (!covered.toggles[i] && std::ranges::none_of(needed, &ToggleInfo::is_refused))
+      left.push_back(network.toggles[i].name);
   }
   return left;
 }

@@ -38,7 +38,8 @@ TEST(ExportTemplate, AForgottenSectionOrValueIsAnError) {
   const ExportTemplate subject(text);
   EXPECT_THROW(std::ignore = subject.fill("reload", {}), std::logic_error);
   EXPECT_THROW(std::ignore = subject.fill("comment", {}), std::logic_error);
-  EXPECT_THROW(std::ignore = subject.fill("remove", {{"body", ""}, {"name", ""}}), std::logic_error);
+  EXPECT_THROW(std::ignore = subject.fill("remove", {{"body", ""}, {"name", ""}}),
+               std::logic_error);
 }
 
 TEST(ExportTemplate, AScriptGetsOnlyTheDefinitionsAndImportsThatItUses) {

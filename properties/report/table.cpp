@@ -70,7 +70,8 @@ Cell with_later_findings(Cell cell, const Report& report) {
       if (!name.empty() && std::ranges::count(used, name) == 0) used.push_back(name);
     }
     if (used == wanted)
-      cell.causes.push_back({filed.source.program, filed.finding.failure.symptom != Symptom::worded});
+      cell.causes.push_back(
+          {filed.source.program, filed.finding.failure.symptom != Symptom::worded});
   }
   return cell;
 }
@@ -89,7 +90,8 @@ struct Footnotes {
       return text + "*";
     }
     if (!cell.finding) return text;
-    text += cell.fails_alone ? " (" + number_of(*cell.finding) + ")" : " " + number_of(*cell.finding);
+    text +=
+        cell.fails_alone ? " (" + number_of(*cell.finding) + ")" : " " + number_of(*cell.finding);
     for (const std::size_t finding : cell.further) text += ", " + number_of(finding);
     return text;
   }

@@ -22,7 +22,8 @@ from models import mlp, on_vectors
 def remove(model, handle): handle.remove()
 def nothing(model): pass
 def hook(function, **options):
-    return Toggle(lambda m: m[1].register_forward_hook(lambda *a: function(a[2])), remove, **options)
+    add = lambda model: model[1].register_forward_hook(lambda *args: function(args[2]))
+    return Toggle(add, remove, **options)
 def network(build=mlp, call=on_vectors, **toggles): return hp.Network(build, {"f": call}, toggles)
 
 look = hook(lambda output: None)
@@ -113,22 +114,37 @@ SOUND = {
         def enter(model): return torch.autocast("cpu").__enter__()
         def watch(model): return nn.modules.module.register_module_forward_hook(lambda *_: None)
         leave = lambda model, handle: handle.__exit__(None, None, None)
-        net = network(cast=Toggle(enter, leave, changes_output=True), watch=Toggle(watch, remove))""",
+        net = network(cast=Toggle(enter, leave, changes_output=True),
+                      watch=Toggle(watch, remove))""",
     "a tolerance": "net = network(half=hook(lambda output: output.half().float(), rtol=0.01))",
     "what a toggle leaves": """
-        freeze = Toggle(lambda m: m.requires_grad_(False), nothing, trains=False, leaves="requires_grad")
+        freeze = Toggle(lambda m: m.requires_grad_(False), nothing, trains=False,
+                        leaves="requires_grad")
         net = network(freeze=freeze)""",
+    "a toggle that is meant to freeze weights": """
+        switch = lambda flag: lambda model: model[0].requires_grad_(flag)
+        net = network(freeze=Toggle(switch(False), switch(True), changes_output=True))""",
+    "a call that reads accelerate's hook, which a probe must not hide": """
+        from accelerate.hooks import AlignDevicesHook, add_hook_to_module, remove_hook_from_module
+        def align(model):
+            add_hook_to_module(model, AlignDevicesHook("cpu"), append=False).is_aligned = True
+        def stop(model): remove_hook_from_module(model).is_aligned = False
+        def call(model):
+            is_aligned = getattr(model, "is_aligned", False)
+            return on_vectors(model, model._hf_hook.execution_device if is_aligned else "cpu")
+        net = network(call=call, align=Toggle(align, stop))""",
     "torch's ready-made toggles": """
         made = toggles.torch
-        net = network(prune=made.prune(), checkpoint=made.checkpointing("1"), pre=made.pre_hook("1"),
-                      backward=made.backward_hook("2"))""",
+        net = network(prune=made.prune(), checkpoint=made.checkpointing("1"),
+                      pre=made.pre_hook("1"), backward=made.backward_hook("2"))""",
     "recurrent layers on the virtual device": """
         class Model(nn.Module):
             def __init__(self):
                 super().__init__()
                 self.lstm, self.gru = nn.LSTM(4, 4), nn.GRU(4, 4)
             def forward(self, x): return self.gru(self.lstm(x)[0])
-        net = network(Model, move=Toggle(lambda m, device: m.to(device), lambda m: m.cpu(), moves=True))""",
+        move = Toggle(lambda model, device: model.to(device), nn.Module.cpu, moves=True)
+        net = network(Model, move=move)""",
 }
 
 
@@ -142,7 +158,7 @@ def test_a_sound_network_has_no_finding(declare, search, case):
 MISTAKES = {
     "network(mlp())": "`build` is a Sequential",
     "network(lambda m=mlp(): m)": "returned the same model twice",
-    "network(call=lambda model: model(torch.ones(5)))": "the call f raised .*mine.py.*shapes cannot",
+    "network(call=lambda model: model(torch.ones(5)))": "call f raised .*mine.py.*shapes cannot",
     "network(call=lambda model, inputs: 1)": "the call f asks for `inputs`",
     "network(call=lambda model: torch.tensor(torch.nan))": "the output f is NaN",
     "network(call=lambda model: object())": "the call f returns nothing to compare",
@@ -150,9 +166,11 @@ MISTAKES = {
     "network(call=lambda model: __import__('os').abort())": "crashed",
     "network(t=nothing)": "the toggle t is a function",
     "network(t=Toggle(lambda model: model.missing))": "`enable` of the toggle t .*AttributeError",
-    "network(t=Toggle(nothing, changes_output=True))": "toggle t has changes_output.*init_lora_weights",
+    "network(t=Toggle(nothing, changes_output=True))": "t has changes_output.*init_lora_weights",
     "network(t=Toggle(nothing, wraps=True))": "toggle t returned a NoneType",
-    "network(t=Toggle(lambda model: int('x')))": "the toggle t is refused on a fresh build",
+    "network(t=toggles.torch.pre_hook('typo'), u=look)": "toggle t raised .*no module 'typo'",
+    "network(t=Toggle(lambda model: model.train(1)))": "the toggle t is refused on a fresh build",
+    "network(t=Toggle(lambda model: int('x')), u=look)": "the toggle t is refused on a fresh build",
     "network(t=Toggle(nothing, needs=['u']))": "toggle t needs .?u",
     "network(t=Toggle(nothing, leaves=['mess']))": "leaves 'mess'",
     "network(t=Toggle(nothing, options={'size': [1]}))": "no parameter for the option size",
@@ -209,6 +227,22 @@ def test_the_table_has_each_result_in_json_and_in_markdown(declare, search):
     assert len(ET.parse("t.xml").findall(".//failure")) == len(report["findings"]) == 2
 
 
+@pytest.mark.parametrize(
+    ("deed", "laws"), [("pass", []), ("model[0][0].bias.data += 1", ["atomic"])]
+)
+def test_a_toggle_that_is_always_refused_is_shown_and_must_leave_no_trace(
+    declare, search, deed, laws
+):
+    subject = declare(f"""
+        def unsupported(model):
+            {deed}
+            raise NotImplementedError("not for this model")
+        net = network(t=Toggle(unsupported, nothing), look=look)""")
+    status, report = search(f"check {subject} --programs 20 --seed 1")
+    assert (status, [finding["law"] for finding in report["findings"]]) == (len(laws), laws)
+    assert cells(report)["t", "t"] == ("wrong" if laws else "refused")
+
+
 def test_cells_are_untried_if_the_budget_ends_first(declare, search):
     _, report = search(f"check {declare('net = network(a=look, b=steer)')} --programs 2")
     assert [*cells(report).values()] == ["ok", "untried", "untried", "ok"]
@@ -228,7 +262,8 @@ def test_options_are_drawn_and_shrunk(declare, search):
     subject = declare("""
         def scale(model, size, stream, tmp_path):
             assert not any(tmp_path.iterdir())
-            return model.register_forward_hook(lambda m, a, y: y * 2 if size == 3 and stream else None)
+            factor = 2 if size == 3 and stream else 1
+            return model.register_forward_hook(lambda module, args, output: output * factor)
         options = {"size": [1, 2, 3], "stream": [False, True]}
         net = network(cache=Toggle(scale, remove, options=options))""")
     _, report = search(f"check {subject} {BUDGET}")
@@ -259,7 +294,8 @@ def test_a_finding_is_replayed_shrunk_and_known(declare, search, hookproof):
     # The names are constants, so the known pair does not hide another pair.
     subject = declare("""
         import seeded
-        net = hp.Network(mlp, seeded.isolate.calls, {**seeded.isolate.toggles, "again": Toggle(seeded.count, nothing)})""")
+        more = {**seeded.isolate.toggles, "again": Toggle(seeded.count, nothing)}
+        net = hp.Network(mlp, seeded.isolate.calls, more)""")
     status, report = search(f"check {subject} {BUDGET} --known known")
     new = [lines(finding) for finding in report["findings"] if not finding["known"]]
     assert (status, new) == (1, [["enable shift", "enable again", "run forward"]])

@@ -136,7 +136,8 @@ Device common_device(const c10::FunctionSchema& schema, c10::IValue* arguments) 
 
 /// The engine knows the first words of this message for a limit of hookproof's.
 void lack(const c10::OperatorHandle& op, torch::jit::Stack* /*stack*/) {
-  TORCH_CHECK(false, "the virtual device lacks the operator ", op.schema().name(), " for these tensors");
+  TORCH_CHECK(false, "the virtual device lacks the operator ", op.schema().name(),
+              " for these tensors");
 }
 
 void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
@@ -257,6 +258,13 @@ void normalise_groups(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   run_on_host(op, stack);
 }
 
+/// Mixtures of experts count their tokens with this. CUDA takes integers, and the CPU does not.
+Tensor histogram(const Tensor& values, std::int64_t bins, const at::Scalar& least,
+                 const at::Scalar& most) {
+  const Tensor host = values.is_floating_point() ? values.cpu() : values.cpu().to(at::kDouble);
+  return host.histc(bins, least, most).to(values.options());
+}
+
 Tensor with_bias(const Tensor& gates, const optional<Tensor>& bias) {
   return bias && bias->defined() ? gates + *bias : gates;
 }
@@ -310,6 +318,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("_copy_from", copy);
   library.impl("record_stream", record_stream);
   library.impl("_has_compatible_shallow_copy_type", can_take_data);
+  library.impl("histc", histogram);
   library.impl("convolution_overrideable", boxed<convolve>());
   library.impl("convolution_backward_overrideable", boxed<convolve_backward>());
   // The composite implementations round differently from the CPU kernels, and want other layouts.

@@ -134,9 +134,10 @@ std::vector<TableProgram> table_programs(const NetworkInfo& network) {
       programs.push_back({i, i, false, std::move(program)});
   }
   // Compiling costs as much as dozens of other programs, so a short budget leaves it for last.
-  std::stable_partition(
-      programs.begin() + static_cast<std::ptrdiff_t>(toggles.size()), programs.end(),
-      [&](const TableProgram& p) { return !toggles[p.first].compiles && !toggles[p.second].compiles; });
+  std::stable_partition(programs.begin() + static_cast<std::ptrdiff_t>(toggles.size()),
+                        programs.end(), [&](const TableProgram& p) {
+                          return !toggles[p.first].compiles && !toggles[p.second].compiles;
+                        });
   return programs;
 }
 

@@ -87,7 +87,8 @@ std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings) 
       });
     };
     auto home = first_where([&](const Finding& f) {
-      return contains(finding.program, damage_in(f.program)) || make_the_same_edits(f, finding) || goes_on_from(f, finding);
+      return contains(finding.program, damage_in(f.program)) || make_the_same_edits(f, finding) ||
+             goes_on_from(f, finding);
     });
     if (home == groups.end()) {
       home = first_where([&](const Finding& f) { return symptom_of(f) == symptom_of(finding); });

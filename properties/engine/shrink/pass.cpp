@@ -78,8 +78,9 @@ Pass drop_network_lines(ShrinkState& s) {
   if (length(s) > 1) co_yield only_last_of([](const Operation& op) { return op.is_read_only(); });
   co_yield without(s.best, [](const Operation& op) { return op.as<Statement>()->has("hook"); });
   for (const ToggleInfo& toggle : s.network->toggles) {
-    co_yield without(
-        s.best, [&](const Operation& op) { return (*op.as<Statement>())["toggle"] == toggle.name; });
+    co_yield without(s.best, [&](const Operation& op) {
+      return (*op.as<Statement>())["toggle"] == toggle.name;
+    });
   }
 }
 
@@ -329,9 +330,9 @@ Pass canonicalize(ShrinkState& s) {
 
 const std::vector<PassGroup>& pass_groups() {
   static const std::vector<PassGroup> groups{
-      {drop_network_lines, drop_all_nested, drop_unused_modules, drop_by_kind, drop_modules, simplify_all_flags,
-       drop_by_name, drop_runs, drop_nested, merge_modules, simplify_operations, simplify_kinds,
-       simplify_names, simplify_constants},
+      {drop_network_lines, drop_all_nested, drop_unused_modules, drop_by_kind, drop_modules,
+       simplify_all_flags, drop_by_name, drop_runs, drop_nested, merge_modules, simplify_operations,
+       simplify_kinds, simplify_names, simplify_constants},
       {hoist_nested, move_operations, sort_operations},
       {drop_pairs, drop_and_change, drop_and_merge, merge_operands, canonicalize}};
   return groups;

@@ -40,6 +40,7 @@ ToggleInfo toggle_in(const Fields& read) {
   read("leaves", toggle.leaves);
   read("rtol", toggle.tolerance.rtol);
   read("atol", toggle.tolerance.atol);
+  read("is_refused", toggle.is_refused);
   read("is_process_wide", toggle.is_process_wide);
   read("compiles", toggle.compiles);
   read("has_state", toggle.has_state);

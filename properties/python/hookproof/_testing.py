@@ -165,7 +165,8 @@ def check(
     __tracebackhide__ = True
     if not (isinstance(subject, str) or is_subject(subject)):
         raise TypeError(
-            f"expected a hookproof.Network, a subclass of hookproof.Adapter or a name, not {subject!r}"
+            "expected a hookproof.Network, a subclass of hookproof.Adapter or a name, "
+            f"not {subject!r}"
         )
     name, adapter = (subject, None) if isinstance(subject, str) else (_name_of(subject), subject)
     if seconds is None and programs is None and not isinstance(subject, Network):

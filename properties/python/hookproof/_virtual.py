@@ -107,7 +107,7 @@ def lacking(owner: str) -> Callable[[str], object]:
 
 
 def vendor_package() -> types.ModuleType:
-    """Returns a stand-in for the backend's own package, which libraries look for and import from."""
+    """Returns a stand-in for the backend's own package, which libraries look for and import."""
     package = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(f"torch_{NAME}", None))
 
     def attribute(name: str) -> object:

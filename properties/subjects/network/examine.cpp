@@ -200,7 +200,9 @@ void take_answer(ExaminedNetwork& network, const std::string& key, const std::st
     if (key != "unlike_reference" || !value.starts_with(toggle.name + " ")) continue;
     const std::string use = value.substr(toggle.name.size() + 1);
     toggle.unlike_reference.insert(use);
-    info.not_compared += (info.not_compared.empty() ? "`" : "; `") + use + "` with the reference of " + toggle.name + ", which draws other random numbers";
+    info.not_compared += (info.not_compared.empty() ? "`" : "; `") + use +
+                         "` with the reference of " + toggle.name +
+                         ", which draws other random numbers";
   }
   if (key == "updated") network.updated.insert(value);
   if (key == "block") info.blocks.push_back(value);

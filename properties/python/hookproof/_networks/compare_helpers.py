@@ -21,7 +21,9 @@ def largest_in(tensor: torch.Tensor) -> float:
     if tensor.numel() == 0:
         return 0.0
     sizes = tensor.to_dense().abs()
-    return float(largest if (largest := sizes.max()).isfinite() else sizes.nan_to_num(0, 0, 0).max())
+    return float(
+        largest if (largest := sizes.max()).isfinite() else sizes.nan_to_num(0, 0, 0).max()
+    )
 
 
 def have_equal_bytes(one: torch.Tensor, other: torch.Tensor) -> bool:
@@ -35,7 +37,11 @@ def have_equal_bytes(one: torch.Tensor, other: torch.Tensor) -> bool:
 
 
 def tensor_error(
-    due: torch.Tensor, seen: torch.Tensor, rtol: float, atol: float, scale: Callable[[], float] = float
+    due: torch.Tensor,
+    seen: torch.Tensor,
+    rtol: float,
+    atol: float,
+    scale: Callable[[], float] = float,
 ) -> str:
     """Says how `seen` differs, or returns "". `scale` gives the largest value of its kind."""
     if due.shape != seen.shape:

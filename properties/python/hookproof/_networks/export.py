@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,7 +45,7 @@ def ready_made(library: NetworkLibrary, lines: list[dict[str, Any]]) -> Iterator
                 continue
             if plain not in shown:
                 shown.add(plain)
-                yield inspect.getsource(plain).strip()
+                yield re.sub(r"  # type:.*", "", inspect.getsource(plain).strip())
             settings = f"**net.toggles[{name!r}].{part}.keywords"
             own[part] = (
                 plain.__name__
@@ -53,7 +54,8 @@ def ready_made(library: NetworkLibrary, lines: list[dict[str, Any]]) -> Iterator
             )
         if own:
             parts = "".join(f"    {part}={code},\n" for part, code in own.items())
-            yield f"net.toggles[{name!r}] = dataclasses.replace(\n    net.toggles[{name!r}],\n{parts})"
+            toggle = f"net.toggles[{name!r}]"
+            yield f"{toggle} = dataclasses.replace(\n    {toggle},\n{parts})"
 
 
 def template_for(program: str, library: NetworkLibrary, subject: str) -> tuple[str, dict[str, str]]:

@@ -11,7 +11,13 @@ from torch import nn
 
 from hookproof._networks.call_helpers import *  # noqa: F403
 from hookproof._networks.call_helpers import call
-from hookproof._networks.model_helpers import State, modules_of, observations, own_forward, own_tensors
+from hookproof._networks.model_helpers import (
+    State,
+    modules_of,
+    observations,
+    own_forward,
+    own_tensors,
+)
 from hookproof._networks.toggle_helpers import *  # noqa: F403
 from hookproof._networks.toggle_helpers import disable, enable
 
@@ -89,7 +95,7 @@ def inspect_(state: State) -> None:
 class HeapUse(ctypes.Structure):
     """glibc's struct mallinfo2."""
 
-    _fields_ = [(name, ctypes.c_size_t) for name in "a b c d mapped f g allocated i j".split()]  # noqa: RUF012, SIM905
+    _fields_ = [(name, ctypes.c_size_t) for name in "a b c d mapped f g allocated i j".split()]  # noqa: SIM905
 
 
 def footprint(state: State) -> tuple[int, int, int]:

@@ -147,7 +147,7 @@ def begin(net: Any, device: torch.device) -> State:
 
 
 def own_forward(module: nn.Module) -> Any:
-    """Returns the forward of the module's class. TorchScript's raises if it is looked up plainly."""
+    """Returns the forward of the module's class. A plain lookup raises for TorchScript."""
     return inspect.getattr_static(type(module), "forward")
 
 

@@ -67,7 +67,7 @@ class Probe:
             return output
 
         hook = base()
-        hook.pre_forward, hook.post_forward = pre_forward.__get__(hook), post_forward.__get__(hook)  # type: ignore[attr-defined]
+        hook.pre_forward, hook.post_forward = pre_forward.__get__(hook), post_forward.__get__(hook)
         return hook
 
 
@@ -91,7 +91,11 @@ def probe(state: State, name: str, key: str, via: str = "torch", prepend: bool =
     else:
         from accelerate import hooks
 
+        older = getattr(getattr(module, "_hf_hook", None), "__dict__", {})
         hooks.add_hook_to_module(module, made.as_hook(hooks.ModelHook), append=True)
+        # Pipelines read the older hook's `execution_device`, which appending would hide.
+        settings = {name: value for name, value in older.items() if not callable(value)}
+        vars(module._hf_hook).update(settings | vars(module._hf_hook))
     if (key, via) not in state.side.probed:
         state.side.probed.append((key, via))
 

@@ -29,7 +29,7 @@ def switch(state: State, name: str, function: Callable[..., Any], **offered: Any
     """Calls one of the toggle's functions, and raises Refused if the library declines."""
     toggle, side = state.net.toggles[name], state.side
     device = state.device if moves(toggle) else device_of(state)
-    refusal = toggle.refusal if isinstance(toggle.refusal, type) else tuple(toggle.refusal)
+    refusal: Any = toggle.refusal if isinstance(toggle.refusal, type) else tuple(toggle.refusal)
     seed(name, device)
     try:
         with torch.enable_grad():
@@ -77,7 +77,7 @@ def place(state: State) -> None:
 
 
 def disable_all(state: State) -> None:
-    """A toggle may have changed the whole process. Whether it comes off well is not checked here."""
+    """A toggle may have changed the whole process. Its removal is not checked here."""
     for name in reversed([*state.side.handles]):
         if state.net.toggles[name].disable:
             try:

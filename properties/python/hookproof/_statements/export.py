@@ -35,8 +35,8 @@ def definitions(helpers: ModuleType) -> Iterator[tuple[set[str], str]]:
         elif isinstance(node, ast.FunctionDef | ast.ClassDef):
             yield {node.name}, text
         else:
-            names = (n for n in ast.walk(node) if isinstance(n, ast.Name))
-            yield {name.id for name in names if isinstance(name.ctx, ast.Store)}, text
+            used = (n for n in ast.walk(node) if isinstance(n, ast.Name))
+            yield {name.id for name in used if isinstance(name.ctx, ast.Store)}, text
 
 
 def is_import(code: str) -> bool:

@@ -24,7 +24,7 @@ def _dispatch(model: Any, device: Any, offloaded: Any) -> None:
     def places(module: Any, prefix: str) -> Any:
         if any(f".{prefix}".endswith(f".{name}.") for name in offloaded):
             return {prefix[:-1]: "cpu"}
-        found = {}
+        found: dict[str, Any] = {}
         for name, child in module.named_children():
             found |= places(child, f"{prefix}{name}.")
         if "cpu" not in found.values():

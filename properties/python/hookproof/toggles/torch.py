@@ -11,7 +11,7 @@ def _add_hook(model: Any, on: str, method: str, hook: Any) -> Any:
     # A wrapper renames the modules inside it, so the path need only end with `on`.
     modules = [m for path, m in model.named_modules() if not on or f".{path}".endswith(f".{on}")]
     if not modules:
-        raise ValueError(f"the model has no module {on!r}")
+        raise LookupError(f"the model has no module {on!r}")
     return getattr(modules[0], method)(hook or (lambda *_: None))
 
 
@@ -50,17 +50,17 @@ def _reparametrize(model: Any, on: str, amount: float | None) -> Any:
         and not hasattr(module, "num_embeddings")
     ]
     if not weighted:
-        raise ValueError(f"the model has no module {on!r} with a weight matrix")
+        raise LookupError(f"the model has no module {on!r} with a weight matrix")
     if amount is None:
         return parametrizations.weight_norm(weighted[0])
-    return prune.l1_unstructured(weighted[0], "weight", amount)
+    return prune.l1_unstructured(weighted[0], "weight", amount)  # type: ignore[no-untyped-call]
 
 
 def _undo_pruning(model: Any, handle: Any) -> None:
     from torch.nn.utils import prune
 
     handle.weight_mask.fill_(1)  # Otherwise the pruned weights would stay zero.
-    prune.remove(handle, "weight")
+    prune.remove(handle, "weight")  # type: ignore[no-untyped-call]
 
 
 def _remove_weight_norm(model: Any, handle: Any) -> None:
@@ -97,7 +97,7 @@ def _checkpoint(model: Any, on: str) -> Any:
 
     modules = [m for path, m in model.named_modules() if f".{path}".endswith(f".{on}")]
     if not modules:
-        raise ValueError(f"the model has no module {on!r}")
+        raise LookupError(f"the model has no module {on!r}")
     wrapper = modules[0].forward = Checkpointed(modules[0].forward)
     return types.SimpleNamespace(module=modules[0], wrapper=wrapper)
 

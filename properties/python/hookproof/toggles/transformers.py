@@ -15,7 +15,7 @@ def _disable_checkpointing(model: Any) -> None:
 
 
 def gradient_checkpointing(reentrant: bool = False, **options: Any) -> Toggle:
-    functions = [_enable_checkpointing, _disable_checkpointing]
+    functions: list[Any] = [_enable_checkpointing, _disable_checkpointing]
     return toggle(functions, {"reentrant": reentrant}, {}, options)
 
 
