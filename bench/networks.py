@@ -58,7 +58,8 @@ def check(build: Path, name: str, *options: str) -> Run:
         output.seek(0)
         report = json.load(output)
     if process.returncode != 0 or any(pair["result"] == "untried" for pair in report["pairs"]):
-        sys.exit(f"{name} has a finding, or its table is not whole")
+        programs = "".join(f"\n{finding['program']}" for finding in report["findings"])
+        sys.exit(f"{name} has a finding, or its table is not whole{programs}")
     after = os.times()
     seconds = after.children_user + after.children_system
     seconds -= before.children_user + before.children_system

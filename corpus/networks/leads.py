@@ -54,6 +54,11 @@ offloaded_base = hp.Network(
 checkpointing = hp.Network(
     models.llama, LOGITS, {"checkpoint": toggles.transformers.gradient_checkpointing()}
 )
+lora_under_checkpointing = hp.Network(
+    models.llama,
+    LOGITS,
+    {"checkpoint": toggles.transformers.gradient_checkpointing(leaves=["hooks"]), "lora": LORA},
+)
 weight_norm = hp.Network(
     models.mlp, {"forward": models.on_vectors}, {"norm": toggles.torch.weight_norm()}
 )

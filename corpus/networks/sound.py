@@ -26,8 +26,8 @@ def offload(**options):
 
 
 def lora(*targets, **options):
-    # peft means to leave the other weights frozen.
-    return toggles.peft.lora(targets or None, leaves=["requires_grad"], **options)
+    # peft leaves the other weights frozen, and under checkpointing it leaves a hook too.
+    return toggles.peft.lora(targets or None, leaves=["requires_grad", "hooks"], **options)
 
 
 # transformers never removes the hook on the embeddings that this adds.

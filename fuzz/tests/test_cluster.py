@@ -147,6 +147,7 @@ def test_a_campaign_outlives_a_worker_and_returns_its_corpus_and_findings(
     assert len(list(Path("night/corpus").iterdir())) > 50
 
 
+@pytest.mark.long
 def test_exhaustive_shards_add_up_though_a_worker_is_killed(own_dask, start, wait_for):
     [(victim, home), _] = own_dask.start("ab")
     address = own_dask.address
@@ -179,6 +180,7 @@ def test_it_runs_from_the_oldest_python(own_dask, python_of, start):
     [signal.SIGKILL, signal.SIGTERM, pytest.param(signal.SIGSTOP, marks=pytest.mark.long)],
     ids=lambda how: how.name,
 )
+@pytest.mark.long
 def test_a_round_whose_process_is_lost_is_replaced(dask, start, wait_for, how):
     address = dask.address
     process = start(f"fuzz seeded:none {ALL_NIGHT} --scheduler {address}")
@@ -272,6 +274,7 @@ def test_an_exhaustive_search_ends_with_its_budget_and_says_how_far_it_got(dask,
     assert report["notes"]["exhaustive"].startswith(f"only {report['stats']['programs']:,} of")
 
 
+@pytest.mark.long
 def test_the_budget_holds_beside_a_worker_that_has_stalled(own_dask, start):
     [(stalled, _), _] = own_dask.start("ab")
     address = own_dask.address
@@ -293,6 +296,7 @@ def test_the_budget_holds_beside_a_worker_that_has_stalled(own_dask, start):
     ],
     ids=lambda value: getattr(value, "name", value),
 )
+@pytest.mark.long
 def test_a_cluster_that_stalls_or_dies_is_no_pass(own_dask, start, wait_for, victim, how):
     dask = own_dask
     [(worker, _)] = dask.start("a")
@@ -305,6 +309,7 @@ def test_a_cluster_that_stalls_or_dies_is_no_pass(own_dask, start, wait_for, vic
     wait_for(lambda: not dask.commands())
 
 
+@pytest.mark.long
 def test_a_cluster_that_dies_does_not_hide_its_findings(own_dask, start, wait_for):
     dask = own_dask
     dask.start("a")
@@ -354,6 +359,7 @@ def test_a_round_has_the_clients_devices_and_timeout(dask, search):
     assert all(report["stats"]["programs_by_profile"].values())
 
 
+@pytest.mark.long
 def test_an_adapters_finding_names_the_adapter_as_the_user_did(dask, launcher, start):
     Path("mine").mkdir()
     faulty = Path(__file__).parents[2] / "properties/tests/faulty.py"

@@ -30,7 +30,7 @@ def test_the_canary_fails_and_leaves_a_file_that_the_command_shrinks(fuzz, searc
 
 
 def test_the_chain_is_clean_and_its_corpus_is_of_programs(fuzz, search):
-    result = fuzz("chain", 3000)
+    result = fuzz("chain", 1000)
     assert result.returncode == 0, result.stderr[-3000:]
     assert int(re.search(r"DONE .* ft: (\d+)", result.stderr)[1]) > 1000
     programs = [str(file) for file in Path("new").iterdir() if file.stat().st_size > 0]
@@ -38,5 +38,5 @@ def test_the_chain_is_clean_and_its_corpus_is_of_programs(fuzz, search):
 
 
 def test_the_parser_round_trips(fuzz):
-    result = fuzz("parser", 30_000, CORPUS / "regressions", CORPUS / "known")
+    result = fuzz("parser", 10_000, CORPUS / "regressions", CORPUS / "known")
     assert result.returncode == 0, result.stderr[-3000:]

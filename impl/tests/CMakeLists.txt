@@ -28,7 +28,7 @@ use_torch_headers(saved_scope)
 set_target_properties(saved_scope PROPERTIES DEFINE_SYMBOL "")
 add_python_tests(hookchain_saved test_saved.py)
 
-add_python_tests(hookchain_install test_install.py HAS_LONG SECONDS 20)
+add_python_tests(hookchain_install test_install.py)
 
 foreach(example grad_cam resnet transformer)
   add_executable(example_${example} ../examples/${example}.cpp)

@@ -38,6 +38,7 @@ def run_project(build, folder, line):
     return subprocess.run([folder / "build/user"]).returncode
 
 
+@pytest.mark.long
 def test_find_package_finds_an_installed_copy(build, tmp_path):
     subprocess.run(["cmake", "--install", build / "impl", "--prefix", tmp_path / "usr"], check=True)
     line = f'find_package(hookchain REQUIRED PATHS "{tmp_path}/usr")'

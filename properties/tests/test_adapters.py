@@ -94,7 +94,7 @@ def test_a_wrong_declaration_is_named(patched, adapter):
     [
         ("absent.py:Ours", 2, "there is no file absent.py"),
         ("ours.py:Theirs", 2, "no subclass of hookproof.Adapter named 'Theirs'; it has Ours"),
-        ("ours.py", 2, "FILE.py:CLASS"),
+        ("ours.py", 2, "FILE.py:NAME"),
         ("broken.py:Ours", 3, "SyntaxError"),
     ],
 )

@@ -57,6 +57,7 @@ def test_a_line_that_needs_an_accelerator_is_unsupported_on_the_cpu(hookproof):
     assert hookproof("replay", "a.hooks").returncode == 0
 
 
+@pytest.mark.long
 def test_unaided_it_finds_accelerates_faults_and_nothing_beside_them(patched):
     (_, unaided), (status, steered), (probes, _) = patched(
         "",
@@ -70,6 +71,7 @@ def test_unaided_it_finds_accelerates_faults_and_nothing_beside_them(patched):
     assert (status, new(steered), probes) == (0, [], 0)
 
 
+@pytest.mark.long
 def test_unaided_it_finds_the_tied_key_error_in_accelerate_1_5_1(search, python_of):
     python_of("OLD_ACCELERATE")
     _, report = search("check accelerate --profile device --no-known --programs 200 --seed 1")

@@ -39,13 +39,14 @@ def test_check_reports_each_real_fault_once_and_saves_files_that_replay(hookproo
     assert sorted(finding["law"] for finding in without_cache["findings"]) == ["gone", "once"]
 
 
-def test_the_removal_bug_is_found_and_shrunk_on_twenty_seeds_of_twenty(patched):
+@pytest.mark.parametrize("seeds", [3, pytest.param(20, marks=pytest.mark.long)])
+def test_the_removal_bug_is_found_and_shrunk_on_every_seed(patched, seeds):
     def finds_it(command):
         [(status, report)] = patched("", command)
         assert status == 1
         return REMOVAL_BUG in [finding["program"] for finding in report["findings"]]
 
-    for seed in range(20):
+    for seed in range(seeds):
         command = f"check diffusers --profile core --no-known --programs 100 --seed {seed} --json"
         # It is usually the first finding, and then the rest of the search would add nothing.
         assert finds_it(f"{command} --first") or finds_it(command)

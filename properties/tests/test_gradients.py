@@ -111,6 +111,7 @@ def test_paddle_has_only_its_known_compile_bugs(search, known, python_of):
 
 
 @pytest.mark.parametrize("subject", ["torch", "paddle"])
+@pytest.mark.long
 def test_a_compiler_remembers_nothing_of_an_earlier_program(search, python_of, launcher, subject):
     if subject == "paddle":
         python_of("EXTRAS")

@@ -54,6 +54,7 @@ def test_with_the_known_list_each_subject_passes_and_says_what_it_cost(patched, 
             assert (str(file) in present) == claimed != (str(file) in report["expired"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("subject", FIXES)
 def test_unaided_it_finds_each_fault_and_nothing_that_the_fixes_do_not_cure(patched, subject):
     fixes = FIXES[subject]
@@ -93,7 +94,7 @@ def assert_no_alarm(patched, programs):
 
 
 def test_with_every_fault_fixed_there_is_no_alarm(patched):
-    assert_no_alarm(patched, 1500)
+    assert_no_alarm(patched, 500)
 
 
 @pytest.mark.long

@@ -11,6 +11,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.mark.usefixtures("launcher")
+@pytest.mark.long
 def test_transformer_lens_has_one_fault_and_passes_with_it_known(hookproof, monkeypatch):
     if "HOOKPROOF_LENS_PYTHON" not in os.environ:
         pytest.skip("this needs TransformerLens, which ci/test installs")

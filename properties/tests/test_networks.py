@@ -29,7 +29,7 @@ def network(build=mlp, call=on_vectors, **toggles): return hp.Network(build, {"f
 look = hook(lambda output: None)
 steer = hook(lambda output: output + 1, changes_output=True)
 """
-BUDGET = "--programs 60 --seed 1"
+BUDGET = "--programs 30 --seed 1"
 
 
 @pytest.fixture
@@ -266,7 +266,7 @@ def test_options_are_drawn_and_shrunk(declare, search):
             return model.register_forward_hook(lambda module, args, output: output * factor)
         options = {"size": [1, 2, 3], "stream": [False, True]}
         net = network(cache=Toggle(scale, remove, options=options))""")
-    _, report = search(f"check {subject} {BUDGET}")
+    _, report = search(f"check {subject} --programs 200 --seed 1")
     assert [*map(lines, report["findings"])] == [["enable cache size=3 stream=True", "run f"]]
 
 

@@ -20,6 +20,7 @@ LEADS = [
     ("lora_and_offload", 3, "enable offload; enable lora; run logits"),
     ("offloaded_base", 2, "enable lora; enable offload; disable offload"),
     ("checkpointing", 1, "enable checkpoint; disable checkpoint; inspect"),
+    ("lora_under_checkpointing", 3, "enable checkpoint; cycle lora"),
     ("weight_norm", 1, "enable norm; disable norm; inspect"),
     ("unloaded_lora", 1, "enable lora; disable lora; inspect"),
     ("casting", 4, "enable cast; clone; run step"),

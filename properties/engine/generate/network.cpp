@@ -23,7 +23,7 @@ class NetworkGenerator {
     const std::size_t probes = network.registries.empty() ? 0 : random.pick({0, 0, 4, 8});
     weights_ = {
         has_toggles ? 8U : 0U,    4, probes, random.pick({0, 0, 0, 2}), random.pick({0, 0, 0, 2}),
-        random.pick({0, 0, 0, 1})};
+        random.pick({0, 0, 1, 2})};
   }
 
   Program finish() && {
@@ -62,7 +62,7 @@ class NetworkGenerator {
       case 3: return emit("raise", {any_of(network_.calls).name}).set("in", random_.pick(blocks_));
       case 4: return is_cloned_ && random_.percent(70) ? swap() : clone();
       default:
-        if (toggles_.empty() || random_.percent(60))
+        if (toggles_.empty() || random_.percent(40))
           return void(emit("repeat", {any_of(network_.calls).name}));
         emit_with_options("cycle", *random_.pick(toggles_));
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/program/names.h"
+
 namespace hookproof {
 namespace {
 
@@ -58,17 +60,26 @@ class Writer {
   Program program_;
 };
 
-/// A probe that is added before the toggle and one that is added after it must both stay.
-Program with_probes(const NetworkInfo& network, const ToggleInfo& toggle, const std::string& block,
-                    const std::string& via) {
+/// A probe that is added before the toggle and one that is added after it must both stay, and one
+/// that is removed meanwhile must not come back. Each block gets all three.
+Program with_probes(const NetworkInfo& network, const ToggleInfo& toggle, const std::string& via) {
+  Words blocks(network.blocks.begin(), network.blocks.end());
+  blocks.insert(toggle.blocks.begin(), toggle.blocks.end());
   Writer writer(network);
-  const auto probe = [&](const char* name) { writer.line("probe", {name, block}, "via", via); };
-  probe("a");
-  probe("b");
-  writer.on(toggle);
-  probe("c");
-  writer.run().line("unprobe", {"a"}).run().off(toggle).run();
-  return writer.line("unprobe", {"b"}).line("unprobe", {"c"}).finish();
+  const auto edit_each = [&](bool adds, std::initializer_list<std::size_t> probes) -> Writer& {
+    for (const std::size_t probe : probes) {
+      std::size_t number = probe * blocks.size();
+      for (const std::string& block : blocks) {
+        const std::string name = plain_hook_name(number++);
+        adds ? writer.line("probe", {name, block}, "via", via) : writer.line("unprobe", {name});
+      }
+    }
+    return writer;
+  };
+  edit_each(true, {0, 1}).on(toggle);
+  edit_each(true, {2}).run();
+  edit_each(false, {0}).run().off(toggle).run();
+  return edit_each(false, {1, 2}).finish();
 }
 
 std::vector<Program> further_programs(const NetworkInfo& network, const ToggleInfo& toggle) {
@@ -98,10 +109,9 @@ std::vector<Program> further_programs(const NetworkInfo& network, const ToggleIn
     raising.line("raise", {network.calls.front().name}, "in", block).run();
   programs.push_back(raising.finish());
   if (network.registries.empty()) return programs;
-  const std::string& block = toggle.blocks.empty() ? network.blocks.front() : toggle.blocks.front();
-  programs.push_back(with_probes(network, toggle, block, ""));
+  programs.push_back(with_probes(network, toggle, ""));
   if (network.registry(toggle.registry) != network.registries.data() && !toggle.registry.empty())
-    programs.push_back(with_probes(network, toggle, block, toggle.registry));
+    programs.push_back(with_probes(network, toggle, toggle.registry));
   return programs;
 }
 
@@ -120,8 +130,12 @@ std::vector<TableProgram> table_programs(const NetworkInfo& network) {
       const ToggleInfo& first = toggles[i];
       const ToggleInfo& second = toggles[j];
       if (i == j || network.are_exclusive(first, second)) continue;
+      Writer nested(network);
+      nested.on(first).on(second).use();
+      // A leak seldom depends on the order, and looking for one takes several calls.
+      if (i < j) nested.line("repeat", {network.calls.front().name});
       programs.push_back(
-          {i, j, true, Writer(network).on(first).on(second).use().off(second).run().finish()});
+          {i, j, true, nested.off(second).run().line("cycle", {second.name}).finish()});
       // This order of removal also has calls in between, which may make a toggle keep something.
       Writer other(network);
       other.on(first).run().on(second).run();

@@ -243,6 +243,13 @@ std::vector<Program> with_earlier_constants(const Program& program, const Networ
         for (const bool everywhere : {true, false}) offer(slot, word, everywhere);
       }
     }
+    if (line.is("cycle")) {
+      Statement once = network_line("enable", {line["toggle"]});
+      once.set("options", line["options"]);
+      simpler.emplace_back(program).operations[i] = {0, once};
+    } else if (line.is("repeat") || line.is("train")) {
+      simpler.emplace_back(program).operations[i] = {0, network_line("run", {line["call"]})};
+    }
     if (!line.has("options")) continue;
     for (const auto& [name, choices] : network.toggle(line["toggle"])->options) {
       for (const std::string& choice : choices) {

@@ -33,7 +33,8 @@ Program with_plain_operands(Program program);
 std::vector<Program> with_operands_merged(Program program);
 
 /// Returns the programs in which one call, module or choice is one that the network declared
-/// earlier. A call or a module is replaced in all lines, and also in each line alone.
+/// earlier. A call or a module is replaced in all lines, and also in each line alone. It also
+/// offers `enable` for `cycle`, and `run` for `repeat` and `train`.
 std::vector<Program> with_earlier_constants(const Program& program, const NetworkInfo& network);
 
 /// Moves a nested operation to a line of its own, at `position`.
