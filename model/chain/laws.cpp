@@ -126,7 +126,7 @@ Result check_counts(const Evidence& e) {
       const auto [due, seen] = counts[identity(event)];
       if (due == seen || event.kind == EventKind::drift) continue;
       if (event.hook == no_hook && of_module) continue;
-      const Failure found{law_of_count(e, event), Symptom::miscounted, event, event, due, seen};
+      Failure found{law_of_count(e, event), Symptom::miscounted, event, event, due, seen};
       // A hook's wrong count can explain a forward's, so the hook's is the one to report.
       if (event.hook != no_hook) return found;
       of_module = found;

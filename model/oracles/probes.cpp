@@ -67,7 +67,7 @@ bool Probes::add(const Statement& line, const RegistryInfo& registry, Toggles on
 bool Probes::remove(const std::string& name, Toggles on) {
   const auto found = std::ranges::find(probes_, name, &Probe::name);
   if (found == probes_.end() || found->is_indeterminate) return false;
-  const Probe probe = *found;
+  const Probe probe = *found;  // NOLINT(performance-unnecessary-copy-initialization): it is erased.
   const auto would_suffer = [&](const ToggleInfo* toggle) {
     return toggle->registry == probe.registry->name &&
            (takes_all(*probe.registry) || probe.newer.contains(toggle->name));

@@ -19,6 +19,15 @@ bool leaves_other_results(const ToggleInfo& toggle) {
          (toggle.changes_output && (left.contains("weight") || left.contains("type")));
 }
 
+/// What a call leaves on the accelerator or in memory is checked only as the toggles promise.
+void leave_unpromised_unchecked(const std::vector<const ToggleInfo*>& on, Plan& plan) {
+  const auto any = [&](const auto& holds) { return std::ranges::any_of(on, holds); };
+  if (!any(&ToggleInfo::offloads_parameters)) plan.unchecked.emplace_back("resident-parameter");
+  if (!any(&ToggleInfo::offloads_buffers)) plan.unchecked.emplace_back("resident-buffer");
+  if (any([](const ToggleInfo* toggle) { return toggle->leaves.contains("more-memory"); }))
+    plan.unchecked.emplace_back("more-memory");
+}
+
 }  // namespace
 
 Plan ToggleOracle::plan(const Operation& operation) {
@@ -136,10 +145,7 @@ bool ToggleOracle::call(const Statement& line, Plan& plan) {
   if (line.is("train") && !(call.has_gradient && std::ranges::all_of(on, &ToggleInfo::trains)))
     return false;
   if (line.is("raise") && any(&ToggleInfo::compiles)) return false;
-  if (!any(&ToggleInfo::offloads_parameters)) plan.unchecked.emplace_back("resident-parameter");
-  if (!any(&ToggleInfo::offloads_buffers)) plan.unchecked.emplace_back("resident-buffer");
-  if (any([](const ToggleInfo* toggle) { return toggle->leaves.contains("more-memory"); }))
-    plan.unchecked.emplace_back("more-memory");
+  leave_unpromised_unchecked(on, plan);
   if (call.installs_hooks) side_.hooking_calls.insert(call.name);
   side_.states.insert(line.is("raise") ? "after:raise" : "used");
 

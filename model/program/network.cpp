@@ -21,6 +21,17 @@ bool needs_itself(const NetworkInfo& network, const ToggleInfo& toggle) {
   return reached.contains(toggle.name);
 }
 
+std::optional<std::string> unknown_partner(const NetworkInfo& network, const ToggleInfo& toggle) {
+  for (const Words* names : {&toggle.needs, &toggle.excludes}) {
+    for (const std::string& name : *names) {
+      if (network.toggle(name)) continue;
+      return "the toggle " + toggle.name + (names == &toggle.needs ? " needs " : " excludes ") +
+             name + ", which is not a toggle. Correct that name, or declare the toggle";
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 const ToggleInfo* NetworkInfo::toggle(std::string_view name) const { return named(toggles, name); }
@@ -59,13 +70,7 @@ std::optional<std::string> contradiction(const NetworkInfo& network) {
   }
   for (const ToggleInfo& toggle : network.toggles) {
     if (network.toggle(toggle.name) != &toggle) return "two toggles are named " + toggle.name;
-    for (const Words* names : {&toggle.needs, &toggle.excludes}) {
-      for (const std::string& name : *names) {
-        if (network.toggle(name)) continue;
-        return "the toggle " + toggle.name + (names == &toggle.needs ? " needs " : " excludes ") +
-               name + ", which is not a toggle. Correct that name, or declare the toggle";
-      }
-    }
+    if (auto wrong = unknown_partner(network, toggle)) return wrong;
   }
   for (const ToggleInfo& toggle : network.toggles) {
     if (needs_itself(network, toggle))

@@ -58,7 +58,7 @@ class Trials {
       best_.failure = *verdict.failure;
       return true;
     } catch (const LimitError&) {
-      // Dropping a removal or a skip can make a program too large to run.
+      return false;  // Dropping a removal or a skip can make a program too large to run.
     } catch (const Stopped&) {
       best_.cut_short = true;
     }

@@ -92,9 +92,10 @@ Pass drop_all_nested(ShrinkState& s) {
 
 /// Goes from the back, which leaves the earlier ids as they are.
 Pass drop_nested(ShrinkState& s) {
-  const auto ids = ids_in(s.best);
-  for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
-    if (*id != top_index(*id)) co_yield changed(s.best, [&](Program& p) { p.erase(*id); });
+  auto ids = ids_in(s.best);
+  std::ranges::reverse(ids);
+  for (const OperationId id : ids) {
+    if (id != top_index(id)) co_yield changed(s.best, [&](Program& p) { p.erase(id); });
   }
 }
 

@@ -224,41 +224,53 @@ std::vector<Program> with_operands_merged(Program program) {
   return merged;
 }
 
+namespace {
+
+/// Returns the line with a plainer keyword, or with an earlier choice for one option.
+std::vector<Statement> plainer_lines(const Statement& line, const NetworkInfo& network) {
+  std::vector<Statement> lines;
+  if (line.is("repeat") || line.is("train")) lines.push_back(network_line("run", {line["call"]}));
+  if (line.is("cycle"))
+    lines.emplace_back(network_line("enable", {line["toggle"]})).set("options", line["options"]);
+  if (!line.has("options")) return lines;
+  for (const auto& [name, choices] : network.toggle(line["toggle"])->options) {
+    for (const std::string& choice : choices) {
+      const std::string options =
+          with_option(line["options"], name, choice == choices[0] ? "" : choice);
+      if (options == line["options"]) break;
+      lines.emplace_back(line).set("options", options);
+    }
+  }
+  return lines;
+}
+
+/// Puts `word` in place of what the line at `first` has in that slot, in the lines before `end`.
+Program with_word(Program program, std::size_t first, std::size_t end, const char* slot,
+                  const std::string& word) {
+  for (std::size_t i = end; i-- > first;) {
+    Statement& line = *program.operations[i].as<Statement>();
+    if (line[slot] == (*program.operations[first].as<Statement>())[slot]) line.set(slot, word);
+  }
+  return program;
+}
+
+}  // namespace
+
 std::vector<Program> with_earlier_constants(const Program& program, const NetworkInfo& network) {
   std::vector<std::string> calls(network.calls.size());
   std::ranges::transform(network.calls, calls.begin(), &CallInfo::name);
   std::vector<Program> simpler;
   for (std::size_t i = 0; i < program.operations.size(); ++i) {
     const Statement& line = *program.operations[i].as<Statement>();
-    const auto offer = [&](const char* slot, const std::string& word, bool everywhere) {
-      auto& lines = simpler.emplace_back(program).operations;
-      for (std::size_t j = i; j < (everywhere ? lines.size() : i + 1); ++j) {
-        Statement& other = *lines[j].as<Statement>();
-        if (other[slot] == line[slot]) other.set(slot, word);
-      }
-    };
     for (const char* slot : {"call", "module", "in"}) {
       for (const std::string& word : std::string_view(slot) == "call" ? calls : network.blocks) {
         if (!line.has(slot) || word == line[slot]) break;
-        for (const bool everywhere : {true, false}) offer(slot, word, everywhere);
+        simpler.push_back(with_word(program, i, program.operations.size(), slot, word));
+        simpler.push_back(with_word(program, i, i + 1, slot, word));
       }
     }
-    if (line.is("cycle")) {
-      Statement once = network_line("enable", {line["toggle"]});
-      once.set("options", line["options"]);
-      simpler.emplace_back(program).operations[i] = {0, once};
-    } else if (line.is("repeat") || line.is("train")) {
-      simpler.emplace_back(program).operations[i] = {0, network_line("run", {line["call"]})};
-    }
-    if (!line.has("options")) continue;
-    for (const auto& [name, choices] : network.toggle(line["toggle"])->options) {
-      for (const std::string& choice : choices) {
-        const std::string options =
-            with_option(line["options"], name, choice == choices[0] ? "" : choice);
-        if (options == line["options"]) break;
-        offer("options", options, false);
-      }
-    }
+    for (const Statement& plainer : plainer_lines(line, network))
+      simpler.emplace_back(program).operations[i] = {0, plainer};
   }
   return simpler;
 }

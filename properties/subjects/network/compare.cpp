@@ -47,6 +47,40 @@ std::string error_of(const at::Tensor& due, const at::Tensor& seen, Tolerance to
                   static_cast<float>(largest));
 }
 
+struct Differences {
+  /// Does nothing if `seen` is empty or is what was due, or if the kind already has a difference.
+  void add(const std::string& kind, const std::string& name, const std::string& due,
+           const std::string& seen) const {
+    if (seen.empty() || due == seen || std::ranges::count(actual, kind, &Observation::kind)) return;
+    const std::string about = (kind == "trainable" ? "flag of " : "of ") + name;
+    expected.push_back({kind, about, due});
+    actual.push_back({kind, about, seen});
+  }
+
+  Observations& expected;
+  Observations& actual;
+};
+
+/// A toggle may replace parameters, so only the gradients that both sides have are compared.
+void compare_gradients(const Results& twin, const Results& own, Tolerance tolerance,
+                       const Differences& differences) {
+  const auto& seen = own.tensors.at("gradient");
+  double scale = 0;
+  for (const auto& [name, due] : twin.tensors.at("gradient")) {
+    if (tolerance.rtol > 0) scale = std::max(scale, largest_in(due));
+  }
+  for (const auto& [name, due] : twin.tensors.at("gradient")) {
+    const std::string error =
+        seen.contains(name) ? error_of(due, seen.at(name), tolerance, scale) : "";
+    const bool trains = twin.trainable.contains(name);
+    if (error.empty() || trains == own.trainable.contains(name)) {
+      differences.add("gradient", name, "the twin's", error);
+    } else {
+      differences.add("trainable", name, trains ? "on" : "off", trains ? "off" : "on");
+    }
+  }
+}
+
 }  // namespace
 
 std::size_t Results::bytes() const {
@@ -62,37 +96,21 @@ std::size_t Results::bytes() const {
 
 void find_differences(const Results& twin, const Results& own, Tolerance tolerance,
                       Observations& expected, Observations& actual) {
-  const auto differ = [&](const std::string& kind, const std::string& name, const std::string& due,
-                          const std::string& seen) {
-    if (seen.empty() || due == seen || std::ranges::count(actual, kind, &Observation::kind)) return;
-    const std::string about = (kind == "trainable" ? "flag of " : "of ") + name;
-    expected.push_back({kind, about, due});
-    actual.push_back({kind, about, seen});
-  };
+  const Differences differences{expected, actual};
   for (const auto& [kind, named] : twin.texts) {
     const auto& seen = own.texts.at(kind);
     for (const auto& [name, due] : named)
-      differ(kind, name, due, seen.contains(name) ? seen.at(name) : "absent");
+      differences.add(kind, name, due, seen.contains(name) ? seen.at(name) : "absent");
   }
   for (const auto& [kind, named] : twin.tensors) {
-    const auto& seen = own.tensors.at(kind);
-    const bool is_gradient = kind == "gradient";
-    double scale = 0;
-    for (const auto& [name, due] : named) {
-      if (is_gradient && tolerance.rtol > 0) scale = std::max(scale, largest_in(due));
+    if (kind == "gradient") {
+      compare_gradients(twin, own, tolerance, differences);
+      continue;
     }
+    const auto& seen = own.tensors.at(kind);
     for (const auto& [name, due] : named) {
-      // A toggle may replace parameters, so only the gradients that both sides have are compared.
-      if (is_gradient && !seen.contains(name)) continue;
-      const bool is_frozen =
-          is_gradient && twin.trainable.contains(name) != own.trainable.contains(name);
-      const std::string error =
-          seen.contains(name) ? error_of(due, seen.at(name), tolerance, scale) : "absent";
-      if (is_frozen && !error.empty()) {
-        differ("trainable", name, due.defined() ? "on" : "off", due.defined() ? "off" : "on");
-      } else {
-        differ(kind, name, "the twin's", error);
-      }
+      differences.add(kind, name, "the twin's",
+                      seen.contains(name) ? error_of(due, seen.at(name), tolerance, 0) : "absent");
     }
   }
 }

@@ -87,7 +87,7 @@ bool NetworkSubject::perform(const Statement& line, ModuleId /*module*/,
   results_ = std::make_shared<Results>();
   root();
   if (line.is("cycle")) {
-    const std::string name = line["toggle"];
+    const std::string& name = line["toggle"];
     const auto work = [&] {
       return switch_toggle("enable", name) && switch_toggle("disable", name);
     };
