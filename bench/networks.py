@@ -19,8 +19,9 @@ from pathlib import Path
 SOUND = Path(__file__).resolve().parents[1] / "corpus/networks/sound.py"
 # Each network, with the most CPU-seconds and megabytes that its table may take.
 TABLES = [("llama", 30, 4096), ("distilgpt2", 120, 4096)]
-# Memory is flat if the last third of a search peaks at most this much above the first third.
-MOST_GROWTH = 1.1
+# Memory is flat if the last third of a search peaks at most this much above the middle third. In
+# the first third, the cache of twins is still filling.
+MOST_GROWTH = 1.05
 
 
 @dataclass
@@ -80,7 +81,7 @@ def main(build: Path, minutes: float) -> int:
         run = check(build, name, f"--seconds={minutes * 60}")
         third = len(run.megabytes) // 3
         first, middle, last = (max(run.megabytes[i * third :][:third]) for i in range(3))
-        is_within &= last <= MOST_GROWTH * first
+        is_within &= last <= MOST_GROWTH * middle
         print(
             f"{minutes:g} minutes on {name}: {run.programs} programs, and the thirds peak at "
             f"{first:.0f}, {middle:.0f} and {last:.0f} MB",

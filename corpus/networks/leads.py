@@ -76,6 +76,26 @@ streams = hp.Network(
         "adapter": hp.Toggle(add_adapter, changes_output=True),
     },
 )
+# Each cache works alone, and diffusers refuses a second one. A copy of a cached model fails.
+caches = hp.Network(
+    models.flux,
+    {"steps": models.flux_steps},
+    {
+        "first block": toggles.diffusers.first_block_cache(),
+        "pyramid": toggles.diffusers.pyramid_cache(),
+        "faster": toggles.diffusers.faster_cache(),
+        "taylor": toggles.diffusers.taylor_cache(),
+        "magnitude": toggles.diffusers.magnitude_cache(),
+    },
+)
+hook_after_compiling = hp.Network(
+    models.mlp,
+    {"forward": models.on_vectors},
+    {
+        "compile": toggles.torch.compile(),
+        "steer": toggles.torch.forward_hook("1", lambda m, args, y: y + 1, changes_output=True),
+    },
+)
 opacus = hp.Network(
     models.mlp,
     {"forward": models.on_vectors},

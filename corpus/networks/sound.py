@@ -40,13 +40,18 @@ dropout = hp.Network(
         **hooks("1", "1.0"),
         "checkpoint": toggles.torch.checkpointing("1"),
         "offload": offload(excludes=["checkpoint"]),
-        "compile": toggles.torch.compile(),
+        # A compiled model does not notice a hook that is added after its first call.
+        "compile": toggles.torch.compile(excludes=["steer"]),
     },
 )
 tied = hp.Network(
     models.bert,
     {"logits": models.logits},
-    {**hooks("layer.0", "layer.1.output.dense"), "checkpoint": checkpointing},
+    {
+        **hooks("layer.0", "layer.1.output.dense"),
+        "checkpoint": checkpointing,
+        "inputs": toggles.transformers.input_gradients(excludes=["checkpoint"]),
+    },
 )
 batch_norm = hp.Network(
     models.resnet,
@@ -93,18 +98,6 @@ flux = hp.Network(
     models.flux,
     {"step": models.flux_step},
     {**hooks("transformer_blocks.0", "proj_out"), "skip": toggles.diffusers.layer_skip()},
-)
-# diffusers refuses a second cache.
-caches = hp.Network(
-    models.flux,
-    {"steps": models.flux_steps},
-    {
-        "first block": toggles.diffusers.first_block_cache(),
-        "pyramid": toggles.diffusers.pyramid_cache(),
-        "faster": toggles.diffusers.faster_cache(),
-        "taylor": toggles.diffusers.taylor_cache(),
-        "magnitude": toggles.diffusers.magnitude_cache(),
-    },
 )
 distilgpt2 = hp.Network(
     models.distilgpt2,

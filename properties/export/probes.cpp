@@ -61,8 +61,8 @@ class Writer {
 
   std::optional<std::string> script(const std::string& heading) {
     if (!common_.has(check_section(true))) return std::nullopt;
-    std::vector<std::string> steps;
-    for (OperationId id = 0; id < reproducer_.checks.size(); ++id) steps.push_back(step(id));
+    std::vector<std::string> steps(reproducer_.checks.size());
+    for (OperationId id = 0; id < steps.size(); ++id) steps[id] = step(id);
     hooks_.insert(hooks_.begin(),
                   {common_.fill("layer_class", values_), common_.fill("builder", values_)});
     hooks_.push_back(common_.fill("main", with(values_, {{"steps", join(steps, "\n")}})));

@@ -27,6 +27,8 @@ LEADS = [
     ("two_offloads", 3, "enable group; enable offload; run step"),
     ("streams", 3, "enable group; enable adapter; run step"),
     ("opacus", 5, "enable private; clone; train forward"),
+    ("hook_after_compiling", 14, "enable compile; run forward; enable steer; run forward"),
+    pytest.param("caches", 50, "enable first-block; clone; run steps", marks=LONG),
     # test_tutorial.py finds this one too.
     pytest.param("untied", 1, "enable offload; disable offload; inspect", marks=LONG),
 ]
@@ -45,7 +47,7 @@ def test_features_that_compose_give_a_clean_table(search):
     assert {cells(report)[name, name] for name, _ in cells(report)} == {"ok"}
 
 
-SOUND = "dropout tied batch_norm llama t5 vit unet vae flux caches distilgpt2 resnet50"
+SOUND = "dropout tied batch_norm llama t5 vit unet vae flux distilgpt2 resnet50"
 
 
 @LONG

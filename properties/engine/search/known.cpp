@@ -103,7 +103,7 @@ void replay(Entry& entry, Workers& workers, const Versions& installed) {
 }
 
 /// If a failure takes several programs, returns the first, which does the damage.
-const Program& pattern_of(const Program& program) {
+Program pattern_of(const Program& program) {
   return program.earlier.empty() ? program : program.earlier.front();
 }
 

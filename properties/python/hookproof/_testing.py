@@ -31,6 +31,8 @@ _serve_request(int(request))
 """
 OFFLOADING_PROFILES = {"device", "stock"}
 Own = type[Adapter] | Network
+# The name of a network that no file defines at its top level.
+UNNAMED = "network"
 
 
 def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool) -> Needs:
@@ -63,6 +65,8 @@ def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool)
 
 
 def _host(arguments: Sequence[str], adapter: Own | None) -> int:
+    if arguments[1] == UNNAMED:
+        os.environ["HOOKPROOF_COMMAND"] = ""  # The report then offers no command to replay with.
     return host(arguments, [Entry(arguments[1], "an adapter", lambda: adapter)] if adapter else [])
 
 
@@ -133,7 +137,7 @@ def _name_of(subject: Own) -> str:
         for name, value in scope.items():
             if value is subject and os.path.isfile(scope.get("__file__") or ""):
                 return f"{os.path.relpath(scope['__file__'])}:{name}"
-    return "network"
+    return UNNAMED
 
 
 def check(
@@ -190,6 +194,10 @@ def check(
             status = run_in_child(in_fork, output)
         output.seek(0)
         report = output.read().decode(errors="replace")
+    if status == 1 and name == UNNAMED:
+        report += (
+            "\nTo replay or export a finding, define the network at the top level of a file.\n"
+        )
     if status != 0:
         raise (AssertionError if status == 1 else RuntimeError)(f"hookproof:\n\n{report}")
     print(report, end="")
