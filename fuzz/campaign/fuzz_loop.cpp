@@ -76,8 +76,8 @@ class FuzzLoop {
 
   [[nodiscard]] GeneratedProgram as_generated(Program program) const {
     const auto& profiles = invocation_.report.profiles;
-    const auto profile = std::ranges::find(profiles, program.family(), family_of);
-    return {std::move(program), profile == profiles.end() ? profiles.front() : *profile};
+    const auto profile = profile_of(program, profiles, invocation_.report.rules);
+    return {std::move(program), profile.value_or(profiles.front())};
   }
 
   bool goes_on() {
@@ -136,7 +136,7 @@ class FuzzLoop {
     }
     const auto& profiles = invocation_.report.profiles;
     for (ProgramFile& file : corpus_files_.take(invocation_.report.rules)) {
-      if (std::ranges::count(profiles, file.source.program.family(), family_of) == 0) continue;
+      if (!profile_of(file.source.program, profiles, invocation_.report.rules)) continue;
       imports_.push_back(std::move(file.source.program));
     }
     next_exchange_ = Clock::now() + std::chrono::seconds(5);

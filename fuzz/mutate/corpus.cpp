@@ -16,12 +16,17 @@ Corpus::Corpus(Rules rules, std::vector<Profile> profiles, std::uint64_t seed,
 GeneratedProgram Corpus::next() {
   const std::size_t index = drawn_++;
   const Profile profile = profile_at(index, profiles_);
-  const auto& known = by_family_[static_cast<std::size_t>(family_of(profile))];
-  const auto fresh = [&] { return generate(seed_, index, profile, rules_); };
+  // The shipped networks go through their toggles in order, so they count their own programs.
+  const bool has_networks = !networks_in(profile, rules_).empty();
+  const std::size_t own = has_networks ? drawn_with_networks_++ : index;
+  const auto fresh = [&] { return generate(seed_, own, profile, rules_); };
+  const auto& known =
+      by_family_[static_cast<std::size_t>(has_networks ? fresh().family() : family_of(profile))];
   if (known.empty() || random_() % 100 < percent_random_) return {fresh(), profile};
   const Program& parent = pick(known);
   const Program donor = random_() % 2 == 0 ? fresh() : pick(known);
-  return {mutate(parent, donor, rules_, random_()), profile};
+  return {mutate(parent, donor.network == parent.network ? donor : parent, rules_, random_()),
+          profile};
 }
 
 const Program& Corpus::pick(const std::vector<const Seen*>& among) {

@@ -47,6 +47,7 @@ class Corpus {
   std::size_t percent_random_;
   std::mt19937_64 random_;
   std::size_t drawn_ = 0;
+  std::size_t drawn_with_networks_ = 0;
   std::unordered_map<Signal, Seen> seen_;
   /// Each signal belongs to the family of the program that first produced it.
   std::array<std::vector<const Seen*>, families.size()> by_family_;

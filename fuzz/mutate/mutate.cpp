@@ -201,7 +201,7 @@ Program mutate(Program program, const Program& donor, const Rules& rules, std::u
 }
 
 bool is_affordable(const Program& program) {
-  const auto& [modules, operations, earlier] = program;
+  const auto& [modules, operations, earlier, network] = program;
   if (program.family() != Family::hooks) {
     return operations.size() <= max_lines && modules.size() <= limits::stock_modules;
   }

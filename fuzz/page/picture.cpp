@@ -37,17 +37,16 @@ std::vector<ChainPicture> chains_of(const Finding& finding, const Rules& rules) 
 
 FindingRecord picture_of(const FiledFinding& filed, const Report& report) {
   const Finding& finding = filed.finding;
-  const auto& [modules, operations, earlier] = finding.program;
+  const auto& [modules, operations, earlier, network] = finding.program;
   const std::string file = filed.file.value_or("");
   FindingRecord record;
   record.file = std::filesystem::path(file).filename();
   record.message = describe_failure(filed.source, finding.failure);
   record.replay = replay_command(report, filed);
   record.program = format(finding.program);
-  for (ModuleId id = 0; id < modules.size(); ++id)
-    record.lines.push_back(format_declaration(modules, id));
+  record.lines = format_declarations(finding.program);
+  record.failing_line = record.lines.size() + finding.failure.step;
   for (const Operation& line : operations) record.lines.push_back(format_operation(modules, line));
-  record.failing_line = modules.size() + finding.failure.step;
   if (record.failing_line == record.lines.size()) record.lines.emplace_back(last_step);
   record.rows = side_by_side(filed.source, finding.failure.expected, finding.failure.actual);
   if (finding.program.family() == Family::hooks) record.chains = chains_of(finding, report.rules);

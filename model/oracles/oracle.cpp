@@ -9,7 +9,7 @@ std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules) 
     case Family::stock: return make_stock_oracle(program, rules);
     case Family::autograd: return make_autograd_oracle(program, rules);
     case Family::compile: return make_compile_oracle(program, rules);
-    case Family::network: return make_toggle_oracle(rules);
+    case Family::network: return make_toggle_oracle(program, rules);
     case Family::hooks: break;
   }
   throw std::logic_error("the probe hooks have no oracle");
@@ -21,12 +21,14 @@ void add_tags(const Statement& statement, std::string_view prefix, Tags& tags) {
   add(syntax.keyword.substr(syntax.keyword.find(' ') + 1));
   for (std::size_t i = 0; i < syntax.slots.size(); ++i) {
     const Slot& slot = syntax.slots[i];
-    if (slot.declared != Slot::Declared::no) {
+    if (slot.declared != Slot::Declared::no && syntax.family == Family::network) {
       std::ranges::for_each(split(statement.words[i]), add);
       continue;
     }
     if (statement.words[i] != slot.default_word()) add(slot.name);
-    if (!slot.choices.empty()) add(std::string(slot.name) + "=" + statement.words[i]);
+    if (!slot.choices.empty() ||
+        (slot.declared != Slot::Declared::no && !statement.words[i].empty()))
+      add(std::string(slot.name) + "=" + statement.words[i]);
   }
 }
 
@@ -45,7 +47,7 @@ bool is_tag(Family family, std::string_view tag) {
     add_tags(Statement(syntax.keyword), "", words);
     words.merge(options_of(syntax));
   }
-  return words.contains(tag);
+  return words.contains(tag) || (family == Family::stock && tag.starts_with("method="));
 }
 
 }  // namespace hookproof

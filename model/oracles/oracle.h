@@ -70,7 +70,7 @@ class Oracle {
 /// `program` must consist of statements, and must outlive the oracle.
 std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_stock_oracle(const Program& program, const Rules& rules);
-std::unique_ptr<Oracle> make_toggle_oracle(const Rules& rules);
+std::unique_ptr<Oracle> make_toggle_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_autograd_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_compile_oracle(const Program& program, const Rules& rules);
 

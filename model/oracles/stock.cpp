@@ -27,6 +27,9 @@ class StockLines : public ToggleOracle {
         modules_(modules),
         dialect_(rules.statement_dialect()),
         has_accelerator_(rules.accelerator) {
+    for (const std::string& word : rules.statements ? rules.statements->words : Words{}) {
+      if (word.starts_with("default-method=")) default_method_ = word.substr(word.find('-') + 1);
+    }
     std::set<std::pair<std::optional<ModuleId>, std::optional<ModuleId>>> ties;
     for (const Module& module : modules) {
       if (module.shares) side_.states.insert(module.tie ? "tied" : "shared");
@@ -34,6 +37,16 @@ class StockLines : public ToggleOracle {
         side_.states.insert("tied-twice");
       }
     }
+  }
+
+  /// A trigger may name the cache method that a line has left out.
+  Plan plan(const Operation& operation) override {
+    Plan plan = ToggleOracle::plan(operation);
+    for (const std::string prefix : {"", "with:", "untried:", "under:", "after:"}) {
+      if (plan.tags.contains(prefix + "cache") && !plan.tags.contains(prefix + "method"))
+        plan.tags.insert(prefix + default_method_);
+    }
+    return plan;
   }
 
   void explain(Failure& failure) const override {
@@ -174,6 +187,8 @@ class StockLines : public ToggleOracle {
   const std::vector<Module>& modules_;
   StatementDialect dialect_;
   bool has_accelerator_;
+  /// `method=` and the name of the cache that `enable cache` means by default.
+  std::string default_method_;
   /// The `omit`, `reenter` and `raise` lines that apply to the next run.
   std::vector<Operation> route_;
   /// An exception may have left weights on the device, and the library does not say otherwise.

@@ -8,8 +8,18 @@ namespace {
 /// What a subject gives as the expected side of a tensor that differs.
 constexpr std::string_view the_twins = "the twin's";
 
+/// A refusal of one of these lines is no library's refusal of a change.
+constexpr std::array<std::string_view, 3> copying_keywords{"clone", "save", "load"};
+
 Operation line_of(std::string_view keyword, std::initializer_list<std::string> operands = {}) {
   return {0, network_line(keyword, operands)};
+}
+
+/// Adds the words of the line that enabled the toggle, and the toggle's kinds.
+void add_tags(const ToggleInfo& toggle, const Statement& line, const std::string& prefix,
+              Tags& tags) {
+  add_tags(line, prefix, tags);
+  for (const std::string& kind : toggle.kinds) tags.insert(prefix + kind);
 }
 
 /// Whether the model gives other results than a fresh build once the toggle has been disabled.
@@ -34,9 +44,11 @@ Plan ToggleOracle::plan(const Operation& operation) {
   Plan plan{operation};
   plan.tags = side_.states;
   for (const Toggle& toggle : side_.on) {
-    add_tags(toggle.line, "with:", plan.tags);
-    if (!toggle.has_run) add_tags(toggle.line, "untried:", plan.tags);
+    add_tags(*toggle.info, toggle.line, "with:", plan.tags);
+    if (!toggle.has_run) add_tags(*toggle.info, toggle.line, "untried:", plan.tags);
   }
+  if (network_.is_shipped()) plan.tags.insert("on:" + network_.name);
+  if (!side_.probes.empty()) plan.tags.insert("probed");
   if_refused_.reset();
   latest_keyword_ = operation.keyword();
   if (is_lost_ || !take(plan)) return {};
@@ -47,13 +59,14 @@ Plan ToggleOracle::plan(const Operation& operation) {
 bool ToggleOracle::take(Plan& plan) {
   count_line();
   const Statement line = *plan.operation->as<Statement>();  // NOLINT: plan() has set it.
-  plan.may_refuse = line.has("toggle") || line.is("clone");
+  plan.may_refuse = line.has("toggle") || line.is("clone") || line.is("save") || line.is("load");
   if (plan.may_refuse) if_refused_ = {side_, spare_};
   plan.tolerance = side_.tolerance;
   plan.unchecked.assign(side_.unspecified.begin(), side_.unspecified.end());
   plan.twin_must_be_first = std::ranges::any_of(toggles_on(), &ToggleInfo::is_process_wide);
 
   const ToggleInfo* toggle = network_.toggle(line["toggle"]);
+  if (toggle) plan.tags.insert(toggle->kinds.begin(), toggle->kinds.end());
   if (line.is("enable")) return enable(line);
   if (line.is("disable")) return disable(*toggle, plan);
   if (line.is("cycle")) {
@@ -61,12 +74,15 @@ bool ToggleOracle::take(Plan& plan) {
     if (toggle->leaves.contains("more-memory")) plan.unchecked.emplace_back("more-memory");
     return toggle->can_disable && enable(line) && disable(*toggle, plan);
   }
+  if (line.is("overlap")) return overlap(line, plan);
+  if (line.is("save")) return save(line, plan);
+  if (line.is("load")) return load();
   if (line.has("call")) return call(line, plan);
   if (line.is("inspect")) return inspect(plan);
   if (line.is("probe"))
     return side_.probes.add(line, *network_.registry(line["via"]), toggles_on());
   if (line.is("unprobe")) return side_.probes.remove(line["hook"], toggles_on());
-  if (line.is("clone")) return clone();
+  if (line.is("clone")) return clone(line);
   if (spare_) std::swap(side_, *spare_);
   return spare_.has_value();
 }
@@ -119,6 +135,7 @@ bool ToggleOracle::disable(const ToggleInfo& toggle, Plan& plan) {
   side_.probes.note_edit(toggle);
   side_.is_placed = side_.is_placed || toggle.stays_on_device;
   side_.unspecified.insert(toggle.leaves.begin(), toggle.leaves.end());
+  if (toggle.leaves.contains("hooks")) side_.unspecified.insert("kept-hook");
   if (leaves_other_results(toggle)) side_.unspecified.insert({"output", "gradient", "weight"});
   if (toggle.leaves.contains("tie")) side_.unspecified.insert("gradient");
   if (toggle.leaves.contains("requires_grad")) side_.unspecified.insert("trainable");
@@ -131,9 +148,9 @@ bool ToggleOracle::switch_off(const ToggleInfo& info, Tags& tags) {
   const auto first = std::ranges::find(side_.on, &info, &Toggle::info);
   if (first == side_.on.end()) return false;
   for (auto toggle = first; toggle != side_.on.end(); ++toggle) {
-    add_tags(toggle->line, toggle->info == &info ? "" : "under:", tags);
+    add_tags(*toggle->info, toggle->line, toggle->info == &info ? "" : "under:", tags);
   }
-  add_tags(first->line, "after:", side_.states);
+  add_tags(info, first->line, "after:", side_.states);
   std::erase_if(side_.on, [&](const Toggle& toggle) { return toggle.info == &info; });
   return true;
 }
@@ -182,12 +199,67 @@ bool ToggleOracle::inspect(Plan& plan) const {
   return true;
 }
 
-bool ToggleOracle::clone() {
+/// Calls that change the model have no one right result when they overlap. No library that moves or
+/// compiles a model promises that its hooks can run twice at once.
+bool ToggleOracle::overlap(const Statement& line, Plan& plan) {
+  const auto is_in_the_way = [](const ToggleInfo* toggle) {
+    return toggle->moves || toggle->compiles || toggle->has_state || toggle->is_process_wide;
+  };
+  const std::array calls{network_.call(line["call"]), network_.call(line["other"])};
+  if (!network_.allows_threads || std::ranges::any_of(toggles_on(), is_in_the_way) ||
+      std::ranges::any_of(calls, &CallInfo::updates_when_run)) {
+    return false;
+  }
+  leave_unpromised_unchecked({}, plan);
+  for (const CallInfo* call : calls) {
+    if (call->installs_hooks) side_.hooking_calls.insert(call->name);
+  }
+  side_.states.insert({"used", "after:overlap"});
+  if (auto lines = twin("run " + line["call"])) {
+    plan.twin = std::move(*lines);
+    plan.twin.push_back(line_of("both", {line["call"], line["other"]}));
+  }
+  return true;
+}
+
+bool ToggleOracle::save(const Statement& line, Plan& plan) const {
+  if (!(line.has("pretrained") ? network_.can_save_pretrained : network_.can_save) ||
+      !std::ranges::all_of(toggles_on(), &ToggleInfo::saves)) {
+    return false;
+  }
+  for (const char* kind : {"weight", "type"}) {
+    if (side_.unspecified.contains(kind)) plan.unchecked.emplace_back("saved");
+  }
+  if (auto lines = twin()) {
+    plan.twin = std::move(*lines);
+    plan.twin.emplace_back(0, line);
+  }
+  return true;
+}
+
+/// A twin loads the weights before all else, so no call may have updated the model by now.
+bool ToggleOracle::load() {
+  const auto updates = [](const CallInfo& call) {
+    return call.updates_when_run || call.updates_when_trained;
+  };
+  const auto on = toggles_on();
+  if (!network_.can_save || std::ranges::any_of(network_.calls, updates) ||
+      std::ranges::any_of(network_.toggles, &ToggleInfo::has_state) ||
+      !std::ranges::all_of(on, &ToggleInfo::loads) ||
+      std::ranges::any_of(on, &ToggleInfo::is_process_wide)) {
+    return false;
+  }
+  side_.states.insert("after:load");
+  return side_.is_loaded = true;
+}
+
+bool ToggleOracle::clone(const Statement& line) {
   if (!network_.can_clone || !side_.probes.allow_clone() ||
       std::ranges::any_of(toggles_on(), &ToggleInfo::is_process_wide)) {
     return false;
   }
   side_.states.insert("after:clone");
+  if (line.has("restart")) side_.states.insert("after:restart");
   spare_ = side_;
   return true;
 }
@@ -217,6 +289,7 @@ std::vector<Operation> ToggleOracle::twins_toggles(const std::string& use) const
 
 std::optional<std::vector<Operation>> ToggleOracle::twin(const std::string& use) const {
   std::vector<Operation> lines = side_.history;
+  if (side_.is_loaded) lines.push_back(line_of("load"));
   const std::vector<Operation> toggles = twins_toggles(use);
   auto [past, next] = std::ranges::mismatch(side_.toggles_of_history, toggles);
   // A twin never disables a toggle. It passes its buffers on to a fresh build.
@@ -234,7 +307,7 @@ void ToggleOracle::review(Step& expected, Step& actual) {
   if (actual.outcome == Outcome::refused && if_refused_) {
     side_ = std::move(if_refused_->current);
     spare_ = std::move(if_refused_->spare);
-    side_.was_refused = side_.was_refused || latest_keyword_ != "clone";
+    side_.was_refused = side_.was_refused || !std::ranges::count(copying_keywords, latest_keyword_);
     is_lost_ = latest_keyword_ == "cycle";
   }
   // A block that was not entered shows nothing, and some chains are not checked.
@@ -260,13 +333,17 @@ void ToggleOracle::explain(Failure& failure) const {
   failure.phrase = failure.describe_difference();
   if (seen && (!due || due->value == the_twins))
     failure.phrase = failure.topic() + " was " + seen->value;
+  if (kind == "saved" && seen) failure.phrase = "what was saved " + seen->about + " was " + seen->value;
   if (kind == "hooks" && due && seen)
     failure.phrase = failure.topic() + " were " + seen->value + " instead of " + due->value;
   if (kind == "tie" && due && seen)
     failure.phrase =
         seen->about.substr(3) + " was " + seen->value + ", but the twin's is " + due->value;
-  if (kind.starts_with("more-") || kind.starts_with("resident-")) {
+  if (kind.starts_with("more-") || kind.starts_with("resident-") || kind == "kept-hook") {
     failure.law = Law::release;
+    failure.phrase = seen->value;
+  } else if (kind == "effect") {
+    failure.law = Law::effect;
     failure.phrase = seen->value;
   } else if (kind == "race") {
     failure.law = Law::ready;
@@ -276,13 +353,15 @@ void ToggleOracle::explain(Failure& failure) const {
   } else if (side_.states.contains("after:raise")) {
     failure.law = Law::balance;
   } else {
-    failure.law = spare_ ? Law::isolate : law_of_result(kind);
+    failure.law =
+        spare_ || side_.states.contains("after:overlap") ? Law::isolate : law_of_result(kind);
   }
 }
 
-std::unique_ptr<Oracle> make_toggle_oracle(const Rules& rules) {
-  if (!rules.network()) throw std::logic_error("only a network has an oracle for its lines");
-  return std::make_unique<ToggleOracle>(*rules.network());
+std::unique_ptr<Oracle> make_toggle_oracle(const Program& program, const Rules& rules) {
+  const NetworkInfo* network = rules.network_of(program);
+  if (!network) throw std::logic_error("only a network has an oracle for its lines");
+  return std::make_unique<ToggleOracle>(*network);
 }
 
 }  // namespace hookproof

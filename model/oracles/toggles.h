@@ -37,6 +37,7 @@ class ToggleOracle : public Oracle {
     Tags states{};
     bool was_refused = false;
     bool is_placed = false;
+    bool is_loaded = false;
     /// The names of the toggles that have ever been on, and the sum of their tolerances.
     Words ever_on{};
     Tolerance tolerance{};
@@ -74,7 +75,10 @@ class ToggleOracle : public Oracle {
   bool disable(const ToggleInfo& toggle, Plan& plan);
   bool call(const Statement& line, Plan& plan);
   bool inspect(Plan& plan) const;
-  bool clone();
+  bool overlap(const Statement& line, Plan& plan);
+  bool save(const Statement& line, Plan& plan) const;
+  bool load();
+  bool clone(const Statement& line);
   /// Returns the lines that give a fresh build the twin's toggles, for `use` such as `run logits`.
   [[nodiscard]] std::vector<Operation> twins_toggles(const std::string& use) const;
   /// Returns the lines that bring a twin to this model's state, or nothing if no twin can be.

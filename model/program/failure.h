@@ -25,12 +25,13 @@ enum class Law : std::uint8_t {
   ready,
   grad,
   parity,
+  effect,
   safe
 };
 
-inline constexpr std::array<std::string_view, 13> law_names{
+inline constexpr std::array<std::string_view, 14> law_names{
     "once",    "gone",    "order", "balance", "reach",  "atomic", "restore",
-    "isolate", "release", "ready", "grad",    "parity", "safe"};
+    "isolate", "release", "ready", "grad",    "parity", "effect", "safe"};
 constexpr std::string_view law_name(Law law) { return law_names[static_cast<std::size_t>(law)]; }
 
 /// What went wrong, in enough detail for a report to put it into a sentence.

@@ -36,6 +36,8 @@ struct HookSpec {
   bool always = false;
   bool kwargs = false;
   bool nograd = false;
+  /// Another thread performs the operations that are nested in its callbacks, which wait meanwhile.
+  bool thread = false;
   /// The hook goes to the second of two registries on the module.
   bool second = false;
   /// One bit for each Point whose callback throws, the first time that it runs.
@@ -66,6 +68,7 @@ inline constexpr auto flags = std::to_array<Flag>({{Feature::pre, &HookSpec::pre
                                                    {Feature::global, &HookSpec::global},
                                                    {Feature::always, &HookSpec::always},
                                                    {Feature::kwargs, &HookSpec::kwargs},
-                                                   {Feature::nograd, &HookSpec::nograd}});
+                                                   {Feature::nograd, &HookSpec::nograd},
+                                                   {Feature::thread, &HookSpec::thread}});
 
 }  // namespace hookproof

@@ -34,16 +34,16 @@ std::optional<std::string> unknown_partner(const NetworkInfo& network, const Tog
 
 }  // namespace
 
-const ToggleInfo* NetworkInfo::toggle(std::string_view name) const { return named(toggles, name); }
-const CallInfo* NetworkInfo::call(std::string_view name) const { return named(calls, name); }
-const RegistryInfo* NetworkInfo::registry(std::string_view name) const {
-  return name.empty() && !registries.empty() ? registries.data() : named(registries, name);
+const ToggleInfo* NetworkInfo::toggle(std::string_view word) const { return named(toggles, word); }
+const CallInfo* NetworkInfo::call(std::string_view word) const { return named(calls, word); }
+const RegistryInfo* NetworkInfo::registry(std::string_view word) const {
+  return word.empty() && !registries.empty() ? registries.data() : named(registries, word);
 }
 
 std::vector<const ToggleInfo*> NetworkInfo::with_needs(const ToggleInfo& wanted) const {
   std::vector<const ToggleInfo*> order;
-  for (const std::string& name : wanted.needs) {
-    for (const ToggleInfo* needed : with_needs(*toggle(name))) {
+  for (const std::string& word : wanted.needs) {
+    for (const ToggleInfo* needed : with_needs(*toggle(word))) {
       if (std::ranges::count(order, needed) == 0) order.push_back(needed);
     }
   }
@@ -62,7 +62,7 @@ bool NetworkInfo::are_exclusive(const ToggleInfo& one, const ToggleInfo& other) 
 
 std::optional<std::string> contradiction(const NetworkInfo& network) {
   if (network.calls.empty()) return "it has no calls. Declare at least one";
-  if (network.toggles.size() > max_toggles) {
+  if (network.first_toggle + network.toggles.size() > max_toggles) {
     return "it has more than " + std::to_string(max_toggles) + " toggles. Split it in two";
   }
   for (const CallInfo& call : network.calls) {
@@ -86,7 +86,9 @@ std::optional<std::string> contradiction(const NetworkInfo& network) {
 std::optional<std::string_view> unknown_word(const Statement& line, const NetworkInfo& network) {
   const ToggleInfo* toggle = network.toggle(line["toggle"]);
   if (line.has("toggle") && !toggle) return line["toggle"];
-  if (line.has("call") && !network.call(line["call"])) return line["call"];
+  for (const char* slot : {"call", "other"}) {
+    if (line.has(slot) && !network.call(line[slot])) return line[slot];
+  }
   if (line.is("probe") && !network.registry(line["via"])) return line["via"];
   if (line.has("prepend") && !network.registry(line["via"])->traits.features.has(Feature::prepend))
     return line["prepend"];

@@ -1,5 +1,6 @@
-// What the engine knows of a user's network: its toggles and calls as they were declared, and what
-// the check of that declaration found out. docs/networks.md is the manual.
+// What the engine knows of a network: its toggles and calls as they were declared, and what the
+// check of that declaration found out. A shipped network, which comes with a library's subject,
+// declares those facts too. docs/networks.md is the manual.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +14,8 @@
 
 namespace hookproof {
 
-/// The counters that processes share have room for this many toggles.
+/// The counters that processes share have room for this many toggles, over all of a subject's
+/// networks.
 inline constexpr std::size_t max_toggles = 256;
 
 /// Two tensors agree if no element is off by more than `atol` plus `rtol` times the largest value.
@@ -46,6 +48,12 @@ struct ToggleInfo {
   Words leaves{};
   Tolerance tolerance{};
   std::vector<ToggleOption> options{};
+  /// While it is on, the model can be saved, and can be given other weights.
+  bool saves = false;
+  bool loads = false;
+  /// For a shipped toggle: further tags for triggers, such as `cache`, and the calls that show it.
+  Words kinds{};
+  std::vector<std::string> calls{};
 
   // The rest is measured, by enabling the toggle on a fresh build.
   /// The library declines it even on a fresh build.
@@ -100,11 +108,28 @@ struct NetworkInfo {
   /// The most time and memory that one build and one call took.
   double seconds = 0;
   std::size_t megabytes = 0;
+  /// The model has a `state_dict`, and it has `save_pretrained` and `from_pretrained`.
+  bool can_save = false;
+  bool can_save_pretrained = false;
+  /// Two threads may call the model at once.
+  bool allows_threads = false;
 
+  /// For a shipped network: its name, the profile that draws it, and its share of the programs.
+  std::string name{};
+  std::string profile{};
+  std::size_t turns = 1;
+  /// The number of toggles in the subject's earlier networks.
+  std::size_t first_toggle = 0;
+
+  [[nodiscard]] bool is_shipped() const { return !name.empty(); }
+  /// Returns the toggle's index among those of all the subject's networks.
+  [[nodiscard]] std::size_t index_of(const ToggleInfo& own) const {
+    return first_toggle + static_cast<std::size_t>(&own - toggles.data());
+  }
   /// These return null if there is none of that name. An empty name means the first registry.
-  [[nodiscard]] const ToggleInfo* toggle(std::string_view name) const;
-  [[nodiscard]] const CallInfo* call(std::string_view name) const;
-  [[nodiscard]] const RegistryInfo* registry(std::string_view name) const;
+  [[nodiscard]] const ToggleInfo* toggle(std::string_view word) const;
+  [[nodiscard]] const CallInfo* call(std::string_view word) const;
+  [[nodiscard]] const RegistryInfo* registry(std::string_view word) const;
 
   /// Returns what the toggle needs, directly or not, and then the toggle, in an order to enable
   /// them. The network must have no contradiction().

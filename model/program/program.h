@@ -21,14 +21,14 @@ enum class ModuleKind : std::uint8_t {
   layernorm,
   attention,
   transformer,
-  flux,
-  wan
+  /// One of the subject's own architectures, which Module::architecture names.
+  own
 };
-inline constexpr std::array<std::string_view, 8> module_kind_names{
-    "linear", "sequential", "conv2d", "layernorm", "attention", "transformer", "flux", "wan"};
+inline constexpr std::array<std::string_view, 6> module_kind_names{
+    "linear", "sequential", "conv2d", "layernorm", "attention", "transformer"};
 inline constexpr std::size_t layer_kinds = 5;
 constexpr std::string_view kind_name(ModuleKind kind) {
-  return module_kind_names[static_cast<std::size_t>(kind)];
+  return module_kind_names.at(static_cast<std::size_t>(kind));
 }
 constexpr bool is_network(ModuleKind kind) { return static_cast<std::size_t>(kind) >= layer_kinds; }
 
@@ -41,7 +41,13 @@ struct Module {
   std::optional<ModuleId> shares{};
   /// For a `tie`: `parent`, which may be of any kind, also holds the weight of the leaf `shares`.
   bool tie = false;
+  std::string architecture{};
   bool operator==(const Module&) const = default;
+
+  /// Returns the last word of a `module` line.
+  [[nodiscard]] std::string_view kind_word() const {
+    return kind == ModuleKind::own ? architecture : kind_name(kind);
+  }
 };
 
 struct Program {
@@ -50,6 +56,8 @@ struct Program {
   /// Programs that run first in the same process, for a failure that needs what they leave behind.
   /// They have no earlier programs of their own, and their results are not checked.
   std::vector<Program> earlier{};
+  /// The name on its `network` line, if it is for one of the networks that a subject comes with.
+  std::string network{};
   bool operator==(const Program&) const = default;
 
   /// Returns the family of the first operation.

@@ -39,6 +39,7 @@ void set_member(Dialect& dialect, std::size_t value) {
 struct Needs {
   const Rules& rules;
   const Traits& traits;
+  const NetworkInfo* network;
   std::optional<std::string_view> missing{};
 
   void operator()(Feature feature, bool needed = true) {
@@ -51,6 +52,14 @@ struct Needs {
     (*this)(Feature::exceptions, spec.throws != 0);
     (*this)(Feature::attach, spec.throws_at(Point::attach) || spec.throws_at(Point::detach));
     (*this)(Feature::failing_detach, spec.throws_at(Point::detach));
+  }
+
+  void of_network_line(const Statement& line) {
+    missing = network ? unknown_word(line, *network) : a_network;
+    if (!missing && line.has("toggle") &&
+        !rules.can_enable(*network->toggle(line["toggle"]), *network)) {
+      missing = an_accelerator;
+    }
   }
 
   void of_action(const Action& action) {
@@ -70,8 +79,7 @@ struct Needs {
                    [](const WithoutFields auto&) {},
                    [&](const Statement& statement) {
                      if (statement.syntax().family == Family::network) {
-                       missing =
-                           rules.network() ? unknown_word(statement, *rules.network()) : a_network;
+                       of_network_line(statement);
                        return;
                      }
                      missing = rules.statements ? missing_word(statement, rules.statements->words)
@@ -108,7 +116,8 @@ bool is_word(std::string_view word) {
     }
     return words;
   }();
-  return all.contains(word);
+  const auto starts = [&](std::string_view start) { return word.starts_with(start); };
+  return all.contains(word) || starts("kind=") || starts("method=") || starts("default-method=");
 }
 
 }  // namespace
@@ -116,6 +125,16 @@ bool is_word(std::string_view word) {
 bool Rules::knows(std::string_view word) const {
   if (!is_word(word)) throw std::logic_error("no subject can know the word " + std::string(word));
   return statements && statements->words.contains(word);
+}
+
+const NetworkInfo* Rules::network(std::string_view name) const {
+  const auto found = std::ranges::find(networks(), name, &NetworkInfo::name);
+  return found == networks().end() ? nullptr : &*found;
+}
+
+bool Rules::can_enable(const ToggleInfo& toggle, const NetworkInfo& network) const {
+  return accelerator || !network.is_shipped() ||
+         std::ranges::none_of(network.with_needs(toggle), &ToggleInfo::moves);
 }
 
 Feature feature_named(std::string_view name) {
@@ -196,12 +215,14 @@ std::optional<std::string> contradiction(const Traits& traits) {
   return std::nullopt;
 }
 
-std::optional<std::string_view> lacking(const Operation& operation, const Rules& rules) {
+std::optional<std::string_view> lacking(const Operation& operation, const Rules& rules,
+                                        std::string_view network) {
   if (operation.second() && !rules.second) return "second";
   if (!operation.as<Statement>() && rules.statements && !has_probes(rules)) {
     return operation.keyword();
   }
-  Needs needs{rules, rules.of(operation.second())};
+  Needs needs{rules, rules.of(operation.second()),
+              operation.family() == Family::network ? rules.network(network) : nullptr};
   needs.of_action(operation.action);
   for (const Nested& nested : operation.nested) needs.of_nested(nested);
   return needs.missing;
@@ -214,8 +235,9 @@ std::optional<std::string_view> lacking(const Module& module, Family family, con
         family == Family::hooks ? rules.has(feature) : rules.knows(feature_name(feature));
     return has ? std::nullopt : std::optional(feature_name(feature));
   }
-  if (family == Family::stock && !rules.knows(kind_name(module.kind)))
-    return kind_name(module.kind);
+  const std::string word =
+      (module.kind == ModuleKind::own ? "kind=" : "") + std::string(module.kind_word());
+  if (family == Family::stock && !rules.knows(word)) return module.kind_word();
   return std::nullopt;
 }
 

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -52,11 +53,12 @@ struct StatementDialect {
 /// What a subject declares about statements.
 struct Capabilities {
   /// The keywords and the kinds of module that it supports, `sharing` and `ties`, and each slot
-  /// that may be other than its default, as `NAME` for all values or as `NAME=VALUE` for one.
+  /// that may be other than its default, as `NAME` for all values or as `NAME=VALUE` for one. Its
+  /// own architectures are `kind=NAME`, and `default-method=NAME` names its default cache.
   Words words;
   StatementDialect dialect{};
-  /// Set for a user's network, which has no words.
-  std::optional<NetworkInfo> network{};
+  /// Either a user's one network, or those that a library's subject comes with.
+  std::vector<NetworkInfo> networks{};
 };
 
 struct Rules {
@@ -75,10 +77,17 @@ struct Rules {
   [[nodiscard]] StatementDialect statement_dialect() const {
     return statements ? statements->dialect : StatementDialect{};
   }
-  /// Returns null unless the subject is a user's network.
-  [[nodiscard]] const NetworkInfo* network() const {
-    return statements && statements->network ? &*statements->network : nullptr;
+  [[nodiscard]] std::span<const NetworkInfo> networks() const {
+    return statements ? statements->networks : std::span<const NetworkInfo>();
   }
+  /// Returns the network of that name, or null. Only a user's network has no name.
+  [[nodiscard]] const NetworkInfo* network(std::string_view name = {}) const;
+  /// Returns null unless the program is a network's, and the subject has that network.
+  [[nodiscard]] const NetworkInfo* network_of(const Program& program) const {
+    return program.family() == Family::network ? network(program.network) : nullptr;
+  }
+  /// Without an accelerator, a shipped network does without the toggles that move it.
+  [[nodiscard]] bool can_enable(const ToggleInfo& toggle, const NetworkInfo& network) const;
   [[nodiscard]] const Traits& of(bool is_second) const {
     return is_second && second ? *second : first;
   }
@@ -100,11 +109,13 @@ std::optional<std::string> contradiction(const Capabilities& capabilities);
 
 /// Returns the first feature or word that the operation, or one nested in it, needs and the subject
 /// lacks. If an accelerator is what it lacks, the result is `an_accelerator`.
-std::optional<std::string_view> lacking(const Operation& operation, const Rules& rules);
+/// `network` is the name on the program's `network` line.
+std::optional<std::string_view> lacking(const Operation& operation, const Rules& rules,
+                                        std::string_view network = {});
 /// The same for a module's declaration, in a program of that family.
 std::optional<std::string_view> lacking(const Module& module, Family family, const Rules& rules);
 inline constexpr std::string_view an_accelerator = "accelerator";
-/// What lacking() returns for a network's line if the subject is no network.
+/// What lacking() returns for a network's line if the subject lacks that network.
 inline constexpr std::string_view a_network = "a network";
 
 }  // namespace hookproof

@@ -14,6 +14,10 @@ Slot option(std::string_view name, Choices choices) {
   return {.name = name, .choices = std::move(choices)};
 }
 
+Slot constant(std::string_view name, bool positional = true) {
+  return {.name = name, .positional = positional, .declared = Slot::Declared::constant};
+}
+
 std::vector<Syntax> stock_syntax() {
   using enum Syntax::Needs;
   constexpr Family stock = Family::stock;
@@ -33,8 +37,7 @@ std::vector<Syntax> stock_syntax() {
       {"enable cast", stock},
       {.keyword = "enable cache",
        .family = stock,
-       .slots = {option("method", {"first-block", "pyramid", "taylor", "magnitude"}),
-                 flag("direct")},
+       .slots = {constant("method", false), flag("direct")},
        .needs = network},
       {.keyword = "enable skip",
        .family = stock,
@@ -111,29 +114,39 @@ std::vector<Syntax> compile_syntax() {
   };
 }
 
-Slot constant(std::string_view name, bool positional = true) {
-  return {.name = name, .positional = positional, .declared = Slot::Declared::constant};
-}
-
 std::vector<Syntax> network_syntax() {
   constexpr Family network = Family::network;
   const Slot options{.name = "options", .declared = Slot::Declared::options};
   const auto observing = [](std::string_view keyword, std::vector<Slot> slots) {
     return Syntax{keyword, network, std::move(slots), false, true};
   };
+  // How many times a thread enters or leaves a module before the other thread goes on.
+  const Choices boundaries{"1",  "2",  "3",  "4",  "5",  "6",  "8",  "10",  "12", "16",
+                           "20", "24", "32", "40", "48", "64", "96", "128", "256"};
   return {
       {"enable", network, {constant("toggle"), options}},
       {"disable", network, {constant("toggle")}},
       {"cycle", network, {constant("toggle"), options}},
       {"probe", network, {hook(), constant("module"), constant("via", false), flag("prepend")}},
       {"unprobe", network, {hook()}},
-      {"clone", network},
+      {"clone", network, {flag("saved"), flag("restart")}},
       {"swap", network},
+      {"load", network},
+      {"overlap",
+       network,
+       {constant("call"), constant("other"), option("first", boundaries),
+        option("second", boundaries)}},
       {"raise", network, {constant("call"), constant("in", false)}},
       observing("run", {constant("call")}),
       observing("train", {constant("call")}),
       observing("repeat", {constant("call")}),
       observing("inspect", {}),
+      observing("save", {flag("pretrained")}),
+      // Makes the two calls of an `overlap`, one after the other.
+      {.keyword = "both",
+       .family = network,
+       .slots = {constant("call"), constant("other")},
+       .is_for_twins = true},
       // Uses the toggle's `reference` in place of its `enable`.
       {.keyword = "imitate",
        .family = network,

@@ -73,8 +73,16 @@ std::string format_declaration(const std::vector<Module>& modules, ModuleId modu
            format_path(modules, *other);
   }
   std::string line = "module " + format_path(modules, module);
-  append_word(line, kind_name(modules[module].kind));
+  append_word(line, modules[module].kind_word());
   return line;
+}
+
+std::vector<std::string> format_declarations(const Program& program) {
+  if (!program.network.empty()) return {"network " + program.network};
+  std::vector<std::string> lines(program.modules.size());
+  for (ModuleId id = 0; id < lines.size(); ++id)
+    lines[id] = format_declaration(program.modules, id);
+  return lines;
 }
 
 std::string format_operation(const std::vector<Module>& modules, const Operation& operation) {
@@ -94,6 +102,7 @@ std::string format(const Program& program, std::string_view comment) {
   for (const Program& earlier : program.earlier) {
     text.append(format(earlier).substr(header.size())).append("\n").append(header);
   }
+  if (!program.network.empty()) text.append("network " + program.network + "\n");
   std::vector<std::string> paths;
   paths.reserve(program.modules.size());
   for (ModuleId id = 0; id < program.modules.size(); ++id) {

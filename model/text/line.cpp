@@ -1,6 +1,7 @@
 #include "model/text/line.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "model/program/limits.h"
 
@@ -9,6 +10,11 @@ namespace hookproof {
 bool is_keyword(std::string_view word, std::string_view keyword) {
   return std::equal(word.begin(), word.end(), keyword.begin(), keyword.end(),
                     [](char a, char b) { return (a >= 'A' && a <= 'Z' ? a - 'A' + 'a' : a) == b; });
+}
+
+std::string lower_case(std::string text) {
+  for (char& byte : text) byte = static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
+  return text;
 }
 
 std::optional<std::size_t> index_of(std::string_view word,

@@ -15,6 +15,7 @@ namespace hookproof {
 bool is_keyword(std::string_view word, std::string_view keyword);
 std::optional<std::size_t> index_of(std::string_view word,
                                     std::span<const std::string_view> keywords);
+std::string lower_case(std::string text);
 /// Returns the text in quotes, shortened if it is long.
 std::string quoted(std::string_view text);
 

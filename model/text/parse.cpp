@@ -56,7 +56,7 @@ void set_flag(HookSpec& spec, const Word& word) {
   if (nested) {
     choices.resize(core_actions);
   } else {
-    choices.insert(choices.begin(), {"module", "share", "tie"});
+    choices.insert(choices.begin(), {"module", "share", "tie", "network"});
     for (const Syntax& syntax : syntaxes()) {
       const auto first = syntax.keyword.substr(0, syntax.keyword.find(' '));
       if (!syntax.is_for_twins && std::ranges::count(choices, first) == 0) choices.push_back(first);
@@ -80,6 +80,8 @@ class Parser {
         read_declaration(keyword, shares);
       } else if (is_keyword(keyword.text, "tie")) {
         read_tie(keyword);
+      } else if (is_keyword(keyword.text, "network")) {
+        read_network(keyword);
       } else if (is_keyword(keyword.text, "hookproof") && !operations.empty()) {
         read_version();
         begin_next_program();
@@ -88,12 +90,16 @@ class Parser {
         operations.push_back(read_operation(keyword, 0));
         source_.operation_positions.push_back(keyword.position);
         const Program& program = source_.program;
+        if (program.family() != Family::stock) reject_own_kind();
+        if (!program.network.empty() && program.family() != Family::network)
+          reject(keyword, "after a 'network' line, only a network's lines may follow");
         if (const auto cause = validate(operations.back(), program.family(), program.modules)) {
           reject(keyword, *cause);
         }
       }
       line_.end();
     }
+    if (operations.empty()) reject_own_kind();
     check_sharing();
     source_.program.earlier = std::move(earlier_);
     source_.comments = lexer_.take_comments();
@@ -116,6 +122,7 @@ class Parser {
     source_ = {};
     ids_.clear();
     last_share_.reset();
+    own_kind_.reset();
   }
 
   void read_version() {
@@ -164,14 +171,31 @@ class Parser {
   }
 
   void declare(const Word& keyword, Module module) {
-    auto& [modules, operations, earlier] = source_.program;
-    if (!operations.empty()) reject(keyword, "modules are declared before the first operation");
+    std::vector<Module>& modules = source_.program.modules;
+    if (!source_.program.operations.empty())
+      reject(keyword, "modules are declared before the first operation");
+    if (!source_.program.network.empty()) reject(keyword, "a network's program declares no module");
+    if (!modules.empty()) reject_own_kind();
     check_limit(keyword, modules.size() + 1, limits::modules, "modules");
     if (!modules.empty() && (is_network(module.kind) || is_network(modules.front().kind))) {
       reject(keyword, "a whole network is its program's only module");
     }
     modules.push_back(std::move(module));
     source_.module_positions.push_back(keyword.position);
+  }
+
+  void read_network(const Word& keyword) {
+    if (!source_.module_positions.empty() || !source_.program.operations.empty())
+      reject(keyword, "'network' must be a program's first line after 'hookproof 1'");
+    source_.program.network = line_.take_name("the network's name");
+    source_.module_positions.push_back(keyword.position);
+  }
+
+  /// Only a program of stock-hook lines may be for one of the subject's own architectures.
+  void reject_own_kind() const {
+    if (!own_kind_) return;
+    reject(*own_kind_, "unknown module kind " + quoted(own_kind_->text) + "; expected one of " +
+                           joined(module_kind_names));
   }
 
   void read_tie(const Word& keyword) {
@@ -194,11 +218,11 @@ class Parser {
     } else {
       const Word& kind = line_.take("a module kind");
       const auto index = index_of(kind.text, module_kind_names);
+      module.kind = index ? static_cast<ModuleKind>(*index) : ModuleKind::own;
       if (!index) {
-        reject(kind, "unknown module kind " + quoted(kind.text) + "; expected one of " +
-                         joined(module_kind_names));
+        own_kind_ = kind;
+        module.architecture = lower_case(checked_name(kind, kind.text));
       }
-      module.kind = static_cast<ModuleKind>(*index);
     }
     ids_.emplace(path.text, static_cast<ModuleId>(source_.program.modules.size()));
     declare(keyword, std::move(module));
@@ -317,6 +341,7 @@ class Parser {
   Line line_;
   std::map<std::string_view, ModuleId> ids_;
   std::optional<Position> last_share_;
+  std::optional<Word> own_kind_;
   Source source_;
   std::vector<Program> earlier_;
 };

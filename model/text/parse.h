@@ -12,6 +12,7 @@ namespace hookproof {
 /// A program, and where each of its parts stands in the text.
 struct Source {
   Program program;
+  /// Those of the modules, or else that of the `network` line.
   std::vector<Position> module_positions;
   std::vector<Position> operation_positions;
   std::vector<Comment> comments;

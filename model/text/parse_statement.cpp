@@ -82,6 +82,9 @@ void read_slots(Statement& statement, Line& line) {
     given[i] = true;
     statement.words[i] = slot->is_flag() ? std::string(slot->name)
                                          : read_value(*slot, word, word.text.substr(equals + 1));
+    // A network's names are its author's, and keep their case. A cache method is a keyword.
+    if (slot->declared == Slot::Declared::constant && statement.syntax().family != Family::network)
+      statement.words[i] = lower_case(statement.words[i]);
   }
 }
 

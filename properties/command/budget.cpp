@@ -50,6 +50,7 @@ std::vector<std::string> operations_left(const RequiredCoverage& required,
     if (covered.operations[action] == 0) left.emplace_back(operation_keywords[action]);
   }
   for (const std::size_t syntax : syntaxes_in(required.profiles, required.rules)) {
+    if (syntaxes()[syntax].family == Family::network) continue;
     const bool is_known_away = std::ranges::any_of(required.triggers, [&](const Trigger& trigger) {
       return trigger.syntax == syntax && trigger.tags.empty() && !trigger.excuses;
     });
@@ -60,13 +61,22 @@ std::vector<std::string> operations_left(const RequiredCoverage& required,
   return left;
 }
 
-std::vector<std::string> toggles_left(const NetworkInfo& network, const RunStats& covered) {
+/// Shipped networks share toggles by name, and it is enough that one of them has had each.
+std::vector<std::string> toggles_left(const RequiredCoverage& required, const RunStats& covered) {
   std::vector<std::string> left;
-  for (std::size_t i = 0; i < network.toggles.size(); ++i) {
-    const auto needed = network.with_needs(network.toggles[i]);
-    if (!covered.toggles[i] && std::ranges::none_of(needed, &ToggleInfo::is_refused))
-      left.push_back(network.toggles[i].name);
+  Words enabled;
+  for (const NetworkInfo& network : required.rules.networks()) {
+    const bool is_drawn = std::ranges::count(required.profiles, network.profile, profile_name) > 0;
+    if (network.is_shipped() && !(is_drawn && required.every_line)) continue;
+    for (const ToggleInfo& toggle : network.toggles) {
+      if (covered.toggles[network.index_of(toggle)]) enabled.insert(toggle.name);
+      if (required.rules.can_enable(toggle, network) &&
+          std::ranges::count(left, toggle.name) == 0 &&
+          std::ranges::none_of(network.with_needs(toggle), &ToggleInfo::is_refused))
+        left.push_back(toggle.name);
+    }
   }
+  std::erase_if(left, [&](const std::string& name) { return enabled.contains(name); });
   return left;
 }
 
@@ -79,10 +89,7 @@ std::string RequiredCoverage::left_after(const SearchStats& search_stats) const 
     text += (text.empty() ? "these " : "; these ") + std::string(what) +
             " never ran: " + joined(std::vector<std::string_view>(names.begin(), names.end()));
   };
-  if (rules.network()) {
-    add("toggles", toggles_left(*rules.network(), search_stats.run_stats));
-    return text;
-  }
+  add("toggles", toggles_left(*this, search_stats.run_stats));
   add("operations", operations_left(*this, search_stats.run_stats));
   add("callbacks", callbacks_left(*this, search_stats.run_stats));
   return text;

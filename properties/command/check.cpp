@@ -26,8 +26,11 @@ struct Phase {
 };
 
 /// The probe-hook profiles share the first phase, and each other profile gets its own phase. The
-/// probe hooks get half of a time budget, and most of a program budget since they are cheapest.
-std::vector<Phase> phases_of(const std::vector<Profile>& profiles, const Options& options) {
+/// probe hooks are cheapest, so they get most of a program budget. Of a time budget they get half,
+/// or a sixth beside shipped networks, whose programs each cost as much as a hundred of theirs.
+std::vector<Phase> phases_of(const Report& report, const Options& options) {
+  const std::vector<Profile>& profiles = report.profiles;
+  const double of_probes = networks_in(profiles.back(), report.rules).empty() ? 0.5 : 1.0 / 6;
   std::vector<Phase> phases;
   for (const Profile profile : profiles) {
     if (phases.empty() || family_of(profile) != Family::hooks) phases.emplace_back();
@@ -39,7 +42,9 @@ std::vector<Phase> phases_of(const std::vector<Profile>& profiles, const Options
   for (std::size_t i = phases.size(); i-- > 0;) {
     Phase& phase = phases[i];
     const auto index = static_cast<double>(i);
-    if (count > 1) phase.until = has_probes ? 0.5 + index / (count - 1) / 2 : (index + 1) / count;
+    if (count > 1)
+      phase.until =
+          has_probes ? of_probes + (1 - of_probes) * index / (count - 1) : (index + 1) / count;
     if (!options.programs) continue;
     const std::size_t period = has_probes ? info_of(phase.profiles.front()).period : phases.size();
     const std::size_t share = std::max<std::size_t>(*options.programs / period, 1);
@@ -135,7 +140,7 @@ class Check {
 
 SearchResult search_here(Invocation& invocation, const Sequence& sequence = {}) {
   Check check(invocation);
-  for (const Phase& phase : phases_of(invocation.report.profiles, invocation.options))
+  for (const Phase& phase : phases_of(invocation.report, invocation.options))
     check.run(phase, sequence);
   return std::move(check).finish();
 }

@@ -121,6 +121,23 @@ void check_support(const ProgramFile& file, const Rules& rules, const std::strin
     if (feature == an_accelerator) {
       throw ParseError(position, "unsupported: this line needs --device virtual or cuda");
     }
+    if (feature == a_network && !rules.networks().empty() &&
+        (!rules.network() || !source.program.network.empty())) {
+      if (rules.network())
+        throw ParseError(source.module_positions.front(),
+                         "unsupported: a user's network takes no 'network' line");
+      std::vector<std::string_view> names(rules.networks().size());
+      std::ranges::transform(rules.networks(), names.begin(), &NetworkInfo::name);
+      throw ParseError(
+          source.module_positions.empty() ? position : source.module_positions.front(),
+          "unsupported: this program needs a 'network' line that names one of the networks of " +
+              subject + ": " + joined(names));
+    }
+    if (feature == a_network && !source.program.network.empty()) {
+      throw ParseError(
+          source.module_positions.front(),
+          "unsupported: " + subject + " has no network '" + source.program.network + "'");
+    }
     if (feature == a_network) {
       throw ParseError(
           position, "unsupported: no module has been declared, so this is a network's line, and " +
@@ -141,7 +158,8 @@ void check_support(const ProgramFile& file, const Rules& rules, const std::strin
       }
     }
     for (std::size_t i = 0; i < source.program.operations.size(); ++i) {
-      if (const auto feature = lacking(source.program.operations[i], rules)) {
+      if (const auto feature =
+              lacking(source.program.operations[i], rules, source.program.network)) {
         reject(source.operation_positions[i], *feature);
       }
     }

@@ -43,7 +43,10 @@ std::vector<Witness> read_inputs(const Options& options, const CatalogueEntry& s
   for (const std::string& path : options.known) read(path, Role::both);
   // Drop the witnesses of unused families. They explain nothing, and may be slow to start.
   std::set<Family> wanted;
-  for (const Profile profile : options.profiles) wanted.insert(family_of(profile));
+  for (const Profile profile : options.profiles) {
+    wanted.insert(family_of(profile));
+    if (family_of(profile) == Family::stock) wanted.insert(Family::network);
+  }
   for (const ProgramFile& file : files) wanted.insert(file.source.program.family());
   std::erase_if(witnesses, [&](const Witness& witness) {
     return !wanted.empty() && !wanted.contains(witness.source.program.family());

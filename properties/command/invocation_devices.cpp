@@ -14,7 +14,7 @@ constexpr double seconds_for_a_first_use = 300;
 bool offloads(Profile profile) { return info_of(family_of(profile)).offloads; }
 
 bool needs_accelerator(const Program& program) {
-  return std::ranges::any_of(program.earlier, needs_accelerator) ||
+  return !program.network.empty() || std::ranges::any_of(program.earlier, needs_accelerator) ||
          std::ranges::any_of(program.operations, [](const Operation& operation) {
            return operation.as<Statement>() && operation.as<Statement>()->needs_accelerator();
          });
@@ -73,7 +73,9 @@ Worker& Invocation::worker_for(const ProgramFile& file) {
 }
 
 const std::string& Invocation::device_of(Family family) const {
-  return info_of(family).offloads && has_second_worker() ? second_device : report.device;
+  // Only a library's subject has a second worker, and its networks go with its stock hooks.
+  const bool moves = info_of(family).offloads || family == Family::network;
+  return moves && has_second_worker() ? second_device : report.device;
 }
 
 std::unique_ptr<Workers> Invocation::make_workers() const {
@@ -95,7 +97,9 @@ void Invocation::start_second_worker() {
   if (device.empty() || std::ranges::none_of(all, offloads)) return;
   try {
     for (const Profile profile : all) {
-      if (offloads(profile)) watched([&] { workers->on(device).prepare(family_of(profile)); });
+      if (!offloads(profile)) continue;
+      for (const Family family : families_in(profile, report.rules))
+        watched([&] { workers->on(device).prepare(family); });
     }
     workers->on(device).start();
   } catch (const EnvironmentError& error) {
@@ -141,7 +145,8 @@ void Invocation::choose_profiles() {
 void Invocation::prepare(const std::vector<const Program*>& programs) {
   watched([&] {
     for (const Profile profile : report.profiles) {
-      workers->of(family_of(profile)).prepare(family_of(profile));
+      for (const Family family : families_in(profile, report.rules))
+        workers->of(family).prepare(family);
     }
     for (const Program* program : programs) {
       Worker& worker = workers->of(program->family());

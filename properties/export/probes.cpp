@@ -166,7 +166,8 @@ class Writer {
     if (add.as<Add>()->spec.throws_at(point)) once(common_.fill("throw", {}));
     for (std::size_t i = 0; i < add.nested.size(); ++i) {
       if (add.nested[i].point != point || reproducer_.left_out.contains(nested_id(id, i))) continue;
-      once(guarded(add.nested[i].operation, nested_id(id, i)));
+      const std::string code = guarded(add.nested[i].operation, nested_id(id, i));
+      once(add.as<Add>()->spec.thread ? common_.fill("on_a_thread", {{"body", code}}) : code);
     }
     return join(parts, "\n");
   }

@@ -24,8 +24,7 @@ Json describe(const std::vector<Module>& declared) {
          {"ties", ties[id]},
          {"tied",
           module.tie ? Json{module.parent.value_or(0), module.shares.value_or(0)} : Json::array()},
-         {"kind", kind_name(module.kind)},
-
+         {"kind", module.kind_word()},
          {"children", tree.children(id)}});
   }
   return modules;
@@ -99,6 +98,7 @@ std::string export_statements(const ExportRequest& request) {
   const auto [text, code] =
       request.subject.emit_statements(text_of({{"family", info_of(program.family()).name},
                                                {"device", request.device},
+                                               {"network", program.network},
                                                {"modules", describe(program.modules)},
                                                {"lines", describe(lines)},
                                                {"twin", describe(plan.twin)},

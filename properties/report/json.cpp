@@ -35,7 +35,8 @@ void print_json(std::ostream& out, const Report& report) {
   }
   for (std::size_t i = 0; i < syntaxes().size(); ++i) {
     const std::size_t count = report.search_stats.run_stats.statements[i];
-    if (count > 0) operations[std::string(syntaxes()[i].keyword)] = count;
+    const std::string keyword(syntaxes()[i].keyword);
+    if (count > 0) operations[keyword] = operations.value(keyword, std::size_t{0}) + count;
   }
   Json programs = Json::object();
   for (const Profile profile : report.profiles) {

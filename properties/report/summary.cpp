@@ -67,6 +67,19 @@ void print_hook_coverage(std::ostream& out, const Report& report) {
       << counted(covered.longest_program, "operation") << " in one program\n";
 }
 
+/// Says for each shipped network how many of its toggles were enabled.
+void print_networks(std::ostream& out, const Report& report) {
+  const char* before = "  toggles     ";
+  for (const NetworkInfo& network : report.rules.networks()) {
+    const auto was_enabled = [&](const ToggleInfo& toggle) {
+      return report.search_stats.run_stats.toggles[network.index_of(toggle)];
+    };
+    out << std::exchange(before, ", ") << network.name << ' '
+        << std::ranges::count_if(network.toggles, was_enabled) << " of " << network.toggles.size();
+  }
+  out << '\n';
+}
+
 void print_coverage(std::ostream& out, const Report& report) {
   if (report.profiles.size() > 1) {
     std::vector<std::size_t> shown;
@@ -82,21 +95,27 @@ void print_coverage(std::ostream& out, const Report& report) {
   std::vector<std::string_view> keywords;
   keywords.reserve(syntaxes().size());
   for (const Syntax& syntax : syntaxes()) keywords.push_back(syntax.keyword);
-  out << "  lines       "
-      << counts_of(covered.statements, keywords, syntaxes_in(report.profiles, report.rules))
-      << '\n';
-  if (report.rules.network()) {
-    const std::size_t disables =
-        covered.refused_statements - covered.refused_enables - covered.refused_clones;
-    out << "  compared    " << counted(covered.twin_comparisons, "result")
-        << " against a twin, and " << counted(covered.probed_blocks, "block")
-        << " with probes against the reference chain\n"
-        << "  refused     enable " << with_commas(covered.refused_enables) << ", disable or cycle "
-        << with_commas(disables) << ", clone " << with_commas(covered.refused_clones) << '\n';
+  std::vector<std::size_t> lines = syntaxes_in(report.profiles, report.rules);
+  const auto of_networks =
+      std::ranges::find(lines, Family::network, [](std::size_t i) { return syntaxes()[i].family; });
+  if (of_networks != lines.begin()) {
+    out << "  lines       " << counts_of(covered.statements, keywords, {lines.begin(), of_networks})
+        << '\n';
+  }
+  if (of_networks == lines.end()) {
+    out << "  compared    " << counted(covered.observations, "fact") << ", with "
+        << counted(covered.refused_statements, "line") << " refused openly\n";
     return;
   }
-  out << "  compared    " << counted(covered.observations, "fact") << ", with "
-      << counted(covered.refused_statements, "line") << " refused openly\n";
+  if (!report.rules.network()) print_networks(out, report);
+  const std::size_t others =
+      covered.refused_statements - covered.refused_enables - covered.refused_clones;
+  out << (report.rules.network() ? "  lines       " : "  their lines ")
+      << counts_of(covered.statements, keywords, {of_networks, lines.end()}) << '\n'
+      << "  compared    " << counted(covered.twin_comparisons, "result") << " against a twin, and "
+      << counted(covered.probed_blocks, "block") << " with probes against the reference chain\n"
+      << "  refused     enable " << with_commas(covered.refused_enables) << ", clone "
+      << with_commas(covered.refused_clones) << ", other lines " << with_commas(others) << '\n';
 }
 
 void print_entries(std::ostream& out, const Report& report) {

@@ -16,20 +16,20 @@ constexpr std::size_t listing_margin = 30;
 
 /// Prints the program up to the failing step, and marks that step.
 void print_listing(std::ostream& out, const Source& source, std::size_t step) {
-  const auto& [modules, operations, earlier] = source.program;
-  const std::size_t count = modules.size() + step + 1;
+  const std::vector<Operation>& operations = source.program.operations;
+  const std::vector<std::string> declarations = format_declarations(source.program);
+  const std::size_t count = declarations.size() + step + 1;
   for (std::size_t i = 0; i < count; ++i) {
     if (i == listing_margin && count > 2 * listing_margin + 1) {
       out << "         ... " << counted(count - 2 * listing_margin, "more line") << '\n';
       i = count - listing_margin;
     }
     out << (i + 1 == count ? "  >" : "   ") << std::setw(4);
-    if (i < modules.size()) {
-      out << source.module_positions[i].line << "  "
-          << format_declaration(modules, static_cast<ModuleId>(i));
-    } else if (const std::size_t index = i - modules.size(); index < operations.size()) {
+    if (i < declarations.size()) {
+      out << source.module_positions[i].line << "  " << declarations[i];
+    } else if (const std::size_t index = i - declarations.size(); index < operations.size()) {
       out << source.operation_positions[index].line << "  "
-          << format_operation(modules, operations[index]);
+          << format_operation(source.program.modules, operations[index]);
     } else {
       out << "" << "  " << last_step;
     }
@@ -141,7 +141,7 @@ void print_finding(std::ostream& out, const Report& report, const FiledFinding& 
 }
 
 void print_trace(std::ostream& out, const Source& source, const std::vector<Step>& trace) {
-  const auto& [modules, operations, earlier] = source.program;
+  const auto& [modules, operations, earlier, network] = source.program;
   for (std::size_t i = 0; i < trace.size(); ++i) {
     if (i < operations.size()) {
       out << std::setw(7) << source.operation_positions[i].line << "  "

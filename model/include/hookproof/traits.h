@@ -41,18 +41,17 @@ enum class Feature : std::uint8_t {
   pickle_hooks,
   drop,
   ties,
+  thread,  ///< Another thread may edit a registry while a callback waits. For C++ subjects only.
 };
 
 namespace detail {
 /// How programs, messages and Python adapters write each Feature, in the same order.
-inline constexpr auto feature_names =
-    std::to_array<std::string_view>({"pre",        "around",       "post",       "state",
-                                     "prepend",    "replace",      "global",     "always",
-                                     "kwargs",     "nograd",       "attach",     "recurse",
-                                     "list",       "find",         "exceptions", "failing_detach",
-                                     "reactions",  "exact_names",  "sharing",    "context_scope",
-                                     "hook_scope", "grad",         "reload",     "clone",
-                                     "pickle",     "pickle_hooks", "drop",       "ties"});
+inline constexpr auto feature_names = std::to_array<std::string_view>(
+    {"pre",     "around",        "post",       "state",          "prepend",   "replace",
+     "global",  "always",        "kwargs",     "nograd",         "attach",    "recurse",
+     "list",    "find",          "exceptions", "failing_detach", "reactions", "exact_names",
+     "sharing", "context_scope", "hook_scope", "grad",           "reload",    "clone",
+     "pickle",  "pickle_hooks",  "drop",       "ties",           "thread"});
 }  // namespace detail
 
 class Features {

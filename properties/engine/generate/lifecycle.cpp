@@ -37,6 +37,7 @@ class Lifecycle {
     throws_ = chance(Feature::exceptions, {0, 0, 15, 40});
     fails_ = chance(Feature::exceptions, {0, 0, 15, 50});
     reacts_ = chance(Feature::reactions, {0, 20, 50, 90});
+    threads_ = chance(Feature::thread, {0, 0, 0, 50});
     always_ = chance(Feature::always, {0, 40, 100});
     kwargs_ = chance(Feature::kwargs, {0, 50, 100});
     grad_ = chance(Feature::grad, {0, 0, 100});
@@ -137,6 +138,7 @@ class Lifecycle {
       for (std::size_t chance = reacts_; random_.percent(chance); chance /= 4) {
         const Point point = draw_point(add->spec, throws_ + fails_ > 0);
         const Operation reaction = draw_reaction(operation);
+        if (threads_ > 0) add->spec.thread = random_.percent(threads_);
         nest(operation, point, reaction, level);
         if (!reaction.as<Remove>() || !random_.percent(25)) continue;
         // A hook that swaps one for another of the same name.
@@ -217,7 +219,7 @@ class Lifecycle {
 
   // Chances, in percent.
   std::size_t throws_, fails_, reacts_, always_, kwargs_, grad_, context_scopes_, hook_scopes_,
-      copies_, drops_, reloads_, ties_;
+      copies_, drops_, reloads_, ties_, threads_;
   std::size_t shares_;
   std::array<std::size_t, point_names.size() - 1> point_weights_{};
   std::array<std::size_t, core_actions> reaction_weights_{};

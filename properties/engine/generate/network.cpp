@@ -21,9 +21,18 @@ class NetworkGenerator {
     }
     const bool has_toggles = !toggles_.empty();
     const std::size_t probes = network.registries.empty() ? 0 : random.pick({0, 0, 4, 8});
-    weights_ = {
-        has_toggles ? 8U : 0U,    4, probes, random.pick({0, 0, 0, 2}), random.pick({0, 0, 0, 2}),
-        random.pick({0, 0, 1, 2})};
+    const auto sometimes = [&](bool is_possible) {
+      return is_possible ? random.pick({0, 0, 0, 2}) : 0U;
+    };
+    weights_ = {has_toggles ? 8U : 0U,
+                4,
+                probes,
+                sometimes(true),
+                sometimes(true),
+                random.pick({0, 0, 1, 2}),
+                sometimes(network.can_save),
+                network.allows_threads ? random.pick({0, 2, 6}) : 0U};
+    program_.network = network.name;
   }
 
   Program finish() && {
@@ -61,6 +70,8 @@ class NetworkGenerator {
       case 2: return edit_probes();
       case 3: return emit("raise", {any_of(network_.calls).name}).set("in", random_.pick(blocks_));
       case 4: return is_cloned_ && random_.percent(70) ? swap() : clone();
+      case 6: return save_or_load();
+      case 7: return overlap();
       default:
         if (toggles_.empty() || random_.percent(40))
           return void(emit("repeat", {any_of(network_.calls).name}));
@@ -69,12 +80,20 @@ class NetworkGenerator {
   }
 
   void emit_with_options(std::string_view keyword, const ToggleInfo& toggle) {
-    std::string options;
-    for (const ToggleOption& option : toggle.options) {
-      const std::size_t choice = random_.below(option.choices.size());
-      if (choice > 0) options = with_option(options, option.name, option.choices[choice]);
+    emit(keyword, {toggle.name}).set("options", draw_options(random_, toggle));
+  }
+
+  void save_or_load() {
+    if (random_.percent(35)) return void(emit("load"));
+    const bool is_pretrained = network_.can_save_pretrained && random_.percent(50);
+    emit("save").set("pretrained", is_pretrained ? "pretrained" : "");
+  }
+
+  void overlap() {
+    Statement& line = emit("overlap", {any_of(network_.calls).name, any_of(network_.calls).name});
+    for (const Slot& slot : line.syntax().slots) {
+      if (!slot.choices.empty()) line.set(slot.name, random_.pick(slot.choices));
     }
-    emit(keyword, {toggle.name}).set("options", options);
   }
 
   void flip(const ToggleInfo& toggle) {
@@ -105,7 +124,12 @@ class NetworkGenerator {
   }
 
   void clone() {
-    emit("clone");
+    Statement& line = emit("clone");
+    if (network_.can_save && random_.percent(35)) {
+      line.set("saved", "saved");
+      // torch's own hook ids collide after a restart, which is no fault of a user's network.
+      if (network_.is_shipped() && random_.percent(50)) line.set("restart", "restart");
+    }
     spare_ = side_;
     is_cloned_ = true;
   }
@@ -138,7 +162,7 @@ class NetworkGenerator {
   /// The toggles and the modules that this program uses, and how often it takes each kind of step.
   std::vector<const ToggleInfo*> toggles_;
   std::vector<std::string> blocks_;
-  std::array<std::size_t, 6> weights_{};
+  std::array<std::size_t, 8> weights_{};
   Side side_;
   Side spare_;
   bool is_cloned_ = false;
@@ -146,6 +170,15 @@ class NetworkGenerator {
 };
 
 }  // namespace
+
+std::string draw_options(Random& random, const ToggleInfo& toggle) {
+  std::string options;
+  for (const ToggleOption& option : toggle.options) {
+    const std::size_t choice = random.below(option.choices.size());
+    if (choice > 0) options = with_option(options, option.name, option.choices[choice]);
+  }
+  return options;
+}
 
 Program generate_network(Random& random, const NetworkInfo& network) {
   return NetworkGenerator(random, network).finish();

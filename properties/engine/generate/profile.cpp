@@ -28,7 +28,7 @@ void restrict_spec(const Features& features, HookSpec& spec) {
 }
 
 /// Returns false if the subject lacks the operation altogether.
-bool restrict_operation(const Rules& rules, Operation& operation) {
+bool restrict_operation(const Rules& rules, Operation& operation, std::string_view network = {}) {
   if (!rules.second) operation.set_second(false);
   const Features& features = rules.of(operation.second()).features;
   if (auto* add = operation.as<Add>()) restrict_spec(features, add->spec);
@@ -43,7 +43,7 @@ bool restrict_operation(const Rules& rules, Operation& operation) {
     operation.nested.push_back(std::move(nested));
     if (lacking(operation, rules)) operation.nested.pop_back();
   }
-  return !lacking(operation, rules);
+  return !lacking(operation, rules, network);
 }
 
 bool has_lifecycle(const Rules& rules) {
@@ -58,11 +58,13 @@ bool applies(Profile profile, const Rules& rules) {
   if (info.family == Family::hooks)
     return profile == Profile::core ? has_probes(rules) : has_lifecycle(rules);
   if (info.family == Family::network) return rules.network() != nullptr;
-  return rules.knows(info.needs_word) && (rules.accelerator || !info.needs_accelerator);
+  return (rules.knows(info.needs_word) || !networks_in(profile, rules).empty()) &&
+         (rules.accelerator || !info.needs_accelerator);
 }
 
-bool is_drawn(const Syntax& syntax, Profile profile) {
-  if (syntax.family != family_of(profile) || syntax.is_for_twins) return false;
+bool is_drawn(const Syntax& syntax, Profile profile, const Rules& rules) {
+  if (std::ranges::count(families_in(profile, rules), syntax.family) == 0 || syntax.is_for_twins)
+    return false;
   if (profile == Profile::device) {
     return syntax.needs != Syntax::Needs::network && syntax.keyword != "disable cache" &&
            syntax.keyword != "disable skip";
@@ -78,6 +80,32 @@ std::vector<Profile> profiles_for(const Rules& rules) {
     if (applies(info.profile, rules)) found.push_back(info.profile);
   }
   return found;
+}
+
+std::vector<const NetworkInfo*> networks_in(Profile profile, const Rules& rules) {
+  std::vector<const NetworkInfo*> found;
+  for (const NetworkInfo& network : rules.networks()) {
+    if (network.profile == profile_name(profile)) found.push_back(&network);
+  }
+  return found;
+}
+
+std::vector<Family> families_in(Profile profile, const Rules& rules) {
+  if (networks_in(profile, rules).empty()) return {family_of(profile)};
+  // Only the random trees of `device` have a bound on the weights that a device holds at once.
+  if (profile == Profile::device && rules.knows(info_of(profile).needs_word))
+    return {Family::network, Family::stock};
+  return {Family::network};
+}
+
+std::optional<Profile> profile_of(const Program& program, std::span<const Profile> profiles,
+                                  const Rules& rules) {
+  const NetworkInfo* network = rules.network_of(program);
+  const auto found = std::ranges::find_if(profiles, [&](Profile profile) {
+    return program.family() == family_of(profile) ||
+           (network && network->profile == profile_name(profile));
+  });
+  return found == profiles.end() ? std::nullopt : std::optional(*found);
 }
 
 Profile profile_at(std::size_t index, std::span<const Profile> profiles) {
@@ -105,9 +133,10 @@ std::vector<std::size_t> actions_in(std::span<const Profile> profiles, const Rul
 std::vector<std::size_t> syntaxes_in(std::span<const Profile> profiles, const Rules& rules) {
   std::vector<std::size_t> found;
   for (std::size_t i = 0; i < syntaxes().size(); ++i) {
-    const auto draws = [&](Profile profile) { return is_drawn(syntaxes()[i], profile); };
+    const auto draws = [&](Profile profile) { return is_drawn(syntaxes()[i], profile, rules); };
     if (std::any_of(profiles.begin(), profiles.end(), draws) &&
-        (rules.network() || !lacking({0, Statement(syntaxes()[i].keyword)}, rules))) {
+        (syntaxes()[i].family == Family::network ||
+         !lacking({0, Statement(syntaxes()[i].keyword)}, rules))) {
       found.push_back(i);
     }
   }
@@ -115,16 +144,19 @@ std::vector<std::size_t> syntaxes_in(std::span<const Profile> profiles, const Ru
 }
 
 bool supports(const Rules& rules, const Program& program) {
-  const auto& [modules, operations, earlier] = program;
+  const auto& [modules, operations, earlier, network] = program;
   if (!std::ranges::all_of(earlier, [&](const Program& p) { return supports(rules, p); })) {
     return false;
   }
   const Family family = program.family();
-  if (operations.empty() && (!has_probes(rules) || is_network(modules.front().kind))) return false;
+  if (operations.empty() &&
+      (!has_probes(rules) || !network.empty() || is_network(modules.front().kind)))
+    return false;
   return std::none_of(modules.begin(), modules.end(),
                       [&](const Module& m) { return lacking(m, family, rules).has_value(); }) &&
-         std::none_of(operations.begin(), operations.end(),
-                      [&](const Operation& op) { return lacking(op, rules).has_value(); });
+         std::none_of(operations.begin(), operations.end(), [&](const Operation& op) {
+           return lacking(op, rules, program.network).has_value();
+         });
 }
 
 void restrict_to(const Rules& rules, Program& program) {
@@ -132,7 +164,7 @@ void restrict_to(const Rules& rules, Program& program) {
   std::vector<Operation> drawn = std::exchange(program.operations, {});
   program.operations.reserve(drawn.size());
   for (Operation& operation : drawn) {
-    if (!restrict_operation(rules, operation)) continue;
+    if (!restrict_operation(rules, operation, program.network)) continue;
     const bool reattaches = operation.as<Add>() && rules.of(operation.second()).dialect.append ==
                                                        Dialect::Append::reattaches;
     if (reattaches && ++reattached > max_reattached_hooks) continue;

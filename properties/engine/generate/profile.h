@@ -1,4 +1,5 @@
-// A profile says which operations a search generates. Each profile belongs to one family.
+// A profile says which operations a search generates. Each profile belongs to one family, and
+// `device` and `stock` also draw the networks that a subject comes with.
 #pragma once
 
 #include <array>
@@ -48,6 +49,14 @@ inline constexpr auto profile_names = [] {
 
 /// Returns the profiles that the subject has on its device.
 std::vector<Profile> profiles_for(const Rules& rules);
+/// Returns the shipped networks that the profile draws.
+std::vector<const NetworkInfo*> networks_in(Profile profile, const Rules& rules);
+/// Returns the families of the programs that the profile draws.
+std::vector<Family> families_in(Profile profile, const Rules& rules);
+/// Returns the first of the profiles that such a program belongs to. A stored program of stock-hook
+/// lines belongs to `stock` even if that draws only networks.
+std::optional<Profile> profile_of(const Program& program, std::span<const Profile> profiles,
+                                  const Rules& rules);
 /// Returns the profile of a search's `index`th program. The profiles of probe hooks take turns, and
 /// the others come as their periods say.
 Profile profile_at(std::size_t index, std::span<const Profile> profiles);

@@ -54,6 +54,7 @@ class StockGenerator {
                  {}} {
     for (const std::size_t index : syntaxes_in({&profile, 1}, rules)) {
       const Syntax& syntax = syntaxes()[index];
+      if (syntax.family != Family::stock) continue;
       if (syntax.keyword.starts_with("enable")) kinds_.push_back(syntax.keyword.substr(7));
       if (syntax.names_module && random.percent(35)) turns_.push_back(syntax.keyword);
     }

@@ -3,62 +3,13 @@
 #include <algorithm>
 
 #include "model/program/names.h"
+#include "properties/engine/generate/writer.h"
 
 namespace hookproof {
 namespace {
 
-/// Writes one program. A line that the declaration rules out has no effect, so it may be written.
-class Writer {
- public:
-  explicit Writer(const NetworkInfo& network) : network_(network) {}
-
-  Writer& line(std::string_view keyword, std::initializer_list<std::string> operands = {},
-               std::string_view slot = {}, std::string_view word = {}) {
-    Statement statement = network_line(keyword, operands);
-    if (!slot.empty()) statement.set(slot, word);
-    program_.operations.emplace_back(0, std::move(statement));
-    return *this;
-  }
-
-  /// Enables what the toggle needs.
-  Writer& prepare(const ToggleInfo& toggle) {
-    for (const ToggleInfo* needed : network_.with_needs(toggle)) {
-      if (needed == &toggle || std::ranges::count(on_, needed) > 0) continue;
-      line("enable", {on_.emplace_back(needed)->name});
-    }
-    return *this;
-  }
-
-  Writer& on(const ToggleInfo& toggle, std::string_view options = {}) {
-    prepare(toggle).on_.push_back(&toggle);
-    return line("enable", {toggle.name}, "options", options);
-  }
-
-  Writer& off(const ToggleInfo& toggle) {
-    std::erase(on_, &toggle);
-    return line("disable", {toggle.name});
-  }
-
-  Writer& run() { return line("run", {network_.calls.front().name}); }
-
-  Writer& each_call(std::string_view keyword) {
-    for (const CallInfo& call : network_.calls) line(keyword, {call.name});
-    return *this;
-  }
-
-  Writer& use() { return each_call("run").each_call("train"); }
-
-  /// Disables what is still on, and looks for what has not been restored.
-  Program finish() {
-    while (!on_.empty()) off(*on_.back());
-    return std::move(run().line("inspect").program_);
-  }
-
- private:
-  const NetworkInfo& network_;
-  std::vector<const ToggleInfo*> on_;
-  Program program_;
-};
+/// Writing a larger model to disk for each toggle would take longer than the rest of the table.
+constexpr std::size_t most_megabytes_to_save = 64;
 
 /// A probe that is added before the toggle and one that is added after it must both stay, and one
 /// that is removed meanwhile must not come back. Each block gets all three.
@@ -100,6 +51,14 @@ std::vector<Program> further_programs(const NetworkInfo& network, const ToggleIn
     programs.push_back(
         writer().on(toggle).line("clone").line("swap").off(toggle).line("swap").use().finish());
   }
+  if (network.can_save) {
+    Writer saving = writer();
+    saving.on(toggle).line("save").run().line("load").run();
+    if (network.megabytes < most_megabytes_to_save)
+      saving.line("save", {}, "pretrained", "pretrained").line("clone", {}, "saved", "saved").run();
+    programs.push_back(saving.finish());
+  }
+  if (network.allows_threads) programs.push_back(writer().on(toggle).overlap_each().finish());
   std::vector<std::string> blocks = toggle.blocks;
   if (std::ranges::count(blocks, network.blocks.back()) == 0)
     blocks.push_back(network.blocks.back());

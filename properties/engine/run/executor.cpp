@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <thread>
 #include <utility>
 
 #include "properties/engine/subject/attempt.h"
@@ -29,7 +30,8 @@ Executor::Executor(const Program& program, Library& library, const Rules& rules,
       rules_(rules),
       stats_(stats),
       tree_(program.modules),
-      recorder_(std::make_shared<Recorder>(&heartbeat, [this](OperationId id) { react(id); })) {
+      recorder_(std::make_shared<Recorder>(
+          &heartbeat, [this](HookId hook, OperationId id) { react(hook, id); })) {
   if (rules_.has(Feature::grad)) library_.set_grad(false);
   current_ = library_.build(make_layers(0));
 }
@@ -110,10 +112,18 @@ Outcome Executor::attempt(const Operation& operation, OperationId id) {
 }
 
 /// No exception leaves a reaction, which may be running in a destructor.
-void Executor::react(OperationId id) {
+void Executor::react(HookId hook, OperationId id) {
   const Operation& operation = *program_.find(id);
   const auto outer = std::exchange(recorder_->status, {});
-  const Outcome outcome = attempt(operation, id);
+  Outcome outcome = Outcome::done;
+  if (program_.find(hook)->as<Add>()->spec.thread) {
+    std::thread([&] {
+      if (rules_.has(Feature::grad)) library_.set_grad(has_grad_);
+      outcome = attempt(operation, id);
+    }).join();
+  } else {
+    outcome = attempt(operation, id);
+  }
   recorder_->status = outer;
   if (outcome == Outcome::done) return;
   note(outcome == Outcome::refused ? EventKind::refused : EventKind::caught, operation.module,
@@ -136,7 +146,7 @@ bool Executor::perform(const Operation& operation, OperationId id) {
           [&](const Reload&) {
             if (!current_->reload(module)) note(EventKind::drift, module);
           },
-          [&](const Grad& grad) { library_.set_grad(grad.on); },
+          [&](const Grad& grad) { library_.set_grad(has_grad_ = grad.on); },
           [&](const Clone& action) { clone(action.saved); },
           [&](const Swap&) {
             if (!spare_) return;

@@ -48,7 +48,7 @@ class Executor {
   template <class Work>
   Outcome guarded(const Work& work);
   void ask_about(const std::vector<IndeterminateHook>& indeterminate);
-  void react(OperationId id);
+  void react(HookId hook, OperationId id);
   /// Returns false if the operation was refused.
   bool perform(const Operation& operation, OperationId id);
   bool call(const Operation& operation, OperationId id, std::size_t scopes_entered);
@@ -71,6 +71,7 @@ class Executor {
   std::shared_ptr<Recorder> recorder_;
 
   ModuleId side_ = 0;
+  bool has_grad_ = false;
   std::unique_ptr<Subject> current_;
   std::unique_ptr<Subject> spare_;
 

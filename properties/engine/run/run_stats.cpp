@@ -44,12 +44,11 @@ void RunStats::count(const Program& program, const Reference& reference, const O
   ++longest_program;
 }
 
-void RunStats::count(const Statement& statement, const Step& actual, const Rules& rules) {
+void RunStats::count(const Statement& statement, const Step& actual, const NetworkInfo* network) {
   ++statements.at(statement.index);
   if (actual.outcome == Outcome::refused) ++refused_statements;
   observations += actual.observations.size();
   ++longest_program;
-  const NetworkInfo* network = rules.network();
   if (!network) return;
   probed_blocks += static_cast<std::size_t>(
       std::ranges::count(actual.observations, probes_kind, &Observation::kind));
@@ -57,8 +56,7 @@ void RunStats::count(const Statement& statement, const Step& actual, const Rules
   if (statement.is("clone") && is_refused) ++refused_clones;
   if (statement.is("enable") && is_refused) ++refused_enables;
   if (statement.is("enable") && !is_refused)
-    toggles.set(
-        static_cast<std::size_t>(network->toggle(statement["toggle"]) - network->toggles.data()));
+    toggles.set(network->index_of(*network->toggle(statement["toggle"])));
 }
 
 void RunStats::merge(const RunStats& other) {

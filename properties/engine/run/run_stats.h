@@ -21,7 +21,7 @@ struct RunStats {
   std::array<std::size_t, event_kind_names.size()> second_events{};
   /// Runs of a module's own forward, by its kind.
   std::array<std::size_t, layer_kinds> forwards{};
-  /// The toggles of a network that have been enabled.
+  /// The toggles that have been enabled, by NetworkInfo::index_of().
   std::bitset<max_toggles> toggles{};
   std::size_t refusals = 0;
   std::size_t refused_statements = 0;
@@ -52,7 +52,7 @@ struct RunStats {
   /// `reference` must just have applied `operation`.
   void count(const Program& program, const Reference& reference, const Operation& operation,
              const Step& actual);
-  void count(const Statement& statement, const Step& actual, const Rules& rules);
+  void count(const Statement& statement, const Step& actual, const NetworkInfo* network);
   void merge(const RunStats& other);
 
   [[nodiscard]] std::size_t total_operations() const;

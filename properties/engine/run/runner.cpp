@@ -13,9 +13,13 @@ Rules rules_of(const Library& library, const std::string& device) {
   Rules rules{library.traits(), library.second_traits(), nullptr, device != "cpu"};
   const auto* statements = dynamic_cast<const StatementLibrary*>(&library);
   if (auto declared = statements ? statements->capabilities() : Capabilities{};
-      !declared.words.empty() || declared.network) {
-    if (const auto cause = declared.network ? contradiction(*declared.network) : std::nullopt)
-      throw EnvironmentError("the network's declaration is wrong: " + *cause + ".");
+      !declared.words.empty() || !declared.networks.empty()) {
+    std::size_t toggles = 0;
+    for (NetworkInfo& network : declared.networks) {
+      network.first_toggle = std::exchange(toggles, toggles + network.toggles.size());
+      if (const auto cause = contradiction(network))
+        throw EnvironmentError("the network's declaration is wrong: " + *cause + ".");
+    }
     refuse_if(contradiction(declared));
     rules.statements = std::make_shared<const Capabilities>(std::move(declared));
     if (!has_probes(rules)) return rules;

@@ -58,7 +58,7 @@ class StatementLockstep : public Lockstep {
       twins_[step].second = run_twin(plan.twin);
       twins_[step].first = std::move(plan.twin);
     }
-    subject_ = library_->build_for(program_.family(), program_.modules);
+    subject_ = build();
   }
 
   Step expect(std::size_t step) override {
@@ -91,7 +91,8 @@ class StatementLockstep : public Lockstep {
   }
 
   void count(std::size_t step, const Step& actual) override {
-    if (plan_.operation) stats.count(*program_.operations[step].as<Statement>(), actual, rules_);
+    if (plan_.operation)
+      stats.count(*program_.operations[step].as<Statement>(), actual, rules_.network_of(program_));
   }
 
   std::optional<Failure> compare(std::size_t step, Step expected, Step actual) override {
@@ -132,16 +133,22 @@ class StatementLockstep : public Lockstep {
  private:
   [[nodiscard]] bool is_end(std::size_t step) const { return step == program_.operations.size(); }
 
+  [[nodiscard]] std::unique_ptr<StatementSubject> build() const {
+    return program_.family() == Family::network
+               ? library_->build_network(program_.network)
+               : library_->build_for(program_.family(), program_.modules);
+  }
+
   Twin run_twin(const std::vector<Operation>& lines) {
-    std::string key = format({program_.modules, lines});
+    std::string key = format({program_.modules, lines, {}, program_.network});
     if (const Twin* found = options_.twins ? options_.twins->find(key) : nullptr) return *found;
-    const auto subject = library_->build_for(program_.family(), program_.modules);
+    const auto subject = build();
     Twin twin;
     for (const Operation& line : lines) {
       twin.step = take_step(*subject, &line);
       ++progress_->heartbeat;
       // A twin that lacks one of its toggles gives no expected result.
-      if (twin.step.outcome == Outcome::refused && rules_.network())
+      if (twin.step.outcome == Outcome::refused && program_.family() == Family::network)
         twin.step.outcome = Outcome::threw;
       if (twin.step.outcome == Outcome::threw) break;
     }

@@ -42,9 +42,10 @@ class Trials {
   /// Once the time is up, it runs nothing more.
   bool fails(const Program& program) {
     const double seconds = watch_.seconds();
-    best_.cut_short = best_.cut_short || worker_.urgency() != Urgency::none ||
-                      (best_.is_hang_or_oom() && seconds > seconds_to_shrink_a_hang) ||
-                      (worker_.rules().network() && seconds > seconds_to_shrink_on_a_network);
+    best_.cut_short =
+        best_.cut_short || worker_.urgency() != Urgency::none ||
+        (best_.is_hang_or_oom() && seconds > seconds_to_shrink_a_hang) ||
+        (best_.program.family() == Family::network && seconds > seconds_to_shrink_on_a_network);
     return !best_.cut_short && check(program);
   }
 
@@ -81,7 +82,7 @@ class Trials {
             candidate.earlier = earlier;
             return fails_or_stop(candidate);
           },
-          worker_.rules().network());
+          worker_.rules().network_of(last));
     });
   }
 
@@ -113,7 +114,8 @@ class Trials {
   /// compiler's exception and its wrong result.
   [[nodiscard]] bool is_alike(const Failure& failure) const {
     // A network's law depends on what else is on, so it may change as the program shrinks.
-    if (worker_.rules().network()) return symptom_of(failure) == symptom_of(best_.failure);
+    if (best_.program.family() == Family::network)
+      return symptom_of(failure) == symptom_of(best_.failure);
     return failure.law == best_.law() && failure.is_hang_or_oom() == best_.is_hang_or_oom() &&
            (best_.law() != Law::parity || failure.actual.outcome == best_.failure.actual.outcome);
   }

@@ -24,8 +24,10 @@ bool look_alike(const Failure& a, const Failure& b) {
 }  // namespace
 
 Program closing_program(const Rules& rules) {
-  if (rules.network())
-    return {{}, {{0, network_line("run", {rules.network()->calls.front().name})}}};
+  if (!rules.networks().empty() && !has_probes(rules)) {
+    const NetworkInfo& network = rules.networks().front();
+    return {{}, {{0, network_line("run", {network.calls.front().name})}}, {}, network.name};
+  }
   const std::vector<Module> modules{{"root", std::nullopt}};
   if (has_probes(rules)) return {modules, {{0, Call{}}}};
   if (rules.knows("backward")) return {{}, {{0, Statement("backward", {"x"})}}};
@@ -37,7 +39,7 @@ Search::Search(Worker& worker, SearchPlan plan, GoOn go_on)
   if (plan_.profiles.empty()) plan_.profiles = profiles_for(worker.rules());
   if (!plan_.known) return;
   for (const Finding& bug : plan_.known->by_pattern()) {
-    patterns_for(bug.law()).push_back(bug.program);
+    patterns_for(bug).push_back(bug.program);
     causes_.emplace_back(bug, bug.program);
   }
 }
@@ -163,7 +165,7 @@ void Search::recognise(const Finding& finding) { recognise_as(finding, finding.p
 void Search::recognise_as(const Finding& pattern, const Program& cause) {
   if (!pattern.program.earlier.empty()) return needing_others_.push_back(pattern.failure);
   causes_.emplace_back(pattern, cause);
-  patterns_for(pattern.law()).push_back(pattern.program);
+  patterns_for(pattern).push_back(pattern.program);
   if (pattern.is_hang_or_oom()) hangs_or_ooms_.push_back(pattern.program);
 }
 
@@ -211,7 +213,7 @@ void Search::examine(Program program, Verdict verdict) {
       result_.findings.back().cut_short = true;  // Until it has been shrunk.
       return;
     }
-    if (const Program* pattern = explanation(up_to_failure(program, found.failure), found.law())) {
+    if (const Program* pattern = explanation(up_to_failure(program, found.failure), found)) {
       blame(*pattern, found.failure);
     } else if (!investigate(found, verdict.run_stats.excused > 0) || !has_budget()) {
       return;
@@ -224,13 +226,13 @@ void Search::examine(Program program, Verdict verdict) {
 }
 
 /// On a network, the law that one cause breaks depends on what else is on.
-std::vector<Program>& Search::patterns_for(Law law) {
-  return patterns_[worker_.rules().network() ? Law::safe : law];
+std::vector<Program>& Search::patterns_for(const Finding& like) {
+  return patterns_[like.program.family() == Family::network ? Law::safe : like.law()];
 }
 
 /// An undecided program counts too: shrinking could not get away from a pattern that it has.
-const Program* Search::explanation(const Program& program, Law law) {
-  const std::vector<Program>& patterns = patterns_for(law);
+const Program* Search::explanation(const Program& program, const Finding& like) {
+  const std::vector<Program>& patterns = patterns_for(like);
   const auto found = std::ranges::find_if(patterns, [&](const Program& pattern) {
     return look_for(pattern, program) != Containment::absent;
   });
@@ -256,12 +258,12 @@ bool Search::investigate(const Finding& found, bool was_excused) {
   const ProgramLog history = worker_.history();
   if (is_nothing_new(found, was_excused)) return false;
   if (plan_.on_failure) plan_.on_failure(found);
-  const auto& patterns = patterns_for(found.law());
+  const auto& patterns = patterns_for(found);
   // Avoid the earlier findings while shrinking, so that a rare fault does not turn into a common
   // one. If the result then still shrinks to an earlier finding, it is the same fault.
   const Finding apart = shrink_finding(worker_, found, patterns);
   const Finding shrunk = patterns.empty() ? apart : shrink_finding(worker_, apart);
-  const Program* pattern = explanation(shrunk.program, found.law());
+  const Program* pattern = explanation(shrunk.program, found);
   const auto earlier = std::ranges::find_if(causes_, [&](const auto& cause) {
     return pattern ? cause.first.program == *pattern : have_one_cause(cause.first, shrunk);
   });
@@ -287,9 +289,9 @@ void Search::keep(const Finding& finding) {
   const auto same_law = [&](const Finding& other) { return other.law() == finding.law(); };
   if (finding.flaky && std::ranges::any_of(findings, same_law)) return;
   std::erase_if(findings, [&](const Finding& other) {
-    return (same_law(other) || worker_.rules().network()) && !other.is_hang_or_oom() &&
-           other.program.earlier.empty() && finding.program.earlier.empty() &&
-           contains(other.program, finding.program);
+    return (same_law(other) || finding.program.family() == Family::network) &&
+           !other.is_hang_or_oom() && other.program.earlier.empty() &&
+           finding.program.earlier.empty() && contains(other.program, finding.program);
   });
   findings.push_back(finding);
   if (plan_.on_finding) plan_.on_finding(finding);

@@ -87,10 +87,10 @@ class Search {
   Verdict run_within_limits(Program& program, bool with_signals);
   void conclude(const GeneratedProgram& drawn, Verdict verdict);
   void examine(Program program, Verdict verdict);
-  /// Returns the patterns that can explain a failure of that law.
-  std::vector<Program>& patterns_for(Law law);
+  /// Returns the patterns that can explain a failure like that one.
+  std::vector<Program>& patterns_for(const Finding& like);
   /// Returns the pattern that the program contains, or null.
-  const Program* explanation(const Program& program, Law law);
+  const Program* explanation(const Program& program, const Finding& like);
   /// Makes `pattern` explain later failures, as another way to show the finding `cause`.
   void recognise_as(const Finding& pattern, const Program& cause);
   /// Notes in the present cell of the table, if there is one, that its program has failed.

@@ -176,17 +176,12 @@ Pass merge_modules(ShrinkState& s) {
   }
 }
 
-/// Makes a leaf linear, and replaces a whole network with one that comes earlier in ModuleKind.
+/// Makes a leaf linear.
 Pass simplify_kinds(ShrinkState& s) {
   const ModuleTree tree(s.best.modules);
   for (ModuleId id = 0; id < s.best.modules.size(); ++id) {
-    if (!tree.children(id).empty()) continue;
-    const auto own = static_cast<std::size_t>(s.best.modules[id].kind);
-    for (std::size_t kind = own < layer_kinds ? 0 : layer_kinds; kind < own; ++kind) {
-      const auto change = [&](Program& p) { p.modules[id].kind = static_cast<ModuleKind>(kind); };
-      const bool accepted = co_yield changed(s.best, change);
-      if (accepted || kind == 0) break;
-    }
+    if (!tree.children(id).empty() || is_network(s.best.modules[id].kind)) continue;
+    co_yield changed(s.best, [&](Program& p) { p.modules[id].kind = ModuleKind::linear; });
   }
 }
 

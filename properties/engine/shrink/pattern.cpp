@@ -48,6 +48,8 @@ bool covers(const Statement& statement, const Statement& wanted) {
       return std::ranges::includes(split(statement.words[i]), split(wanted.words[i]));
     }
     const bool is_count = !slot.positional && slot.default_word() == "1";
+    // Most schedules of two threads show the same race.
+    if (is_count && wanted.is("overlap")) continue;
     if (is_count ? statement.words[i] < wanted.words[i] : statement.words[i] != wanted.words[i]) {
       return false;
     }
@@ -123,7 +125,8 @@ class Matcher {
         wanted_(items_of(pattern)) {}
 
   Containment search() {
-    if (shares_enough(program_, pattern_) && extend(0)) return Containment::present;
+    if (program_.network == pattern_.network && shares_enough(program_, pattern_) && extend(0))
+      return Containment::present;
     return comparisons_ > comparisons_per_search ? Containment::undecided : Containment::absent;
   }
 
@@ -230,7 +233,9 @@ class Matcher {
     }
     // The shrinker makes a leaf linear unless its kind matters.
     const ModuleKind kind = pattern_.modules[wanted].kind;
-    if (kind != ModuleKind::linear && kind != program_.modules[module].kind) return false;
+    if (kind != ModuleKind::linear &&
+        pattern_.modules[wanted].kind_word() != program_.modules[module].kind_word())
+      return false;
     const auto related_alike = [&](const std::pair<ModuleId, ModuleId>& known) {
       const auto [from, to] = known;
       return pattern_tree_.contains(from, wanted) == program_tree_.contains(to, module) &&

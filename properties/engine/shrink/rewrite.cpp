@@ -133,7 +133,7 @@ bool is_well_formed(const Operation& operation, const std::vector<Module>& modul
 }  // namespace
 
 bool is_well_formed(const Program& program) {
-  const auto& [modules, operations, earlier] = program;
+  const auto& [modules, operations, earlier, network] = program;
   const auto is_bad_tie = [&](const Module& module) {
     return module.tie && module.shares &&
            (module.parent == module.shares ||
@@ -154,7 +154,7 @@ std::vector<OperationId> ids_in(const Program& program) {
 }
 
 Program without_operations(const Program& program, std::size_t first, std::size_t count) {
-  Program shorter{program.modules, {}, program.earlier};
+  Program shorter{program.modules, {}, program.earlier, program.network};
   for (std::size_t i = 0; i < program.operations.size(); ++i) {
     if (i < first || i - first >= count) shorter.operations.push_back(program.operations[i]);
   }
@@ -163,7 +163,7 @@ Program without_operations(const Program& program, std::size_t first, std::size_
 
 Program without_modules(const Program& program, const std::vector<bool>& dropped,
                         std::optional<ModuleId> heir) {
-  Program smaller;
+  Program smaller{.modules = {}, .operations = {}, .network = program.network};
   // For a dropped module, the new id of its nearest remaining ancestor.
   std::vector<std::optional<ModuleId>> new_ids;
   for (ModuleId id = 0; id < program.modules.size(); ++id) {
@@ -262,8 +262,9 @@ std::vector<Program> with_earlier_constants(const Program& program, const Networ
   std::vector<Program> simpler;
   for (std::size_t i = 0; i < program.operations.size(); ++i) {
     const Statement& line = *program.operations[i].as<Statement>();
-    for (const char* slot : {"call", "module", "in"}) {
-      for (const std::string& word : std::string_view(slot) == "call" ? calls : network.blocks) {
+    for (const char* slot : {"call", "other", "module", "in"}) {
+      const bool is_call = std::string_view(slot) == "call" || std::string_view(slot) == "other";
+      for (const std::string& word : is_call ? calls : network.blocks) {
         if (!line.has(slot) || word == line[slot]) break;
         simpler.push_back(with_word(program, i, program.operations.size(), slot, word));
         simpler.push_back(with_word(program, i, i + 1, slot, word));

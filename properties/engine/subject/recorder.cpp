@@ -28,7 +28,7 @@ void Recorder::callback(const Event& event, Point point) {
   if (take({Injection::Kind::hook_throws, event.hook, point})) fail();
   for (std::size_t i = 0; i < limits::nested_operations; ++i) {
     const OperationId id = nested_id(event.hook, i);
-    if (take({Injection::Kind::reaction, id, point})) react_(id);
+    if (take({Injection::Kind::reaction, id, point})) react_(event.hook, id);
   }
 }
 

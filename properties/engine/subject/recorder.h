@@ -17,7 +17,7 @@ namespace hookproof {
 
 class Recorder {
  public:
-  using React = std::function<void(OperationId)>;
+  using React = std::function<void(HookId, OperationId)>;
 
   /// `heartbeat`, if given, is incremented on each event and must outlive the last event.
   explicit Recorder(std::atomic<std::size_t>* heartbeat = nullptr, React react = {})

@@ -48,8 +48,15 @@ class StatementLibrary {
   /// Does the start-up for one family, such as imports, that every worker would otherwise repeat.
   /// It runs before the workers are forked, so it must not touch a device.
   virtual void prepare(Family /*family*/) {}
-  virtual std::unique_ptr<StatementSubject> build_for(Family family,
-                                                      const std::vector<Module>& modules) = 0;
+  /// The engine calls only what capabilities() has declared.
+  virtual std::unique_ptr<StatementSubject> build_for(Family /*family*/,
+                                                      const std::vector<Module>& /*modules*/) {
+    return nullptr;
+  }
+  /// A user's network has an empty name.
+  virtual std::unique_ptr<StatementSubject> build_network(const std::string& /*name*/) {
+    return nullptr;
+  }
 };
 
 /// A library that has no probe hooks.

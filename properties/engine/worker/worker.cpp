@@ -25,8 +25,9 @@ constexpr std::size_t requests_between_looks_at_memory = 256;
 /// Whether a network's toggle that acts on the whole process may still be on.
 bool may_have_changed_the_process(const Program& program, const Verdict& verdict,
                                   const Rules& rules) {
-  return rules.network() && std::ranges::any_of(program.operations, [&](const Operation& line) {
-           const ToggleInfo* toggle = rules.network()->toggle((*line.as<Statement>())["toggle"]);
+  const NetworkInfo* network = rules.network_of(program);
+  return network && std::ranges::any_of(program.operations, [&](const Operation& line) {
+           const ToggleInfo* toggle = network->toggle((*line.as<Statement>())["toggle"]);
            return toggle && toggle->is_process_wide &&
                   (!toggle->can_disable || verdict.failure ||
                    verdict.run_stats.refused_statements > 0);

@@ -40,6 +40,10 @@ ToggleInfo toggle_in(const Fields& read) {
   read("leaves", toggle.leaves);
   read("rtol", toggle.tolerance.rtol);
   read("atol", toggle.tolerance.atol);
+  read("saves", toggle.saves);
+  read("loads", toggle.loads);
+  read("kinds", toggle.kinds);
+  read("calls", toggle.calls);
   read("is_refused", toggle.is_refused);
   read("is_process_wide", toggle.is_process_wide);
   read("compiles", toggle.compiles);
@@ -76,6 +80,12 @@ NetworkInfo network_in(const Fields& read) {
   read("not_compared", network.not_compared);
   read("seconds", network.seconds);
   read("megabytes", network.megabytes);
+  read("can_save", network.can_save);
+  read("can_save_pretrained", network.can_save_pretrained);
+  read("allows_threads", network.allows_threads);
+  read("name", network.name);
+  read("profile", network.profile);
+  read("turns", network.turns);
   return network;
 }
 
@@ -120,7 +130,10 @@ class PythonNetworkLibrary : public StatementsOnly {
     return library_.attr("versions")().cast<Versions>();
   }
   [[nodiscard]] Capabilities capabilities() const override {
-    return {{}, {}, setting_up([&] { return network_in({library_.attr("describe")()}); })};
+    return {{}, {}, networks_of(library_)};
+  }
+  void prepare(Family family) override {
+    setting_up([&] { return library_.attr("prepare")(info_of(family).name); });
   }
   void examine(const std::string& device, double seconds) override {
     setting_up([&] { return library_.attr("examine")(device, seconds); });
@@ -128,9 +141,8 @@ class PythonNetworkLibrary : public StatementsOnly {
   void start(const std::string& device) override {
     setting_up([&] { return library_.attr("start")(device); });
   }
-  std::unique_ptr<StatementSubject> build_for(Family /*family*/,
-                                              const std::vector<Module>& /*modules*/) override {
-    return std::make_unique<PythonNetwork>(setting_up([&] { return library_.attr("build")(); }));
+  std::unique_ptr<StatementSubject> build_network(const std::string& name) override {
+    return build_python_network(library_, name);
   }
   void collect() override { py::module_::import("gc").attr("collect")(); }
   pid_t fork() override { return fork_python(); }
@@ -140,6 +152,21 @@ class PythonNetworkLibrary : public StatementsOnly {
 };
 
 }  // namespace
+
+std::vector<NetworkInfo> networks_of(const py::object& library) {
+  std::vector<NetworkInfo> networks;
+  setting_up([&] {
+    for (const py::handle network : library.attr("describe_networks")())
+      networks.push_back(network_in({network.cast<py::dict>()}));
+  });
+  return networks;
+}
+
+std::unique_ptr<StatementSubject> build_python_network(const py::object& library,
+                                                       const std::string& name) {
+  return std::make_unique<PythonNetwork>(
+      setting_up([&] { return library.attr("build_network")(name); }));
+}
 
 std::unique_ptr<Library> make_python_network(py::object library) {
   return std::make_unique<PythonNetworkLibrary>(std::move(library));

@@ -42,4 +42,9 @@ class PythonStatementSubject : public StatementSubject {
   }
 };
 
+/// These two take a Python library that has the methods `describe_networks` and `build_network`.
+std::vector<NetworkInfo> networks_of(const pybind11::object& library);
+std::unique_ptr<StatementSubject> build_python_network(const pybind11::object& library,
+                                                       const std::string& name);
+
 }  // namespace hookproof

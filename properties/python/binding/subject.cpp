@@ -137,7 +137,7 @@ class PythonLibrary : public Library, public StatementLibrary, public Traced {
   void collect() override { library_.attr("collect")(); }
 
   [[nodiscard]] Capabilities capabilities() const override {
-    Capabilities declared;
+    Capabilities declared{.words = {}, .networks = networks_of(library_)};
     for (const py::handle word : library_.attr("words")())
       declared.words.insert(word.cast<std::string>());
     declaring([&] {
@@ -153,6 +153,9 @@ class PythonLibrary : public Library, public StatementLibrary, public Traced {
                                               const std::vector<Module>& modules) override {
     return std::make_unique<PythonStatementSubject>(setting_up(
         [&] { return library_.attr("build_for")(info_of(family).name, to_json(modules)); }));
+  }
+  std::unique_ptr<StatementSubject> build_network(const std::string& name) override {
+    return build_python_network(library_, name);
   }
 
   [[nodiscard]] bool can_trace() const override {
@@ -178,6 +181,8 @@ Traits traits_of(py::handle adapter) {
     for (const py::handle name : adapter.attr("features")) {
       traits.features.set(feature_named(py::str(name).cast<std::string>()));
     }
+    if (traits.features.has(Feature::thread))
+      throw std::invalid_argument("only a C++ adapter can have the feature 'thread'");
     for (const auto& [field, value] : py::dict(adapter.attr("dialect"))) {
       set_dialect_field(traits.dialect, py::str(field).cast<std::string>(),
                         py::str(value).cast<std::string>());

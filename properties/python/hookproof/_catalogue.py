@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib
 import importlib.util
+import json
 import os
 import signal
 import sys
@@ -31,12 +32,13 @@ PACKAGE = Path(__file__).resolve().parent
 class Entry:
     name: str
     summary: str
-    find: Callable[[], type[Adapter] | Network]
+    # Returns None for a library that has only networks.
+    find: Callable[[], type[Adapter] | Network | None]
     # For a subject that comes with hookproof: its libraries, in the order of its registries.
     libraries: tuple[Shipped, ...] = ()
     framework: Shipped = SHIPPED["torch"]
     emitters: tuple[type[Emitter], ...] = ()
-    # A network's library, once it has been loaded.
+    # A user's network or a library's own ones, once they have been loaded.
     loaded: list[Any] = field(default_factory=list)
 
     def missing(self) -> dict[str, str]:
@@ -68,7 +70,7 @@ class Entry:
         return [common + file.read_text() for file in files]
 
     def emit_statements(self, program: str) -> tuple[str, dict[str, str]]:
-        if self.loaded:
+        if json.loads(program)["family"] == "network":
             from hookproof._networks import export
 
             return export.template_for(program, self.loaded[0], self.name)
@@ -94,7 +96,12 @@ class Entry:
 
             self.loaded.append(NetworkLibrary(found))
             return self.loaded[0]
-        return Library(found, self.emitters, self.framework)
+        networks = None
+        if len(self.libraries) == 1 and self.libraries[0].networks:
+            from hookproof._networks.shipped import ShippedNetworks
+
+            self.loaded.append(networks := ShippedNetworks(self.libraries[0]))
+        return Library(found, self.emitters, self.framework, networks) if found else networks
 
 
 def is_subject(value: object) -> bool:
@@ -117,9 +124,11 @@ def entry_for(subject: Shipped) -> Entry:
     libraries = tuple(SHIPPED[name] for name in subject.name.split("+"))
     framework = SHIPPED[subject.framework]
 
-    def find() -> type[Adapter] | Network:
+    def find() -> type[Adapter] | Network | None:
         for library in (framework, *libraries):
             library.import_library()
+        if not subject.adapter:
+            return None
         return subject_in(importlib.import_module(f"{subject.package}.adapter"), subject.adapter)
 
     return Entry(subject.name, subject.summary, find, libraries, framework, subject.emitters)

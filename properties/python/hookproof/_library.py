@@ -23,6 +23,7 @@ from hookproof._tracer import Tracer
 
 if TYPE_CHECKING:
     from hookproof._libraries.torch.network import Network, Twins
+    from hookproof._networks.shipped import ShippedNetworks
 
 T = TypeVar("T")
 
@@ -159,8 +160,9 @@ class Library:
     """The library under test, with the methods that the engine calls."""
 
     def __init__(
-        self, adapter: type[Adapter], emitters: Sequence[type[Emitter]], framework: Shipped
+        self, adapter: type[Adapter], emitters: Sequence[type[Emitter]], framework: Shipped, networks: ShippedNetworks | None = None
     ) -> None:
+        self._networks = networks
         self._modules = importlib.import_module(f"{framework.package}.network")
         self.adapter = adapter
         self._emitters = {emitter.family: emitter for emitter in emitters}
@@ -170,6 +172,7 @@ class Library:
             check_declaration(cls)
         packages = [framework.name, *(name for cls in self._classes for name in cls.packages)]
         self.versions = {name: version_of(name) for name in packages}
+        self.versions |= networks.versions() if networks else {}
         own = [*self._modules.HOOK_CODE, adapter.__module__]
         self.tracer = Tracer(packages[1:] or own)
         # Otherwise each full collection would touch all of torch, and copy its pages in a worker.
@@ -181,6 +184,8 @@ class Library:
         strays.listen()
         self._is_cuda = device == "cuda"
         self._device = self._modules.open_device(device)
+        if self._networks:
+            self._networks.start(device)
         self._twins = [self._modules.Twins(self._device, seed) for seed in (0, 1)]
         gc.freeze()
 
@@ -197,8 +202,18 @@ class Library:
         return [flag for emitter in self._emitters.values() for flag in emitter.dialect]
 
     def prepare(self, family: str) -> None:
-        self._emitters[family].load_helpers()
+        if family == "network" and self._networks:
+            self._networks.prepare(family)
+        else:
+            self._emitters[family].load_helpers()
         gc.freeze()
+
+    def describe_networks(self) -> list[dict[str, object]]:
+        return self._networks.describe_networks() if self._networks else []
+
+    def build_network(self, name: str) -> object:
+        assert self._networks
+        return self._networks.build_network(name)
 
     def build_for(self, family: str, modules: str) -> EmittedSubject:
         emitter = self._emitters[family]

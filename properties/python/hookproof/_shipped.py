@@ -28,9 +28,10 @@ class Shipped:
     # The name that is imported. A subject for two libraries has both names, joined by "+".
     name: str
     summary: str
-    # The subject's folder as a package, and the name of the Adapter in its `adapter.py`.
+    # The subject's folder as a package, and the name of the Adapter in its `adapter.py`. A
+    # library that has no registry of its own has no adapter.
     package: str
-    adapter: str
+    adapter: str = ""
     # The oldest release that can be checked. docs/libraries.md lists it, and ci/matrix runs it.
     oldest: str = "0.0"
     # The name on PyPI, if it differs.
@@ -39,6 +40,8 @@ class Shipped:
     framework: str = "torch"
     # One for each family of statements that the library performs.
     emitters: tuple[type[Emitter], ...] = ()
+    # The profile that draws the networks of the folder's `networks.py`, if it has that file.
+    networks: str = ""
 
     @property
     def requirement(self) -> str:

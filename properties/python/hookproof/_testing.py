@@ -50,7 +50,8 @@ def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool)
         return Needs(devices=(), backward=False, may_touch_cuda=False)
     profiles = set(profile.split(","))
     emitters = entry.emitters if entry and not profiles <= {"core", "lifecycle"} else ()
-    offloads = any(issubclass(emitter, Stock) for emitter in emitters)
+    has_networks = bool(entry and entry.libraries[0].networks) and not profiles <= {"core", "lifecycle"}
+    offloads = has_networks or any(issubclass(emitter, Stock) for emitter in emitters)
     if isinstance(subject, str):
         has_grad = True
     else:
@@ -59,8 +60,8 @@ def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool)
     without_gradients = OFFLOADING_PROFILES | (set() if known or entry else {"core"})
     return Needs(
         devices=[device] if device else ["cpu", "virtual"] if offloads else ["cpu"],
-        backward=has_grad and not profiles <= without_gradients,
-        may_touch_cuda=bool(emitters),
+        backward=has_networks or (has_grad and not profiles <= without_gradients),
+        may_touch_cuda=has_networks or bool(emitters),
     )
 
 

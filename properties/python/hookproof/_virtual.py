@@ -8,6 +8,7 @@ import functools
 import hashlib
 import importlib.machinery
 import importlib.util
+import operator
 import os
 import shlex
 import subprocess
@@ -36,6 +37,12 @@ GENERIC_FUNCTIONS = (
     *("current_stream", "set_stream", "synchronize", "empty_cache", "memory_stats"),
     *("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"),
     *("reset_peak_memory_stats", "reset_accumulated_memory_stats"),
+)
+
+# These functions look for an accelerator, and remember their first answer.
+REMEMBERED_ANSWERS = (
+    ("accelerate.utils.imports", f"is_{NAME}_available"),
+    ("diffusers.utils.torch_utils", "TorchDeviceBackend._detect_device_type"),
 )
 
 # The paths of prebuilt virtual-device libraries, by the LibTorch version that they were built for.
@@ -179,10 +186,10 @@ def virtual_device() -> torch.device:
     torch.utils.backend_registration.rename_privateuse1_backend(NAME)
     torch._register_device_module(NAME, device_module())
     torch.utils.backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
-    # accelerate looks for the backend's package, and remembers its first answer.
     sys.modules.setdefault(f"torch_{NAME}", vendor_package())
-    answer = getattr(sys.modules.get("accelerate.utils.imports"), f"is_{NAME}_available", None)
-    getattr(answer, "cache_clear", lambda: None)()
+    for module, path in REMEMBERED_ANSWERS:
+        with contextlib.suppress(AttributeError):
+            operator.attrgetter(path)(sys.modules.get(module)).cache_clear()
     return torch.device(NAME, 0)
 
 

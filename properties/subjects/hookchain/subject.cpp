@@ -212,7 +212,7 @@ class HookchainLibrary : public Library, public StatementLibrary {
     using enum Feature;
     return {{pre,        around, post,       state,     always,      attach,  recurse,
              list,       find,   exceptions, reactions, exact_names, sharing, context_scope,
-             hook_scope, grad,   reload,     clone,     drop,        ties},
+             hook_scope, grad,   reload,     clone,     drop,        ties,    thread},
             {.detach = Dialect::Detach::deferred,
              .copy = Dialect::Copy::bare,
              .teardown = Dialect::Teardown::detaches}};

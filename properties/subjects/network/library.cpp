@@ -54,7 +54,7 @@ class NetworkLibrary : public StatementsOnly {
 
   [[nodiscard]] Versions versions() const override { return {{"libtorch", TORCH_VERSION}}; }
   [[nodiscard]] Capabilities capabilities() const override {
-    return {{}, {}, is_examined_ ? network_.info : declared_info()};
+    return {{}, {}, {is_examined_ ? network_.info : declared_info()}};
   }
 
   void examine(const std::string& device, double seconds) override {
@@ -72,8 +72,7 @@ class NetworkLibrary : public StatementsOnly {
 
   void start(const std::string& device) override { network_.device = open_device(device); }
 
-  std::unique_ptr<StatementSubject> build_for(Family /*family*/,
-                                              const std::vector<Module>& /*modules*/) override {
+  std::unique_ptr<StatementSubject> build_network(const std::string& /*name*/) override {
     return std::make_unique<NetworkSubject>(network_);
   }
 

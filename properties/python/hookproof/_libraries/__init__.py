@@ -12,6 +12,8 @@ FOLDERS = (
     "diffusers",
     "accelerate",
     "mixed",
+    "transformers",
+    "peft",
     "torch",
     "paddle",
 )

@@ -20,6 +20,8 @@ from hookproof._networks.model_helpers import (
 )
 from hookproof._networks.probe_helpers import *  # noqa: F403
 from hookproof._networks.probe_helpers import Planned, watching
+from hookproof._networks.verify_helpers import *  # noqa: F403
+from hookproof._networks.verify_helpers import verifying
 from hookproof._virtual import take_race
 
 
@@ -52,10 +54,10 @@ def kept(value: Any) -> Any:
     return "a tensor with no values" if value.is_meta else value.detach().to("cpu", copy=True)
 
 
-def call(state: State, name: str, raises_in: str = "") -> dict[str, Any]:
+def call(state: State, name: str, raises_in: str = "", is_watched: bool = True) -> dict[str, Any]:
     device = device_of(state)
     seed(name, device)
-    with watching(state.side, raises_in):
+    with watching(state.side, raises_in) if is_watched else contextlib.nullcontext():
         result = invoke(state, state.net.calls[name], state.side.model, device=device)
     return dict(leaves_of(result, name))
 
@@ -76,12 +78,13 @@ def conclude(state: State, outputs: dict[str, Any]) -> None:
 
 
 def run(state: State, name: str) -> None:
-    with torch.no_grad():
+    with torch.no_grad(), verifying(state):
         conclude(state, call(state, name))
 
 
 def raise_(state: State, name: str, module: str) -> None:
     """The call may wrap the exception in one of its own, or may never enter that module."""
+    state.side.past.add("a raise")
     try:
         with torch.no_grad():
             call(state, name, module)
@@ -116,6 +119,7 @@ def weighted_sum(output: torch.Tensor) -> torch.Tensor:
 
 
 def train(state: State, name: str) -> None:
+    state.side.past.add("a train")
     for weight in own_tensors(state.side, "_parameters").values():
         weight.grad = None
     with in_training_mode(state.side.model), torch.enable_grad():

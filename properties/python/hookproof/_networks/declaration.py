@@ -44,6 +44,11 @@ class Toggle:
     """Keyword arguments for `enable`, each with its choices, the simplest first."""
     refusal: type[Exception] | Collection[type[Exception]] = (ValueError, NotImplementedError)
     """The exceptions by which the library declines to enable or disable it."""
+    verify: Function | None = None
+    """Asserts that it does its job, after `enable` and after each `run`. A generator is run up to
+    its `yield` before each `run`, and to its end afterwards."""
+    saves: bool = True
+    """If this is false, nothing is saved or loaded while the toggle is on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,3 +60,6 @@ class Network:
     calls: Mapping[str, Function]
     """Each returns tensors, numbers and strings, in any nesting."""
     toggles: Mapping[str, Toggle] = field(default_factory=dict)
+    _: KW_ONLY
+    threads: bool = False
+    """Two threads may call one model at once, and each must get what it would get alone."""

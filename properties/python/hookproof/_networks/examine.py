@@ -37,7 +37,9 @@ def examine(
     size = 2 * sum(weight.numel() * weight.element_size() for weight in weights) >> 20
     peak = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - start) // 2 >> 10
     modules = [path for path, _ in modules_of(state.side.model)]
-    del state, weights
+    roots = lines.roots_of(state.side.model).values()
+    can_save_pretrained = any(hasattr(root, "save_pretrained") for root in roots)
+    del state, weights, roots
     toggles = {}
     for name, toggle in net.toggles.items():
         facts = toggles[name] = examine_toggle(trial, name, toggle, leaves[name])
@@ -48,6 +50,7 @@ def examine(
         "calls": [*trial.calls.values()],
         "modules": modules,
         "blocks": blocks,
+        "can_save_pretrained": can_save_pretrained,
         "updated": sorted(trial.updated),
         "not_compared": "; ".join(trial.not_compared),
         "seconds": 2 * trial.slowest,

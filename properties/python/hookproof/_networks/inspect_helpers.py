@@ -20,6 +20,7 @@ from hookproof._networks.model_helpers import (
 )
 from hookproof._networks.toggle_helpers import *  # noqa: F403
 from hookproof._networks.toggle_helpers import disable, enable
+from hookproof._networks.verify_helpers import look_for_kept_hooks
 
 # Something has leaked only if it grows with each of this many repeats. A cache fills up sooner.
 REPEATS = 32
@@ -56,7 +57,7 @@ def hooks_in(owner: Any) -> collections.Counter[str]:
                 found[f"a parameter's {name}"] += len(getattr(weight, name, None) or ())
         found["accelerate's"] = count_accelerates(own.get("_hf_hook"))
         found["diffusers'"] = len(getattr(own.get("_diffusers_hook"), "hooks", ()))
-        found["place of forward"] = has_other_forward(owner)
+        found["place of forward"] = int(has_other_forward(owner))
     return +found
 
 
@@ -81,6 +82,7 @@ def inspect_(state: State) -> None:
         key: ", ".join(f"{count} in {name}" for name, count in sorted(table.items())) or "none"
         for key, table in hook_tables(state).items()
     }
+    look_for_kept_hooks(state)
     state.results = {
         "tie": {name: "not tied" if to == name else f"tied to {to}" for name, to in ties.items()},
         "device": {name: str(tensor.device) for name, tensor in tensors.items()},

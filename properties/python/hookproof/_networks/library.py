@@ -44,6 +44,8 @@ def leaves_of(toggle: Toggle) -> list[str]:
 
 
 def describe_toggle(name: str, toggle: Toggle) -> dict[str, Any]:
+    # Any other toggle may keep weights of its own, which a load cannot be expected to reach.
+    is_plain = not (toggle.changes_output or toggle.reference or toggle.rtol or toggle.atol or lines.moves(toggle))
     return {
         "name": word_for(name),
         "title": name.encode(errors="replace"),
@@ -55,6 +57,8 @@ def describe_toggle(name: str, toggle: Toggle) -> dict[str, Any]:
         "offloads_parameters": bool(toggle.offloads),
         "offloads_buffers": bool(toggle.offloads) and toggle.offloads != "parameters",
         "trains": bool(toggle.trains),
+        "saves": bool(toggle.saves) and toggle.reference is None,
+        "loads": bool(toggle.saves) and is_plain,
         "needs": [word_for(other) for other in names_in(toggle.needs)],
         "excludes": [word_for(other) for other in names_in(toggle.excludes)],
         "leaves": [LEAVES[name] for name in leaves_of(toggle)],
@@ -62,6 +66,33 @@ def describe_toggle(name: str, toggle: Toggle) -> dict[str, Any]:
         "atol": float(toggle.atol),
         "options": {option: words_for(list(choices)) for option, choices in toggle.options.items()},
     }
+
+
+def describe(net: Network, facts: dict[str, Any]) -> dict[str, Any]:
+    """Returns the fields of NetworkInfo. `facts` has those that were measured or declared."""
+    toggles = [describe_toggle(n, t) | facts["toggles"].get(n, {}) for n, t in net.toggles.items()]
+    registries = {}
+    for name in ("torch", *(toggle["registry"] for toggle in toggles if toggle.get("registry"))):
+        adapters = importlib.import_module(f"{SHIPPED[name].package}.adapter")
+        registries[name] = getattr(adapters, SHIPPED[name].adapter)
+    calls = [{"name": word_for(name)} for name in net.calls]
+    declared = {"calls": calls, "can_save": True, "allows_threads": bool(net.threads)}
+    return {**declared, "registries": registries, **facts, "toggles": toggles}
+
+
+def start_worker(device: str, scratch: str) -> Any:
+    """Sets up a process that will run networks, and returns its device."""
+    import torch
+
+    warnings.simplefilter("ignore")
+    strays.listen()
+    keep_freed_memory()
+    tempfile.tempdir = scratch
+    opened = open_device(device)
+    # The backward pass then works in any fork, and a probe sees what it calls.
+    torch.autograd.set_multithreading_enabled(False)
+    gc.freeze()
+    return opened
 
 
 class NetworkSubject:
@@ -125,16 +156,12 @@ class NetworkLibrary:
     def versions(self) -> dict[str, str]:
         return {name: version_of(name) for name in PACKAGES if name in sys.modules}
 
-    def describe(self) -> dict[str, Any]:
-        """Returns the fields of NetworkInfo. The measured ones are there only after examine()."""
-        measured = self.facts["toggles"]
-        toggles = [describe_toggle(n, t) | measured.get(n, {}) for n, t in self.net.toggles.items()]
-        registries = {}
-        for name in ("torch", *(toggle["registry"] for toggle in toggles if "registry" in toggle)):
-            adapters = importlib.import_module(f"{SHIPPED[name].package}.adapter")
-            registries[name] = getattr(adapters, SHIPPED[name].adapter)
-        calls = [{"name": word_for(name)} for name in self.net.calls]
-        return {"calls": calls, **self.facts, "toggles": toggles, "registries": registries}
+    def describe_networks(self) -> list[dict[str, Any]]:
+        """The measured fields are there only after examine()."""
+        return [describe(self.net, self.facts)]
+
+    def prepare(self, family: str) -> None:
+        """examine() has imported all that the network needs."""
 
     def examine(self, device: str, seconds: float) -> None:
         with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as output:
@@ -170,16 +197,7 @@ class NetworkLibrary:
         gc.freeze()
 
     def start(self, device: str) -> None:
-        import torch
+        self._device = start_worker(device, self._scratch.name)
 
-        warnings.simplefilter("ignore")
-        strays.listen()
-        keep_freed_memory()
-        tempfile.tempdir = self._scratch.name
-        self._device = open_device(device)
-        # The backward pass then works in any fork, and a probe sees what it calls.
-        torch.autograd.set_multithreading_enabled(False)
-        gc.freeze()
-
-    def build(self) -> NetworkSubject:
+    def build_network(self, name: str) -> NetworkSubject:
         return NetworkSubject(State(self.net, self._device), self.facts)

@@ -61,6 +61,8 @@ def check_toggle(what: str, toggle: object) -> None:
     if toggle.reference is not None:
         offered = ["device", "tmp_path", *toggle.options]
         check_function(f"`reference` of {what}", toggle.reference, offered)
+    if toggle.verify is not None:
+        check_function(f"`verify` of {what}", toggle.verify, ["device", "handle", *toggle.options])
     if toggle.offloads not in (False, True, "parameters"):
         reject(f'`offloads` of {what} is {toggle.offloads!r}. Give True or "parameters".')
     for name in ("rtol", "atol"):

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.utils.hooks import RemovableHandle
 
 observations: list[tuple[str, str, str]] = []
 
@@ -34,6 +35,14 @@ class Side:
     probes: dict[str, Any] = field(default_factory=dict)
     probed: list[tuple[str, str]] = field(default_factory=list)
     is_placed: bool = False
+    # The options of each toggle that is on.
+    chosen: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # Each toggle that has ever been on, and each kind of line that has disturbed the model.
+    past: set[str] = field(default_factory=set)
+    # The keys of each root's `state_dict` as it was built.
+    saved_keys: dict[str, set[str]] = field(default_factory=dict)
+    # Each hook of diffusers' or accelerate's that a `disable` has taken off.
+    removed: list[tuple[str, Any]] = field(default_factory=list)
 
 
 @dataclass
@@ -48,6 +57,8 @@ class State:
     # The latest line's tensors and texts, by the kind of observation and then by name.
     results: dict[str, dict[str, Any]] = field(default_factory=dict)
     folders: list[Any] = field(default_factory=list)
+    # The number that torch gives to the program's first hook.
+    first_hook_id: int = field(default_factory=lambda: RemovableHandle.next_id)
 
 
 def moves(toggle: Any) -> bool:
@@ -109,7 +120,7 @@ def invoke(state: State, function: Callable[..., Any], *model: Any, **offered: A
     # The first parameters are for the model, whatever they are called.
     wanted = list(inspect.signature(function).parameters.values())[len(model) :]
     names = {parameter.name for parameter in wanted}
-    given = {name: offered.pop(name) for name in ("device", "handle") if name in offered}
+    given = {name: offered.pop(name) for name in ("device", "handle", "is_alone") if name in offered}
     if "tmp_path" in names:
         state.folders.append(tempfile.TemporaryDirectory())
         given["tmp_path"] = Path(state.folders[-1].name)
@@ -125,6 +136,15 @@ def move(model: Any, device: torch.device) -> None:
         root.to(device)
 
 
+def parameter_names(root: nn.Module) -> set[str]:
+    return {name for name, _ in root.named_parameters(remove_duplicate=False)}
+
+
+def is_shipped(state: State) -> bool:
+    """A network that comes with hookproof is known to work, so less may be refused on it."""
+    return hasattr(state.net, "blocks")
+
+
 def build(state: State) -> None:
     home = home_of(state)
     seed("", home)
@@ -138,6 +158,7 @@ def build(state: State) -> None:
             for call in state.net.calls.values():
                 invoke(state, call, state.side.model, device=home)
     follow(state.side, "")
+    state.side.saved_keys = {name: parameter_names(root) for name, root in roots_of(state.side.model).items()}
 
 
 def begin(net: Any, device: torch.device) -> State:

@@ -77,6 +77,7 @@ def module_at(side: Side, key: str) -> nn.Module | None:
 
 
 def probe(state: State, name: str, key: str, via: str = "torch", prepend: bool = False) -> None:
+    state.side.past.add("a probe")
     found = module_at(state.side, key)
     module = nn.Module() if found is None else found
     made = state.side.probes[name] = Probe(name, via, module=module)

@@ -1,17 +1,13 @@
-"""The lines that change which toggles are on, and which model the program works on."""
+"""The lines that change which toggles are on."""
 
-import copy
-import types
 import weakref
 from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
 
-from hookproof._networks.model_helpers import *  # noqa: F403
 from hookproof._networks.model_helpers import (
     Refused,
-    Side,
     State,
     build,
     device_of,
@@ -22,7 +18,10 @@ from hookproof._networks.model_helpers import (
     moves,
     own_tensors,
     seed,
+    is_shipped,
 )
+from hookproof._networks.verify_helpers import *  # noqa: F403
+from hookproof._networks.verify_helpers import is_alone, library_hooks, verify_now
 
 
 def switch(state: State, name: str, function: Callable[..., Any], **offered: Any) -> Any:
@@ -33,9 +32,9 @@ def switch(state: State, name: str, function: Callable[..., Any], **offered: Any
     seed(name, device)
     try:
         with torch.enable_grad():
-            return invoke(state, function, side.model, device=device, **offered)
+            return invoke(state, function, side.model, device=device, is_alone=is_alone(state, name), **offered)
     except refusal as error:
-        if "the virtual device lacks" in str(error):
+        if "the virtual device lacks" in str(error) or (is_shipped(state) and is_alone(state, name)):
             raise
         raise Refused(f"{type(error).__name__}: {error}") from error
 
@@ -47,11 +46,14 @@ def options_of(state: State, name: str, choices: dict[str, int]) -> dict[str, An
 def enable(state: State, name: str, /, **choices: int) -> None:
     """`choices` has an index among its choices for each option that does not take the first."""
     toggle, side = state.net.toggles[name], state.side
-    handle = switch(state, name, toggle.enable, **options_of(state, name, choices))
-    side.handles[name] = handle
+    options = options_of(state, name, choices)
+    handle = switch(state, name, toggle.enable, **options)
+    side.handles[name], side.chosen[name] = handle, options
+    side.past.add(name)
     if toggle.wraps:
         side.model = handle
     follow(side, name)
+    verify_now(state, name)
 
 
 def imitate(state: State, name: str, /, **choices: int) -> None:
@@ -59,15 +61,21 @@ def imitate(state: State, name: str, /, **choices: int) -> None:
     result = switch(state, name, toggle.reference, **options_of(state, name, choices))
     if toggle.wraps and result is not None:
         side.model = result
+    side.past.add(name)
     follow(side, name)
 
 
 def disable(state: State, name: str) -> None:
     toggle, side = state.net.toggles[name], state.side
+    before = library_hooks(side.model)
     result = switch(state, name, toggle.disable, handle=side.handles[name])
     del side.handles[name]
+    side.past.add("a disable")
     if toggle.wraps:
         side.model = result
+    left = {*map(id, library_hooks(side.model))} if before else ()
+    side.removed = [(by, link) for by, link in side.removed if link() is not None]
+    side.removed += [(name, weakref.ref(hook)) for hook in before if id(hook) not in left]
     follow(side, name)
 
 
@@ -101,30 +109,3 @@ def renew(state: State, updated: Collection[str]) -> None:
             for name, own in table.items():
                 if own is not None and prefix + name in updated:
                     own.data = tensors[prefix + name].to(own.device, own.dtype)
-
-
-def holds_a_closure(handle: Any) -> bool:
-    if isinstance(handle, dict | list | tuple):
-        return any(map(holds_a_closure, handle.values() if isinstance(handle, dict) else handle))
-    return isinstance(handle, types.FunctionType) and handle.__closure__ is not None
-
-
-def clone(state: State) -> None:
-    """Copies the model together with the handles, so that each copy's handles are its own."""
-    side = state.side
-    if holds_a_closure(side.handles):
-        raise Refused("a handle is a function that would act on the original")
-    keys = [(module, side.keys.get(module, path)) for path, module in modules_of(side.model)]
-    try:
-        with torch.enable_grad():
-            copied = copy.deepcopy((side.model, side.handles, side.probes, keys))
-        model, handles, probes, keys = copied
-    except Exception as error:
-        raise Refused(f"{type(error).__name__}: {error}") from error
-    made = Side(model, handles, weakref.WeakKeyDictionary(keys), probes, [*side.probed])
-    state.side, state.spare = made, side
-
-
-def swap(state: State) -> None:
-    if state.spare:
-        state.side, state.spare = state.spare, state.side

@@ -62,12 +62,11 @@ def call_for(
         arguments.append(name := named(words["toggle"], net.toggles))
         for option, _, choice in (word.partition("=") for word in words.get("options", "").split()):
             keywords[option] = words_for(list(net.toggles[name].options[option])).index(choice)
-    if "call" in words:
-        arguments.append(named(words["call"], net.calls))
+    arguments += [named(words[slot], net.calls) for slot in ("call", "other") if slot in words]
     arguments += [words[slot] for slot in ("hook", "module") if slot in words]
     keywords |= {slot: words[slot] for slot in ("via",) if words.get(slot)}
-    if words.get("prepend"):
-        keywords["prepend"] = True
+    keywords |= {flag: True for flag in ("prepend", "saved", "restart", "pretrained") if words.get(flag)}
+    keywords |= {slot: int(words[slot]) for slot in ("first", "second") if slot in words}
     if line.keyword == "raise":
         arguments.append(words["in"] or facts["blocks"][-1])
     if line.keyword == "renew":

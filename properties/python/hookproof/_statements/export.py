@@ -23,7 +23,7 @@ def definitions(helpers: ModuleType) -> Iterator[tuple[set[str], str]]:
         text = re.sub(r"  # (noqa|type):.*", "", "\n".join(lines[start - 1 : node.end_lineno]))
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("hookproof"):
             # The template has stand-ins for the other names that come from hookproof.
-            if (node.module or "").endswith("_helpers"):
+            if (node.module or "").endswith(("_helpers", ".declaration")):
                 named = {alias.name for alias in node.names}
                 for names, code in definitions(importlib.import_module(node.module or "")):
                     if "*" in named or names & named or is_import(code):

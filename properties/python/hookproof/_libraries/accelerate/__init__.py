@@ -8,4 +8,5 @@ SUBJECT = Shipped(
     adapter="Accelerate",
     oldest="0.26",
     emitters=(AccelerateStock,),
+    networks="device",
 )

@@ -8,4 +8,5 @@ SUBJECT = Shipped(
     adapter="Diffusers",
     oldest="0.35",
     emitters=(DiffusersStock,),
+    networks="stock",
 )

@@ -1,4 +1,4 @@
-"""diffusers' code for the stock-hook lines."""
+"""diffusers' code for the stock-hook lines of stored programs. A search draws networks.py instead."""
 
 import importlib
 from collections.abc import Collection
@@ -25,7 +25,7 @@ class DiffusersStock(Stock):
     """diffusers cannot switch group offloading off, and promises no limit on resident weights."""
 
     words = (
-        *("flux", "wan", "place", "inspect", "raise", "run", "steps", "guided"),
+        *("kind=flux", "kind=wan", "default-method=first-block", "place", "inspect", "raise", "run", "steps", "guided"),
         *("enable groups", "leaf", "size", "stream", "record", "disk"),
         *("enable cast", "disable cast", "enable skip", "part", "disable skip"),
         *("enable cache", "method", "direct", "disable cache"),
@@ -100,7 +100,7 @@ class DiffusersStock(Stock):
         return 'remove_hooks(net, "layer_skip_hook")'  # diffusers' guiders do the same.
 
     def enable_cache(self, line: Line) -> str:
-        config, apply, names = self.CACHES[line["method"]]
+        config, apply, names = self.CACHES[line["method"] or "first-block"]
         if not line["direct"]:
             self.undo_cache = "net.disable_cache()"
             return f"net.enable_cache(hooks.{config})"

@@ -6,21 +6,17 @@ import functools
 import tempfile  # noqa: F401
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 import diffusers
 import torch
-from diffusers import FluxTransformer2DModel, WanTransformer3DModel, hooks
-from diffusers.utils import torch_utils
+from diffusers import FluxTransformer2DModel, WanTransformer3DModel
 from torch import nn
 
+from hookproof._libraries.diffusers.device_helpers import *  # noqa: F403
 from hookproof._statements.stock_helpers import *  # noqa: F403
 from hookproof._statements.stock_helpers import Refused, checked, enter, generate, noise, step_input
 
 diffusers.utils.logging.set_verbosity_error()
-
-# Whether group offloading finds its backend from the device that it is given, as it does from 0.41.
-FOLLOWS_THE_DEVICE = hasattr(torch_utils, "TorchDeviceBackend")
 
 
 @functools.cache
@@ -88,29 +84,6 @@ def run(net: Any, where: torch.device, **options: Any) -> None:
         generate(call, **options)
     finally:
         net._reset_stateful_cache()
-
-
-@contextlib.contextmanager
-def as_the_accelerator(device: torch.device) -> Iterator[None]:
-    """Lets an older diffusers offload to a device other than a GPU.
-
-    Such a release asks torch for the machine's accelerator, and fails if there is none. It also
-    makes streams only for CUDA or XPU. Its XPU code suits any accelerator, so we pose as an XPU.
-    """
-    answers: dict[str, object] = {}
-    if device.type == "cpu" and hasattr(torch, "accelerator"):
-        answers = {"torch.accelerator.current_accelerator": device}
-    elif device.type not in ("cpu", "cuda"):
-        answers = {"torch.cuda.is_available": False, "torch.xpu.is_available": True}
-    with contextlib.ExitStack() as stack:
-        for question, answer in answers.items():
-            stack.enter_context(mock.patch(question, return_value=answer))
-        yield
-
-
-def remove_hooks(net: nn.Module, *names: str) -> None:
-    for name in names:
-        hooks.HookRegistry.check_if_exists_or_initialize(net).remove_hook(name, recurse=True)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,155 @@
+// Programs for the networks that a library's subject comes with. There are too many pairs of
+// toggles for a table, so a search first tries each toggle alone, and then the networks take turns.
+#include <numeric>
+
+#include "properties/engine/generate/parts.h"
+#include "properties/engine/generate/writer.h"
+
+namespace hookproof {
+namespace {
+
+struct Single {
+  const NetworkInfo* network;
+  const ToggleInfo* toggle;
+  /// Each option takes its choice of this index, if it has that many.
+  std::size_t choice = 0;
+};
+
+std::vector<const ToggleInfo*> toggles_of(const NetworkInfo& network, const Rules& rules) {
+  std::vector<const ToggleInfo*> found;
+  for (const ToggleInfo& toggle : network.toggles) {
+    if (rules.can_enable(toggle, network)) found.push_back(&toggle);
+  }
+  return found;
+}
+
+/// Returns each toggle once, then each with its other choices, and then each on its other networks.
+std::vector<Single> singles_of(const std::vector<const NetworkInfo*>& networks,
+                               const Rules& rules) {
+  std::array<std::vector<Single>, 3> rounds;
+  Words seen;
+  for (const NetworkInfo* network : networks) {
+    for (const ToggleInfo* toggle : toggles_of(*network, rules)) {
+      rounds[seen.insert(toggle->name).second ? 0 : 2].push_back({network, toggle});
+      for (const ToggleOption& option : toggle->options) {
+        for (std::size_t choice = 1; choice < option.choices.size(); ++choice) {
+          if (seen.insert(toggle->name + " " + option.choices[choice]).second &&
+              seen.insert(network->name + " " + toggle->name + " " + std::to_string(choice)).second)
+            rounds[1].push_back({network, toggle, choice});
+        }
+      }
+    }
+  }
+  for (std::size_t i = 1; i < rounds.size(); ++i)
+    std::ranges::copy(rounds[i], std::back_inserter(rounds[0]));
+  return rounds[0];
+}
+
+std::vector<std::string> calls_for(const ToggleInfo& toggle, const NetworkInfo& network) {
+  std::vector<std::string> all(network.calls.size());
+  std::ranges::transform(network.calls, all.begin(), &CallInfo::name);
+  return toggle.calls.empty() ? all : toggle.calls;
+}
+
+Program alone(const Single& single) {
+  const auto& [network, toggle, choice] = single;
+  std::string options;
+  for (const ToggleOption& option : toggle->options) {
+    if (choice > 0 && choice < option.choices.size())
+      options = with_option(options, option.name, option.choices[choice]);
+  }
+  Writer writer(*network);
+  writer.on(*toggle, options);
+  const std::vector<std::string> calls = calls_for(*toggle, *network);
+  for (const std::string& call : calls) writer.line("run", {call});
+  // The second call meets what the first has left behind.
+  writer.line("run", {calls.front()}).line("train", {calls.front()}).line("save");
+  if (!toggle->can_disable || choice > 0) return writer.take();
+  return writer.off(*toggle).line("run", {calls.front()}).finish();
+}
+
+/// Enables the toggles in their order, and disables them in any, with calls in between.
+Program stacked(Random& random, const NetworkInfo& network,
+                std::vector<const ToggleInfo*> toggles) {
+  Writer writer(network);
+  const auto use = [&](const ToggleInfo& toggle) {
+    writer.line("run", {random.pick(calls_for(toggle, network))});
+  };
+  if (random.percent(20)) use(*toggles.front());
+  for (const ToggleInfo* toggle : toggles) {
+    if (!writer.is_on(*toggle)) writer.on(*toggle, draw_options(random, *toggle));
+    if (toggle != toggles.back() && random.percent(25)) use(*toggle);
+  }
+  Words calls;
+  for (const ToggleInfo* toggle : toggles) calls.insert(random.pick(calls_for(*toggle, network)));
+  for (const std::string& call : calls) writer.line("run", {call});
+  const std::string call = random.pick(std::vector(calls.begin(), calls.end()));
+  writer.line(random.pick(std::array{"run", "run", "train", "repeat"}), {call});
+  if (random.percent(10)) writer.line("save", {}, "pretrained", "pretrained");
+  if (network.allows_threads && random.percent(30)) writer.overlap_each();
+  const std::vector<const ToggleInfo*> all = toggles;
+  std::erase_if(toggles, [](const ToggleInfo* toggle) { return !toggle->can_disable; });
+  if (toggles.empty()) return writer.take();
+  while (!toggles.empty()) {
+    const ToggleInfo* toggle = random.pick(toggles);
+    std::erase(toggles, toggle);
+    writer.off(*toggle);
+    use(*random.pick(toggles.empty() ? all : toggles));
+  }
+  return writer.finish();
+}
+
+/// Goes through the network's ordered pairs, from a place and with a stride that the seed chooses,
+/// and often adds another toggle or two.
+Program with_pair(Random& random, const NetworkInfo& network,
+                  const std::vector<const ToggleInfo*>& all, std::uint64_t seed,
+                  std::size_t index) {
+  std::vector<std::vector<const ToggleInfo*>> pairs;
+  for (const ToggleInfo* first : all) {
+    for (const ToggleInfo* second : all) {
+      if (first != second && !network.are_exclusive(*first, *second))
+        pairs.push_back({first, second});
+    }
+  }
+  if (pairs.empty()) return generate_network(random, network);
+  std::size_t stride = pairs.size() * 3 / 8 + seed % 5;
+  while (std::gcd(stride, pairs.size()) != 1) ++stride;
+  auto toggles = pairs[(seed % pairs.size() + index * stride) % pairs.size()];
+  for (std::size_t left = random.pick({0, 1, 1, 2}); left > 0; --left) {
+    const ToggleInfo* other = random.pick(all);
+    const auto is_in_the_way = [&](const ToggleInfo* on) {
+      return on == other || network.are_exclusive(*on, *other);
+    };
+    if (std::ranges::any_of(toggles, is_in_the_way)) continue;
+    toggles.insert(toggles.begin() + static_cast<std::ptrdiff_t>(random.below(toggles.size() + 1)),
+                   other);
+  }
+  return stacked(random, network, std::move(toggles));
+}
+
+}  // namespace
+
+Program generate_shipped(Random& random, std::uint64_t seed, std::size_t index, Profile profile,
+                         const Rules& rules) {
+  const auto networks = networks_in(profile, rules);
+  const std::vector<Single> singles = singles_of(networks, rules);
+  if (index < singles.size()) return alone(singles[index]);
+  index -= singles.size();
+  std::vector<std::pair<const NetworkInfo*, std::size_t>> turns;
+  for (std::size_t turn = 0; turn < std::ranges::max(networks, {}, &NetworkInfo::turns)->turns;
+       ++turn) {
+    for (const NetworkInfo* network : networks) {
+      if (turn < network->turns) turns.emplace_back(network, turn);
+    }
+  }
+  const auto [network, turn] = turns[index % turns.size()];
+  const std::size_t own = index / turns.size() * network->turns + turn;
+  // Every third program of a network is a random one, with probes, copies and exceptions.
+  Program program =
+      own % 3 == 2 ? generate_network(random, *network)
+                   : with_pair(random, *network, toggles_of(*network, rules), seed, own - own / 3);
+  restrict_to(rules, program);
+  return program;
+}
+
+}  // namespace hookproof

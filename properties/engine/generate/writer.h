@@ -1,0 +1,90 @@
+#pragma once
+
+#include <algorithm>
+
+#include "model/program/network.h"
+#include "model/program/program.h"
+
+namespace hookproof {
+
+/// Writes one program for a network. A line that the declaration rules out has no effect, so it may
+/// be written.
+class Writer {
+ public:
+  explicit Writer(const NetworkInfo& network) : network_(network) {
+    program_.network = network.name;
+  }
+
+  Writer& line(std::string_view keyword, std::initializer_list<std::string> operands = {},
+               std::string_view slot = {}, std::string_view word = {}) {
+    Statement statement = network_line(keyword, operands);
+    if (!slot.empty()) statement.set(slot, word);
+    program_.operations.emplace_back(0, std::move(statement));
+    return *this;
+  }
+
+  /// Enables what the toggle needs.
+  Writer& prepare(const ToggleInfo& toggle) {
+    for (const ToggleInfo* needed : network_.with_needs(toggle)) {
+      if (needed == &toggle || std::ranges::count(on_, needed) > 0) continue;
+      line("enable", {on_.emplace_back(needed)->name});
+    }
+    return *this;
+  }
+
+  Writer& on(const ToggleInfo& toggle, std::string_view options = {}) {
+    prepare(toggle).on_.push_back(&toggle);
+    return line("enable", {toggle.name}, "options", options);
+  }
+
+  Writer& off(const ToggleInfo& toggle) {
+    std::erase(on_, &toggle);
+    return line("disable", {toggle.name});
+  }
+
+  Writer& run() { return line("run", {network_.calls.front().name}); }
+
+  /// Makes two calls in two threads, which are switched after so many module boundaries each.
+  Writer& overlap(const CallInfo& call, const CallInfo& other, std::string_view first,
+                  std::string_view second) {
+    line("overlap", {call.name, other.name}, "first", first);
+    program_.operations.back().as<Statement>()->set("second", second);
+    return *this;
+  }
+
+  /// Overlaps each call with the next, both early and further on.
+  Writer& overlap_each() {
+    const std::vector<CallInfo>& calls = network_.calls;
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      const CallInfo& next = calls[(i + 1) % calls.size()];
+      overlap(calls[i], next, "3", "3").overlap(calls[i], next, "6", "12");
+    }
+    return *this;
+  }
+
+  Writer& each_call(std::string_view keyword) {
+    for (const CallInfo& call : network_.calls) line(keyword, {call.name});
+    return *this;
+  }
+
+  Writer& use() { return each_call("run").each_call("train"); }
+
+  [[nodiscard]] bool is_on(const ToggleInfo& toggle) const {
+    return std::ranges::count(on_, &toggle) > 0;
+  }
+
+  Program take() { return std::move(program_); }
+
+  /// Disables what is still on, and looks for what has not been restored.
+  Program finish() {
+    while (!on_.empty()) off(*on_.back());
+    return std::move(run().line("inspect").program_);
+  }
+
+ private:
+  const NetworkInfo& network_;
+  std::vector<const ToggleInfo*> on_;
+  Program program_;
+};
+
+}  // namespace hookproof

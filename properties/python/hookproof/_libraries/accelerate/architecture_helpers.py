@@ -1,0 +1,93 @@
+"""Small models that have what offloading gets wrong: buffers, ties, and weights used from outside."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from hookproof._networks.shipped_helpers import *  # noqa: F403
+from hookproof._networks.shipped_helpers import copies_of, noise
+
+
+class Fused(nn.Module):
+    """Uses its child's weight without calling it, so it must be among the preloaded classes."""
+
+    def __init__(self, saves_table: bool = True) -> None:
+        super().__init__()
+        self.inner = nn.Linear(4, 4)
+        self.inner.register_buffer("table", torch.rand(4), persistent=saves_table)
+
+    def forward(self, x: torch.Tensor) -> Any:
+        return nn.functional.linear(x, self.inner.weight, self.inner.bias) + self.inner.table
+
+
+class Unit(nn.Module):
+    kept: torch.Tensor
+    unsaved: torch.Tensor
+    half_sized: torch.Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gain = nn.Parameter(torch.rand(()))
+        self.register_buffer("kept", torch.rand(4))
+        self.register_buffer("half_sized", torch.rand(4).bfloat16())
+        self.register_buffer("unsaved", torch.rand(4), persistent=False)
+        self.linear, self.norm = nn.Linear(4, 4), nn.LayerNorm(4)
+
+    def forward(self, x: torch.Tensor) -> Any:
+        return self.norm(self.linear(x * self.gain + self.kept + self.unsaved + self.half_sized))
+
+
+class Tower(nn.Module):
+    def __init__(self, is_tied: bool = False) -> None:
+        super().__init__()
+        self.is_tied = is_tied
+        self.first = nn.Linear(4, 4, bias=False)
+        # Ten has the same first digit as one, so the two paths begin alike.
+        self.blocks = nn.ModuleDict({"1": Unit(), "10": Unit(), "2": nn.Sequential(Fused())})
+        self.last = nn.Linear(4, 4, bias=False)
+        self.tie_weights()
+
+    def tie_weights(self) -> None:
+        if self.is_tied:
+            self.last.weight = self.first.weight
+
+    def forward(self, x: Any, extra: Any, note: Any = None, omitted: str = "") -> Any:
+        x = self.first(x + extra)
+        for name, block in self.blocks.items():
+            x = x if name == omitted else block(x).to(x.device)
+        return {"output": self.last(x), "note": note}
+
+
+def make_tower(is_tied: bool) -> Any:
+    return Tower(is_tied).eval()
+
+
+def whole_tower(model: Any, device: Any) -> Any:
+    return model(noise(device, 0, 2, 4), extra=noise(device, 1, 2, 4))
+
+
+def short_tower(model: Any, device: Any) -> Any:
+    return model(noise(device, 2, 2, 4), extra=noise(device, 1, 2, 4), omitted="10")
+
+
+class Pair(nn.Module):
+    def __init__(self, second: str) -> None:
+        super().__init__()
+        self.first = nn.Linear(4, 4)
+        # In training mode, each call updates the statistics of the BatchNorm.
+        self.last = {"linear": nn.Linear(4, 4), "norm": nn.BatchNorm1d(4), "fused": Fused(False)}[second]
+
+    def forward(self, x: torch.Tensor) -> Any:
+        return self.last(self.first(x))
+
+
+def through_pair(model: Any, device: Any) -> Any:
+    return model(noise(device, 0, 3, 4))
+
+
+TOWER = copies_of(make_tower, False)
+TIED_TOWER = copies_of(make_tower, True)
+PAIR = copies_of(Pair, "linear")
+NORMED_PAIR = copies_of(Pair, "norm")
+FUSED_PAIR = copies_of(Pair, "fused")

@@ -1,0 +1,218 @@
+"""accelerate's offloading, dispatch and casting as toggles, with checks that they do their job."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import accelerate
+import torch
+from accelerate import big_modeling, hooks
+from torch import nn
+
+from hookproof._networks.shipped_helpers import *  # noqa: F403
+from hookproof._networks.shipped_helpers import Feature, noise
+
+PRELOADED = ["Fused"]
+
+
+def offload_to_host(model: Any, device: Any, buffers: bool) -> dict[str, Any]:
+    accelerate.cpu_offload(model, device, buffers, preload_module_classes=PRELOADED)
+    return {"places": {"": "cpu"}, "buffers": buffers, "device": device}
+
+
+def offload_to_disk(model: Any, device: Any, tmp_path: Any, buffers: bool) -> dict[str, Any]:
+    accelerate.disk_offload(model, tmp_path / "weights", device, buffers, PRELOADED)
+    return {"places": {"": "disk"}, "buffers": buffers, "device": device}
+
+
+def parts_of(model: Any) -> list[str]:
+    """Returns the paths that a device map names: each block, and each module beside the blocks."""
+    lists = (path for path, m in model.named_modules() if isinstance(m, nn.ModuleList | nn.ModuleDict))
+    above = {""} | {path[:end] for path in lists for end, letter in enumerate(path + ".") if letter == "."}
+    return [path for path, _ in model.named_modules() if path not in above and path.rpartition(".")[0] in above]
+
+
+def places_for(model: Any, device: Any, layout: str) -> dict[str, Any]:
+    """The first and the last part may share a weight, so they are always in the same place."""
+    other = torch.device(device.type, 1 % torch.get_device_module(device).device_count())
+    ends, *inner = {
+        "mixed": (device, "cpu", "disk", "cpu"),
+        "ends-offloaded": ("cpu", device, device.index, "disk"),
+        "two-devices": (device, other, device),
+        "ends-on-disk": ("disk", "cpu", device),
+        "one-device": (device, device),
+        "all-on-disk": ("disk", "disk"),
+    }[layout]
+    first, *others, last = parts_of(model)
+    return {first: ends, **{path: inner[i % len(inner)] for i, path in enumerate(others)}, last: ends}
+
+
+def dispatch(model: Any, device: Any, tmp_path: Any, layout: str, buffers: bool) -> dict[str, Any]:
+    places = places_for(model, device, layout)
+    options = {"offload_buffers": buffers, "skip_keys": "note", "preload_module_classes": PRELOADED}
+    # Where the map names no accelerator, or two, the main one has to be given.
+    main = device if layout in ("all-on-disk", "two-devices") else None
+    accelerate.dispatch_model(model, places, main, offload_dir=tmp_path / "weights", **options)
+    has_hooks = layout != "one-device"
+    return {"places": places, "buffers": buffers, "device": device, "skips": has_hooks, "has_hooks": has_hooks}
+
+
+def load_and_dispatch(model: Any, device: Any, tmp_path: Any, layout: str, buffers: bool, file: str) -> dict[str, Any]:
+    """Saves the model, empties it, and loads the file straight into a device map."""
+    from safetensors.torch import save_file
+
+    weights = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    path = str(tmp_path / f"model.{file}")
+    (save_file if file == "safetensors" else torch.save)(weights, path)
+    register = nn.Module.register_parameter
+    with accelerate.init_empty_weights():
+        for module in model.modules():
+            for name, weight in [*module.named_parameters(recurse=False)]:
+                setattr(module, name, weight)
+    assert nn.Module.register_parameter is register, "new modules are still made without weights"
+    assert all(weight.is_meta for weight in model.parameters()), "the weights were not emptied"
+    model.tie_weights()
+    places = places_for(model, device, layout)
+    options = {"offload_buffers": buffers, "skip_keys": "note", "preload_module_classes": PRELOADED}
+    # safetensors takes a device's name, and not the object.
+    names = {part: to if isinstance(to, int) else str(to) for part, to in places.items()}
+    accelerate.load_checkpoint_and_dispatch(model, path, names, offload_folder=str(tmp_path / "weights"), **options)
+    return {"places": places, "buffers": buffers, "device": device, "skips": True}
+
+
+def hook_each_layer(model: Any, device: Any, buffers: bool) -> dict[str, Any]:
+    """These hooks are given no weights, so each keeps its own."""
+    hooks.add_hook_to_module(model, hooks.AlignDevicesHook(io_same_device=True), append=True)
+    hooks.attach_align_device_hook(model, device, True, offload_buffers=buffers, preload_module_classes=PRELOADED)
+    return {"places": {"": "cpu"}, "buffers": buffers, "device": device}
+
+
+def align_whole(model: Any, device: Any, by: str) -> dict[str, Any]:
+    if by == "root":
+        hooks.attach_align_device_hook_on_blocks(model, device, skip_keys="note")
+    else:
+        hooks.attach_align_device_hook(model, device)
+    return {"places": {"": device}, "device": device, "skips": by == "root", "has_hooks": by == "root"}
+
+
+def remove_all_hooks(model: Any, handle: Any) -> None:
+    if getattr(model, "is_cast", False):
+        raise NotImplementedError("this would remove the casting hooks too")
+    if handle.get("buffers"):
+        hooks.remove_hook_from_module(model, recurse=True)
+    else:
+        hooks.remove_hook_from_submodules(model)
+    assert "to" not in vars(model), "the model's `to` still warns of hooks"
+    vars(model).pop("hf_device_map", None)
+    model.cpu()  # What was not offloaded stays on the accelerator, by design.
+
+
+def keeps_its_places(model: Any, handle: Any, is_alone: bool) -> None:
+    """Between calls, each tensor should be where the device map puts it, and nowhere else."""
+    if not is_alone:
+        return
+    device, saved = handle["device"], model.state_dict(keep_vars=True)
+    tensors = [*model.named_parameters(remove_duplicate=False), *model.named_buffers()]
+    for name, tensor in tensors:
+        place = next(to for path, to in handle["places"].items() if f"{name}.".startswith(f"{path}.") or not path)
+        due = torch.device(device.type, place) if isinstance(place, int) else place
+        if place in ("cpu", "disk"):
+            goes = isinstance(tensor, nn.Parameter) or (handle["buffers"] and name in saved)
+            due = torch.device("meta") if goes else device
+        assert tensor.device == due, f"{name} is on {tensor.device}, not on {due}"
+    if hasattr(model, "is_tied") and handle.get("has_hooks", True):
+        with torch.no_grad():
+            result = model(noise("cpu", 0, 2, 4), extra=noise("cpu", 1, 2, 4), note=noise("cpu", 2, 1))
+        assert result["output"].is_cpu, "the output did not return to the device of the input"
+        assert result["note"].is_cpu, "an argument was moved for good"
+
+
+def offload_in_turn(model: Any, device: Any) -> list[Any]:
+    """Each part stays on the accelerator until the next one runs, as in a pipeline."""
+    handles: list[Any] = [None]
+    for path in parts_of(model):
+        handles.append(accelerate.cpu_offload_with_hook(model.get_submodule(path), device, handles[-1])[1])
+    return handles[1:]
+
+
+def remove_in_turn(model: Any, handle: Any) -> None:
+    if getattr(model, "is_cast", False):
+        raise NotImplementedError("this would remove the casting hooks too")
+    for each in handle:
+        each.offload()
+        each.remove()
+
+
+def holds_one_part(model: Any, handle: Any, is_alone: bool) -> Iterator[None]:
+    ran = []
+    with contextlib.ExitStack() as stack:
+        for each in handle:
+            stack.enter_context(each.model.register_forward_hook(lambda part, *_: ran.append(part)))
+        yield
+    loaded = [each.model for each in handle if not next(each.model.parameters()).is_cpu]
+    if is_alone and len(ran) == len(handle):
+        assert loaded == ran[-1:], f"{len(loaded)} parts are on the accelerator, where only the last should be"
+
+
+# For each choice: the patterns and the classes of the modules that keep their type, and the layers
+# that are then cast.
+UNCAST = {
+    "by-name": (("^last$", "2"), None, ("first", "blocks.1.linear", "blocks.10.linear")),
+    "by-class": (None, (nn.Sequential,), ("first", "blocks.1.linear", "blocks.10.linear", "last")),
+}
+
+
+def cast_layers(model: Any, skipped: str) -> None:
+    big_modeling.attach_layerwise_casting_hooks(model, torch.bfloat16, torch.float32, *UNCAST[skipped][:2])
+    model.is_cast = True
+
+
+def round_layers(model: Any, skipped: str) -> None:
+    for path in UNCAST[skipped][2]:
+        model.get_submodule(path).bfloat16().float()
+
+
+def stores_the_smaller_type(model: Any, is_alone: bool, skipped: str) -> None:
+    for name, weight in model.named_parameters() if is_alone else ():
+        due = torch.bfloat16 if name.rpartition(".")[0] in UNCAST[skipped][2] else torch.float32
+        assert weight.dtype == due, f"{name} is stored as {weight.dtype}, not as {due}"
+
+
+def compile_whole(model: Any) -> None:
+    torch.compiler.reset()  # Otherwise earlier programs would use up the limit on recompiling.
+    model.compile(backend="eager", fullgraph=True)
+
+
+def stop_compiling(model: Any) -> None:
+    model._compiled_call_impl = None
+
+
+def placing(enable: Any, options: Any, disable: Any = remove_all_hooks, **more: Any) -> Feature:
+    """accelerate expects a model to be placed in one way at a time."""
+    defaults = {"moves": True, "trains": False, "verify": keeps_its_places, "kinds": ("placing", "offloading")}
+    fixed = {"registry": "accelerate", "excludes": ("placing",), "refusal": NotImplementedError}
+    return Feature(enable, disable, options=options, **fixed, **defaults | more)
+
+
+BUFFERS = {"buffers": [False, True]}
+LAYOUTS = ["mixed", "ends-offloaded", "two-devices", "ends-on-disk", "one-device", "all-on-disk"]
+CPU_OFFLOAD = placing(offload_to_host, BUFFERS, offloads="parameters")
+DISK_OFFLOAD = placing(offload_to_disk, BUFFERS, offloads="parameters")
+DISPATCH = placing(dispatch, {"layout": LAYOUTS, **BUFFERS})
+# Its weights have never been in memory, so there is nothing to restore.
+LOAD_CHECKPOINT = placing(
+    load_and_dispatch, {"layout": LAYOUTS[:4], **BUFFERS, "file": ["safetensors", "bin"]}, None
+)
+OFFLOAD_HOOK = placing(hook_each_layer, BUFFERS, offloads="parameters")
+ALIGN = placing(align_whole, {"by": ["root", "layer"]}, trains=True, kinds=("placing",))
+OFFLOAD_IN_TURN = placing(offload_in_turn, {}, remove_in_turn, verify=holds_one_part, kinds=("placing",))
+CAST = Feature(
+    cast_layers,
+    reference=round_layers,
+    trains=False,
+    options={"skipped": [*UNCAST]},
+    verify=stores_the_smaller_type,
+    registry="accelerate",
+    requires=("accelerate 1.6",),
+)
+COMPILE = Feature(compile_whole, stop_compiling, compiles=True, trains=False)

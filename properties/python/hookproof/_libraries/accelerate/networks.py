@@ -1,0 +1,55 @@
+"""The networks of the `device` profile. docs/libraries.md lists them."""
+
+from hookproof._libraries.accelerate import architecture_helpers as models
+from hookproof._libraries.accelerate import feature_helpers as features
+from hookproof._networks.shipped_helpers import Architecture
+
+HELPERS = (models, features)
+USES = ("safetensors",)
+
+
+def networks() -> dict[str, Architecture]:
+    calls = {"whole": models.whole_tower, "short": models.short_tower}
+    offloads = {"cpu-offload": features.CPU_OFFLOAD, "disk-offload": features.DISK_OFFLOAD}
+    placing = offloads | {
+        "dispatch": features.DISPATCH,
+        "load-checkpoint": features.LOAD_CHECKPOINT,
+    }
+    # These leave it to their caller to tie weights again.
+    by_hand = {"offload-hook": features.OFFLOAD_HOOK, "align": features.ALIGN}
+    blocks = ("root", "first", "blocks.1", "blocks.10.linear", "blocks.2.0", "last")
+    statistics = [f"last.{name}" for name in ("running_mean", "running_var", "num_batches_tracked")]
+    return {
+        "tower": Architecture(
+            models.TOWER,
+            calls,
+            placing | by_hand | {"offload-in-turn": features.OFFLOAD_IN_TURN, "cast": features.CAST},
+            blocks=blocks,
+            trained=("whole",),
+            has_pretrained=False,
+            turns=8,
+        ),
+        "tied-tower": Architecture(
+            models.TIED_TOWER, calls, placing, blocks=blocks, trained=("whole",), has_pretrained=False, turns=6
+        ),
+        "batch-norm": Architecture(
+            models.NORMED_PAIR,
+            {"forward": models.through_pair},
+            offloads | {"align": features.ALIGN},
+            blocks=("root", "first", "last"),
+            trained=("forward",),
+            updated=statistics,
+            has_pretrained=False,
+            turns=2,
+        ),
+        "unsaved-buffer": Architecture(
+            models.FUSED_PAIR, {"forward": models.through_pair}, offloads, blocks=("root", "last"), has_pretrained=False
+        ),
+        "compiled": Architecture(
+            models.PAIR,
+            {"forward": models.through_pair},
+            {"align": features.ALIGN, "compile": features.COMPILE},
+            blocks=("root", "first"),
+            has_pretrained=False,
+        ),
+    }

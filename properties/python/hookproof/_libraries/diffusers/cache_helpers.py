@@ -1,0 +1,174 @@
+"""diffusers' caches as toggles. Each is compared with a reference, so it must skip when it should."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from diffusers import hooks
+
+from hookproof._libraries.diffusers.architecture_helpers import TIMESTEPS
+from hookproof._libraries.diffusers.device_helpers import *  # noqa: F403
+from hookproof._libraries.diffusers.device_helpers import remove_hooks
+from hookproof._libraries.diffusers.reference_helpers import *  # noqa: F403
+from hookproof._libraries.diffusers.reference_helpers import (
+    like_faster_cache,
+    like_first_block_cache,
+    like_magnitude_cache,
+    like_pyramid_cache,
+    like_sea_cache,
+    like_taylor_cache,
+)
+from hookproof._networks.shipped_helpers import Feature
+
+
+def disable_cache(model: Any) -> None:
+    model.disable_cache()
+    assert not model.is_cache_enabled, "the model still says that it has a cache"
+
+
+def cache_feature(enable: Any, reference: Any, options: Any, *requires: str, **more: Any) -> Feature:
+    """A model refuses a second cache."""
+    defaults = {"disable": disable_cache, "calls": ("steps", "guided"), "kinds": ("cache",)}
+    fixed = {"trains": False, "rtol": 1e-4, "refusal": ValueError, "registry": "diffusers"}
+    return Feature(enable, reference=reference, options=options, requires=requires, **fixed, **defaults | more)
+
+
+def enable_first_block(model: Any, threshold: float) -> None:
+    model.enable_cache(hooks.FirstBlockCacheConfig(threshold))
+
+
+def apply_first_block(model: Any, threshold: float) -> None:
+    hooks.apply_first_block_cache(model, hooks.FirstBlockCacheConfig(threshold))
+
+
+def remove_first_block(model: Any) -> None:
+    remove_hooks(model, "fbc_leader_block_hook", "fbc_block_hook")
+
+
+# For each plan: the ratios, the share of steps that always run, the most steps that are skipped in
+# a row, and the largest error. A calibration skips nothing.
+MAGNITUDE_PLANS = {
+    "each-step": ((1, 1, 1.02, 0.99, 1.2, 1, 1.01, 1.01), 0.2, 2, 0.06),
+    "interpolated": ((1, 1.04, 1, 1.3), 0.0, 3, 0.1),
+    "calibrating": ((1,), 0.2, 0, 0.06),
+}
+
+
+def enable_magnitude(model: Any, plan: str) -> None:
+    ratios, kept_share, most, threshold = MAGNITUDE_PLANS[plan]
+    given = {"calibrate": True} if plan == "calibrating" else {"mag_ratios": [*map(float, ratios)]}
+    model.enable_cache(hooks.MagCacheConfig(threshold, most or 3, kept_share, len(TIMESTEPS), **given))
+
+
+def imitate_magnitude(model: Any, plan: str) -> None:
+    like_magnitude_cache(model, *MAGNITUDE_PLANS[plan])
+
+
+# For each plan: the threshold, the order of the extrapolation, and the most skipped steps in a row.
+SEA_PLANS = {"linear": (0.25, 1, 2), "constant": (0.6, 0, 0), "strict": (0.12, 1, 0)}
+
+
+def enable_sea(model: Any, plan: str) -> None:
+    threshold, order, most = SEA_PLANS[plan]
+    model.enable_cache(hooks.SeaCacheConfig(threshold, order, max_consecutive_cached=most))
+
+
+def imitate_sea(model: Any, plan: str) -> None:
+    like_sea_cache(model, *SEA_PLANS[plan])
+
+
+PERIODS = {"all": {"spatial": 2, "temporal": 3, "cross": 4}, "spatial": {"spatial": 2}, "cross": {"cross": 3}}
+
+
+def enable_pyramid(model: Any, attention: str) -> None:
+    # The default is spatial attention with a period of 2.
+    periods = {} if attention == "spatial" else PERIODS[attention]
+    given = {f"{kind}_attention_block_skip_range": period for kind, period in periods.items()}
+    given["spatial_attention_block_identifiers"] = ("^(single_)?(transformer_)?blocks",)  # type: ignore[assignment]
+    model.enable_cache(hooks.PyramidAttentionBroadcastConfig(current_timestep_callback=model.clock.timestep, **given))
+
+
+def imitate_pyramid(model: Any, attention: str) -> None:
+    like_pyramid_cache(model, PERIODS[attention])
+
+
+def enable_faster(model: Any, guidance: str) -> None:
+    config = hooks.FasterCacheConfig(
+        spatial_attention_block_skip_range=2,
+        temporal_attention_block_skip_range=3,
+        unconditional_batch_skip_range=3,
+        tensor_format="BCFHW" if model.kind == "wan" else "BCHW",
+        is_guidance_distilled=guidance == "distilled",
+        current_timestep_callback=model.clock.timestep,
+    )
+    model.enable_cache(config)
+
+
+def imitate_faster(model: Any, guidance: str) -> None:
+    like_faster_cache(model, {"spatial": 2, "temporal": 3}, guidance != "distilled")
+
+
+# For each plan: the modules that are predicted and those that give zeros, the order of the series,
+# the step from which all run again, and the type in which the series is stored.
+TAYLOR_PLANS = {
+    "default": (r"\w*blocks\.\d+\.attn", "", 1, len(TIMESTEPS), torch.bfloat16),
+    "chosen": (r".*blocks\.0\.attn\d?", r".*blocks\.1\.ffn?", 2, 7, torch.float32),
+    "lite": ("proj_out", r"\w*blocks\.\d+", 1, len(TIMESTEPS), torch.float32),
+}
+
+
+def enable_taylor(model: Any, plan: str) -> None:
+    predicted, zeroed, order, end, storage = TAYLOR_PLANS[plan]
+    config = hooks.TaylorSeerCacheConfig(3, 2, max_order=order, taylor_factors_dtype=storage)
+    config.use_lite_mode = plan == "lite"
+    if plan == "chosen":
+        config.cache_identifiers, config.skip_predict_identifiers = [predicted], [zeroed]
+        config.disable_cache_after_step = end
+    model.enable_cache(config)
+
+
+def imitate_taylor(model: Any, plan: str) -> None:
+    like_taylor_cache(model, *TAYLOR_PLANS[plan])
+
+
+def enable_text_cache(model: Any) -> None:
+    model.enable_cache(hooks.TextKVCacheConfig())
+
+
+def projects_text_once(model: Any, is_alone: bool) -> Iterator[None]:
+    """Each block should project each branch's text once in a generation."""
+    seen: list[Any] = []
+    layers = [m for path, m in model.named_modules() if re.fullmatch(r".*\.encoder_proj", path)]
+    with contextlib.ExitStack() as stack:
+        for layer in layers:
+            stack.enter_context(layer.register_forward_hook(lambda m, *_: seen.append((m, model.clock.branch))))
+        yield
+    if is_alone:
+        assert len(seen) == len({*seen}), "a block projected the same text again"
+        assert {layer for layer, _ in seen} == {*layers}, "a block used the text of an earlier generation"
+
+
+THRESHOLDS = {"threshold": [0.1, 0.0]}
+FIRST_BLOCK = cache_feature(enable_first_block, like_first_block_cache, THRESHOLDS, kinds=("cache", "spanning"))
+# As diffusers' tests and older guides do it, without `enable_cache`.
+APPLIED_FIRST_BLOCK = cache_feature(
+    apply_first_block,
+    like_first_block_cache,
+    {"threshold": [0.1]},
+    disable=remove_first_block,
+    kinds=("cache", "spanning"),
+    excludes=("cache",),
+)
+MAGNITUDE = cache_feature(
+    enable_magnitude, imitate_magnitude, {"plan": [*MAGNITUDE_PLANS]}, "diffusers 0.37", kinds=("cache", "spanning")
+)
+SEA = cache_feature(enable_sea, imitate_sea, {"plan": [*SEA_PLANS]}, "diffusers 0.42", kinds=("cache", "spanning"))
+# These two count calls, whatever their context, so both branches must be in one batch.
+PYRAMID = cache_feature(enable_pyramid, imitate_pyramid, {"attention": [*PERIODS]}, calls=("steps",))
+FASTER = cache_feature(enable_faster, imitate_faster, {"guidance": ["batched", "distilled"]}, calls=("steps",))
+# Flux's output is no image, so its unconditional half cannot be extrapolated.
+DISTILLED_FASTER = cache_feature(enable_faster, imitate_faster, {"guidance": ["distilled"]}, calls=("steps",))
+TAYLOR = cache_feature(enable_taylor, imitate_taylor, {"plan": [*TAYLOR_PLANS]}, "diffusers 0.36")
+TEXT_CACHE = cache_feature(enable_text_cache, None, {}, verify=projects_text_once, calls=("guided",))

@@ -1,0 +1,72 @@
+"""How a library's own networks are declared, and what they share."""
+
+import functools
+import pickle
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from hookproof._networks.declaration import *  # noqa: F403
+from hookproof._networks.declaration import Network, Toggle
+from hookproof._networks.model_helpers import *  # noqa: F403
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Feature(Toggle):
+    """A toggle that declares what is measured of a user's. `excludes` may also name kinds."""
+
+    refusal: Any = ()
+    registry: str = ""
+    compiles: bool = False
+    # A load must reach the weights while it is on, though it is no plain toggle.
+    loads: bool = False
+    # Further words by which triggers and `excludes` can name it.
+    kinds: Collection[str] = ()
+    # The calls that show it. By default all do.
+    calls: Collection[str] = ()
+    # Such as "diffusers 0.36" or "peft". Without them, the toggle is left out.
+    requires: Collection[str] = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Architecture(Network):
+    """A network that declares what is measured of a user's."""
+
+    # The modules that probes and exceptions are put on.
+    blocks: Sequence[str]
+    # The calls that have a gradient, and those that leave hooks on the model.
+    trained: Collection[str] = ()
+    hooking: Collection[str] = ()
+    # The buffers that every call updates.
+    updated: Collection[str] = ()
+    has_probes: bool = True
+    has_pretrained: bool = True
+    # Its share of a search's programs.
+    turns: int = 1
+    requires: Collection[str] = ()
+
+
+@functools.cache
+def pickled(make: Callable[..., Any], *arguments: Any) -> bytes:
+    torch.manual_seed(0)
+    return pickle.dumps(make(*arguments))
+
+
+def copies_of(make: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    """Returns a `build`. Unpickling a model is several times as fast as making it."""
+    return lambda: pickle.loads(pickled(make, *arguments))
+
+
+@functools.cache
+def drawn(number: int, *shape: int) -> torch.Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(number))
+
+
+def noise(device: Any, number: int, *shape: int) -> torch.Tensor:
+    return drawn(number, *shape).to(device, copy=True)
+
+
+def on_the_accelerator(module: Any) -> set[bool]:
+    return {weight.device.type not in ("cpu", "meta") for weight in module.parameters()}
