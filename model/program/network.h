@@ -118,6 +118,9 @@ struct NetworkInfo {
   std::string name{};
   std::string profile{};
   std::size_t turns = 1;
+  /// Programs may load it as a new process would. torch's own hook ids then collide, which would be
+  /// the same finding on every network.
+  bool draws_restarts = false;
   /// The number of toggles in the subject's earlier networks.
   std::size_t first_toggle = 0;
 

@@ -127,8 +127,7 @@ class NetworkGenerator {
     Statement& line = emit("clone");
     if (network_.can_save && random_.percent(35)) {
       line.set("saved", "saved");
-      // torch's own hook ids collide after a restart, which is no fault of a user's network.
-      if (network_.is_shipped() && random_.percent(50)) line.set("restart", "restart");
+      if (network_.draws_restarts && random_.percent(50)) line.set("restart", "restart");
     }
     spare_ = side_;
     is_cloned_ = true;

@@ -120,7 +120,12 @@ bool Trigger::matches(const HookAction& action) const {
 
 bool Trigger::matches(const Operation& line, const Words& its_tags) const {
   const auto holds = [&](const auto& tag) { return its_tags.contains(tag.first) == tag.second; };
-  return syntax == line.as<Statement>()->index && std::ranges::all_of(tags, holds);
+  const Statement& statement = *line.as<Statement>();
+  // A `cycle` enables and disables its toggle.
+  const bool is_cycled =
+      statement.is("cycle") && syntax &&
+      (syntax == find_syntax("enable", true) || syntax == find_syntax("disable", true));
+  return (syntax == statement.index || is_cycled) && std::ranges::all_of(tags, holds);
 }
 
 Trigger parse_trigger(std::string_view text, bool of_network) {

@@ -164,8 +164,10 @@ void Search::recognise(const Finding& finding) { recognise_as(finding, finding.p
 
 void Search::recognise_as(const Finding& pattern, const Program& cause) {
   if (!pattern.program.earlier.empty()) return needing_others_.push_back(pattern.failure);
-  causes_.emplace_back(pattern, cause);
-  patterns_for(pattern).push_back(pattern.program);
+  // Shipped networks share their toggles, and shrinking one cause on each would use up the budget.
+  Program& anywhere = causes_.emplace_back(pattern, cause).first.program;
+  anywhere.network.clear();
+  patterns_for(pattern).push_back(anywhere);
   if (pattern.is_hang_or_oom()) hangs_or_ooms_.push_back(pattern.program);
 }
 

@@ -86,6 +86,7 @@ NetworkInfo network_in(const Fields& read) {
   read("name", network.name);
   read("profile", network.profile);
   read("turns", network.turns);
+  read("draws_restarts", network.draws_restarts);
   return network;
 }
 

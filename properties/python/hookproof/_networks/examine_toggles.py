@@ -122,9 +122,9 @@ def measure(trial: Trial, name: str, choices: dict[str, int], facts: dict[str, A
         touched = [key for key in before if after.get(key, before[key]) != before[key]]
         facts["blocks"] = touched
         used = [after[key][1] - before[key][1] for key in touched]
-        facts["replaces_forward"] = any(hooks["place of forward"] for hooks in used)
+        facts["replaces_forward"] = any(each["place of forward"] for each in used)
         for table, registry in REGISTRIES.items():
-            if any(hooks[table] for hooks in used):
+            if any(each[table] for each in used):
                 facts |= {"registry": registry, "replaces_forward": True}
         now = (
             lines.hooks_in(nn.modules.module),
@@ -136,8 +136,11 @@ def measure(trial: Trial, name: str, choices: dict[str, int], facts: dict[str, A
             facts["is_process_wide"] = bool(
                 lines.differences(trial.baseline("run", call, False), seen)
             )
-        marks = state_of(state)
+        marks, hooks = state_of(state), lines.library_hooks(state.side.model)
         trial.results(state, "run", call, may_fail=True)
+        # A pipeline's model offloading removes all of accelerate's hooks after each call.
+        if hooks and not {*map(id, hooks)} & {*map(id, lines.library_hooks(state.side.model))}:
+            facts["registry"] = ""
         facts["compiles"] = compiled_frames() > compiled
         if toggle.changes_output and (own := own_tensors(state.side, "_buffers").keys() - buffers):
             if toggle.trains and trial.calls[call].get("has_gradient"):

@@ -133,6 +133,7 @@ def look_for_growth(state: State, work: Callable[[], object], what: str) -> None
 
 
 def repeat(state: State, name: str) -> None:
+    state.side.past.add("a repeat")
     with torch.no_grad():
         look_for_growth(state, lambda: call(state, name), f"call of {name}")
 

@@ -55,10 +55,10 @@ def facts_of(net: Architecture) -> dict[str, Any]:
     for name, toggle in net.toggles.items():
         assert isinstance(toggle, Feature)
         toggles[name] = {
-            "registry": toggle.registry,
+            "registry": "" if toggle.renews_hooks else toggle.registry,
             "replaces_forward": bool(toggle.registry),
             "compiles": toggle.compiles,
-            "kinds": [*toggle.kinds],
+            "kinds": [*toggle.kinds, *filter(None, [toggle.registry])],
             "calls": [*toggle.calls],
             **({"loads": True} if toggle.loads else {}),
         }
@@ -79,6 +79,7 @@ def facts_of(net: Architecture) -> dict[str, Any]:
         "updated": [*net.updated],
         "can_save_pretrained": net.has_pretrained,
         "turns": net.turns,
+        "draws_restarts": net.draws_restarts,
         **({} if net.has_probes else {"registries": {}}),
     }
 
@@ -86,9 +87,18 @@ def facts_of(net: Architecture) -> dict[str, Any]:
 class QuietSubject(NetworkSubject):
     """Some features print progress bars or advice, which thousands of programs would repeat."""
 
+    modules_seen = 0
+
     def perform(self, line: str) -> bool:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             return super().perform(line)
+
+    def close(self) -> None:
+        super().close()
+        # What a feature has imported by now would otherwise slow every later collection.
+        if len(sys.modules) > QuietSubject.modules_seen:
+            QuietSubject.modules_seen = len(sys.modules)
+            gc.freeze()
 
 
 class ShippedNetworks:
@@ -115,9 +125,9 @@ class ShippedNetworks:
         return [describe(net, self.facts[name]) | own | {"name": name} for name, net in self.nets.items()]
 
     def prepare(self, family: str) -> None:
-        """Builds each model once, so that no worker has to import its library or make it."""
+        """Builds and calls each model once, so that no worker has to import what that needs."""
         torch.set_num_threads(1)
-        with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr), torch.enable_grad():
+        with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
             warnings.simplefilter("ignore")
             for name in (self.subject.name, *self.module.USES):
                 if not importlib.util.find_spec(name):
@@ -133,8 +143,10 @@ class ShippedNetworks:
                     log.set_verbosity(log.CRITICAL)
                     log.disable_progress_bar()
             for net in self.nets.values():
-                with contextlib.suppress(Exception):  # A program will meet it, and report it.
-                    net.build()
+                # A program will meet any exception again, and report it.
+                with contextlib.suppress(Exception), torch.no_grad():
+                    for call in net.calls.values():
+                        call(net.build(), torch.device("cpu"))
         gc.freeze()
 
     def start(self, device: str) -> None:

@@ -1,6 +1,7 @@
 """How a library's own networks are declared, and what they share."""
 
 import functools
+import io
 import pickle
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ class Feature(Toggle):
 
     refusal: Any = ()
     registry: str = ""
+    # Each call takes its hooks off and puts them on again, so no probe can share its registry.
+    renews_hooks: bool = False
     compiles: bool = False
     # A load must reach the weights while it is on, though it is no plain toggle.
     loads: bool = False
@@ -43,20 +46,47 @@ class Architecture(Network):
     updated: Collection[str] = ()
     has_probes: bool = True
     has_pretrained: bool = True
+    draws_restarts: bool = False
     # Its share of a search's programs.
     turns: int = 1
     requires: Collection[str] = ()
 
 
 @functools.cache
-def pickled(make: Callable[..., Any], *arguments: Any) -> bytes:
+def pickled(make: Callable[..., Any], *arguments: Any) -> tuple[bytes, dict[int, Any]]:
+    """Returns a new model without its tensors, and those by their ids."""
+    file, tensors = io.BytesIO(), {}
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            if not isinstance(value, torch.Tensor):
+                return None
+            tensors[id(value)] = value
+            return id(value)
+
     torch.manual_seed(0)
-    return pickle.dumps(make(*arguments))
+    Pickler(file).dump(make(*arguments))
+    return file.getvalue(), tensors
+
+
+def copy_of(make: Callable[..., Any], *arguments: Any) -> Any:
+    """This is several times as fast as making the model again, or as a deep copy."""
+    text, tensors = pickled(make, *arguments)
+    copies = {key: tensor.detach().clone() for key, tensor in tensors.items()}
+    for key, tensor in tensors.items():
+        if isinstance(tensor, torch.nn.Parameter):
+            copies[key] = torch.nn.Parameter(copies[key], tensor.requires_grad)
+        vars(copies[key]).update(vars(tensor))
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, key: int) -> Any:
+            return copies[key]
+
+    return Unpickler(io.BytesIO(text)).load()
 
 
 def copies_of(make: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-    """Returns a `build`. Unpickling a model is several times as fast as making it."""
-    return lambda: pickle.loads(pickled(make, *arguments))
+    return lambda: copy_of(make, *arguments)
 
 
 @functools.cache

@@ -65,15 +65,17 @@ class Stack(ModelMixin, ConfigMixin):
     _skip_keys = ("note",)
 
     @register_to_config
-    def __init__(self, depth: int = 4) -> None:
+    def __init__(self, is_eager: bool = False) -> None:
         super().__init__()
         self.offset = nn.Parameter(torch.rand(4))
         self.register_buffer("shift", torch.rand(4))
         self.proj_in, self.head = Scaled(), Scaled()
-        self.blocks = nn.ModuleList(Layer() for _ in range(depth))
+        self.blocks = nn.ModuleList(Layer() for _ in range(4))
 
     def forward(self, x: Any, extra: Any, note: Any = None, omitted: int = -1) -> Any:
-        x = self.proj_in(x + extra + self.offset + self.shift)
+        # An eager model uses a parameter of its own before any layer has run.
+        x = x + self.offset if self.config.is_eager else x
+        x = self.proj_in(x + extra) + self.offset + self.shift
         for index, block in enumerate(self.blocks):
             x = x if index == omitted else block(x)
         return self.head(x), note
@@ -196,8 +198,8 @@ def guided_steps(model: Any, device: Any) -> Any:
     return denoise(model, device, 3, ("cond", "uncond"))
 
 
-def make_stack() -> Any:
-    return Stack().eval()
+def make_stack(is_eager: bool) -> Any:
+    return Stack(is_eager).eval()
 
 
 def make_unet() -> Any:
@@ -244,7 +246,8 @@ def decoded(model: Any, device: Any) -> Any:
     return model.decode(noise(device, 1, 2, 4, *frames_of(model), 4, 4)).sample
 
 
-STACK = copies_of(make_stack)
+STACK = copies_of(make_stack, False)
+EAGER_STACK = copies_of(make_stack, True)
 BLOCKS = copies_of(make_transformer, "blocks")
 FLUX = copies_of(make_transformer, "flux")
 WAN = copies_of(make_transformer, "wan")

@@ -45,8 +45,6 @@ def bypass_layer(model: Any, part: str, block: str) -> None:
         if part.endswith("dropout"):
             return torch.nn.functional.dropout(inner(*args, **kwargs), 0.5)
         given = args[0] if args else kwargs["hidden_states"]
-        if part == "scores":
-            return module.to_out[0](module.to_v(given))
         if part == "whole":
             return as_output(streams_into(module, args, kwargs))
         is_joint = "Flux" in type(module).__name__
@@ -56,7 +54,10 @@ def bypass_layer(model: Any, part: str, block: str) -> None:
     names = ("ff", "ffn", "ff_context") if part.startswith(("feed", "whole")) else ("attn", "attn1")
     parts = [child for name, child in layer.named_children() if name in names]
     for module in [layer, *parts] if part.startswith("whole") else parts:
-        surround(module, functools.partial(around, module))
+        if part == "scores":
+            module.processor = lambda attention, x, **_: attention.to_out[0](attention.to_v(x))
+        else:
+            surround(module, functools.partial(around, module))
 
 
 def stop_skipping(model: Any) -> None:

@@ -44,7 +44,7 @@ def networks() -> dict[str, Architecture]:
             turns=2,
         ),
         "one-path": Architecture(
-            models.STACK, {"whole": models.whole_stack}, {"prefetch": memory.PREFETCH_ON_ONE_PATH}, blocks=("root", "blocks.0")
+            models.EAGER_STACK, {"whole": models.whole_stack}, {"prefetch": memory.PREFETCH_ON_ONE_PATH}, blocks=("root", "blocks.0")
         ),
         "blocks": Architecture(
             models.BLOCKS,

@@ -156,7 +156,7 @@ CAST = Feature(
     cast_layers,
     reference=round_layers,
     trains=False,
-    options={"skipped": [*UNCAST], "storage": [torch.bfloat16, torch.float8_e4m3fn]},
+    options={"skipped": [*UNCAST], "storage": [torch.bfloat16, torch.float16]},
     verify=stores_the_smaller_type,
     registry="diffusers",
     calls=("step", "whole", "encode", "decode"),

@@ -121,9 +121,8 @@ def cast_denoiser(model: Any) -> None:
 
 def moving_feature(enable: Any, *excludes: str, **more: Any) -> Feature:
     """The pipeline's two kinds of offloading refuse to go over group offloading."""
-    kinds = ("accelerate", *more.pop("kinds", ()))
-    fixed = {"trains": False, "registry": "accelerate", "requires": ("accelerate",), "refusal": ValueError}
-    return Feature(enable, stop_offloading, kinds=kinds, excludes=("accelerate", *excludes), **fixed, **more)
+    fixed = {"trains": False, "registry": "accelerate", "renews_hooks": True, "requires": ("accelerate",), "refusal": ValueError}
+    return Feature(enable, stop_offloading, kinds=("placing",), excludes=("placing", *excludes), **fixed, **more)
 
 
 FLUX_PIPELINE = copies_of(make_pipeline, "flux")

@@ -66,7 +66,7 @@ def like_first_block_cache(model: Any, threshold: float) -> None:
     def first(memory: Any, given: Streams, compute: Any) -> Streams:
         output: Streams = compute()
         added = output[-1] - given[-1]
-        memory["skips"] = "added" in memory and relative_change(added, memory["added"]) <= threshold
+        memory["skips"] = "added" in memory and not relative_change(added, memory["added"]) > threshold
         if memory["skips"]:
             return tuple(map(torch.add, memory["rest"], output))
         memory.update(added=added, output=output)

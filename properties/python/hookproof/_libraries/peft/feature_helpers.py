@@ -8,7 +8,7 @@ import torch
 
 from hookproof._libraries.transformers.architecture_helpers import TOKENS, make_model
 from hookproof._libraries.transformers.feature_helpers import *  # noqa: F403
-from hookproof._libraries.transformers.feature_helpers import layers_of, map_for
+from hookproof._libraries.transformers.feature_helpers import layers_of, map_for, projections_in
 from hookproof._networks.model_helpers import Refused
 from hookproof._networks.shipped_helpers import Feature, copies_of
 
@@ -38,8 +38,7 @@ def batch_logits(model: Any, device: Any) -> Any:
 def config_for(model: Any, kind: str) -> Any:
     """A default adapter starts at zero, and would change no result."""
     paths = {module: path for path, module in base_of(model).named_modules()}
-    own = [m for m in layers_of(model)[-1].modules() if hasattr(m, "weight") and m.weight.ndim == 2]
-    target = next(path for m in own if "lora_" not in (path := paths[m]) and ".base_layer" not in path)
+    target = projections_in(layers_of(model)[-1], f"{paths[layers_of(model)[-1]]}.")[0]
     if kind in ("on-embeddings", "on-head"):
         part = base_of(model).get_input_embeddings() if kind == "on-embeddings" else base_of(model).get_output_embeddings()
         target = paths[part]
@@ -72,9 +71,12 @@ def changes_the_logits(model: Any, device: Any, is_alone: bool, kind: str) -> No
         adapted = batch_logits(model, device)
         with model.disable_adapter():
             plain = batch_logits(model, device)
+    afterwards = [weight.requires_grad for weight in model.parameters()]
+    for weight, flag in zip(model.parameters(), trainable, strict=True):
+        weight.requires_grad = flag
     assert kind == "dora" or not torch.equal(adapted, plain), "the adapter changes no logit"
     assert any(trainable) == (kind != "frozen"), "the adapter is not as trainable as it was asked to be"
-    assert trainable == [weight.requires_grad for weight in model.parameters()], "switching it off and on changed what is trained"
+    assert trainable == afterwards, "switching it off and on changed what is trained"
 
 
 def add_second(model: Any) -> None:
@@ -99,8 +101,8 @@ def switch_back(model: Any) -> None:
 
 def mix_batches(model: Any) -> None:
     config = model.peft_config["default"]
-    if not isinstance(config, peft.LoraConfig) or config.use_dora:
-        raise Refused("peft mixes only plain LoRAs in a batch")
+    if not isinstance(config, peft.LoraConfig) or config.use_dora or config.modules_to_save:
+        raise Refused("peft mixes only plain LoRAs, which have copied the same modules")
     base_of(model).batching = "mixed"
 
 
@@ -120,8 +122,9 @@ def unmerge(model: Any) -> None:
     model.unmerge_adapter()
 
 
-def is_merged(model: Any) -> None:
-    assert any(getattr(module, "merged", False) for module in model.modules()), "no layer is merged"
+def is_merged(model: Any, is_alone: bool) -> None:
+    """Choosing the active adapter undoes a merge, by design."""
+    assert not is_alone or any(getattr(module, "merged", False) for module in model.modules()), "no layer is merged"
 
 
 def merge_and_delete(model: Any) -> None:
@@ -159,8 +162,10 @@ def load_onto_a_map(model: Any, device: Any, tmp_path: Any, is_alone: bool, layo
     base = model.unload()
     base.save_pretrained(tmp_path / "base")
     folder = str(tmp_path / "offloaded")
-    base = type(base).from_pretrained(tmp_path / "base", device_map=map_for(base, device, layout), offload_folder=folder)
-    return peft.PeftModel.from_pretrained(base, tmp_path / "adapter", offload_folder=folder)
+    places = map_for(base, device, layout)
+    base = type(base).from_pretrained(tmp_path / "base", device_map=places, offload_folder=folder)
+    places = {f"base_model.model.{path}": place for path, place in places.items()}
+    return peft.PeftModel.from_pretrained(base, tmp_path / "adapter", device_map=places, offload_folder=folder)
 
 
 def make_uncached() -> Any:
@@ -180,7 +185,7 @@ def add_mixture(model: Any, tmp_path: Any) -> Any:
 
 def lora_feature(*kinds: str) -> Feature:
     """An adapter freezes the other weights, and nothing says that unloading it thaws them."""
-    fixed = {"changes_output": True, "wraps": True, "leaves": ("requires_grad",)}
+    fixed = {"changes_output": True, "wraps": True, "kinds": ("adapting",), "leaves": ("requires_grad",)}
     return Feature(add_first, unload, options={"kind": kinds}, verify=changes_the_logits, **fixed)
 
 
@@ -188,7 +193,7 @@ UNCACHED_LLAMA = copies_of(make_uncached)
 LORA = lora_feature("plain", "rank-stabilised", "dora", "ia3", "frozen", "with-head", "on-embeddings", "on-head")
 LAYER_LORA = lora_feature("plain", "dora")
 EMBEDDING_LORA = lora_feature("on-embeddings", "on-head", "plain")
-SECOND = Feature(add_second, delete_second, needs=("lora",))
+SECOND = Feature(add_second, delete_second, needs=("lora",), kinds=("adapting",))
 # peft documents that the adapter which is set becomes trainable.
 SWITCH = Feature(switch_to_second, switch_back, needs=("second",), changes_output=True, leaves=("requires_grad",), excludes=("merge",))
 MIX = Feature(
@@ -217,4 +222,4 @@ RELOAD = Feature(
     excludes=("placing",),
     requires=("accelerate",),
 )
-MIXTURE = Feature(add_mixture, changes_output=True, wraps=True, trains=False)
+MIXTURE = Feature(add_mixture, changes_output=True, wraps=True, trains=False, kinds=("adapting",))

@@ -18,6 +18,13 @@ def layers_of(model: Any) -> Any:
     return [each for each in lists if isinstance(each[0], transformers.modeling_layers.GradientCheckpointingLayer)][-1]
 
 
+def projections_in(module: Any, prefix: str = "") -> list[str]:
+    """Returns the paths of the layers that an adapter can wrap, or has wrapped."""
+    if hasattr(module, "base_layer") or getattr(module._parameters.get("weight"), "ndim", 0) == 2:
+        return [prefix[:-1]]
+    return [path for name, child in module.named_children() for path in projections_in(child, f"{prefix}{name}.")]
+
+
 def enable_checkpointing(model: Any, reentrant: bool) -> None:
     model.gradient_checkpointing_enable({"use_reentrant": reentrant})
 
@@ -76,6 +83,8 @@ def is_tied(model: Any) -> bool:
 
 
 def resize_embeddings(model: Any, size: int) -> tuple[Any, bool]:
+    if not isinstance(model.get_output_embeddings(), nn.Linear) or any(w.is_meta for w in model.parameters()):
+        raise Refused("transformers resizes only plain layers that hold their weights")
     before = model.get_input_embeddings().weight.detach().clone(), is_tied(model)
     model.resize_token_embeddings(size, mean_resizing=False)
     return before
@@ -110,6 +119,7 @@ def stop_offloading(model: Any) -> None:
 def map_for(model: Any, device: Any, layout: str) -> dict[str, Any]:
     """Returns a device map that puts the last list of blocks, or all else, away from the device."""
     blocks = next(path for path, module in model.named_modules() if module is layers_of(model))
+    device = str(device)  # safetensors takes a device's name, and not the object.
     inner, rest = {
         "blocks-on-host": ("cpu", device),
         "blocks-on-disk": ("disk", device),
@@ -142,7 +152,7 @@ def follows_the_map(model: Any, device: Any, is_alone: bool, layout: str) -> Non
 def add_adapter(model: Any, copied: str) -> None:
     from peft import LoraConfig
 
-    targets = [path for path, m in layers_of(model)[0].named_modules() if hasattr(m, "weight") and m.weight.ndim == 2]
+    targets = projections_in(layers_of(model)[0])
     saved = None if copied == "nothing" else [copied]
     config = LoraConfig(r=2, target_modules=targets[:2], init_lora_weights=False, modules_to_save=saved)
     model.add_adapter(config, "extra")
@@ -160,7 +170,8 @@ def placing(enable: Any, disable: Any = None, **more: Any) -> Feature:
     return Feature(enable, disable, kinds=("placing",), excludes=("placing",), **fixed, **more)
 
 
-CHECKPOINT = Feature(enable_checkpointing, disable_checkpointing, options={"reentrant": [False, True]}, verify=recomputes)
+# The gradients of a weight that is used twice may be added in another order.
+CHECKPOINT = Feature(enable_checkpointing, disable_checkpointing, options={"reentrant": [False, True]}, verify=recomputes, rtol=1e-5)
 INPUT_GRADIENTS = Feature(
     enable_input_gradients, disable_input_gradients, options={"removal": ["on-the-model"]}, verify=embeddings_need_gradients
 )
@@ -169,8 +180,10 @@ TOWER_GRADIENTS = Feature(
 )
 STEER = Feature(add_steering, remove_steering, changes_output=True)
 RESIZE = Feature(resize_embeddings, changes_output=True, options={"size": [16, 10]}, verify=keeps_rows_and_ties)
-INITIALISE = Feature(initialise_again)
-OFFLOAD = placing(offload_model, stop_offloading, offloads="parameters")
+# It would also initialise the layers that an adapter has added.
+INITIALISE = Feature(initialise_again, excludes=("adapting", "placing"))
+# `save_pretrained` fetches offloaded weights only for a model that has a device map.
+OFFLOAD = placing(offload_model, stop_offloading, offloads="parameters", saves=False)
 DEVICE_MAP = placing(
     load_with_a_map,
     moves=True,
@@ -185,5 +198,6 @@ ADAPTER = Feature(
     # Adding an adapter freezes the other weights, and nothing says that deleting it thaws them.
     leaves=("requires_grad",),
     options={"copied": ["nothing", "lm_head"]},
+    kinds=("adapting",),
     requires=("peft",),
 )

@@ -34,7 +34,7 @@ def networks() -> dict[str, Architecture]:
     whole = text | {"initialise": features.INITIALISE, "adapter": features.ADAPTER}
     mapped = {"device-map": features.DEVICE_MAP}
     return {
-        "llama": network(models.LLAMA, whole, "model.layers", turns=3),
+        "llama": network(models.LLAMA, whole, "model.layers", turns=3, draws_restarts=True),
         "tied-llama": network(models.TIED_LLAMA, whole | mapped, "model.layers", turns=2),
         "gpt2": network(models.GPT2, text, "transformer.h"),
         "t5": network(models.T5, text | mapped, "decoder.block"),
