@@ -112,8 +112,11 @@ void print_coverage(std::ostream& out, const Report& report) {
       covered.refused_statements - covered.refused_enables - covered.refused_clones;
   out << (report.rules.network() ? "  lines       " : "  their lines ")
       << counts_of(covered.statements, keywords, {of_networks, lines.end()}) << '\n'
-      << "  compared    " << counted(covered.twin_comparisons, "result") << " against a twin, and "
-      << counted(covered.probed_blocks, "block") << " with probes against the reference chain\n"
+      << "  compared    ";
+  // The line `checked` has given the number of results, with those of the probe hooks.
+  if (family_of(report.profiles.front()) != Family::hooks)
+    out << counted(covered.twin_comparisons, "result") << " against a twin, and ";
+  out << counted(covered.probed_blocks, "block") << " with probes against the reference chain\n"
       << "  refused     enable " << with_commas(covered.refused_enables) << ", clone "
       << with_commas(covered.refused_clones) << ", other lines " << with_commas(others) << '\n';
 }

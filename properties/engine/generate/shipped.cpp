@@ -85,7 +85,7 @@ Program stacked(Random& random, const NetworkInfo& network,
   for (const std::string& call : calls) writer.line("run", {call});
   const std::string call = random.pick(std::vector(calls.begin(), calls.end()));
   writer.line(random.pick(std::array{"run", "run", "train", "repeat"}), {call});
-  if (random.percent(10)) writer.line("save", {}, "pretrained", "pretrained");
+  if (random.percent(30)) writer.line("save", {}, "pretrained", "pretrained");
   if (network.allows_threads && random.percent(30)) writer.overlap_each();
   const std::vector<const ToggleInfo*> all = toggles;
   std::erase_if(toggles, [](const ToggleInfo* toggle) { return !toggle->can_disable; });

@@ -1,5 +1,6 @@
 """How a library's own networks are declared, and what they share."""
 
+import copy
 import functools
 import io
 import pickle
@@ -54,29 +55,35 @@ class Architecture(Network):
 
 @functools.cache
 def pickled(make: Callable[..., Any], *arguments: Any) -> tuple[bytes, dict[int, Any]]:
-    """Returns a new model without its tensors, and those by their ids."""
-    file, tensors = io.BytesIO(), {}
+    """Returns a new model without its tensors and its objects of local classes, and those by id."""
+    file, apart = io.BytesIO(), {}
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, value: Any) -> int | None:
-            if not isinstance(value, torch.Tensor):
+            if not (isinstance(value, torch.Tensor) or "<locals>" in type(value).__qualname__):
                 return None
-            tensors[id(value)] = value
+            apart[id(value)] = value
             return id(value)
 
     torch.manual_seed(0)
     Pickler(file).dump(make(*arguments))
-    return file.getvalue(), tensors
+    return file.getvalue(), apart
+
+
+def copy_of_part(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return copy.deepcopy(value)
+    made = value.detach().clone()
+    if isinstance(value, torch.nn.Parameter):
+        made = torch.nn.Parameter(made, value.requires_grad)
+    vars(made).update(vars(value))
+    return made
 
 
 def copy_of(make: Callable[..., Any], *arguments: Any) -> Any:
     """This is several times as fast as making the model again, or as a deep copy."""
-    text, tensors = pickled(make, *arguments)
-    copies = {key: tensor.detach().clone() for key, tensor in tensors.items()}
-    for key, tensor in tensors.items():
-        if isinstance(tensor, torch.nn.Parameter):
-            copies[key] = torch.nn.Parameter(copies[key], tensor.requires_grad)
-        vars(copies[key]).update(vars(tensor))
+    text, apart = pickled(make, *arguments)
+    copies = {key: copy_of_part(value) for key, value in apart.items()}
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, key: int) -> Any:

@@ -16,8 +16,9 @@ PRELOADED = ["Fused"]
 
 
 def offload_to_host(model: Any, device: Any, buffers: bool) -> dict[str, Any]:
+    weights = {name: weight.detach().clone() for name, weight in model.named_parameters()}
     accelerate.cpu_offload(model, device, buffers, preload_module_classes=PRELOADED)
-    return {"places": {"": "cpu"}, "buffers": buffers, "device": device}
+    return {"places": {"": "cpu"}, "buffers": buffers, "device": device, "weights": weights}
 
 
 def offload_to_disk(model: Any, device: Any, tmp_path: Any, buffers: bool) -> dict[str, Any]:
@@ -54,7 +55,7 @@ def dispatch(model: Any, device: Any, tmp_path: Any, layout: str, buffers: bool)
     main = device if layout in ("all-on-disk", "two-devices") else None
     accelerate.dispatch_model(model, places, main, offload_dir=tmp_path / "weights", **options)
     has_hooks = layout != "one-device"
-    return {"places": places, "buffers": buffers, "device": device, "skips": has_hooks, "has_hooks": has_hooks}
+    return {"places": places, "buffers": buffers, "device": device, "has_hooks": has_hooks}
 
 
 def load_and_dispatch(model: Any, device: Any, tmp_path: Any, layout: str, buffers: bool, file: str) -> dict[str, Any]:
@@ -77,7 +78,7 @@ def load_and_dispatch(model: Any, device: Any, tmp_path: Any, layout: str, buffe
     # safetensors takes a device's name, and not the object.
     names = {part: to if isinstance(to, int) else str(to) for part, to in places.items()}
     accelerate.load_checkpoint_and_dispatch(model, path, names, offload_folder=str(tmp_path / "weights"), **options)
-    return {"places": places, "buffers": buffers, "device": device, "skips": True}
+    return {"places": places, "buffers": buffers, "device": device}
 
 
 def hook_each_layer(model: Any, device: Any, buffers: bool) -> dict[str, Any]:
@@ -92,7 +93,7 @@ def align_whole(model: Any, device: Any, by: str) -> dict[str, Any]:
         hooks.attach_align_device_hook_on_blocks(model, device, skip_keys="note")
     else:
         hooks.attach_align_device_hook(model, device)
-    return {"places": {"": device}, "device": device, "skips": by == "root", "has_hooks": by == "root"}
+    return {"places": {"": device}, "device": device, "has_hooks": by == "root"}
 
 
 def remove_all_hooks(model: Any, handle: Any) -> None:
@@ -120,6 +121,10 @@ def keeps_its_places(model: Any, handle: Any, is_alone: bool) -> None:
             goes = isinstance(tensor, nn.Parameter) or (handle["buffers"] and name in saved)
             due = torch.device("meta") if goes else device
         assert tensor.device == due, f"{name} is on {tensor.device}, not on {due}"
+    if "weights" in handle:
+        read = accelerate.utils.modeling.get_state_dict_offloaded_model(model)
+        wrong = [name for name, due in handle["weights"].items() if not torch.equal(read[name].cpu(), due)]
+        assert not wrong, f"{wrong[0]} cannot be read back from where it is offloaded"
     if hasattr(model, "is_tied") and handle.get("has_hooks", True):
         with torch.no_grad():
             result = model(noise("cpu", 0, 2, 4), extra=noise("cpu", 1, 2, 4), note=noise("cpu", 2, 1))

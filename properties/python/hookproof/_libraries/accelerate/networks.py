@@ -1,11 +1,17 @@
 """The networks of the `device` profile. docs/libraries.md lists them."""
 
+from typing import Any
+
 from hookproof._libraries.accelerate import architecture_helpers as models
 from hookproof._libraries.accelerate import feature_helpers as features
 from hookproof._networks.shipped_helpers import Architecture
 
 HELPERS = (models, features)
 USES = ("safetensors",)
+
+
+def network(*declared: Any, **facts: Any) -> Architecture:
+    return Architecture(*declared, **facts, has_pretrained=False, requires=("accelerate 1.0",))
 
 
 def networks() -> dict[str, Architecture]:
@@ -20,36 +26,33 @@ def networks() -> dict[str, Architecture]:
     blocks = ("root", "first", "blocks.1", "blocks.10.linear", "blocks.2.0", "last")
     statistics = [f"last.{name}" for name in ("running_mean", "running_var", "num_batches_tracked")]
     return {
-        "tower": Architecture(
+        "tower": network(
             models.TOWER,
             calls,
             placing | by_hand | {"offload-in-turn": features.OFFLOAD_IN_TURN, "cast": features.CAST},
             blocks=blocks,
             trained=("whole",),
-            has_pretrained=False,
             turns=8,
         ),
-        "tied-tower": Architecture(
-            models.TIED_TOWER, calls, placing, blocks=blocks, trained=("whole",), has_pretrained=False, turns=6
+        "tied-tower": network(
+            models.TIED_TOWER, calls, placing, blocks=blocks, trained=("whole",), turns=6
         ),
-        "batch-norm": Architecture(
+        "batch-norm": network(
             models.NORMED_PAIR,
             {"forward": models.through_pair},
             offloads | {"align": features.ALIGN},
             blocks=("root", "first", "last"),
             trained=("forward",),
             updated=statistics,
-            has_pretrained=False,
             turns=2,
         ),
-        "unsaved-buffer": Architecture(
-            models.FUSED_PAIR, {"forward": models.through_pair}, offloads, blocks=("root", "last"), has_pretrained=False
+        "unsaved-buffer": network(
+            models.FUSED_PAIR, {"forward": models.through_pair}, offloads, blocks=("root", "last")
         ),
-        "compiled": Architecture(
+        "compiled": network(
             models.PAIR,
             {"forward": models.through_pair},
             {"align": features.ALIGN, "compile": features.COMPILE},
             blocks=("root", "first"),
-            has_pretrained=False,
         ),
     }

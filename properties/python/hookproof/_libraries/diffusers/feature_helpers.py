@@ -152,8 +152,9 @@ def halve_input(model: Any) -> None:
 
 def keeps_the_signature(model: Any, handle: str, is_alone: bool) -> None:
     """torch.export and the pipelines read the names of a forward's parameters."""
-    now = str(inspect.signature(denoiser_of(model).forward))
-    assert now == handle or not is_alone, f"the forward's signature became {now[:60]}"
+    if is_alone and isinstance(model, torch.nn.Module):
+        now = str(inspect.signature(model.forward))
+        assert now == handle, f"the forward's signature became {now[:60]}"
 
 
 def enable_slicing(model: Any) -> None:
@@ -173,6 +174,8 @@ LORA = Feature(
     changes_output=True,
     # Adding an adapter freezes the other weights, and nothing says that removing it thaws them.
     leaves=("requires_grad",),
+    # torch multiplies by a frozen weight in another way.
+    rtol=1e-5,
     options={"removal": ["delete", "unload"]},
     verify=runs_its_lora,
     calls=("step",),

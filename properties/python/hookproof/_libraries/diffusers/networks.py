@@ -39,7 +39,7 @@ def networks() -> dict[str, Architecture]:
             models.STACK,
             {"whole": models.whole_stack, "short": models.short_stack},
             in_memory | on_disk | cast | own,
-            blocks=("root", "blocks.0", "blocks.1", "blocks.3.linear"),
+            blocks=("root", "blocks.0", "blocks.1", "blocks.2", "blocks.3.linear"),
             trained=("whole",),
             turns=2,
         ),

@@ -135,6 +135,7 @@ LOADED_LORA = Feature(
     unload_lora,
     changes_output=True,
     leaves=("requires_grad",),
+    rtol=1e-5,
     options={"removal": ["delete", "unload"]},
     verify=runs_its_lora,
     requires=("peft",),
