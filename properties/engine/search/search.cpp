@@ -164,10 +164,8 @@ void Search::recognise(const Finding& finding) { recognise_as(finding, finding.p
 
 void Search::recognise_as(const Finding& pattern, const Program& cause) {
   if (!pattern.program.earlier.empty()) return needing_others_.push_back(pattern.failure);
-  // Shipped networks share their toggles, and shrinking one cause on each would use up the budget.
-  Program& anywhere = causes_.emplace_back(pattern, cause).first.program;
-  anywhere.network.clear();
-  patterns_for(pattern).push_back(anywhere);
+  causes_.emplace_back(pattern, cause);
+  patterns_for(pattern).push_back(pattern.program);
   if (pattern.is_hang_or_oom()) hangs_or_ooms_.push_back(pattern.program);
 }
 
@@ -217,7 +215,8 @@ void Search::examine(Program program, Verdict verdict) {
     }
     if (const Program* pattern = explanation(up_to_failure(program, found.failure), found)) {
       blame(*pattern, found.failure);
-    } else if (!investigate(found, verdict.run_stats.excused > 0) || !has_budget()) {
+    } else if (!recurs_from_another_network(found) &&
+               (!investigate(found, verdict.run_stats.excused > 0) || !has_budget())) {
       return;
     }
     for (const auto& [law, patterns] : patterns_) {
@@ -253,6 +252,32 @@ bool Search::is_nothing_new(const Finding& found, bool was_excused) {
   } catch (const Stopped&) {
     return is_familiar;
   }
+}
+
+/// Shipped networks share their toggles, and shrinking one cause on each would use up the budget.
+/// So the lines of an earlier finding are tried on this network first.
+bool Search::recurs_from_another_network(const Finding& found) {
+  const Program failing = up_to_failure(found.program, found.failure);
+  for (std::size_t i = 0; !failing.network.empty() && i < causes_.size(); ++i) {
+    Program moved = causes_[i].first.program;
+    const Program cause = causes_[i].second;
+    if (std::exchange(moved.network, failing.network).empty() ||
+        !supports(worker_.rules(), moved) || !contains(failing, moved)) {
+      continue;
+    }
+    const Verdict verdict = worker_.run(moved);
+    if (!verdict.failure || verdict.known) continue;
+    Finding again{moved, *verdict.failure};
+    again.cpu_seconds = worker_.cpu_seconds();
+    // The same lines may fail for another reason on another architecture, so one more is reported.
+    const auto is_alike = [&](const Finding& other) {
+      return other.program.operations == moved.operations;
+    };
+    if (std::ranges::count_if(result_.findings, is_alike) == 1) keep(again);
+    recognise_as(again, cause);
+    return true;
+  }
+  return false;
 }
 
 /// Shrinks and confirms a failure. Returns false if it did not repeat by itself.

@@ -96,6 +96,7 @@ class Search {
   /// Notes in the present cell of the table, if there is one, that its program has failed.
   void blame(const Program& pattern, const Failure& failure);
   bool is_nothing_new(const Finding& found, bool was_excused);
+  bool recurs_from_another_network(const Finding& found);
   bool investigate(const Finding& found, bool was_excused);
   void keep(const Finding& finding);
 

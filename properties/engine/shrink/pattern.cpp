@@ -125,8 +125,8 @@ class Matcher {
         wanted_(items_of(pattern)) {}
 
   Containment search() {
-    const bool fits = pattern_.network.empty() || pattern_.network == program_.network;
-    if (fits && shares_enough(program_, pattern_) && extend(0)) return Containment::present;
+    if (program_.network == pattern_.network && shares_enough(program_, pattern_) && extend(0))
+      return Containment::present;
     return comparisons_ > comparisons_per_search ? Containment::undecided : Containment::absent;
   }
 

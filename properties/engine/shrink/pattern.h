@@ -2,8 +2,7 @@
 //
 // A program contains a pattern if it has the pattern's operations in order, up to a consistent
 // renaming of modules, hooks and contexts. Its hooks may have more flags, an operation may reach
-// its module from an ancestor, and one that stands alone in the pattern may be nested. A pattern
-// that names no network is contained in the programs of every network.
+// its module from an ancestor, and one that stands alone in the pattern may be nested.
 #pragma once
 
 #include <span>

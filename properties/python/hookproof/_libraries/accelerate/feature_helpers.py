@@ -121,7 +121,8 @@ def keeps_its_places(model: Any, handle: Any, is_alone: bool) -> None:
             goes = isinstance(tensor, nn.Parameter) or (handle["buffers"] and name in saved)
             due = torch.device("meta") if goes else device
         assert tensor.device == due, f"{name} is on {tensor.device}, not on {due}"
-    if "weights" in handle:
+    # accelerate's reader of offloaded weights does not handle preloaded classes.
+    if "weights" in handle and not any(type(m).__name__ in PRELOADED for m in model.modules()):
         read = accelerate.utils.modeling.get_state_dict_offloaded_model(model)
         wrong = [name for name, due in handle["weights"].items() if not torch.equal(read[name].cpu(), due)]
         assert not wrong, f"{wrong[0]} cannot be read back from where it is offloaded"

@@ -64,10 +64,17 @@ def networks() -> dict[str, Architecture]:
         "flux-lora": Architecture(
             models.FLUX,
             {"step": models.one_step},
-            adapted | cast | in_memory | {"offload-to-disk": memory.OFFLOAD_TO_DISK},
+            {"lora": features.LORA} | cast | in_memory,
             blocks=flux_blocks,
             trained=("step",),
             turns=2,
+        ),
+        "flux-fused": Architecture(
+            models.FLUX,
+            {"step": models.one_step},
+            adapted | cast | {"offload-to-disk": memory.OFFLOAD_TO_DISK},
+            blocks=flux_blocks,
+            trained=("step",),
         ),
         "wan": Architecture(
             models.WAN,

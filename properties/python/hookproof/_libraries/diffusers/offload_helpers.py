@@ -82,7 +82,8 @@ def group_feature(stream: bool, disk: bool, has_one_path: bool = False) -> Featu
 
     A stream loads ahead, so what a call then leaves out rightly stays on the accelerator.
     """
-    options: dict[str, Any] = {"level": ["block", "leaf", "pair"]}
+    # A stream makes single blocks of pairs, which one toggle is enough to show.
+    options: dict[str, Any] = {"level": ["block", "leaf", *["pair"] * (disk or not stream)]}
     return Feature(
         functools.partial(offload_groups, stream=stream, disk=disk),
         moves=True,
