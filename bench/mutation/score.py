@@ -54,6 +54,11 @@ def run(command: list[str], folder: Path, environment: dict[str, str]) -> tuple[
     return result.returncode, result.stdout.decode(errors="replace")
 
 
+def check(build: Path, library: str, folder: Path, environment: dict[str, str]) -> int | None:
+    command = [str(build.resolve() / "hookproof"), "check", library, f"--seconds={SECONDS}"]
+    return run(command, folder, environment)[0]
+
+
 def pytest_command(library: str, *more: str) -> list[str]:
     return [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *UPSTREAM_TESTS[library], *more]
 
@@ -72,8 +77,7 @@ def score(fault: Fault, build: Path, upstream: Path | None, left_out: dict[str, 
     row = {name: value for name, value in dataclasses.asdict(fault).items() if name != "source"}
     with tempfile.TemporaryDirectory() as scratch:
         environment = overlay(fault, Path(scratch))
-        command = [str(build / "hookproof"), "check", library, f"--seconds={SECONDS}"]
-        row["status"], _ = run(command, Path(scratch), environment)
+        row["status"] = check(build, library, Path(scratch), environment)
         if upstream:
             command = pytest_command(library, "-x", *left_out[library])
             status, _ = run(command, upstream / library, {**environment, "HF_HUB_OFFLINE": "1"})
@@ -90,11 +94,15 @@ def main() -> None:
     parser.add_argument("--upstream", type=Path)
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("results.json"))
     given = parser.parse_args()
+    for library in UPSTREAM_TESTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            if check(given.build, library, Path(scratch), {**os.environ}) != 0:
+                sys.exit(f"`check {library}` fails even without a fault, so a score would mean nothing")
     libraries = UPSTREAM_TESTS if given.upstream else ()
     left_out = {library: failing_without_a_fault(library, given.upstream) for library in libraries}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         faults = draw(given.seed, given.count)
-        rows = [*pool.map(lambda f: score(f, given.build.resolve(), given.upstream, left_out), faults)]
+        rows = [*pool.map(lambda f: score(f, given.build, given.upstream, left_out), faults)]
     given.out.write_text(json.dumps({"seed": given.seed, "faults": rows}, indent=1) + "\n")
     print(f"{sum(row['status'] == 1 for row in rows)} of {len(rows)} faults were caught.")
 

@@ -13,6 +13,14 @@ struct Single {
   const ToggleInfo* toggle;
   /// Each option takes its choice of this index, if it has that many.
   std::size_t choice = 0;
+  bool saves_pretrained = false;
+};
+
+struct Singles {
+  /// Each toggle once, then each with its other choices, and then each on its other networks.
+  std::vector<Single> first;
+  /// The other choices on the other networks. These alternate with the programs that follow.
+  std::vector<Single> later;
 };
 
 std::vector<const ToggleInfo*> toggles_of(const NetworkInfo& network, const Rules& rules) {
@@ -23,26 +31,26 @@ std::vector<const ToggleInfo*> toggles_of(const NetworkInfo& network, const Rule
   return found;
 }
 
-/// Returns each toggle once, then each with its other choices, and then each on its other networks.
-std::vector<Single> singles_of(const std::vector<const NetworkInfo*>& networks,
-                               const Rules& rules) {
+Singles singles_of(const std::vector<const NetworkInfo*>& networks, const Rules& rules) {
   std::array<std::vector<Single>, 3> rounds;
+  Singles singles;
   Words seen;
   for (const NetworkInfo* network : networks) {
     for (const ToggleInfo* toggle : toggles_of(*network, rules)) {
       rounds[seen.insert(toggle->name).second ? 0 : 2].push_back({network, toggle});
-      for (const ToggleOption& option : toggle->options) {
-        for (std::size_t choice = 1; choice < option.choices.size(); ++choice) {
-          if (seen.insert(toggle->name + " " + option.choices[choice]).second &&
-              seen.insert(network->name + " " + toggle->name + " " + std::to_string(choice)).second)
-            rounds[1].push_back({network, toggle, choice});
+      for (std::size_t choice = 1;; ++choice) {
+        std::string words;
+        for (const ToggleOption& option : toggle->options) {
+          if (choice < option.choices.size()) words += " " + option.choices[choice];
         }
+        if (words.empty()) break;
+        const bool is_new = seen.insert(toggle->name + words).second;
+        (is_new ? rounds[1] : singles.later).push_back({network, toggle, choice, !is_new});
       }
     }
   }
-  for (std::size_t i = 1; i < rounds.size(); ++i)
-    std::ranges::copy(rounds[i], std::back_inserter(rounds[0]));
-  return rounds[0];
+  for (const auto& round : rounds) std::ranges::copy(round, std::back_inserter(singles.first));
+  return singles;
 }
 
 std::vector<std::string> calls_for(const ToggleInfo& toggle, const NetworkInfo& network) {
@@ -52,7 +60,7 @@ std::vector<std::string> calls_for(const ToggleInfo& toggle, const NetworkInfo& 
 }
 
 Program alone(const Single& single) {
-  const auto& [network, toggle, choice] = single;
+  const auto& [network, toggle, choice, saves_pretrained] = single;
   std::string options;
   for (const ToggleOption& option : toggle->options) {
     if (choice > 0 && choice < option.choices.size())
@@ -63,7 +71,9 @@ Program alone(const Single& single) {
   const std::vector<std::string> calls = calls_for(*toggle, *network);
   for (const std::string& call : calls) writer.line("run", {call});
   // The second call meets what the first has left behind.
-  writer.line("run", {calls.front()}).line("train", {calls.front()}).line("save");
+  writer.line("run", {calls.front()})
+      .line("train", {calls.front()})
+      .line("save", {}, "pretrained", saves_pretrained ? "pretrained" : "");
   if (!toggle->can_disable || choice > 0) return writer.take();
   return writer.off(*toggle).line("run", {calls.front()}).finish();
 }
@@ -132,9 +142,11 @@ Program with_pair(Random& random, const NetworkInfo& network,
 Program generate_shipped(Random& random, std::uint64_t seed, std::size_t index, Profile profile,
                          const Rules& rules) {
   const auto networks = networks_in(profile, rules);
-  const std::vector<Single> singles = singles_of(networks, rules);
-  if (index < singles.size()) return alone(singles[index]);
-  index -= singles.size();
+  const auto [first, later] = singles_of(networks, rules);
+  if (index < first.size()) return alone(first[index]);
+  index -= first.size();
+  if (index % 2 == 0 && index / 2 < later.size()) return alone(later[index / 2]);
+  index -= std::min((index + 1) / 2, later.size());
   std::vector<std::pair<const NetworkInfo*, std::size_t>> turns;
   for (std::size_t turn = 0; turn < std::ranges::max(networks, {}, &NetworkInfo::turns)->turns;
        ++turn) {

@@ -74,12 +74,12 @@ def short_tower(model: Any, device: Any) -> Any:
 class Pair(nn.Module):
     def __init__(self, second: str) -> None:
         super().__init__()
-        self.offset, self.first = nn.Parameter(torch.rand(4)), nn.Linear(4, 4)
+        self.first = nn.Sequential(Unit()) if second == "norm" else nn.Linear(4, 4)
         # In training mode, each call updates the statistics of the BatchNorm.
         self.last = {"linear": nn.Linear(4, 4), "norm": nn.BatchNorm1d(4), "fused": Fused(False)}[second]
 
     def forward(self, x: torch.Tensor) -> Any:
-        return self.last(self.first(x + self.offset))
+        return self.last(self.first(x))
 
 
 def through_pair(model: Any, device: Any) -> Any:
