@@ -28,7 +28,9 @@ MOST_RUNS_SHOWN = 12
 MOST_REPLAYS = 3
 REPLAY_LINE = re.compile(r"^  replay  (.*)\n", re.M)
 PYTHON_SERVER = ROOT / "properties/tests/patched.py"
-PYTHON_SUBJECT = re.compile(r"(--subject=)?(diffusers|accelerate|torch|paddle|.*\.py:\w)[\w+]*")
+PYTHON_SUBJECT = re.compile(
+    r"(--subject=)?(diffusers|accelerate|transformers|peft|torch|paddle|.*\.py:\w)[\w+]*"
+)
 IS_LONG_RUN = "HOOKPROOF_LONG" in os.environ
 # This limit only ends a command that hangs.
 SECONDS_FOR_A_COMMAND = 1500 if IS_LONG_RUN else 300

@@ -1,8 +1,9 @@
-"""Rewrites docs/scoreboard.md: the causes of the real faults, and the seeded faults.
+"""Rewrites parts of docs/scoreboard.md.
 
-Usage: scoreboard.py BUILD [real | seeded]
+Usage: scoreboard.py BUILD [real | seeded | truth | mutation]...
 
-It rewrites both parts unless one is named. The seeded part needs a Python that has Hypothesis.
+By default it rewrites the first two. The seeded part needs a Python that has Hypothesis. The last
+two show the results that bench/truth/score.py and bench/mutation/score.py have saved.
 """
 
 import json
@@ -16,15 +17,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import scores
+
 ROOT = Path(__file__).resolve().parents[1]
 KNOWN = ROOT / "corpus/known"
 PAGE = ROOT / "docs/scoreboard.md"
-SECONDS = {"core,lifecycle": 5, "autograd": 5, "device": 10, "stock": 60, "compile": 30}
+SECONDS = {"core,lifecycle": 5, "autograd": 5, "device": 20, "stock": 60, "compile": 30}
 SEEDS = 9
 LIMIT = 2
 BASELINES = {"hypothesis": "Hypothesis", "loop": "A plain loop"}
-HOOK_LINE = re.compile(r"^\s*(add|watch\S*|tap|hook|pack|enable)(\s|$)", re.M | re.I)
-HEADINGS = {"real": "## Real faults", "seeded": "## Seeded faults"}
+HOOK_LINE = re.compile(r"^\s*(add|watch\S*|tap|hook|pack|enable|cycle|probe)(\s|$)", re.M | re.I)
+HEADINGS = {
+    "truth": "## Real bugs that we did not choose",
+    "mutation": "## Mechanical faults",
+    "real": "## Real faults",
+    "seeded": "## Seeded faults",
+}
 CAUSE_COLUMNS = (
     "| Cause | Subjects | Versions | Laws | Witnesses | Lines | Seconds |\n" + "|---" * 7 + "|"
 )
@@ -45,7 +53,7 @@ that only an older release has the fault. The searches' budgets in seconds are {
 
 ### Without a hook
 
-Each of these has a witness with no `add`, `watch`, `tap`, `hook`, `pack` or `enable` line.
+Each of these has a witness with no `add`, `watch`, `tap`, `hook`, `pack`, `enable`, `cycle` or `probe` line.
 
 {hookless_table}
 """
@@ -79,7 +87,7 @@ Outline = tuple[str, tuple[str, ...]]
 
 def outline(law: str, program: str) -> Outline:
     """Returns the law and the sorted keywords, which are used to match a finding to a witness."""
-    pattern = r"^(?!#|hookproof |module |tie |share )(?:(?:en|dis)able )?\S+"
+    pattern = r"^(?!#|hookproof |module |network |tie |share )(?:(?:en|dis)able )?\S+"
     return law, tuple(sorted(re.findall(pattern, program, re.M)))
 
 
@@ -112,6 +120,8 @@ def read_causes(known: Path = KNOWN) -> dict[str, list[Witness]]:
         if not law or not versions:
             raise ValueError(f"{file} must give its law and its versions")
         profile = profiles[0] if profiles else "core,lifecycle"
+        if profile == "networks":
+            profile = "device" if subject == "accelerate" else "stock"
         needs_hook = HOOK_LINE.search(text) is not None
         witness = Witness(subject, profile, versions, outline(law, text), needs_hook)
         causes.setdefault(name, []).append(witness)
@@ -233,8 +243,10 @@ def with_part(page: str, heading: str, text: str) -> str:
 def main() -> None:
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(HEADINGS):
         sys.exit(__doc__)
-    for part in sys.argv[2:] or HEADINGS:
-        text = (real_part if part == "real" else seeded_part)(Path(sys.argv[1]).resolve())
+    build = Path(sys.argv[1]).resolve()
+    parts = {"real": lambda: real_part(build), "seeded": lambda: seeded_part(build)}
+    for part in sys.argv[2:] or [*parts]:
+        text = {**parts, "truth": scores.truth_part, "mutation": scores.mutation_part}[part]()
         page = with_part(PAGE.read_text(encoding="utf-8"), HEADINGS[part], text)
         PAGE.write_text(page, encoding="utf-8")
 

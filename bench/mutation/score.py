@@ -47,7 +47,12 @@ def overlay(fault: Fault, folder: Path) -> dict[str, str]:
 def run(command: list[str], folder: Path, environment: dict[str, str]) -> tuple[int | None, str]:
     try:
         result = subprocess.run(
-            command, cwd=folder, env=environment, capture_output=True, timeout=LIMIT_SECONDS, check=False
+            command,
+            cwd=folder,
+            env=environment,
+            capture_output=True,
+            timeout=LIMIT_SECONDS,
+            check=False,
         )
     except subprocess.TimeoutExpired:
         return None, ""
@@ -60,19 +65,32 @@ def check(build: Path, library: str, folder: Path, environment: dict[str, str]) 
 
 
 def pytest_command(library: str, *more: str) -> list[str]:
-    return [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *UPSTREAM_TESTS[library], *more]
+    return [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        *UPSTREAM_TESTS[library],
+        *more,
+    ]
 
 
 def failing_without_a_fault(library: str, upstream: Path) -> list[str]:
     """Returns the options that leave out the tests that fail anyway, such as those that download."""
-    _, output = run(pytest_command(library, "-rfE"), upstream / library, {**os.environ, "HF_HUB_OFFLINE": "1"})
+    _, output = run(
+        pytest_command(library, "-rfE"), upstream / library, {**os.environ, "HF_HUB_OFFLINE": "1"}
+    )
     print(f"{library}'s own tests, without a fault: {output.splitlines()[-1]}", file=sys.stderr)
     if " passed" not in output:
         sys.exit(f"none of the tests in {upstream / library} passed")
     return [f"--deselect={name}" for name in re.findall(r"^(?:FAILED|ERROR) (\S+)", output, re.M)]
 
 
-def score(fault: Fault, build: Path, upstream: Path | None, left_out: dict[str, list[str]]) -> dict[str, Any]:
+def score(
+    fault: Fault, build: Path, upstream: Path | None, left_out: dict[str, list[str]]
+) -> dict[str, Any]:
     library = fault.file.partition("/")[0]
     row = {name: value for name, value in dataclasses.asdict(fault).items() if name != "source"}
     with tempfile.TemporaryDirectory() as scratch:
@@ -97,7 +115,9 @@ def main() -> None:
     for library in UPSTREAM_TESTS:
         with tempfile.TemporaryDirectory() as scratch:
             if check(given.build, library, Path(scratch), {**os.environ}) != 0:
-                sys.exit(f"`check {library}` fails even without a fault, so a score would mean nothing")
+                sys.exit(
+                    f"`check {library}` fails even without a fault, so a score would mean nothing"
+                )
     libraries = UPSTREAM_TESTS if given.upstream else ()
     left_out = {library: failing_without_a_fault(library, given.upstream) for library in libraries}
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -34,7 +34,9 @@ def hookproof(build: Path, python: str, *arguments: str) -> dict[str, Any]:
     command = [str(build / "hookproof"), *arguments, "--no-known", "--json"]
     with tempfile.TemporaryDirectory() as scratch:
         environment = {**os.environ, "HOOKPROOF_PYTHON": python}
-        result = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, check=False)
+        result = subprocess.run(
+            command, cwd=scratch, env=environment, capture_output=True, check=False
+        )
     if not result.stdout:
         sys.exit(f"{' '.join(command)} gave no report: {result.stderr.decode(errors='replace')}")
     report: dict[str, Any] = json.loads(result.stdout)
@@ -60,9 +62,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=lambda path: Path(path).resolve())
     parser.add_argument("--seed", type=int, required=True)
-    parser.add_argument("--keep", type=Path, help="keeps each search's report, and reuses those that are there")
+    parser.add_argument(
+        "--keep", type=Path, help="keeps each search's report, and reuses those that are there"
+    )
     given = parser.parse_args()
-    truth, signs = (tomllib.loads((HERE / f"{name}.toml").read_text()) for name in ("bugs", "signs"))
+    truth, signs = (
+        tomllib.loads((HERE / f"{name}.toml").read_text()) for name in ("bugs", "signs")
+    )
     pythons = {name: python_for(each) for name, each in truth["environments"].items()}
 
     def search(where: tuple[str, str]) -> Any:
@@ -80,19 +86,28 @@ def main() -> None:
         sign = signs.get(bug["name"])
         matching = [finding for finding in findings if sign and re.search(sign, outline(finding))]
         if matching and "fixed_environment" in bug:
-            unfixed = fails_alike(given.build, pythons[bug["fixed_environment"]], bug["library"], matching)
+            unfixed = fails_alike(
+                given.build, pythons[bug["fixed_environment"]], bug["library"], matching
+            )
             matching = [finding for finding in matching if finding not in unfixed]
         first = min(matching, key=lambda finding: finding["cpu_seconds"], default=None)
         row = {name: bug.get(name) for name in ("name", "thread", "has", "fixed")}
-        return row | {"program": first and first["program"], "seconds": first and first["cpu_seconds"]}
+        return row | {
+            "program": first and first["program"],
+            "seconds": first and first["cpu_seconds"],
+        }
 
     searches = sorted({(bug["environment"], bug["library"]) for bug in truth["bug"]})
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         reports = dict(zip(searches, pool.map(search, searches), strict=True))
         rows = [*pool.map(score, truth["bug"])]
-    (HERE / "results.json").write_text(json.dumps({"seed": given.seed, "bugs": rows}, indent=1) + "\n")
+    (HERE / "results.json").write_text(
+        json.dumps({"seed": given.seed, "bugs": rows}, indent=1) + "\n"
+    )
     missed = [row["name"] for row in rows if not row["program"]]
-    print(f"{len(rows) - len(missed)} of {len(rows)} bugs were found. Missed: {', '.join(missed) or 'none'}.")
+    print(
+        f"{len(rows) - len(missed)} of {len(rows)} bugs were found. Missed: {', '.join(missed) or 'none'}."
+    )
 
 
 if __name__ == "__main__":

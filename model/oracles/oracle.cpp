@@ -47,7 +47,8 @@ bool is_tag(Family family, std::string_view tag) {
     add_tags(Statement(syntax.keyword), "", words);
     words.merge(options_of(syntax));
   }
-  return words.contains(tag) || (family == Family::stock && tag.starts_with("method="));
+  return words.contains(tag) ||
+         (family == Family::stock && (tag.starts_with("method=") || tag.starts_with("on:")));
 }
 
 }  // namespace hookproof

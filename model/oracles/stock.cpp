@@ -32,6 +32,7 @@ class StockLines : public ToggleOracle {
     }
     std::set<std::pair<std::optional<ModuleId>, std::optional<ModuleId>>> ties;
     for (const Module& module : modules) {
+      if (is_network(module.kind)) side_.states.insert("on:" + std::string(module.kind_word()));
       if (module.shares) side_.states.insert(module.tie ? "tied" : "shared");
       if (module.tie && !ties.emplace(module.parent, module.shares).second) {
         side_.states.insert("tied-twice");

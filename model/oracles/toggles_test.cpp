@@ -13,7 +13,7 @@ const std::string header = "hookproof 1\n";
 
 const NetworkInfo& network() {
   static const NetworkInfo info{
-      .toggles = {{.name = "log"},
+      .toggles = {{.name = "log", .saves = true, .loads = true, .kinds = {"watching"}},
                   {.name = "lora", .changes_output = true, .wraps = true},
                   {.name = "merged", .trains = false, .needs = {"lora"}, .tolerance = {0.5, 0}},
                   {.name = "skip",
@@ -24,7 +24,9 @@ const NetworkInfo& network() {
                   {.name = "cache", .can_disable = false}},
       .calls = {{.name = "f", .has_gradient = true},
                 {.name = "norm", .has_gradient = true, .updates_when_trained = true}},
-      .registries = {{"torch", {{Feature::pre, Feature::post}, {}}}}};
+      .registries = {{"torch", {{Feature::pre, Feature::post}, {}}}},
+      .can_save = true,
+      .allows_threads = true};
   return info;
 }
 
@@ -42,6 +44,35 @@ std::string twin_of(const std::string& lines) {
   for (const Operation& line : last_plan(lines).twin)
     text += (text.empty() ? "" : "; ") + format_operation({}, line);
   return text;
+}
+
+TEST(NetworkText, ANetworkLineNamesAShippedNetworkAndComesFirst) {
+  const std::string text =
+      header + "network flux\noverlap f g first=3\nclone saved\nsave pretrained\n";
+  EXPECT_EQ(parse(text).program.network, "flux");
+  EXPECT_EQ(format(parse(text).program), text);
+  for (const char* wrong : {"run f\nnetwork flux", "network a\nnetwork b",
+                            "network a\nmodule m linear", "network a\nbackward x", "network"}) {
+    EXPECT_THROW(parse(header + wrong), ParseError) << wrong;
+  }
+}
+
+TEST(ToggleOracle, TheTwinOfTwoCallsAtOnceMakesThemInTurn) {
+  EXPECT_EQ(twin_of("enable log; enable lora; overlap f norm second=4"),
+            "enable lora; both f norm");
+  EXPECT_FALSE(last_plan("enable offload; overlap f f").operation);
+}
+
+TEST(ToggleOracle, NothingIsSavedOrLoadedWhereTheResultIsNotDefined) {
+  EXPECT_EQ(twin_of("enable log; save"), "save");
+  EXPECT_FALSE(last_plan("enable skip; save").operation);
+  EXPECT_FALSE(last_plan("save pretrained").operation);
+  EXPECT_FALSE(last_plan("load").operation) << "training `norm` updates the model";
+}
+
+TEST(ToggleOracle, ATriggerCanNameAKindOfToggle) {
+  EXPECT_TRUE(last_plan("enable log; run f").tags.contains("with:watching"));
+  EXPECT_TRUE(last_plan("enable log; disable log; run f").tags.contains("after:watching"));
 }
 
 TEST(NetworkText, AProgramWithNoModuleIsANetworksWhateverItsTogglesAreCalled) {

@@ -40,7 +40,12 @@ PRELOADED = {
         *("torch", "torch._dynamo", "diffusers.hooks"),
         "diffusers.models.transformers.transformer_flux",
         "diffusers.models.transformers.transformer_wan",
+        "diffusers.pipelines.flux.pipeline_flux",
+        "diffusers.pipelines.stable_diffusion.pipeline_stable_diffusion",
     ],
+    **dict.fromkeys(
+        ("transformers", "peft"), ("torch._dynamo", "peft", "transformers.modeling_utils")
+    ),
     "paddle": ["paddle"],
     "corpus/networks/": [
         *("torch._dynamo", "accelerate", "peft", "transformers.models.llama.modeling_llama"),

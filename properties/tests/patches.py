@@ -266,3 +266,38 @@ def break_recursion():
 def break_always_call():
     """An always_call hook that has run is run again on a later hook's exception."""
     rewrite(module(), "_call_impl", ("called_always_called_hooks.add(hook_id)", "pass"))
+
+
+def break_casting():
+    """The hooks are added, and no weight is ever stored in the smaller type."""
+    from diffusers.hooks.layerwise_casting import LayerwiseCastingHook
+
+    rewrite(LayerwiseCastingHook, "post_forward", ("self.storage_dtype", "self.compute_dtype"))
+
+
+def break_prefetching():
+    """Each group loads itself, so the results are right and the stream does nothing."""
+    from diffusers.hooks.group_offloading import LazyPrefetchGroupOffloadingHook
+
+    rewrite(
+        LazyPrefetchGroupOffloadingHook,
+        "post_forward",
+        ("onload_self = False", "onload_self = True"),
+    )
+
+
+def break_cache():
+    """The cache never skips."""
+    from diffusers.hooks.pyramid_attention_broadcast import PyramidAttentionBroadcastHook
+
+    rewrite(
+        PyramidAttentionBroadcastHook, "new_forward", ("if should_compute_attention:", "if True:")
+    )
+
+
+def break_buffer_offloading():
+    rewrite(accelerate().AlignDevicesHook, "__init__", ("= offload_buffers", "= False"))
+
+
+def keep_removed_hooks():
+    rewrite(registry(), "remove_hook", ("del self.hooks[name]", "self.last = self.hooks.pop(name)"))

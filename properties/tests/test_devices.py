@@ -96,18 +96,15 @@ def test_the_cache_dying_under_stock_offloading_is_shrunk_to_three_lines(search)
 
 @pytest.mark.long
 def test_a_search_finds_the_cache_dying_under_stock_offloading(patched, known, monkeypatch):
-    # About one program in a hundred shows it. The search avoids the other known bugs, because it
-    # would spend most of its time on shrinking those.
+    # The search avoids the other known bugs, because it would spend its time on shrinking those.
     shutil.copytree(known, "others")
-    for file in Path("others/diffusers/stock").iterdir():
-        if re.search(r"^# when: enable cache .*untried:stream", file.read_text(), re.M):
-            file.unlink()
+    Path("others/diffusers/networks/prefetch-drops-later-cache.hooks").unlink()
     monkeypatch.setenv("KNOWN_LISTS", "others")
     search = "check diffusers --profile stock --first --programs 2000 --seed 1 --json"
     [(status, report)] = patched("use_other_known_lists", search)
     [found] = [" ".join(lines(finding)) for finding in report["findings"] if not finding["known"]]
     assert status == 1
-    assert re.search("enable groups .*stream.* enable cache.* run", found), found
+    assert re.search("enable prefetch.* enable .* run", found), found
 
 
 def test_each_known_stock_fault_is_present_and_there_is_nothing_beside_them(patched, known):
@@ -116,7 +113,8 @@ def test_each_known_stock_fault_is_present_and_there_is_nothing_beside_them(patc
     )
     assert (status, new(report)) == (0, [])
     present = {file for finding in report["findings"] for file in finding["witnesses"]}
-    assert present == set(map(str, unfixed(known / "diffusers/stock")))
+    listed = unfixed(known / "diffusers/stock") + unfixed(known / "diffusers/networks")
+    assert present == set(map(str, listed))
 
 
 def test_a_known_stock_fault_that_needs_no_accelerator_is_known_without_one(patched, known):

@@ -160,7 +160,11 @@ class Library:
     """The library under test, with the methods that the engine calls."""
 
     def __init__(
-        self, adapter: type[Adapter], emitters: Sequence[type[Emitter]], framework: Shipped, networks: ShippedNetworks | None = None
+        self,
+        adapter: type[Adapter],
+        emitters: Sequence[type[Emitter]],
+        framework: Shipped,
+        networks: ShippedNetworks | None = None,
     ) -> None:
         self._networks = networks
         self._modules = importlib.import_module(f"{framework.package}.network")

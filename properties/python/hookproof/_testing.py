@@ -50,7 +50,10 @@ def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool)
         return Needs(devices=(), backward=False, may_touch_cuda=False)
     profiles = set(profile.split(","))
     emitters = entry.emitters if entry and not profiles <= {"core", "lifecycle"} else ()
-    has_networks = bool(entry and entry.libraries[0].networks) and not profiles <= {"core", "lifecycle"}
+    has_networks = bool(entry and entry.libraries[0].networks) and not profiles <= {
+        "core",
+        "lifecycle",
+    }
     offloads = has_networks or any(issubclass(emitter, Stock) for emitter in emitters)
     if isinstance(subject, str):
         has_grad = True

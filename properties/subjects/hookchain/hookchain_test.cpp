@@ -2,7 +2,11 @@
 #include <rapidcheck/gtest.h>
 #include <rapidcheck/state.h>
 
+#include <set>
+#include <thread>
+
 #include "hookchain/hookchain.h"
+#include "model/text/parse.h"
 #include "properties/engine/search/search.h"
 #include "properties/engine/subject/recorder.h"
 #include "properties/report/findings_test.h"
@@ -52,6 +56,29 @@ struct Altered : Library {
   std::unique_ptr<Library> real = load_hookchain();
   Traits claimed = real->traits();
 };
+
+TEST(HookchainSubject, AnotherThreadMakesTheEditsOfAHookWithTheFlagThread) {
+  /// The executor sets the grad mode on each thread that it uses.
+  struct Noting : Altered {
+    void set_grad(bool enabled) override {
+      threads.insert(std::this_thread::get_id());
+      Altered::set_grad(enabled);
+    }
+    std::set<std::thread::id> threads;
+  };
+  for (const std::string flag : {"", " thread"}) {
+    Noting library;
+    library.claimed = library.real->traits();
+    library.start("cpu");
+    const Program program = parse("hookproof 1\nmodule m linear\nadd m a post\nadd m b" + flag +
+                                  " pre:(remove m a)\ncall m\ncall m\n")
+                                .program;
+    Progress progress;
+    EXPECT_FALSE(run(program, library, rules_of(library), progress).failure);
+    EXPECT_EQ(library.threads.size(), flag.empty() ? 1U : 2U);
+  }
+  torch::GradMode::set_enabled(true);
+}
 
 TEST(HookchainSubject, FailsWhenAnyFieldOfItsDialectIsFlipped) {
   for (const auto& [field, value] : {std::pair{"order", "flat"},

@@ -91,7 +91,9 @@ def save(state: State, pretrained: bool = False) -> None:
     """Keeps what a fresh build would load. An offloaded tensor may have no values, by design."""
     tensors = {}
     with contextlib.nullcontext() if is_shipped(state) else refusing():
-        for name, root in (roots_as_built(state.side) if pretrained else roots_of(state.side.model)).items():
+        for name, root in (
+            roots_as_built(state.side) if pretrained else roots_of(state.side.model)
+        ).items():
             source = saved_and_loaded(root) if pretrained else root
             for key, value in source.state_dict().items():
                 if isinstance(value, torch.Tensor) and not value.is_meta:
@@ -104,6 +106,8 @@ def load(state: State) -> None:
     roots = roots_as_built(state.side)
     for name, fresh in roots_of(begin(state.net, state.device).side.model).items():
         named = fresh.named_parameters(remove_duplicate=False)
-        weights = {key: weight.detach() * 1.0625 for key, weight in named if weight.is_floating_point()}
+        weights = {
+            key: weight.detach() * 1.0625 for key, weight in named if weight.is_floating_point()
+        }
         roots[name].load_state_dict(weights, strict=False)
     state.side.past.add("a load")

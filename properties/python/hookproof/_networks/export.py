@@ -77,13 +77,17 @@ def shipped_network(library: ShippedNetworks, given: dict[str, Any]) -> dict[str
     """Returns the values for a network whose code the script holds, with only what it uses."""
     net = library.module.networks()[given["network"]]
     words = [line["words"] for line in (*given["lines"], *given["twin"])]
-    names = {id(value): name for module in library.module.HELPERS for name, value in vars(module).items()}
+    names = {
+        id(value): name for module in library.module.HELPERS for name, value in vars(module).items()
+    }
 
     def used(table: Any, *slots: str) -> str:
         chosen = dict.fromkeys(each[slot] for each in words for slot in slots if slot in each)
         return "{" + ", ".join(f"{word!r}: {names[id(table[word])]}" for word in chosen) + "}"
 
-    moves = any(line_helpers.moves(net.toggles[each["toggle"]]) for each in words if "toggle" in each)
+    moves = any(
+        line_helpers.moves(net.toggles[each["toggle"]]) for each in words if "toggle" in each
+    )
     parts = [names[id(net.build)], used(net.calls, "call", "other"), used(net.toggles, "toggle")]
     return {
         "toggles": "",

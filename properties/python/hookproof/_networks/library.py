@@ -45,7 +45,13 @@ def leaves_of(toggle: Toggle) -> list[str]:
 
 def describe_toggle(name: str, toggle: Toggle) -> dict[str, Any]:
     # Any other toggle may keep weights of its own, which a load cannot be expected to reach.
-    is_plain = not (toggle.changes_output or toggle.reference or toggle.rtol or toggle.atol or lines.moves(toggle))
+    is_plain = not (
+        toggle.changes_output
+        or toggle.reference
+        or toggle.rtol
+        or toggle.atol
+        or lines.moves(toggle)
+    )
     return {
         "name": word_for(name),
         "title": name.encode(errors="replace"),

@@ -120,7 +120,9 @@ def invoke(state: State, function: Callable[..., Any], *model: Any, **offered: A
     # The first parameters are for the model, whatever they are called.
     wanted = list(inspect.signature(function).parameters.values())[len(model) :]
     names = {parameter.name for parameter in wanted}
-    given = {name: offered.pop(name) for name in ("device", "handle", "is_alone") if name in offered}
+    given = {
+        name: offered.pop(name) for name in ("device", "handle", "is_alone") if name in offered
+    }
     if "tmp_path" in names:
         state.folders.append(tempfile.TemporaryDirectory())
         given["tmp_path"] = Path(state.folders[-1].name)
@@ -158,7 +160,9 @@ def build(state: State) -> None:
             for call in state.net.calls.values():
                 invoke(state, call, state.side.model, device=home)
     follow(state.side, "")
-    state.side.saved_keys = {name: parameter_names(root) for name, root in roots_of(state.side.model).items()}
+    state.side.saved_keys = {
+        name: parameter_names(root) for name, root in roots_of(state.side.model).items()
+    }
 
 
 def begin(net: Any, device: torch.device) -> State:

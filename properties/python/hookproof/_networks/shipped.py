@@ -41,11 +41,15 @@ def as_installed(net: Architecture) -> Architecture:
     for name, toggle in features.items():
         if not {*toggle.needs} <= toggles.keys():
             continue
-        others = [n for n, t in features.items() if n != name and {n, *t.kinds} & {*toggle.excludes}]
+        others = [
+            n for n, t in features.items() if n != name and {n, *t.kinds} & {*toggle.excludes}
+        ]
         calls = [call for call in toggle.calls if call in net.calls]
         toggles[name] = dataclasses.replace(toggle, excludes=others, calls=calls)
     for name, toggle in toggles.items():
-        toggles[name] = dataclasses.replace(toggle, excludes=[n for n in toggle.excludes if n in toggles])
+        toggles[name] = dataclasses.replace(
+            toggle, excludes=[n for n in toggle.excludes if n in toggles]
+        )
     return dataclasses.replace(net, toggles=toggles)
 
 
@@ -67,7 +71,6 @@ def facts_of(net: Architecture) -> dict[str, Any]:
             "name": name,
             "has_gradient": name in net.trained,
             "installs_hooks": name in net.hooking,
-            **dict.fromkeys(("updates_when_run", "updates_when_trained"), bool(net.updated)),
         }
         for name in net.calls
     ]
@@ -76,7 +79,6 @@ def facts_of(net: Architecture) -> dict[str, Any]:
         "calls": calls,
         "modules": [*net.blocks],
         "blocks": [*net.blocks],
-        "updated": [*net.updated],
         "can_save_pretrained": net.has_pretrained,
         "turns": net.turns,
         "draws_restarts": net.draws_restarts,
@@ -117,12 +119,17 @@ class ShippedNetworks:
         self._scratch = tempfile.TemporaryDirectory(prefix="hookproof-")
 
     def versions(self) -> dict[str, str]:
-        used = [name for name in PACKAGES if name in ("torch", self.subject.name, *self.module.USES)]
+        used = [
+            name for name in PACKAGES if name in ("torch", self.subject.name, *self.module.USES)
+        ]
         return {name: version_of(name) for name in used if importlib.util.find_spec(name)}
 
     def describe_networks(self) -> list[dict[str, Any]]:
         own = {"profile": self.subject.networks}
-        return [describe(net, self.facts[name]) | own | {"name": name} for name, net in self.nets.items()]
+        return [
+            describe(net, self.facts[name]) | own | {"name": name}
+            for name, net in self.nets.items()
+        ]
 
     def prepare(self, family: str) -> None:
         """Builds and calls each model once, so that no worker has to import what that needs."""
@@ -135,7 +142,9 @@ class ShippedNetworks:
                 try:
                     importlib.import_module(name)
                 except Exception as error:
-                    raise Unavailable(f"{name} is installed, but cannot be imported: {error}") from error
+                    raise Unavailable(
+                        f"{name} is installed, but cannot be imported: {error}"
+                    ) from error
             logging.getLogger("accelerate").setLevel(logging.ERROR)
             for name in ("transformers", "diffusers"):
                 if name in sys.modules:

@@ -43,8 +43,6 @@ class Architecture(Network):
     # The calls that have a gradient, and those that leave hooks on the model.
     trained: Collection[str] = ()
     hooking: Collection[str] = ()
-    # The buffers that every call updates.
-    updated: Collection[str] = ()
     has_probes: bool = True
     has_pretrained: bool = True
     draws_restarts: bool = False

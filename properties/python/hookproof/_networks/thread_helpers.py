@@ -20,7 +20,10 @@ LOOKS_AT_A_BLOCKED_THREAD = 5
 
 def is_asleep(thread: threading.Thread) -> bool:
     try:
-        return Path(f"/proc/self/task/{thread.native_id}/stat").read_text().rpartition(") ")[2][0] == "S"
+        return (
+            Path(f"/proc/self/task/{thread.native_id}/stat").read_text().rpartition(") ")[2][0]
+            == "S"
+        )
     except OSError:
         return False
 
@@ -68,7 +71,9 @@ class Caller(threading.Thread):
 
 def conclude_both(state: State, outputs: list[dict[str, Any]]) -> None:
     named = zip(("first", "second"), outputs, strict=True)
-    conclude(state, {f"the {n} call's {key}": value for n, each in named for key, value in each.items()})
+    conclude(
+        state, {f"the {n} call's {key}": value for n, each in named for key, value in each.items()}
+    )
 
 
 def overlap(state: State, name: str, other: str, first: int = 1, second: int = 1) -> None:

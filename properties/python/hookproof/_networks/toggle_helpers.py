@@ -13,12 +13,12 @@ from hookproof._networks.model_helpers import (
     device_of,
     follow,
     invoke,
+    is_shipped,
     modules_of,
     move,
     moves,
     own_tensors,
     seed,
-    is_shipped,
 )
 from hookproof._networks.verify_helpers import *  # noqa: F403
 from hookproof._networks.verify_helpers import is_alone, library_hooks, verify_now
@@ -32,9 +32,18 @@ def switch(state: State, name: str, function: Callable[..., Any], **offered: Any
     seed(name, device)
     try:
         with torch.enable_grad():
-            return invoke(state, function, side.model, device=device, is_alone=is_alone(state, name), **offered)
+            return invoke(
+                state,
+                function,
+                side.model,
+                device=device,
+                is_alone=is_alone(state, name),
+                **offered,
+            )
     except refusal as error:
-        if "the virtual device lacks" in str(error) or (is_shipped(state) and is_alone(state, name)):
+        if "the virtual device lacks" in str(error) or (
+            is_shipped(state) and is_alone(state, name)
+        ):
             raise
         raise Refused(f"{type(error).__name__}: {error}") from error
 

@@ -27,7 +27,11 @@ def noting_failure(name: str) -> Iterator[None]:
 
 def start_verifying(state: State, name: str) -> Any:
     side = state.side
-    offered = {"device": device_of(state), "handle": side.handles[name], "is_alone": is_alone(state, name)}
+    offered = {
+        "device": device_of(state),
+        "handle": side.handles[name],
+        "is_alone": is_alone(state, name),
+    }
     return invoke(state, state.net.toggles[name].verify, side.model, **offered, **side.chosen[name])
 
 
@@ -46,7 +50,9 @@ def verifying(state: State) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for name in names:
             if inspect.isgeneratorfunction(state.net.toggles[name].verify):
-                watchers[name] = stack.enter_context(contextlib.closing(start_verifying(state, name)))
+                watchers[name] = stack.enter_context(
+                    contextlib.closing(start_verifying(state, name))
+                )
                 with noting_failure(name):
                     next(watchers[name], None)
         yield
@@ -88,6 +94,8 @@ def look_for_kept_hooks(state: State) -> None:
     held = held_by(state.side.model) if alive else ()
     for name, hook in alive:
         if id(hook) in held:
-            seen = f"the model still held the {type(hook).__name__} that `disable {name}` had removed"
+            seen = (
+                f"the model still held the {type(hook).__name__} that `disable {name}` had removed"
+            )
             observations.append(("kept-hook", "", seen))
             return

@@ -65,7 +65,9 @@ def call_for(
     arguments += [named(words[slot], net.calls) for slot in ("call", "other") if slot in words]
     arguments += [words[slot] for slot in ("hook", "module") if slot in words]
     keywords |= {slot: words[slot] for slot in ("via",) if words.get(slot)}
-    keywords |= {flag: True for flag in ("prepend", "saved", "restart", "pretrained") if words.get(flag)}
+    keywords |= {
+        flag: True for flag in ("prepend", "saved", "restart", "pretrained") if words.get(flag)
+    }
     keywords |= {slot: int(words[slot]) for slot in ("first", "second") if slot in words}
     if line.keyword == "raise":
         arguments.append(words["in"] or facts["blocks"][-1])

@@ -72,11 +72,10 @@ def short_tower(model: Any, device: Any) -> Any:
 
 
 class Pair(nn.Module):
-    def __init__(self, second: str) -> None:
+    def __init__(self, kind: str) -> None:
         super().__init__()
-        self.first = nn.Sequential(Unit()) if second == "norm" else nn.Linear(4, 4)
-        # In training mode, each call updates the statistics of the BatchNorm.
-        self.last = {"linear": nn.Linear(4, 4), "norm": nn.BatchNorm1d(4), "fused": Fused(False)}[second]
+        self.first = nn.Sequential(Unit()) if kind == "nested" else nn.Linear(4, 4)
+        self.last = Fused(saves_table=False) if kind == "fused" else nn.Linear(4, 4)
 
     def forward(self, x: torch.Tensor) -> Any:
         return self.last(self.first(x))
@@ -89,5 +88,5 @@ def through_pair(model: Any, device: Any) -> Any:
 TOWER = copies_of(make_tower, False)
 TIED_TOWER = copies_of(make_tower, True)
 PAIR = copies_of(Pair, "linear")
-NORMED_PAIR = copies_of(Pair, "norm")
+NESTED_PAIR = copies_of(Pair, "nested")
 FUSED_PAIR = copies_of(Pair, "fused")

@@ -28,9 +28,17 @@ def offload_to_disk(model: Any, device: Any, tmp_path: Any, buffers: bool) -> di
 
 def parts_of(model: Any) -> list[str]:
     """Returns the paths that a device map names: each block, and each module beside the blocks."""
-    lists = (path for path, m in model.named_modules() if isinstance(m, nn.ModuleList | nn.ModuleDict))
-    above = {""} | {path[:end] for path in lists for end, letter in enumerate(path + ".") if letter == "."}
-    return [path for path, _ in model.named_modules() if path not in above and path.rpartition(".")[0] in above]
+    lists = (
+        path for path, m in model.named_modules() if isinstance(m, nn.ModuleList | nn.ModuleDict)
+    )
+    above = {""} | {
+        path[:end] for path in lists for end, letter in enumerate(path + ".") if letter == "."
+    }
+    return [
+        path
+        for path, _ in model.named_modules()
+        if path not in above and path.rpartition(".")[0] in above
+    ]
 
 
 def places_for(model: Any, device: Any, layout: str) -> dict[str, Any]:
@@ -45,7 +53,11 @@ def places_for(model: Any, device: Any, layout: str) -> dict[str, Any]:
         "all-on-disk": ("disk", "disk"),
     }[layout]
     first, *others, last = parts_of(model)
-    return {first: ends, **{path: inner[i % len(inner)] for i, path in enumerate(others)}, last: ends}
+    return {
+        first: ends,
+        **{path: inner[i % len(inner)] for i, path in enumerate(others)},
+        last: ends,
+    }
 
 
 def dispatch(model: Any, device: Any, tmp_path: Any, layout: str, buffers: bool) -> dict[str, Any]:
@@ -58,7 +70,9 @@ def dispatch(model: Any, device: Any, tmp_path: Any, layout: str, buffers: bool)
     return {"places": places, "buffers": buffers, "device": device, "has_hooks": has_hooks}
 
 
-def load_and_dispatch(model: Any, device: Any, tmp_path: Any, layout: str, buffers: bool, file: str) -> dict[str, Any]:
+def load_and_dispatch(
+    model: Any, device: Any, tmp_path: Any, layout: str, buffers: bool, file: str
+) -> dict[str, Any]:
     """Saves the model, empties it, and loads the file straight into a device map."""
     from safetensors.torch import save_file
 
@@ -77,14 +91,18 @@ def load_and_dispatch(model: Any, device: Any, tmp_path: Any, layout: str, buffe
     options = {"offload_buffers": buffers, "skip_keys": "note", "preload_module_classes": PRELOADED}
     # safetensors takes a device's name, and not the object.
     names = {part: to if isinstance(to, int) else str(to) for part, to in places.items()}
-    accelerate.load_checkpoint_and_dispatch(model, path, names, offload_folder=str(tmp_path / "weights"), **options)
+    accelerate.load_checkpoint_and_dispatch(
+        model, path, names, offload_folder=str(tmp_path / "weights"), **options
+    )
     return {"places": places, "buffers": buffers, "device": device}
 
 
 def hook_each_layer(model: Any, device: Any, buffers: bool) -> dict[str, Any]:
     """These hooks are given no weights, so each keeps its own."""
     hooks.add_hook_to_module(model, hooks.AlignDevicesHook(io_same_device=True), append=True)
-    hooks.attach_align_device_hook(model, device, True, offload_buffers=buffers, preload_module_classes=PRELOADED)
+    hooks.attach_align_device_hook(
+        model, device, True, offload_buffers=buffers, preload_module_classes=PRELOADED
+    )
     return {"places": {"": "cpu"}, "buffers": buffers, "device": device}
 
 
@@ -115,7 +133,11 @@ def keeps_its_places(model: Any, handle: Any, is_alone: bool) -> None:
     device, saved = handle["device"], model.state_dict(keep_vars=True)
     tensors = [*model.named_parameters(remove_duplicate=False), *model.named_buffers()]
     for name, tensor in tensors:
-        place = next(to for path, to in handle["places"].items() if f"{name}.".startswith(f"{path}.") or not path)
+        place = next(
+            to
+            for path, to in handle["places"].items()
+            if f"{name}.".startswith(f"{path}.") or not path
+        )
         due = torch.device(device.type, place) if isinstance(place, int) else place
         if place in ("cpu", "disk"):
             goes = isinstance(tensor, nn.Parameter) or (handle["buffers"] and name in saved)
@@ -124,11 +146,17 @@ def keeps_its_places(model: Any, handle: Any, is_alone: bool) -> None:
     # accelerate's reader of offloaded weights does not handle preloaded classes.
     if "weights" in handle and not any(type(m).__name__ in PRELOADED for m in model.modules()):
         read = accelerate.utils.modeling.get_state_dict_offloaded_model(model)
-        wrong = [name for name, due in handle["weights"].items() if not torch.equal(read[name].cpu(), due)]
+        wrong = [
+            name
+            for name, due in handle["weights"].items()
+            if not torch.equal(read[name].cpu(), due)
+        ]
         assert not wrong, f"{wrong[0]} cannot be read back from where it is offloaded"
     if hasattr(model, "is_tied") and handle.get("has_hooks", True):
         with torch.no_grad():
-            result = model(noise("cpu", 0, 2, 4), extra=noise("cpu", 1, 2, 4), note=noise("cpu", 2, 1))
+            result = model(
+                noise("cpu", 0, 2, 4), extra=noise("cpu", 1, 2, 4), note=noise("cpu", 2, 1)
+            )
         assert result["output"].is_cpu, "the output did not return to the device of the input"
         assert result["note"].is_cpu, "an argument was moved for good"
 
@@ -137,7 +165,9 @@ def offload_in_turn(model: Any, device: Any) -> list[Any]:
     """Each part stays on the accelerator until the next one runs, as in a pipeline."""
     handles: list[Any] = [None]
     for path in parts_of(model):
-        handles.append(accelerate.cpu_offload_with_hook(model.get_submodule(path), device, handles[-1])[1])
+        handles.append(
+            accelerate.cpu_offload_with_hook(model.get_submodule(path), device, handles[-1])[1]
+        )
     return handles[1:]
 
 
@@ -157,7 +187,9 @@ def holds_one_part(model: Any, handle: Any, is_alone: bool) -> Iterator[None]:
         yield
     loaded = [each.model for each in handle if not next(each.model.parameters()).is_cpu]
     if is_alone and len(ran) == len(handle):
-        assert loaded == ran[-1:], f"{len(loaded)} parts are on the accelerator, where only the last should be"
+        assert loaded == ran[-1:], (
+            f"{len(loaded)} parts are on the accelerator, where only the last should be"
+        )
 
 
 # For each choice: the patterns and the classes of the modules that keep their type, and the layers
@@ -169,7 +201,9 @@ UNCAST = {
 
 
 def cast_layers(model: Any, skipped: str) -> None:
-    big_modeling.attach_layerwise_casting_hooks(model, torch.bfloat16, torch.float32, *UNCAST[skipped][:2])
+    big_modeling.attach_layerwise_casting_hooks(
+        model, torch.bfloat16, torch.float32, *UNCAST[skipped][:2]
+    )
     model.is_cast = True
 
 
@@ -195,7 +229,12 @@ def stop_compiling(model: Any) -> None:
 
 def placing(enable: Any, options: Any, disable: Any = remove_all_hooks, **more: Any) -> Feature:
     """accelerate expects a model to be placed in one way at a time."""
-    defaults = {"moves": True, "trains": False, "verify": keeps_its_places, "kinds": ("placing", "offloading")}
+    defaults = {
+        "moves": True,
+        "trains": False,
+        "verify": keeps_its_places,
+        "kinds": ("placing", "offloading"),
+    }
     fixed = {"registry": "accelerate", "excludes": ("placing",), "refusal": NotImplementedError}
     return Feature(enable, disable, options=options, **fixed, **defaults | more)
 
@@ -211,7 +250,9 @@ LOAD_CHECKPOINT = placing(
 )
 OFFLOAD_HOOK = placing(hook_each_layer, BUFFERS, offloads="parameters")
 ALIGN = placing(align_whole, {"by": ["root", "layer"]}, trains=True, kinds=("placing",))
-OFFLOAD_IN_TURN = placing(offload_in_turn, {}, remove_in_turn, verify=holds_one_part, kinds=("placing",))
+OFFLOAD_IN_TURN = placing(
+    offload_in_turn, {}, remove_in_turn, verify=holds_one_part, kinds=("placing",)
+)
 CAST = Feature(
     cast_layers,
     reference=round_layers,

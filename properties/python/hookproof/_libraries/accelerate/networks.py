@@ -24,12 +24,13 @@ def networks() -> dict[str, Architecture]:
     # These leave it to their caller to tie weights again.
     by_hand = {"offload-hook": features.OFFLOAD_HOOK, "align": features.ALIGN}
     blocks = ("root", "first", "blocks.1", "blocks.10.linear", "blocks.2.0", "last")
-    statistics = [f"last.{name}" for name in ("running_mean", "running_var", "num_batches_tracked")]
     return {
         "tower": network(
             models.TOWER,
             calls,
-            placing | by_hand | {"offload-in-turn": features.OFFLOAD_IN_TURN, "cast": features.CAST},
+            placing
+            | by_hand
+            | {"offload-in-turn": features.OFFLOAD_IN_TURN, "cast": features.CAST},
             blocks=blocks,
             trained=("whole",),
             turns=8,
@@ -37,13 +38,12 @@ def networks() -> dict[str, Architecture]:
         "tied-tower": network(
             models.TIED_TOWER, calls, placing, blocks=blocks, trained=("whole",), turns=6
         ),
-        "batch-norm": network(
-            models.NORMED_PAIR,
+        "nested": network(
+            models.NESTED_PAIR,
             {"forward": models.through_pair},
             offloads | {"align": features.ALIGN},
             blocks=("root", "first", "last"),
             trained=("forward",),
-            updated=statistics,
             turns=2,
         ),
         "unsaved-buffer": network(

@@ -147,14 +147,22 @@ def make_transformer(kind: str) -> Any:
 def inputs_for(model: Any, device: Any, text: Any) -> dict[str, Any]:
     """Returns the arguments of the present step. A batch of two serves for guidance."""
     clock, kind = model.clock, model.kind
-    shape = {"blocks": (2, 4, 6, 6), "wan": (2, 4, 2, 6, 6), "cosmos": (1, 4, 2, 4, 4)}.get(kind, (2, 4, 4))
-    latents = noise(device, len(clock.branch), *shape) + DRIFTS[clock.step] * noise(device, 0, *shape)
+    shape = {"blocks": (2, 4, 6, 6), "wan": (2, 4, 2, 6, 6), "cosmos": (1, 4, 2, 4, 4)}.get(
+        kind, (2, 4, 4)
+    )
+    latents = noise(device, len(clock.branch), *shape) + DRIFTS[clock.step] * noise(
+        device, 0, *shape
+    )
     # The models' own timestep moves with the input, or no two steps would be alike.
     timestep = torch.full((shape[0],), 1 - DRIFTS[clock.step] / 2, device=device)
     if kind == "cosmos":
         places = torch.arange(10, device=device)
         return {
-            **{"input_ids": places[:2], "text_indexes": places[:2], "position_ids": places.expand(3, 10)},
+            **{
+                "input_ids": places[:2],
+                "text_indexes": places[:2],
+                "position_ids": places.expand(3, 10),
+            },
             **{"und_len": 2, "sequence_length": 10, "vision_tokens": [latents]},
             **{"vision_token_shapes": [(2, 2, 2)], "vision_noisy_frame_indexes": [places[:2]]},
             **dict.fromkeys(("vision_sequence_indexes", "vision_mse_loss_indexes"), places[2:]),
@@ -173,8 +181,8 @@ def denoise(model: Any, device: Any, steps: int, branches: Any = ("cond",)) -> l
     texts = {branch: noise(device, len(branch), 2, 3, 8) for branch in branches}
     clock.memories.clear()
     try:
-        for clock.step in range(steps):  # noqa: B020
-            for clock.branch in branches:  # noqa: B020
+        for clock.step in range(steps):
+            for clock.branch in branches:
                 schedule = {"step_index": clock.step, "num_inference_steps": len(TIMESTEPS)}
                 schedule["sigma"] = clock.timestep() / 1000
                 has_schedule = hasattr(diffusers.hooks.hooks, "CacheContext")

@@ -28,11 +28,15 @@ def disable_cache(model: Any) -> None:
     assert not model.is_cache_enabled, "the model still says that it has a cache"
 
 
-def cache_feature(enable: Any, reference: Any, options: Any, *requires: str, **more: Any) -> Feature:
+def cache_feature(
+    enable: Any, reference: Any, options: Any, *requires: str, **more: Any
+) -> Feature:
     """A model refuses a second cache."""
     defaults = {"disable": disable_cache, "calls": ("steps", "guided"), "kinds": ("cache",)}
     fixed = {"trains": False, "rtol": 1e-4, "refusal": ValueError, "registry": "diffusers"}
-    return Feature(enable, reference=reference, options=options, requires=requires, **fixed, **defaults | more)
+    return Feature(
+        enable, reference=reference, options=options, requires=requires, **fixed, **defaults | more
+    )
 
 
 def enable_first_block(model: Any, threshold: float) -> None:
@@ -59,7 +63,9 @@ MAGNITUDE_PLANS = {
 def enable_magnitude(model: Any, plan: str) -> None:
     ratios, kept_share, most, threshold = MAGNITUDE_PLANS[plan]
     given = {"calibrate": True} if plan == "calibrating" else {"mag_ratios": [*map(float, ratios)]}
-    model.enable_cache(hooks.MagCacheConfig(threshold, most or 3, kept_share, len(TIMESTEPS), **given))
+    model.enable_cache(
+        hooks.MagCacheConfig(threshold, most or 3, kept_share, len(TIMESTEPS), **given)
+    )
 
 
 def imitate_magnitude(model: Any, plan: str) -> None:
@@ -79,7 +85,11 @@ def imitate_sea(model: Any, plan: str) -> None:
     like_sea_cache(model, *SEA_PLANS[plan])
 
 
-PERIODS = {"all": {"spatial": 2, "temporal": 3, "cross": 4}, "spatial": {"spatial": 2}, "cross": {"cross": 3}}
+PERIODS = {
+    "all": {"spatial": 2, "temporal": 3, "cross": 4},
+    "spatial": {"spatial": 2},
+    "cross": {"cross": 3},
+}
 
 
 def enable_pyramid(model: Any, attention: str) -> None:
@@ -87,7 +97,11 @@ def enable_pyramid(model: Any, attention: str) -> None:
     periods = {} if attention == "spatial" else PERIODS[attention]
     given = {f"{kind}_attention_block_skip_range": period for kind, period in periods.items()}
     given["spatial_attention_block_identifiers"] = ("^(single_)?(transformer_)?blocks",)  # type: ignore[assignment]
-    model.enable_cache(hooks.PyramidAttentionBroadcastConfig(current_timestep_callback=model.clock.timestep, **given))
+    model.enable_cache(
+        hooks.PyramidAttentionBroadcastConfig(
+            current_timestep_callback=model.clock.timestep, **given
+        )
+    )
 
 
 def imitate_pyramid(model: Any, attention: str) -> None:
@@ -143,15 +157,21 @@ def projects_text_once(model: Any, is_alone: bool) -> Iterator[None]:
     layers = [m for path, m in model.named_modules() if re.fullmatch(r".*\.encoder_proj", path)]
     with contextlib.ExitStack() as stack:
         for layer in layers:
-            stack.enter_context(layer.register_forward_hook(lambda m, *_: seen.append((m, model.clock.branch))))
+            stack.enter_context(
+                layer.register_forward_hook(lambda m, *_: seen.append((m, model.clock.branch)))
+            )
         yield
     if is_alone:
         assert len(seen) == len({*seen}), "a block projected the same text again"
-        assert {layer for layer, _ in seen} == {*layers}, "a block used the text of an earlier generation"
+        assert {layer for layer, _ in seen} == {*layers}, (
+            "a block used the text of an earlier generation"
+        )
 
 
 THRESHOLDS = {"threshold": [0.1, 0.0]}
-FIRST_BLOCK = cache_feature(enable_first_block, like_first_block_cache, THRESHOLDS, kinds=("cache", "spanning"))
+FIRST_BLOCK = cache_feature(
+    enable_first_block, like_first_block_cache, THRESHOLDS, kinds=("cache", "spanning")
+)
 # As diffusers' tests and older guides do it, without `enable_cache`.
 APPLIED_FIRST_BLOCK = cache_feature(
     apply_first_block,
@@ -162,13 +182,27 @@ APPLIED_FIRST_BLOCK = cache_feature(
     excludes=("cache",),
 )
 MAGNITUDE = cache_feature(
-    enable_magnitude, imitate_magnitude, {"plan": [*MAGNITUDE_PLANS]}, "diffusers 0.37", kinds=("cache", "spanning")
+    enable_magnitude,
+    imitate_magnitude,
+    {"plan": [*MAGNITUDE_PLANS]},
+    "diffusers 0.37",
+    kinds=("cache", "spanning"),
 )
-SEA = cache_feature(enable_sea, imitate_sea, {"plan": [*SEA_PLANS]}, "diffusers 0.42", kinds=("cache", "spanning"))
+SEA = cache_feature(
+    enable_sea, imitate_sea, {"plan": [*SEA_PLANS]}, "diffusers 0.42", kinds=("cache", "spanning")
+)
 # These two count calls, whatever their context, so both branches must be in one batch.
-PYRAMID = cache_feature(enable_pyramid, imitate_pyramid, {"attention": [*PERIODS]}, calls=("steps",))
-FASTER = cache_feature(enable_faster, imitate_faster, {"guidance": ["batched", "distilled"]}, calls=("steps",))
+PYRAMID = cache_feature(
+    enable_pyramid, imitate_pyramid, {"attention": [*PERIODS]}, calls=("steps",)
+)
+FASTER = cache_feature(
+    enable_faster, imitate_faster, {"guidance": ["batched", "distilled"]}, calls=("steps",)
+)
 # Flux's output is no image, so its unconditional half cannot be extrapolated.
-DISTILLED_FASTER = cache_feature(enable_faster, imitate_faster, {"guidance": ["distilled"]}, calls=("steps",))
+DISTILLED_FASTER = cache_feature(
+    enable_faster, imitate_faster, {"guidance": ["distilled"]}, calls=("steps",)
+)
 TAYLOR = cache_feature(enable_taylor, imitate_taylor, {"plan": [*TAYLOR_PLANS]}, "diffusers 0.36")
-TEXT_CACHE = cache_feature(enable_text_cache, None, {}, verify=projects_text_once, calls=("guided",))
+TEXT_CACHE = cache_feature(
+    enable_text_cache, None, {}, verify=projects_text_once, calls=("guided",)
+)

@@ -25,7 +25,17 @@ class DiffusersStock(Stock):
     """diffusers cannot switch group offloading off, and promises no limit on resident weights."""
 
     words = (
-        *("kind=flux", "kind=wan", "default-method=first-block", "place", "inspect", "raise", "run", "steps", "guided"),
+        *(
+            "kind=flux",
+            "kind=wan",
+            "default-method=first-block",
+            "place",
+            "inspect",
+            "raise",
+            "run",
+            "steps",
+            "guided",
+        ),
         *("enable groups", "leaf", "size", "stream", "record", "disk"),
         *("enable cast", "disable cast", "enable skip", "part", "disable skip"),
         *("enable cache", "method", "direct", "disable cache"),

@@ -66,7 +66,15 @@ def stop_skipping(model: Any) -> None:
 
 def skip_feature(*parts: str) -> Feature:
     options = {"part": parts, "block": ["last", "first"]}
-    return Feature(skip_layer, stop_skipping, reference=bypass_layer, options=options, rtol=1e-5, registry="diffusers", calls=("step",))
+    return Feature(
+        skip_layer,
+        stop_skipping,
+        reference=bypass_layer,
+        options=options,
+        rtol=1e-5,
+        registry="diffusers",
+        calls=("step",),
+    )
 
 
 def add_lora(model: Any, removal: str) -> str:
@@ -147,7 +155,9 @@ def remove_own_hook(model: Any) -> None:
 
 
 def halve_input(model: Any) -> None:
-    denoiser_of(model).register_forward_pre_hook(lambda _, *given: halve_first(*given), with_kwargs=True)
+    denoiser_of(model).register_forward_pre_hook(
+        lambda _, *given: halve_first(*given), with_kwargs=True
+    )
 
 
 def keeps_the_signature(model: Any, handle: str, is_alone: bool) -> None:

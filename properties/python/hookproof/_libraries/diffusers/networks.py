@@ -16,8 +16,15 @@ def networks() -> dict[str, Architecture]:
     """A search tries a toggle's options on the first network that has it, so cheap ones come first."""
     steps = {"step": models.one_step, "steps": models.all_steps, "guided": models.guided_steps}
     in_memory = {"offload": memory.OFFLOAD, "prefetch": memory.PREFETCH}
-    on_disk = {"offload-to-disk": memory.OFFLOAD_TO_DISK, "prefetch-from-disk": memory.PREFETCH_FROM_DISK}
-    cast, skip, own = {"cast": memory.CAST}, {"skip": features.SKIP}, {"own-hook": features.OWN_HOOK}
+    on_disk = {
+        "offload-to-disk": memory.OFFLOAD_TO_DISK,
+        "prefetch-from-disk": memory.PREFETCH_FROM_DISK,
+    }
+    cast, skip, own = (
+        {"cast": memory.CAST},
+        {"skip": features.SKIP},
+        {"own-hook": features.OWN_HOOK},
+    )
     adapted = {"lora": features.LORA, "fuse": features.FUSE, "checkpoint": features.CHECKPOINT}
     both_caches = {
         "first-block": caches.FIRST_BLOCK,
@@ -33,7 +40,12 @@ def networks() -> dict[str, Architecture]:
         "lora": pipelines.LOADED_LORA,
         **own,
     }
-    flux_blocks = ("root", "transformer_blocks.0", "transformer_blocks.1.attn", "single_transformer_blocks.0")
+    flux_blocks = (
+        "root",
+        "transformer_blocks.0",
+        "transformer_blocks.1.attn",
+        "single_transformer_blocks.0",
+    )
     return {
         "stack": Architecture(
             models.STACK,
@@ -44,12 +56,20 @@ def networks() -> dict[str, Architecture]:
             turns=2,
         ),
         "one-path": Architecture(
-            models.EAGER_STACK, {"whole": models.whole_stack}, {"prefetch": memory.PREFETCH_ON_ONE_PATH}, blocks=("root", "blocks.0")
+            models.EAGER_STACK,
+            {"whole": models.whole_stack},
+            {"prefetch": memory.PREFETCH_ON_ONE_PATH},
+            blocks=("root", "blocks.0"),
         ),
         "blocks": Architecture(
             models.BLOCKS,
             {"step": models.one_step, "steps": models.all_steps},
-            {"pyramid": caches.PYRAMID, "faster": caches.FASTER, "skip": features.EVERY_SKIP, "offload": memory.OFFLOAD},
+            {
+                "pyramid": caches.PYRAMID,
+                "faster": caches.FASTER,
+                "skip": features.EVERY_SKIP,
+                "offload": memory.OFFLOAD,
+            },
             blocks=("root", "transformer_blocks.0", "transformer_blocks.1.attn1"),
             trained=("step",),
             has_pretrained=False,
@@ -57,7 +77,10 @@ def networks() -> dict[str, Architecture]:
         "flux": Architecture(
             models.FLUX,
             steps,
-            both_caches | {"faster": caches.DISTILLED_FASTER, "applied-first-block": caches.APPLIED_FIRST_BLOCK} | skip | in_memory,
+            both_caches
+            | {"faster": caches.DISTILLED_FASTER, "applied-first-block": caches.APPLIED_FIRST_BLOCK}
+            | skip
+            | in_memory,
             blocks=flux_blocks,
             trained=("step",),
         ),
@@ -79,7 +102,11 @@ def networks() -> dict[str, Architecture]:
         "wan": Architecture(
             models.WAN,
             steps,
-            {"sea": caches.SEA, "faster": caches.FASTER} | both_caches | skip | cast | {"prefetch": memory.PREFETCH},
+            {"sea": caches.SEA, "faster": caches.FASTER}
+            | both_caches
+            | skip
+            | cast
+            | {"prefetch": memory.PREFETCH},
             blocks=("root", "blocks.0", "blocks.1.attn1", "blocks.2"),
             trained=("step",),
         ),
@@ -118,7 +145,12 @@ def networks() -> dict[str, Architecture]:
         "flux-pipeline": Architecture(
             pipelines.FLUX_PIPELINE,
             {"pipeline": pipelines.two_steps},
-            of_pipelines | {"first-block": pipelines.DENOISER_CACHE, "cast": pipelines.DENOISER_CAST, "offload": memory.OFFLOAD},
+            of_pipelines
+            | {
+                "first-block": pipelines.DENOISER_CACHE,
+                "cast": pipelines.DENOISER_CAST,
+                "offload": memory.OFFLOAD,
+            },
             blocks=("transformer", "transformer.transformer_blocks.0", "vae.decoder"),
             turns=2,
             requires=("transformers",),

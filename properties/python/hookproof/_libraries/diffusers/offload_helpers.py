@@ -49,7 +49,9 @@ def offloads_in_turn(
     seen: dict[int, set[int]] = {}
 
     def look(module: Any, _: Any) -> None:
-        seen[units.index(module)] = {i for i, unit in enumerate(units) if True in on_the_accelerator(unit)}
+        seen[units.index(module)] = {
+            i for i, unit in enumerate(units) if True in on_the_accelerator(unit)
+        }
 
     assert on_the_accelerator(model) == {False} or handle["calls"], "the weights were not offloaded"
     with contextlib.ExitStack() as stack:
@@ -64,17 +66,25 @@ def offloads_in_turn(
         due = {index} if handle["stream"] and handle["calls"] > 1 else set()
         if level == "pair" and index % 2 and not handle["stream"]:
             due = {index - 1, index}
-        assert loaded == due, f"as unit {index} was entered, the accelerator held {loaded or 'none'}"
+        assert loaded == due, (
+            f"as unit {index} was entered, the accelerator held {loaded or 'none'}"
+        )
     assert on_the_accelerator(model) == {False}, "weights stayed on the accelerator"
     if handle["folder"]:
         assert any(handle["folder"].glob("*/*.safetensors")), "nothing was written to the disk"
     elif handle["stream"]:
         pinned = {weight.is_pinned() for unit in units for weight in unit.parameters()}
-        assert pinned == {copies != "unpinned"}, "the weights' memory is not pinned as it was asked to be"
+        assert pinned == {copies != "unpinned"}, (
+            "the weights' memory is not pinned as it was asked to be"
+        )
     if handle["calls"] > 1:
-        output, note = model(noise("cpu", 0, 2, 4), extra=noise("cpu", 1, 2, 4), note=noise("cpu", 2, 1))
+        output, note = model(
+            noise("cpu", 0, 2, 4), extra=noise("cpu", 1, 2, 4), note=noise("cpu", 2, 1)
+        )
         assert output.device.type == device.type, "inputs on the host were not moved"
-        assert note.is_cpu or not hasattr(hooks.group_offloading.GroupOffloadingConfig, "exclude_kwargs"), "an excluded argument was moved"
+        assert note.is_cpu or not hasattr(
+            hooks.group_offloading.GroupOffloadingConfig, "exclude_kwargs"
+        ), "an excluded argument was moved"
 
 
 def group_feature(stream: bool, disk: bool, has_one_path: bool = False) -> Feature:
@@ -118,11 +128,16 @@ def layers_to_cast(model: Any, skipped: str) -> list[Any]:
     patterns, classes = patterns_for(model, skipped), UNCAST[skipped][1]
     patterns += ("lora_",) if skipped == "default" else ()
     kinds = (nn.Linear, nn.Conv2d, nn.Conv3d, nn.Embedding)
-    left = [path for path, m in model.named_modules() if isinstance(m, classes) or any(re.search(p, path) for p in patterns)]
+    left = [
+        path
+        for path, m in model.named_modules()
+        if isinstance(m, classes) or any(re.search(p, path) for p in patterns)
+    ]
     return [
         module
         for path, module in model.named_modules()
-        if isinstance(module, kinds) and not any(f"{path}.".startswith(f"{other}.") for other in left)
+        if isinstance(module, kinds)
+        and not any(f"{path}.".startswith(f"{other}.") for other in left)
     ]
 
 

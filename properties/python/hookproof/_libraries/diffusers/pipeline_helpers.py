@@ -9,7 +9,11 @@ import diffusers
 import torch
 from diffusers import hooks
 
-from hookproof._libraries.diffusers.architecture_helpers import make_transformer, make_unet, make_vae
+from hookproof._libraries.diffusers.architecture_helpers import (
+    make_transformer,
+    make_unet,
+    make_vae,
+)
 from hookproof._libraries.diffusers.device_helpers import FOLLOWS_THE_DEVICE
 from hookproof._libraries.diffusers.feature_helpers import *  # noqa: F403
 from hookproof._libraries.diffusers.feature_helpers import denoiser_of, runs_its_lora
@@ -21,12 +25,16 @@ def make_pipeline(kind: str) -> Any:
     if kind == "flux":
         absent = dict.fromkeys(("text_encoder", "tokenizer", "text_encoder_2", "tokenizer_2"))
         parts = {"vae": make_vae(1), "transformer": make_transformer("flux")}
-        pipeline = diffusers.FluxPipeline(diffusers.FlowMatchEulerDiscreteScheduler(), **parts, **absent)
+        pipeline = diffusers.FluxPipeline(
+            diffusers.FlowMatchEulerDiscreteScheduler(), **parts, **absent
+        )
     else:
         absent = dict.fromkeys(("text_encoder", "tokenizer", "safety_checker", "feature_extractor"))
         parts = {"vae": make_vae(), "unet": make_unet()}
         scheduler = diffusers.DDIMScheduler(steps_offset=1, clip_sample=False)
-        pipeline = diffusers.StableDiffusionPipeline(scheduler=scheduler, **parts, **absent, requires_safety_checker=False)
+        pipeline = diffusers.StableDiffusionPipeline(
+            scheduler=scheduler, **parts, **absent, requires_safety_checker=False
+        )
     pipeline.set_progress_bar_config(disable=True)
     return pipeline
 
@@ -34,9 +42,14 @@ def make_pipeline(kind: str) -> Any:
 def two_steps(model: Any, device: Any) -> Any:
     given = {"prompt_embeds": noise(device, 0, 1, 3, 8), "guidance_scale": 1.0, "output_type": "pt"}
     if hasattr(model, "transformer"):
-        given |= {"pooled_prompt_embeds": noise(device, 1, 1, 8), "latents": noise(device, 2, 1, 4, 4)}
+        given |= {
+            "pooled_prompt_embeds": noise(device, 1, 1, 8),
+            "latents": noise(device, 2, 1, 4, 4),
+        }
         return model(**given, height=4, width=4, num_inference_steps=2).images
-    return model(**given, latents=noise(device, 2, 1, 4, 8, 8), height=8, width=8, num_inference_steps=2).images
+    return model(
+        **given, latents=noise(device, 2, 1, 4, 8, 8), height=8, width=8, num_inference_steps=2
+    ).images
 
 
 def offload_models(model: Any, device: Any) -> None:
@@ -67,7 +80,9 @@ def stop_offloading(model: Any) -> None:
 def holds_one_model(model: Any, is_alone: bool) -> Iterator[None]:
     """The denoiser should have left the accelerator by the time that the image is decoded."""
     seen: list[set[bool]] = []
-    with model.vae.decoder.register_forward_pre_hook(lambda *_: seen.append(on_the_accelerator(denoiser_of(model)))):
+    with model.vae.decoder.register_forward_pre_hook(
+        lambda *_: seen.append(on_the_accelerator(denoiser_of(model)))
+    ):
         yield
     assert seen == [{False}] or not is_alone, "the denoiser was on the accelerator beside the VAE"
 
@@ -121,8 +136,21 @@ def cast_denoiser(model: Any) -> None:
 
 def moving_feature(enable: Any, *excludes: str, **more: Any) -> Feature:
     """The pipeline's two kinds of offloading refuse to go over group offloading."""
-    fixed = {"trains": False, "registry": "accelerate", "renews_hooks": True, "requires": ("accelerate",), "refusal": ValueError}
-    return Feature(enable, stop_offloading, kinds=("placing",), excludes=("placing", *excludes), **fixed, **more)
+    fixed = {
+        "trains": False,
+        "registry": "accelerate",
+        "renews_hooks": True,
+        "requires": ("accelerate",),
+        "refusal": ValueError,
+    }
+    return Feature(
+        enable,
+        stop_offloading,
+        kinds=("placing",),
+        excludes=("placing", *excludes),
+        **fixed,
+        **more,
+    )
 
 
 FLUX_PIPELINE = copies_of(make_pipeline, "flux")
@@ -141,6 +169,19 @@ LOADED_LORA = Feature(
     requires=("peft",),
 )
 # Weights that accelerate has offloaded have no values to merge into.
-FUSED_LORA = Feature(fuse_lora, unfuse_lora, needs=("lora",), rtol=1e-4, saves=False, excludes=("sequential-offload", "cast"))
-DENOISER_CACHE = Feature(cache_denoiser, stop_caching, changes_output=True, registry="diffusers", kinds=("cache", "spanning"))
+FUSED_LORA = Feature(
+    fuse_lora,
+    unfuse_lora,
+    needs=("lora",),
+    rtol=1e-4,
+    saves=False,
+    excludes=("sequential-offload", "cast"),
+)
+DENOISER_CACHE = Feature(
+    cache_denoiser,
+    stop_caching,
+    changes_output=True,
+    registry="diffusers",
+    kinds=("cache", "spanning"),
+)
 DENOISER_CAST = Feature(cast_denoiser, changes_output=True, registry="diffusers")

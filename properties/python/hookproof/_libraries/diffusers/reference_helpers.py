@@ -34,7 +34,9 @@ def streams_into(block: Any, args: Any, kwargs: Any) -> Streams:
 
 
 def blocks_in(model: Any) -> list[Any]:
-    return [block for name, part in model.named_children() if name.endswith("blocks") for block in part]
+    return [
+        block for name, part in model.named_children() if name.endswith("blocks") for block in part
+    ]
 
 
 def span_blocks(model: Any, first: Callable[..., Streams], last: Callable[..., None]) -> None:
@@ -66,7 +68,9 @@ def like_first_block_cache(model: Any, threshold: float) -> None:
     def first(memory: Any, given: Streams, compute: Any) -> Streams:
         output: Streams = compute()
         added = output[-1] - given[-1]
-        memory["skips"] = "added" in memory and not relative_change(added, memory["added"]) > threshold
+        memory["skips"] = (
+            "added" in memory and not relative_change(added, memory["added"]) > threshold
+        )
         if memory["skips"]:
             return tuple(map(torch.add, memory["rest"], output))
         memory.update(added=added, output=output)
@@ -78,21 +82,30 @@ def like_first_block_cache(model: Any, threshold: float) -> None:
     span_blocks(model, first, last)
 
 
-def like_magnitude_cache(model: Any, ratios: Any, kept_share: float, most: int, threshold: float) -> None:
+def like_magnitude_cache(
+    model: Any, ratios: Any, kept_share: float, most: int, threshold: float
+) -> None:
     """Reuses what the blocks last added, until the ratios say that it is too far off."""
     steps = len(TIMESTEPS)
 
     def first(memory: Any, given: Streams, compute: Any) -> Streams:
         step = model.clock.step
-        skipped = [*memory.get("skipped", ()), ratios[round(step * (len(ratios) - 1) / (steps - 1))]]
+        skipped = [
+            *memory.get("skipped", ()),
+            ratios[round(step * (len(ratios) - 1) / (steps - 1))],
+        ]
         error = sum(abs(1 - math.prod(skipped[: n + 1])) for n in range(len(skipped)))
         may_skip = "added" in memory and step >= int(kept_share * steps + 0.5)
         memory["skips"] = may_skip and error <= threshold and len(skipped) <= most
         memory.update(skipped=skipped if memory["skips"] else (), given=given[-1])
-        output: Streams = (*given[:-1], given[-1] + memory["added"]) if memory["skips"] else compute()
+        output: Streams = (
+            (*given[:-1], given[-1] + memory["added"]) if memory["skips"] else compute()
+        )
         return output
 
-    span_blocks(model, first, lambda memory, output: memory.update(added=output[-1] - memory["given"]))
+    span_blocks(
+        model, first, lambda memory, output: memory.update(added=output[-1] - memory["given"])
+    )
 
 
 def filtered(latent: torch.Tensor, sigma: float) -> torch.Tensor:
@@ -111,8 +124,13 @@ def like_sea_cache(model: Any, threshold: float, order: int, most: int) -> None:
     clock = model.clock
 
     def note_latents(inner: Any, **kwargs: Any) -> Any:
-        latents = kwargs["hidden_states"] if "hidden_states" in kwargs else kwargs["vision_tokens"][0]
-        memory, now = clock.memory(clock.branch), [filtered(x, clock.timestep() / 1000) for x in latents]
+        latents = (
+            kwargs["hidden_states"] if "hidden_states" in kwargs else kwargs["vision_tokens"][0]
+        )
+        memory, now = (
+            clock.memory(clock.branch),
+            [filtered(x, clock.timestep() / 1000) for x in latents],
+        )
         before, skipped = memory.get("latents", now), memory.get("skipped", 0)
         moved = memory.get("moved", 0) + sum(map(relative_change, now, before)) / len(now)
         is_inner = 0 < clock.step < len(TIMESTEPS) - 1 and not torch.is_grad_enabled()
@@ -153,7 +171,9 @@ def attention_in(model: Any) -> list[tuple[str, Any]]:
     found = []
     for path, module in model.named_modules():
         if match := re.fullmatch(r"(temporal_)?\w*blocks\.\d+\.attn(\d?)", path):
-            found.append(("cross" if match[2] == "2" else "temporal" if match[1] else "spatial", module))
+            found.append(
+                ("cross" if match[2] == "2" else "temporal" if match[1] else "spatial", module)
+            )
     return found
 
 
@@ -191,7 +211,9 @@ def like_faster_cache(model: Any, periods: dict[str, int], is_guided: bool) -> N
         memory, timestep = clock.memory(), clock.timestep()
         count = memory["count"] = memory.get("count", -1) + 1
         memory["is_half"] = count % 3 and timestep < 641
-        output = inner(**{name: value[1:] if memory["is_half"] else value for name, value in kwargs.items()})
+        output = inner(
+            **{name: value[1:] if memory["is_half"] else value for name, value in kwargs.items()}
+        )
         image = output if isinstance(output, torch.Tensor) else output.sample
         if not memory["is_half"]:
             memory["gap"] = torch.fft.fft2((image[:1] - image[1:]).cpu())
@@ -209,14 +231,19 @@ def like_faster_cache(model: Any, periods: dict[str, int], is_guided: bool) -> N
             surround(module, functools.partial(attention, module, periods[kind]))
 
 
-def like_taylor_cache(model: Any, predicted: str, zeroed: str, order: int, end: int, storage: Any) -> None:
+def like_taylor_cache(
+    model: Any, predicted: str, zeroed: str, order: int, end: int, storage: Any
+) -> None:
     """After two steps, modules run at every third step, and a Taylor series fills the gaps."""
 
     def around(module: Any, is_zeroed: bool, inner: Any, *args: Any, **kwargs: Any) -> Any:
         step, memory = model.clock.step, model.clock.memory(module, model.clock.branch)
         gap = step - memory.get("step", 0)
         if not (step < 2 or step % 3 == 0 or step >= end):
-            terms = [[d.float() * (gap**n / math.factorial(n)) for n, d in enumerate(ds)] for ds in memory["series"]]
+            terms = [
+                [d.float() * (gap**n / math.factorial(n)) for n, d in enumerate(ds)]
+                for ds in memory["series"]
+            ]
             return as_output([sum(each) * (not is_zeroed) for each in terms])
         output = inner(*args, **kwargs)
         series = [[part] for part in as_streams(output)]

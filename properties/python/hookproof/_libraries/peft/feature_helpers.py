@@ -40,10 +40,16 @@ def config_for(model: Any, kind: str) -> Any:
     paths = {module: path for path, module in base_of(model).named_modules()}
     target = projections_in(layers_of(model)[-1], f"{paths[layers_of(model)[-1]]}.")[0]
     if kind in ("on-embeddings", "on-head"):
-        part = base_of(model).get_input_embeddings() if kind == "on-embeddings" else base_of(model).get_output_embeddings()
+        part = (
+            base_of(model).get_input_embeddings()
+            if kind == "on-embeddings"
+            else base_of(model).get_output_embeddings()
+        )
         target = paths[part]
     if kind == "ia3":
-        return peft.IA3Config(target_modules=[target], feedforward_modules=[], init_ia3_weights=False)
+        return peft.IA3Config(
+            target_modules=[target], feedforward_modules=[], init_ia3_weights=False
+        )
     return peft.LoraConfig(
         r=2,
         target_modules=[target],
@@ -75,7 +81,9 @@ def changes_the_logits(model: Any, device: Any, is_alone: bool, kind: str) -> No
     for weight, flag in zip(model.parameters(), trainable, strict=True):
         weight.requires_grad = flag
     assert kind == "dora" or not torch.equal(adapted, plain), "the adapter changes no logit"
-    assert any(trainable) == (kind != "frozen"), "the adapter is not as trainable as it was asked to be"
+    assert any(trainable) == (kind != "frozen"), (
+        "the adapter is not as trainable as it was asked to be"
+    )
     assert trainable == afterwards, "switching it off and on changed what is trained"
 
 
@@ -124,12 +132,19 @@ def unmerge(model: Any) -> None:
 
 def is_merged(model: Any, is_alone: bool) -> None:
     """Choosing the active adapter undoes a merge, by design."""
-    assert not is_alone or any(getattr(module, "merged", False) for module in model.modules()), "no layer is merged"
+    assert not is_alone or any(getattr(module, "merged", False) for module in model.modules()), (
+        "no layer is merged"
+    )
 
 
 def merge_and_delete(model: Any) -> None:
     """Deleting a merged adapter should either be refused or take it out of the weights."""
-    model.add_adapter("passing", config_for(model, "ia3" if isinstance(model.peft_config["default"], peft.IA3Config) else "plain"))
+    model.add_adapter(
+        "passing",
+        config_for(
+            model, "ia3" if isinstance(model.peft_config["default"], peft.IA3Config) else "plain"
+        ),
+    )
     model.merge_adapter(["passing"])
     try:
         model.delete_adapter("passing")
@@ -165,7 +180,9 @@ def load_onto_a_map(model: Any, device: Any, tmp_path: Any, is_alone: bool, layo
     places = map_for(base, device, layout)
     base = type(base).from_pretrained(tmp_path / "base", device_map=places, offload_folder=folder)
     places = {f"base_model.model.{path}": place for path, place in places.items()}
-    return peft.PeftModel.from_pretrained(base, tmp_path / "adapter", device_map=places, offload_folder=folder)
+    return peft.PeftModel.from_pretrained(
+        base, tmp_path / "adapter", device_map=places, offload_folder=folder
+    )
 
 
 def make_uncached() -> Any:
@@ -179,23 +196,39 @@ def add_mixture(model: Any, tmp_path: Any) -> Any:
     experts = {name: str(tmp_path / name) for name in "01"}
     for folder in experts.values():
         add_first(UNCACHED_LLAMA(), "plain").save_pretrained(folder)
-    config = peft.XLoraConfig(task_type="CAUSAL_LM", hidden_size=model.config.hidden_size, adapters=experts)
+    config = peft.XLoraConfig(
+        task_type="CAUSAL_LM", hidden_size=model.config.hidden_size, adapters=experts
+    )
     return peft.get_peft_model(model, config).eval()
 
 
 def lora_feature(*kinds: str) -> Feature:
     """An adapter freezes the other weights, and nothing says that unloading it thaws them."""
-    fixed = {"changes_output": True, "wraps": True, "kinds": ("adapting",), "leaves": ("requires_grad",)}
+    fixed = {
+        "changes_output": True,
+        "wraps": True,
+        "kinds": ("adapting",),
+        "leaves": ("requires_grad",),
+    }
     return Feature(add_first, unload, options={"kind": kinds}, verify=changes_the_logits, **fixed)
 
 
 UNCACHED_LLAMA = copies_of(make_uncached)
-LORA = lora_feature("plain", "rank-stabilised", "dora", "ia3", "frozen", "with-head", "on-embeddings", "on-head")
+LORA = lora_feature(
+    "plain", "rank-stabilised", "dora", "ia3", "frozen", "with-head", "on-embeddings", "on-head"
+)
 LAYER_LORA = lora_feature("plain", "dora")
 EMBEDDING_LORA = lora_feature("on-embeddings", "on-head", "plain")
 SECOND = Feature(add_second, delete_second, needs=("lora",), kinds=("adapting",))
 # peft documents that the adapter which is set becomes trainable.
-SWITCH = Feature(switch_to_second, switch_back, needs=("second",), changes_output=True, leaves=("requires_grad",), excludes=("merge",))
+SWITCH = Feature(
+    switch_to_second,
+    switch_back,
+    needs=("second",),
+    changes_output=True,
+    leaves=("requires_grad",),
+    excludes=("merge",),
+)
 MIX = Feature(
     mix_batches,
     stop_mixing,
@@ -206,9 +239,22 @@ MIX = Feature(
     rtol=1e-4,
     calls=("logits",),
 )
-MERGE = Feature(merge_active, unmerge, needs=("lora",), excludes=("off", "placing"), trains=False, rtol=1e-4, saves=False, verify=is_merged)
-MERGE_AND_DELETE = Feature(merge_and_delete, needs=("lora",), excludes=("merge", "placing"), rtol=1e-4)
-OFF = Feature(switch_off, switch_on, reference=unload, needs=("lora",), excludes=("switch",), trains=False)
+MERGE = Feature(
+    merge_active,
+    unmerge,
+    needs=("lora",),
+    excludes=("off", "placing"),
+    trains=False,
+    rtol=1e-4,
+    saves=False,
+    verify=is_merged,
+)
+MERGE_AND_DELETE = Feature(
+    merge_and_delete, needs=("lora",), excludes=("merge", "placing"), rtol=1e-4
+)
+OFF = Feature(
+    switch_off, switch_on, reference=unload, needs=("lora",), excludes=("switch",), trains=False
+)
 SCALE = Feature(scale_by_one, needs=("lora",))
 RELOAD = Feature(
     load_onto_a_map,

@@ -33,10 +33,22 @@ def networks() -> dict[str, Architecture]:
     on_layers, on_embeddings = {"lora": adapters.LAYER_LORA}, {"lora": adapters.EMBEDDING_LORA}
     layers = "model.layers"
     return {
-        "llama": network(models.LLAMA, {"lora": adapters.LORA} | merged | several | further | beside, layers, turns=6),
-        "tied-llama": network(models.TIED_LLAMA, on_embeddings | merged | {"reload": adapters.RELOAD}, layers),
+        "llama": network(
+            models.LLAMA,
+            {"lora": adapters.LORA} | merged | several | further | beside,
+            layers,
+            turns=6,
+        ),
+        "tied-llama": network(
+            models.TIED_LLAMA, on_embeddings | merged | {"reload": adapters.RELOAD}, layers
+        ),
         "gemma": network(models.GEMMA, on_embeddings | merged | beside, layers),
         "gpt2": network(models.GPT2, on_layers | merged | several | beside, "transformer.h"),
-        "bert": network(models.BERT, on_layers | merged | several | {"reload": adapters.RELOAD}, "bert.encoder.layer", {"logits": adapters.batch_logits}),
+        "bert": network(
+            models.BERT,
+            on_layers | merged | several | {"reload": adapters.RELOAD},
+            "bert.encoder.layer",
+            {"logits": adapters.batch_logits},
+        ),
         "x-lora": network(adapters.UNCACHED_LLAMA, {"mixture": adapters.MIXTURE} | beside, layers),
     }

@@ -10,7 +10,12 @@ from hookproof._networks.shipped_helpers import copies_of, noise
 
 TOKENS = torch.tensor([[5, 9, 2, 7], [8, 3, 6, 4], [2, 4, 9, 5]])
 IMAGE_TOKEN = 11
-SIZES = {"hidden_size": 8, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+SIZES = {
+    "hidden_size": 8,
+    "intermediate_size": 16,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+}
 TEXT_SIZES = {**SIZES, "vocab_size": 12, "pad_token_id": 0}
 DECODER_SIZES = {**TEXT_SIZES, "num_key_value_heads": 2, "head_dim": 4, "initializer_range": 0.3}
 

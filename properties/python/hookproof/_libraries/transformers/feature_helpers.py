@@ -15,14 +15,22 @@ from hookproof._networks.shipped_helpers import Feature
 def layers_of(model: Any) -> Any:
     """Returns the last list of blocks, which in a model with two is the decoder's."""
     lists = [m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == 2]
-    return [each for each in lists if isinstance(each[0], transformers.modeling_layers.GradientCheckpointingLayer)][-1]
+    return [
+        each
+        for each in lists
+        if isinstance(each[0], transformers.modeling_layers.GradientCheckpointingLayer)
+    ][-1]
 
 
 def projections_in(module: Any, prefix: str = "") -> list[str]:
     """Returns the paths of the layers that an adapter can wrap, or has wrapped."""
     if hasattr(module, "base_layer") or getattr(module._parameters.get("weight"), "ndim", 0) == 2:
         return [prefix[:-1]]
-    return [path for name, child in module.named_children() for path in projections_in(child, f"{prefix}{name}.")]
+    return [
+        path
+        for name, child in module.named_children()
+        for path in projections_in(child, f"{prefix}{name}.")
+    ]
 
 
 def enable_checkpointing(model: Any, reentrant: bool) -> None:
@@ -52,9 +60,15 @@ def enable_input_gradients(model: Any, removal: str) -> str:
 
 def disable_input_gradients(model: Any, handle: str) -> None:
     """Code that freezes one tower of a model switches this off on that tower."""
-    inner = [m for m in model.modules() if isinstance(m, transformers.PreTrainedModel) and m is not model]
+    inner = [
+        m for m in model.modules() if isinstance(m, transformers.PreTrainedModel) and m is not model
+    ]
     for part in inner if handle == "on-submodels" else [model]:
-        if hasattr(part, "_require_grads_hook") or hasattr(part, "_require_grads_hooks") or part is model:
+        if (
+            hasattr(part, "_require_grads_hook")
+            or hasattr(part, "_require_grads_hooks")
+            or part is model
+        ):
             part.disable_input_require_grads()
 
 
@@ -83,7 +97,9 @@ def is_tied(model: Any) -> bool:
 
 
 def resize_embeddings(model: Any, size: int) -> tuple[Any, bool]:
-    if not isinstance(model.get_output_embeddings(), nn.Linear) or any(w.is_meta for w in model.parameters()):
+    if not isinstance(model.get_output_embeddings(), nn.Linear) or any(
+        w.is_meta for w in model.parameters()
+    ):
         raise Refused("transformers resizes only plain layers that hold their weights")
     before = model.get_input_embeddings().weight.detach().clone(), is_tied(model)
     model.resize_token_embeddings(size, mean_resizing=False)
@@ -130,7 +146,11 @@ def map_for(model: Any, device: Any, layout: str) -> dict[str, Any]:
     for path, module in model.named_modules():
         if f"{blocks}.".startswith(f"{path}.".lstrip(".")) and path != blocks:
             tensors = [*module._modules, *module._parameters, *module._buffers]
-            names = [f"{path}.{name}".lstrip(".") for name in tensors if getattr(module, name) is not None]
+            names = [
+                f"{path}.{name}".lstrip(".")
+                for name in tensors
+                if getattr(module, name) is not None
+            ]
             places |= {name: rest for name in names if not f"{blocks}.".startswith(f"{name}.")}
     return places
 
@@ -140,7 +160,9 @@ def load_with_a_map(model: Any, device: Any, tmp_path: Any, is_alone: bool, layo
         raise Refused("loading gives a new model, which has none of the other toggles")
     model.save_pretrained(tmp_path / "saved")
     places = map_for(model, device, layout)
-    return type(model).from_pretrained(tmp_path / "saved", device_map=places, offload_folder=tmp_path / "offloaded")
+    return type(model).from_pretrained(
+        tmp_path / "saved", device_map=places, offload_folder=tmp_path / "offloaded"
+    )
 
 
 def follows_the_map(model: Any, device: Any, is_alone: bool, layout: str) -> None:
@@ -154,7 +176,9 @@ def add_adapter(model: Any, copied: str) -> None:
 
     targets = projections_in(layers_of(model)[0])
     saved = None if copied == "nothing" else [copied]
-    config = LoraConfig(r=2, target_modules=targets[:2], init_lora_weights=False, modules_to_save=saved)
+    config = LoraConfig(
+        r=2, target_modules=targets[:2], init_lora_weights=False, modules_to_save=saved
+    )
     model.add_adapter(config, "extra")
     model.train(model.training)
 
@@ -171,15 +195,28 @@ def placing(enable: Any, disable: Any = None, **more: Any) -> Feature:
 
 
 # The gradients of a weight that is used twice may be added in another order.
-CHECKPOINT = Feature(enable_checkpointing, disable_checkpointing, options={"reentrant": [False, True]}, verify=recomputes, rtol=1e-5)
+CHECKPOINT = Feature(
+    enable_checkpointing,
+    disable_checkpointing,
+    options={"reentrant": [False, True]},
+    verify=recomputes,
+    rtol=1e-5,
+)
 INPUT_GRADIENTS = Feature(
-    enable_input_gradients, disable_input_gradients, options={"removal": ["on-the-model"]}, verify=embeddings_need_gradients
+    enable_input_gradients,
+    disable_input_gradients,
+    options={"removal": ["on-the-model"]},
+    verify=embeddings_need_gradients,
 )
 TOWER_GRADIENTS = Feature(
-    enable_input_gradients, disable_input_gradients, options={"removal": ["on-the-model", "on-submodels"]}
+    enable_input_gradients,
+    disable_input_gradients,
+    options={"removal": ["on-the-model", "on-submodels"]},
 )
 STEER = Feature(add_steering, remove_steering, changes_output=True)
-RESIZE = Feature(resize_embeddings, changes_output=True, options={"size": [16, 10]}, verify=keeps_rows_and_ties)
+RESIZE = Feature(
+    resize_embeddings, changes_output=True, options={"size": [16, 10]}, verify=keeps_rows_and_ties
+)
 # It would also initialise the layers that an adapter has added.
 INITIALISE = Feature(initialise_again, excludes=("adapting", "placing"))
 # `save_pretrained` fetches offloaded weights only for a model that has a device map.

@@ -12,7 +12,9 @@ ENCODER_CALLS = {"logits": models.logits_of, "hidden-states": models.hidden_stat
 DECODER_CALLS = ENCODER_CALLS | {"generate": models.generated_by}
 
 
-def network(build: Any, toggles: Any, blocks: str, calls: Any = DECODER_CALLS, **more: Any) -> Architecture:
+def network(
+    build: Any, toggles: Any, blocks: str, calls: Any = DECODER_CALLS, **more: Any
+) -> Architecture:
     """The first call that asks for hidden states installs the hooks that capture them."""
     return Architecture(
         build,
@@ -29,7 +31,11 @@ def network(build: Any, toggles: Any, blocks: str, calls: Any = DECODER_CALLS, *
 
 
 def networks() -> dict[str, Architecture]:
-    plain = {"checkpoint": features.CHECKPOINT, "steer": features.STEER, "offload": features.OFFLOAD}
+    plain = {
+        "checkpoint": features.CHECKPOINT,
+        "steer": features.STEER,
+        "offload": features.OFFLOAD,
+    }
     text = plain | {"input-gradients": features.INPUT_GRADIENTS, "resize": features.RESIZE}
     whole = text | {"initialise": features.INITIALISE, "adapter": features.ADAPTER}
     mapped = {"device-map": features.DEVICE_MAP}
@@ -41,7 +47,9 @@ def networks() -> dict[str, Architecture]:
         "bert": network(models.BERT, text, "bert.encoder.layer", ENCODER_CALLS),
         "vit": network(models.VIT, plain | mapped, "vit.layers", ENCODER_CALLS),
         "llava": network(
-            models.LLAVA, plain | {"input-gradients": features.TOWER_GRADIENTS}, "model.language_model.layers"
+            models.LLAVA,
+            plain | {"input-gradients": features.TOWER_GRADIENTS},
+            "model.language_model.layers",
         ),
         "experts": network(models.EXPERTS, plain | mapped, "model.layers"),
         "hybrid": network(models.HYBRID, plain, "model.layers", requires=("transformers 4.57",)),

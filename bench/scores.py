@@ -1,0 +1,109 @@
+"""Writes the scoreboard's parts on the real bugs of bench/truth/ and the faults of bench/mutation/."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+TRUTH = """`bench/run truth` wrote this part. **{found} of {count} bugs ({share:.0%}) were found**, on seed {seed}.
+
+[The list](../bench/truth/bugs.toml) has bugs from the libraries' public threads, each with a
+reproducer. A model chose and labelled them before any search. Each release gets one
+`check LIBRARY --no-known --seconds 60`, with two running at a time on 2 cores. A finding counts if
+it matches the bug's [sign](../bench/truth/signs.toml), which is model-labelled too, and if it does
+not fail in the same way on the release that has the fix. The time is in CPU-seconds, until the
+finding was shrunk.
+
+The networks were written after the list had been read, and some of their toggles and checks are
+there because of it. So the score on other bugs will be lower.
+
+{table}
+"""
+MUTATION = """`bench/run mutation` wrote this part. **{caught} of {count} faults ({share:.0%}) were caught**, on seed {seed}.{upstream}
+
+[The operators](../bench/mutation/faults.py) change one condition, operator or constant, or delete
+one statement, in 15 files of diffusers and accelerate, which take turns. Code that only prints, or
+that needs a quantisation library or several processes, gets no fault. Each fault gets one
+`check LIBRARY --seconds 15` with known bugs on, with two running at a time on 2 cores, and only exit
+1 counts. No fault was set aside for having no effect, though many of those that were missed have none.
+
+{files}
+
+### The faults that were missed
+
+{missed}
+"""
+UPSTREAM = """ The libraries' own hook tests catch {caught} ({share:.0%}) on the CPU, of which hookproof misses {only}.
+[The benchmarks](benchmarks.md#real-bugs-and-mechanical-faults) say which tests those are."""
+
+
+def results_of(folder: str) -> Any:
+    return json.loads((HERE / folder / "results.json").read_text(encoding="utf-8"))
+
+
+def table(heading: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(
+        f"| {' | '.join(cells)} |" for cells in [heading, ["---"] * len(heading), *rows]
+    )
+
+
+def code(text: str) -> str:
+    words = " ".join(text.split()).replace("|", "\\|").replace("`", "'")
+    return f"`{words[:90]}{'...' * (len(words) > 90)}`"
+
+
+def truth_part() -> str:
+    results = results_of("truth")
+    bugs = sorted(results["bugs"], key=lambda bug: not bug["program"])
+    rows = []
+    for bug in bugs:
+        found = code("; ".join(bug["program"].splitlines()[1:])) if bug["program"] else "**Missed**"
+        seconds = f"{bug['seconds']:.0f}" if bug["program"] else "-"
+        rows.append(
+            [f"[{bug['name']}]({bug['thread']})", bug["has"], bug["fixed"] or "-", seconds, found]
+        )
+    count = sum(bool(bug["program"]) for bug in bugs)
+    shown = table(["Bug", "Release", "Fixed in", "Seconds", "Finding"], rows)
+    return TRUTH.format(
+        found=count, count=len(bugs), share=count / len(bugs), seed=results["seed"], table=shown
+    )
+
+
+def mutation_part() -> str:
+    results = results_of("mutation")
+    faults = results["faults"]
+    missed = [fault for fault in faults if fault["status"] != 1]
+    files = []
+    for file in dict.fromkeys(fault["file"] for fault in faults):
+        own = [fault for fault in faults if fault["file"] == file]
+        theirs = str(sum(fault["upstream"] for fault in own)) if "upstream" in own[0] else "-"
+        files.append(
+            [code(file), str(len(own)), str(sum(fault["status"] == 1 for fault in own)), theirs]
+        )
+    misses = [
+        [
+            f"`{Path(f['file']).name}:{f['line']}`",
+            code(f["function"]),
+            code(f["before"]),
+            code(f["after"]),
+            str(f["status"]),
+        ]
+        for f in sorted(missed, key=lambda fault: (fault["file"], fault["line"]))
+    ]
+    upstream = ""
+    if "upstream" in faults[0]:
+        theirs_in_all, only = (
+            sum(fault["upstream"] for fault in each) for each in (faults, missed)
+        )
+        upstream = UPSTREAM.format(
+            caught=theirs_in_all, share=theirs_in_all / len(faults), only=only
+        )
+    return MUTATION.format(
+        caught=len(faults) - len(missed),
+        count=len(faults),
+        share=1 - len(missed) / len(faults),
+        seed=results["seed"],
+        upstream=upstream,
+        files=table(["File", "Faults", "hookproof", "The library's tests"], files),
+        missed=table(["Line", "Function", "Was", "Became", "Exit status"], misses),
+    )

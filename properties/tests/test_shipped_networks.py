@@ -1,0 +1,173 @@
+"""The networks that come with the subjects diffusers, accelerate, transformers and peft."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+PROFILES = {"diffusers": "stock", "accelerate": "device", "transformers": "stock", "peft": "stock"}
+
+
+def new(report):
+    return [finding for finding in report["findings"] if not finding["known"]]
+
+
+def witnesses(known, subject):
+    files = (known / subject / "networks").iterdir()
+    return sorted(file for file in files if "# fixed:" not in file.read_text())
+
+
+def write(network, lines, file="a.hooks"):
+    Path(file).write_text("\n".join(["hookproof 1", f"network {network}", *lines.split("; ")]))
+    return file
+
+
+def assert_clean(patched, known, subject, programs):
+    command = f"check {subject} --profile {PROFILES[subject]} --programs {programs} --seed 1 --json"
+    [(status, report)] = patched("", command)
+    assert (status, new(report), report["changed"]) == (0, [], [])
+    assert report["stats"]["share_lost"] <= 0.1
+    present = {file for finding in report["findings"] for file in finding["witnesses"]}
+    assert present >= set(map(str, witnesses(known, subject)))
+
+
+@pytest.mark.parametrize(
+    ("subject", "programs"), [("accelerate", 150), ("transformers", 20), ("peft", 20)]
+)
+def test_each_toggle_runs_and_only_the_known_bugs_fail(patched, known, subject, programs):
+    # test_devices.py does the same for diffusers.
+    assert_clean(patched, known, subject, programs)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("subject", PROFILES)
+def test_only_the_known_bugs_fail_in_a_long_run(patched, known, subject):
+    assert_clean(patched, known, subject, 1000)
+
+
+def test_without_the_known_bugs_a_search_finds_one_and_its_file_replays(search):
+    status, report = search("check transformers --no-known --first --programs 50 --seed 1")
+    [finding] = report["findings"]
+    assert (status, report["devices"]) == (1, {"stock": "virtual"})
+    assert finding["program"].splitlines()[1:] == [
+        "network llama",
+        "enable checkpoint",
+        "disable checkpoint",
+        "inspect",
+    ]
+    assert search(f"replay {finding['file']} --no-known")[0] == 1
+
+
+def test_a_feature_that_does_nothing_or_is_not_freed_is_a_finding(patched):
+    cases = [
+        ("break_casting", "diffusers", "stack", "enable cast; run whole", "effect"),
+        (
+            "break_prefetching",
+            "diffusers",
+            "stack",
+            "enable prefetch; run whole; run whole",
+            "effect",
+        ),
+        ("break_cache", "diffusers", "blocks", "enable pyramid; run steps", "ready"),
+        (
+            "keep_removed_hooks",
+            "diffusers",
+            "stack",
+            "enable own-hook; disable own-hook; inspect",
+            "release",
+        ),
+        (
+            "break_buffer_offloading",
+            "accelerate",
+            "tower",
+            "enable cpu-offload buffers=True",
+            "effect",
+        ),
+    ]
+    for subject in ("diffusers", "accelerate"):
+        Path(subject).mkdir()
+        own = [case for case in cases if case[1] == subject]
+        laws = {
+            write(net, lines, f"{subject}/{patch}.hooks"): law for patch, _, net, lines, law in own
+        }
+        replay = f"replay {subject} --subject {subject} --no-known --json"
+        (sound, _), (_, report) = patched(
+            "", replay, " | ".join([*(case[0] for case in own), replay])
+        )
+        assert sound == 0
+        assert {finding["file"]: finding["law"] for finding in report["findings"]} == laws
+
+
+def assert_exports_fail(patched, run_script, subject, files):
+    for file in files:
+        [(_, script)] = patched("", f"export '{file}' --subject {subject}")
+        needs_device = "# device: virtual" in file.read_text()
+        assert ("import hookproof" in script) == needs_device, file
+        result = run_script(script, subject, *["hide_hookproof"] * (not needs_device))
+        assert result.returncode == 1, file
+        # It must end in the exception that its opening comment announces, or in its own assertion.
+        thrown = re.search(r"^[\w.]+", result.stderr.rpartition("call last):")[2], re.M)[0]
+        announced = re.search(r"threw (\w+)", script.split("import ")[0])
+        assert thrown.endswith(announced[1] if announced else "AssertionError"), result.stderr
+
+
+def test_an_exported_script_fails_by_itself_and_that_of_a_sound_program_passes(
+    patched, run_script, known
+):
+    names = ("merge-changes-tied-weight", "adapter-on-offloaded-model")
+    assert_exports_fail(
+        patched, run_script, "peft", [known / f"peft/networks/{name}.hooks" for name in names]
+    )
+    [(_, script)] = patched(
+        "", f"export {write('llama', 'enable lora; enable merge; run logits')} --subject peft"
+    )
+    assert run_script(script, "peft", "hide_hookproof").returncode == 0
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("subject", PROFILES)
+def test_the_script_of_every_known_bug_fails(patched, run_script, known, subject):
+    assert_exports_fail(patched, run_script, subject, witnesses(known, subject))
+
+
+NAMES_IN_EXPORTS = """
+import importlib
+from hookproof._networks import line_helpers
+from hookproof._statements.export import definitions
+
+for library in {libraries}:
+    seen = {{}}
+    for module in (line_helpers, *importlib.import_module(f"hookproof._libraries.{{library}}.networks").HELPERS):
+        for names, code in definitions(module):
+            for name in names if not code.startswith("import ") else ():
+                assert seen.setdefault(name, code) == code, f"{{library}} has two things named {{name}}"
+    assert "enable" in seen
+"""
+
+
+def test_no_two_definitions_that_an_export_may_hold_share_a_name(run_script):
+    result = run_script(NAMES_IN_EXPORTS.format(libraries=[*PROFILES]), "diffusers")
+    assert result.returncode == 0, result.stderr
+
+
+def test_a_file_for_a_network_that_the_subject_lacks_says_which_it_has(hookproof):
+    Path("unnamed.hooks").write_text("hookproof 1\nrun whole\n")
+    files = [
+        write("towr", "run whole"),
+        "unnamed.hooks",
+        write("tower", "enable dispatch", "moves.hooks"),
+    ]
+    result = hookproof("replay", *files, "--subject", "accelerate", "--device", "cpu", "--no-known")
+    assert result.returncode == 2
+    for file in files[:2]:
+        assert re.search(f"{file}:2:1: .*networks of accelerate: tower, tied-tower", result.stderr)
+    assert "moves.hooks:3:1: unsupported: this line needs --device virtual or cuda" in result.stderr
+
+
+def test_a_campaign_keeps_the_networks_programs_and_resumes(search):
+    for _ in range(2):
+        status, _ = search(
+            "fuzz accelerate --profile device --seconds 2 --jobs 1 --seed 1 --out night"
+        )
+        assert status == 0
+    assert any("\nnetwork " in file.read_text() for file in Path("night/corpus").iterdir())
