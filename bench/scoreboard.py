@@ -3,7 +3,7 @@
 Usage: scoreboard.py BUILD [real | seeded | truth | mutation]...
 
 By default it rewrites the first two. The seeded part needs a Python that has Hypothesis. The last
-two show the results that bench/truth/score.py and bench/mutation/score.py have saved.
+two show the results that bench/truth/search.py and bench/mutation/score.py have saved.
 """
 
 import json
@@ -53,7 +53,8 @@ that only an older release has the fault. The searches' budgets in seconds are {
 
 ### Without a hook
 
-Each of these has a witness with no `add`, `watch`, `tap`, `hook`, `pack`, `enable`, `cycle` or `probe` line.
+Each of these has a witness with no `add`, `watch`, `tap`, `hook`, `pack`, `enable`, `cycle` or
+`probe` line.
 
 {hookless_table}
 """

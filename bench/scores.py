@@ -1,11 +1,12 @@
-"""Writes the scoreboard's parts on the real bugs of bench/truth/ and the faults of bench/mutation/."""
+"""Writes the scoreboard's parts from the results in bench/truth/ and bench/mutation/."""
 
 import json
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-TRUTH = """`bench/run truth` wrote this part. **{found} of {count} bugs ({share:.0%}) were found**, on seed {seed}.
+TRUTH = """`bench/run truth` wrote this part.
+**{found} of {count} bugs ({share:.0%}) were found**, on seed {seed}.
 
 [The list](../bench/truth/bugs.toml) has bugs from the libraries' public threads, each with a
 reproducer. A model chose and labelled them before any search. Each release gets one
@@ -19,13 +20,15 @@ there because of it. So the score on other bugs will be lower.
 
 {table}
 """
-MUTATION = """`bench/run mutation` wrote this part. **{caught} of {count} faults ({share:.0%}) were caught**, on seed {seed}.{upstream}
+MUTATION = """`bench/run mutation` wrote this part.
+**{caught} of {count} faults ({share:.0%}) were caught**, on seed {seed}.{upstream}
 
 [The operators](../bench/mutation/faults.py) change one condition, operator or constant, or delete
 one statement, in 15 files of diffusers and accelerate, which take turns. Code that only prints, or
 that needs a quantisation library or several processes, gets no fault. Each fault gets one
-`check LIBRARY --seconds 15` with known bugs on, with two running at a time on 2 cores, and only exit
-1 counts. No fault was set aside for having no effect, though many of those that were missed have none.
+`check LIBRARY --seconds 15` with known bugs on, with two running at a time on 2 cores, and only
+exit 1 counts. No fault was set aside for having no effect, though many of those that were missed
+have none.
 
 {files}
 
@@ -33,12 +36,13 @@ that needs a quantisation library or several processes, gets no fault. Each faul
 
 {missed}
 """
-UPSTREAM = """ The libraries' own hook tests catch {caught} ({share:.0%}) on the CPU, of which hookproof misses {only}.
+UPSTREAM = """ The libraries' own hook tests catch {caught} ({share:.0%}) on the CPU,
+of which hookproof misses {only}.
 [The benchmarks](benchmarks.md#real-bugs-and-mechanical-faults) say which tests those are."""
 
 
-def results_of(folder: str) -> Any:
-    return json.loads((HERE / folder / "results.json").read_text(encoding="utf-8"))
+def results_of(folder: str) -> dict[str, Any]:
+    return dict(json.loads((HERE / folder / "results.json").read_text(encoding="utf-8")))
 
 
 def table(heading: list[str], rows: list[list[str]]) -> str:

@@ -78,7 +78,7 @@ def pytest_command(library: str, *more: str) -> list[str]:
 
 
 def failing_without_a_fault(library: str, upstream: Path) -> list[str]:
-    """Returns the options that leave out the tests that fail anyway, such as those that download."""
+    """Returns the options that leave out the tests that fail anyway."""
     _, output = run(
         pytest_command(library, "-rfE"), upstream / library, {**os.environ, "HF_HUB_OFFLINE": "1"}
     )

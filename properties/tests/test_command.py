@@ -283,8 +283,8 @@ def test_cuda_without_a_gpu_is_a_broken_environment(hookproof, monkeypatch):
 def test_subjects_lists_both_hosts_and_an_unknown_one_is_refused(hookproof):
     names = [line.split()[0] for line in hookproof("subjects").stdout.splitlines()]
     assert (
-        " ".join(names)
-        == "hookchain libtorch diffusers accelerate diffusers+accelerate transformers peft torch paddle"
+        " ".join(names) == "hookchain libtorch diffusers accelerate diffusers+accelerate "
+        "transformers peft torch paddle"
     )
     result = hookproof("check", "difusers")
     assert result.returncode == 2

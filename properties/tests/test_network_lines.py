@@ -31,7 +31,8 @@ FAULTS = {
     "a hook that changes what is saved": (
         """
         def halve(module, state, *_): state["0.bias"] = state["0.bias"] / 2
-        net = network(hp.Toggle(lambda model: [model.register_state_dict_post_hook(halve)], remove))""",
+        def add(model): return [model.register_state_dict_post_hook(halve)]
+        net = network(hp.Toggle(add, remove))""",
         "ready",
         "save",
     ),

@@ -137,10 +137,11 @@ from hookproof._statements.export import definitions
 
 for library in {libraries}:
     seen = {{}}
-    for module in (line_helpers, *importlib.import_module(f"hookproof._libraries.{{library}}.networks").HELPERS):
+    networks = importlib.import_module(f"hookproof._libraries.{{library}}.networks")
+    for module in (line_helpers, *networks.HELPERS):
         for names, code in definitions(module):
             for name in names if not code.startswith("import ") else ():
-                assert seen.setdefault(name, code) == code, f"{{library}} has two things named {{name}}"
+                assert seen.setdefault(name, code) == code, (library, name)
     assert "enable" in seen
 """
 

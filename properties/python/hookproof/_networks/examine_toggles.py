@@ -12,7 +12,7 @@ from hookproof._errors import Unavailable
 from hookproof._networks import line_helpers as lines
 from hookproof._networks.declaration import Toggle
 from hookproof._networks.mistakes import reject
-from hookproof._networks.model_helpers import Refused, State, modules_of, own_tensors
+from hookproof._networks.model_helpers import Refused, State, device_of, modules_of, own_tensors
 from hookproof._networks.trial import Trial, changes, is_a_slip, state_of, users_traceback
 from hookproof._networks.words import word_for
 
@@ -149,7 +149,7 @@ def measure(trial: Trial, name: str, choices: dict[str, int], facts: dict[str, A
         if toggle.disable:
             with contextlib.suppress(Refused):
                 trial.switch(state, "disable", name, {})
-                facts["stays_on_device"] = "devices" in facts["leaves"] and lines.device_of(
+                facts["stays_on_device"] = "devices" in facts["leaves"] and device_of(
                     state
                 ) != lines.home_of(state)
     finally:

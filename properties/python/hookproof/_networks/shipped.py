@@ -37,7 +37,7 @@ def as_installed(net: Architecture) -> Architecture:
         for name, toggle in net.toggles.items()
         if isinstance(toggle, Feature) and all(map(is_met, toggle.requires))
     }
-    toggles = {}
+    toggles: dict[str, Feature] = {}
     for name, toggle in features.items():
         if not {*toggle.needs} <= toggles.keys():
             continue

@@ -77,7 +77,7 @@ def conclude_both(state: State, outputs: list[dict[str, Any]]) -> None:
 
 
 def overlap(state: State, name: str, other: str, first: int = 1, second: int = 1) -> None:
-    """The first call stops at its boundary `first`, and the second at `second`. Then both finish."""
+    """The first call stops at boundary `first`, and the other at `second`. Then both finish."""
     one, two = Caller(state, name, first), Caller(state, other, second)
     one.other, two.other = two, one
     state.side.past.add("an overlap")

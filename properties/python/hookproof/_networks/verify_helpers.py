@@ -65,7 +65,7 @@ def verifying(state: State) -> Iterator[None]:
 
 def library_hooks(model: Any) -> list[Any]:
     """Returns the hook objects that diffusers and accelerate have on the model."""
-    found = []
+    found: list[Any] = []
     for _, module in modules_of(model):
         found += getattr(vars(module).get("_diffusers_hook"), "hooks", {}).values()
         if hook := vars(module).get("_hf_hook"):

@@ -1,4 +1,4 @@
-"""Small models that have what offloading gets wrong: buffers, ties, and weights used from outside."""
+"""Small models with buffers, ties, and weights that are used from outside their module."""
 
 from typing import Any
 
@@ -18,7 +18,8 @@ class Fused(nn.Module):
         self.inner.register_buffer("table", torch.rand(4), persistent=saves_table)
 
     def forward(self, x: torch.Tensor) -> Any:
-        return nn.functional.linear(x, self.inner.weight, self.inner.bias) + self.inner.table
+        table = self.inner.get_buffer("table")
+        return nn.functional.linear(x, self.inner.weight, self.inner.bias) + table
 
 
 class Unit(nn.Module):

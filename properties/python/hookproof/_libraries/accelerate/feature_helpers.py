@@ -229,13 +229,17 @@ def stop_compiling(model: Any) -> None:
 
 def placing(enable: Any, options: Any, disable: Any = remove_all_hooks, **more: Any) -> Feature:
     """accelerate expects a model to be placed in one way at a time."""
-    defaults = {
+    defaults: dict[str, Any] = {
         "moves": True,
         "trains": False,
         "verify": keeps_its_places,
         "kinds": ("placing", "offloading"),
     }
-    fixed = {"registry": "accelerate", "excludes": ("placing",), "refusal": NotImplementedError}
+    fixed: dict[str, Any] = {
+        "registry": "accelerate",
+        "excludes": ("placing",),
+        "refusal": NotImplementedError,
+    }
     return Feature(enable, disable, options=options, **fixed, **defaults | more)
 
 

@@ -55,7 +55,7 @@ class Layer(nn.Module):
         self.register_buffer("shift", torch.rand(4))
         self.norm, self.linear = nn.LayerNorm(4), Scaled()
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
+    def forward(self, x: torch.Tensor) -> Any:
         return self.linear(self.norm(x + self.offset + self.shift)).tanh()
 
 

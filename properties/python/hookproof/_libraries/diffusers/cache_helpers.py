@@ -1,4 +1,4 @@
-"""diffusers' caches as toggles. Each is compared with a reference, so it must skip when it should."""
+"""diffusers' caches as toggles. Each is compared with a reference that skips the same steps."""
 
 import contextlib
 import re
@@ -32,8 +32,17 @@ def cache_feature(
     enable: Any, reference: Any, options: Any, *requires: str, **more: Any
 ) -> Feature:
     """A model refuses a second cache."""
-    defaults = {"disable": disable_cache, "calls": ("steps", "guided"), "kinds": ("cache",)}
-    fixed = {"trains": False, "rtol": 1e-4, "refusal": ValueError, "registry": "diffusers"}
+    defaults: dict[str, Any] = {
+        "disable": disable_cache,
+        "calls": ("steps", "guided"),
+        "kinds": ("cache",),
+    }
+    fixed: dict[str, Any] = {
+        "trains": False,
+        "rtol": 1e-4,
+        "refusal": ValueError,
+        "registry": "diffusers",
+    }
     return Feature(
         enable, reference=reference, options=options, requires=requires, **fixed, **defaults | more
     )

@@ -1,4 +1,4 @@
-"""diffusers' code for the stock-hook lines of stored programs. A search draws networks.py instead."""
+"""diffusers' code for the stock-hook lines of stored programs. No search draws them."""
 
 import importlib
 from collections.abc import Collection

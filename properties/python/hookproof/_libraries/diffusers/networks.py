@@ -5,35 +5,39 @@ from hookproof._libraries.diffusers import cache_helpers as caches
 from hookproof._libraries.diffusers import feature_helpers as features
 from hookproof._libraries.diffusers import offload_helpers as memory
 from hookproof._libraries.diffusers import pipeline_helpers as pipelines
+from hookproof._networks.declaration import Toggle
 from hookproof._networks.shipped_helpers import Architecture
 
 HELPERS = (models, caches, features, memory, pipelines)
 # The other libraries that some of the networks use, if they are installed.
 USES = ("accelerate", "transformers", "peft")
+Toggles = dict[str, Toggle]
 
 
 def networks() -> dict[str, Architecture]:
-    """A search tries a toggle's options on the first network that has it, so cheap ones come first."""
+    """A toggle's options are tried first on the first network that has it, so that is cheap."""
     steps = {"step": models.one_step, "steps": models.all_steps, "guided": models.guided_steps}
-    in_memory = {"offload": memory.OFFLOAD, "prefetch": memory.PREFETCH}
-    on_disk = {
+    in_memory: Toggles = {"offload": memory.OFFLOAD, "prefetch": memory.PREFETCH}
+    on_disk: Toggles = {
         "offload-to-disk": memory.OFFLOAD_TO_DISK,
         "prefetch-from-disk": memory.PREFETCH_FROM_DISK,
     }
-    cast, skip, own = (
-        {"cast": memory.CAST},
-        {"skip": features.SKIP},
-        {"own-hook": features.OWN_HOOK},
-    )
-    adapted = {"lora": features.LORA, "fuse": features.FUSE, "checkpoint": features.CHECKPOINT}
-    both_caches = {
+    cast: Toggles = {"cast": memory.CAST}
+    skip: Toggles = {"skip": features.SKIP}
+    own: Toggles = {"own-hook": features.OWN_HOOK}
+    adapted: Toggles = {
+        "lora": features.LORA,
+        "fuse": features.FUSE,
+        "checkpoint": features.CHECKPOINT,
+    }
+    both_caches: Toggles = {
         "first-block": caches.FIRST_BLOCK,
         "magnitude": caches.MAGNITUDE,
         "taylor": caches.TAYLOR,
         "pyramid": caches.PYRAMID,
     }
     coding = {"encode": models.encoded, "decode": models.decoded}
-    of_pipelines = {
+    of_pipelines: Toggles = {
         "model-offload": pipelines.MODEL_OFFLOAD,
         "sequential-offload": pipelines.SEQUENTIAL_OFFLOAD,
         "align": pipelines.ALIGN,

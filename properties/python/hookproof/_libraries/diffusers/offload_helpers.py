@@ -1,4 +1,4 @@
-"""diffusers' group offloading and layerwise casting as toggles, with checks that they do their job."""
+"""diffusers' group offloading and layerwise casting as toggles, and checks of their effect."""
 
 import contextlib
 import functools
@@ -26,10 +26,10 @@ def offload_groups(
         "record_stream": copies == "recorded",
         "low_cpu_mem_usage": copies == "unpinned",
     }
-    parts = {"": model} if isinstance(model, nn.Module) else model.components
+    parts: dict[str, Any] = {"": model} if isinstance(model, nn.Module) else model.components
     with as_the_accelerator(device):
         for name, part in parts.items():
-            if isinstance(part, nn.Module):
+            if hasattr(part, "enable_group_offload"):
                 folder = str(tmp_path / name / "groups") if disk else None
                 part.enable_group_offload(device, **options, offload_to_disk_path=folder)
     return {"stream": stream, "folder": disk and tmp_path, "calls": 0, "order": None}

@@ -136,7 +136,7 @@ def cast_denoiser(model: Any) -> None:
 
 def moving_feature(enable: Any, *excludes: str, **more: Any) -> Feature:
     """The pipeline's two kinds of offloading refuse to go over group offloading."""
-    fixed = {
+    fixed: dict[str, Any] = {
         "trains": False,
         "registry": "accelerate",
         "renews_hooks": True,

@@ -204,7 +204,7 @@ def add_mixture(model: Any, tmp_path: Any) -> Any:
 
 def lora_feature(*kinds: str) -> Feature:
     """An adapter freezes the other weights, and nothing says that unloading it thaws them."""
-    fixed = {
+    fixed: dict[str, Any] = {
         "changes_output": True,
         "wraps": True,
         "kinds": ("adapting",),

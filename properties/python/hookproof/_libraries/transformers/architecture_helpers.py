@@ -23,29 +23,62 @@ DECODER_SIZES = {**TEXT_SIZES, "num_key_value_heads": 2, "head_dim": 4, "initial
 def make_model(kind: str) -> Any:
     decoder = {**DECODER_SIZES, "bos_token_id": 1, "eos_token_id": 1}
     vision = {**SIZES, "image_size": 4, "patch_size": 2}
-    name, settings = {
+    models: dict[str, tuple[str, Any]] = {
         "llama": ("LlamaForCausalLM", {**decoder, "tie_word_embeddings": False}),
         "tied-llama": ("LlamaForCausalLM", {**decoder, "tie_word_embeddings": True}),
         "gemma": ("Gemma3ForCausalLM", {**decoder, "tie_word_embeddings": False}),
-        "experts": ("Qwen3MoeForCausalLM", {**decoder, "num_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 8}),
-        "hybrid": ("Qwen3NextForCausalLM", {
-            **decoder,
-            "head_dim": 8,
-            "layer_types": ["linear_attention", "full_attention"],
-            "mlp_only_layers": [0, 1],
-            **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), 4),
-            **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), 1),
-        }),
-        "gpt2": ("GPT2LMHeadModel", {"n_embd": 8, "n_layer": 2, "n_head": 2, "n_positions": 8, "vocab_size": 12, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 1}),
-        "t5": ("T5ForConditionalGeneration", {"d_model": 8, "d_kv": 4, "d_ff": 16, "num_layers": 2, "num_heads": 2, "vocab_size": 12, "decoder_start_token_id": 0}),
+        "experts": (
+            "Qwen3MoeForCausalLM",
+            {**decoder, "num_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 8},
+        ),
+        "hybrid": (
+            "Qwen3NextForCausalLM",
+            {
+                **decoder,
+                "head_dim": 8,
+                "layer_types": ["linear_attention", "full_attention"],
+                "mlp_only_layers": [0, 1],
+                **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), 4),
+                **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), 1),
+            },
+        ),
+        "gpt2": (
+            "GPT2LMHeadModel",
+            {
+                "n_embd": 8,
+                "n_layer": 2,
+                "n_head": 2,
+                "n_positions": 8,
+                "vocab_size": 12,
+                "pad_token_id": 0,
+                "bos_token_id": 1,
+                "eos_token_id": 1,
+            },
+        ),
+        "t5": (
+            "T5ForConditionalGeneration",
+            {
+                "d_model": 8,
+                "d_kv": 4,
+                "d_ff": 16,
+                "num_layers": 2,
+                "num_heads": 2,
+                "vocab_size": 12,
+                "decoder_start_token_id": 0,
+            },
+        ),
         "bert": ("BertForMaskedLM", {**TEXT_SIZES, "max_position_embeddings": 8}),
         "vit": ("ViTForImageClassification", vision),
-        "llava": ("LlavaForConditionalGeneration", {
-            "vision_config": {"model_type": "clip_vision_model", **vision},
-            "text_config": {"model_type": "llama", **decoder},
-            "image_token_index": IMAGE_TOKEN,
-        }),
-    }[kind]  # fmt: skip
+        "llava": (
+            "LlavaForConditionalGeneration",
+            {
+                "vision_config": {"model_type": "clip_vision_model", **vision},
+                "text_config": {"model_type": "llama", **decoder},
+                "image_token_index": IMAGE_TOKEN,
+            },
+        ),
+    }
+    name, settings = models[kind]
     model_class = getattr(transformers, name)
     return model_class(model_class.config_class(**settings)).eval()
 

@@ -190,7 +190,7 @@ def delete_adapter(model: Any) -> None:
 
 
 def placing(enable: Any, disable: Any = None, **more: Any) -> Feature:
-    fixed = {"trains": False, "registry": "accelerate", "requires": ("accelerate",)}
+    fixed: dict[str, Any] = {"trains": False, "registry": "accelerate", "requires": ("accelerate",)}
     return Feature(enable, disable, kinds=("placing",), excludes=("placing",), **fixed, **more)
 
 

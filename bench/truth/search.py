@@ -1,6 +1,6 @@
 """Searches each release of bugs.toml with no hint, and says which of its bugs were found.
 
-Usage: score.py BUILD --seed N [--keep FOLDER]
+Usage: search.py BUILD --seed N [--keep FOLDER]
 
 A finding is a bug's if it matches the bug's pattern in signs.toml, and if the release that has the
 fix does not fail on its program in the same way.
@@ -71,10 +71,10 @@ def main() -> None:
     )
     pythons = {name: python_for(each) for name, each in truth["environments"].items()}
 
-    def search(where: tuple[str, str]) -> Any:
+    def search(where: tuple[str, str]) -> dict[str, Any]:
         kept = given.keep and given.keep / f"{'-'.join(where)}-{given.seed}.json"
         if kept and kept.exists():
-            return json.loads(kept.read_text())
+            return dict(json.loads(kept.read_text()))
         budget = f"--seconds={SECONDS}", f"--seed={given.seed}"
         report = hookproof(given.build, pythons[where[0]], "check", where[1], *budget)
         if kept:
@@ -105,9 +105,7 @@ def main() -> None:
         json.dumps({"seed": given.seed, "bugs": rows}, indent=1) + "\n"
     )
     missed = [row["name"] for row in rows if not row["program"]]
-    print(
-        f"{len(rows) - len(missed)} of {len(rows)} bugs were found. Missed: {', '.join(missed) or 'none'}."
-    )
+    print(f"{len(rows) - len(missed)} of {len(rows)} bugs were found. Missed: {missed}")
 
 
 if __name__ == "__main__":
