@@ -13,7 +13,8 @@ struct Single {
   const ToggleInfo* toggle;
   /// Each option takes its choice of this index, if it has that many.
   std::size_t choice = 0;
-  bool saves_pretrained = false;
+  /// The toggle has been tried on an earlier network, so this program does a little more.
+  bool is_repeat = false;
 };
 
 struct Singles {
@@ -37,7 +38,8 @@ Singles singles_of(const std::vector<const NetworkInfo*>& networks, const Rules&
   Words seen;
   for (const NetworkInfo* network : networks) {
     for (const ToggleInfo* toggle : toggles_of(*network, rules)) {
-      rounds[seen.insert(toggle->name).second ? 0 : 2].push_back({network, toggle});
+      const bool is_first = seen.insert(toggle->name).second;
+      rounds[is_first ? 0 : 2].push_back({network, toggle, 0, !is_first});
       for (std::size_t choice = 1;; ++choice) {
         std::string words;
         for (const ToggleOption& option : toggle->options) {
@@ -60,20 +62,21 @@ std::vector<std::string> calls_for(const ToggleInfo& toggle, const NetworkInfo& 
 }
 
 Program alone(const Single& single) {
-  const auto& [network, toggle, choice, saves_pretrained] = single;
+  const auto& [network, toggle, choice, is_repeat] = single;
   std::string options;
   for (const ToggleOption& option : toggle->options) {
     if (choice > 0 && choice < option.choices.size())
       options = with_option(options, option.name, option.choices[choice]);
   }
   Writer writer(*network);
+  if (is_repeat && choice == 0) writer.run();
   writer.on(*toggle, options);
   const std::vector<std::string> calls = calls_for(*toggle, *network);
   for (const std::string& call : calls) writer.line("run", {call});
   // The second call meets what the first has left behind.
   writer.line("run", {calls.front()})
       .line("train", {calls.front()})
-      .line("save", {}, "pretrained", saves_pretrained ? "pretrained" : "");
+      .line("save", {}, "pretrained", is_repeat && choice > 0 ? "pretrained" : "");
   if (!toggle->can_disable || choice > 0) return writer.take();
   return writer.off(*toggle).line("run", {calls.front()}).finish();
 }

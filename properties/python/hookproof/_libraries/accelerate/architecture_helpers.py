@@ -29,13 +29,14 @@ class Unit(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.gain = nn.Parameter(torch.rand(()))
+        self.gain = nn.Parameter(torch.rand(()), requires_grad=False)
         self.register_buffer("kept", torch.rand(4))
         self.register_buffer("half_sized", torch.rand(4).bfloat16())
         self.register_buffer("unsaved", torch.rand(4), persistent=False)
         self.linear, self.norm = nn.Linear(4, 4), nn.LayerNorm(4)
 
-    def forward(self, x: torch.Tensor) -> Any:
+    def forward(self, x: torch.Tensor, note: Any = None) -> Any:
+        self.has_moved_note = note is not None and not note.is_cpu
         return self.norm(self.linear(x * self.gain + self.kept + self.unsaved + self.half_sized))
 
 
@@ -56,7 +57,8 @@ class Tower(nn.Module):
     def forward(self, x: Any, extra: Any, note: Any = None, omitted: str = "") -> Any:
         x = self.first(x + extra)
         for name, block in self.blocks.items():
-            x = x if name == omitted else block(x).to(x.device)
+            if name != omitted:
+                x = (block(x, note=note) if isinstance(block, Unit) else block(x)).to(x.device)
         return {"output": self.last(x), "note": note}
 
 

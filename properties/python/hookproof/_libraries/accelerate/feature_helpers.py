@@ -17,12 +17,20 @@ PRELOADED = ["Fused"]
 
 def offload_to_host(model: Any, device: Any, buffers: bool) -> dict[str, Any]:
     weights = {name: weight.detach().clone() for name, weight in model.named_parameters()}
-    accelerate.cpu_offload(model, device, buffers, preload_module_classes=PRELOADED)
+    if buffers:
+        accelerate.cpu_offload(model.to(device), None, buffers, preload_module_classes=PRELOADED)
+    else:
+        accelerate.cpu_offload(model, device, preload_module_classes=PRELOADED)
     return {"places": {"": "cpu"}, "buffers": buffers, "device": device, "weights": weights}
 
 
 def offload_to_disk(model: Any, device: Any, tmp_path: Any, buffers: bool) -> dict[str, Any]:
-    accelerate.disk_offload(model, tmp_path / "weights", device, buffers, PRELOADED)
+    if buffers:  # The folder may exist already, and the device is by default the model's.
+        accelerate.disk_offload(model.to(device), tmp_path, None, buffers, PRELOADED)
+    else:
+        accelerate.disk_offload(
+            model, tmp_path / "weights", device, preload_module_classes=PRELOADED
+        )
     return {"places": {"": "disk"}, "buffers": buffers, "device": device}
 
 
@@ -60,14 +68,50 @@ def places_for(model: Any, device: Any, layout: str) -> dict[str, Any]:
     }
 
 
+def options_for(buffers: bool) -> dict[str, Any]:
+    options = {"skip_keys": "note", "preload_module_classes": PRELOADED}
+    return options | ({"offload_buffers": True} if buffers else {})
+
+
 def dispatch(model: Any, device: Any, tmp_path: Any, layout: str, buffers: bool) -> dict[str, Any]:
     places = places_for(model, device, layout)
-    options = {"offload_buffers": buffers, "skip_keys": "note", "preload_module_classes": PRELOADED}
     # Where the map names no accelerator, or two, the main one has to be given.
     main = device if layout in ("all-on-disk", "two-devices") else None
-    accelerate.dispatch_model(model, places, main, offload_dir=tmp_path / "weights", **options)
+    folder = tmp_path if buffers else tmp_path / "weights"
+    accelerate.dispatch_model(model, places, main, offload_dir=folder, **options_for(buffers))
+    assert model.hf_device_map == places, "the model does not say where it is"
     has_hooks = layout != "one-device"
-    return {"places": places, "buffers": buffers, "device": device, "has_hooks": has_hooks}
+    assert has_hooks == hasattr(model, "_hf_hook"), "one device needs no hooks, and several do"
+    return {
+        "places": places,
+        "buffers": buffers,
+        "device": device,
+        "has_hooks": has_hooks,
+        "skips": True,
+    }
+
+
+def empty_out(model: Any, buffers: bool) -> None:
+    """Leaves the model as if it had been made under `init_empty_weights`."""
+    register = nn.Module.register_parameter
+    before = {
+        name: weight.requires_grad
+        for name, weight in model.named_parameters(remove_duplicate=False)
+    }
+    with accelerate.init_empty_weights(include_buffers=buffers or None):
+        sample = nn.BatchNorm1d(2)
+    assert sample.weight.is_meta, "a new module got weights"
+    assert sample.get_buffer("running_mean").is_meta == buffers, "a new module's buffers are wrong"
+    with accelerate.init_empty_weights():
+        for module in model.modules():
+            for name, weight in [*module.named_parameters(recurse=False)]:
+                setattr(module, name, weight)
+    assert nn.Module.register_parameter is register, "new modules are still made without weights"
+    for name, weight in model.named_parameters(remove_duplicate=False):
+        assert (weight.is_meta, weight.requires_grad) == (True, before[name]), (
+            f"{name} was not just emptied"
+        )
+    model.tie_weights()  # accelerate's guide asks for this.
 
 
 def load_and_dispatch(
@@ -79,22 +123,20 @@ def load_and_dispatch(
     weights = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     path = str(tmp_path / f"model.{file}")
     (save_file if file == "safetensors" else torch.save)(weights, path)
-    register = nn.Module.register_parameter
-    with accelerate.init_empty_weights():
-        for module in model.modules():
-            for name, weight in [*module.named_parameters(recurse=False)]:
-                setattr(module, name, weight)
-    assert nn.Module.register_parameter is register, "new modules are still made without weights"
-    assert all(weight.is_meta for weight in model.parameters()), "the weights were not emptied"
-    model.tie_weights()
-    places = places_for(model, device, layout)
-    options = {"offload_buffers": buffers, "skip_keys": "note", "preload_module_classes": PRELOADED}
-    # safetensors takes a device's name, and not the object.
-    names = {part: to if isinstance(to, int) else str(to) for part, to in places.items()}
-    accelerate.load_checkpoint_and_dispatch(
-        model, path, names, offload_folder=str(tmp_path / "weights"), **options
-    )
-    return {"places": places, "buffers": buffers, "device": device}
+    empty_out(model, buffers)
+    options = {"offload_folder": str(tmp_path / "weights"), **options_for(buffers)}
+    if layout == "auto":  # There is room for about a third of the weights.
+        room = {device.index: 300, "cpu": 150}
+        whole = ["Unit", "Fused"]
+        accelerate.load_checkpoint_and_dispatch(model, path, "auto", room, whole, **options)
+        places = model.hf_device_map
+        assert {*places.values()} > {device.index}, f"the map {places} does not fill the room"
+    else:
+        places = places_for(model, device, layout)
+        # safetensors takes a device's name, and not the object.
+        names = {part: to if isinstance(to, int) else str(to) for part, to in places.items()}
+        accelerate.load_checkpoint_and_dispatch(model, path, names, **options)
+    return {"places": places, "buffers": buffers, "device": device, "skips": True}
 
 
 def hook_each_layer(model: Any, device: Any, buffers: bool) -> dict[str, Any]:
@@ -107,11 +149,14 @@ def hook_each_layer(model: Any, device: Any, buffers: bool) -> dict[str, Any]:
 
 
 def align_whole(model: Any, device: Any, by: str) -> dict[str, Any]:
-    if by == "root":
+    if by == "blocks":
+        places = dict.fromkeys(parts_of(model), False)
+        hooks.attach_align_device_hook_on_blocks(model, device, places, skip_keys="note")
+    elif by == "root":
         hooks.attach_align_device_hook_on_blocks(model, device, skip_keys="note")
     else:
         hooks.attach_align_device_hook(model, device)
-    return {"places": {"": device}, "device": device, "has_hooks": by == "root"}
+    return {"places": {"": device}, "device": device, "has_hooks": by != "layer", "skips": True}
 
 
 def remove_all_hooks(model: Any, handle: Any) -> None:
@@ -124,6 +169,26 @@ def remove_all_hooks(model: Any, handle: Any) -> None:
     assert "to" not in vars(model), "the model's `to` still warns of hooks"
     vars(model).pop("hf_device_map", None)
     model.cpu()  # What was not offloaded stays on the accelerator, by design.
+
+
+def lists_its_weights(model: Any) -> None:
+    """Libraries go through a hook's map of weights to save an offloaded model."""
+    for path, module in model.named_modules():
+        weights = getattr(getattr(module, "_hf_hook", None), "weights_map", None)
+        if hasattr(weights, "dataset"):
+            own = {f"{path}.{name}" for name, _ in module.named_parameters(recurse=False)}
+            keys = [*weights.dataset]
+            assert own <= {*weights} <= {*keys}, f"the map of {path} lists other weights"
+            assert len(weights.dataset) == len(keys) == len({*keys}), "a weight is listed twice"
+
+
+def guards_against_moving(model: Any) -> None:
+    """A dispatched model refuses `to` while any of its weights are offloaded, and only then."""
+    try:
+        is_refused = model.to(non_blocking=False) is not model
+    except RuntimeError:
+        is_refused = True
+    assert is_refused == any(w.is_meta for w in model.parameters()), "`to` is guarded wrongly"
 
 
 def keeps_its_places(model: Any, handle: Any, is_alone: bool) -> None:
@@ -143,6 +208,9 @@ def keeps_its_places(model: Any, handle: Any, is_alone: bool) -> None:
             goes = isinstance(tensor, nn.Parameter) or (handle["buffers"] and name in saved)
             due = torch.device("meta") if goes else device
         assert tensor.device == due, f"{name} is on {tensor.device}, not on {due}"
+    lists_its_weights(model)
+    if hasattr(model, "hf_device_map"):
+        guards_against_moving(model)
     # accelerate's reader of offloaded weights does not handle preloaded classes.
     if "weights" in handle and not any(type(m).__name__ in PRELOADED for m in model.modules()):
         read = accelerate.utils.modeling.get_state_dict_offloaded_model(model)
@@ -159,6 +227,8 @@ def keeps_its_places(model: Any, handle: Any, is_alone: bool) -> None:
             )
         assert result["output"].is_cpu, "the output did not return to the device of the input"
         assert result["note"].is_cpu, "an argument was moved for good"
+        is_moved = any(getattr(module, "has_moved_note", False) for module in model.modules())
+        assert not (is_moved and handle.get("skips")), "an argument that is to be skipped was moved"
 
 
 def offload_in_turn(model: Any, device: Any) -> list[Any]:
@@ -250,10 +320,12 @@ DISK_OFFLOAD = placing(offload_to_disk, BUFFERS, offloads="parameters")
 DISPATCH = placing(dispatch, {"layout": LAYOUTS, **BUFFERS})
 # Its weights have never been in memory, so there is nothing to restore.
 LOAD_CHECKPOINT = placing(
-    load_and_dispatch, {"layout": LAYOUTS[:4], **BUFFERS, "file": ["safetensors", "bin"]}, None
+    load_and_dispatch,
+    {"layout": [*LAYOUTS[:4], "auto"], **BUFFERS, "file": ["safetensors", "bin"]},
+    None,
 )
 OFFLOAD_HOOK = placing(hook_each_layer, BUFFERS, offloads="parameters")
-ALIGN = placing(align_whole, {"by": ["root", "layer"]}, trains=True, kinds=("placing",))
+ALIGN = placing(align_whole, {"by": ["root", "layer", "blocks"]}, trains=True, kinds=("placing",))
 OFFLOAD_IN_TURN = placing(
     offload_in_turn, {}, remove_in_turn, verify=holds_one_part, kinds=("placing",)
 )

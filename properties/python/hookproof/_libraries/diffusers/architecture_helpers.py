@@ -1,5 +1,6 @@
 """Tiny models with random weights, and the calls that users make of them."""
 
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -26,6 +27,8 @@ class Clock:
 
     step: int = 0
     branch: str = ""
+    # Some caches also serve a loop that sets no context, and goes straight on to a new generation.
+    is_plain_loop: bool = False
     memories: dict[Any, dict[str, Any]] = dataclasses.field(default_factory=dict)
 
     def timestep(self) -> int:
@@ -175,18 +178,31 @@ def inputs_for(model: Any, device: Any, text: Any) -> dict[str, Any]:
     return inputs | ({"img_shapes": [(1, 2, 2)]} if kind == "nucleus" else {})
 
 
+def cache_context_for(model: Any) -> Any:
+    clock = model.clock
+    if clock.is_plain_loop:
+        return contextlib.nullcontext()
+    if not hasattr(diffusers.hooks.hooks, "CacheContext"):
+        return model.cache_context(clock.branch)
+    steps, sigma = len(TIMESTEPS), clock.timestep() / 1000
+    return model.cache_context(
+        clock.branch, step_index=clock.step, num_inference_steps=steps, sigma=sigma
+    )
+
+
 def denoise(model: Any, device: Any, steps: int, branches: Any = ("cond",)) -> list[Any]:
-    """Runs one generation in the way that a pipeline does, and returns each step's output."""
+    """Runs a generation in the way that a pipeline does, and returns each step's output."""
     outputs, clock = [], model.clock
+    # Without contexts, only the cache of texts can tell two branches apart.
+    branches = branches[:1] if clock.is_plain_loop and model.kind != "nucleus" else branches
     texts = {branch: noise(device, len(branch), 2, 3, 8) for branch in branches}
-    clock.memories.clear()
+    again = range(3) if clock.is_plain_loop and steps == len(TIMESTEPS) else ()
     try:
-        for clock.step in range(steps):
+        for clock.step in (*range(steps), *again):
+            if clock.step == 0:
+                clock.memories.clear()
             for clock.branch in branches:
-                schedule = {"step_index": clock.step, "num_inference_steps": len(TIMESTEPS)}
-                schedule["sigma"] = clock.timestep() / 1000
-                has_schedule = hasattr(diffusers.hooks.hooks, "CacheContext")
-                with model.cache_context(clock.branch, **(schedule if has_schedule else {})):
+                with cache_context_for(model):
                     output = model(**inputs_for(model, device, texts[clock.branch]))
                 outputs.append(output if isinstance(output, torch.Tensor) else output.sample)
     finally:

@@ -13,18 +13,21 @@ from hookproof._libraries.diffusers.device_helpers import *  # noqa: F403
 from hookproof._libraries.diffusers.device_helpers import remove_hooks
 from hookproof._libraries.diffusers.reference_helpers import *  # noqa: F403
 from hookproof._libraries.diffusers.reference_helpers import (
+    first_move,
     like_faster_cache,
     like_first_block_cache,
     like_magnitude_cache,
     like_pyramid_cache,
     like_sea_cache,
     like_taylor_cache,
+    videos_in,
 )
 from hookproof._networks.shipped_helpers import Feature
 
 
 def disable_cache(model: Any) -> None:
     model.disable_cache()
+    model.clock.is_plain_loop = False
     assert not model.is_cache_enabled, "the model still says that it has a cache"
 
 
@@ -66,6 +69,7 @@ MAGNITUDE_PLANS = {
     "each-step": ((1, 1, 1.02, 0.99, 1.2, 1, 1.01, 1.01), 0.2, 2, 0.06),
     "interpolated": ((1, 1.04, 1, 1.3), 0.0, 3, 0.1),
     "calibrating": ((1,), 0.2, 0, 0.06),
+    "plain-loop": ((1, 1.01, 1, 1.3), 0.1, 2, 0.05),
 }
 
 
@@ -75,25 +79,37 @@ def enable_magnitude(model: Any, plan: str) -> None:
     model.enable_cache(
         hooks.MagCacheConfig(threshold, most or 3, kept_share, len(TIMESTEPS), **given)
     )
+    model.clock.is_plain_loop = plan == "plain-loop"
 
 
 def imitate_magnitude(model: Any, plan: str) -> None:
     like_magnitude_cache(model, *MAGNITUDE_PLANS[plan])
+    model.clock.is_plain_loop = plan == "plain-loop"
 
 
-# For each plan: the threshold, the order of the extrapolation, and the most skipped steps in a row.
-SEA_PLANS = {"linear": (0.25, 1, 2), "constant": (0.6, 0, 0), "strict": (0.12, 1, 0)}
+def sea_settings(model: Any, plan: str) -> tuple[float, int, int]:
+    """Returns the threshold, the order of the extrapolation, and the most skipped steps in a row."""
+    if plan.startswith("barely"):  # The least error in the filter changes the first decision.
+        return first_move(model) * (1.0005 if plan == "barely-skipping" else 0.9995), 1, 0
+    return (0.6, 0, 0) if plan == "constant" else (0.25, 1, 2)
 
 
 def enable_sea(model: Any, plan: str) -> None:
-    threshold, order, most = SEA_PLANS[plan]
-    model.enable_cache(hooks.SeaCacheConfig(threshold, order, max_consecutive_cached=most))
+    threshold, order, most = sea_settings(model, plan)
+    config = hooks.SeaCacheConfig(threshold, order, max_consecutive_cached=most)
+    config.raw_vision_callback = videos_in if model.kind == "flux" else None
+    model.enable_cache(config)
+    model.clock.is_plain_loop = plan == "plain-loop"
 
 
 def imitate_sea(model: Any, plan: str) -> None:
-    like_sea_cache(model, *SEA_PLANS[plan])
+    """Without a context, the cache must compute every step."""
+    model.clock.is_plain_loop = plan == "plain-loop"
+    if plan != "plain-loop":
+        like_sea_cache(model, *sea_settings(model, plan))
 
 
+SEA_PLANS = ("linear", "constant", "barely-skipping", "barely-computing", "plain-loop")
 PERIODS = {
     "all": {"spatial": 2, "temporal": 3, "cross": 4},
     "spatial": {"spatial": 2},
@@ -104,8 +120,11 @@ PERIODS = {
 def enable_pyramid(model: Any, attention: str) -> None:
     # The default is spatial attention with a period of 2.
     periods = {} if attention == "spatial" else PERIODS[attention]
-    given = {f"{kind}_attention_block_skip_range": period for kind, period in periods.items()}
-    given["spatial_attention_block_identifiers"] = ("^(single_)?(transformer_)?blocks",)  # type: ignore[assignment]
+    given: dict[str, Any] = {
+        f"{kind}_attention_block_skip_range": period for kind, period in periods.items()
+    }
+    for kind in ("spatial", "cross"):  # The default names would take in the temporal blocks too.
+        given[f"{kind}_attention_block_identifiers"] = ("^(single_)?(transformer_)?blocks",)
     model.enable_cache(
         hooks.PyramidAttentionBroadcastConfig(
             current_timestep_callback=model.clock.timestep, **given
@@ -156,8 +175,9 @@ def imitate_taylor(model: Any, plan: str) -> None:
     like_taylor_cache(model, *TAYLOR_PLANS[plan])
 
 
-def enable_text_cache(model: Any) -> None:
+def enable_text_cache(model: Any, loop: str) -> None:
     model.enable_cache(hooks.TextKVCacheConfig())
+    model.clock.is_plain_loop = loop == "plain"
 
 
 def projects_text_once(model: Any, is_alone: bool) -> Iterator[None]:
@@ -213,5 +233,9 @@ DISTILLED_FASTER = cache_feature(
 )
 TAYLOR = cache_feature(enable_taylor, imitate_taylor, {"plan": [*TAYLOR_PLANS]}, "diffusers 0.36")
 TEXT_CACHE = cache_feature(
-    enable_text_cache, None, {}, verify=projects_text_once, calls=("guided",)
+    enable_text_cache,
+    None,
+    {"loop": ["with-contexts", "plain"]},
+    verify=projects_text_once,
+    calls=("guided",),
 )

@@ -54,7 +54,7 @@ def networks() -> dict[str, Architecture]:
         "stack": Architecture(
             models.STACK,
             {"whole": models.whole_stack, "short": models.short_stack},
-            in_memory | on_disk | cast | own,
+            in_memory | on_disk | {"cast": memory.EVERY_CAST} | own,
             blocks=("root", "blocks.0", "blocks.1", "blocks.2", "blocks.3.linear"),
             trained=("whole",),
             turns=2,
@@ -82,7 +82,11 @@ def networks() -> dict[str, Architecture]:
             models.FLUX,
             steps,
             both_caches
-            | {"faster": caches.DISTILLED_FASTER, "applied-first-block": caches.APPLIED_FIRST_BLOCK}
+            | {
+                "faster": caches.DISTILLED_FASTER,
+                "applied-first-block": caches.APPLIED_FIRST_BLOCK,
+                "sea": caches.SEA,
+            }
             | skip
             | in_memory,
             blocks=flux_blocks,
@@ -99,7 +103,9 @@ def networks() -> dict[str, Architecture]:
         "flux-fused": Architecture(
             models.FLUX,
             {"step": models.one_step},
-            adapted | cast | {"offload-to-disk": memory.OFFLOAD_TO_DISK},
+            adapted
+            | cast
+            | {"cast-over-lora": memory.CAST_OVER_LORA, "offload-to-disk": memory.OFFLOAD_TO_DISK},
             blocks=flux_blocks,
             trained=("step",),
         ),

@@ -115,6 +115,8 @@ UNCAST = {
     "default": (("pos_embed", "patch_embed", "norm", "^proj_in$", "^proj_out$"), ()),
     "chosen": ((r"\.1\b",), (nn.Conv2d, nn.Embedding)),
     "class": ((), (nn.LayerNorm, nn.Conv3d)),
+    "auto": (("pos_embed", "patch_embed", "norm", "^proj_in$", "^proj_out$"), ()),
+    "nothing": ((), ()),
 }
 
 
@@ -126,6 +128,8 @@ def patterns_for(model: Any, skipped: str) -> tuple[str, ...]:
 
 def layers_to_cast(model: Any, skipped: str) -> list[Any]:
     patterns, classes = patterns_for(model, skipped), UNCAST[skipped][1]
+    if skipped == "nothing":
+        return [model]
     patterns += ("lora_",) if skipped == "default" else ()
     kinds = (nn.Linear, nn.Conv2d, nn.Conv3d, nn.Embedding)
     left = [
@@ -145,8 +149,12 @@ def cast_layers(model: Any, skipped: str, storage: Any) -> list[Any]:
     patterns, classes = patterns_for(model, skipped), UNCAST[skipped][1]
     if skipped == "default":
         model.enable_layerwise_casting(storage, torch.float32)
+    elif skipped == "auto":
+        hooks.apply_layerwise_casting(model, storage, torch.float32)
     else:
-        hooks.apply_layerwise_casting(model, storage, torch.float32, patterns or None, classes)
+        hooks.apply_layerwise_casting(
+            model, storage, torch.float32, patterns or None, classes or None
+        )
     return layers_to_cast(model, skipped)
 
 
@@ -163,17 +171,27 @@ def stores_the_smaller_type(model: Any, handle: Any, is_alone: bool, storage: An
             assert weight.dtype == due, f"{name} is stored as {weight.dtype}, not as {due}"
 
 
+def cast_feature(*skipped: str, **more: Any) -> Feature:
+    return Feature(
+        cast_layers,
+        reference=round_layers,
+        trains=False,
+        options={"skipped": skipped, "storage": [torch.bfloat16, torch.float16]},
+        verify=stores_the_smaller_type,
+        registry="diffusers",
+        kinds=("cast",),
+        calls=("step", "whole", "encode", "decode"),
+        **more,
+    )
+
+
 OFFLOAD = group_feature(stream=False, disk=False)
 OFFLOAD_TO_DISK = group_feature(stream=False, disk=True)
 PREFETCH = group_feature(stream=True, disk=False)
 PREFETCH_FROM_DISK = group_feature(stream=True, disk=True)
 PREFETCH_ON_ONE_PATH = group_feature(stream=True, disk=False, has_one_path=True)
-CAST = Feature(
-    cast_layers,
-    reference=round_layers,
-    trains=False,
-    options={"skipped": [*UNCAST], "storage": [torch.bfloat16, torch.float16]},
-    verify=stores_the_smaller_type,
-    registry="diffusers",
-    calls=("step", "whole", "encode", "decode"),
-)
+CAST = cast_feature("default", "chosen", "class")
+# The other two choices ignore the layers that a model names, so they suit only one that names none.
+EVERY_CAST = cast_feature(*UNCAST)
+# peft's layers must not cast their inputs to the type in which their weights are stored.
+CAST_OVER_LORA = cast_feature("class", "default", needs=("lora",), excludes=("cast",))

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from hookproof._libraries.diffusers.architecture_helpers import *  # noqa: F403
-from hookproof._libraries.diffusers.architecture_helpers import TIMESTEPS
+from hookproof._libraries.diffusers.architecture_helpers import TIMESTEPS, inputs_for
 
 Streams = tuple[torch.Tensor, ...]
 
@@ -119,18 +119,29 @@ def filtered(latent: torch.Tensor, sigma: float) -> torch.Tensor:
     return result
 
 
+def videos_in(model: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    """Returns a call's latents, each with channels, frames, rows and columns."""
+    latents = kwargs["hidden_states"] if "hidden_states" in kwargs else kwargs["vision_tokens"][0]
+    return [*(latents if latents.ndim == 5 else latents.unflatten(2, (1, 2, 2)))]
+
+
+def first_move(model: Any) -> float:
+    """Returns how far the filtered latents move in the step that the sea cache first decides on."""
+    latents, clock = [], model.clock
+    clock.branch = "cond"
+    for clock.step in (0, 1):
+        videos = videos_in(model, (), inputs_for(model, "cpu", None))
+        latents.append([filtered(video, clock.timestep() / 1000) for video in videos])
+    return sum(map(relative_change, latents[1], latents[0])) / len(latents[0])
+
+
 def like_sea_cache(model: Any, threshold: float, order: int, most: int) -> None:
     """Extrapolates what the blocks add, until the filtered latents have moved far enough."""
     clock = model.clock
 
     def note_latents(inner: Any, **kwargs: Any) -> Any:
-        latents = (
-            kwargs["hidden_states"] if "hidden_states" in kwargs else kwargs["vision_tokens"][0]
-        )
-        memory, now = (
-            clock.memory(clock.branch),
-            [filtered(x, clock.timestep() / 1000) for x in latents],
-        )
+        memory = clock.memory(clock.branch)
+        now = [filtered(x, clock.timestep() / 1000) for x in videos_in(model, (), kwargs)]
         before, skipped = memory.get("latents", now), memory.get("skipped", 0)
         moved = memory.get("moved", 0) + sum(map(relative_change, now, before)) / len(now)
         is_inner = 0 < clock.step < len(TIMESTEPS) - 1 and not torch.is_grad_enabled()
