@@ -59,9 +59,14 @@ def run(command: list[str], folder: Path, environment: dict[str, str]) -> tuple[
     return result.returncode, result.stdout.decode(errors="replace")
 
 
-def check(build: Path, library: str, folder: Path, environment: dict[str, str]) -> int | None:
+def check(
+    build: Path, library: str, folder: Path, environment: dict[str, str]
+) -> tuple[int | None, str]:
+    """Returns the exit status, and the start of the first new finding."""
     command = [str(build.resolve() / "hookproof"), "check", library, f"--seconds={SECONDS}"]
-    return run(command, folder, environment)[0]
+    status, report = run(command, folder, environment)
+    first = re.search(r"^Law .{0,120}", report, re.M)
+    return status, first[0] if first else ""
 
 
 def pytest_command(library: str, *more: str) -> list[str]:
@@ -95,7 +100,7 @@ def score(
     row = {name: value for name, value in dataclasses.asdict(fault).items() if name != "source"}
     with tempfile.TemporaryDirectory() as scratch:
         environment = overlay(fault, Path(scratch))
-        row["status"] = check(build, library, Path(scratch), environment)
+        row["status"], row["finding"] = check(build, library, Path(scratch), environment)
         if upstream:
             command = pytest_command(library, "-x", *left_out[library])
             status, _ = run(command, upstream / library, {**environment, "HF_HUB_OFFLINE": "1"})
@@ -108,13 +113,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("--seed", type=int, required=True)
-    parser.add_argument("--count", type=int, default=105)
+    parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--upstream", type=Path)
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("results.json"))
     given = parser.parse_args()
     for library in UPSTREAM_TESTS:
         with tempfile.TemporaryDirectory() as scratch:
-            if check(given.build, library, Path(scratch), {**os.environ}) != 0:
+            if check(given.build, library, Path(scratch), {**os.environ})[0] != 0:
                 sys.exit(
                     f"`check {library}` fails even without a fault, so a score would mean nothing"
                 )

@@ -277,13 +277,9 @@ def break_casting():
 
 def break_prefetching():
     """Each group loads itself, so the results are right and the stream does nothing."""
-    from diffusers.hooks.group_offloading import LazyPrefetchGroupOffloadingHook
+    from diffusers.hooks.group_offloading import GroupOffloadingHook
 
-    rewrite(
-        LazyPrefetchGroupOffloadingHook,
-        "post_forward",
-        ("onload_self = False", "onload_self = True"),
-    )
+    rewrite(GroupOffloadingHook, "pre_forward", ("self.next_group.onload_()", "pass"))
 
 
 def break_cache():

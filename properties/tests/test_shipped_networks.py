@@ -102,12 +102,12 @@ def assert_exports_fail(patched, run_script, subject, files):
     for file in files:
         [(_, script)] = patched("", f"export '{file}' --subject {subject}")
         needs_device = "# device: virtual" in file.read_text()
-        assert ("import hookproof" in script) == needs_device, file
+        assert ("from hookproof import" in script) == needs_device, file
         result = run_script(script, subject, *["hide_hookproof"] * (not needs_device))
         assert result.returncode == 1, file
         # It must end in the exception that its opening comment announces, or in its own assertion.
         thrown = re.search(r"^[\w.]+", result.stderr.rpartition("call last):")[2], re.M)[0]
-        announced = re.search(r"threw (\w+)", script.split("import ")[0])
+        announced = re.search(r"threw (\w+)", script.split("# Run it")[0])
         assert thrown.endswith(announced[1] if announced else "AssertionError"), result.stderr
 
 

@@ -26,6 +26,7 @@ RC_GTEST_PROP(Generate, ProgramsUseOnlyWhatTheSubjectDeclares, ()) {
   }
   rules.first.features.set(Feature::post);
   const Program program = *programs(rules, true);
+  RC_LOG() << format(program);
   RC_ASSERT(supports(rules, program));
   RC_ASSERT(parse(format(program)).program == program);
 }

@@ -46,7 +46,7 @@ class Lifecycle {
     copies_ = chance(Feature::clone, {0, 0, 100});
     drops_ = chance(Feature::drop, {0, 0, 100});
     reloads_ = chance(Feature::reload, {0, 0, 0, 0, 0, 0, 0, 100});
-    ties_ = chance(Feature::ties, {0, 0, 0, 50});
+    ties_ = rules.has(Feature::ties) ? random.pick({0, 0, 0, 50}) : 0;
     shares_ = rules.has(Feature::sharing) ? random.pick({0, 0, 0, 1, 3}) : 0;
     for (std::size_t& weight : point_weights_) weight = random.pick({1, 1, 4, 12});
     for (std::size_t& weight : reaction_weights_) weight = random.pick({0, 1, 1, 4});

@@ -60,6 +60,10 @@ def ready_made(library: NetworkLibrary, lines: list[dict[str, Any]]) -> Iterator
             yield f"{toggle} = dataclasses.replace(\n    {toggle},\n{parts})"
 
 
+def device_code(device: str) -> str:
+    return Emitter.devices[device].removeprefix("hookproof.")
+
+
 def users_network(library: NetworkLibrary, given: dict[str, Any], subject: str) -> dict[str, str]:
     """Returns the template's values for a network that the script imports from the user's file."""
     file, _, name = subject.rpartition(":")
@@ -69,7 +73,7 @@ def users_network(library: NetworkLibrary, given: dict[str, Any], subject: str) 
         "toggles": "".join(f"\n\n{code}\n" for code in ready_made(library, given["lines"])),
         "name": repr(name),
         "declaration": "",
-        "device": Emitter.devices[given["device"]],
+        "device": device_code(given["device"]),
     }
 
 
@@ -92,7 +96,7 @@ def shipped_network(library: ShippedNetworks, given: dict[str, Any]) -> dict[str
     return {
         "toggles": "",
         "declaration": f"Architecture({', '.join(parts)}, blocks=[])",
-        "device": Emitter.devices[given["device"] if moves else "cpu"],
+        "device": device_code(given["device"] if moves else "cpu"),
     }
 
 

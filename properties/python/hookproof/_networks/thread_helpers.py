@@ -14,7 +14,7 @@ from hookproof._networks.call_helpers import call, conclude
 from hookproof._networks.model_helpers import State
 
 SECONDS_BETWEEN_LOOKS = 0.02
-# A thread that sleeps at so many looks in a row is waiting for a lock that the other one holds.
+# A thread that sleeps through so many looks in a row is waiting for the other one's lock.
 LOOKS_AT_A_BLOCKED_THREAD = 5
 
 
@@ -32,29 +32,43 @@ class Caller(threading.Thread):
     """Makes one call, and lets the other caller go on at one of the module boundaries."""
 
     other: Any
+    # The number of functions that it has entered or left.
+    events = 0
+    # From when it gives way until it goes on: the state of torch's random numbers.
+    numbers: torch.Tensor | None = None
 
     def __init__(self, state: State, call_name: str, boundaries: int) -> None:
         super().__init__(daemon=True)
         self.state, self.call_name, self.left = state, call_name, boundaries
-        self.turn = threading.Event()
+        self.turn, self.is_done = threading.Event(), False
         self.outputs: dict[str, Any] = {}
         self.error: BaseException | None = None
 
-    def wait_for_turn(self) -> None:
-        looks = 0
-        while looks < LOOKS_AT_A_BLOCKED_THREAD and not self.turn.wait(SECONDS_BETWEEN_LOOKS):
-            looks = looks + 1 if is_asleep(self.other) else 0
+    def wait_for_turn(self, numbers: torch.Tensor) -> None:
+        looks, events = 0, -1
+        while not self.turn.wait(SECONDS_BETWEEN_LOOKS):
+            is_still, events = events == self.other.events, self.other.events
+            looks = looks + 1 if is_still and is_asleep(self.other) else 0
+            if looks == LOOKS_AT_A_BLOCKED_THREAD:
+                self.other.give_way()
+        torch.set_rng_state(numbers)
+        self.numbers = None
+
+    def give_way(self) -> torch.Tensor:
+        """A thread that is blocked now stops as soon as it wakes."""
+        self.numbers = torch.get_rng_state()  # Each call draws what it would draw alone.
+        self.turn.clear()
+        self.other.turn.set()
+        return self.numbers
 
     def see(self, frame: FrameType, event: str, result: Any) -> None:
-        if frame.f_code is not nn.Module._call_impl.__code__ or event not in ("call", "return"):
-            return
-        self.left -= 1
-        if self.left == 0 and self.other.left >= 0:
-            numbers = torch.get_rng_state()  # Each call draws what it would draw alone.
-            self.turn.clear()
-            self.other.turn.set()
-            self.wait_for_turn()
-            torch.set_rng_state(numbers)
+        self.events += 1
+        if self.numbers is not None:
+            self.wait_for_turn(self.numbers)
+        if frame.f_code is nn.Module._call_impl.__code__ and event in ("call", "return"):
+            self.left -= 1
+            if self.left == 0 and not self.other.is_done:
+                self.wait_for_turn(self.give_way())
 
     def run(self) -> None:
         self.turn.wait()
@@ -65,7 +79,7 @@ class Caller(threading.Thread):
         except BaseException as error:
             self.error = error
         sys.setprofile(None)
-        self.left = -1
+        self.is_done = True
         self.other.turn.set()
 
 

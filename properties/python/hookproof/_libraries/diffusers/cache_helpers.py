@@ -88,7 +88,7 @@ def imitate_magnitude(model: Any, plan: str) -> None:
 
 
 def sea_settings(model: Any, plan: str) -> tuple[float, int, int]:
-    """Returns the threshold, the order of the extrapolation, and the most skipped steps in a row."""
+    """Returns the threshold, the order of the extrapolation, and the most skips in a row."""
     if plan.startswith("barely"):  # The least error in the filter changes the first decision.
         return first_move(model) * (1.0005 if plan == "barely-skipping" else 0.9995), 1, 0
     return (0.6, 0, 0) if plan == "constant" else (0.25, 1, 2)

@@ -47,6 +47,8 @@ def span_blocks(model: Any, first: Callable[..., Streams], last: Callable[..., N
         memory, given = model.clock.memory(model.clock.branch), streams_into(block, args, kwargs)
         if block is blocks[0]:
             return as_output(first(memory, given, lambda: as_streams(inner(*args, **kwargs))))
+        if "skips" not in memory:  # Something else has taken the place of the first block.
+            return inner(*args, **kwargs)
         if memory["skips"]:
             return as_output(given)
         output = inner(*args, **kwargs)
