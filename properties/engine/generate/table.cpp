@@ -8,7 +8,7 @@
 namespace hookproof {
 namespace {
 
-/// Writing a larger model to disk for each toggle would take longer than the rest of the table.
+/// Saving a larger model under each toggle would be slow, so only random programs do that.
 constexpr std::size_t most_megabytes_to_save = 64;
 
 /// A probe that is added before the toggle and one that is added after it must both stay, and one
@@ -51,11 +51,10 @@ std::vector<Program> further_programs(const NetworkInfo& network, const ToggleIn
     programs.push_back(
         writer().on(toggle).line("clone").line("swap").off(toggle).line("swap").use().finish());
   }
-  if (network.can_save) {
+  if (network.can_save && network.megabytes < most_megabytes_to_save) {
     Writer saving = writer();
     saving.on(toggle).line("save").run().line("load").run();
-    if (network.megabytes < most_megabytes_to_save)
-      saving.line("save", {}, "pretrained", "pretrained").line("clone", {}, "saved", "saved").run();
+    saving.line("save", {}, "pretrained", "pretrained").line("clone", {}, "saved", "saved").run();
     programs.push_back(saving.finish());
   }
   if (network.allows_threads) programs.push_back(writer().on(toggle).overlap_each().finish());

@@ -19,7 +19,7 @@ struct TableProgram {
 };
 
 /// Returns each toggle alone, then each ordered pair with each order of removal, and then each
-/// toggle with its other options, repeats, exceptions, copies and probes.
+/// toggle with its other options, repeats, exceptions, copies, saving, threads and probes.
 std::vector<TableProgram> table_programs(const NetworkInfo& network);
 
 }  // namespace hookproof
