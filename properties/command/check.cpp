@@ -93,12 +93,15 @@ class Check {
       if (total_.findings.empty()) throw;
       total_.broken = error.what();
     }
+    // Making sure of a hang can take longer than the whole budget, and later profiles keep theirs.
+    if (phase.until < 1 && std::ranges::any_of(total_.findings, &Finding::is_hang_or_oom))
+      seconds_lost_ += std::max(spent() - invocation_.options.seconds * phase.until, 0.0);
   }
 
   SearchResult finish() && { return std::move(total_); }
 
  private:
-  [[nodiscard]] double spent() const { return watch_ ? watch_->seconds() : 0; }
+  [[nodiscard]] double spent() const { return watch_ ? watch_->seconds() - seconds_lost_ : 0; }
 
   bool goes_on(const Phase& phase, const SearchResult& so_far) {
     const Options& options = invocation_.options;
@@ -134,6 +137,7 @@ class Check {
   GracePeriod grace_period_;
   /// Starts at the first program, so that start-up does not count against the budget.
   std::optional<Stopwatch> watch_;
+  double seconds_lost_ = 0;
   StatusLine status_line_;
   SearchResult total_;
 };

@@ -20,7 +20,7 @@ struct Single {
 struct Singles {
   /// Each toggle once, then each with its other choices, and then each on its other networks.
   std::vector<Single> first;
-  /// The other choices on the other networks. These alternate with the programs that follow.
+  /// The other choices on the other networks. Every fourth of the later programs is one of these.
   std::vector<Single> later;
 };
 
@@ -78,6 +78,7 @@ Program alone(const Single& single) {
       .line("train", {calls.front()})
       .line("save", {}, "pretrained", is_repeat && choice > 0 ? "pretrained" : "");
   if (!toggle->can_disable || choice > 0) return writer.take();
+  if (!toggle->moves) writer.line("raise", {calls.front()});
   return writer.off(*toggle).line("run", {calls.front()}).finish();
 }
 
@@ -148,8 +149,8 @@ Program generate_shipped(Random& random, std::uint64_t seed, std::size_t index, 
   const auto [first, later] = singles_of(networks, rules);
   if (index < first.size()) return alone(first[index]);
   index -= first.size();
-  if (index % 2 == 0 && index / 2 < later.size()) return alone(later[index / 2]);
-  index -= std::min((index + 1) / 2, later.size());
+  if (index % 4 == 0 && index / 4 < later.size()) return alone(later[index / 4]);
+  index -= std::min((index + 3) / 4, later.size());
   std::vector<std::pair<const NetworkInfo*, std::size_t>> turns;
   for (std::size_t turn = 0; turn < std::ranges::max(networks, {}, &NetworkInfo::turns)->turns;
        ++turn) {
@@ -159,10 +160,10 @@ Program generate_shipped(Random& random, std::uint64_t seed, std::size_t index, 
   }
   const auto [network, turn] = turns[index % turns.size()];
   const std::size_t own = index / turns.size() * network->turns + turn;
-  // Every third program of a network is a random one, with probes, copies and exceptions.
+  // Every fourth program of a network is a random one, with probes, copies and exceptions.
   Program program =
-      own % 3 == 2 ? generate_network(random, *network)
-                   : with_pair(random, *network, toggles_of(*network, rules), seed, own - own / 3);
+      own % 4 == 3 ? generate_network(random, *network)
+                   : with_pair(random, *network, toggles_of(*network, rules), seed, own - own / 4);
   restrict_to(rules, program);
   return program;
 }

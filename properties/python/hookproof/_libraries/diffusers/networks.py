@@ -57,7 +57,6 @@ def networks() -> dict[str, Architecture]:
             in_memory | on_disk | {"cast": memory.EVERY_CAST} | own,
             blocks=("root", "blocks.0", "blocks.1", "blocks.2", "blocks.3.linear"),
             trained=("whole",),
-            turns=2,
         ),
         "one-path": Architecture(
             models.EAGER_STACK,
@@ -98,7 +97,7 @@ def networks() -> dict[str, Architecture]:
             {"lora": features.LORA} | cast | in_memory,
             blocks=flux_blocks,
             trained=("step",),
-            turns=2,
+            turns=4,
         ),
         "flux-fused": Architecture(
             models.FLUX,
@@ -162,13 +161,26 @@ def networks() -> dict[str, Architecture]:
                 "offload": memory.OFFLOAD,
             },
             blocks=("transformer", "transformer.transformer_blocks.0", "vae.decoder"),
-            turns=2,
+            requires=("transformers",),
+        ),
+        # The ways to place a pipeline's models, and the features that each must keep.
+        "placed-pipeline": Architecture(
+            pipelines.UNET_PIPELINE,
+            {"pipeline": pipelines.two_steps},
+            of_pipelines,
+            blocks=("unet", "vae.decoder"),
+            turns=4,
             requires=("transformers",),
         ),
         "unet-pipeline": Architecture(
             pipelines.UNET_PIPELINE,
             {"pipeline": pipelines.two_steps},
-            of_pipelines | {"fuse-lora": pipelines.FUSED_LORA, "prefetch": memory.PREFETCH},
+            {
+                "lora": pipelines.LOADED_LORA,
+                "fuse-lora": pipelines.FUSED_LORA,
+                "model-offload": pipelines.MODEL_OFFLOAD,
+                "prefetch": memory.PREFETCH,
+            },
             blocks=("unet", "vae.decoder"),
             requires=("transformers",),
         ),
