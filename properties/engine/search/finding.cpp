@@ -52,6 +52,7 @@ class Trials {
   bool check(const Program& program) {
     // A file cannot hold a program with no operations.
     if (program.operations.empty() || !supports(worker_.rules(), program)) return false;
+    if (!options_.fresh && worker_.has_passed(program)) return false;
     try {
       const Verdict verdict = worker_.run(program, options_);
       if (!verdict.failure || verdict.known || !is_alike(*verdict.failure)) return false;

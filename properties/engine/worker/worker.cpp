@@ -20,6 +20,7 @@ namespace {
 constexpr timeval message_timeout{.tv_sec = 30, .tv_usec = 0};
 /// If children are killed between programs more often than this, the subject is doing the killing.
 constexpr std::size_t max_kills = 3;
+constexpr std::size_t max_passes_remembered = 20'000;
 constexpr std::size_t requests_between_looks_at_memory = 256;
 
 /// Whether a network's toggle that acts on the whole process may still be on.
@@ -120,6 +121,7 @@ void Worker::spawn() {
 void Worker::watch_for(std::vector<Trigger> triggers) {
   if (triggers.empty() && triggers_.empty()) return;
   triggers_ = std::move(triggers);
+  passed_.clear();
   reap();
 }
 
@@ -147,6 +149,7 @@ Verdict Worker::run(const Program& program, Options options) {
   if (!program.earlier.empty()) reap();  // They are known to leave something behind.
   if (auto* verdict = std::get_if<Verdict>(&reply)) {
     if (may_have_changed_the_process(program, *verdict, rules_)) reap();
+    note_passes(program, *verdict);
     return std::move(*verdict);
   }
   auto lost = lost_in(program, std::get<Step>(reply));
@@ -163,6 +166,18 @@ Verdict Worker::run(const Program& program, Options options) {
   lost->trace.resize(step);
   lost->trace.push_back(std::get<Step>(reply));
   return std::move(*lost);
+}
+
+void Worker::note_passes(Program program, const Verdict& verdict) {
+  if (program.family() != Family::network || !program.earlier.empty()) return;
+  if (passed_.size() > max_passes_remembered) passed_.clear();
+  auto& lines = program.operations;
+  while (verdict.failure && lines.size() > verdict.failure->step) lines.pop_back();
+  for (; !lines.empty(); lines.pop_back()) passed_.insert(std::hash<std::string>()(format(program)));
+}
+
+bool Worker::has_passed(const Program& program) const {
+  return !passed_.empty() && passed_.contains(std::hash<std::string>()(format(program)));
 }
 
 Worker::Batch Worker::run_batch(std::size_t first, std::size_t end, Wait wait) {

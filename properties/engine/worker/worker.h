@@ -11,6 +11,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "properties/engine/run/runner.h"
@@ -107,6 +108,9 @@ class Worker {
 
   /// Returns the programs that the latest child was given, including its last one.
   [[nodiscard]] const ProgramLog& history() const { return history_; }
+  /// Whether run() has seen this network's program pass, alone or as the start of a longer one.
+  /// Shrinking meets the same few short programs again and again, and each of them costs a model.
+  [[nodiscard]] bool has_passed(const Program& program) const;
   /// Whether there is a child that has run a program.
   [[nodiscard]] bool is_used() const { return child_ > 0 && requests_ > 0; }
 
@@ -120,6 +124,7 @@ class Worker {
 
   // worker.cpp
   void spawn();
+  void note_passes(Program program, const Verdict& verdict);
   /// Replaces a child that has grown large over many programs.
   void limit_growth();
   /// Returns the child's reply, or else a step that says how the child was lost.
@@ -151,6 +156,8 @@ class Worker {
   std::shared_ptr<const Sequence> unasked_;
   Sequence sequence_;
   ProgramLog history_;
+  /// The hashes of the programs for has_passed().
+  std::unordered_set<std::size_t> passed_;
   Duration timeout_;
   std::size_t max_megabytes_ = default_megabytes;
   std::function<Urgency()> urgency_;
