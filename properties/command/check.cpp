@@ -14,7 +14,7 @@ namespace hookproof {
 namespace {
 
 bool is_satisfied(const Options& options, const SearchResult& result) {
-  return options.first && !std::ranges::all_of(result.findings, &Finding::flaky);
+  return options.first && !result.findings.empty();
 }
 
 /// Profiles that are searched together, and their part of the budget.

@@ -1,4 +1,5 @@
-add_library(hookproof_virtual MODULE backend.cpp kernels.cpp timeline.cpp)
+add_library(hookproof_virtual MODULE backend.cpp kernels.cpp region.cpp timeline.cpp
+  transfers.cpp)
 target_link_libraries(hookproof_virtual PRIVATE torch)
 use_torch_headers(hookproof_virtual)
 set_target_properties(hookproof_virtual PROPERTIES DEFINE_SYMBOL "") # Or it would not match them.

@@ -8,6 +8,8 @@
 #include <atomic>
 #include <map>
 
+#include "transfers.h"
+
 namespace hookproof::device {
 namespace {
 
@@ -218,6 +220,7 @@ const char* hookproof_virtual_hazard() {
   using hookproof::device::Timeline;
   static std::string last;
   const auto lock = Timeline::instance().lock();
+  hookproof::device::check_uploads();
   last = Timeline::instance().take_hazard();
   return last.c_str();
 }

@@ -14,6 +14,7 @@
 #include <ATen/ops/view_as_complex_native.h>
 #include <ATen/ops/view_as_real_native.h>
 #include <ATen/ops/view_native.h>
+#include <ATen/record_function.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
@@ -22,6 +23,7 @@
 #include <cstring>
 
 #include "backend.h"
+#include "transfers.h"
 
 namespace hookproof::device {
 namespace {
@@ -68,7 +70,7 @@ class Work {
   /// Returns the tensor as a CPU tensor, or NaNs if this stream has not waited for its writer.
   Tensor read(const Tensor& tensor) {
     Block* block = block_of(tensor);
-    if (!block || timeline_.read(queue_, *block)) return on_host(tensor);
+    if (!block || timeline_.read(queue_, *block, region_of(tensor))) return on_host(tensor);
     const c10::Storage spoilt(c10::Storage::use_byte_size_t(), tensor.storage().sym_nbytes(),
                               c10::GetCPUAllocator(), true);
     spoil(spoilt);
@@ -83,7 +85,7 @@ class Work {
       at::native::resize_(tensor, host.sizes(), std::nullopt);
       on_host(tensor).copy_(result);
     }
-    if (Block* block = block_of(tensor)) timeline_.write(queue_, *block);
+    if (Block* block = block_of(tensor)) timeline_.write(queue_, *block, region_of(tensor));
   }
 
   Tensor upload(const Tensor& host) {
@@ -94,11 +96,13 @@ class Work {
   }
 
   void finish() { timeline_.wait_on_host(timeline_.mark(queue_)); }
-  void when_finished(std::function<void()> deed) { timeline_.defer(queue_, std::move(deed)); }
+  [[nodiscard]] Queue queue() const { return queue_; }
 
  private:
   Timeline& timeline_ = Timeline::instance();
   std::unique_lock<std::recursive_mutex> lock_ = timeline_.lock();
+  /// The CPU's kernels do the device's work here, so they are no use of host memory.
+  at::DisableRecordFunctionGuard unwatched_;
   c10::DeviceGuard guard_;
   Queue queue_;
 };
@@ -195,16 +199,14 @@ Tensor copy(const Tensor& from, const Tensor& to, bool non_blocking) {
   if (between_devices) meet(from.device(), to.device());
   Work work(from.is_cpu() ? to.device() : from.device());
   const Tensor source = from.is_cpu() ? from : work.read(from);
+  if (from.is_cpu() && is_pinned(from.const_data_ptr()))
+    begin_upload(work.queue(), from, non_blocking);
   if (!to.is_cpu()) {
     work.write(to, on_host(to).copy_(source));
     if (between_devices) meet(from.device(), to.device());
     if (!between_devices && !non_blocking) work.finish();
   } else if (non_blocking && is_pinned(to.const_data_ptr())) {
-    const Tensor target = laid_out_as(to, to.storage());
-    const Tensor unready = at::empty_like(target);
-    spoil(unready.storage());
-    target.copy_(unready);
-    work.when_finished([target, sent = source.clone()] { target.copy_(sent); });
+    begin_download(work.queue(), laid_out_as(to, to.storage()), source.clone());
   } else {
     work.finish();
     laid_out_as(to, to.storage()).copy_(source);

@@ -1,11 +1,14 @@
 #include "timeline.h"
 
 #include <algorithm>
-#include <cstring>
+#include <functional>
 #include <memory>
 
 namespace hookproof::device {
 namespace {
+
+/// A block forgets its oldest accesses beyond these, so that filling it row by row stays fast.
+constexpr std::size_t max_accesses = 64;
 
 void join(Clock& into, const Clock& other) {
   for (Queue queue = 0; queue < into.size(); ++queue) {
@@ -19,12 +22,11 @@ bool includes(const Clock& later, const Clock& earlier) {
 
 void spoil(Block& block) { std::fill(block.bytes.begin(), block.bytes.end(), poison); }
 
-/// Reports do not number side streams, because the numbers depend on what ran before.
+}  // namespace
+
 std::string name_of(Queue queue) {
   return queue % streams_per_device == 0 ? "the default stream" : "a side stream";
 }
-
-}  // namespace
 
 Timeline& Timeline::instance() {
   static auto* const timeline = new Timeline;  // Tensors may outlive static objects.
@@ -33,7 +35,10 @@ Timeline& Timeline::instance() {
 
 Block* Timeline::allocate(Queue queue, std::size_t bytes) {
   join(clocks_[queue], host_);
-  overtake(queue, std::exchange(freed_[queue], {}), " took memory that was freed");
+  for (Queue other = 0; other < clocks_.size(); ++other) {
+    const Moment used{other, std::exchange(freed_[queue][other], 0)};
+    if (!has_waited(queue, used)) overtake(queue, used, " took memory that was freed");
+  }
   auto block = std::make_unique<Block>(Block{std::vector<unsigned char>(bytes, poison), queue});
   blocks_.insert(block.get());
   Usage& counted = usage_[queue / streams_per_device];
@@ -46,10 +51,10 @@ void Timeline::free(Block* block) {
   const std::unique_ptr<Block> owned(block);
   blocks_.erase(block);
   usage_[block->owner / streams_per_device].live -= block->bytes.size();
-  for (Queue queue = 0; queue < clocks_.size(); ++queue) {
-    if (block->recorded[queue]) block->used[queue] = 0;
+  for (const Block::Access& access : block->accesses) {
+    std::uint64_t& latest = freed_[block->owner][access.when.queue];
+    if (!block->recorded[access.when.queue]) latest = std::max(latest, access.when.time);
   }
-  join(freed_[block->owner], block->used);
 }
 
 void Timeline::submit(Queue queue) {
@@ -57,51 +62,56 @@ void Timeline::submit(Queue queue) {
   ++clocks_[queue][queue];
 }
 
-bool Timeline::read(Queue queue, Block& block) {
-  block.used[queue] = clocks_[queue][queue];
-  if (clocks_[queue][block.writer] >= block.written[block.writer]) return true;
-  if (hazard_.empty()) {
-    hazard_ =
-        name_of(queue) + " read memory that " + name_of(block.writer) + " had not finished writing";
+bool Timeline::read(Queue queue, Block& block, const Region& region) {
+  const auto early = std::ranges::find_if(block.accesses, [&](const Block::Access& other) {
+    return other.writes && !has_waited(queue, other.when) && region.overlaps(other.region);
+  });
+  const bool is_ready = early == block.accesses.end();
+  if (!is_ready) {
+    report(name_of(queue) + " read memory that " + name_of(early->when.queue) +
+           " had not finished writing");
   }
-  return false;
+  note(block, {now(queue), false, region});
+  return is_ready;
 }
 
-void Timeline::write(Queue queue, Block& block) {
-  overtake(queue, block.used, " wrote to memory");
-  block.writer = queue;
+void Timeline::write(Queue queue, Block& block, const Region& region) {
+  for (const Block::Access& other : block.accesses) {
+    if (!has_waited(queue, other.when) && region.overlaps(other.region))
+      overtake(queue, other.when, " wrote to memory");
+  }
   block.written = clocks_[queue];
-  block.used[queue] = clocks_[queue][queue];
+  note(block, {now(queue), true, region});
 }
 
-void Timeline::overtake(Queue queue, const Clock& used, const char* deed) {
-  for (Queue other = 0; other < used.size(); ++other) {
-    if (used[other] <= clocks_[queue][other]) continue;
-    if (hazard_.empty()) {
-      hazard_ = name_of(queue) + deed + " while " + name_of(other) + " still had to use it";
-    }
-    // The host has not waited for that work, so it cannot have read these blocks yet.
-    for (Block* block : blocks_) {
-      if (block->written[other] >= used[other]) spoil(*block);
-    }
+void Timeline::note(Block& block, Block::Access access) {
+  std::erase_if(block.accesses, [&](const Block::Access& older) {
+    return host_has_waited(older.when) ||
+           ((access.writes || !older.writes) && has_waited(access.when.queue, older.when) &&
+            (access.writes || older.when.queue == access.when.queue) &&
+            access.region.covers(older.region));
+  });
+  if (block.accesses.size() == max_accesses) block.accesses.erase(block.accesses.begin());
+  block.accesses.push_back(std::move(access));
+}
+
+void Timeline::overtake(Queue queue, Moment used, const char* deed) {
+  report(name_of(queue) + deed + " while " + name_of(used.queue) + " still had to use it");
+  // The host has not waited for that work, so it cannot have read these blocks yet.
+  for (Block* block : blocks_) {
+    if (block->written[used.queue] >= used.time) spoil(*block);
   }
 }
 
-void Timeline::defer(Queue queue, std::function<void()> finish) {
-  deferred_.emplace_back(clocks_[queue], std::move(finish));
+void Timeline::report(std::string race) {
+  if (hazard_.empty()) hazard_ = std::move(race);
 }
 
 void Timeline::wait(Queue queue, const Clock& event) { join(clocks_[queue], event); }
 
 void Timeline::wait_on_host(const Clock& event) {
   join(host_, event);
-  for (auto& [due, finish] : std::exchange(deferred_, {})) {
-    if (includes(host_, due)) {
-      finish();
-    } else {
-      deferred_.emplace_back(due, std::move(finish));
-    }
-  }
+  if (listener_) listener_();
 }
 
 bool Timeline::poll(const Clock& event) {

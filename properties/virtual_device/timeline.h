@@ -9,18 +9,19 @@
 #include <bitset>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <mutex>
 #include <string>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
+#include "region.h"
+
 namespace hookproof::device {
 
 inline constexpr std::size_t devices = 2;
-/// Stream 0 is the default. New streams reuse the other numbers in turn, like CUDA's stream pool.
-inline constexpr std::size_t streams_per_device = 8;
+/// Stream 0 is the default. New streams reuse the other numbers in turn, like CUDA's pool of 32.
+inline constexpr std::size_t streams_per_device = 33;
 /// Memory that is filled with this byte reads as NaN in every floating type.
 inline constexpr int poison = 0xFF;
 
@@ -29,16 +30,30 @@ using Queue = std::size_t;
 /// For each queue, how much of its work is known to be finished.
 using Clock = std::array<std::uint64_t, devices * streams_per_device>;
 
-/// One allocation. Races are detected for a whole block, not for single bytes.
+/// One operation on a queue.
+struct Moment {
+  Queue queue = 0;
+  std::uint64_t time = 0;
+};
+
+/// Reports do not number side streams, because the numbers depend on what ran before.
+std::string name_of(Queue queue);
+
+/// One allocation.
 struct Block {
+  struct Access {
+    Moment when;
+    bool writes = false;
+    Region region;
+  };
+
   std::vector<unsigned char> bytes;
   /// The queue that allocated the block. Once it is freed, that queue may reuse its memory.
   Queue owner = 0;
-  Queue writer = 0;
   /// The writer's clock at the last write.
   Clock written{};
-  /// The time at which each queue last used the block.
-  Clock used{};
+  /// The accesses that a later one may race with.
+  std::vector<Access> accesses{};
   /// The queues passed to record_stream. The memory is not reused until their work has finished.
   std::bitset<std::tuple_size_v<Clock>> recorded{};
 };
@@ -61,12 +76,21 @@ class Timeline {
 
   /// Starts an operation on the queue. Call read() and write() next, for the blocks that it uses.
   void submit(Queue queue);
-  /// Returns false if the queue has not waited for the last write. The caller must then use NaN.
-  bool read(Queue queue, Block& block);
+  /// Returns false if the queue has not waited for a write there. The caller must then use NaN.
+  bool read(Queue queue, Block& block, const Region& region);
   /// Call this after the kernel has run, because a race poisons the kernel's result.
-  void write(Queue queue, Block& block);
-  /// Runs `finish` once the host has waited for all the work that is now on the queue.
-  void defer(Queue queue, std::function<void()> finish);
+  void write(Queue queue, Block& block, const Region& region);
+
+  /// Returns the queue's latest operation.
+  [[nodiscard]] Moment now(Queue queue) const { return {queue, clocks_.at(queue)[queue]}; }
+  [[nodiscard]] bool has_waited(Queue queue, Moment other) const {
+    return clocks_.at(queue)[other.queue] >= other.time;
+  }
+  [[nodiscard]] bool host_has_waited(Moment other) const {
+    return host_.at(other.queue) >= other.time;
+  }
+  /// `listener` runs each time that the host has waited for something.
+  void after_each_wait(void (*listener)()) { listener_ = listener; }
 
   /// Returns the queue's clock, which is what an event records.
   [[nodiscard]] Clock mark(Queue queue) const { return clocks_.at(queue); }
@@ -75,12 +99,14 @@ class Timeline {
   /// Whether the event has completed. Pending work completes on the second poll, so loops end.
   bool poll(const Clock& event);
 
+  void report(std::string race);
   /// Returns a description of the first race since the last call, or an empty string.
   std::string take_hazard() { return std::exchange(hazard_, {}); }
 
  private:
-  /// Reports a race if `queue` has not waited for a use in `used`, and poisons what depends on it.
-  void overtake(Queue queue, const Clock& used, const char* deed);
+  /// Reports that `queue` has not waited for a use, and poisons what depends on that use.
+  void overtake(Queue queue, Moment used, const char* deed);
+  void note(Block& block, Block::Access access);
 
   std::recursive_mutex mutex_;
   std::array<Clock, std::tuple_size_v<Clock>> clocks_{};
@@ -88,7 +114,7 @@ class Timeline {
   std::array<Clock, std::tuple_size_v<Clock>> freed_{};
   Clock host_{};
   Clock polled_{};
-  std::vector<std::pair<Clock, std::function<void()>>> deferred_;
+  void (*listener_)() = nullptr;
   std::unordered_set<Block*> blocks_;
   std::array<Usage, devices> usage_{};
   std::string hazard_;
