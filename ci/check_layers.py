@@ -27,6 +27,7 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     **{f"impl/src/{stem}": LINKED["hookchain"] for stem in ("saved", "schedule", "stock")},
     **{f"impl/src/{stem}": LINKED["hookchain"] for stem in ("tensors", "weight")},
     "properties/virtual_device/": LIBTORCH,
+    "properties/virtual_device/region": (),
     "properties/virtual_device/timeline": (),
     "properties/include/": ("hookproof/",),
     "properties/include/hookproof/network.h": ("hookproof/", *LIBTORCH),

@@ -57,7 +57,7 @@ if(NOT whole)
 endif()
 
 add_layer(subjects/seeded USES subject)
-add_layer(subjects/hookchain TORCH USES torch_common LINKS hookchain EMBEDS export.template)
+add_layer(subjects/hookchain TORCH USES network LINKS hookchain EMBEDS export.template)
 add_layer(subjects/libtorch TORCH USES torch_common LINKS hookchain)
 add_layer(subjects/seeded_torch TORCH USES hookchain LINKS hookchain)
 set(subjects hookproof_seeded hookproof_hookchain hookproof_libtorch hookproof_seeded_torch)

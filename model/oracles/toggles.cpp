@@ -333,6 +333,7 @@ void ToggleOracle::explain(Failure& failure) const {
   failure.phrase = failure.describe_difference();
   if (seen && (!due || due->value == the_twins))
     failure.phrase = failure.topic() + " was " + seen->value;
+  if (kind == "copied" && seen) failure.phrase = "the copy " + seen->about + " was " + seen->value;
   if (kind == "saved" && seen) failure.phrase = "what was saved " + seen->about + " was " + seen->value;
   if (kind == "hooks" && due && seen)
     failure.phrase = failure.topic() + " were " + seen->value + " instead of " + due->value;
@@ -361,6 +362,7 @@ void ToggleOracle::explain(Failure& failure) const {
 std::unique_ptr<Oracle> make_toggle_oracle(const Program& program, const Rules& rules) {
   const NetworkInfo* network = rules.network_of(program);
   if (!network) throw std::logic_error("only a network has an oracle for its lines");
+  if (network->is_edited) return make_edit_oracle(*network);
   return std::make_unique<ToggleOracle>(*network);
 }
 

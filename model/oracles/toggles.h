@@ -52,7 +52,7 @@ class ToggleOracle : public Oracle {
   };
 
   /// Performs the line of `plan` on the model, and fills in the plan. Returns false if the line has
-  /// no effect. The stock-hook lines override this, to translate themselves into toggles.
+  /// no effect. The oracles of edited networks and of the stock-hook lines override this.
   virtual bool take(Plan& plan);
   /// Returns the oldest toggle that puts the model on the accelerator, or null.
   [[nodiscard]] const Toggle* mover() const;
@@ -60,7 +60,9 @@ class ToggleOracle : public Oracle {
   bool switch_off(const ToggleInfo& info, Tags& tags);
   /// Returns the law for a result that differs from the twin's.
   [[nodiscard]] Law law_of_result(std::string_view kind) const;
+  [[nodiscard]] std::vector<const ToggleInfo*> toggles_on() const;
 
+  const NetworkInfo& network_;
   Side side_;
 
  private:
@@ -69,7 +71,6 @@ class ToggleOracle : public Oracle {
     std::optional<Side> spare;
   };
 
-  [[nodiscard]] std::vector<const ToggleInfo*> toggles_on() const;
   [[nodiscard]] bool is_on(std::string_view name) const;
   bool enable(const Statement& line);
   bool disable(const ToggleInfo& toggle, Plan& plan);
@@ -84,7 +85,6 @@ class ToggleOracle : public Oracle {
   /// Returns the lines that bring a twin to this model's state, or nothing if no twin can be.
   [[nodiscard]] std::optional<std::vector<Operation>> twin(const std::string& use = {}) const;
 
-  const NetworkInfo& network_;
   std::optional<Side> spare_;
   /// The state before the latest line, if the subject may refuse that line.
   std::optional<Sides> if_refused_;
@@ -92,5 +92,8 @@ class ToggleOracle : public Oracle {
   /// A `cycle` was refused half-way, so the toggle may be on or off.
   bool is_lost_ = false;
 };
+
+/// For a network whose programs also update, convert and copy the model.
+std::unique_ptr<Oracle> make_edit_oracle(const NetworkInfo& network);
 
 }  // namespace hookproof

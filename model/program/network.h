@@ -113,6 +113,8 @@ struct NetworkInfo {
   bool can_save_pretrained = false;
   /// Two threads may call the model at once.
   bool allows_threads = false;
+  /// Programs also update, convert and copy the model while its toggles are on.
+  bool is_edited = false;
 
   /// For a shipped network: its name, the profile that draws it, and its share of the programs.
   std::string name{};
@@ -143,6 +145,9 @@ struct NetworkInfo {
 
 /// Returns what to change if the names, `needs` or `excludes` cannot be right.
 std::optional<std::string> contradiction(const NetworkInfo& network);
+
+/// Whether only a network with `is_edited` has this line.
+bool needs_edits(const Statement& line);
 
 /// Returns the first name or option in a network's line that this network does not have.
 std::optional<std::string_view> unknown_word(const Statement& line, const NetworkInfo& network);

@@ -120,6 +120,9 @@ std::vector<Syntax> network_syntax() {
   const auto observing = [](std::string_view keyword, std::vector<Slot> slots) {
     return Syntax{keyword, network, std::move(slots), false, true};
   };
+  const auto choice = [](std::string_view name, Choices choices) {
+    return Slot{.name = name, .positional = true, .choices = std::move(choices)};
+  };
   // How many times a thread enters or leaves a module before the other thread goes on.
   const Choices boundaries{"1",  "2",  "3",  "4",  "5",  "6",  "8",  "10",  "12", "16",
                            "20", "24", "32", "40", "48", "64", "96", "128", "256"};
@@ -142,6 +145,11 @@ std::vector<Syntax> network_syntax() {
       observing("repeat", {constant("call")}),
       observing("inspect", {}),
       observing("save", {flag("pretrained")}),
+      observing("copy", {}),
+      {"step", network},
+      {"write", network, {flag("data")}},
+      {"to", network, {choice("target", {"double", "float", "device", "host"})}},
+      {"mode", network, {choice("mode", {"train", "eval"})}},
       // Makes the two calls of an `overlap`, one after the other.
       {.keyword = "both",
        .family = network,
@@ -152,8 +160,8 @@ std::vector<Syntax> network_syntax() {
        .family = network,
        .slots = {constant("toggle"), options},
        .is_for_twins = true},
-      // Moves the model to the accelerator.
-      {.keyword = "place", .family = network, .is_for_twins = true},
+      // Moves the model and its gradients to the accelerator, or back.
+      {.keyword = "place", .family = network, .slots = {flag("back")}, .is_for_twins = true},
       // Goes on with a fresh build, which gets the buffers that calls have updated.
       {.keyword = "renew", .family = network, .is_for_twins = true},
   };

@@ -97,9 +97,7 @@ void Invocation::start_second_worker() {
   if (device.empty() || std::ranges::none_of(all, offloads)) return;
   try {
     for (const Profile profile : all) {
-      if (!offloads(profile)) continue;
-      for (const Family family : families_in(profile, report.rules))
-        watched([&] { workers->on(device).prepare(family); });
+      if (offloads(profile)) watched([&] { workers->on(device).prepare(drawn_family(profile)); });
     }
     workers->on(device).start();
   } catch (const EnvironmentError& error) {
@@ -144,10 +142,8 @@ void Invocation::choose_profiles() {
 
 void Invocation::prepare(const std::vector<const Program*>& programs) {
   watched([&] {
-    for (const Profile profile : report.profiles) {
-      for (const Family family : families_in(profile, report.rules))
-        workers->of(family).prepare(family);
-    }
+    for (const Profile profile : report.profiles)
+      workers->of(drawn_family(profile)).prepare(drawn_family(profile));
     for (const Program* program : programs) {
       Worker& worker = workers->of(program->family());
       if (supports(worker.rules(), *program)) worker.prepare(program->family());

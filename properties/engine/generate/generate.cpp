@@ -308,14 +308,7 @@ Program generate(std::uint64_t seed, std::size_t index, Profile profile, const R
   Random random(source);
   switch (family_of(profile)) {
     case Family::hooks: break;
-    case Family::stock: {
-      const std::vector<Family> drawn = families_in(profile, rules);
-      // A tree costs a tenth of a network's program, so there are more of them.
-      const std::size_t period = drawn.size() > 1 ? 3 : 1;
-      if (drawn.front() == Family::network && index % period == 0)
-        return generate_shipped(random, seed, index / period, profile, rules);
-      return generate_stock(random, profile, rules);
-    }
+    case Family::stock: return generate_shipped(random, seed, index, profile, rules);
     case Family::autograd: return generate_autograd(random, rules);
     case Family::compile: return generate_compile(random, rules);
     case Family::network: return generate_network(random, *rules.network());

@@ -8,6 +8,9 @@
 namespace hookproof {
 namespace {
 
+constexpr auto edits =
+    std::to_array<std::string_view>({"step", "write", "to", "mode", "copy", "save", "load"});
+
 class NetworkGenerator {
  public:
   NetworkGenerator(Random& random, const NetworkInfo& network)
@@ -28,10 +31,13 @@ class NetworkGenerator {
                 4,
                 probes,
                 sometimes(true),
-                sometimes(true),
+                sometimes(!network.is_edited),
                 random.pick({0, 0, 1, 2}),
-                sometimes(network.can_save),
-                network.allows_threads ? random.pick({0, 2, 6}) : 0U};
+                sometimes(network.can_save && !network.is_edited),
+                network.allows_threads ? random.pick({0, 2, 6}) : 0U,
+                network.is_edited ? random.pick({0, 4, 8, 8}) : 0U};
+    for (std::size_t& weight : edit_weights_) weight = network.is_edited ? random.pick({0, 1, 3}) : 0;
+    if (network.is_edited) ++edit_weights_[random.below(edit_weights_.size())];
     program_.network = network.name;
   }
 
@@ -72,6 +78,7 @@ class NetworkGenerator {
       case 4: return is_cloned_ && random_.percent(70) ? swap() : clone();
       case 6: return save_or_load();
       case 7: return overlap();
+      case 8: return edit();
       default:
         if (toggles_.empty() || random_.percent(40))
           return void(emit("repeat", {any_of(network_.calls).name}));
@@ -87,6 +94,18 @@ class NetworkGenerator {
     if (random_.percent(35)) return void(emit("load"));
     const bool is_pretrained = network_.can_save_pretrained && random_.percent(50);
     emit("save").set("pretrained", is_pretrained ? "pretrained" : "");
+  }
+
+  void edit() {
+    const std::string_view keyword = edits[random_.weighted(edit_weights_)];
+    if (keyword == "step" && random_.percent(80)) emit("train", {any_of(network_.calls).name});
+    // A toggle may come or go between the backward pass and the step.
+    if (keyword == "step" && !toggles_.empty() && random_.percent(20)) flip(*random_.pick(toggles_));
+    Statement& line = emit(keyword);
+    for (const Slot& slot : line.syntax().slots) {
+      if (!slot.choices.empty()) line.set(slot.name, random_.pick(slot.choices));
+      if (slot.name == "data" && random_.percent(50)) line.set("data", "data");
+    }
   }
 
   void overlap() {
@@ -161,7 +180,8 @@ class NetworkGenerator {
   /// The toggles and the modules that this program uses, and how often it takes each kind of step.
   std::vector<const ToggleInfo*> toggles_;
   std::vector<std::string> blocks_;
-  std::array<std::size_t, 8> weights_{};
+  std::array<std::size_t, 9> weights_{};
+  std::array<std::size_t, edits.size()> edit_weights_{};
   Side side_;
   Side spare_;
   bool is_cloned_ = false;

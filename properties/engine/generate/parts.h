@@ -24,8 +24,6 @@ class StatementGenerator {
   std::vector<std::vector<std::size_t>> chances_;
 };
 
-/// For Profile::device and Profile::stock.
-Program generate_stock(Random& random, Profile profile, const Rules& rules);
 Program generate_autograd(Random& random, const Rules& rules);
 Program generate_compile(Random& random, const Rules& rules);
 Program generate_network(Random& random, const NetworkInfo& network);

@@ -58,18 +58,8 @@ bool applies(Profile profile, const Rules& rules) {
   if (info.family == Family::hooks)
     return profile == Profile::core ? has_probes(rules) : has_lifecycle(rules);
   if (info.family == Family::network) return rules.network() != nullptr;
-  return (rules.knows(info.needs_word) || !networks_in(profile, rules).empty()) &&
-         (rules.accelerator || !info.needs_accelerator);
-}
-
-bool is_drawn(const Syntax& syntax, Profile profile, const Rules& rules) {
-  if (std::ranges::count(families_in(profile, rules), syntax.family) == 0 || syntax.is_for_twins)
-    return false;
-  if (profile == Profile::device) {
-    return syntax.needs != Syntax::Needs::network && syntax.keyword != "disable cache" &&
-           syntax.keyword != "disable skip";
-  }
-  return syntax.needs != Syntax::Needs::tree && syntax.keyword != "disable align";
+  if (info.family != Family::stock) return rules.knows(info.needs_word);
+  return !networks_in(profile, rules).empty() && (rules.accelerator || !info.needs_accelerator);
 }
 
 }  // namespace
@@ -88,14 +78,6 @@ std::vector<const NetworkInfo*> networks_in(Profile profile, const Rules& rules)
     if (network.profile == profile_name(profile)) found.push_back(&network);
   }
   return found;
-}
-
-std::vector<Family> families_in(Profile profile, const Rules& rules) {
-  if (networks_in(profile, rules).empty()) return {family_of(profile)};
-  // Only the random trees of `device` have a bound on the weights that a device holds at once.
-  if (profile == Profile::device && rules.knows(info_of(profile).needs_word))
-    return {Family::network, Family::stock};
-  return {Family::network};
 }
 
 std::optional<Profile> profile_of(const Program& program, std::span<const Profile> profiles,
@@ -133,10 +115,9 @@ std::vector<std::size_t> actions_in(std::span<const Profile> profiles, const Rul
 std::vector<std::size_t> syntaxes_in(std::span<const Profile> profiles, const Rules& rules) {
   std::vector<std::size_t> found;
   for (std::size_t i = 0; i < syntaxes().size(); ++i) {
-    const auto draws = [&](Profile profile) { return is_drawn(syntaxes()[i], profile, rules); };
-    if (std::any_of(profiles.begin(), profiles.end(), draws) &&
-        (syntaxes()[i].family == Family::network ||
-         !lacking({0, Statement(syntaxes()[i].keyword)}, rules))) {
+    const Syntax& syntax = syntaxes()[i];
+    if (std::ranges::count(profiles, syntax.family, drawn_family) > 0 && !syntax.is_for_twins &&
+        (syntax.family == Family::network || !lacking({0, Statement(syntax.keyword)}, rules))) {
       found.push_back(i);
     }
   }

@@ -1,5 +1,5 @@
-// A profile says which operations a search generates. Each profile belongs to one family, and
-// `device` and `stock` also draw the networks that a subject comes with.
+// A profile says which operations a search generates. Each profile belongs to one family, but
+// `device` and `stock` draw the networks that a subject comes with, and only replay stock-hook lines.
 #pragma once
 
 #include <array>
@@ -28,8 +28,8 @@ struct ProfileInfo {
 inline constexpr auto profile_infos = std::to_array<ProfileInfo>({
     {Profile::core, "core", Family::hooks},
     {Profile::lifecycle, "lifecycle", Family::hooks},
-    {Profile::device, "device", Family::stock, 16, "sequential", true},
-    {Profile::stock, "stock", Family::stock, 64, "enable cache"},
+    {Profile::device, "device", Family::stock, 16, "", true},
+    {Profile::stock, "stock", Family::stock, 64},
     {Profile::autograd, "autograd", Family::autograd, 8, "backward"},
     {Profile::compile, "compile", Family::compile, 2048, "compile"},
     {Profile::network, "network", Family::network},
@@ -51,10 +51,12 @@ inline constexpr auto profile_names = [] {
 std::vector<Profile> profiles_for(const Rules& rules);
 /// Returns the shipped networks that the profile draws.
 std::vector<const NetworkInfo*> networks_in(Profile profile, const Rules& rules);
-/// Returns the families of the programs that the profile draws.
-std::vector<Family> families_in(Profile profile, const Rules& rules);
+/// Returns the family of the programs that the profile draws.
+constexpr Family drawn_family(Profile profile) {
+  return family_of(profile) == Family::stock ? Family::network : family_of(profile);
+}
 /// Returns the first of the profiles that such a program belongs to. A stored program of stock-hook
-/// lines belongs to `stock` even if that draws only networks.
+/// lines belongs to `device` or `stock`.
 std::optional<Profile> profile_of(const Program& program, std::span<const Profile> profiles,
                                   const Rules& rules);
 /// Returns the profile of a search's `index`th program. The profiles of probe hooks take turns, and

@@ -77,6 +77,7 @@ Program alone(const Single& single) {
   writer.line("run", {calls.front()})
       .line("train", {calls.front()})
       .line("save", {}, "pretrained", is_repeat && choice > 0 ? "pretrained" : "");
+  if (!is_repeat && choice == 0) writer.line("repeat", {calls.back()});
   if (!toggle->can_disable || choice > 0) return writer.take();
   if (!toggle->moves) writer.line("raise", {calls.front()});
   return writer.off(*toggle).line("run", {calls.front()}).finish();
@@ -160,9 +161,10 @@ Program generate_shipped(Random& random, std::uint64_t seed, std::size_t index, 
   }
   const auto [network, turn] = turns[index % turns.size()];
   const std::size_t own = index / turns.size() * network->turns + turn;
-  // Every fourth program of a network is a random one, with probes, copies and exceptions.
+  // Every fourth program of a network is a random one, with probes, copies and exceptions. Only
+  // those have edits, so an edited network gets no others.
   Program program =
-      own % 4 == 3 ? generate_network(random, *network)
+      own % 4 == 3 || network->is_edited ? generate_network(random, *network)
                    : with_pair(random, *network, toggles_of(*network, rules), seed, own - own / 4);
   restrict_to(rules, program);
   return program;

@@ -49,6 +49,9 @@ struct Network {
   std::map<std::string, std::function<std::vector<at::Tensor>(Model& model, c10::Device device)>>
       calls;
   std::vector<std::pair<std::string, Toggle<Model>>> toggles{};
+  /// Programs also save, load, clone, convert, train and write to the model while toggles are on.
+  /// It must be Cloneable, and the calls must make their inputs in LibTorch's default type.
+  bool is_edited = false;
 };
 
 namespace detail {
@@ -60,27 +63,33 @@ struct AnyModel {
 };
 std::unique_ptr<Library> network_library(Network<AnyModel> network);
 
-}  // namespace detail
-
-/// Returns the network as a subject for check() or run().
 template <class Model>
-std::unique_ptr<Library> library_of(const Network<Model>& network) {
+Network<AnyModel> without_type(const Network<Model>& network) {
   const auto erased = [](const auto& function) {
-    return [function](detail::AnyModel& any, c10::Device device) {
+    return [function](AnyModel& any, c10::Device device) {
       return function(*static_cast<Model*>(any.model.get()), device);
     };
   };
-  Network<detail::AnyModel> made;
+  Network<AnyModel> made;
   made.build = [build = network.build] {
     const auto model = std::make_shared<Model>(build());
-    return detail::AnyModel{model, model->get()};
+    return AnyModel{model, model->get()};
   };
   for (const auto& [name, call] : network.calls) made.calls[name] = erased(call);
   for (const auto& [name, toggle] : network.toggles) {
     made.toggles.push_back({name, {erased(toggle.enable), toggle.options}});
     if (toggle.reference) made.toggles.back().second.reference = erased(toggle.reference);
   }
-  return detail::network_library(std::move(made));
+  made.is_edited = network.is_edited;
+  return made;
+}
+
+}  // namespace detail
+
+/// Returns the network as a subject for check() or run().
+template <class Model>
+std::unique_ptr<Library> library_of(const Network<Model>& network) {
+  return detail::network_library(detail::without_type(network));
 }
 
 template <class Model>

@@ -1,4 +1,4 @@
-// The LibTorch networks that stock hooks are tested on. They record which modules ran, and where.
+// The modules that stored programs of stock-hook lines declare. They record which ran, and where.
 #pragma once
 
 #include <torch/torch.h>

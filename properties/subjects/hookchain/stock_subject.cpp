@@ -190,16 +190,4 @@ std::unique_ptr<StatementSubject> make_stock_subject(const std::vector<Module>& 
   return std::make_unique<StockSubject>(modules, device, std::move(offloader));
 }
 
-void warm_up_stock(c10::Device device) {
-  if (!device.is_cuda()) return;
-  for (const c10::Device each : {device, other_device(device)}) {
-    for (const ModuleKind kind : {ModuleKind::linear, ModuleKind::transformer}) {
-      StockSubject subject({{"root", std::nullopt, kind}}, each, {});
-      Observations observations;
-      for (const char* keyword : {"place", "run"})
-        subject.perform(Statement(keyword), 0, observations);
-    }
-  }
-}
-
 }  // namespace hookproof

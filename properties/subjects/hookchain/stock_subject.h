@@ -1,4 +1,4 @@
-// Runs the statements for stock hooks (offloading, casting and caching) on hookchain.
+// Replays stored programs of stock-hook lines on hookchain. No search draws those lines.
 #pragma once
 
 #include <c10/core/Device.h>
@@ -17,7 +17,5 @@ using Offloader = std::function<hookchain::Handle(const hookchain::Selection&, c
 Words stock_words();
 std::unique_ptr<StatementSubject> make_stock_subject(const std::vector<Module>& modules,
                                                      c10::Device device, Offloader offloader = {});
-/// Runs each kind of network once, so that CUDA's own workspaces are not later reported as a leak.
-void warm_up_stock(c10::Device device);
 
 }  // namespace hookproof

@@ -7,6 +7,7 @@
 #include "export.template.h"
 #include "hookchain/hookchain.h"
 #include "properties/subjects/hookchain/gradient.h"
+#include "properties/subjects/hookchain/networks.h"
 #include "properties/subjects/hookchain/stock_subject.h"
 #include "properties/subjects/hookchain/torch_layers.h"
 #include "properties/subjects/torch_common/device.h"
@@ -220,7 +221,7 @@ class HookchainLibrary : public Library, public StatementLibrary {
 
   void start(const std::string& name) override {
     const torch::Device device = device_ = open_device(name);
-    warm_up_stock(device);
+    networks_.start(device);
     twins_ = std::make_unique<BothTwins>(BothTwins{Twins(device, 0), Twins(device, 1)});
   }
 
@@ -234,7 +235,7 @@ class HookchainLibrary : public Library, public StatementLibrary {
   [[nodiscard]] Capabilities capabilities() const override {
     Words words = stock_words();
     words.merge(hookchain_gradient_words());
-    return {words, {.bounded = true, .unwinds = true}};
+    return {words, {.bounded = true, .unwinds = true}, networks_.infos()};
   }
 
   std::unique_ptr<StatementSubject> build_for(Family family,
@@ -244,8 +245,13 @@ class HookchainLibrary : public Library, public StatementLibrary {
     return make_stock_subject(modules, device_);
   }
 
+  std::unique_ptr<StatementSubject> build_network(const std::string& name) override {
+    return networks_.build(name);
+  }
+
  private:
   torch::Device device_ = torch::kCPU;
+  ShippedNetworks networks_ = hookchain_networks();
   std::unique_ptr<BothTwins> twins_;
 };
 

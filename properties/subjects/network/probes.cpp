@@ -29,6 +29,7 @@ struct WatchedBlock::Entries {
   std::string fired;
   int forwards = 0;
   bool throws = false;
+  std::function<void()> on_entry{};
 };
 
 WatchedBlock::WatchedBlock(std::string path, std::shared_ptr<hookchain::Registry> hooks)
@@ -36,6 +37,7 @@ WatchedBlock::WatchedBlock(std::string path, std::shared_ptr<hookchain::Registry
   const auto enter = [entries = entries_] {
     if (std::exchange(entries->throws, false)) throw PlannedError();
     ++entries->forwards;
+    if (entries->on_entry) entries->on_entry();
   };
   hooks_->add(forward_name, std::make_shared<Callbacks>(enter, [] {}));
 }
@@ -47,9 +49,9 @@ hookchain::Handle WatchedBlock::add_probe(const std::string& name) {
   return hooks_->add("probe " + name, std::make_shared<Callbacks>(firing("pre"), firing("post")));
 }
 
-hookchain::ScopedHook WatchedBlock::watch(Observations& observations, bool throws) {
+hookchain::ScopedHook WatchedBlock::watch(Observations& observations, bool throws, std::function<void()> on_entry) {
   *entries_ = {};
-  const auto begin = [this, throws] { *entries_ = {"", 0, throws}; };
+  const auto begin = [this, throws, on_entry = std::move(on_entry)] { *entries_ = {"", 0, throws, on_entry}; };
   const auto end = [this, &observations] {
     entries_->throws = false;
     // A newer hook may skip the older ones, or run them twice, as a cache or checkpointing does.

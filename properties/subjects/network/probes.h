@@ -1,6 +1,7 @@
 // Probe hooks on one block of a model, and a watch on the entries into that block.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -16,8 +17,9 @@ class WatchedBlock {
   WatchedBlock(std::string path, std::shared_ptr<hookchain::Registry> hooks);
 
   hookchain::Handle add_probe(const std::string& name);
-  /// Until the result is destroyed, each entry is reported, or else throws PlannedError.
-  hookchain::ScopedHook watch(Observations& observations, bool throws);
+  /// Until the result is destroyed, each entry is reported, or else throws PlannedError. `on_entry`
+  /// runs just before each forward.
+  hookchain::ScopedHook watch(Observations& observations, bool throws, std::function<void()> on_entry);
 
  private:
   struct Entries;

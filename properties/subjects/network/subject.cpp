@@ -1,6 +1,8 @@
 #include "properties/subjects/network/subject.h"
 
 #include <ATen/ATen.h>
+#include <c10/core/DefaultDtype.h>
+#include <c10/util/ScopeExit.h>
 #include <malloc.h>
 #include <torch/autograd.h>
 #include <torch/utils.h>
@@ -11,6 +13,8 @@
 
 #include "hookchain/select.h"
 #include "hookchain/tree.h"
+#include "properties/subjects/network/edits.h"
+#include "properties/subjects/torch_common/delay.h"
 #include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
@@ -38,12 +42,8 @@ at::Tensor kept(const at::Tensor& tensor) {
                           : tensor;
 }
 
-std::map<std::string, at::Tensor> tensors_of(const torch::nn::Module& root) {
-  std::map<std::string, at::Tensor> tensors;
-  for (const auto& named : {root.named_parameters(), root.named_buffers()}) {
-    for (const auto& item : named) tensors[item.key()] = item.value();
-  }
-  return tensors;
+std::int64_t live_bytes(c10::Device device) {
+  return look_at_memory(device).value_or(DeviceMemory{}).live;
 }
 
 /// Returns a line for each hooked module and for each hook.
@@ -63,6 +63,7 @@ at::Tensor weighted_sum(const at::Tensor& output) {
 torch::nn::Module& NetworkSubject::root() {
   if (model_.root) return *model_.root;
   take_race();
+  bytes_before_ = live_bytes(network_.device);
   seed("");
   model_ = network_.declared.build();
   if (!model_.root) throw std::runtime_error("`build` returned no module");
@@ -75,9 +76,15 @@ torch::nn::Module& NetworkSubject::root() {
   return *model_.root;
 }
 
+bool NetworkSubject::is_moved_by_a_toggle() const {
+  return std::ranges::any_of(on_, [&](auto& on) { return network_.info.toggle(on.first)->moves; });
+}
+
+c10::Device NetworkSubject::home() const { return is_placed_ ? network_.device : home_of(network_); }
+
 c10::Device NetworkSubject::device() const {
-  const auto moves = [&](const auto& on) { return network_.info.toggle(on.first)->moves; };
-  if (is_placed_ || std::ranges::any_of(on_, moves)) return network_.device;
+  if (is_placed_ || is_moved_by_a_toggle()) return network_.device;
+  if (network_.info.is_edited) return home();
   const auto weights = model_.root->parameters();
   return weights.empty() || weights[0].is_meta() ? home_of(network_) : weights[0].device();
 }
@@ -101,8 +108,7 @@ bool NetworkSubject::perform(const Statement& line, ModuleId /*module*/,
     const auto work = [&] { return call(line, observations), true; };
     if (line.is("repeat")) return look_for_growth(work, "call of " + line["call"], observations);
     try {
-      const auto outputs = call(line, observations);
-      if (line.is("run")) conclude(line["call"], outputs, observations);
+      line.is("run") ? run(line, observations) : void(call(line, observations));
     } catch (const PlannedError&) {  // NOLINT(bugprone-empty-catch): the line has asked for it.
     }
   } else if (line.is("probe")) {
@@ -110,14 +116,70 @@ bool NetworkSubject::perform(const Statement& line, ModuleId /*module*/,
   } else if (line.is("unprobe")) {
     probes_.extract(line["hook"]).mapped().remove();
   } else if (line.is("place")) {
-    root().to(network_.device);
-    is_placed_ = true;
+    is_placed_ = !line.has("back");
+    move_with_gradients(root(), home());
   } else if (line.is("renew")) {
     renew();
-  } else {
+  } else if (line.is("inspect")) {
     inspect();
+  } else {
+    edit(line);
   }
   return true;
+}
+
+void NetworkSubject::edit(const Statement& line) {
+  if (line.is("step")) take_sgd_step(root());
+  if (line.is("mode")) root().train(line["mode"] == "train");
+  if (line.is("to")) convert(line["target"]);
+  // Each value is new, and is exact in every floating type of 16 bits.
+  if (line.is("write")) write_to(root(), 1 + ++writes_ / 64.0, line.has("data"));
+  if (line.is("copy")) keep_tensors("copied", *root().clone());
+  if (line.is("load")) {
+    seed("load");
+    save_and_load(*build_alike().root, root());
+  }
+  if (line.is("save")) {
+    const detail::AnyModel loaded = build_alike();
+    save_and_load(root(), *loaded.root);
+    keep_tensors("saved", *loaded.root);
+  }
+}
+
+void NetworkSubject::convert(const std::string& target) {
+  root().zero_grad();  // LibTorch would leave the gradients in the old type and place.
+  if (target == "device" || target == "host") {
+    is_placed_ = target == "device";
+    return root().to(home());
+  }
+  root().to(*(type_ = target == "double" ? at::kDouble : at::kFloat));
+}
+
+detail::AnyModel NetworkSubject::build_alike() const {
+  detail::AnyModel model = network_.declared.build();
+  model.root->to(home());
+  if (type_) model.root->to(*type_);
+  return model;
+}
+
+void NetworkSubject::keep_tensors(const std::string& kind, const torch::nn::Module& other) {
+  for (const auto& [name, tensor] : tensors_of(other)) {
+    results_->tensors[kind][name] = kept(tensor);
+    const char* where = tensor.device() == home() ? "on the model's device" : "on another device";
+    results_->texts[kind][name] = c10::str("a ", tensor.scalar_type(), " tensor ", where);
+  }
+}
+
+void NetworkSubject::run(const Statement& line, Observations& observations) {
+  look_at_memory(network_.device);
+  conclude(line["call"], call(line, observations), observations);
+  if (on_.size() != 1 || !network_.most_bytes.contains(on_.begin()->first)) return;
+  const std::int64_t most =
+      network_.most_bytes.at(on_.begin()->first) * (type_ == at::kDouble ? 2 : 1);
+  const std::int64_t peak = look_at_memory(network_.device).value_or(DeviceMemory{}).peak;
+  if (peak - bytes_before_ <= most) return;
+  observations.push_back({"more-memory", "", c10::str("the device held ", peak - bytes_before_,
+                                                      " bytes, where ", most, " are enough")});
 }
 
 bool NetworkSubject::switch_toggle(std::string_view keyword, const std::string& name) {
@@ -145,19 +207,28 @@ std::vector<at::Tensor> NetworkSubject::call(const Statement& line, Observations
                                 : line.is("raise")                 ? network_.info.blocks.back()
                                                                    : "";
   Observations unused;
+  const bool is_delayed = network_.device.is_cuda() && is_moved_by_a_toggle();
+  const auto on_entry = [this, is_delayed] {
+    if (is_delayed) delay_current_stream(network_.device);
+  };
   std::vector<hookchain::ScopedHook> watches;
   for (auto& [path, block] : blocks_) {
     const bool is_reported = line.is("run") || line.is("train");
-    watches.push_back(block.watch(is_reported ? observations : unused, path == raises_in));
+    watches.push_back(block.watch(is_reported ? observations : unused, path == raises_in, on_entry));
   }
   seed(line["call"]);
+  const auto usual_type = c10::get_default_dtype();
+  const auto afterwards = c10::make_scope_exit([&] { c10::set_default_dtype(usual_type); });
+  if (type_) c10::set_default_dtype(c10::scalarTypeToTypeMeta(*type_));
+  if (is_delayed) delay_side_streams(network_.device);
   return network_.declared.calls.at(line["call"])(model_, device());
 }
 
 void NetworkSubject::train(const Statement& line, Observations& observations) {
   std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>> modes;
   for (const auto& module : root().modules()) modes.emplace_back(module, module->is_training());
-  root().zero_grad();
+  // In an edited network, the gradients add up until a `step`.
+  if (!network_.info.is_edited) root().zero_grad();
   root().train();
   const auto outputs = call(line, observations);
   std::vector<at::Tensor> sums;
@@ -170,7 +241,7 @@ void NetworkSubject::train(const Statement& line, Observations& observations) {
     results_->tensors["gradient"][weight.key()] = kept(weight->grad());
     if (weight->requires_grad()) results_->trainable.insert(weight.key());
   }
-  root().zero_grad();
+  if (!network_.info.is_edited) root().zero_grad();
   conclude(line["call"], outputs, observations);
 }
 
@@ -224,7 +295,7 @@ bool NetworkSubject::look_for_growth(const std::function<bool()>& work, const st
     const auto heap = mallinfo2();
     return {std::ranges::count(hooks_of(root()), '\n'),
             static_cast<std::int64_t>(heap.hblkhd + heap.uordblks) +
-                look_at_memory(network_.device).value_or(DeviceMemory{}).live};
+                live_bytes(network_.device)};
   };
   if (!work()) return false;  // The first time may set things up for good.
   const auto first = footprint();
@@ -246,12 +317,16 @@ bool NetworkSubject::look_for_growth(const std::function<bool()>& work, const st
   return true;
 }
 
-void NetworkSubject::close(Observations& /*observations*/) {
+void NetworkSubject::close(Observations& observations) {
+  const bool is_measured = model_.root && !network_.most_bytes.empty();
   probes_.clear();
   on_.clear();
   blocks_.clear();
   model_ = {};
   is_placed_ = false;
+  const std::int64_t left = is_measured ? live_bytes(network_.device) - bytes_before_ : 0;
+  if (left > 0)
+    observations.push_back({"more-memory", "", c10::str(left, " bytes outlived the model")});
 }
 
 void NetworkSubject::compare(const Tensors& twin, Tolerance tolerance, Observations& expected,

@@ -19,6 +19,9 @@ struct ExaminedNetwork {
   Words updated{};
   /// The accelerator, or the only device if no toggle moves the model.
   c10::Device device = c10::kCPU;
+  /// For some toggles, the most bytes that the device may hold in a `run` with no other toggle. If
+  /// there are any, the device must also be empty again at the end of a program.
+  std::map<std::string, std::int64_t> most_bytes{};
 };
 
 class NetworkSubject : public StatementSubject {
@@ -40,8 +43,18 @@ class NetworkSubject : public StatementSubject {
 
  private:
   [[nodiscard]] c10::Device device() const;
+  [[nodiscard]] c10::Device home() const;
+  [[nodiscard]] bool is_moved_by_a_toggle() const;
   /// Performs `enable`, `imitate` or `disable`. Returns false after a refusal.
   bool switch_toggle(std::string_view keyword, const std::string& name);
+  /// Performs a line that saves, loads, copies, converts or writes to the model.
+  void edit(const Statement& line);
+  void convert(const std::string& target);
+  /// Returns a new model that is where this one would be without its toggles, and has its type.
+  [[nodiscard]] detail::AnyModel build_alike() const;
+  /// Keeps the tensors of a model that should be as this one is without its toggles.
+  void keep_tensors(const std::string& kind, const torch::nn::Module& other);
+  void run(const Statement& line, Observations& observations);
   std::vector<at::Tensor> call(const Statement& line, Observations& observations);
   void train(const Statement& line, Observations& observations);
   void conclude(const std::string& name, const std::vector<at::Tensor>& outputs,
@@ -58,6 +71,11 @@ class NetworkSubject : public StatementSubject {
   std::map<std::string, hookchain::Handle> probes_;
   std::map<std::string, Disable> on_;
   bool is_placed_ = false;
+  /// The type that a `to` line has given the model.
+  std::optional<at::ScalarType> type_;
+  int writes_ = 0;
+  /// What the device held before the model was built.
+  std::int64_t bytes_before_ = 0;
   std::string refusal_;
   std::shared_ptr<Results> results_;
 };

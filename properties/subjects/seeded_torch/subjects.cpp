@@ -8,13 +8,14 @@
 
 #include "hookchain/lambda.h"
 #include "properties/subjects/hookchain/gradient.h"
+#include "properties/subjects/hookchain/networks.h"
 #include "properties/subjects/hookchain/stock_subject.h"
 #include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
 namespace {
 
-enum class OffloadFault : std::uint8_t { none, no_wait, wrong_stream, early_free, double_release };
+enum class OffloadFault : std::uint8_t { none, no_wait, wrong_stream, early_free, double_release, view_outlives_copy, host_runs_ahead };
 
 using torch::Tensor;
 
@@ -41,21 +42,22 @@ class Copier {
   struct Loaded {
     Tensor host;
     int users = 0;
+    std::optional<c10::Event> copied;
   };
 
   void load(const Tensor& weight) {
     Loaded& loaded = loaded_[weight.unsafeGetTensorImpl()];
     if (loaded.users++ > 0) return;
-    loaded.host = weight.variable_data();
+    loaded.host = weight.is_cpu() ? weight.variable_data().pin_memory() : weight.variable_data();
     const c10::Stream compute = backend_.getStream(device_);
     const c10::StreamGuard on_side(side_);
-    weight.set_data(loaded.host.cpu().pin_memory().to(device_, true));
-    c10::Event copied(device_.type());
+    weight.set_data(loaded.host.to(device_, true));
+    c10::Event& copied = loaded.copied.emplace(device_.type());
     copied.record(side_);
     if (fault_ != OffloadFault::no_wait) {
       copied.block(fault_ == OffloadFault::wrong_stream ? backend_.getStream(device_) : compute);
     }
-    if (fault_ != OffloadFault::early_free) {
+    if (fault_ != OffloadFault::early_free && fault_ != OffloadFault::view_outlives_copy) {
       backend_.recordDataPtrOnStream(weight.storage().data_ptr(), compute);
     }
   }
@@ -63,7 +65,15 @@ class Copier {
   void release(const Tensor& weight) {
     Loaded& loaded = loaded_[weight.unsafeGetTensorImpl()];
     loaded.users = fault_ == OffloadFault::double_release ? 0 : loaded.users - 1;
-    if (loaded.users == 0) weight.set_data(loaded.host);
+    if (loaded.users > 0) return;
+    if (fault_ == OffloadFault::view_outlives_copy) {
+      // This covers what the module itself has read, but not a view that it has returned.
+      c10::Event read(device_.type());
+      read.record(backend_.getStream(device_));
+      read.block(side_);
+    }
+    if (loaded.copied && fault_ != OffloadFault::host_runs_ahead) loaded.copied->synchronize();
+    weight.set_data(loaded.host);
   }
 
   OffloadFault fault_;
@@ -75,27 +85,43 @@ class Copier {
 
 class OffloadLibrary : public StatementsOnly {
  public:
-  explicit OffloadLibrary(OffloadFault fault) : fault_(fault) {}
+  explicit OffloadLibrary(OffloadFault fault)
+      : offloader_([fault](const hookchain::Selection& modules, c10::Device device) {
+          const auto copier = std::make_shared<Copier>(fault, device);
+          const auto copy = [copier](auto& call, const auto& inner) { copier->around(call, inner); };
+          return modules.add("offload", hookchain::around(copy));
+        }) {
+    const auto enable = [add = offloader_](Model& model, c10::Device device) {
+      return removing(add(all_parts(model), device));
+    };
+    const Toggle<Model> offload{enable, {.moves = true}};
+    networks_.add({[] { return build_tower(8); },
+                   {{"whole", call_once()}, {"short", call_once("short")}, {"then-write", call_and_write()}},
+                   {{"offload", offload}}},
+                  {.name = "tower", .profile = "device", .blocks = {"root", "0", "1", "2", "4"}});
+    networks_.add({build_tables, {{"forward", call_once()}}, {{"offload", offload}}},
+                  {.name = "tables", .profile = "device", .blocks = {"root", "view", "after_view", "after_frozen"}});
+  }
 
-  void start(const std::string& name) override { warm_up_stock(device_ = open_device(name)); }
+  void start(const std::string& name) override { networks_.start(device_ = open_device(name)); }
 
   [[nodiscard]] Capabilities capabilities() const override {
     return {{"linear", "sequential", "ties", "place", "enable groups", "disable groups", "omit",
-             "run", "steps", "inspect"}};
+             "run", "steps", "inspect"}, {}, networks_.infos()};
   }
 
   std::unique_ptr<StatementSubject> build_for(Family /*family*/,
                                               const std::vector<Module>& modules) override {
-    return make_stock_subject(modules, device_, [this](const auto& selection, c10::Device device) {
-      const auto copier = std::make_shared<Copier>(fault_, device);
-      return selection.add("offload", hookchain::around([copier](auto& call, const auto& inner) {
-                             copier->around(call, inner);
-                           }));
-    });
+    return make_stock_subject(modules, device_, offloader_);
+  }
+
+  std::unique_ptr<StatementSubject> build_network(const std::string& name) override {
+    return networks_.build(name);
   }
 
  private:
-  OffloadFault fault_;
+  Offloader offloader_;
+  ShippedNetworks networks_;
   c10::Device device_ = c10::kCPU;
 };
 
@@ -112,6 +138,8 @@ void register_seeded_on_torch(std::vector<CatalogueEntry>& subjects) {
   add(wrong_stream, "wait-on-wrong-stream", "the side stream waits for its own copy");
   add(early_free, "early-free", "a weight's memory is freed while its reader has yet to run");
   add(double_release, "tie-released-twice", "each holder of a tied weight releases it");
+  add(view_outlives_copy, "view-outlives-copy", "a returned view of a weight is read after its memory is reused");
+  add(host_runs_ahead, "host-runs-ahead", "the host may change a pinned weight that is still being copied");
 
   // The pack hook is handed the tensor without its version counter, so nothing notices a change.
   const auto load_unguarded = [] {
