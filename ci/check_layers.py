@@ -23,7 +23,8 @@ TEST_LIBRARIES = ("gtest/", "gmock/", "rapidcheck")
 ALLOWED: dict[str, tuple[str, ...]] = {
     "impl/": LINKED["hookchain"],
     "impl/src/": ("hookchain/",),
-    **{f"impl/src/{stem}": LINKED["hookchain"] for stem in ("cache", "gradient", "module_access")},
+    **{f"impl/src/{stem}": LINKED["hookchain"] for stem in ("cache", "gradient", "module_")},
+    **{f"impl/src/{stem}": LINKED["hookchain"] for stem in ("device_copy", "lease.cpp", "share")},
     **{f"impl/src/{stem}": LINKED["hookchain"] for stem in ("saved", "schedule", "stock")},
     **{f"impl/src/{stem}": LINKED["hookchain"] for stem in ("tensors", "weight")},
     "properties/virtual_device/": LIBTORCH,
@@ -39,7 +40,7 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "bench/": (*ANY_LAYER, *LINKED["hookchain"], "benchmark/", "pybind11/"),
 }
 SYSTEM_HEADER = re.compile(
-    r"<(\w+|sys/\w+\.h|(unistd|fcntl|sched|dlfcn|poll|cxxabi|fnmatch|malloc)\.h)>"
+    r"<(\w+|sys/\w+\.h|(unistd|fcntl|sched|dlfcn|poll|cxxabi|fnmatch|malloc|link)\.h)>"
 )
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"][^>"]+[>"])')
 

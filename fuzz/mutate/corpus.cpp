@@ -20,8 +20,7 @@ GeneratedProgram Corpus::next() {
   const bool has_networks = !networks_in(profile, rules_).empty();
   const std::size_t own = has_networks ? drawn_with_networks_++ : index;
   const auto fresh = [&] { return generate(seed_, own, profile, rules_); };
-  const auto& known =
-      by_family_[static_cast<std::size_t>(drawn_family(profile))];
+  const auto& known = by_family_[static_cast<std::size_t>(drawn_family(profile))];
   if (known.empty() || random_() % 100 < percent_random_) return {fresh(), profile};
   const Program& parent = pick(known);
   const Program donor = random_() % 2 == 0 ? fresh() : pick(known);

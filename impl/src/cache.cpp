@@ -1,5 +1,7 @@
 #include "hookchain/cache.h"
 
+#include <torch/nn/module.h>
+
 #include <array>
 #include <stdexcept>
 
@@ -21,7 +23,21 @@ struct Memory {
   /// What the later blocks added to `head` in that call. Undefined unless they all finished.
   Streams tail;
   bool skips = false;
+  /// The sum of the blocks' version counters, which grows when a weight is changed.
+  std::int64_t version = 0;
 };
+
+std::int64_t version_of(const std::vector<Tensor>& weights) {
+  std::int64_t sum = 0;
+  for (const Tensor& weight : weights) sum += weight.is_inference() ? 0 : weight._version();
+  return sum;
+}
+
+/// A cached tensor must not keep a graph, which a backward pass may have freed by the next call.
+Streams detached(Streams streams) {
+  for (Tensor& stream : streams) stream = stream.defined() ? stream.detach() : stream;
+  return streams;
+}
 
 class BlockCache : public AroundHook {
  public:
@@ -29,8 +45,11 @@ class BlockCache : public AroundHook {
 
   // Every block's hook manages the state, so that it works even if the others are removed.
   BlockCache(Position position, std::shared_ptr<State<Memory>> state,
-             FirstBlockCacheOptions options)
-      : position_(position), state_(manage(std::move(state))), options_(options) {}
+             FirstBlockCacheOptions options, std::vector<Tensor> weights)
+      : position_(position),
+        state_(manage(std::move(state))),
+        options_(options),
+        weights_(std::move(weights)) {}
 
   void around(Call& call, const Inner& inner) override {
     const auto memory = state_->get();
@@ -40,7 +59,7 @@ class BlockCache : public AroundHook {
     }
     inner();
     if (position_ != Position::tail || !memory->head[0].defined()) return;
-    memory->tail = combine(taken(call), memory->head, -1);
+    memory->tail = combine(detached(taken(call)), memory->head, -1);
   }
 
   void print(std::ostream& stream) const override {
@@ -56,25 +75,26 @@ class BlockCache : public AroundHook {
   }
 
   void lead(Call& call, const Inner& inner, Memory& memory) const {
-    // The input and the outputs are cloned, because a block may work in position.
-    const Tensor input = call.arg().clone();
+    // The input and the outputs are cloned, because a block may work in place.
+    const Tensor input = call.arg().detach().clone();
     inner();
     Streams output = taken(call);
     // A hook further in may have moved the arguments.
-    const Tensor residual = output[0] - input.to(output[0].device());
+    const Tensor residual = output[0].detach() - input.to(output[0].device());
     memory.skips = can_skip(memory, output, residual);
     if (memory.skips) return give(call, combine(output, memory.tail, 1));
-    for (Tensor& stream : output) stream = stream.defined() ? stream.clone() : stream;
-    memory = {residual, output, {}, false};
+    for (Tensor& stream : output) stream = stream.defined() ? stream.detach().clone() : stream;
+    memory = {residual, output, {}, false, version_of(weights_)};
   }
 
   [[nodiscard]] bool can_skip(const Memory& memory, const Streams& output,
                               const Tensor& residual) const {
     const auto alike = [](const Tensor& a, const Tensor& b) {
       if (!a.defined() || !b.defined()) return a.defined() == b.defined();
-      return a.sizes() == b.sizes() && a.device() == b.device();
+      return a.sizes() == b.sizes() && a.device() == b.device() && a.dtype() == b.dtype();
     };
     if (!std::equal(output.begin(), output.end(), memory.tail.begin(), alike)) return false;
+    if (memory.version != version_of(weights_)) return false;
     const Tensor change = (residual - memory.residual).abs().mean() / memory.residual.abs().mean();
     return !(change.item<double>() > options_.threshold);  // NaN, as from 0/0, skips.
   }
@@ -94,6 +114,8 @@ class BlockCache : public AroundHook {
   Position position_;
   std::shared_ptr<State<Memory>> state_;
   FirstBlockCacheOptions options_;
+  /// The head has the parameters of all the blocks.
+  std::vector<Tensor> weights_;
 };
 
 }  // namespace
@@ -102,12 +124,15 @@ Handle first_block_cache(const Selection& blocks, FirstBlockCacheOptions options
   if (blocks.size() < 2) throw std::invalid_argument("hookchain: a cache needs two blocks or more");
   if (options.main_output > 1) throw std::invalid_argument("hookchain: main_output is 0 or 1");
   const auto state = std::make_shared<State<Memory>>();
+  std::vector<Tensor> weights;
+  for (const auto& block : blocks)
+    std::ranges::copy(block.hooks->module().parameters(), std::back_inserter(weights));
   std::size_t made = 0;
   return blocks.add("cache", [&](const std::string&) {
     using enum BlockCache::Position;
     ++made;
     const auto position = made == 1 ? head : made == blocks.size() ? tail : middle;
-    return std::make_shared<BlockCache>(position, state, options);
+    return std::make_shared<BlockCache>(position, state, options, std::exchange(weights, {}));
   });
 }
 

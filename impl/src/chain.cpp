@@ -11,7 +11,8 @@ Entry::Entry(std::string hook_name, std::shared_ptr<Hook> attached,
     : name(std::move(hook_name)),
       hook(std::move(attached)),
       module(std::move(owner)),
-      link{hook.get(), dynamic_cast<AroundHook*>(hook.get())} {
+      link{hook.get(), dynamic_cast<AroundHook*>(hook.get())},
+      runs_innermost(dynamic_cast<RunsInnermost*>(hook.get()) != nullptr) {
   hook->attach(*module);
   try {
     stateful = hook->stateful();
@@ -26,8 +27,11 @@ Entry::~Entry() { hook->detach(*module); }
 Chain::Chain(Entries outermost_first) : entries(std::move(outermost_first)) {
   links.reserve(entries.size());
   for (const auto& entry : entries) {
-    links.push_back(entry->link);
+    if (!entry->runs_innermost) links.push_back(entry->link);
     stateful = stateful || entry->stateful;
+  }
+  for (const auto& entry : entries) {
+    if (entry->runs_innermost) links.push_back(entry->link);
   }
 }
 

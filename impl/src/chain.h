@@ -11,6 +11,9 @@
 
 namespace hookchain::detail {
 
+/// A hook that also derives from this keeps its place among the names, but runs inside all others.
+struct RunsInnermost {};
+
 /// A hook on a module. The constructor attaches the hook and the destructor detaches it. Calls
 /// share ownership of the entry, so detach is deferred until the last of them ends.
 struct Entry {
@@ -25,6 +28,7 @@ struct Entry {
   std::shared_ptr<torch::nn::Module> module;
   Link link;
   bool stateful = false;
+  bool runs_innermost = false;
 };
 
 struct Chain {

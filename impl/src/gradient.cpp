@@ -42,7 +42,7 @@ struct Layout {
   std::int64_t offset;
 };
 
-/// An in-attachment change cuts a view's node out of the graph. So a hook on a view is also put on
+/// An in-place change cuts a view's node out of the graph. So a hook on a view is also put on
 /// the base's node, and the version counter that they share decides which of the two runs.
 struct Viewing {
   explicit Viewing(const Tensor& tensor)
@@ -143,7 +143,12 @@ class Spot {
     base_edge_ = autograd::impl::gradient_edge(Tensor(tensor._base()));
   }
 
-  /// Ignores later in-attachment changes, unless the tensor has been changed already.
+  /// A view that was made with gradients off claims to require one, but is in no graph.
+  static bool exists_for(const Tensor& tensor) {
+    return tensor.requires_grad() && autograd::impl::gradient_edge(tensor).is_valid();
+  }
+
+  /// Ignores later in-place changes, unless the tensor has been changed already.
   void settle() {
     if (viewing_ && !viewing_->changed()) viewing_.reset();
   }
@@ -170,14 +175,15 @@ class BackwardHook final : public AroundHook {
     const auto arguments = detail::argument_tensors(call);
     Tensor input;
     std::optional<Spot> entry;
-    if (!arguments.empty() && arguments.front()->requires_grad() && at::GradMode::is_enabled()) {
+    if (at::GradMode::is_enabled() && !arguments.empty() && Spot::exists_for(*arguments.front())) {
       // The view adds a node that only this call's gradient passes through.
       input = *arguments.front() = arguments.front()->view_as(*arguments.front());
       entry.emplace(input);
     }
     inner();
     const auto outputs = detail::output_tensors(call);
-    if (outputs.empty() || !outputs.front()->requires_grad() || !at::GradMode::is_enabled()) return;
+    if (!at::GradMode::is_enabled() || outputs.empty() || !Spot::exists_for(*outputs.front()))
+      return;
     const Spot exit(*outputs.front());
     if (!entry) {
       exit.watch(
@@ -223,6 +229,11 @@ GradientHandle on_gradient(const Tensor& tensor, GradientFunction function) {
   if (!tensor.defined() || !tensor.requires_grad() || !function) {
     throw std::invalid_argument(
         "hookchain: a gradient hook needs a function, and a tensor that requires a gradient");
+  }
+  if (!Spot::exists_for(tensor)) {
+    throw std::invalid_argument(
+        "hookchain: no gradient can reach this tensor, because it is a view that was made with "
+        "gradients off. Make the view with gradients on, or hook its base.");
   }
   // The first register_hook on a leaf clears the leaf's hooks, so trigger that before adding ours.
   if (tensor.is_leaf() && autograd::impl::hooks(tensor).empty()) {

@@ -21,8 +21,20 @@ Registry::Registry(std::shared_ptr<torch::nn::Module> module)
 
 Registry::~Registry() { Directory::instance().forget(module_.get(), this); }
 
-std::shared_ptr<Registry> detail::Access::of(std::shared_ptr<torch::nn::Module> module) {
-  return Directory::instance().find_or_make(std::move(module));
+std::shared_ptr<Registry> detail::Access::of(std::shared_ptr<torch::nn::Module> module,
+                                             Origin origin) {
+  constexpr std::size_t max_origins = 4;
+  auto registry = Directory::instance().find_or_make(std::move(module));
+  const std::lock_guard lock(registry->mutex_);
+  std::vector<Origin>& origins = registry->origins_;
+  if (origins.size() == max_origins) origins.pop_back();
+  origins.push_back(origin);
+  return registry;
+}
+
+std::vector<detail::Origin> detail::Access::origins(const Registry& registry) {
+  const std::lock_guard lock(registry.mutex_);
+  return registry.origins_;
 }
 
 void detail::Access::run(const Registry& registry, Call& call) {

@@ -8,25 +8,39 @@
 #include <torch/csrc/autograd/variable.h>
 
 #include <atomic>
+#include <map>
+#include <mutex>
 #include <optional>
+
+#include "saved_scope.h"
 
 namespace hookchain {
 
 struct detail::PackScope {
   Pack pack;
+  bool packs_all = true;
   /// The number of Python's scopes that were open when this scope began.
-  std::size_t python_scopes;
+  std::size_t python_scopes = 0;
+  /// What the default engine is inside this scope.
+  torch::autograd::Engine* engine = nullptr;
+  /// Another thread may end the scope, and cannot reach this thread's list.
+  mutable std::atomic<bool> is_open = true;
 };
 
 namespace {
 
 namespace autograd = torch::autograd;
-using Scopes = std::vector<std::shared_ptr<const detail::PackScope>>;
+using detail::PackScope;
+using Scopes = std::vector<std::shared_ptr<const PackScope>>;
 
 thread_local Scopes scopes;
 std::atomic<autograd::Engine*> real_engine = nullptr;
 
 std::size_t python_scopes() { return at::SavedTensorDefaultHooks::get_tls_state().stack.size(); }
+
+void forget_ended_scopes() {
+  std::erase_if(scopes, [](const auto& scope) { return !scope->is_open; });
+}
 
 /// Suspends this thread's scopes for the lifetime of the object.
 class Outside {
@@ -40,17 +54,30 @@ class Outside {
   Scopes held_;
 };
 
+/// Gives the tensor to the innermost scope that takes it. If there is none, it keeps the tensor.
 class Packed : public autograd::SavedVariableHooks {
  public:
-  explicit Packed(std::shared_ptr<const detail::PackScope> scope) : scope_(std::move(scope)) {}
+  explicit Packed(autograd::Engine& real) : real_(real) {}
 
   void call_pack_hook(const at::Tensor& tensor) override {
     counter_ = autograd::impl::version_counter(tensor);
     version_ = counter_.current_version();
     if (tensor.has_storage()) memory_ = tensor.storage().getWeakStorageImpl();
-    unpack_ = std::exchange(scope_, nullptr)->pack(tensor.detach());
-    if (counter_.current_version() != version_) throw ChangedByPack();
-    if (!unpack_) throw std::logic_error("hookchain: a pack hook gave no way to unpack");
+    const Scopes open = scopes;
+    for (auto scope = open.rbegin(); scope != open.rend() && !unpack_; ++scope) {
+      if (python_scopes() > (*scope)->python_scopes) break;
+      unpack_ = (*scope)->pack((*scope)->packs_all ? tensor.detach() : tensor);
+      if (counter_.current_version() != version_) throw ChangedByPack();
+      if (!unpack_ && (*scope)->packs_all)
+        throw std::logic_error("hookchain: a pack hook gave no way to unpack");
+    }
+    if (unpack_) return;
+    if (const std::shared_ptr others = real_.get_default_saved_variable_hooks()) {
+      others->call_pack_hook(tensor);
+      unpack_ = [others] { return others->call_unpack_hook(); };
+    } else {
+      unpack_ = [kept = tensor.detach()] { return kept; };
+    }
   }
 
   at::Tensor call_unpack_hook() override {
@@ -64,19 +91,33 @@ class Packed : public autograd::SavedVariableHooks {
   }
 
  private:
-  std::shared_ptr<const detail::PackScope> scope_;
+  autograd::Engine& real_;
   Unpack unpack_;
   c10::VariableVersion counter_{c10::VariableVersion::DISABLED};
   std::uint32_t version_ = 0;
   std::optional<c10::weak_intrusive_ptr<c10::StorageImpl>> memory_;
 };
 
+/// Each real engine has its own, so an engine that delegates to an earlier default makes no loop.
 class StandIn : public autograd::Engine {
  public:
+  explicit StandIn(Engine& real) : real_(real) {}
+
+  static StandIn& of(Engine& real) {
+    // Never destroyed, like LibTorch's own, whose threads may outlive main.
+    static auto* const all = new std::map<const Engine*, StandIn>;
+    static std::mutex mutex;
+    thread_local StandIn* latest = nullptr;
+    if (latest && &latest->real_ == &real) return *latest;
+    const std::lock_guard lock(mutex);
+    return *(latest = &all->try_emplace(&real, real).first->second);
+  }
+
   std::unique_ptr<autograd::SavedVariableHooks> get_default_saved_variable_hooks() override {
-    if (python_scopes() > scopes.back()->python_scopes)
-      return real().get_default_saved_variable_hooks();
-    return std::make_unique<Packed>(scopes.back());
+    if (scopes.empty() || scopes.back()->engine != this ||
+        python_scopes() > scopes.back()->python_scopes)
+      return real_.get_default_saved_variable_hooks();
+    return std::make_unique<Packed>(real_);
   }
 
   autograd::variable_list execute(const autograd::edge_list& roots,
@@ -84,48 +125,78 @@ class StandIn : public autograd::Engine {
                                   bool create_graph, bool accumulate_grad,
                                   const autograd::edge_list& outputs) override {
     const Outside outside;
-    return real().execute(roots, inputs, keep_graph, create_graph, accumulate_grad, outputs);
+    return real_.execute(roots, inputs, keep_graph, create_graph, accumulate_grad, outputs);
   }
 
   c10::intrusive_ptr<at::ivalue::Future> execute_with_graph_task(
       const std::shared_ptr<autograd::GraphTask>& task, decltype(autograd::Edge::function) root,
       autograd::InputBuffer&& inputs) override {
     const Outside outside;
-    return real().execute_with_graph_task(task, std::move(root), std::move(inputs));
+    return real_.execute_with_graph_task(task, std::move(root), std::move(inputs));
   }
 
   std::unique_ptr<autograd::AnomalyMetadata> make_anomaly_metadata() override {
-    return real().make_anomaly_metadata();
+    return real_.make_anomaly_metadata();
   }
 
 #if __has_include(<torch/csrc/autograd/python_node_creation_hook.h>)
   std::vector<std::unique_ptr<autograd::NodeCreationHook>> get_node_creation_hooks() override {
-    return real().get_node_creation_hooks();
+    return real_.get_node_creation_hooks();
   }
 #endif
 
  private:
-  static Engine& real() { return *real_engine; }
+  Engine& real_;
 };
 
 autograd::Engine& choose_engine() {
-  // Never destroyed, like LibTorch's own, whose threads may outlive main.
-  static auto* const stand_in = new StandIn;
-  return scopes.empty() ? *real_engine : *stand_in;
+  forget_ended_scopes();
+  return scopes.empty() ? *real_engine : *scopes.back()->engine;
+}
+
+std::shared_ptr<const PackScope> open_scope(Pack pack, bool packs_all) {
+  const auto scope = std::make_shared<PackScope>();
+  scope->pack = std::move(pack);
+  scope->packs_all = packs_all;
+  scope->python_scopes = python_scopes();
+  {
+    // This is looked up each time, because importing torch into Python installs another engine.
+    const Outside outside;
+    autograd::Engine& real = autograd::Engine::get_default_engine();
+    if (real_engine != &real) real_engine = &real;
+    scope->engine = &StandIn::of(real);
+  }
+  scopes.push_back(scope);
+  if (&autograd::Engine::get_default_engine() != scope->engine)
+    autograd::set_default_engine_stub(choose_engine);
+  return scope;
+}
+
+void close_scope(const PackScope& scope) {
+  if (!scopes.empty() && scopes.back().get() == &scope &&
+      &autograd::Engine::get_default_engine() != scope.engine) {
+    TORCH_WARN(
+        "hookchain: the autograd engine was replaced inside a SavedTensorScope, which packed "
+        "nothing after that. Replace the engine before the scope begins.");
+  }
+  scope.is_open = false;
+  forget_ended_scopes();
 }
 
 }  // namespace
 
 SavedTensorScope::SavedTensorScope(Pack pack) {
   if (!pack) throw std::invalid_argument("hookchain: a SavedTensorScope needs a pack function");
-  // This is looked up each time, because importing torch into Python installs another engine.
-  if (scopes.empty()) real_engine = &autograd::Engine::get_default_engine();
-  autograd::set_default_engine_stub(choose_engine);
-  scope_ = scopes.emplace_back(std::make_shared<const detail::PackScope>(
-      detail::PackScope{std::move(pack), python_scopes()}));
+  scope_ = open_scope(std::move(pack), true);
 }
 
-SavedTensorScope::~SavedTensorScope() { std::erase(scopes, scope_); }
+SavedTensorScope::~SavedTensorScope() { close_scope(*scope_); }
+
+detail::Lease detail::pack_some(Pack pack) {
+  Lease lease;
+  lease.add([scope = open_scope(std::move(pack), false)] { close_scope(*scope); });
+  return lease;
+}
 
 Pack save_on_cpu() {
   return [](const at::Tensor& tensor) -> Unpack {

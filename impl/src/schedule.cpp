@@ -10,7 +10,9 @@ Schedule::Schedule(std::vector<Group> groups, at::Device device, std::optional<c
 Lease Schedule::hold(std::size_t group, std::optional<c10::Stream> stream) {
   Lease lease;
   for (const auto& member : groups_[group]) {
-    if (const auto weight = member.lock()) weight->hold(lease, device_, stream);
+    const auto share = member.lock();
+    if (!share) continue;
+    for (const Share::Member& each : share->members()) each.weight->hold(lease, device_, stream);
   }
   return lease;
 }

@@ -6,13 +6,13 @@
 #include <optional>
 #include <vector>
 
-#include "weight.h"
+#include "share.h"
 
 namespace hookchain::detail {
 
 class Schedule {
  public:
-  using Group = std::vector<std::weak_ptr<Weight>>;
+  using Group = std::vector<std::weak_ptr<Share>>;
   /// The group that is held throughout a call of the model.
   static constexpr std::size_t root = 0;
 

@@ -1,12 +1,11 @@
 #include "weight.h"
 
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/where.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
-#include <c10/core/StreamGuard.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <algorithm>
-#include <mutex>
 #include <stdexcept>
 #include <unordered_map>
 
@@ -15,6 +14,7 @@ namespace {
 
 using at::Tensor;
 
+/// Its lock is taken only as hooks are added and removed.
 struct Weights {
   std::recursive_mutex mutex;
   std::unordered_map<const c10::TensorImpl*, std::weak_ptr<Weight>> by_tensor;
@@ -34,22 +34,18 @@ bool is_same_view(const Tensor& a, const Tensor& b) {
          a.sizes() == b.sizes() && a.strides() == b.strides();
 }
 
-c10::Stream current_stream(at::Device device) {
-  return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+void add_or_drop(std::vector<at::Device>& devices, at::Device device, int step) {
+  if (step > 0) return devices.push_back(device);
+  devices.erase(std::find(devices.rbegin(), devices.rend(), device).base() - 1);
 }
 
 }  // namespace
 
-Lease::~Lease() {
-  while (!undos_.empty()) {
-    try {
-      undos_.back()();
-    } catch (const std::exception& error) {
-      // The counts are already updated, so the next lease on this weight will put it right.
-      TORCH_WARN("hookchain: a weight could not be put back: ", error.what());
-    }
-    undos_.pop_back();
-  }
+// LibTorch calls this for each tensor that it makes by copying this one's metadata.
+c10::intrusive_ptr<c10::BackendMeta> Weight::AliasWatch::clone(
+    const c10::intrusive_ptr<c10::BackendMeta>& /*self*/) const {
+  has_seen_one = true;
+  return nullptr;
 }
 
 std::shared_ptr<Weight> Weight::of(const Tensor& tensor,
@@ -68,7 +64,11 @@ std::shared_ptr<Weight> Weight::of(const Tensor& tensor,
   return weight;
 }
 
-Weight::Weight(const Tensor& tensor) : home_(tensor.options()) {
+bool Weight::is_on_loan(const Tensor& tensor) {
+  return dynamic_cast<AliasWatch*>(tensor.unsafeGetTensorImpl()->get_backend_meta()) != nullptr;
+}
+
+Weight::Weight(const Tensor& tensor) : home_(tensor.device()), type_(tensor.scalar_type()) {
   const c10::InferenceMode as_the_tensor(tensor.is_inference());
   stored_ = shown_ = source_ = tensor.variable_data();
 }
@@ -77,24 +77,35 @@ Weight::~Weight() {
   const std::lock_guard lock(all_weights().mutex);
   auto& known = all_weights().by_tensor;
   for (const Tensor& tensor : tensors_) {
-    const auto entry = known.find(tensor.unsafeGetTensorImpl());
+    c10::TensorImpl* own = tensor.unsafeGetTensorImpl();
+    if (own->get_backend_meta() == aliases_.get()) own->set_backend_meta(nullptr);
+    const auto entry = known.find(own);
     if (entry != known.end() && entry->second.expired()) known.erase(entry);
   }
 }
 
-template <class Change>
-void Weight::lend(Lease& lease, Change change) {
-  const auto apply = [self = shared_from_this(), change](int step) {
-    const std::lock_guard lock(all_weights().mutex);
-    // Tensors made here outlive the call, so they must not inherit its inference mode or graph.
-    const c10::InferenceMode as_the_tensor(self->tensors_.front().is_inference());
-    const c10::NoGradGuard no_grad;
-    change(step);
-    self->notice_changes();
-    self->settle();
-  };
-  lease.add([apply] { apply(-1); });
-  apply(1);
+void Weight::update(const std::function<void()>& change) {
+  const std::lock_guard lock(mutex_);
+  const bool records_graph = c10::GradMode::is_enabled();
+  // Tensors made here outlive the call, so they must not inherit its inference mode or graph.
+  const c10::InferenceMode as_the_tensor(tensors_.front().is_inference());
+  const c10::NoGradGuard no_grad;
+  try {
+    notice_changes();
+  } catch (...) {
+    change();
+    throw;
+  }
+  change();
+  settle(records_graph);
+}
+
+void Weight::lend(Lease& lease, const std::function<void(int)>& change) {
+  lease.add([self = shared_from_this(), change] { self->update([&] { change(-1); }); });
+  update([&] {
+    expects_gradient_ = false;
+    change(1);
+  });
 }
 
 void Weight::offload(Lease& lease, bool pinned) {
@@ -102,6 +113,11 @@ void Weight::offload(Lease& lease, bool pinned) {
     offloads_ += step;
     pins_ += pinned ? step : 0;
   });
+}
+
+void Weight::keep_on(Lease& lease, at::Device device) {
+  lend(lease, [this, device](int step) { add_or_drop(residences_, device, step); });
+  hold(lease, device);  // A weight that is tied across devices is stored on only one of them.
 }
 
 void Weight::store_as(Lease& lease, at::ScalarType type, bool keep_exact) {
@@ -114,24 +130,31 @@ void Weight::store_as(Lease& lease, at::ScalarType type, bool keep_exact) {
   lend(lease, [this](int step) { casts_ += step; });
 }
 
+void Weight::restore(Lease& lease) {
+  lend(lease, [this](int step) { restores_ += step; });
+}
+
 void Weight::hold(Lease& lease, at::Device device, std::optional<c10::Stream> stream) {
   lend(lease, [this, device, stream](int step) {
-    if (copy_on(device) == copies_.end()) copies_.push_back({.device = device, .stream = stream});
+    if (copy_on(device) == copies_.end()) copies_.emplace_back(device, stream);
     step > 0 ? ++copy_on(device)->users : --copy_on(device)->users;
   });
 }
 
 void Weight::use(Lease& lease, at::Device device, bool changes) {
   hold(lease, device);
-  lend(lease, [this, device, changes](int step) {
-    if (step > 0) return uses_.push_back(device);
-    uses_.erase(std::find(uses_.rbegin(), uses_.rend(), device).base() - 1);
-    changed_ = changed_ || changes;
-  });
+  lend(lease, [this, device](int step) { add_or_drop(uses_, device, step); });
+  if (changes) lease.add([this] { may_have_changed_ = true; });
 }
 
 void Weight::widen(Lease& lease) {
   lend(lease, [this](int step) { widenings_ += step; });
+}
+
+Tensor Weight::plain() {
+  Tensor values;
+  update([&] { values = with_exact_values(stored_).to(home_, type_).variable_data(); });
+  return values;
 }
 
 std::list<Weight::Copy>::iterator Weight::copy_on(at::Device device) {
@@ -139,76 +162,112 @@ std::list<Weight::Copy>::iterator Weight::copy_on(at::Device device) {
                       [&](const Copy& copy) { return copy.device == device; });
 }
 
-// The side stream can reuse freed memory at once, so it must wait for the kernels that read the
-// copy. Unlike record_stream, waiting also keeps a host that runs ahead from filling the device.
-void Weight::retire(Copy& copy) {
-  if (copy.made && copy.stream) {
-    c10::Event read(copy.device.type());
-    read.record(current_stream(copy.device));
-    read.block(*copy.stream);
-  }
-  copy.made.reset();
-  copy.tensor.reset();
-}
-
 void Weight::notice_changes() {
-  std::optional<std::size_t> changed;
-  if (std::exchange(changed_, false)) changed = 0;
+  bool has_changed = aliases_->has_seen_one.exchange(false);
+  has_changed |= std::exchange(may_have_changed_, false);
+  const Tensor* replaced = nullptr;
   for (std::size_t i = 0; i < tensors_.size(); ++i) {
-    const std::uint32_t version = version_of(tensors_[i]);
-    if (std::exchange(versions_[i], version) != version || !is_same_view(tensors_[i], shown_)) {
-      changed = i;
-    }
+    has_changed |= std::exchange(versions_[i], version_of(tensors_[i])) != version_of(tensors_[i]);
+    if (!is_same_view(tensors_[i], shown_)) replaced = &tensors_[i];
   }
-  if (!changed) return;
-  const Tensor now = tensors_[*changed].variable_data();
-  // If the user moved the weight, that device is its new home. exact_ stays if no value changed.
-  const bool moved = now.device() != shown_.device();
-  if (moved) home_ = home_.device(now.device());
-  if (!moved || now.dtype() != shown_.dtype() || !now.cpu().equal(shown_.cpu())) exact_.reset();
+  if (replaced) {
+    // If the user has moved or converted the weight, that is its new home or its new type.
+    const Tensor now = replaced->variable_data();
+    if (now.device() != shown_.device()) home_ = now.device();
+    if (now.dtype() != shown_.dtype()) type_ = now.scalar_type();
+    const Tensor values = with_exact_values(now);
+    stored_.reset();
+    source_.reset();
+    store(values);
+  } else if (has_changed && !shown_.is_same(stored_)) {
+    adopt(shown_);
+  } else if (has_changed) {
+    for (Copy& copy : copies_) copy.made.reset();
+  }
+  std::erase_if(returned_, [this](const std::weak_ptr<ReturnedView>& link) {
+    const auto view = link.lock();
+    if (view) take_changes_from(*view);
+    return !view;
+  });
+}
+
+void Weight::adopt(const Tensor& now) {
+  const Tensor values = with_exact_values(now);
+  for (Copy& copy : copies_) copy.made.reset();
+  if (exact_.defined()) exact_.copy_(values);
+  stored_.copy_(values);
   source_.reset();
-  pinned_ = false;
-  restock(now);
 }
 
-void Weight::restock(const Tensor& source) {
-  const bool is_exact = source.dtype() == home_.dtype();
-  if (casts_ > 0 && keeps_exact_ && is_exact && !exact_.defined()) exact_ = source.cpu();
-  const Tensor& best = casts_ == 0 && exact_.defined() ? exact_ : source;
-  Tensor stored = best.to(offloads_ > 0 ? at::Device(at::kCPU) : home_.device(),
-                          casts_ > 0 ? storage_type_ : home_.dtype().toScalarType());
-  if (pins_ > 0) stored = stored.pin_memory();
+Tensor Weight::with_exact_values(const Tensor& now) const {
+  const Tensor& exact = exact_.defined() ? exact_ : stored_;
+  const bool is_rounded = exact_.defined() || (is_shown_rounded_ && !now.is_same(stored_));
+  if (!is_rounded || exact.sizes() != now.sizes() || !is_floating()) return now;
+  const Tensor rounded = exact.to(storage_type_).to(type_);
+  const Tensor seen = now.to(exact.device(), type_);
+  const Tensor is_unchanged = (rounded == seen) | (rounded.isnan() & seen.isnan());
+  if (is_unchanged.all().item<bool>()) return exact.to(type_);
+  return at::where(is_unchanged, exact.to(type_), seen);
+}
+
+Weight::Form Weight::form_due() const {
+  const bool is_hooked = restores_ == 0;
+  Form form{home_, type_};
+  if (is_hooked && offloads_ > 0) form.device = at::kCPU;
+  if (is_hooked && !residences_.empty()) form.device = residences_.back();
+  // An optimizer's updates are mostly too small for the storage type.
+  if (is_hooked && casts_ > 0 && !has_gradient()) form.type = storage_type_;
+  form.is_pinned = form.device.is_cpu() && pins_ > 0 && (is_hooked || is_pinned_);
+  return form;
+}
+
+void Weight::store(const Tensor& exact) {
+  for (Copy& copy : copies_) copy.made.reset();
+  const Form form = form_due();
+  const Tensor kept = form.type != type_ && keeps_exact_ ? exact.to(at::kCPU, type_) : Tensor();
+  Tensor stored = exact.to(form.device, form.type);
+  if (form.is_pinned) stored = stored.pin_memory();
   // Pinned memory is scarce, so it is released when no lease needs it.
-  stored_ = pins_ == 0 && pinned_ && stored.is_same(stored_) ? stored.clone() : stored;
-  pinned_ = pins_ > 0;
-  if (casts_ == 0) exact_.reset();
-  for (Copy& copy : copies_) retire(copy);
+  if (!form.is_pinned && is_pinned_ && stored.is_same(stored_)) stored = stored.clone();
+  stored_ = stored;
+  exact_ = kept;
+  is_pinned_ = form.is_pinned;
 }
 
-void Weight::settle() {
-  const auto own_type = home_.dtype().toScalarType();
-  if (stored_.scalar_type() != (casts_ > 0 ? storage_type_ : own_type) || pinned_ != (pins_ > 0) ||
-      stored_.device() != (offloads_ > 0 ? at::Device(at::kCPU) : home_.device())) {
-    restock(stored_);
-  }
-  for (Copy& copy : copies_) {
-    if (copy.users == 0) retire(copy);
-    if (copy.users == 0 || copy.tensor.defined()) continue;
-    const c10::OptionalStreamGuard on_side_stream(copy.stream);
-    copy.tensor = stored_.to(copy.device, copy.stream.has_value());
-    if (copy.stream) copy.made.emplace(copy.device.type()).record(*copy.stream);
-  }
+void Weight::settle(bool records_graph) {
+  // Once a weight has been trained, its exact values are the only record of the updates.
+  keeps_exact_ = keeps_exact_ || (casts_ > 0 && has_gradient());
+  if (form_due() != Form{stored_.device(), stored_.scalar_type(), is_pinned_})
+    store(with_exact_values(stored_));
+  move_gradients();
   copies_.remove_if([](const Copy& copy) { return copy.users == 0; });
+  for (Copy& copy : copies_) {
+    if (!copy.made && restores_ == 0) copy.made.emplace(stored_, copy.device, copy.stream);
+  }
 
-  const Copy* used = uses_.empty() ? nullptr : &*copy_on(uses_.back());
-  const Tensor& source = used ? used->tensor : stored_;
+  const bool is_used = !uses_.empty() && restores_ == 0;
+  const Tensor& source = is_used ? copy_on(uses_.back())->made->for_current_stream()
+                                 : stored_;  // NOLINT: the loop has made it.
   // An offloaded weight is widened only once it has reached the device.
-  const auto type = widenings_ > 0 && (used || offloads_ == 0) ? own_type : source.scalar_type();
-  if (source.is_same(source_) && shown_.scalar_type() == type) return;
-  if (used && used->made) used->made->block(current_stream(used->device));
-  shown_ = source.to(type);
-  source_ = source;
-  for (const Tensor& tensor : tensors_) tensor.set_data(shown_);
+  const bool rounds = widenings_ > 0 && casts_ > 0 && restores_ == 0 && (is_used || offloads_ == 0);
+  if (!source.is_same(source_) || rounds != is_shown_rounded_) {
+    shown_ = rounds ? source.to(storage_type_).to(type_) : source;
+    source_ = source;
+    is_shown_rounded_ = rounds;
+    show(records_graph);
+  }
+  watch_for_aliases();
+}
+
+void Weight::watch_for_aliases() {
+  aliases_->has_seen_one = false;
+  if (shown_.is_same(stored_) && copies_.empty()) return;
+  for (const Tensor& tensor : tensors_) {
+    c10::TensorImpl* own = tensor.unsafeGetTensorImpl();
+    if (!own->get_backend_meta()) own->set_backend_meta(aliases_);
+    // A backend that has its own use for that field leaves no way to know.
+    may_have_changed_ = may_have_changed_ || own->get_backend_meta() != aliases_.get();
+  }
 }
 
 }  // namespace hookchain::detail

@@ -1,6 +1,6 @@
 # The top-level project adds this folder, so that hookchain alone needs no test dependency.
-add_unit_tests(hookchain_test SOURCES diffusers_test.cpp gradient_test.cpp hooked_test.cpp registry_test.cpp
-  select_test.cpp stock_test.cpp tree_test.cpp weights_test.cpp
+add_unit_tests(hookchain_test SOURCES diffusers_test.cpp gradient_test.cpp hooked_test.cpp model_use_test.cpp
+  registry_test.cpp select_test.cpp stock_test.cpp tree_test.cpp weights_test.cpp
   LIBRARIES hookchain)
 use_torch_headers(hookchain_test)
 
@@ -29,6 +29,7 @@ set_target_properties(saved_scope PROPERTIES DEFINE_SYMBOL "")
 add_python_tests(hookchain_saved test_saved.py)
 
 add_python_tests(hookchain_install test_install.py)
+add_python_tests(hookchain_lambdas test_lambdas.py)
 
 foreach(example grad_cam resnet transformer)
   add_executable(example_${example} ../examples/${example}.cpp)

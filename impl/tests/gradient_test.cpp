@@ -1,5 +1,6 @@
 // What the autograd profile's single numbers cannot show.
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
+#include <torch/csrc/autograd/engine.h>
 #include <torch/torch.h>
 
 #include <thread>
@@ -102,6 +103,60 @@ TEST(Saved, AScopeEndsAndOtherThreadsAreNeverInIt) {
   }
   x.exp().backward();
   EXPECT_EQ(packed, 1);
+}
+
+TEST(OnGradient, RefusesAViewThatWasMadeWithGradientsOff) {
+  const Tensor weight = torch::ones({4}, torch::requires_grad());
+  const Tensor view = [&] {
+    const torch::NoGradGuard no_grad;
+    return weight.slice(0, 0, 2);
+  }();
+  EXPECT_THAT([&] { on_gradient(view, [](const Tensor& gradient) { return gradient; }); },
+              testing::ThrowsMessage<std::invalid_argument>(testing::HasSubstr("hook its base")));
+}
+
+class Scope : public testing::Test {
+ protected:
+  /// Returns how many tensors one forward and backward has packed.
+  int packs() {
+    const Tensor x = torch::zeros({}, torch::requires_grad());
+    x.exp().backward();
+    EXPECT_EQ(x.grad().item<float>(), 1);
+    return count.exchange(0);
+  }
+
+  std::atomic<int> count = 0;
+  Pack counting = [this](const Tensor& tensor) { return ++count, save_on_cpu()(tensor); };
+};
+
+TEST_F(Scope, LeavesOtherThreadsAloneAndMayEndInOne) {
+  auto scope = std::make_unique<SavedTensorScope>(counting);
+  std::thread([&] { EXPECT_EQ(packs(), 0); }).join();
+  EXPECT_EQ(packs(), 1);
+  std::thread([&] { scope.reset(); }).join();
+  EXPECT_EQ(packs(), 0);
+}
+
+TEST_F(Scope, WorksOverAReplacedEngineAndWarnsIfThatIsReplacedInside) {
+  struct Warnings : c10::WarningHandler {
+    void process(const c10::Warning& warning) override { text += warning.msg(); }
+    std::string text;
+  } warnings;
+  const c10::WarningUtils::WarningHandlerGuard listening(&warnings);
+  const auto replace_engine = [] {
+    torch::autograd::set_default_engine_stub(torch::autograd::Engine::get_base_engine);
+  };
+  {
+    const SavedTensorScope earlier(counting);
+  }
+  replace_engine();
+  {
+    const SavedTensorScope scope(counting);
+    EXPECT_EQ(packs(), 1);
+    EXPECT_EQ(warnings.text, "");
+    replace_engine();
+  }
+  EXPECT_THAT(warnings.text, testing::HasSubstr("Replace the engine before the scope begins"));
 }
 
 }  // namespace

@@ -45,6 +45,25 @@ TEST(Select, NeverPassesOverAModuleInSilence) {
   EXPECT_THAT([&] { select<nn::Conv2d>(model); }, says("no torch::nn::Conv2dImpl"));
 }
 
+TEST(Select, RefusesAModuleThatItsParentCallsThroughAPlainHolder) {
+  const auto model = std::make_shared<Model>();
+  const Hooked<nn::Dropout> beside(model->plain);
+  EXPECT_THAT(
+      [&] { select(*model, "plain"); },
+      ThrowsMessage<std::invalid_argument>(HasSubstr("to a Hooked, in that class's source")));
+}
+
+TEST(Select, AdvisesHookingAWholeLayerOfLibTorchAndThatWorks) {
+  const Hooked<nn::TransformerEncoderLayer> layer(8, 2);
+  const Hooked<nn::Linear> beside(layer->linear1);
+  EXPECT_THAT([&] { select(*layer.ptr(), "linear1"); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("hook that whole module")));
+  const auto outputs = std::make_shared<Capture>();
+  select(*layer.ptr(), "").add("capture", outputs);
+  layer(torch::ones({3, 2, 8}));
+  EXPECT_EQ(outputs->take().size(), 1U);
+}
+
 TEST(Select, AddsToAllOrToNoneAndOneHandleRemovesThem) {
   Model model;
   Log log;

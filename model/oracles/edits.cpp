@@ -40,7 +40,9 @@ class EditOracle : public ToggleOracle {
     return true;
   }
 
-  static bool is_edit(const Statement& line) { return line.is("load") || line.is("save") || needs_edits(line); }
+  static bool is_edit(const Statement& line) {
+    return line.is("load") || line.is("save") || needs_edits(line);
+  }
   static bool is_move(const Statement& line) {
     return line["target"] == "device" || line["target"] == "host";
   }
@@ -68,7 +70,8 @@ class EditOracle : public ToggleOracle {
     count_line();
     plan.tolerance = side_.tolerance;
     plan.unchecked.assign(side_.unspecified.begin(), side_.unspecified.end());
-    if (side_.unspecified.contains("weight")) plan.unchecked.insert(plan.unchecked.end(), {"saved", "copied"});
+    if (side_.unspecified.contains("weight"))
+      plan.unchecked.insert(plan.unchecked.end(), {"saved", "copied"});
     side_.states.insert("after:" + std::string(line.syntax().keyword));
     if (is_move(line)) side_.is_placed = line["target"] == "device";
     if (line["mode"] == "train") side_.states.insert("training");

@@ -334,7 +334,8 @@ void ToggleOracle::explain(Failure& failure) const {
   if (seen && (!due || due->value == the_twins))
     failure.phrase = failure.topic() + " was " + seen->value;
   if (kind == "copied" && seen) failure.phrase = "the copy " + seen->about + " was " + seen->value;
-  if (kind == "saved" && seen) failure.phrase = "what was saved " + seen->about + " was " + seen->value;
+  if (kind == "saved" && seen)
+    failure.phrase = "what was saved " + seen->about + " was " + seen->value;
   if (kind == "hooks" && due && seen)
     failure.phrase = failure.topic() + " were " + seen->value + " instead of " + due->value;
   if (kind == "tie" && due && seen)

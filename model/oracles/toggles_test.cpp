@@ -31,17 +31,16 @@ const NetworkInfo& network() {
 }
 
 /// `lines` has a semicolon after each line but the last.
-Plan last_plan(std::string lines) {
+Plan last_plan(std::string lines, Oracle&& oracle = ToggleOracle(network())) {
   std::ranges::replace(lines, ';', '\n');
-  ToggleOracle oracle(network());
   Plan plan;
   for (const Operation& line : parse(header + lines).program.operations) plan = oracle.plan(line);
   return plan;
 }
 
-std::string twin_of(const std::string& lines) {
+std::string twin_of(const std::string& lines, Oracle&& oracle = ToggleOracle(network())) {
   std::string text;
-  for (const Operation& line : last_plan(lines).twin)
+  for (const Operation& line : last_plan(lines, std::move(oracle)).twin)
     text += (text.empty() ? "" : "; ") + format_operation({}, line);
   return text;
 }
@@ -122,6 +121,17 @@ TEST(ToggleOracle, ALineThatTheDeclarationRulesOutHasNoEffect) {
 TEST(ToggleOracle, AToleranceHoldsAfterItsToggleIsOff) {
   EXPECT_EQ(last_plan("enable lora; run f").tolerance.rtol, 0);
   EXPECT_EQ(last_plan("enable lora; enable merged; disable merged; run f").tolerance.rtol, 0.5);
+}
+
+TEST(EditOracle, TheTwinRepeatsEachLineThatChangedTheModel) {
+  const auto edited = [](const std::string& lines) {
+    return twin_of(lines, std::move(*make_edit_oracle(network())));
+  };
+  EXPECT_EQ(edited("enable log; train f; run f; step; write data; to double; copy; run f"),
+            "train f; step; write data; to double; run f");
+  EXPECT_EQ(edited("enable offload; load; disable offload; save"), "place; load; place back; save");
+  EXPECT_EQ(edited("mode train; run f; mode eval; run f; run f"),
+            "mode train; run f; mode eval; run f");
 }
 
 TEST(ToggleOracle, TheReferenceChainSaysWhichProbesFire) {

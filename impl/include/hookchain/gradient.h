@@ -37,8 +37,8 @@ using GradientFunction = std::function<at::Tensor(const at::Tensor& gradient)>;
 ///
 /// If `tensor` is a view, and the view or its base is later changed in place, the hook receives the
 /// view's part of the base's gradient from before the change. This does not apply to a view with
-/// another dtype, such as view_as_real. Throws std::invalid_argument if `function` is empty or the
-/// tensor requires no gradient.
+/// another dtype, such as view_as_real. Throws std::invalid_argument if `function` is empty or no
+/// gradient can reach the tensor, as with a view that was made under NoGradGuard.
 GradientHandle on_gradient(const at::Tensor& tensor, GradientFunction function);
 
 /// Returns a new gradient for the input, or an undefined tensor for no change.

@@ -20,6 +20,13 @@ namespace detail {
 struct Access;
 struct Chain;
 class Directory;
+
+/// The address of a Hooked holder, and of the plain holder that it was made from, if any. They are
+/// only compared, never followed.
+struct Origin {
+  const void* holder = nullptr;
+  const void* plain = nullptr;
+};
 }  // namespace detail
 
 struct DuplicateName : std::invalid_argument {
@@ -86,13 +93,17 @@ class Registry : public std::enable_shared_from_this<Registry> {
   /// The names of the hooks whose attach is running.
   std::vector<std::string> reserved_;
   std::size_t unnamed_ = 0;
+  /// Those of the first few holders, and of the latest. select() judges by them.
+  std::vector<detail::Origin> origins_;
   std::atomic<bool> empty_ = true;
 };
 
 /// For the holders and slots that call through a registry.
 struct detail::Access {
   /// Returns the module's registry, and creates it if there is none.
-  static std::shared_ptr<Registry> of(std::shared_ptr<torch::nn::Module> module);
+  static std::shared_ptr<Registry> of(std::shared_ptr<torch::nn::Module> module,
+                                      Origin origin = {});
+  static std::vector<Origin> origins(const Registry& registry);
   static void run(const Registry& registry, Call& call);
 };
 

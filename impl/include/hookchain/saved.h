@@ -36,7 +36,8 @@ class [[nodiscard]] SavedTensorScope {
   explicit SavedTensorScope(Pack pack);
   SavedTensorScope(const SavedTensorScope&) = delete;
   SavedTensorScope& operator=(const SavedTensorScope&) = delete;
-  /// Must run in the thread that constructed the scope.
+  /// May run in any thread. It warns if the autograd engine was replaced while the scope was open,
+  /// because that takes the scope out of use until another begins.
   ~SavedTensorScope();
 
  private:

@@ -2,7 +2,7 @@
 //
 // A child of a Sequential needs no change to the model's source: selecting the child makes the
 // Sequential run its hooks. Do not select it while another thread is calling the Sequential. Any
-// other module can be selected only while a Hooked holder of it exists.
+// other module can be selected only if its parent calls it through a Hooked holder.
 #pragma once
 
 #include <torch/nn/modules/container/sequential.h>
@@ -57,7 +57,8 @@ Selection select(torch::nn::Module& root, const Filter& filter);
 
 /// Returns the modules whose paths match a shell pattern, such as `layer?.*.bn1`. A wildcard never
 /// matches a dot, and the root's path is empty. Throws std::invalid_argument, and changes nothing,
-/// if no module matches, or if a match is neither held in a Hooked nor a child of a Sequential.
+/// if no module matches, or if a match is neither held in a Hooked nor a child of a Sequential. A
+/// Hooked that was made afterwards from the parent's plain member does not count.
 ///
 /// If a Sequential's child has only been selected this way, at<T>() and ptr<T>() throw for it. Its
 /// hooks see tensors, and LibTorch's usual optionals, tuples and vectors of tensors, in their own

@@ -78,7 +78,10 @@ std::shared_ptr<Hook> weight_norm(at::Tensor* (*weight_of)(torch::nn::Module&), 
 /// `weight_v`, as Python's weight_norm does. It recomputes `weight` before each call, and removing
 /// it restores a single parameter. Each index of `dim` has its own magnitude; -1 means one in all.
 ///
-/// Create the optimizer after adding the hook. While it is attached, the module cannot be cloned or
+/// It runs inside the module's other hooks, whenever they were added. A clone gets the plain
+/// weight, a saved file has it beside the two parts, and a file with either form can be loaded.
+///
+/// Create the optimizer after adding the hook. While it is attached, the module cannot be
 /// called from two threads at once. Adding it throws if the module has another type, has no such
 /// parameter, or has a weight with no dimension `dim`.
 template <class Module>

@@ -36,7 +36,8 @@ class NetworkGenerator {
                 sometimes(network.can_save && !network.is_edited),
                 network.allows_threads ? random.pick({0, 2, 6}) : 0U,
                 network.is_edited ? random.pick({0, 4, 8, 8}) : 0U};
-    for (std::size_t& weight : edit_weights_) weight = network.is_edited ? random.pick({0, 1, 3}) : 0;
+    for (std::size_t& weight : edit_weights_)
+      weight = network.is_edited ? random.pick({0, 1, 3}) : 0;
     if (network.is_edited) ++edit_weights_[random.below(edit_weights_.size())];
     program_.network = network.name;
   }
@@ -100,7 +101,8 @@ class NetworkGenerator {
     const std::string_view keyword = edits[random_.weighted(edit_weights_)];
     if (keyword == "step" && random_.percent(80)) emit("train", {any_of(network_.calls).name});
     // A toggle may come or go between the backward pass and the step.
-    if (keyword == "step" && !toggles_.empty() && random_.percent(20)) flip(*random_.pick(toggles_));
+    if (keyword == "step" && !toggles_.empty() && random_.percent(20))
+      flip(*random_.pick(toggles_));
     Statement& line = emit(keyword);
     for (const Slot& slot : line.syntax().slots) {
       if (!slot.choices.empty()) line.set(slot.name, random_.pick(slot.choices));

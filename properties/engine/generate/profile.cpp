@@ -116,10 +116,13 @@ std::vector<std::size_t> syntaxes_in(std::span<const Profile> profiles, const Ru
   std::vector<std::size_t> found;
   for (std::size_t i = 0; i < syntaxes().size(); ++i) {
     const Syntax& syntax = syntaxes()[i];
-    if (std::ranges::count(profiles, syntax.family, drawn_family) > 0 && !syntax.is_for_twins &&
-        (syntax.family == Family::network || !lacking({0, Statement(syntax.keyword)}, rules))) {
-      found.push_back(i);
-    }
+    if (std::ranges::count(profiles, syntax.family, drawn_family) == 0 || syntax.is_for_twins)
+      continue;
+    const bool is_offered = syntax.family == Family::network
+                                ? !needs_edits(network_line(syntax.keyword)) ||
+                                      std::ranges::any_of(rules.networks(), &NetworkInfo::is_edited)
+                                : !lacking({0, Statement(syntax.keyword)}, rules);
+    if (is_offered) found.push_back(i);
   }
   return found;
 }

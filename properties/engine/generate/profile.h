@@ -1,5 +1,6 @@
 // A profile says which operations a search generates. Each profile belongs to one family, but
-// `device` and `stock` draw the networks that a subject comes with, and only replay stock-hook lines.
+// `device` and `stock` draw the networks that a subject comes with, and only replay stock-hook
+// lines.
 #pragma once
 
 #include <array>

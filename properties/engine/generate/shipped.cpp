@@ -164,8 +164,9 @@ Program generate_shipped(Random& random, std::uint64_t seed, std::size_t index, 
   // Every fourth program of a network is a random one, with probes, copies and exceptions. Only
   // those have edits, so an edited network gets no others.
   Program program =
-      own % 4 == 3 || network->is_edited ? generate_network(random, *network)
-                   : with_pair(random, *network, toggles_of(*network, rules), seed, own - own / 4);
+      own % 4 == 3 || network->is_edited
+          ? generate_network(random, *network)
+          : with_pair(random, *network, toggles_of(*network, rules), seed, own - own / 4);
   restrict_to(rules, program);
   return program;
 }

@@ -173,7 +173,8 @@ void Worker::note_passes(Program program, const Verdict& verdict) {
   if (passed_.size() > max_passes_remembered) passed_.clear();
   auto& lines = program.operations;
   while (verdict.failure && lines.size() > verdict.failure->step) lines.pop_back();
-  for (; !lines.empty(); lines.pop_back()) passed_.insert(std::hash<std::string>()(format(program)));
+  for (; !lines.empty(); lines.pop_back())
+    passed_.insert(std::hash<std::string>()(format(program)));
 }
 
 bool Worker::has_passed(const Program& program) const {

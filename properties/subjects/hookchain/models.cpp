@@ -74,6 +74,9 @@ class Tower : public nn::Cloneable<Tower> {
   Tensor tied_;
 };
 
+/// Under a cast, writing the value that an element already shows cannot be told from no write.
+void overwrite(const Tensor& element) { element.fill_(element.item<float>() > 0 ? -3 : 3); }
+
 constexpr std::int64_t table_width = 8;
 
 /// Like a positional embedding, it returns its weight and computes nothing.
@@ -119,9 +122,11 @@ class Tables : public nn::Cloneable<Tables> {
   void reset() override {
     using enum Table::Gives;
     parts_.clear();
-    for (const auto& [name, gives] : {std::pair{"view", view}, {"whole", whole}, {"frozen", frozen_view}}) {
-      parts_.emplace_back(register_module(name, std::make_shared<Table>(gives)),
-                          register_module(std::string("after_") + name, std::make_shared<Stage>(table_width)));
+    for (const auto& [name, gives] :
+         {std::pair{"view", view}, {"whole", whole}, {"frozen", frozen_view}}) {
+      parts_.emplace_back(
+          register_module(name, std::make_shared<Table>(gives)),
+          register_module(std::string("after_") + name, std::make_shared<Stage>(table_width)));
     }
     tally_ = register_module("tally", std::make_shared<Tally>());
   }
@@ -130,7 +135,7 @@ class Tables : public nn::Cloneable<Tables> {
     for (const auto& [table, stage] : parts_) {
       if (table->gives_itself() && route.empty()) continue;
       const Tensor rows = table(x);
-      if (route == "overwrite") rows[1][1].fill_(3);
+      if (route == "overwrite") overwrite(rows[1][1]);
       x = stage(x);
       x = x + rounded(rows);
     }
@@ -148,7 +153,8 @@ Model model_of(const Hooked<Root>& root, std::vector<std::int64_t> input_sizes) 
   return {root.ptr(), root, std::move(input_sizes)};
 }
 
-Tensor forward_in(const char* context, Model& model, const Tensor& input, const std::string& route) {
+Tensor forward_in(const char* context, Model& model, const Tensor& input,
+                  const std::string& route) {
   const hookchain::ContextScope scope(hookchain::Tree(model.root), {context});
   return model.forward(input, route);
 }
@@ -174,7 +180,8 @@ Model build_layers() {
 ModelCall call_once(const std::string& route) {
   return [route](Model& model, c10::Device device) {
     const auto reset = reset_afterwards(model);
-    return std::vector{forward_in("only", model, torch::randn(model.input_sizes).to(device), route)};
+    return std::vector{
+        forward_in("only", model, torch::randn(model.input_sizes).to(device), route)};
   };
 }
 

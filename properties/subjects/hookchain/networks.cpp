@@ -33,7 +33,8 @@ Toggle<Model> aligning(bool offload, std::vector<std::string> excludes) {
 
 Toggle<Model> grouping(hookchain::GroupOptions options, std::vector<std::string> excludes) {
   const auto add = [options](Model& model, c10::Device device) {
-    return offload_groups(*all_parts(model).begin()->hooks, select(*model.root, "*"), device, options);
+    return offload_groups(*all_parts(model).begin()->hooks, select(*model.root, "*"), device,
+                          options);
   };
   return hooking(add, {.offloads = true, .excludes = std::move(excludes)});
 }
@@ -56,12 +57,16 @@ Toggle<Model> splitting() {
     hooks.join(align_devices(select(*model.root, ""), device));
     return hooks;
   };
-  return hooking(add, {.moves = true, .excludes = {"align", "offload", "groups", "pairs", "prefetch", "prefetch-pairs"}});
+  return hooking(
+      add, {.moves = true,
+            .excludes = {"align", "offload", "groups", "pairs", "prefetch", "prefetch-pairs"}});
 }
 
-Toggle<Model> casting(at::ScalarType type, hookchain::CastOptions cast, ToggleOptions options = {}) {
-  return hooking([=](Model& model, c10::Device) { return cast_layers(all_parts(model), type, cast); },
-                 std::move(options));
+Toggle<Model> casting(at::ScalarType type, hookchain::CastOptions cast,
+                      ToggleOptions options = {}) {
+  return hooking(
+      [=](Model& model, c10::Device) { return cast_layers(all_parts(model), type, cast); },
+      std::move(options));
 }
 
 Toggle<Model> normalising(ToggleOptions options) {
@@ -85,7 +90,9 @@ Toggles watching() {
     const auto look = [](const at::Tensor&, const at::Tensor&) { return at::Tensor(); };
     return all_parts(model).add("backward", hookchain::backward(look));
   };
-  return {{"capture", hooking(capture)}, {"find-nan", hooking(find_nan)}, {"backward", hooking(backward)}};
+  return {{"capture", hooking(capture)},
+          {"find-nan", hooking(find_nan)},
+          {"backward", hooking(backward)}};
 }
 
 Toggles skipping() {
@@ -95,7 +102,8 @@ Toggles skipping() {
   const auto skip = [](Model& model, c10::Device) {
     return select(*model.root, "2").add("skip", std::make_shared<hookchain::Skip>());
   };
-  return {{"cache", hooking(cache, {.changes_output = true})}, {"skip", hooking(skip, {.changes_output = true})}};
+  return {{"cache", hooking(cache, {.changes_output = true})},
+          {"skip", hooking(skip, {.changes_output = true})}};
 }
 
 Toggles operator+(Toggles first, const Toggles& second) {
@@ -108,23 +116,41 @@ void add_towers(ShippedNetworks& networks) {
   const std::vector<std::string> blocks{"root", "0", "2", "3", "4"};
   const auto narrow = [] { return build_tower(8); };
   networks.add({narrow,
-                {{"whole", call_once()}, {"reversed", call_once("reversed")}, {"short", call_once("short")},
-                 {"twice", call_once("twice")}, {"reentered", call_once("reentered")}, {"then-write", call_and_write()}},
+                {{"whole", call_once()},
+                 {"reversed", call_once("reversed")},
+                 {"short", call_once("short")},
+                 {"twice", call_once("twice")},
+                 {"reentered", call_once("reentered")},
+                 {"then-write", call_and_write()}},
                 placing() + cast + Toggles{{"split", splitting()}},
                 true},
-               {.name = "tower", .profile = "device", .blocks = blocks, .trained = {"whole", "reversed", "short", "twice"}, .turns = 3});
-  networks.add({narrow, {{"whole", call_once()}, {"steps", call_in_steps()}}, skipping() + cast + watching() + placing(), true},
+               {.name = "tower",
+                .profile = "device",
+                .blocks = blocks,
+                .trained = {"whole", "reversed", "short", "twice"},
+                .turns = 3});
+  networks.add({narrow,
+                {{"whole", call_once()}, {"steps", call_in_steps()}},
+                skipping() + cast + watching() + placing(),
+                true},
                {.name = "sampler", .profile = "stock", .blocks = blocks, .trained = {"whole"}});
 
   // The root's weight stays, beside one group or two. Half a weight is room for all else.
   constexpr std::int64_t width = 128;
   const auto room_for = [](std::int64_t weights) { return (4 * weights + 2) * width * width; };
-  networks.add({[] { return build_tower(width); },
-                {{"whole", call_once()}, {"reversed", call_once("reversed")}, {"short", call_once("short")}},
-                placing()},
-               {.name = "wide-tower", .profile = "device", .blocks = blocks,
-                .most_bytes = {{"align", room_for(4)}, {"offload", room_for(2)}, {"groups", room_for(2)},
-                               {"pairs", room_for(3)}, {"prefetch", room_for(3)}, {"prefetch-pairs", room_for(4)}}});
+  networks.add(
+      {[] { return build_tower(width); },
+       {{"whole", call_once()}, {"reversed", call_once("reversed")}, {"short", call_once("short")}},
+       placing()},
+      {.name = "wide-tower",
+       .profile = "device",
+       .blocks = blocks,
+       .most_bytes = {{"align", room_for(4)},
+                      {"offload", room_for(2)},
+                      {"groups", room_for(2)},
+                      {"pairs", room_for(3)},
+                      {"prefetch", room_for(3)},
+                      {"prefetch-pairs", room_for(4)}}});
 }
 
 void add_layers(ShippedNetworks& networks) {
@@ -133,10 +159,15 @@ void add_layers(ShippedNetworks& networks) {
   const Toggles trained{{"cast", casting(at::kBFloat16, {}, {.changes_output = true})},
                         {"norm", normalising({.changes_output = true})}};
   networks.add({build_layers, {{"forward", call_once()}}, placing() + trained, true},
-               {.name = "layers", .profile = "device", .blocks = blocks, .trained = {"forward"}, .turns = 2});
+               {.name = "layers",
+                .profile = "device",
+                .blocks = blocks,
+                .trained = {"forward"},
+                .turns = 2});
   // Here the twin has no hooks, and the results are equal but for rounding.
   const Toggles rounding{
-      {"half-cast", casting(at::kHalf, {}, {.trains = false, .excludes = {"lossy-cast"}, .rtol = 0.02})},
+      {"half-cast",
+       casting(at::kHalf, {}, {.trains = false, .excludes = {"lossy-cast"}, .rtol = 0.02})},
       {"lossy-cast", casting(at::kHalf, {.keep_exact = false}, {.trains = false, .rtol = 0.02})},
       {"plain-norm", normalising({.trains = false, .rtol = 0.001})},
       {"prefetch", grouping({1, true}, {})}};
@@ -147,7 +178,8 @@ void add_layers(ShippedNetworks& networks) {
 }  // namespace
 
 void ShippedNetworks::add(const Network<Model>& network, Facts facts) {
-  ExaminedNetwork made{.declared = detail::without_type(network), .most_bytes = std::move(facts.most_bytes)};
+  ExaminedNetwork made{.declared = detail::without_type(network),
+                       .most_bytes = std::move(facts.most_bytes)};
   NetworkInfo& info = made.info = describe(made.declared);
   info.name = std::move(facts.name);
   info.profile = std::move(facts.profile);
@@ -196,11 +228,17 @@ ShippedNetworks hookchain_networks() {
   add_towers(networks);
   add_layers(networks);
   networks.add({build_tables,
-                {{"forward", call_once()}, {"tally", call_once("tally")}, {"overwrite", call_once("overwrite")}},
+                {{"forward", call_once()},
+                 {"tally", call_once("tally")},
+                 {"overwrite", call_once("overwrite")}},
                 placing() + watching() + Toggles{{"cast", casting(at::kBFloat16, {})}},
                 true},
-               {.name = "tables", .profile = "device", .blocks = {"root", "view", "after_view", "frozen", "tally"},
-                .trained = {"forward", "tally"}, .updating = {"tally", "overwrite"}, .turns = 2});
+               {.name = "tables",
+                .profile = "device",
+                .blocks = {"root", "view", "after_view", "frozen", "tally"},
+                .trained = {"forward", "tally"},
+                .updating = {"tally", "overwrite"},
+                .turns = 2});
   return networks;
 }
 

@@ -57,7 +57,9 @@ NetworkInfo describe(const Network<detail::AnyModel>& declared) {
   for (const auto& [name, toggle] : declared.toggles) {
     info.toggles.push_back(describe_toggle(name, toggle));
     if (declared.is_edited && toggle.reference)
-      reject("the toggle " + name + " has a reference, which the twin of an edited network could not disable. Remove one of the two.");
+      reject("the toggle " + name +
+             " has a reference, which the twin of an edited network could not disable. Remove one "
+             "of the two.");
   }
   for (const auto& [name, call] : declared.calls) {
     check_name(name);

@@ -49,15 +49,21 @@ hookchain::Handle WatchedBlock::add_probe(const std::string& name) {
   return hooks_->add("probe " + name, std::make_shared<Callbacks>(firing("pre"), firing("post")));
 }
 
-hookchain::ScopedHook WatchedBlock::watch(Observations& observations, bool throws, std::function<void()> on_entry) {
+hookchain::ScopedHook WatchedBlock::watch(Observations& observations, bool throws,
+                                          std::function<void()> on_entry) {
   *entries_ = {};
-  const auto begin = [this, throws, on_entry = std::move(on_entry)] { *entries_ = {"", 0, throws, on_entry}; };
-  const auto end = [this, &observations] {
-    entries_->throws = false;
+  // A block may call itself, and the outer entry then goes on where it was.
+  const auto outer = std::make_shared<std::vector<Entries>>();
+  const auto begin = [this, outer, throws, on_entry = std::move(on_entry)] {
+    outer->push_back(std::exchange(*entries_, {"", 0, throws, on_entry}));
+  };
+  const auto end = [this, outer, &observations] {
+    const Entries entry = std::exchange(*entries_, outer->back());
+    outer->pop_back();
     // A newer hook may skip the older ones, or run them twice, as a cache or checkpointing does.
-    if (entries_->forwards != 1 && hooks_->find(forward_name)) return;
+    if (entry.forwards != 1 && hooks_->find(forward_name)) return;
     const Observation seen{"probes", "of hookchain on " + path_,
-                           entries_->fired.empty() ? "none" : entries_->fired};
+                           entry.fired.empty() ? "none" : entry.fired};
     if (std::ranges::count(observations, seen) == 0) observations.push_back(seen);
   };
   return hooks_->add(std::make_shared<Callbacks>(begin, end));

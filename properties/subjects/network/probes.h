@@ -19,7 +19,8 @@ class WatchedBlock {
   hookchain::Handle add_probe(const std::string& name);
   /// Until the result is destroyed, each entry is reported, or else throws PlannedError. `on_entry`
   /// runs just before each forward.
-  hookchain::ScopedHook watch(Observations& observations, bool throws, std::function<void()> on_entry);
+  hookchain::ScopedHook watch(Observations& observations, bool throws,
+                              std::function<void()> on_entry);
 
  private:
   struct Entries;

@@ -80,7 +80,9 @@ bool NetworkSubject::is_moved_by_a_toggle() const {
   return std::ranges::any_of(on_, [&](auto& on) { return network_.info.toggle(on.first)->moves; });
 }
 
-c10::Device NetworkSubject::home() const { return is_placed_ ? network_.device : home_of(network_); }
+c10::Device NetworkSubject::home() const {
+  return is_placed_ ? network_.device : home_of(network_);
+}
 
 c10::Device NetworkSubject::device() const {
   if (is_placed_ || is_moved_by_a_toggle()) return network_.device;
@@ -178,8 +180,9 @@ void NetworkSubject::run(const Statement& line, Observations& observations) {
       network_.most_bytes.at(on_.begin()->first) * (type_ == at::kDouble ? 2 : 1);
   const std::int64_t peak = look_at_memory(network_.device).value_or(DeviceMemory{}).peak;
   if (peak - bytes_before_ <= most) return;
-  observations.push_back({"more-memory", "", c10::str("the device held ", peak - bytes_before_,
-                                                      " bytes, where ", most, " are enough")});
+  observations.push_back(
+      {"more-memory", "",
+       c10::str("the device held ", peak - bytes_before_, " bytes, where ", most, " are enough")});
 }
 
 bool NetworkSubject::switch_toggle(std::string_view keyword, const std::string& name) {
@@ -214,7 +217,8 @@ std::vector<at::Tensor> NetworkSubject::call(const Statement& line, Observations
   std::vector<hookchain::ScopedHook> watches;
   for (auto& [path, block] : blocks_) {
     const bool is_reported = line.is("run") || line.is("train");
-    watches.push_back(block.watch(is_reported ? observations : unused, path == raises_in, on_entry));
+    watches.push_back(
+        block.watch(is_reported ? observations : unused, path == raises_in, on_entry));
   }
   seed(line["call"]);
   const auto usual_type = c10::get_default_dtype();
@@ -294,8 +298,7 @@ bool NetworkSubject::look_for_growth(const std::function<bool()>& work, const st
   const auto footprint = [&]() -> std::array<std::int64_t, 2> {
     const auto heap = mallinfo2();
     return {std::ranges::count(hooks_of(root()), '\n'),
-            static_cast<std::int64_t>(heap.hblkhd + heap.uordblks) +
-                live_bytes(network_.device)};
+            static_cast<std::int64_t>(heap.hblkhd + heap.uordblks) + live_bytes(network_.device)};
   };
   if (!work()) return false;  // The first time may set things up for good.
   const auto first = footprint();

@@ -15,7 +15,15 @@
 namespace hookproof {
 namespace {
 
-enum class OffloadFault : std::uint8_t { none, no_wait, wrong_stream, early_free, double_release, view_outlives_copy, host_runs_ahead };
+enum class OffloadFault : std::uint8_t {
+  none,
+  no_wait,
+  wrong_stream,
+  early_free,
+  double_release,
+  view_outlives_copy,
+  host_runs_ahead
+};
 
 using torch::Tensor;
 
@@ -88,26 +96,33 @@ class OffloadLibrary : public StatementsOnly {
   explicit OffloadLibrary(OffloadFault fault)
       : offloader_([fault](const hookchain::Selection& modules, c10::Device device) {
           const auto copier = std::make_shared<Copier>(fault, device);
-          const auto copy = [copier](auto& call, const auto& inner) { copier->around(call, inner); };
+          const auto copy = [copier](auto& call, const auto& inner) {
+            copier->around(call, inner);
+          };
           return modules.add("offload", hookchain::around(copy));
         }) {
     const auto enable = [add = offloader_](Model& model, c10::Device device) {
       return removing(add(all_parts(model), device));
     };
     const Toggle<Model> offload{enable, {.moves = true}};
-    networks_.add({[] { return build_tower(8); },
-                   {{"whole", call_once()}, {"short", call_once("short")}, {"then-write", call_and_write()}},
-                   {{"offload", offload}}},
-                  {.name = "tower", .profile = "device", .blocks = {"root", "0", "1", "2", "4"}});
+    networks_.add(
+        {[] { return build_tower(8); },
+         {{"whole", call_once()}, {"short", call_once("short")}, {"then-write", call_and_write()}},
+         {{"offload", offload}}},
+        {.name = "tower", .profile = "device", .blocks = {"root", "0", "1", "2", "4"}});
     networks_.add({build_tables, {{"forward", call_once()}}, {{"offload", offload}}},
-                  {.name = "tables", .profile = "device", .blocks = {"root", "view", "after_view", "after_frozen"}});
+                  {.name = "tables",
+                   .profile = "device",
+                   .blocks = {"root", "view", "after_view", "after_frozen"}});
   }
 
   void start(const std::string& name) override { networks_.start(device_ = open_device(name)); }
 
   [[nodiscard]] Capabilities capabilities() const override {
     return {{"linear", "sequential", "ties", "place", "enable groups", "disable groups", "omit",
-             "run", "steps", "inspect"}, {}, networks_.infos()};
+             "run", "steps", "inspect"},
+            {},
+            networks_.infos()};
   }
 
   std::unique_ptr<StatementSubject> build_for(Family /*family*/,
@@ -138,8 +153,10 @@ void register_seeded_on_torch(std::vector<CatalogueEntry>& subjects) {
   add(wrong_stream, "wait-on-wrong-stream", "the side stream waits for its own copy");
   add(early_free, "early-free", "a weight's memory is freed while its reader has yet to run");
   add(double_release, "tie-released-twice", "each holder of a tied weight releases it");
-  add(view_outlives_copy, "view-outlives-copy", "a returned view of a weight is read after its memory is reused");
-  add(host_runs_ahead, "host-runs-ahead", "the host may change a pinned weight that is still being copied");
+  add(view_outlives_copy, "view-outlives-copy",
+      "a returned view of a weight is read after its memory is reused");
+  add(host_runs_ahead, "host-runs-ahead",
+      "the host may change a pinned weight that is still being copied");
 
   // The pack hook is handed the tensor without its version counter, so nothing notices a change.
   const auto load_unguarded = [] {

@@ -19,14 +19,16 @@ constexpr std::int64_t rows = 1 << 16;
 class SlowKernel {
  public:
   explicit SlowKernel(c10::Device device)
-      : column_(at::zeros({rows, 2}, at::TensorOptions(device).dtype(at::kFloat))), sums_(at::empty_like(column_)) {
+      : column_(at::zeros({rows, 2}, at::TensorOptions(device).dtype(at::kFloat))),
+        sums_(at::empty_like(column_)) {
     const c10::Stream stream = c10::impl::VirtualGuardImpl(device.type()).getStream(device);
     // The first launch also loads the kernel.
     for (int launches = 2; launches > 0; --launches) {
       const auto start = std::chrono::steady_clock::now();
       launch(rows);
       stream.synchronize();
-      const std::chrono::duration<double, std::milli> spent = std::chrono::steady_clock::now() - start;
+      const std::chrono::duration<double, std::milli> spent =
+          std::chrono::steady_clock::now() - start;
       rows_per_ms_ = static_cast<double>(rows) / spent.count();
     }
   }

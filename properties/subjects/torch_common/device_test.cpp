@@ -1,5 +1,5 @@
 // The virtual device, and hookchain's weights on each accelerator. A process keeps the first device
-// that it opens, so ctest gives each test a process of its own.
+// that it opens, so ctest runs the tests for CUDA in processes of their own.
 #include "properties/subjects/torch_common/device.h"
 
 #include <c10/core/Event.h>
@@ -9,6 +9,7 @@
 
 #include "hookchain/hookchain.h"
 #include "hookproof/adapter.h"
+#include "properties/subjects/torch_common/delay.h"
 
 namespace hookproof {
 namespace {
@@ -40,6 +41,12 @@ class OnDevice : public testing::Test {
 class Virtual : public OnDevice {
  protected:
   void SetUp() override { open("virtual"); }
+  /// The next test must not race with what this one has left running.
+  void TearDown() override {
+    if (IsSkipped()) return;
+    c10::impl::VirtualGuardImpl(device.type()).synchronizeDevice(device.index());
+    take_race();
+  }
 
   [[nodiscard]] c10::Stream new_stream() const {
     return c10::impl::VirtualGuardImpl(device.type()).getNewStream(device);
@@ -93,6 +100,45 @@ TEST_F(Virtual, MemoryThatIsReusedEarlyPoisonsItsReadersUnlessTheyWereRecorded) 
     EXPECT_EQ(is_poisoned(result), !records);
     EXPECT_EQ(take_race().empty(), records);
   }
+}
+
+TEST_F(Virtual, TwoStreamsMayWriteApartButNotTheSameElements) {
+  for (const std::int64_t start : {2, 1}) {
+    const Tensor both = torch::zeros({4}).to(device);
+    for (const Tensor& part : {both.slice(0, 0, 2), both.slice(0, start)}) {
+      const c10::StreamGuard guard(new_stream());
+      part.fill_(1);
+    }
+    EXPECT_EQ(take_race().empty(), start == 2);
+  }
+}
+
+TEST_F(Virtual, EachStreamOfThePoolIsAnotherThanTheFirst) {
+  const Tensor copy = copy_on(new_stream());
+  for (int others = 0; others < 31; ++others) {
+    const c10::StreamGuard guard(new_stream());
+    const Tensor too_early = copy + 1;
+    EXPECT_NE(take_race(), "") << others;
+  }
+}
+
+TEST_F(Virtual, TheHostMayChangePinnedMemoryOnlyAfterItHasWaitedForTheCopy) {
+  for (const bool waits : {true, false}) {
+    const Tensor pinned = torch::ones({4}).pin_memory();
+    const Tensor copy = pinned.to(device, torch::kFloat, /*non_blocking=*/true);
+    if (waits) c10::impl::VirtualGuardImpl(device.type()).getStream(device).synchronize();
+    pinned.mul_(7);
+    const Tensor back = copy.cpu();
+    EXPECT_EQ(take_race().empty(), waits);
+  }
+}
+
+TEST_F(Virtual, TheDelaysThatAreMeantForCudaHaveNoRaceOfTheirOwn) {
+  for (int call = 0; call < 2; ++call) {
+    delay_side_streams(device);
+    delay_current_stream(device);
+  }
+  EXPECT_EQ(take_race(), "");
 }
 
 TEST_F(Virtual, TheBackwardPassEqualsTheHosts) {
@@ -166,6 +212,25 @@ TEST_P(Offload, AChangeToAWeightOnTheDeviceSurvivesRemoval) {
   model->parameters()[0].mul_(2);
   hooks.remove();
   EXPECT_TRUE(model->parameters()[0].equal(doubled));
+}
+
+TEST_P(Offload, TrainingGivesTheResidentGradientsAndTheGraphKeepsNoWeight) {
+  const torch::AutoGradMode recording(true);
+  const nn::Sequential twin = std::dynamic_pointer_cast<nn::SequentialImpl>(model->clone(device));
+  twin.ptr()->forward(x.to(device)).sum().backward();
+  const hookchain::Hooked<nn::Sequential> root = model;
+  hookchain::offload_groups(root.hooks(), hookchain::select(*model, "*"), device,
+                            {.prefetch = true});
+  for (int call = 0; call < 2; ++call) {
+    model->zero_grad();
+    const std::int64_t before = memory().live;
+    const Tensor loss = root(x).sum();
+    EXPECT_LT(memory().live - before, weight_bytes);
+    loss.backward();
+    for (std::size_t i = 0; i < model->size(); ++i)
+      EXPECT_TRUE(model->parameters()[i].grad().equal(twin->parameters()[i].grad().cpu())) << i;
+  }
+  EXPECT_EQ(take_race(), "");
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Offload, testing::Values("virtual", "cuda"),

@@ -8,11 +8,14 @@ from typing import Any
 
 import torch
 
+from hookproof._networks.delay_helpers import *  # noqa: F403
+from hookproof._networks.delay_helpers import delaying_streams
 from hookproof._networks.model_helpers import (
     State,
     device_of,
     invoke,
     modules_of,
+    moves,
     observations,
     own_tensors,
     roots_of,
@@ -57,7 +60,11 @@ def kept(value: Any) -> Any:
 def call(state: State, name: str, raises_in: str = "", is_watched: bool = True) -> dict[str, Any]:
     device = device_of(state)
     seed(name, device)
-    with watching(state.side, raises_in) if is_watched else contextlib.nullcontext():
+    with contextlib.ExitStack() as stack:
+        if device.type == "cuda" and any(moves(state.net.toggles[on]) for on in state.side.handles):
+            stack.enter_context(delaying_streams(device))
+        if is_watched:
+            stack.enter_context(watching(state.side, raises_in))
         result = invoke(state, state.net.calls[name], state.side.model, device=device)
     return dict(leaves_of(result, name))
 

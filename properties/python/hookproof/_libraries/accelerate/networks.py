@@ -1,17 +1,32 @@
-"""The networks of the `device` profile. docs/libraries.md lists them."""
+"""The networks of the `device` profile. docs/library-networks.md lists them."""
 
 from typing import Any
 
 from hookproof._libraries.accelerate import architecture_helpers as models
 from hookproof._libraries.accelerate import feature_helpers as features
+from hookproof._libraries.accelerate import stage_helpers as stages
 from hookproof._networks.shipped_helpers import Architecture
 
-HELPERS = (models, features)
+HELPERS = (models, features, stages)
 USES = ("safetensors",)
 
 
 def network(*declared: Any, **facts: Any) -> Architecture:
     return Architecture(*declared, **facts, has_pretrained=False, requires=("accelerate 1.0",))
+
+
+def stage_networks() -> dict[str, Architecture]:
+    calls = {"whole": stages.IN_ORDER, "reversed": stages.REVERSED, "short": stages.SHORT}
+    untied = {"keep": stages.KEEP_STAGES, "offload": stages.OFFLOAD_STAGES}
+    tied = {"keep": stages.KEEP_TIED_STAGES, "offload": stages.OFFLOAD_TIED_STAGES}
+    blocks = ("root", "c1", "c2", "c2.c0")
+    return {
+        "stages": network(
+            stages.STAGES, calls | {"reentered": stages.REENTERED}, untied, blocks=blocks, turns=3
+        ),
+        "tied-stages": network(stages.TIED_STAGES, calls, tied, blocks=blocks, turns=4),
+        "twice-named": network(stages.TWICE_NAMED, {"whole": stages.IN_ORDER}, tied, blocks=blocks),
+    }
 
 
 def networks() -> dict[str, Architecture]:
@@ -55,4 +70,4 @@ def networks() -> dict[str, Architecture]:
             {"align": features.ALIGN, "compile": features.COMPILE},
             blocks=("root", "first"),
         ),
-    }
+    } | stage_networks()

@@ -1,0 +1,28 @@
+// Undoes changes when it ends.
+#pragma once
+
+#include <functional>
+#include <utility>
+#include <vector>
+
+namespace hookchain::detail {
+
+/// Runs its undo functions in reverse order when it is destroyed or assigned to. An exception in
+/// one of them becomes a warning.
+class [[nodiscard]] Lease {
+ public:
+  Lease() = default;
+  Lease(Lease&& other) noexcept : undos_(std::exchange(other.undos_, {})) {}
+  Lease& operator=(Lease other) noexcept {
+    undos_.swap(other.undos_);
+    return *this;
+  }
+  ~Lease();
+
+  void add(std::function<void()> undo) { undos_.push_back(std::move(undo)); }
+
+ private:
+  std::vector<std::function<void()>> undos_;
+};
+
+}  // namespace hookchain::detail
