@@ -59,14 +59,17 @@ def run(command: list[str], folder: Path, environment: dict[str, str]) -> tuple[
     return result.returncode, result.stdout.decode(errors="replace")
 
 
-def check(
-    build: Path, library: str, folder: Path, environment: dict[str, str]
-) -> tuple[int | None, str]:
-    """Returns the exit status, and the start of the first new finding."""
+def check(build: Path, library: str, folder: Path, environment: dict[str, str]) -> dict[str, Any]:
+    """Returns the exit status, and the start of the first new finding with its three suspects."""
     command = [str(build.resolve() / "hookproof"), "check", library, f"--seconds={SECONDS}"]
     status, report = run(command, folder, environment)
-    first = re.search(r"^Law .{0,120}", report, re.M)
-    return status, first[0] if first else ""
+    first = re.search(r"^(Law .{0,120})(?s:.*?)^  tested ", report, re.M)
+    suspects = re.findall(r"^  (?:look at| {7}) (\S+), at (.*):\d+$", first[0], re.M) if first else []
+    return {
+        "status": status,
+        "finding": first[1] if first else "",
+        "suspects": [f"{Path(file).name}:{function}" for function, file in suspects],
+    }
 
 
 def pytest_command(library: str, *more: str) -> list[str]:
@@ -100,7 +103,7 @@ def score(
     row = {name: value for name, value in dataclasses.asdict(fault).items() if name != "source"}
     with tempfile.TemporaryDirectory() as scratch:
         environment = overlay(fault, Path(scratch))
-        row["status"], row["finding"] = check(build, library, Path(scratch), environment)
+        row |= check(build, library, Path(scratch), environment)
         if upstream:
             command = pytest_command(library, "-x", *left_out[library])
             status, _ = run(command, upstream / library, {**environment, "HF_HUB_OFFLINE": "1"})
@@ -119,7 +122,7 @@ def main() -> None:
     given = parser.parse_args()
     for library in UPSTREAM_TESTS:
         with tempfile.TemporaryDirectory() as scratch:
-            if check(given.build, library, Path(scratch), {**os.environ})[0] != 0:
+            if check(given.build, library, Path(scratch), {**os.environ})["status"] != 0:
                 sys.exit(
                     f"`check {library}` fails even without a fault, so a score would mean nothing"
                 )

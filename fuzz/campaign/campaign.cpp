@@ -161,9 +161,27 @@ class Campaign {
     findings_.collect_pending();
     SearchResult result{job_stats.search_stats, findings_.all()};
     result.broken = broken;
-    return invocation_.finish_search(
-        std::move(result), [&](const Finding& finding) { return findings_.file(finding); },
+    const int status = invocation_.finish_search(
+        std::move(result), [&](const Finding& finding, const FiledFinding*) { return findings_.file(finding); },
         findings_.damage());
+    add_suspects_to_page();
+    return status;
+  }
+
+  void add_suspects_to_page() {
+    Record latest;
+    take_findings(latest, invocation_.report);
+    for (FindingRecord& finding : record_.findings) {
+      const auto same = std::ranges::find(latest.findings, finding.file, &FindingRecord::file);
+      if (same != latest.findings.end()) finding.suspects = same->suspects;
+    }
+    // An earlier run may have exercised what this one has not.
+    if (record_.runs > 1) {
+      std::erase_if(latest.not_exercised, [&](auto& gap) { return std::ranges::count(record_.not_exercised, gap) == 0; });
+    }
+    record_.not_exercised = latest.not_exercised;
+    write_or_fail(folder_.record, to_text(record_));
+    write_page(folder_, record_);
   }
 
   Invocation& invocation_;

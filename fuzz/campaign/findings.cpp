@@ -116,7 +116,7 @@ FiledFinding Findings::file(const Finding& finding) const {
 
 void Findings::update_record() {
   record_.findings.clear();
-  for (const auto& group : group_findings(all())) {
+  for (const auto& group : group_findings(all(), invocation_.report.rules)) {
     for (const Finding& finding : group) {
       record_.findings.push_back(picture_of(file(finding), invocation_.report));
       record_.findings.back().follows = &finding != &group.front();

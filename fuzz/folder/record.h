@@ -50,6 +50,9 @@ struct FindingRecord {
   bool flaky = false;
   /// This finding is in the same group as the previous one.
   bool follows = false;
+  std::vector<std::string> suspects;
+  /// What an earlier version did with the program.
+  std::string before;
 };
 
 struct Record {
@@ -71,6 +74,7 @@ struct Record {
   std::vector<std::string> cured;
   /// A one-sentence description of each known bug that the search avoided.
   std::vector<std::string> known;
+  std::vector<std::string> not_exercised;
 };
 
 std::string to_text(const Record& record);

@@ -1,4 +1,4 @@
-// hookproof report. Every string from the record goes through escaped().
+// The page of a campaign or of a check. Every string from outside goes through escaped().
 #include "fuzz/page/page.h"
 
 #include <filesystem>
@@ -7,6 +7,7 @@
 
 #include "properties/command/output.h"
 #include "properties/report/describe.h"
+#include "properties/report/table.h"
 
 namespace hookproof {
 namespace {
@@ -27,7 +28,8 @@ h1 { margin-bottom: .2rem } h2 { margin-top: 2.2rem } h3 { margin: 0 0 .8rem; fo
 h4, figcaption, caption { margin: .8rem 0 .3rem; font-size: .9rem; font-weight: 600; text-align: left }
 .bad { color: var(--bad) } .good { color: var(--good) } .dim, small { color: var(--dim) }
 article { border: 1px solid var(--line); border-radius: 8px; padding: 1rem; margin: 1rem 0 }
-article.follows { margin-left: 2rem }
+summary { cursor: pointer; margin-top: .8rem } ol, ul { padding-left: 1.5rem } ol { margin: 0 }
+.wide { overflow-x: auto } .pairs { width: auto } .pairs td, .pairs th { white-space: nowrap; padding: .2rem .7rem }
 .columns { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)); gap: 0 2rem; align-items: start }
 .counts { columns: 17rem; column-gap: 2rem } .counts table { break-inside: avoid }
 pre, code, .events td { font: 13px/1.5 ui-monospace, monospace }
@@ -58,8 +60,8 @@ void print_chain(std::ostream& out, const ChainPicture& chain) {
 }
 
 void print_finding(std::ostream& out, const FindingRecord& finding) {
-  out << "<article class='" << (finding.follows ? "follows" : "") << "'><h3>"
-      << (finding.follows ? "Perhaps the same cause. " : "") << escaped(finding.message) << "</h3>";
+  out << "<h3>" << escaped(finding.message) << "</h3>";
+  if (!finding.before.empty()) out << "<p>Before: " << escaped(finding.before) << "</p>";
   if (finding.flaky) out << "<p>This is flaky: it did not repeat in a fresh process.</p>";
   out << "<div class='columns'><div><h4>Program</h4><pre>";
   for (std::size_t i = 0; i < finding.lines.size(); ++i) {
@@ -75,7 +77,68 @@ void print_finding(std::ostream& out, const FindingRecord& finding) {
   out << "</table></div></div>\n";
   if (!finding.chains.empty()) out << "<h4>The hooks that should be there, newest first</h4>";
   for (const ChainPicture& chain : finding.chains) print_chain(out, chain);
-  out << "<h4>Replay</h4><pre>" << escaped(finding.replay) << "</pre></article>\n";
+  if (!finding.suspects.empty()) out << "<h4>Where to look, likeliest first</h4><ol class='suspects'>";
+  for (const std::string& suspect : finding.suspects) out << "<li><code>" << escaped(suspect) << "</code>";
+  if (!finding.suspects.empty()) out << "</ol>";
+  out << "<h4>Replay</h4><pre>" << escaped(finding.replay) << "</pre>\n";
+}
+
+/// Shows each group's first finding, with the others folded away below it.
+void print_groups(std::ostream& out, const char* heading, const std::vector<FindingRecord>& findings) {
+  if (!findings.empty()) out << "<h2>" << heading << "</h2>";
+  for (auto first = findings.begin(); first != findings.end();) {
+    const auto end = std::find_if(first + 1, findings.end(), [](auto& other) { return !other.follows; });
+    out << "<article>";
+    print_finding(out, *first);
+    if (++first != end) {
+      out << "<details><summary>" << counted(static_cast<std::size_t>(end - first), "more program")
+          << " with perhaps the same cause</summary>";
+      for (; first != end; ++first) {
+        out << "<article>";
+        print_finding(out, *first);
+        out << "</article>";
+      }
+      out << "</details>";
+    }
+    out << "</article>\n";
+  }
+}
+
+void print_pairs(std::ostream& out, const Report& report) {
+  const auto [rows, remarks, findings] = shown_table(report);
+  if (rows.empty()) return;
+  out << "<h2>Which toggles work together</h2><div class='wide'><table class='pairs'>";
+  for (const auto& row : rows) {
+    out << "<tr>";
+    for (const std::string& cell : row) {
+      const bool fails = cell.starts_with("wrong") || cell.starts_with("raises");
+      const bool is_name = &row == rows.data() || &cell == row.data();
+      out << (is_name ? "<th>" : fails ? "<td class='differs'>" : "<td>") << escaped(cell);
+    }
+  }
+  out << "</table></div>";
+  for (const std::string& remark : remarks) out << "<p class='dim'>" << escaped(remark) << "</p>";
+  out << "<ol>";
+  for (const std::size_t index : findings) {
+    const FiledFinding& filed = report.findings[index];
+    out << "<li><code>" << escaped(one_line(filed.finding.program)) << "</code>" << (filed.known ? " (known)" : "");
+  }
+  out << "</ol>\n";
+}
+
+std::vector<std::string> sentences_for(const std::vector<FiledFinding>& findings, bool only_known) {
+  std::vector<std::string> sentences;
+  for (const FiledFinding& filed : findings) {
+    if (only_known && !filed.known) continue;
+    sentences.push_back(describe_failure(filed.source, filed.finding.failure) + " (" +
+                        filed.known.value_or(one_line(filed.finding.program)) + ")");
+  }
+  return sentences;
+}
+
+void print_heading(std::ostream& out, const std::string& subject, bool is_clean, const std::string& verdict) {
+  out << head << "<title>hookproof: " << escaped(subject) << "</title>\n<h1>" << escaped(subject)
+      << ": <span class='" << (is_clean ? "good" : "bad") << "'>" << verdict << "</span></h1>";
 }
 
 void print_list(std::ostream& out, const char* heading, const std::vector<std::string>& items) {
@@ -149,17 +212,16 @@ std::string write_page(const Folder& folder, const Record& record) {
                               : clean      ? "no new findings"
                                            : "nothing has run";
   std::ostringstream out;
-  out << head << "<title>hookproof: " << escaped(record.subject) << "</title>\n<h1>"
-      << escaped(record.subject) << ": <span class='" << (clean ? "good" : "bad") << "'>" << verdict
-      << "</span></h1><p>" << counted(last.programs, "program") << " and "
+  print_heading(out, record.subject, clean, verdict);
+  out << "<p>" << counted(last.programs, "program") << " and "
       << counted(last.operations, "operation") << " in " << describe_time(last.seconds) << ", over "
       << counted(record.runs, "run") << ".<br><span class='dim'>" << escaped(record.tested)
       << ", on " << escaped(record.device) << ", profile " << escaped(record.profile)
       << ". Guided by " << escaped(record.feedback) << ".</span></p>\n";
-  if (!record.findings.empty()) out << "<h2>Findings</h2>";
-  for (const FindingRecord& finding : record.findings) print_finding(out, finding);
+  print_groups(out, "Findings", record.findings);
   print_list(out, "Failures that the next run will take up", others);
   print_charts(out, record.samples);
+  print_list(out, "What was not exercised", record.not_exercised);
   print_counts(out, record.counts);
   print_list(out, "Earlier findings that pass now, or are known", record.cured);
   print_list(out, "Known bugs that the search went round", record.known);
@@ -167,6 +229,32 @@ std::string write_page(const Folder& folder, const Record& record) {
   std::string path = fs::path(folder.top) / "report.html";
   write_or_fail(path, out.str());
   return path;
+}
+
+std::string page_for(const Report& report) {
+  Record record;
+  take_findings(record, report);
+  const std::size_t count = record.findings.size();
+  const char* noun = report.against ? "newly broken program" : "finding";
+  std::ostringstream out;
+  const std::string verdict = count > 0 ? counted(count, noun) : report.against ? "nothing newly broken" : "no new findings";
+  print_heading(out, report.subject, count == 0 && report.problem.empty(), count == 0 && !report.problem.empty() ? "not complete" : verdict);
+  out << "<p>" << escaped(describe_verdict(report)) << "<br><span class='dim'>" << escaped(describe_versions(report))
+      << ", on " << escaped(report.device) << ", profile " << escaped(report.profile)
+      << (report.seed ? ", seed " + std::to_string(*report.seed) : "")
+      << (report.against ? ", against " + escaped(report.against->versions) : "") << ".</span></p>\n";
+  if (!report.problem.empty()) out << "<p class='bad'>" << escaped(report.problem) << "</p>";
+  print_pairs(out, report);
+  print_groups(out, report.against ? "Newly broken" : "Findings", record.findings);
+  if (report.against) {
+    print_list(out, "Fixed", sentences_for(report.against->fixed, false));
+    print_list(out, "Failing in both versions", sentences_for(report.against->failing_in_both, false));
+  }
+  print_list(out, "What was not exercised", record.not_exercised);
+  print_counts(out, report.search_stats.named());
+  print_list(out, "Known bugs that the search went round", sentences_for(report.findings, true));
+  out << "</html>\n";
+  return out.str();
 }
 
 int report_campaign(const Options& options) {

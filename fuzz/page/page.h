@@ -14,6 +14,9 @@ namespace hookproof {
 /// Throws EnvironmentError.
 std::string write_page(const Folder& folder, const Record& record);
 
+/// Returns the same kind of page for a check.
+std::string page_for(const Report& report);
+
 /// The verb `report`. Returns the exit status.
 int report_campaign(const Options& options);
 
@@ -25,5 +28,7 @@ std::string describe_time(double seconds);
 
 /// Converts a saved finding to the record that the campaign's report shows.
 FindingRecord picture_of(const FiledFinding& filed, const Report& report);
+/// Replaces the record's findings, and what it lists as not exercised, with those of the report.
+void take_findings(Record& record, const Report& report);
 
 }  // namespace hookproof

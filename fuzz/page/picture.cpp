@@ -51,7 +51,18 @@ FindingRecord picture_of(const FiledFinding& filed, const Report& report) {
   record.rows = side_by_side(filed.source, finding.failure.expected, finding.failure.actual);
   if (finding.program.family() == Family::hooks) record.chains = chains_of(finding, report.rules);
   record.flaky = finding.flaky;
+  record.follows = filed.follows.has_value();
+  record.before = filed.before;
+  for (const Suspect& suspect : filed.suspects) record.suspects.push_back(describe_suspect(suspect));
   return record;
+}
+
+void take_findings(Record& record, const Report& report) {
+  record.findings.clear();
+  for (const FiledFinding& filed : report.findings) {
+    if (!filed.known) record.findings.push_back(picture_of(filed, report));
+  }
+  record.not_exercised = not_exercised(report);
 }
 
 }  // namespace hookproof

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <filesystem>
 #include <limits>
 
+#include "properties/command/against.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/invocation.h"
 #include "properties/command/output.h"
@@ -57,12 +59,14 @@ std::vector<Phase> phases_of(const Report& report, const Options& options) {
 /// Runs the phases of a check on this machine, within its budget.
 class Check {
  public:
-  explicit Check(Invocation& invocation)
+  /// `found` are findings that were made before the search.
+  Check(Invocation& invocation, std::vector<Finding> found)
       : invocation_(invocation),
         is_timed_(!invocation.options.programs &&
                   (!invocation.options.exhaustive || invocation.options.seconds_given)),
         grace_period_(invocation.options.seconds),
         status_line_(invocation.report.subject) {
+    total_.findings = std::move(found);
     invocation_.is_overdue = [this] {
       return grace_period_.is_used_up(is_timed_ && !needs_coverage_ && !finishes_table_ &&
                                       spent() >= invocation_.options.seconds);
@@ -76,7 +80,8 @@ class Check {
     if (phase.programs == 0 || !total_.broken.empty() || !goes_on(phase, {})) return;
     SearchPlan plan{.seed = invocation_.report.seed.value_or(0),
                     .profiles = phase.profiles,
-                    .known = &invocation_.known,
+                    .known = invocation_.comparison ? nullptr : &invocation_.known,
+.comparison = invocation_.comparison.get(),
                     .programs = phase.programs,
                     .sequence = std::move(sequence),
                     .on_failure = [this](const Finding& found) {
@@ -84,11 +89,13 @@ class Check {
                       if (found.is_hang_or_oom()) grace_period_.renew();
                     }};
     try {
-      add(search(invocation_.workers->of(family_of(phase.profiles.front())), std::move(plan),
+      Search search(invocation_.workers->of(family_of(phase.profiles.front())), std::move(plan),
                  [&](const SearchResult& so_far) {
                    if (!watch_) watch_.emplace();
                    return goes_on(phase, so_far);
-                 }));
+                 });
+      for (const Finding& finding : total_.findings) search.recognise(finding);
+      add(std::move(search).run());
     } catch (const EnvironmentError& error) {
       if (total_.findings.empty()) throw;
       total_.broken = error.what();
@@ -142,20 +149,20 @@ class Check {
   SearchResult total_;
 };
 
-SearchResult search_here(Invocation& invocation, const Sequence& sequence = {}) {
-  Check check(invocation);
+SearchResult search_here(Invocation& invocation, std::vector<Finding> found, const Sequence& sequence = {}) {
+  Check check(invocation, std::move(found));
   for (const Phase& phase : phases_of(invocation.report, invocation.options))
     check.run(phase, sequence);
   return std::move(check).finish();
 }
 
-SearchResult search_exhaustively(Invocation& invocation, std::size_t depth,
+SearchResult search_exhaustively(Invocation& invocation, std::vector<Finding> found, std::size_t depth,
                                  const ClusterSearch& search_on_cluster) {
   const Options& options = invocation.options;
   const auto [shard, shards] = options.shard;
   const Enumeration all(invocation.report.rules, options.modules, depth);
   SearchResult result = options.scheduler ? search_on_cluster(invocation)
-                                          : search_here(invocation, all.sequence(shard, shards));
+                                          : search_here(invocation, std::move(found), all.sequence(shard, shards));
   const std::size_t due = (all.count() + shards - 1 - shard) / shards;
   const bool stopped = interrupted() || options.seconds_given || !result.broken.empty() ||
                        is_satisfied(options, result) || result.findings.size() >= max_findings;
@@ -174,16 +181,24 @@ SearchResult search_exhaustively(Invocation& invocation, std::size_t depth,
 
 }  // namespace
 
-int check_subject(const Options& options, const CatalogueEntry& subject,
-                  const ClusterSearch& search_on_cluster) {
+int check_subject(const Options& options, const CatalogueEntry& subject, const Catalogue& catalogue) {
   check_folder(options.out);
+  if (options.html) check_file("--html", *options.html);
+  const auto earlier = start_earlier_version(options, subject);
   Invocation invocation(options, subject);
-  SearchResult result =
-      options.exhaustive ? search_exhaustively(invocation, *options.exhaustive, search_on_cluster)
-                         : search_here(invocation);
-  return invocation.finish_search(std::move(result), [&](const Finding& finding) {
-    return invocation.save(finding, options.out);
+  std::vector<Finding> found;
+  if (earlier) found = begin_comparison(invocation, *earlier);
+  SearchResult result = options.exhaustive
+          ? search_exhaustively(invocation, std::move(found), *options.exhaustive, catalogue.search_on_cluster)
+          : search_here(invocation, std::move(found));
+  report_comparison(invocation);
+  const int status = invocation.finish_search(std::move(result), [&](const Finding& finding, const FiledFinding* first) {
+    // A group's other findings go into a folder that is named after its first.
+    const std::filesystem::path file = first ? first->file.value_or("") : "";
+    return invocation.save(finding, std::filesystem::path(options.out) / file.stem());
   });
+  if (options.html) write_or_fail(*options.html, catalogue.page_for(invocation.report));
+  return status;
 }
 
 }  // namespace hookproof

@@ -122,12 +122,12 @@ int run_on_subject(const Options& options, const CatalogueEntry& subject) {
 std::vector<Verb> verbs_of(const Catalogue& catalogue, const Arguments& arguments) {
   using enum OptionGroup;
   const auto check = [&](const Options& options, const CatalogueEntry& entry) {
-    return check_subject(options, entry, catalogue.search_on_cluster);
+    return check_subject(options, entry, catalogue);
   };
   std::vector<Verb> verbs{
       {"check",
        "Run random programs on a subject",
-       {search, budgets, out, known, device, json},
+       {search, budgets, against, out, known, device, json},
        check},
       {"replay", "Run saved programs", {programs, subject, known, device, json}, replay_files},
       {.name = "shrink",
@@ -137,7 +137,7 @@ std::vector<Verb> verbs_of(const Catalogue& catalogue, const Arguments& argument
        .file_help = "A program file, which is left as it is"},
       {.name = "export",
        .help = "Print a reproducer that needs only the library",
-       .takes = {one_program, subject, device},
+       .takes = {one_program, exporting, subject, device},
        .run = export_file,
        .file_help = "A program file",
        .prints_script = true}};
@@ -147,6 +147,11 @@ std::vector<Verb> verbs_of(const Catalogue& catalogue, const Arguments& argument
                    .takes = {promotion, one_program},
                    .run_without_subject = promote_finding,
                    .file_help = "A finding's file"});
+  verbs.push_back({.name = "serve-earlier",
+                   .help = "Run programs for the check that has started this process",
+                   .takes = {search, against, earlier, device},
+                   .run = serve_earlier,
+                   .prints_script = true});
   verbs.push_back({"subjects", "List what can be checked", {all}, {}, [&](const Options& options) {
                      return list_subjects(options, catalogue, arguments);
                    }});

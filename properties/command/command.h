@@ -11,6 +11,7 @@
 namespace hookproof {
 
 class Invocation;
+struct Report;
 struct SearchResult;
 /// Runs the shards of an exhaustive search on a cluster.
 using ClusterSearch = std::function<SearchResult(Invocation&)>;
@@ -25,9 +26,10 @@ struct Catalogue {
   /// If set, replaces this process with the host of the other subjects, and passes on these
   /// arguments. Throws EnvironmentError if it cannot.
   std::function<void(const std::vector<std::string>&)> hand_over{};
-  /// register_campaigns() in fuzz/ fills in these two.
+  /// register_campaigns() in fuzz/ fills in these three.
   std::vector<Verb> more_verbs{};
   ClusterSearch search_on_cluster{};
+  std::function<std::string(const Report&)> page_for{};
 };
 
 /// `arguments` excludes the program's name. Returns the exit status, and never throws.

@@ -15,7 +15,6 @@
 #include "properties/command/recorded.h"
 #include "properties/command/watchdog.h"
 #include "properties/report/describe.h"
-#include "properties/report/table.h"
 
 namespace hookproof {
 namespace {
@@ -58,7 +57,9 @@ Report blank_report(const Options& options, const std::string& subject) {
   Report report{command_name(), subject, {}, options.device.value_or("cpu")};
   const char* sanitize = std::getenv("HOOKPROOF_SANITIZE");
   if (sanitize && std::string_view(sanitize) == "1") report.variables = "HOOKPROOF_SANITIZE=1 ";
-  report.ignores_known = options.no_known;
+  // A program that is newly broken may be a known bug too.
+  report.ignores_known = options.no_known || options.against || options.against_rev;
+  report.shows_details = options.details;
   return report;
 }
 
@@ -69,10 +70,11 @@ void print_report(const Options& options, const Report& report, const std::strin
     print_junit(xml, report, problem);
     write_or_fail(*options.junit, xml.str());
   }
-  if (options.markdown && report.rules.network()) {
+  for (const auto& [file, print] : {std::pair{options.markdown, &print_markdown}, {options.brief, &print_brief}}) {
     std::ostringstream text;
-    print_markdown(text, report);
-    write_or_fail(*options.markdown, text.str());
+    if (!file) continue;
+    print(text, report);
+    write_or_fail(*file, text.str());
   }
   if (!problem.empty()) std::cerr << printable(problem) << '\n';
 }
@@ -99,9 +101,6 @@ Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
   watched([&] { library = subject.load(); });
   report.rules = rules_of(*library, report.device);
   if (report.rules.network()) examine_network(has_device);
-  if (options.markdown && !report.rules.network())
-    throw UsageError("hookproof: --markdown writes a network's table, and " + subject.name +
-                     " is no network");
   report.versions = library->versions();
   workers = make_workers();
   workers->stop_when([this] {
@@ -188,9 +187,19 @@ FiledFinding Invocation::save(const Finding& finding, const std::string& folder)
   return filed;
 }
 
+void Invocation::locate(FiledFinding& filed) {
+  // The others of a group have most of their neighbours in common with its first finding.
+  const std::size_t most_neighbours = filed.follows ? 2 : 24;
+  if (!suspects_) suspects_.emplace(*library, earlier_folders);
+  if (!dynamic_cast<Locatable*>(library.get())) return;
+  workers->set_output(Worker::Output::hidden);
+  filed.suspects = suspects_->suspects_of(workers->on(filed.device), filed.finding, most_neighbours);
+}
+
 void Invocation::show(FiledFinding filed) {
   if (filed.device.empty()) filed.device = device_of(filed.finding.program.family());
-  if (!options.json) print_finding(std::cout, report, filed);
+  const bool is_detail = report.is_search() && (filed.known || (filed.follows && filed.file));
+  if (!options.json && (options.details || !is_detail)) print_finding(std::cout, report, filed);
   report.findings.push_back(std::move(filed));
 }
 
@@ -203,7 +212,7 @@ int Invocation::finish(std::string problem) {
         "hookproof: this is not a pass, because a worker of the cluster found a new failure, "
         "which counts as known here. Compare the libraries' versions there and here.";
   }
-  print_report(options, report, problem);
+  print_report(options, report, report.problem = problem);
   if (has_new || has_failed_on_cluster) return exit_code::finding;
   if (problem.empty()) return exit_code::clean;
   return interrupted() ? exit_code::interrupted : exit_code::usage;

@@ -10,6 +10,7 @@
 #include "properties/command/options.h"
 #include "properties/engine/search/known.h"
 #include "properties/engine/search/search.h"
+#include "properties/engine/search/suspects.h"
 #include "properties/engine/worker/workers.h"
 #include "properties/report/report.h"
 
@@ -30,6 +31,7 @@ class Invocation {
 
   /// Whether the offloading profiles run on another device than the rest.
   [[nodiscard]] bool has_second_worker() const { return !second_device.empty(); }
+  [[nodiscard]] const std::string& device_of(Family family) const;
   Worker& worker_for(const ProgramFile& file);
   /// Returns new workers with the same devices and triggers, for use in a fork of this process.
   [[nodiscard]] std::unique_ptr<Workers> make_workers() const;
@@ -38,9 +40,10 @@ class Invocation {
   [[nodiscard]] Worker::Duration timeout() const;
   /// What a search must have run on those profiles.
   [[nodiscard]] RequiredCoverage required(std::span<const Profile> profiles) const;
-  /// Shows the known bugs and the grouped findings, then calls finish(). `file` saves a finding.
-  int finish_search(SearchResult result, const std::function<FiledFinding(const Finding&)>& file,
-                    std::string problem = "");
+  /// Saves a finding. It also gets the first finding of its group, or null for that one.
+  using Filer = std::function<FiledFinding(const Finding&, const FiledFinding* first)>;
+  /// Shows the known bugs and the grouped findings, then calls finish().
+  int finish_search(SearchResult result, const Filer& file, std::string problem = "");
 
   /// Runs a file and returns its failure, marked if it is a known bug, or nothing if it passes.
   /// With `insistently`, it uses recur() to start a fresh process and retry. Throws Stopped.
@@ -51,7 +54,9 @@ class Invocation {
   /// leaves FiledFinding::file empty.
   [[nodiscard]] FiledFinding save(const Finding& finding, const std::string& folder) const;
 
-  /// Adds the finding to the report, and prints it unless the output is JSON.
+  /// Fills in the finding's suspects. The workers' output is hidden from then on.
+  void locate(FiledFinding& filed);
+  /// Adds the finding to the report, and prints it unless the output is JSON or it is a detail.
   void show(FiledFinding filed);
 
   /// Prints the summary or the JSON, writes the JUnit file, and returns the exit status. `problem`,
@@ -65,6 +70,9 @@ class Invocation {
   std::string second_device;
   std::unique_ptr<Workers> workers;
   KnownList known;
+  /// These two are set with `--against`.
+  std::unique_ptr<Comparison> comparison;
+  std::vector<std::string> earlier_folders;
   /// If set, says whether the time is up, so that the workers should abandon their programs.
   std::function<bool()> is_overdue;
   /// The CPU time of a campaign's jobs or a cluster's tasks.
@@ -82,11 +90,13 @@ class Invocation {
   void start_second_worker();
   /// Has the library import what these programs and the profiles need.
   void prepare(const std::vector<const Program*>& programs);
-  [[nodiscard]] const std::string& device_of(Family family) const;
 
   void show_known(std::vector<Finding>& findings);
   /// Runs the library's own code in this process, under a Watchdog.
   void watched(const std::function<void()>& work) const;
+  void show_group(const std::vector<Finding>& group, const Filer& file);
+
+  std::optional<SuspectSearch> suspects_;
 };
 
 }  // namespace hookproof

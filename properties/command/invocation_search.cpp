@@ -1,11 +1,13 @@
 // Ends a search of any kind: checks its coverage, and reports its findings and the known bugs.
 #include <algorithm>
+#include <filesystem>
 #include <iostream>
 
 #include "model/program/printable.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/invocation.h"
 #include "properties/engine/search/finding.h"
+#include "properties/report/describe.h"
 
 namespace hookproof {
 namespace {
@@ -38,6 +40,18 @@ std::string describe_change(const KnownList::Entry& entry, const Witness& shown)
     return shown.file + " fails in a new way";
   }
   return passing->file + " passes now, and " + shown.file + " still fails";
+}
+
+std::string describe_earlier(Comparison& comparison, const Worker& worker, const FiledFinding& filed) {
+  try {
+    const auto failure = comparison.earlier_failure(worker, filed.finding.program);
+    return failure ? "It failed in another way. " + describe_failure(filed.source, *failure)
+                   : "It did not fail.";
+  } catch (const Stopped&) {
+    return "";
+  } catch (const EnvironmentError&) {
+    return "";
+  }
 }
 
 }  // namespace
@@ -77,21 +91,32 @@ void Invocation::show_known(std::vector<Finding>& findings) {
   }
 }
 
-int Invocation::finish_search(SearchResult result,
-                              const std::function<FiledFinding(const Finding&)>& file,
-                              std::string problem) {
+void Invocation::show_group(const std::vector<Finding>& group, const Filer& file) {
+  std::vector<FiledFinding> members;
+  for (const Finding& finding : group) {
+    FiledFinding filed = file(finding, members.empty() ? nullptr : members.data());
+    if (!members.empty()) filed.follows = report.findings.size();
+    if (!members.empty() && filed.file) {
+      ++members.front().others;
+      members.front().folder_of_others = std::filesystem::path(*filed.file).parent_path();
+    }
+    members.push_back(std::move(filed));
+  }
+  for (FiledFinding& filed : members) {
+    locate(filed);
+    if (comparison) filed.before = describe_earlier(*comparison, workers->on(filed.device), filed);
+    show(std::move(filed));
+  }
+}
+
+int Invocation::finish_search(SearchResult result, const Filer& file, std::string problem) {
   report.search_stats = static_cast<const SearchStats&>(result);
   const bool full = result.findings.size() >= max_findings;
-  std::erase_if(result.findings, [&](const Finding& f) { return known.entry_with(f.program); });
-  show_known(result.findings);
-  for (const auto& group : group_findings(result.findings)) {
-    const std::size_t first = report.findings.size();
-    for (const Finding& finding : group) {
-      FiledFinding filed = file(finding);
-      if (&finding != &group.front()) filed.follows = first;
-      show(std::move(filed));
-    }
+  if (!comparison) {
+    std::erase_if(result.findings, [&](const Finding& f) { return known.entry_with(f.program); });
+    show_known(result.findings);
   }
+  for (const auto& group : group_findings(result.findings, report.rules)) show_group(group, file);
   report.table = std::move(result.table);
   for (const Profile profile : report.profiles) {
     if (report.search_stats.by_profile[static_cast<std::size_t>(profile)] > 0) continue;

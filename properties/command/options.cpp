@@ -60,6 +60,7 @@ void add_search(CLI::App& command, Options& options) {
                             })
       ->type_name("K");
   command.add_flag("--first", options.first, "Stop at the first finding");
+  command.add_flag("--details", options.details, "List each known bug, and each finding of a group");
   add_text(command, "--scheduler", "Run on the workers of this Dask scheduler", options.scheduler)
       ->type_name("ADDRESS");
 }
@@ -88,8 +89,17 @@ void add_budgets(CLI::App& check, Options& options) {
       ->needs(exhaustive)
       ->excludes("--scheduler");
   check.get_option("--scheduler")->needs(exhaustive);
-  add_text(check, "--markdown", "Also write a network's table as Markdown", options.markdown)
+  add_text(check, "--markdown", "Also write a network's table, or else the findings, as Markdown", options.markdown)
       ->type_name("FILE");
+  add_text(check, "--html", "Also write the report as a page", options.html)->type_name("FILE");
+  add_text(check, "--brief", "", options.brief)->group("");
+}
+
+void add_against(CLI::App& check, Options& options) {
+  auto* folder = add_text(check, "--against", "Fail only for what is worse than with this folder first on the Python path", options.against);
+  auto* revision = add_text(check, "--against-rev", "The same, with this revision of the library's git checkout", options.against_rev);
+  folder->type_name("FOLDER")->check(CLI::ExistingDirectory.description(""))->excludes("--scheduler");
+  revision->type_name("REV")->excludes(folder)->excludes("--scheduler");
 }
 
 void add_campaign(CLI::App& fuzz, Options& options) {
@@ -145,6 +155,13 @@ void add_group(CLI::App& command, Options& options, OptionGroup group, const Ver
       add_profiles(command, options);
       return add_search(command, options);
     case OptionGroup::budgets: return add_budgets(command, options);
+    case OptionGroup::against: return add_against(command, options);
+    case OptionGroup::earlier:
+      command.group("")->add_option("--socket", options.socket)->required();
+      return;
+    case OptionGroup::exporting:
+      command.add_flag("--pytest", options.pytest, "Print a short test to put in a pull request");
+      return;
     case OptionGroup::campaign: return add_campaign(command, options);
     case OptionGroup::campaign_folder:
       command.add_option("DIR", options.out, "A campaign's folder")->required();

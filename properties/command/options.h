@@ -34,6 +34,9 @@ struct Options;
 enum class OptionGroup : std::uint8_t {
   search,
   budgets,
+  against,
+  earlier,
+  exporting,
   campaign,
   campaign_folder,
   promotion,
@@ -81,6 +84,14 @@ struct Options {
   std::vector<std::string> known;
   std::optional<std::string> junit;
   std::optional<std::string> markdown;
+  std::optional<std::string> html;
+  /// A file for the short report that a failing test shows.
+  std::optional<std::string> brief;
+  /// The earlier version to compare with, as a folder or as a git revision.
+  std::optional<std::string> against;
+  std::optional<std::string> against_rev;
+  /// In the process that runs the earlier version: where its programs come from.
+  int socket = -1;
   double seconds = 10;
   bool seconds_given = false;
   /// If these two are not set, a network's limits follow its measured cost.
@@ -101,6 +112,8 @@ struct Options {
   bool json = false;
   bool all = false;
   bool no_known = false;
+  bool details = false;
+  bool pytest = false;
   /// This run is one round of a campaign on a cluster, so RequiredCoverage does not apply to it.
   bool round = false;
 

@@ -26,7 +26,21 @@ std::string take_unsupported(std::vector<ProgramFile>& files, Invocation& invoca
   return lines;
 }
 
+/// Adds the file to `witnesses` if its comments say that it has failed.
+void note_if_witness(const ProgramFile& file, const std::optional<FiledFinding>& filed, Invocation& invocation,
+                     std::vector<Witness>& witnesses) {
+  try {
+    Witness witness = read_witness(file.path, file.source, Role::both);
+    if (!witness.law && witness.triggers.empty() && !find_note(file.source, "fails")) return;
+    note_replay(witness, filed ? std::optional(filed->finding.failure) : std::nullopt,
+                invocation.worker_for(file).device(), invocation.report.versions);
+    witnesses.push_back(std::move(witness));
+  } catch (const ParseError&) {  // NOLINT(bugprone-empty-catch): these are ordinary comments.
+  }
+}
+
 void replay_each(const std::vector<ProgramFile>& files, Invocation& invocation) {
+  std::vector<Witness> witnesses;
   std::set<Worker*> used;
   for (const ProgramFile& file : files) {
     if (interrupted()) return;
@@ -40,12 +54,17 @@ void replay_each(const std::vector<ProgramFile>& files, Invocation& invocation) 
     const bool is_own = find_note(file.source, "subject") == invocation.report.subject;
     auto filed = invocation.replay(file, is_own);
     ++invocation.report.search_stats.programs;
+    note_if_witness(file, filed, invocation, witnesses);
     if (filed) {
+      if (!filed->known || files.size() == 1) invocation.locate(*filed);
+      invocation.workers->set_output(Worker::Output::shown);
       invocation.show(std::move(*filed));
     } else {
       invocation.report.passed.push_back(file.path);
     }
   }
+  for (const KnownList::Entry& entry : KnownList::entries_of(std::move(witnesses)))
+    invocation.report.entries.push_back({entry.witnesses.front().file, entry.status});
   if (!invocation.report.findings.empty()) return;
   for (Worker* worker : used) {
     Search search(*worker, {.known = &invocation.known}, [](const SearchResult&) { return false; });

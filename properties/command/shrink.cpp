@@ -21,8 +21,9 @@ int shrink_file(const Options& options, const CatalogueEntry& subject) {
   invocation.report.search_stats.run_stats = verdict.run_stats;
   if (verdict.failure) {
     const Finding found{program, *verdict.failure};
-    invocation.show(
-        invocation.save(confirm(worker, found, shrink_finding(worker, found)), options.out));
+    FiledFinding filed = invocation.save(confirm(worker, found, shrink_finding(worker, found)), options.out);
+    invocation.locate(filed);
+    invocation.show(std::move(filed));
   } else {
     std::cerr << "hookproof: " << printable(file.path) << " passes on " << subject.name
               << ", so there is nothing to shrink\n";

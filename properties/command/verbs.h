@@ -6,8 +6,9 @@
 
 namespace hookproof {
 
-int check_subject(const Options& options, const CatalogueEntry& subject,
-                  const ClusterSearch& search_on_cluster);
+int check_subject(const Options& options, const CatalogueEntry& subject, const Catalogue& catalogue);
+/// `check --against` starts this in another process. It is not for users.
+int serve_earlier(const Options& options, const CatalogueEntry& subject);
 int replay_files(const Options& options, const CatalogueEntry& subject);
 int shrink_file(const Options& options, const CatalogueEntry& subject);
 int export_file(const Options& options, const CatalogueEntry& subject);

@@ -10,25 +10,61 @@
 
 namespace hookproof {
 
+namespace {
+
+Json describe(const FiledFinding& filed) {
+  const Finding& finding = filed.finding;
+  Json suspects = Json::array();
+  for (const auto& [function, file, line] : filed.suspects)
+    suspects.push_back({{"function", function}, {"file", file}, {"line", line}});
+  return {{"law", law_name(finding.law())},
+          {"known", filed.known.has_value()},
+          {"known_as", or_null(filed.known)},
+          {"witnesses", filed.witnesses},
+          {"needs_hook", filed.needs_hook},
+          {"device", filed.device},
+          {"fails", signature_of(finding.program, finding.failure)},
+          {"follows", or_null(filed.follows)},
+          {"flaky", finding.flaky},
+          {"message", describe_failure(filed.source, finding.failure)},
+          {"program", format(finding.program)},
+          {"ops", finding.program.operations.size()},
+          {"file", or_null(filed.file)},
+          {"suspects", suspects},
+          {"before", filed.before.empty() ? Json() : Json(filed.before)},
+          {"cpu_seconds", finding.cpu_seconds}};
+}
+
+Json describe(const std::vector<FiledFinding>& findings) {
+  Json described = Json::array();
+  for (const FiledFinding& filed : findings) described.push_back(describe(filed));
+  return described;
+}
+
+Json describe_against(const Report& report) {
+  if (!report.against) return nullptr;
+  return {{"versions", report.against->versions},
+          {"newly_broken", describe(report.findings)},
+          {"fixed", describe(report.against->fixed)},
+          {"failing_in_both", describe(report.against->failing_in_both)}};
+}
+
+Json describe(const std::vector<ReplayedEntry>& entries) {
+  const auto files_with = [&](WitnessStatus status) {
+    Json files = Json::array();
+    for (const ReplayedEntry& entry : entries) {
+      if (entry.status == status) files.push_back(entry.file);
+    }
+    return files;
+  };
+  return {{"fixed", files_with(WitnessStatus::absent)},
+          {"still_failing", files_with(WitnessStatus::present)},
+          {"failing_differently", files_with(WitnessStatus::changed)}};
+}
+
+}  // namespace
+
 void print_json(std::ostream& out, const Report& report) {
-  Json findings = Json::array();
-  for (const auto& [finding, source, file, known, follows, device, witnesses, needs_hook] :
-       report.findings) {
-    findings.push_back({{"law", law_name(finding.law())},
-                        {"known", known.has_value()},
-                        {"known_as", or_null(known)},
-                        {"witnesses", witnesses},
-                        {"needs_hook", needs_hook},
-                        {"device", device},
-                        {"fails", signature_of(finding.program, finding.failure)},
-                        {"follows", or_null(follows)},
-                        {"flaky", finding.flaky},
-                        {"message", describe_failure(source, finding.failure)},
-                        {"program", format(finding.program)},
-                        {"ops", finding.program.operations.size()},
-                        {"file", or_null(file)},
-                        {"cpu_seconds", finding.cpu_seconds}});
-  }
   Json operations;
   for (std::size_t i = 0; i < operation_keywords.size(); ++i) {
     operations[std::string(operation_keywords[i])] = report.search_stats.run_stats.operations[i];
@@ -82,8 +118,11 @@ void print_json(std::ostream& out, const Report& report) {
       {"notes", std::map(report.notes.begin(), report.notes.end())},
       {"expired", report.expired},
       {"changed", report.changed_entries},
+      {"entries", describe(report.entries)},
+      {"against", describe_against(report)},
+      {"not_exercised", not_exercised(report)},
       {"pairs", pairs},
-      {"findings", findings}};
+      {"findings", describe(report.findings)}};
   out << text_of(whole, 2) << '\n';
 }
 

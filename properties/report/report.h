@@ -12,7 +12,9 @@
 #include "model/text/parse.h"
 #include "properties/engine/run/search_stats.h"
 #include "properties/engine/search/finding.h"
+#include "properties/engine/search/known.h"
 #include "properties/engine/search/table.h"
+#include "properties/engine/subject/locatable.h"
 
 namespace hookproof {
 
@@ -31,6 +33,28 @@ struct FiledFinding {
   /// For a known bug in a search: the files of its entry that fail, and whether it needs a hook.
   std::vector<std::string> witnesses{};
   bool needs_hook = true;
+  /// The best comes first.
+  std::vector<Suspect> suspects{};
+  /// For a group's first finding: how many more the group has, and the folder that holds them.
+  std::size_t others = 0;
+  std::string folder_of_others{};
+  /// With `--against`: a sentence on what the earlier version does with the program.
+  std::string before{};
+};
+
+/// What a check has found beside an earlier version, apart from the newly broken programs, which
+/// are its findings.
+struct Against {
+  std::string versions;
+  /// Each of these has the earlier version's failure.
+  std::vector<FiledFinding> fixed{};
+  std::vector<FiledFinding> failing_in_both{};
+};
+
+/// What a replay says of one entry of a known list.
+struct ReplayedEntry {
+  std::string file;
+  WitnessStatus status = WitnessStatus::present;
 };
 
 struct Report {
@@ -64,6 +88,12 @@ struct Report {
   std::vector<std::string> changed_entries{};
   /// Files that were replayed and passed.
   std::vector<std::string> passed{};
+  std::vector<ReplayedEntry> entries{};
+  std::optional<Against> against{};
+  /// Lists each known bug, and each finding of a group.
+  bool shows_details = false;
+  /// Why a run with no finding is still not a pass.
+  std::string problem{};
   Table table{};
   double cpu_seconds = 0;
   std::vector<FiledFinding> findings{};
@@ -80,12 +110,25 @@ std::string shell_word(const std::string& word);
 /// Returns the command that replays a saved finding.
 std::string replay_command(const Report& report, const FiledFinding& filed);
 
+/// Returns the program's operations on one line, with semicolons between them.
+std::string one_line(const Program& program);
+/// Returns a text like `HookRegistry.remove_hook, at diffusers/hooks/hooks.py:212`.
+std::string describe_suspect(const Suspect& suspect);
+/// Returns a line such as `diffusers: 2 findings in 100 programs (...)`.
+std::string describe_verdict(const Report& report);
+/// Returns a phrase for each profile, line, toggle and pair of toggles that a search never ran.
+std::vector<std::string> not_exercised(const Report& report);
+
 /// A search's known bugs, and all but the first finding of a group, get only a sentence and a path.
 void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed);
 /// Prints the verdict, and for a search what it covered.
 void print_summary(std::ostream& out, const Report& report);
 /// Prints each operation with the subject's events, up to the first failure.
 void print_trace(std::ostream& out, const Source& source, const std::vector<Step>& trace);
+/// Prints the verdict and the first few groups, in at most one screen.
+void print_brief(std::ostream& out, const Report& report);
+/// Prints a network's table, or else the verdict and the groups, for a pull request.
+void print_markdown(std::ostream& out, const Report& report);
 void print_json(std::ostream& out, const Report& report);
 /// `problem` is why a run with no finding is still not a pass, or empty.
 void print_junit(std::ostream& out, const Report& report, const std::string& problem);

@@ -160,27 +160,48 @@ void print_known_bugs(std::ostream& out, const Report& report) {
   out << '\n';
 }
 
+void print_replayed_entries(std::ostream& out, const Report& report) {
+  using enum WitnessStatus;
+  if (report.entries.size() == 1 && report.entries.front().status == present) return;
+  for (const auto& [status, heading] : {std::pair{absent, "Fixed"}, {changed, "Now failing differently"}, {present, "Still failing"}}) {
+    const auto count = std::ranges::count(report.entries, status, &ReplayedEntry::status);
+    if (count == 0) continue;
+    out << heading << ": " << count << '\n';
+    for (const ReplayedEntry& entry : report.entries) {
+      if (entry.status == status) out << "  " << entry.file << '\n';
+    }
+    out << '\n';
+  }
+}
+
+void print_old_failures(std::ostream& out, const char* heading, const std::vector<FiledFinding>& findings, bool lists_known) {
+  if (findings.empty()) return;
+  out << heading << ": " << findings.size() << '\n';
+  std::size_t unlisted = 0;
+  for (const FiledFinding& filed : findings) {
+    if (filed.known && !lists_known && ++unlisted > 0) continue;
+    out << "  " << describe_failure(filed.source, filed.finding.failure) << "\n    "
+        << filed.known.value_or(one_line(filed.finding.program)) << '\n';
+  }
+  if (unlisted > 0) out << "  " << counted(unlisted, "known bug") << ", which --details lists\n";
+  out << '\n';
+}
+
 void write_summary(std::ostream& out, const Report& report) {
+  if (report.is_search() && !report.shows_details && report.known_findings() > 0)
+    out << "Known: " << counted(report.known_findings(), "bug") << ", which --details lists.\n\n";
+  if (report.against) {
+    print_old_failures(out, "Fixed", report.against->fixed, true);
+    print_old_failures(out, "Failing in both", report.against->failing_in_both, report.shows_details);
+  }
+  print_replayed_entries(out, report);
   print_entries(out, report);
   print_table(out, report);
-  const auto hookless = static_cast<std::size_t>(
-      std::ranges::count(report.findings, false, &FiledFinding::needs_hook));
-  const std::size_t known = report.known_findings();
-  const std::size_t fresh = report.findings.size() - known;
-  const auto groups = static_cast<std::size_t>(
-      std::count_if(report.findings.begin(), report.findings.end(),
-                    [](const FiledFinding& f) { return !f.known && !f.follows; }));
-  const std::string noun = known > 0 ? "new finding" : "finding";
-  const std::size_t operations = report.search_stats.run_stats.total_operations();
-  out << report.subject << ": " << (fresh == 0 ? "no " + noun + "s" : counted(fresh, noun))
-      << (groups < fresh ? " (" + counted(groups, "group") + ")" : "")
-      << (known > 0 ? " and " + with_commas(known) + " known" : "")
-      << (hookless > 0 ? " (" + with_commas(hookless) + " with no hook)" : "") << " in "
-      << counted(report.search_stats.programs, "program") << " ("
-      << counted(operations, "operation") << ", " << fixed(report.cpu_seconds) << " CPU-seconds)\n";
+  out << describe_verdict(report) << '\n';
   if (report.is_search()) {
     out << "  tested      " << describe_versions(report) << ", on " << report.device << ", profile "
         << report.profile << (report.seed ? ", seed " + std::to_string(*report.seed) : "") << '\n';
+    if (report.against) out << "  against     " << report.against->versions << '\n';
     print_profiles(out, report);
     print_coverage(out, report);
   }
@@ -199,6 +220,26 @@ void write_summary(std::ostream& out, const Report& report) {
 std::size_t Report::known_findings() const {
   return static_cast<std::size_t>(std::count_if(
       findings.begin(), findings.end(), [](const FiledFinding& f) { return f.known.has_value(); }));
+}
+
+std::string describe_verdict(const Report& report) {
+  const auto hookless = static_cast<std::size_t>(std::ranges::count(report.findings, false, &FiledFinding::needs_hook));
+  const std::size_t known = report.known_findings();
+  const std::size_t fresh = report.findings.size() - known;
+  const auto groups = static_cast<std::size_t>(std::ranges::count_if(
+      report.findings, [](const FiledFinding& f) { return !f.known && !f.follows; }));
+  const std::string noun = known > 0 ? "new finding" : "finding";
+  std::string text = fresh == 0 ? "no " + noun + "s" : counted(fresh, noun);
+  if (report.against) text = (fresh == 0 ? "nothing" : with_commas(fresh)) + " newly broken";
+  if (groups < fresh) text += " (" + counted(groups, "group") + ")";
+  if (known > 0) text += " and " + with_commas(known) + " known";
+  if (hookless > 0) text += " (" + with_commas(hookless) + " with no hook)";
+  if (report.against) {
+    text += ", " + with_commas(report.against->fixed.size()) + " fixed and " +
+            with_commas(report.against->failing_in_both.size()) + " failing in both,";
+  }
+  return report.subject + ": " + text + " in " + counted(report.search_stats.programs, "program") + " (" +
+         counted(report.search_stats.run_stats.total_operations(), "operation") + ", " + fixed(report.cpu_seconds) + " CPU-seconds)";
 }
 
 void print_summary(std::ostream& out, const Report& report) {

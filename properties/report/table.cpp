@@ -4,8 +4,6 @@
 #include <iomanip>
 #include <numeric>
 
-#include "model/program/printable.h"
-#include "model/text/format.h"
 #include "properties/engine/shrink/pattern.h"
 #include "properties/report/describe.h"
 
@@ -124,24 +122,6 @@ std::vector<std::size_t> widths_of(const std::vector<std::vector<std::string>>& 
   return widths;
 }
 
-std::string one_line(const Program& program) {
-  std::string text;
-  for (const Operation& line : program.operations)
-    text.append(text.empty() ? "" : "; ").append(format_operation({}, line));
-  return text;
-}
-
-/// Escapes each character that Markdown could take for markup.
-std::string markdown_text(std::string_view text) {
-  constexpr std::string_view special = "\\`*_{}[]<>()#!|&~$@:";
-  std::string safe;
-  for (const char byte : printable(text)) {
-    if (special.find(byte) != std::string_view::npos) safe += '\\';
-    safe += byte == '\n' ? ' ' : byte;
-  }
-  return safe;
-}
-
 }  // namespace
 
 std::vector<ShownCell> cells_of(const Report& report) {
@@ -166,8 +146,7 @@ std::vector<ShownCell> cells_of(const Report& report) {
 
 void print_table(std::ostream& out, const Report& report) {
   if (report.table.empty()) return;
-  Footnotes footnotes;
-  auto rows = grid_of(report, footnotes);
+  auto [rows, remarks, findings] = shown_table(report);
   if (const auto wide = widths_of(rows);
       std::accumulate(wide.begin(), wide.end(), std::size_t{0}) > widest_table) {
     for (std::size_t i = 1; i < rows.size(); ++i) {
@@ -182,11 +161,11 @@ void print_table(std::ostream& out, const Report& report) {
       line.append(row[i]).append(widths[i] - width_of(row[i]), ' ');
     out << line.substr(0, line.find_last_not_of(' ') + 1) << '\n';
   }
-  out << "\n  " << how_to_read << '\n';
-  if (footnotes.has_alone) out << "  " << alone << '\n';
-  if (footnotes.has_not_compared) out << "  * " << not_compared << '\n';
-  for (std::size_t i = 0; i < footnotes.findings.size(); ++i) {
-    const FiledFinding& filed = report.findings[footnotes.findings[i]];
+  out << '\n';
+  for (const std::string& remark : remarks) out << "  " << remark << '\n';
+  if (report.against && !report.against->failing_in_both.empty()) out << "  A failure with no number is in both versions.\n";
+  for (std::size_t i = 0; i < findings.size(); ++i) {
+    const FiledFinding& filed = report.findings[findings[i]];
     out << "  " << std::left << std::setw(3) << i + 1 << std::right
         << one_line(filed.source.program) << (filed.known ? " (known)" : "") << '\n';
     if (filed.file) out << "     " << *filed.file << '\n';
@@ -194,40 +173,14 @@ void print_table(std::ostream& out, const Report& report) {
   out << '\n';
 }
 
-void print_markdown(std::ostream& out, const Report& report) {
+ShownTable shown_table(const Report& report) {
+  if (report.table.empty()) return {};
   Footnotes footnotes;
-  const auto rows = grid_of(report, footnotes);
-  for (const auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      const bool is_name = i == 0 || &row == rows.data();
-      out << "| "
-          << (is_name                 ? markdown_text(row[i])
-              : row[i].ends_with('*') ? "ok\\*"
-                                      : row[i])
-          << ' ';
-    }
-    out << "|\n";
-    if (&row != rows.data()) continue;
-    for (std::size_t i = 0; i < row.size(); ++i) out << "|---";
-    out << "|\n";
-  }
-  out << '\n'
-      << how_to_read << " Checked by hookproof with " << markdown_text(describe_versions(report))
-      << ", on the device " << report.device << ".\n";
-  if (footnotes.has_alone) out << '\n' << alone << '\n';
-  if (footnotes.has_not_compared) out << "\n\\* " << not_compared << '\n';
-  for (std::size_t i = 0; i < footnotes.findings.size(); ++i) {
-    const FiledFinding& filed = report.findings[footnotes.findings[i]];
-    // The sentence begins with the law's name in backticks, which is our own markup.
-    const std::string sentence = describe_failure(filed.source, filed.finding.failure);
-    const std::size_t own = sentence.starts_with("Law `") ? sentence.find(':') + 1 : 0;
-    out << '\n'
-        << i + 1 << ". " << sentence.substr(0, own) << markdown_text(sentence.substr(own))
-        << "\n\n";
-    // An indented block of code has no fence that a name could close.
-    for (const Operation& line : filed.source.program.operations)
-      out << "        " << printable(format_operation({}, line)) << '\n';
-  }
+  ShownTable table{grid_of(report, footnotes), {std::string(how_to_read)}, {}};
+  if (footnotes.has_alone) table.remarks.emplace_back(alone);
+  if (footnotes.has_not_compared) table.remarks.push_back("* " + std::string(not_compared));
+  table.findings = footnotes.findings;
+  return table;
 }
 
 }  // namespace hookproof

@@ -30,7 +30,17 @@ struct ShownCell {
 
 /// Returns the cells row by row, or none if the subject is no network.
 std::vector<ShownCell> cells_of(const Report& report);
+
+/// The table's texts, for any kind of output.
+struct ShownTable {
+  /// The first row and the first column have the toggles' names. There are none without a table.
+  std::vector<std::vector<std::string>> rows;
+  /// Sentences on how to read it.
+  std::vector<std::string> remarks;
+  /// The index in Report::findings for each number that a cell has.
+  std::vector<std::size_t> findings;
+};
+ShownTable shown_table(const Report& report);
 void print_table(std::ostream& out, const Report& report);
-void print_markdown(std::ostream& out, const Report& report);
 
 }  // namespace hookproof

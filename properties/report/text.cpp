@@ -13,6 +13,7 @@ namespace {
 
 /// A longer listing shows this many lines from each end.
 constexpr std::size_t listing_margin = 30;
+constexpr std::size_t suspects_shown = 3;
 
 /// Prints the program up to the failing step, and marks that step.
 void print_listing(std::ostream& out, const Source& source, std::size_t step) {
@@ -64,7 +65,7 @@ void print_earlier(std::ostream& out, const std::vector<Program>& earlier) {
 
 void print_in_full(std::ostream& out, const Report& report, const FiledFinding& filed) {
   const Failure& failure = filed.finding.failure;
-  out << describe_failure(filed.source, failure) << '\n';
+  out << (report.against ? "Newly broken. " : "") << describe_failure(filed.source, failure) << '\n';
   if (filed.finding.flaky) {
     out << "This is flaky: it did not fail again in a fresh process, so it may not be shrunk.\n";
   }
@@ -83,7 +84,10 @@ void print_in_full(std::ostream& out, const Report& report, const FiledFinding& 
     }
     out << '\n';
   }
+  for (std::size_t i = 0; i < std::min(filed.suspects.size(), suspects_shown); ++i)
+    out << (i == 0 ? "  look at " : "          ") << describe_suspect(filed.suspects[i]) << '\n';
   out << "  tested  " << describe_versions(report) << ", on " << filed.device << '\n';
+  if (!filed.before.empty()) out << "  before  " << filed.before << '\n';
   if (filed.file) {
     out << "  file    " << *filed.file << '\n';
     if (!report.command.empty()) out << "  replay  " << replay_command(report, filed) << '\n';
@@ -91,6 +95,10 @@ void print_in_full(std::ostream& out, const Report& report, const FiledFinding& 
   } else {
     out << "  It could not be saved, so here is the whole file:\n\n"
         << format(filed.source.program);
+  }
+  if (filed.others > 0) {
+    out << "  others  " << counted(filed.others, "more program") << " with perhaps the same cause, in "
+        << filed.folder_of_others << '\n';
   }
   out << '\n';
 }
@@ -103,6 +111,17 @@ std::string describe_versions(const Report& report) {
     text.append(text.empty() ? "" : ", ").append(package).append(" ").append(version);
   }
   return text.empty() ? report.subject : text;
+}
+
+std::string one_line(const Program& program) {
+  std::string text;
+  for (const Operation& line : program.operations)
+    text.append(text.empty() ? "" : "; ").append(format_operation(program.modules, line));
+  return program.network.empty() ? text : "on " + program.network + ": " + text;
+}
+
+std::string describe_suspect(const Suspect& suspect) {
+  return suspect.function + ", at " + suspect.file + ":" + std::to_string(suspect.line);
 }
 
 std::string shell_word(const std::string& word) {

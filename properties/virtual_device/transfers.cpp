@@ -1,3 +1,8 @@
+// at::RecordFunction has other members without this, and LibTorch's releases are built with it.
+#ifndef NDEBUG
+#define NDEBUG
+#endif
+
 #include "transfers.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>

@@ -13,9 +13,10 @@ struct Verdict {
   std::optional<Failure> failure;
   /// The index of the first known bug whose trigger the run met. A later failure is not a finding.
   std::optional<std::size_t> known;
-  /// These two are filled in only on request.
+  /// These three are filled in only on request.
   std::vector<Step> trace;
   Signals signals;
+  std::string executed_lines{};
 };
 
 /// Collects what the library declares. Throws EnvironmentError if no library could be like that.

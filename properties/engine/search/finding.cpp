@@ -36,8 +36,8 @@ std::string symptom_of(const Failure& failure) {
 /// Tries other programs in place of a finding's, and keeps the latest that fails in the same way.
 class Trials {
  public:
-  Trials(Worker& worker, const Finding& found, Options options)
-      : worker_(worker), best_(found), options_(options) {}
+  Trials(Worker& worker, const Finding& found, Options options, IsWanted is_wanted = {})
+      : worker_(worker), best_(found), options_(options), is_wanted_(std::move(is_wanted)) {}
 
   /// Once the time is up, it runs nothing more.
   bool fails(const Program& program) {
@@ -56,6 +56,7 @@ class Trials {
     try {
       const Verdict verdict = worker_.run(program, options_);
       if (!verdict.failure || verdict.known || !is_alike(*verdict.failure)) return false;
+      if (is_wanted_ && !is_wanted_(program, *verdict.failure)) return false;
       best_.program = program;
       best_.failure = *verdict.failure;
       return true;
@@ -115,8 +116,7 @@ class Trials {
   /// compiler's exception and its wrong result.
   [[nodiscard]] bool is_alike(const Failure& failure) const {
     // A network's law depends on what else is on, so it may change as the program shrinks.
-    if (best_.program.family() == Family::network)
-      return symptom_of(failure) == symptom_of(best_.failure);
+    if (best_.program.family() == Family::network) return fail_alike(failure, best_.failure);
     return failure.law == best_.law() && failure.is_hang_or_oom() == best_.is_hang_or_oom() &&
            (best_.law() != Law::parity || failure.actual.outcome == best_.failure.actual.outcome);
   }
@@ -141,6 +141,7 @@ class Trials {
   Worker& worker_;
   Finding best_;
   Options options_;
+  IsWanted is_wanted_;
   Stopwatch watch_;
   std::size_t tries_at_a_run_ = 0;
 };
@@ -182,9 +183,15 @@ Program up_to_failure(const Program& program, const Failure& failure) {
   return without_operations(program, failure.step + 1, program.operations.size());
 }
 
-Finding shrink_finding(Worker& worker, const Finding& found, std::span<const Program> avoided) {
+bool fail_alike(const Failure& one, const Failure& other) {
+  return symptom_of(one) == symptom_of(other);
+}
+
+Finding shrink_finding(Worker& worker, const Finding& found, std::span<const Program> avoided,
+                       const IsWanted& is_wanted) {
   Trials trials(worker, found,
-                {.wait = found.is_hang_or_oom() ? Worker::Wait::hasty : Worker::Wait::full});
+                {.wait = found.is_hang_or_oom() ? Worker::Wait::hasty : Worker::Wait::full},
+                is_wanted);
   if (!found.program.earlier.empty()) trials.shrink_earlier();
   trials.shrink_last(avoided);
   return trials.best();

@@ -26,9 +26,17 @@ struct Finding {
 /// Returns the program without the operations after the one that failed.
 Program up_to_failure(const Program& program, const Failure& failure);
 
+/// Whether two failures have the same kind of wrong observation, or the same type of exception from
+/// the same function.
+bool fail_alike(const Failure& one, const Failure& other);
+
+/// A further condition on a program that has failed.
+using IsWanted = std::function<bool(const Program&, const Failure&)>;
+
 /// Shrinks the finding through programs that break the same law, contain none of `avoided` and meet
 /// no known bug. If the worker is told to stop, it returns the smallest program so far.
-Finding shrink_finding(Worker& worker, const Finding& found, std::span<const Program> avoided = {});
+Finding shrink_finding(Worker& worker, const Finding& found, std::span<const Program> avoided = {},
+                       const IsWanted& is_wanted = {});
 
 /// Returns `shrunk` if it also fails in a fresh process. Otherwise the failure depended on earlier
 /// programs. It then tries `found` alone, and `found` after some of the programs in `history`, and
@@ -56,10 +64,9 @@ Recurrence recur(Worker& worker, const Program& program, Worker::Wait wait,
 /// calls, or through a call and an inspection.
 bool have_one_cause(const Finding& one, const Finding& other);
 
-/// One mistake in a registry can give many findings. None is dropped, since two that look alike may
-/// yet have two causes, but those that seem to belong together are shown together.
-/// Each group begins with its smallest finding. Each of the others contains that one, or fails
-/// just as it does. The groups are in order of law.
-std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings);
+/// One mistake in a library can give many findings. None is dropped, since two that look alike may
+/// yet have two causes, but those that seem to have one cause form a group. Each group begins with
+/// its smallest finding, and the groups are in order of law. docs/architecture.md has the rules.
+std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings, const Rules& rules);
 
 }  // namespace hookproof

@@ -20,6 +20,39 @@ auto symptom_of(const Finding& finding) {
                     std::string_view(finding.failure.phrase));
 }
 
+/// Returns what a program of probe hooks needs, apart from the lines and flags that any program has
+/// or that only show damage. Examples are `remove`, `around`, and an exception in a detach.
+Words ingredients_of(const Program& program) {
+  Words found;
+  for_each_operation(program, [&](const Operation& operation, OperationId) {
+    const Add* add = operation.as<Add>();
+    if (!add) {
+      if (!operation.is_read_only() && !operation.as<Call>()) found.emplace(operation.keyword());
+      for (const auto& scope : operation.nested)
+        found.insert(std::string(scope.operation.keyword()) + " scope");
+      return;
+    }
+    for (const Flag& flag : flags) {
+      const bool only_shows = flag.feature == Feature::pre || flag.feature == Feature::post;
+      if (add->spec.*flag.member && !only_shows) found.emplace(feature_name(flag.feature));
+    }
+    if (add->spec.around != Around::none) found.emplace("around");
+    for (const Point point : throwing_points) {
+      if (add->spec.throws_at(point)) found.insert("throw in " + std::string(point_name(point)));
+    }
+    for (const auto& reaction : operation.nested)
+      found.insert("edit in " + std::string(point_name(reaction.point)));
+  });
+  return found;
+}
+
+/// With only a keyword or two, such as `remove`, two programs need have little in common.
+bool needs_all_that(const Finding& shorter, const Finding& later) {
+  const Words needed = ingredients_of(shorter.program);
+  const auto is_keyword = [](const std::string& word) { return std::ranges::count(operation_keywords, word) > 0 || word == "state"; };
+  return !std::ranges::all_of(needed, is_keyword) && std::ranges::includes(ingredients_of(later.program), needed);
+}
+
 /// Drops a last call or listing, which only shows the damage. Another finding may show the same
 /// damage in another way. A very short program keeps it, or it would be contained in almost any
 /// other.
@@ -52,13 +85,66 @@ bool make_the_same_edits(const Finding& one, const Finding& other) {
          edits_in(one.program) == edits_in(other.program);
 }
 
-/// Whether `later` only goes on from the edits of `shorter`, and breaks the same law.
-bool goes_on_from(const Finding& shorter, const Finding& later) {
-  if (shorter.program.family() != Family::network || later.program.family() != Family::network)
-    return false;
+Words toggles_in(const Program& program) {
+  Words toggles;
+  for (const Operation& line : program.operations) toggles.insert((*line.as<Statement>())["toggle"]);
+  toggles.erase("");
+  return toggles;
+}
+
+/// Whether the lines are the same but for calls, and for toggles that share a kind.
+bool differ_only_in_kin(const Program& one, const Program& other, const Rules& rules) {
+  const auto kinds_in = [&](const Program& program, const Statement& line) {
+    return rules.network_of(program)->toggle(line["toggle"])->kinds;
+  };
+  return std::ranges::equal(
+      edits_in(one).operations, edits_in(other).operations, [&](const auto& a, const auto& b) {
+        const Statement& first = *a.template as<Statement>();
+        const Statement& second = *b.template as<Statement>();
+        if (a == b || a.keyword() != b.keyword() || !first.has("toggle")) return a == b;
+        const Words kinds = kinds_in(one, first);
+        // Toggles whose only common kind is their registry may be quite different features.
+        return first["toggle"] == second["toggle"] ||
+               std::ranges::count_if(kinds_in(other, second), [&](auto& kind) { return kinds.contains(kind); }) > 1;
+      });
+}
+
+/// Two toggles that break each other usually do so for one reason, in whatever order and however it
+/// shows. A toggle that fails alone may do so for several, so there the failures must be alike.
+bool share_a_cause_on_networks(const Finding& shorter, const Finding& later, const Rules& rules) {
+  const Words toggles = toggles_in(shorter.program);
+  if (toggles.size() > 1 && toggles == toggles_in(later.program)) return true;
+  if (!fail_alike(shorter.failure, later.failure)) return false;
   const Program edits = edits_in(shorter.program);
-  return shorter.law() == later.law() && edits.operations.size() > 1 &&
-         contains(edits_in(later.program), edits);
+  return differ_only_in_kin(shorter.program, later.program, rules) ||
+         (edits.operations.size() > 1 && contains(edits_in(later.program), edits));
+}
+
+using Group = std::vector<Finding>;
+
+/// Returns the groups that the finding belongs to. Only a network's finding may join several.
+std::vector<std::size_t> homes_of(const Finding& finding, const std::vector<Group>& groups, const Rules& rules) {
+  const Family family = finding.program.family();
+  const auto where = [&](const auto& is_related) {
+    std::vector<std::size_t> found;
+    for (std::size_t i = 0; i < groups.size() && !finding.flaky; ++i) {
+      const Finding& first = groups[i].front();
+      if (!first.flaky && first.program.family() == family && is_related(groups[i])) found.push_back(i);
+    }
+    return found;
+  };
+  if (family == Family::network) {
+    return where([&](const Group& group) {
+      return std::ranges::any_of(group, [&](const Finding& other) { return share_a_cause_on_networks(other, finding, rules); });
+    });
+  }
+  auto homes = where([&](const Group& g) { return contains(finding.program, damage_in(g.front().program)); });
+  if (homes.empty() && family == Family::hooks)
+    homes = where([&](const Group& g) { return needs_all_that(g.front(), finding); });
+  if (homes.empty())
+    homes = where([&](const Group& g) { return symptom_of(g.front()) == symptom_of(finding); });
+  homes.resize(std::min<std::size_t>(homes.size(), 1));
+  return homes;
 }
 
 }  // namespace
@@ -73,27 +159,20 @@ bool have_one_cause(const Finding& one, const Finding& other) {
                                        one.law() != Law::release && other.law() != Law::release));
 }
 
-std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings) {
+std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings, const Rules& rules) {
   const auto size = [](const Finding& finding) {
     return std::pair(finding.program.operations.size(), format(finding.program).size());
   };
   std::stable_sort(findings.begin(), findings.end(),
                    [&](const Finding& a, const Finding& b) { return size(a) < size(b); });
-  std::vector<std::vector<Finding>> groups;
+  std::vector<Group> groups;
   for (Finding& finding : findings) {
-    const auto first_where = [&](const auto& related) {
-      return std::find_if(groups.begin(), groups.end(), [&](const auto& group) {
-        return !finding.flaky && !group.front().flaky && related(group.front());
-      });
-    };
-    auto home = first_where([&](const Finding& f) {
-      return contains(finding.program, damage_in(f.program)) || make_the_same_edits(f, finding) ||
-             goes_on_from(f, finding);
-    });
-    if (home == groups.end()) {
-      home = first_where([&](const Finding& f) { return symptom_of(f) == symptom_of(finding); });
+    const std::vector<std::size_t> homes = homes_of(finding, groups, rules);
+    for (std::size_t i = homes.size(); i-- > 1;) {
+      std::ranges::move(groups[homes[i]], std::back_inserter(groups[homes.front()]));
+      groups.erase(groups.begin() + static_cast<std::ptrdiff_t>(homes[i]));
     }
-    (home == groups.end() ? groups.emplace_back() : *home).push_back(std::move(finding));
+    (homes.empty() ? groups.emplace_back() : groups[homes.front()]).push_back(std::move(finding));
   }
   std::stable_sort(groups.begin(), groups.end(), [](const auto& a, const auto& b) {
     return std::pair(a.front().flaky, a.front().law()) <

@@ -53,53 +53,59 @@ bool should_be_fixed(const Witness& witness, const Versions& installed) {
   return installed.contains(release.substr(0, release.find(' '))) && !predates(installed, release);
 }
 
+void note_surroundings(Witness& witness, const std::string& device, const Versions& installed) {
+  witness.is_elsewhere = predates(installed, find_note(witness.source, "versions").value_or("")) ||
+                         find_note(witness.source, "device").value_or(device) != device;
+  witness.is_fixed = should_be_fixed(witness, installed);
+}
+
 /// On a release older than those recorded, or on another device, breaking the same law is
 /// enough for a witness to count as present.
-void replay(Witness& witness, Worker& worker, bool is_elsewhere) {
-  const Program& program = witness.source.program;
+bool is_as_recorded(const Witness& witness, const Failure& failure) {
   // A signature begins with its law and its step. Any other `fails:` comment is someone's remark.
   std::vector<std::string> recorded = find_notes(witness.source, "fails");
   std::erase_if(recorded, [](auto& text) { return text.find(" at step ") != text.find(' '); });
-  const auto is_as_recorded = [&](const Failure& failure) {
-    const bool same_law = !witness.law || witness.law == failure.law;
-    const bool same_signature = std::ranges::count(recorded, signature_of(program, failure)) > 0;
-    return !witness.is_fixed &&
-           (same_signature || (same_law && (is_elsewhere || recorded.empty())));
-  };
+  const bool same_law = !witness.law || witness.law == failure.law;
+  const bool same_signature = std::ranges::count(recorded, signature_of(witness.source.program, failure)) > 0;
+  return !witness.is_fixed && (same_signature || (same_law && (witness.is_elsewhere || recorded.empty())));
+}
+
+void replay(Witness& witness, Worker& worker, const Versions& installed) {
+  const Program& program = witness.source.program;
+  const auto is_wanted = [&](const Failure& failure) { return is_as_recorded(witness, failure); };
   if (worker.urgency() != Urgency::none) throw Stopped();
+  note_surroundings(witness, worker.device(), installed);
   const Worker::Wait wait = witness.is_fixed ? Worker::Wait::full : wait_for(witness.source);
   auto failure = worker.run(program, {.wait = wait}).failure;
   // The first run shared a process with other witnesses, and the fault may be intermittent.
-  if (failure ? !is_as_recorded(*failure) : !witness.is_fixed) {
-    failure = recur(worker, program, wait, is_as_recorded).failure;
-  }
-  witness.status = WitnessStatus::absent;
-  if (!failure) return;
-  witness.status = is_as_recorded(*failure) ? WitnessStatus::present : WitnessStatus::changed;
-  witness.finding = Finding{program, *failure};
-  witness.finding->cpu_seconds = worker.cpu_seconds();
+  if (failure ? !is_wanted(*failure) : !witness.is_fixed) failure = recur(worker, program, wait, is_wanted).failure;
+  note_replay(witness, failure, worker.device(), installed);
+  if (witness.finding) witness.finding->cpu_seconds = worker.cpu_seconds();
 }
 
-void replay(Entry& entry, Workers& workers, const Versions& installed) {
+WitnessStatus status_of(const Entry& entry) {
   bool is_touched = false;
   bool fails = false;
   bool passes = false;
+  for (const Witness& witness : entry.witnesses) {
+    if (witness.status == WitnessStatus::unsupported) continue;
+    (witness.finding ? fails : passes) = true;
+    // That another release or device lacks one of the symptoms says nothing of the cause.
+    is_touched |= witness.status == WitnessStatus::changed ||
+                  (!witness.finding && !witness.is_elsewhere && !witness.is_fixed);
+  }
+  if (fails) return is_touched ? WitnessStatus::changed : WitnessStatus::present;
+  return passes ? WitnessStatus::absent : WitnessStatus::unsupported;
+}
+
+void replay(Entry& entry, Workers& workers, const Versions& installed) {
   for (Witness& witness : entry.witnesses) {
     Worker& worker = workers.of(witness.source.program.family());
     if (!supports(worker.rules(), witness.source.program)) continue;
     check_triggers(entry, witness, worker.rules());
-    const bool is_elsewhere =
-        predates(installed, find_note(witness.source, "versions").value_or("")) ||
-        find_note(witness.source, "device").value_or(worker.device()) != worker.device();
-    witness.is_fixed = should_be_fixed(witness, installed);
-    replay(witness, worker, is_elsewhere);
-    (witness.finding ? fails : passes) = true;
-    // That another release or device lacks one of the symptoms says nothing of the cause.
-    is_touched |= witness.status == WitnessStatus::changed ||
-                  (!witness.finding && !is_elsewhere && !witness.is_fixed);
+    replay(witness, worker, installed);
   }
-  if (fails) entry.status = is_touched ? WitnessStatus::changed : WitnessStatus::present;
-  if (!fails && passes) entry.status = WitnessStatus::absent;
+  entry.status = status_of(entry);
 }
 
 /// If a failure takes several programs, returns the first, which does the damage.
@@ -137,6 +143,21 @@ Witness read_witness(std::string file, Source source, Role role) {
                        [](Operation& operation, OperationId) { operation.set_second(true); });
   }
   return witness;
+}
+
+void note_replay(Witness& witness, const std::optional<Failure>& failure, const std::string& device,
+                 const Versions& installed) {
+  note_surroundings(witness, device, installed);
+  witness.status = WitnessStatus::absent;
+  if (!failure) return;
+  witness.status = is_as_recorded(witness, *failure) ? WitnessStatus::present : WitnessStatus::changed;
+  witness.finding = Finding{witness.source.program, *failure};
+}
+
+std::vector<Entry> KnownList::entries_of(std::vector<Witness> replayed) {
+  std::vector<Entry> entries = by_cause(std::move(replayed));
+  for (Entry& entry : entries) entry.status = status_of(entry);
+  return entries;
 }
 
 const Witness& Entry::main() const {

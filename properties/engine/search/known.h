@@ -36,6 +36,8 @@ struct Witness {
   WitnessStatus status = WitnessStatus::unsupported;
   /// The installed release is recorded to have fixed the bug, so the witness is expected to pass.
   bool is_fixed = false;
+  /// It is recorded for a later release or another device, where it may fail in another way.
+  bool is_elsewhere = false;
   /// How its program fails now.
   std::optional<Finding> finding{};
 };
@@ -45,6 +47,10 @@ Worker::Wait wait_for(const Source& source);
 
 /// Throws ParseError.
 Witness read_witness(std::string file, Source source, Role role);
+
+/// Sets the witness's status from how its program has just ended on that device.
+void note_replay(Witness& witness, const std::optional<Failure>& failure, const std::string& device,
+                 const Versions& installed);
 
 /// A witness that contradicts its entry. The message begins with the file and the position.
 struct BadWitness : std::runtime_error {
@@ -69,6 +75,9 @@ class KnownList {
   /// Replays each witness, and has the workers watch for the entries that are present. Throws
   /// BadWitness, and what Worker::run() throws.
   KnownList(Workers& workers, std::vector<Witness> witnesses, const Versions& installed = {});
+
+  /// Sorts witnesses that the caller has replayed, and given to note_replay(), into their entries.
+  static std::vector<Entry> entries_of(std::vector<Witness> replayed);
 
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   /// Returns the triggers of the entries that are present.

@@ -53,7 +53,7 @@ SearchResult Search::run() && {
   try {
     const NetworkInfo* network = worker_.rules().network();
     if (network) fill_table(*network);
-    if (plan_.programs && !network) worker_.feed(sequence);
+    if (runs_batches()) worker_.feed(sequence);
     while (has_budget() && take_next(sequence)) {
     }
     look_for_late_failure();
@@ -109,11 +109,14 @@ void Search::blame(const Program& pattern, const Failure& failure) {
       {known == causes_.end() ? pattern : known->second, failure.symptom != Symptom::worded});
 }
 
+/// A network's programs are slow enough to be sent one by one, and some need a new process.
+bool Search::runs_batches() const {
+  return plan_.programs && !worker_.rules().network() && !plan_.comparison;
+}
+
 bool Search::take_next(const Sequence& sequence) {
   Worker::Batch batch;
-  // A network's programs are slow enough to be sent one by one, and some need a new process.
-  if (plan_.programs && !worker_.rules().network())
-    batch = worker_.run_batch(result_.programs, *plan_.programs, wait());
+  if (runs_batches()) batch = worker_.run_batch(result_.programs, *plan_.programs, wait());
   result_.merge(batch.passed);
   if (batch.stopped) throw Stopped();
   if (batch.passed.programs > 0 && !batch.verdict) return true;
@@ -182,6 +185,7 @@ Worker::Wait Search::wait() const {
 Verdict Search::run_within_limits(Program& program, bool with_signals) {
   for (int tries = 2; tries > 0; --tries) {
     try {
+      if (plan_.comparison) plan_.comparison->begin(worker_, program);
       return worker_.run(program, {.wait = wait(), .with_signals = with_signals});
     } catch (const LimitError&) {
       program = avoid(std::move(program), worker_.rules(), {});
@@ -201,6 +205,11 @@ void Search::examine(Program program, Verdict verdict) {
   for (;; verdict = run_within_limits(program, false)) {
     result_.run_stats.merge(verdict.run_stats);
     if (verdict.failure) ++result_.failures;
+    if (auto rest = compare(program, verdict)) {
+      if (*rest == program || rest->operations.empty()) return;
+      program = std::move(*rest);
+      continue;
+    }
     if (!verdict.failure || verdict.known) return;
 
     const Finding found{program, *verdict.failure};
@@ -224,6 +233,14 @@ void Search::examine(Program program, Verdict verdict) {
     }
     if (program == found.program) return;
   }
+}
+
+std::optional<Program> Search::compare(const Program& program, const Verdict& verdict) {
+  if (!plan_.comparison) return std::nullopt;
+  auto old = plan_.comparison->sort(worker_, program, verdict.failure);
+  if (!old) return std::nullopt;
+  if (old->cause && verdict.failure) blame(*old->cause, *verdict.failure);
+  return std::move(old->rest);
 }
 
 /// On a network, the law that one cause breaks depends on what else is on.
@@ -267,6 +284,7 @@ bool Search::recurs_from_another_network(const Finding& found) {
     }
     const Verdict verdict = worker_.run(moved);
     if (!verdict.failure || verdict.known) continue;
+    if (plan_.comparison && !plan_.comparison->differs(worker_, moved, *verdict.failure)) continue;
     Finding again{moved, *verdict.failure};
     again.cpu_seconds = worker_.cpu_seconds();
     // The same lines may fail for another reason on another architecture, so one more is reported.
@@ -288,8 +306,11 @@ bool Search::investigate(const Finding& found, bool was_excused) {
   const auto& patterns = patterns_for(found);
   // Avoid the earlier findings while shrinking, so that a rare fault does not turn into a common
   // one. If the result then still shrinks to an earlier finding, it is the same fault.
-  const Finding apart = shrink_finding(worker_, found, patterns);
-  const Finding shrunk = patterns.empty() ? apart : shrink_finding(worker_, apart);
+  const auto is_wanted = [this](const Program& program, const Failure& failure) {
+    return !plan_.comparison || plan_.comparison->differs(worker_, program, failure);
+  };
+  const Finding apart = shrink_finding(worker_, found, patterns, is_wanted);
+  const Finding shrunk = patterns.empty() ? apart : shrink_finding(worker_, apart, {}, is_wanted);
   const Program* pattern = explanation(shrunk.program, found);
   const auto earlier = std::ranges::find_if(causes_, [&](const auto& cause) {
     return pattern ? cause.first.program == *pattern : have_one_cause(cause.first, shrunk);
@@ -300,8 +321,11 @@ bool Search::investigate(const Finding& found, bool was_excused) {
     blame(cause, found.failure);
     return true;
   }
-  const Finding finding = confirm(worker_, found, shrunk, history);
+  Finding finding = confirm(worker_, found, shrunk, history);
+  const auto as_new = plan_.comparison ? plan_.comparison->confirm_as_new(worker_, finding) : finding;
+  if (as_new) finding = *as_new;
   blame(finding.program, found.failure);
+  if (!as_new) return false;
   if (finding.flaky) {
     needing_others_.push_back(finding.failure);
   } else {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "properties/engine/run/search_stats.h"
+#include "properties/engine/search/comparison.h"
 #include "properties/engine/search/finding.h"
 #include "properties/engine/search/known.h"
 #include "properties/engine/search/table.h"
@@ -38,6 +39,8 @@ struct SearchPlan {
   std::vector<Profile> profiles{};
   /// The list must have been made with the search's worker.
   const KnownList* known = nullptr;
+  /// If set, only what the earlier version does not share is a finding. `known` must be null.
+  Comparison* comparison = nullptr;
   /// If set, the search ends after that many programs at the latest, and may run them in batches.
   std::optional<std::size_t> programs{};
   /// If set, these programs run in place of random ones. Known bugs are not taken out of them.
@@ -87,6 +90,9 @@ class Search {
   Verdict run_within_limits(Program& program, bool with_signals);
   void conclude(const GeneratedProgram& drawn, Verdict verdict);
   void examine(Program program, Verdict verdict);
+  /// Returns what is left to run of a program that shows nothing new beside the earlier version.
+  std::optional<Program> compare(const Program& program, const Verdict& verdict);
+  [[nodiscard]] bool runs_batches() const;
   /// Returns the patterns that can explain a failure like that one.
   std::vector<Program>& patterns_for(const Finding& like);
   /// Returns the pattern that the program contains, or null.

@@ -30,6 +30,14 @@ struct CatalogueEntry {
       emit_statements{};
   /// May replace this process with a build that is better suited to a campaign.
   std::function<void()> before_campaign{};
+
+  /// The rest is for `--against`, and is set only for subjects in Python. This returns the words
+  /// that run hookproof in a new interpreter.
+  std::function<std::vector<std::string>()> fresh_command{};
+  /// Before load(), puts a folder, or else a revision of the library's checkout, first on the path.
+  std::function<void(const std::string& folder, const std::string& revision)> use_earlier{};
+  /// After load(), returns the folders that were put there. Both throw UsageError.
+  std::function<std::vector<std::string>()> earlier_folders{};
 };
 
 }  // namespace hookproof

@@ -76,6 +76,7 @@ void transfer(Stream& stream, MaybeConstVerdict& verdict) {
   const auto values = [&](auto&... each) { (stream.value(each), ...); };
   values(verdict.run_stats, verdict.known);
   stream.sequence(verdict.signals);
+  stream.sequence(verdict.executed_lines);
   stream.size_of(verdict.trace);
   for (auto& step : verdict.trace) transfer_step(stream, step);
   if (!verdict.failure) return;

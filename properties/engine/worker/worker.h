@@ -83,9 +83,10 @@ class Worker {
     bool plain = false;
     /// First collects the garbage that the programs before it have left.
     bool collected = false;
-    /// These fill in Verdict::trace and Verdict::signals.
+    /// These fill in Verdict::trace, Verdict::signals and Verdict::executed_lines.
     bool traced = false;
     bool with_signals = false;
+    bool with_lines = false;
   };
   /// Runs the program in the child and compares it with the model. If the child crashes or hangs,
   /// the result is a failure of Law::safe, and the next call starts a new child. Throws LimitError

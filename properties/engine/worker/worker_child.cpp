@@ -7,6 +7,7 @@
 
 #include "model/program/printable.h"
 #include "model/text/parse.h"
+#include "properties/engine/subject/locatable.h"
 #include "properties/engine/worker/wire.h"
 #include "properties/engine/worker/worker_shared.h"
 
@@ -64,7 +65,16 @@ Verdict Worker::answer(std::string_view message, TwinCache& twins) {
   SignalCollector collector;
   RunOptions chosen{triggers_, options.traced, &twins, options.with_signals ? &collector : nullptr};
   if (options.plain) chosen.triggers = {};
-  Verdict verdict = run_here(program, chosen);
+  auto* recorder = options.with_lines ? dynamic_cast<Locatable*>(&library_) : nullptr;
+  if (recorder) recorder->start_recording();
+  Verdict verdict;
+  try {
+    verdict = run_here(program, chosen);
+  } catch (...) {
+    if (recorder) recorder->stop_recording();
+    throw;
+  }
+  if (recorder) verdict.executed_lines = recorder->stop_recording();
   verdict.signals = std::move(collector).finish();
   if (options.with_signals) take_code_signals(traced, verdict.signals);
   return verdict;

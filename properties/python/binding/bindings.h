@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "hookproof/adapter.h"
+#include "properties/engine/subject/locatable.h"
 
 namespace hookproof {
 
@@ -18,6 +19,20 @@ std::unique_ptr<Library> make_python_library(pybind11::object library);
 
 /// `library` is a hookproof._networks.library.NetworkLibrary.
 std::unique_ptr<Library> make_python_network(pybind11::object library);
+
+/// Calls a hookproof._suspects.Locator, which is the library's attribute `locator`.
+class PythonLocatable : public Locatable {
+ public:
+  explicit PythonLocatable(const pybind11::object& library) : locator_(library.attr("locator")) {}
+
+  void start_recording() override;
+  std::string stop_recording() override;
+  [[nodiscard]] std::vector<Suspect> rank(const std::vector<ExecutedLines>& runs, const std::string& message,
+                                          const std::vector<std::string>& earlier_folders) const override;
+
+ private:
+  pybind11::object locator_;
+};
 
 /// Reads the declaration of an Adapter class.
 Traits traits_of(pybind11::handle adapter);

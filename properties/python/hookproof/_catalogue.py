@@ -17,6 +17,7 @@ from typing import Any
 
 from hookproof import _engine
 from hookproof._adapter import Adapter
+from hookproof._earlier import first_on_path
 from hookproof._errors import BadUsage, Unavailable
 from hookproof._libraries import SHIPPED
 from hookproof._library import Library
@@ -139,7 +140,7 @@ ENTRIES = [entry_for(subject) for subject in SHIPPED.values()]
 
 def subject_in_file(path: Path, name: str) -> type[Adapter] | Network:
     # Let the file import the modules beside it, as a script can.
-    sys.path.insert(0, str(path.resolve().parent))
+    sys.path.insert(len(first_on_path), str(path.resolve().parent))
     # The module gets a name of its own, since the file may be named after its library.
     spec = importlib.util.spec_from_file_location("_hookproof_adapter", path)
     assert spec is not None

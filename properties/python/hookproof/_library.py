@@ -19,6 +19,7 @@ from hookproof._engine import Layer, Probe
 from hookproof._errors import PlannedError, Unavailable, strays
 from hookproof._shipped import Shipped
 from hookproof._statements.emitter import EmittedSubject, Emitter
+from hookproof._suspects import Locator
 from hookproof._tracer import Tracer
 
 if TYPE_CHECKING:
@@ -179,6 +180,7 @@ class Library:
         self.versions |= networks.versions() if networks else {}
         own = [*self._modules.HOOK_CODE, adapter.__module__]
         self.tracer = Tracer(packages[1:] or own)
+        self.locator = Locator(packages[1:] or own)
         # Otherwise each full collection would touch all of torch, and copy its pages in a worker.
         gc.freeze()
 

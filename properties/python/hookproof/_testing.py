@@ -7,28 +7,18 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO, NoReturn
 
-from hookproof import _engine, _virtual
 from hookproof._adapter import Adapter
 from hookproof._catalogue import ENTRIES, Entry, host, is_subject
 from hookproof._child import run_in_child
+from hookproof._earlier import fresh_interpreter
 from hookproof._forking import Needs, Way, choose_way, use_no_autograd_threads
 from hookproof._networks.declaration import Network
 from hookproof._statements.stock import Stock
 
-# The script for a fresh interpreter. It loads the engine by path, as it may be in a build folder.
-BOOTSTRAP = """
-import os, sys
-sys.excepthook = lambda *error: (sys.__excepthook__(*error), os._exit(3))  # 1 would mean a finding.
-engine, request, *sys.path[:] = sys.argv[1:]
-import importlib.util
-spec = importlib.util.spec_from_file_location("hookproof._engine", engine)
-sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(sys.modules[spec.name])
-from hookproof._testing import _serve_request
-_serve_request(int(request))
-"""
+SERVE_REQUEST = "from hookproof._testing import _serve_request\n_serve_request(int(sys.argv[1]))"
 OFFLOADING_PROFILES = {"device", "stock"}
 Own = type[Adapter] | Network
 # The name of a network that no file defines at its top level.
@@ -79,8 +69,7 @@ def _serve_request(descriptor: int) -> NoReturn:
     from hookproof._patches import unpack
 
     with open(descriptor, "rb") as file:
-        arguments, built, packed = pickle.load(file)
-    _virtual.built.update(built)
+        arguments, packed = pickle.load(file)
     status = _host(arguments, unpack(packed))
     sys.stdout.flush()
     os._exit(status)
@@ -109,21 +98,14 @@ def _run_fresh(arguments: Sequence[str], adapter: Own | None, cause: str, output
     output.flush()
 
     with tempfile.TemporaryFile() as request:
-        pickle.dump((arguments, _virtual.built, packed.data), request)
+        pickle.dump((arguments, packed.data), request)
         request.seek(0)
 
         def become_fresh() -> NoReturn:
             os.set_inheritable(request.fileno(), True)
             # The command would set this too late, since unpacking imports the libraries.
             os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
-            command = [
-                sys.executable,
-                *(["-B"] if sys.dont_write_bytecode else []),
-                "-c",
-                BOOTSTRAP,
-            ]
-            command += [str(_engine.__file__), str(request.fileno()), *map(str, sys.path)]
-            os.execv(sys.executable, command)
+            os.execv(sys.executable, [*fresh_interpreter(SERVE_REQUEST), str(request.fileno())])
 
         return run_in_child(become_fresh, output)
 
@@ -155,6 +137,9 @@ def check(
     known: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] = "hookproof-findings",
     markdown: str | os.PathLike[str] | None = None,
+    html: str | os.PathLike[str] | None = None,
+    against: str | os.PathLike[str] | None = None,
+    against_rev: str | None = None,
     hang_seconds: float | None = None,
     memory_mb: int | None = None,
 ) -> None:
@@ -167,8 +152,11 @@ def check(
     interpreter instead. The adapter and the patches are then copied there, the report says which,
     and a RuntimeWarning names any patch that could not be copied.
 
-    Raises AssertionError with the report if there is a new finding, and RuntimeError if the check
-    could not be made. No process outlives the call, even if a timeout or an interrupt ends it.
+    With `against` or `against_rev`, only what is newly broken fails. The earlier version runs in a
+    fresh interpreter, which imports the subject's file and sees none of the test's patches.
+
+    Prints the report. Raises AssertionError with a short form of it if there is a new finding, and
+    RuntimeError if the check could not be made. No process outlives the call, even if a timeout or an interrupt ends it.
     """
     __tracebackhide__ = True
     if not (isinstance(subject, str) or is_subject(subject)):
@@ -181,9 +169,11 @@ def check(
         programs = 1000
     options = {"seconds": seconds, "programs": programs, "seed": seed, "profile": profile}
     options |= {"device": device or None, "hang-seconds": hang_seconds, "memory-mb": memory_mb}
+    options |= {"against-rev": against_rev}
     arguments = ["check", name, *(f"--{k}={v}" for k, v in options.items() if v is not None)]
-    for option, path in (("--out", out), ("--known", known or None), ("--markdown", markdown)):
-        arguments += [] if path is None else [option, os.fspath(path)]
+    paths = {"out": out, "known": known or None, "markdown": markdown, "html": html}
+    for option, path in (paths | {"against": against}).items():
+        arguments += [] if path is None else [f"--{option}", os.fspath(path)]
     way, cause = choose_way(_needs_of(subject, profile, device, bool(known)))
 
     def in_fork() -> int:
@@ -191,17 +181,21 @@ def check(
             use_no_autograd_threads()
         return _host(arguments, adapter)
 
-    with tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryDirectory() as scratch:
+        brief = Path(scratch, "brief")
+        arguments += ["--brief", str(brief)]
         if way is Way.FRESH_INTERPRETER:
             status = _run_fresh(arguments, adapter, cause, output)
         else:
             status = run_in_child(in_fork, output)
         output.seek(0)
         report = output.read().decode(errors="replace")
-    if status == 1 and name == UNNAMED:
-        report += (
-            "\nTo replay or export a finding, define the network at the top level of a file.\n"
-        )
-    if status != 0:
-        raise (AssertionError if status == 1 else RuntimeError)(f"hookproof:\n\n{report}")
-    print(report, end="")
+        if status not in (0, 1):
+            raise RuntimeError(f"hookproof:\n\n{report}")
+        print(report, end="")
+        if status == 0:
+            return
+        message = brief.read_text(encoding="utf-8", errors="replace")
+    if name == UNNAMED:
+        message += "To replay or export a finding, define the network at the top level of a file.\n"
+    raise AssertionError(f"hookproof: {message}")

@@ -133,6 +133,15 @@ TEST_F(Virtual, TheHostMayChangePinnedMemoryOnlyAfterItHasWaitedForTheCopy) {
   }
 }
 
+TEST_F(Virtual, TheHostMayReadADownloadOnlyAfterItHasWaited) {
+  for (const bool waits : {true, false}) {
+    const Tensor back = torch::ones({4}, device).to(c10::kCPU, torch::kFloat, /*non_blocking=*/true);
+    if (waits) c10::impl::VirtualGuardImpl(device.type()).getStream(device).synchronize();
+    const Tensor sum = back + 1;
+    EXPECT_EQ(take_race().empty(), waits);
+  }
+}
+
 TEST_F(Virtual, TheDelaysThatAreMeantForCudaHaveNoRaceOfTheirOwn) {
   for (int call = 0; call < 2; ++call) {
     delay_side_streams(device);

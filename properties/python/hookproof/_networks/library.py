@@ -25,6 +25,7 @@ from hookproof._networks.mistakes import check_declaration, reject
 from hookproof._networks.model_helpers import Refused, State, observations
 from hookproof._networks.words import LEAVES, OTHER_NAMES, call_for, names_in, word_for, words_for
 from hookproof._statements.emitter import Line
+from hookproof._suspects import Locator
 from hookproof._virtual import take_race
 
 # A report gives the versions of those of these that the network uses.
@@ -155,6 +156,7 @@ class NetworkLibrary:
     def __init__(self, net: Network) -> None:
         check_declaration(net)
         self.net = net
+        self.locator = Locator()
         self.facts: dict[str, Any] = {"toggles": {}}
         # Holds every `tmp_path`, so that none is left behind by a worker that is killed.
         self._scratch = tempfile.TemporaryDirectory(prefix="hookproof-")

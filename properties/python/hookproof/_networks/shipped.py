@@ -20,6 +20,7 @@ from hookproof._networks.library import PACKAGES, NetworkSubject, describe, star
 from hookproof._networks.model_helpers import State
 from hookproof._networks.shipped_helpers import Architecture, Feature
 from hookproof._shipped import Shipped, series
+from hookproof._suspects import Locator
 
 
 def is_met(requirement: str) -> bool:
@@ -108,6 +109,7 @@ class ShippedNetworks:
 
     def __init__(self, subject: Shipped) -> None:
         self.subject = subject
+        self.locator = Locator([subject.name])
         self.module = importlib.import_module(f"{subject.package}.networks")
         self.nets: dict[str, Architecture] = {
             name: as_installed(net)

@@ -1,0 +1,68 @@
+// Runs programs on an earlier version of the library too, and sorts out what a change has broken,
+// what it has fixed, and what fails in both versions. No trigger applies to either version.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "properties/engine/search/known.h"
+#include "properties/engine/worker/earlier_version.h"
+
+namespace hookproof {
+
+/// A failure that the change has not caused.
+struct OldFailure {
+  Finding finding;
+  /// The witness's file, if this is a known bug.
+  std::optional<std::string> known{};
+};
+
+class Comparison {
+ public:
+  /// Both must outlive this object. The list's triggers only serve to get past a failure that both
+  /// versions have just shown.
+  Comparison(EarlierVersion& earlier, const KnownList& known) : earlier_(earlier), known_(known) {}
+
+  /// Compares the known bugs' witnesses, and returns those that are newly broken.
+  std::vector<Finding> compare_witnesses(Workers& workers);
+
+  /// Call this before the worker runs the program, and sort() afterwards.
+  void begin(const Worker& worker, const Program& program) { earlier_.begin(program, worker); }
+  struct NothingNew {
+    /// The program without what fails in both versions. It is worth running if it has changed.
+    Program rest;
+    /// The shortest known program for that failure, if there was one.
+    std::optional<Program> cause{};
+  };
+  /// Returns nothing if the program's failure may be new. It should then be shrunk with
+  /// differs(), and given to confirm_as_new().
+  std::optional<NothingNew> sort(Worker& worker, const Program& program, const std::optional<Failure>& failure);
+  /// Whether the earlier version does not fail in that way.
+  bool differs(const Worker& worker, const Program& program, const Failure& failure);
+  /// Returns the finding, or a smaller one, unless it turns out to be an old failure after all.
+  std::optional<Finding> confirm_as_new(Worker& worker, const Finding& finding);
+
+  /// Returns how the earlier version fails on the program, or nothing if it passes.
+  std::optional<Failure> earlier_failure(const Worker& worker, const Program& program);
+  /// Each of these has the earlier version's failure.
+  [[nodiscard]] const std::vector<OldFailure>& fixed() const { return fixed_; }
+  [[nodiscard]] const std::vector<OldFailure>& failing_in_both() const { return in_both_; }
+
+ private:
+  bool is_fixed(Worker& worker, const Program& program, Failure& before);
+  void note_fix(Worker& worker, Finding before);
+  bool is_intermittent_in_both(Worker& worker, const Finding& finding);
+  [[nodiscard]] NothingNew past_old_failures(Program program, const Program& failing) const;
+  [[nodiscard]] bool may_shrink_more(const Worker& worker) const;
+
+  EarlierVersion& earlier_;
+  const KnownList& known_;
+  std::vector<OldFailure> fixed_;
+  std::vector<OldFailure> in_both_;
+  /// The programs that were sorted, and the tries that went into shrinking old failures.
+  std::size_t programs_ = 0;
+  std::size_t tries_ = 0;
+};
+
+}  // namespace hookproof

@@ -1,0 +1,61 @@
+#include "properties/engine/search/suspects.h"
+
+#include "model/text/format.h"
+#include "properties/engine/search/neighbours.h"
+
+namespace hookproof {
+namespace {
+
+/// A large network's programs are slow, and a broken library has many findings.
+constexpr double most_seconds_for_one = 3;
+constexpr double most_seconds_in_all = 12;
+
+/// A neighbour that never looks at the model as the finding does may well pass over the fault.
+double sensitivity_of(const Program& neighbour, const Program& failing) {
+  const Operation& last = failing.operations.back();
+  return neighbour.operations.back().keyword() == last.keyword() ? 1 : 0.1;
+}
+
+}  // namespace
+
+const Verdict& SuspectSearch::verdict_on(Worker& worker, const Program& program) {
+  const std::string text = format(program);
+  if (const auto found = verdicts_.find(text); found != verdicts_.end()) return found->second;
+  Verdict verdict;
+  try {
+    verdict = worker.run(program, {.wait = Worker::Wait::brief, .plain = true, .with_lines = true});
+  } catch (const LimitError&) {  // NOLINT(bugprone-empty-catch): it has executed no lines.
+  }
+  return verdicts_[text] = std::move(verdict);
+}
+
+std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& finding,
+                                                std::size_t most_neighbours) {
+  // A worker that has to be killed takes its record with it.
+  if (!library_ || finding.is_hang_or_oom() || worker.urgency() == Urgency::now) return {};
+  const Program program = up_to_failure(finding.program, finding.failure);
+  const Stopwatch watch;
+  std::vector<ExecutedLines> runs;
+  try {
+    runs.push_back({verdict_on(worker, program).executed_lines, true});
+    for (const Program& neighbour : neighbours_of(program, worker.rules())) {
+      const bool has_time = watch.seconds() < std::min(most_seconds_for_one, most_seconds_in_all - seconds_);
+      if (!verdicts_.contains(format(neighbour))) {
+        if (most_neighbours == 0 || !has_time || !program.earlier.empty()) continue;
+        --most_neighbours;
+      }
+      const Verdict& verdict = verdict_on(worker, neighbour);
+      // Another kind of failure may have another cause, so it says nothing either way.
+      if (verdict.failure && !fail_alike(*verdict.failure, finding.failure)) continue;
+      runs.push_back({verdict.executed_lines, verdict.failure.has_value(), sensitivity_of(neighbour, program)});
+    }
+  } catch (const Stopped&) {
+    return {};
+  } catch (const EnvironmentError&) {
+    if (runs.empty()) return {};
+  }
+  seconds_ += watch.seconds();
+  return library_->rank(runs, finding.failure.actual.message, earlier_folders_);
+}
+
+}  // namespace hookproof

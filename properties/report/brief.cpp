@@ -1,0 +1,42 @@
+// The report that a failing test shows. It fits on a screen.
+#include <ostream>
+#include <sstream>
+
+#include "model/program/printable.h"
+#include "properties/report/describe.h"
+#include "properties/report/report.h"
+
+namespace hookproof {
+namespace {
+
+constexpr std::size_t groups_shown = 3;
+constexpr std::size_t longest_line_bytes = 200;
+
+std::string shortened(std::string text) {
+  std::size_t end = std::min(text.find('\n'), longest_line_bytes);
+  if (end >= text.size()) return text;
+  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // This byte is inside a character.
+  return text.substr(0, end) + " ...";
+}
+
+}  // namespace
+
+void print_brief(std::ostream& out, const Report& report) {
+  std::ostringstream text;
+  text << describe_verdict(report) << '\n';
+  std::size_t groups = 0;
+  for (const FiledFinding& filed : report.findings) {
+    if (filed.known || filed.follows || ++groups > groups_shown) continue;
+    text << '\n' << shortened(describe_failure(filed.source, filed.finding.failure)) << "\n  program "
+         << shortened(one_line(filed.finding.program)) << '\n';
+    if (!filed.suspects.empty()) text << "  look at " << describe_suspect(filed.suspects.front()) << '\n';
+    if (filed.file && report.command.empty()) text << "  file    " << *filed.file << '\n';
+    if (filed.file && !report.command.empty()) text << "  replay  " << replay_command(report, filed) << '\n';
+  }
+  text << '\n';
+  if (groups > groups_shown) text << "There are " << groups - groups_shown << " more. ";
+  text << "The test's output has the whole report.\n";
+  out << printable(text.str());
+}
+
+}  // namespace hookproof

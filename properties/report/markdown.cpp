@@ -1,0 +1,94 @@
+// A report for a project's docs or for a pull request. A user's text never becomes markup.
+#include <ostream>
+
+#include "model/program/printable.h"
+#include "model/text/format.h"
+#include "properties/report/describe.h"
+#include "properties/report/table.h"
+
+namespace hookproof {
+namespace {
+
+constexpr std::size_t suspects_shown = 3;
+
+/// Escapes each character that Markdown could take for markup.
+std::string markdown_text(std::string_view text) {
+  constexpr std::string_view special = "\\`*_{}[]<>()#!|&~$@:";
+  std::string safe;
+  for (const char byte : printable(text)) {
+    if (special.find(byte) != std::string_view::npos) safe += '\\';
+    safe += byte == '\n' ? ' ' : byte;
+  }
+  return safe;
+}
+
+void print_item(std::ostream& out, std::size_t number, const FiledFinding& filed) {
+  // The sentence begins with the law's name in backticks, which is our own markup.
+  const std::string sentence = describe_failure(filed.source, filed.finding.failure);
+  const std::size_t own = sentence.starts_with("Law `") ? sentence.find(':') + 1 : 0;
+  out << '\n' << number << ". " << sentence.substr(0, own) << markdown_text(sentence.substr(own)) << "\n\n";
+  // An indented block of code has no fence that a name could close.
+  const Program& program = filed.source.program;
+  for (const std::string& line : format_declarations(program)) out << "        " << printable(line) << '\n';
+  for (const Operation& line : program.operations)
+    out << "        " << printable(format_operation(program.modules, line)) << '\n';
+}
+
+void print_grid(std::ostream& out, const Report& report, const ShownTable& table) {
+  for (const auto& row : table.rows) {
+    const bool is_first = &row == table.rows.data();
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const bool is_ours = i > 0 && !is_first && !row[i].ends_with('*');
+      out << "| " << (is_ours ? row[i] : markdown_text(row[i])) << ' ';
+    }
+    out << "|\n";
+    for (std::size_t i = 0; is_first && i < row.size(); ++i) out << "|---";
+    if (is_first) out << "|\n";
+  }
+  out << '\n' << table.remarks.front() << " Checked by hookproof with " << markdown_text(describe_versions(report))
+      << ", on the device " << report.device << ".\n";
+  for (std::size_t i = 1; i < table.remarks.size(); ++i) out << '\n' << markdown_text(table.remarks[i]) << '\n';
+  for (std::size_t i = 0; i < table.findings.size(); ++i) print_item(out, i + 1, report.findings[table.findings[i]]);
+}
+
+void print_groups(std::ostream& out, const Report& report) {
+  std::size_t number = 0;
+  for (const FiledFinding& filed : report.findings) {
+    if (filed.known || filed.follows) continue;
+    if (number == 0) out << (report.against ? "\n### Newly broken\n" : "\n### Findings\n");
+    print_item(out, ++number, filed);
+    out << '\n';
+    for (std::size_t i = 0; i < std::min(filed.suspects.size(), suspects_shown); ++i)
+      out << "    - Look at " << markdown_text(describe_suspect(filed.suspects[i])) << '\n';
+    if (!filed.before.empty()) out << "    - Before: " << markdown_text(filed.before) << '\n';
+    if (filed.file) out << "    - Saved as " << markdown_text(*filed.file) << '\n';
+  }
+}
+
+void print_old(std::ostream& out, const char* heading, const std::vector<FiledFinding>& findings) {
+  if (findings.empty()) return;
+  out << "\n<details><summary>" << heading << ": " << findings.size() << "</summary>\n";
+  for (std::size_t i = 0; i < findings.size(); ++i) print_item(out, i + 1, findings[i]);
+  out << "\n</details>\n";
+}
+
+}  // namespace
+
+void print_markdown(std::ostream& out, const Report& report) {
+  const ShownTable table = shown_table(report);
+  if (!table.rows.empty() && !report.against) return print_grid(out, report, table);
+  out << "## hookproof\n\n" << markdown_text(describe_verdict(report)) << "\n\nChecked with "
+      << markdown_text(describe_versions(report));
+  if (report.against) out << ", against " << markdown_text(report.against->versions);
+  out << ".\n";
+  print_groups(out, report);
+  if (report.against) {
+    print_old(out, "Fixed", report.against->fixed);
+    print_old(out, "Failing in both versions", report.against->failing_in_both);
+  }
+  if (table.rows.empty()) return;
+  out << "\n### The table\n\n";
+  print_grid(out, report, table);
+}
+
+}  // namespace hookproof
