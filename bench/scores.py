@@ -30,6 +30,9 @@ that needs a quantisation library or several processes, gets no fault. Each faul
 exit 1 counts. No fault was set aside for having no effect, though many of those that were missed
 have none.
 
+For **{located} of those {caught} ({located_share:.0%})**, the changed function was among the three suspects of
+the report's first finding. The check did not have `--against`, so it knew nothing of the change.
+
 {files}
 
 ### The faults that were missed
@@ -73,6 +76,12 @@ def truth_part() -> str:
     )
 
 
+def is_located(fault: dict[str, Any]) -> bool:
+    """A suspect is like `hooks.py:HookRegistry.remove_hook`, or names a function inside that."""
+    changed = f"{Path(fault['file']).name}:{fault['function']}."
+    return any(f"{suspect}.".startswith(changed) for suspect in fault["suspects"])
+
+
 def mutation_part() -> str:
     results = results_of("mutation")
     faults = results["faults"]
@@ -102,7 +111,10 @@ def mutation_part() -> str:
         upstream = UPSTREAM.format(
             caught=theirs_in_all, share=theirs_in_all / len(faults), only=only
         )
+    located = sum(map(is_located, faults))
     return MUTATION.format(
+        located=located,
+        located_share=located / (len(faults) - len(missed)),
         caught=len(faults) - len(missed),
         count=len(faults),
         share=1 - len(missed) / len(faults),

@@ -104,9 +104,10 @@ def faults_in(file: str) -> list[Fault]:
     source = installed(file).read_bytes()
     starts = [0, *(match.end() for match in re.finditer(b"\n", source))]
     tops = ast.parse(source).body
-    members = [member for top in tops if isinstance(top, ast.ClassDef) for member in top.body]
+    members = {m: f"{top.name}." for top in tops if isinstance(top, ast.ClassDef) for m in top.body}
     faults = []
     for function in (node for node in [*tops, *members] if isinstance(node, ast.FunctionDef)):
+        name = members.get(function, "") + function.name
         for old, new in (pair for node in nodes_in(function) for pair in replacements(node)):
             place = vars(old)
             first = starts[place["lineno"] - 1] + place["col_offset"]
@@ -115,7 +116,7 @@ def faults_in(file: str) -> list[Fault]:
             text = after if isinstance(old, ast.stmt) else f"({after})"
             whole = source[:first].decode() + text + source[end:].decode()
             line = place["lineno"]
-            faults.append(Fault(file, function.name, line, ast.unparse(old), after, whole))
+            faults.append(Fault(file, name, line, ast.unparse(old), after, whole))
     return faults
 
 

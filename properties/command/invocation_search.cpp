@@ -42,6 +42,20 @@ std::string describe_change(const KnownList::Entry& entry, const Witness& shown)
   return passing->file + " passes now, and " + shown.file + " still fails";
 }
 
+/// When one witness of a known bug changes, the search finds that old bug again too. What is new
+/// says more about the change, so it is shown first, then the changed witnesses, then the old bug.
+int familiarity_of(const Finding& finding, const KnownList& known, const Rules& rules) {
+  int most = 0;
+  for (const KnownList::Entry& entry : known.entries()) {
+    if (entry.status != WitnessStatus::changed) continue;
+    for (const Witness& witness : entry.witnesses) {
+      if (witness.status == WitnessStatus::changed && witness.source.program == finding.program) return 1;
+    }
+    if (entry.is_met_by(finding.program, rules)) most = 2;
+  }
+  return most;
+}
+
 std::string describe_earlier(Comparison& comparison, const Worker& worker, const FiledFinding& filed) {
   try {
     const auto failure = comparison.earlier_failure(worker, filed.finding.program);
@@ -116,7 +130,9 @@ int Invocation::finish_search(SearchResult result, const Filer& file, std::strin
     std::erase_if(result.findings, [&](const Finding& f) { return known.entry_with(f.program); });
     show_known(result.findings);
   }
-  for (const auto& group : group_findings(result.findings, report.rules)) show_group(group, file);
+  auto groups = group_findings(result.findings, report.rules);
+  std::ranges::stable_sort(groups, {}, [&](const auto& group) { return familiarity_of(group.front(), known, report.rules); });
+  for (const auto& group : groups) show_group(group, file);
   report.table = std::move(result.table);
   for (const Profile profile : report.profiles) {
     if (report.search_stats.by_profile[static_cast<std::size_t>(profile)] > 0) continue;

@@ -1,6 +1,7 @@
 // Turns a Reproducer into a script, by filling in the sections of the subject's ExportTemplate.
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "model/program/tree.h"
 #include "model/text/format.h"
@@ -53,8 +54,8 @@ class Writer {
       : reproducer_(reproducer),
         program_(reproducer.program),
         tree_(program_.modules),
-        templates_(templates.begin(), templates.end()),
-        common_(join(templates, "\n")) {
+        common_(join(templates, "\n"), reproducer.is_test) {
+    for (const std::string& text : templates) templates_.emplace_back(text, reproducer.is_test);
     describe_program();
     build_modules();
   }
@@ -65,8 +66,10 @@ class Writer {
     for (OperationId id = 0; id < steps.size(); ++id) steps[id] = step(id);
     hooks_.insert(hooks_.begin(),
                   {common_.fill("layer_class", values_), common_.fill("builder", values_)});
-    hooks_.push_back(common_.fill("main", with(values_, {{"steps", join(steps, "\n")}})));
-    return common_.script(heading, join(hooks_, "\n\n\n"));
+    const Values parts{{"steps", join(steps, "\n")}, {"classes", join(hooks_, "\n\n")}, {"has_guards", flag(guards_ > 0)}};
+    const std::string main = common_.fill("main", with(values_, parts));
+    // A test has its classes inside its function.
+    return common_.script(heading, reproducer_.is_test ? main : join({join(hooks_, "\n\n\n"), main}, "\n\n\n"));
   }
 
  private:
@@ -96,8 +99,28 @@ class Writer {
     logs_attachments_ = any([](const Operation& op) { return !op.nested.empty(); });
     for (OperationId id = 0; id < reproducer_.checks.size(); ++id) {
       const Operation* operation = program_.find(id);
-      logs_attachments_ |= reproducer_.checks[id].expected && !(operation && operation->as<Call>());
+      logs_attachments_ |= reproducer_.checks[id].expected && !(operation && (operation->as<Call>() || operation->as<List>()));
     }
+    describe_for_tests();
+  }
+
+  /// A test leaves out whatever its program does not need.
+  void describe_for_tests() {
+    std::map<std::string, std::size_t> counts;
+    bool repeats = false;
+    std::vector<std::string> keywords;
+    for_each_operation(program_, [&](const Operation& operation, OperationId) {
+      const std::string keyword(operation.keyword());
+      if (++counts[keyword] == 1) keywords.push_back(keyword);
+      repeats |= operation.as<Add>() && operation.as<Add>()->spec.around == Around::twice;
+    });
+    for (const std::string keyword : {"call", "context", "reset", "remove"})
+      values_["has_" + keyword] = flag(counts[keyword] > 0);
+    values_["needs_names"] = flag(counts["list"] > 0 || reproducer_.indeterminate_hook);
+    values_["is_bare"] = flag(reproducer_.is_bare);
+    values_["keywords"] = join(keywords, "_");
+    calls_each_hook_once_ = reproducer_.is_test && counts["call"] == 1 && !repeats &&
+                            std::ranges::none_of(program_.modules, [](auto& m) { return m.shares.has_value(); });
   }
 
   void build_modules() {
@@ -160,6 +183,8 @@ class Writer {
   std::string effects(const Operation& add, OperationId id, Point point) {
     std::vector<std::string> parts;
     const auto once = [&](const std::string& body) {
+      const bool is_in_call = point != Point::attach && point != Point::detach;
+      if (is_in_call && calls_each_hook_once_) return parts.push_back(body);
       parts.push_back(
           common_.fill("once", {{"number", std::to_string(++guards_)}, {"body", body}}));
     };
@@ -272,13 +297,19 @@ class Writer {
   std::vector<std::string> hooks_;
   std::size_t guards_ = 0;
   bool logs_attachments_ = false;
+  bool calls_each_hook_once_ = false;
 };
 
 }  // namespace
 
 std::optional<std::string> export_probes(const ExportRequest& request) {
-  const Reproducer reproducer = make_reproducer(request);
-  return Writer(reproducer, request.subject.export_templates).script(request.heading());
+  const auto write = [&](bool is_bare) {
+    const Reproducer reproducer = make_reproducer(request, is_bare);
+    return Writer(reproducer, request.subject.export_templates).script(request.heading());
+  };
+  auto script = write(false);
+  const bool is_long = script && std::cmp_greater(std::ranges::count(*script, '\n'), max_test_lines);
+  return request.is_test && is_long && can_be_bare(request) ? write(true) : script;
 }
 
 }  // namespace hookproof

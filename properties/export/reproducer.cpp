@@ -19,11 +19,16 @@ Detail detail_for(const Failure& failure) {
   }
 }
 
-std::optional<std::string> log_line(const Program& program, const Event& event, Detail detail) {
+std::optional<std::string> log_line(const Reproducer& reproducer, const Event& event) {
+  const Program& program = reproducer.program;
+  const Detail detail = reproducer.detail;
   if (event.kind == EventKind::output && detail != Detail::value) return std::nullopt;
+  if (event.kind == EventKind::forward && reproducer.is_bare) return std::nullopt;
   std::string line(event_kind_names[static_cast<std::size_t>(event.kind)]);
-  if (event.kind == EventKind::refused || event.kind == EventKind::caught) return line;
-  if (event.kind != EventKind::output) line += " " + describe_module(program, event.module);
+  // A test asserts these two where they happen.
+  if (event.kind == EventKind::refused || event.kind == EventKind::caught)
+    return reproducer.is_test ? std::nullopt : std::optional(line);
+  if (event.kind != EventKind::output && !reproducer.is_bare) line += " " + describe_module(program, event.module);
   if (event.hook != no_hook) {
     line += " " + *program.find(event.hook)->hook_name();
   } else if (detail == Detail::value) {
@@ -46,7 +51,8 @@ struct DryRun {
 };
 
 /// Runs the reference alone, with every indeterminate hook either kept or removed.
-DryRun dry_run(const Program& program, const Rules& rules, Detail detail, bool kept) {
+DryRun dry_run(const Reproducer& reproducer, const Rules& rules, bool kept) {
+  const Program& program = reproducer.program;
   DryRun result;
   Reference reference(program.modules, rules);
   for (OperationId id = 0; id <= program.operations.size(); ++id) {
@@ -56,13 +62,13 @@ DryRun dry_run(const Program& program, const Rules& rules, Detail detail, bool k
     if (plan.skipped) result.skipped.insert(id);
     std::vector<std::string> log;
     for (const Event& event : step.events) {
-      if (auto line = log_line(program, event, detail)) log.push_back(std::move(*line));
+      if (auto line = log_line(reproducer, event)) log.push_back(std::move(*line));
       if (event.kind == EventKind::refused) result.outcomes[event.value] = Outcome::refused;
       if (event.kind == EventKind::caught) result.outcomes[event.value] = Outcome::failed;
     }
     if (step.outcome != Outcome::done) {
       result.outcomes[id] = step.outcome;
-      log.emplace_back(step.outcome == Outcome::refused ? "refused" : "caught");
+      if (!reproducer.is_test) log.emplace_back(step.outcome == Outcome::refused ? "refused" : "caught");
     }
     result.logs.push_back(plan.relaxed_from ? std::nullopt : std::optional(std::move(log)));
     for (const IndeterminateHook& hook : plan.indeterminate) {
@@ -101,21 +107,43 @@ Program ExportRequest::program() const {
 }
 
 std::string ExportRequest::heading() const {
+  if (failure && is_test) return describe_failure(source, *failure);
   return failure ? describe_failure(source, *failure) + "\nSeen on " + tested + "."
                  : "This passes on " + tested + ".";
 }
 
-Reproducer make_reproducer(const ExportRequest& request) {
+Program with_visible_hooks(Program program) {
+  if (std::ranges::none_of(program.operations, [](auto& line) { return line.template as<Call>(); })) return program;
+  for_each_operation(program, [](Operation& operation, OperationId) {
+    Add* add = operation.as<Add>();
+    if (add && add->spec.around == Around::none && !add->spec.post && !add->spec.always) add->spec.pre = true;
+  });
+  return program;
+}
+
+bool can_be_bare(const ExportRequest& request) {
+  if (!request.failure || request.failure->symptom == Symptom::wrong_module) return false;
+  const Detail detail = detail_for(*request.failure);
+  bool needs_layers = detail != Detail::none && detail != Detail::state && detail != Detail::leak;
+  for_each_operation(request.source.program, [&](const Operation& operation, OperationId) {
+    needs_layers |= operation.as<Fail>() || operation.as<Clone>() || (operation.as<Call>() && operation.as<Call>()->kwargs);
+  });
+  return !needs_layers && (request.failure->symptom == Symptom::abnormal_end || request.failure->actual_event.kind != EventKind::forward);
+}
+
+Reproducer make_reproducer(const ExportRequest& request, bool is_bare) {
   const std::optional<Failure>& failure = request.failure;
   const Rules& rules = request.rules;
   Reproducer result;
   result.program = request.program();
+  result.is_test = request.is_test;
+  result.is_bare = is_bare;
   result.detail = failure ? detail_for(*failure) : Detail::value;
   if (failure && result.detail == Detail::leak && failure->actual_event.hook != no_hook) {
     result.leaked_hook = failure->actual_event.hook;
   }
-  const DryRun kept = dry_run(result.program, rules, result.detail, true);
-  const DryRun removed = dry_run(result.program, rules, result.detail, false);
+  const DryRun kept = dry_run(result, rules, true);
+  const DryRun removed = dry_run(result, rules, false);
   result.left_out = kept.skipped;
   result.outcomes = kept.outcomes;
   leave_out_unplayed(result, kept.injections);

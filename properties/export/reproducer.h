@@ -33,11 +33,16 @@ struct Reproducer {
   /// One for each operation, and one more if the modules' destruction is checked.
   std::vector<Check> checks;
   Detail detail = Detail::none;
+  bool is_test = false;
+  /// The script uses plain layers, and its log has neither their forwards nor their names.
+  bool is_bare = false;
   std::optional<HookId> indeterminate_hook;
   /// For Detail::leak. If this is empty, a module has leaked.
   std::optional<HookId> leaked_hook;
 };
 
-Reproducer make_reproducer(const ExportRequest& request);
+Reproducer make_reproducer(const ExportRequest& request, bool is_bare = false);
+/// Whether a bare script would still show the failure.
+bool can_be_bare(const ExportRequest& request);
 
 }  // namespace hookproof

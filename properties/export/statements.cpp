@@ -103,6 +103,8 @@ std::string export_statements(const ExportRequest& request) {
                                                {"lines", describe(lines)},
                                                {"twin", describe(plan.twin)},
                                                {"closes", closes},
+{"is_test", request.is_test},
+{"kind", kind},
                                                {"unchecked", plan.unchecked},
                                                {"probes", probes},
                                                {"rtol", plan.tolerance.rtol},

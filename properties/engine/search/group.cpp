@@ -38,10 +38,10 @@ Words ingredients_of(const Program& program) {
     }
     if (add->spec.around != Around::none) found.emplace("around");
     for (const Point point : throwing_points) {
-      if (add->spec.throws_at(point)) found.insert("throw in " + std::string(point_name(point)));
+      if (add->spec.throws_at(point)) found.insert("acts in " + std::string(point_name(point)));
     }
     for (const auto& reaction : operation.nested)
-      found.insert("edit in " + std::string(point_name(reaction.point)));
+      found.insert("acts in " + std::string(point_name(reaction.point)));
   });
   return found;
 }

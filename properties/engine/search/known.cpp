@@ -165,6 +165,14 @@ const Witness& Entry::main() const {
   return found == witnesses.end() ? witnesses.front() : *found;
 }
 
+bool Entry::is_met_by(const Program& program, const Rules& rules) const {
+  const std::vector<Trigger> triggers = triggers_for(*this, program.family());
+  if (!triggers.empty()) return meets(program, rules, triggers);
+  return std::ranges::any_of(witnesses, [&](const Witness& witness) {
+    return witness.finding && contains(program, witness.source.program);
+  });
+}
+
 bool Entry::needs_hook() const {
   return std::ranges::all_of(witnesses, [](const Witness& witness) {
     return has_hook(pattern_of(witness.source.program));
@@ -217,12 +225,7 @@ const Entry* KnownList::explain(Worker& worker, const Program& program, Failure&
   if (const Entry* entry = entry_with(program)) return entry;
   const Program failing = up_to_failure(program, failure);
   const auto is_met = [&](const Entry& entry) {
-    if (entry.status != WitnessStatus::present) return false;
-    const std::vector<Trigger> triggers = triggers_for(entry, program.family());
-    if (!triggers.empty()) return meets(failing, worker.rules(), triggers);
-    return std::ranges::any_of(entry.witnesses, [&](const Witness& witness) {
-      return witness.finding && contains(failing, witness.source.program);
-    });
+    return entry.status == WitnessStatus::present && entry.is_met_by(failing, worker.rules());
   };
   const auto met = std::ranges::find_if(entries_, is_met);
   if (met == entries_.end()) return nullptr;

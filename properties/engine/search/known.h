@@ -67,6 +67,8 @@ class KnownList {
 
     /// Returns the first witness that is present, or else the first of all.
     [[nodiscard]] const Witness& main() const;
+    /// Whether the program meets one of its triggers, or if it has none, contains a witness.
+    [[nodiscard]] bool is_met_by(const Program& program, const Rules& rules) const;
     /// Returns false if one of its programs has no hook at all.
     [[nodiscard]] bool needs_hook() const;
   };

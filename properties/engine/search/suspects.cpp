@@ -10,10 +10,11 @@ namespace {
 constexpr double most_seconds_for_one = 3;
 constexpr double most_seconds_in_all = 12;
 
-/// A neighbour that never looks at the model as the finding does may well pass over the fault.
-double sensitivity_of(const Program& neighbour, const Program& failing) {
-  const Operation& last = failing.operations.back();
-  return neighbour.operations.back().keyword() == last.keyword() ? 1 : 0.1;
+/// A neighbour that never looks at the model as the finding does may well pass over the fault. One
+/// that only lacks a line says the most.
+double weight_of(const Program& neighbour, const Program& failing) {
+  if (neighbour.operations.back().keyword() != failing.operations.back().keyword()) return 0.1;
+  return neighbour.operations.size() < failing.operations.size() ? 3 : 1;
 }
 
 }  // namespace
@@ -37,6 +38,8 @@ std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& f
   const Stopwatch watch;
   std::vector<ExecutedLines> runs;
   try {
+    // A first run also executes what the process then caches, such as the twin.
+    if (!verdicts_.contains(format(program))) worker.run(program, {.wait = Worker::Wait::brief, .plain = true});
     runs.push_back({verdict_on(worker, program).executed_lines, true});
     for (const Program& neighbour : neighbours_of(program, worker.rules())) {
       const bool has_time = watch.seconds() < std::min(most_seconds_for_one, most_seconds_in_all - seconds_);
@@ -47,7 +50,7 @@ std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& f
       const Verdict& verdict = verdict_on(worker, neighbour);
       // Another kind of failure may have another cause, so it says nothing either way.
       if (verdict.failure && !fail_alike(*verdict.failure, finding.failure)) continue;
-      runs.push_back({verdict.executed_lines, verdict.failure.has_value(), sensitivity_of(neighbour, program)});
+      runs.push_back({verdict.executed_lines, verdict.failure.has_value(), weight_of(neighbour, program)});
     }
   } catch (const Stopped&) {
     return {};

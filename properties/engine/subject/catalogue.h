@@ -28,6 +28,8 @@ struct CatalogueEntry {
   /// Returns the text of an ExportTemplate, and the values that hold the program's code.
   std::function<std::pair<std::string, std::map<std::string, std::string>>(const std::string&)>
       emit_statements{};
+  /// For `export --pytest`: runs a test in a fork. Returns the type of its exception, or "".
+  std::function<std::string(const std::string& test)> try_test{};
   /// May replace this process with a build that is better suited to a campaign.
   std::function<void()> before_campaign{};
 

@@ -18,8 +18,8 @@ struct ExecutedLines {
   /// The text that Locatable::stop_recording() gave.
   std::string lines;
   bool fails = false;
-  /// From 0 to 1: how likely this program would be to show the failure if it executed the fault.
-  double sensitivity = 1;
+  /// How much its outcome says about the finding. It is 1 for a usual neighbour.
+  double weight = 1;
 };
 
 /// A Library that can record which lines of its source run derives from this as well.

@@ -34,6 +34,9 @@ CatalogueEntry entry_of(const py::object& entry) {
     return setting_up([&] { return entry.attr("emit_statements")(program); })
         .cast<std::pair<std::string, std::map<std::string, std::string>>>();
   };
+  made.try_test = [entry](const std::string& test) {
+    return setting_up([&] { return entry.attr("try_test")(py::bytes(test)); }).cast<std::string>();
+  };
   const py::module_ earlier = py::module_::import("hookproof._earlier");
   made.fresh_command = [earlier, entry] {
     return setting_up([&] { return earlier.attr("fresh_command")(entry); }).cast<std::vector<std::string>>();
@@ -69,7 +72,7 @@ std::string PythonLocatable::stop_recording() { return locator_.attr("stop")().c
 std::vector<Suspect> PythonLocatable::rank(const std::vector<ExecutedLines>& runs, const std::string& message,
                                            const std::vector<std::string>& earlier_folders) const {
   py::list given;
-  for (const auto& [lines, fails, sensitivity] : runs) given.append(py::make_tuple(lines, fails, sensitivity));
+  for (const auto& [lines, fails, weight] : runs) given.append(py::make_tuple(lines, fails, weight));
   py::list folders;
   for (const std::string& folder : earlier_folders) folders.append(py::bytes(folder));
   const py::object ranked = setting_up([&] { return locator_.attr("rank")(given, py::bytes(message), folders); });

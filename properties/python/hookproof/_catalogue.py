@@ -77,6 +77,11 @@ class Entry:
             return export.template_for(program, self.loaded[0], self.name)
         return template_for(program, self.emitters)
 
+    def try_test(self, source: bytes) -> str:
+        from hookproof._trying import exception_of_test
+
+        return exception_of_test(source)
+
     def load(self) -> object:
         if missing := self.missing():
             raise Unavailable(

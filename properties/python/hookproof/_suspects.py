@@ -1,32 +1,41 @@
 """Ranks a library's functions by how likely each is to hold the fault behind a finding.
 
-Each line that the failing program executed starts with the same chance. A line becomes less likely
-with each passing neighbour that executes it too, and with each failing one that does not. It becomes
-more likely if it is in the traceback, or differs from an earlier version. A function's chance is the
-sum over its lines.
+A line that the failing program executed is less suspicious the more passing neighbours execute it
+too, and the more failing ones do not. A function scores by its lines, by the rest of its file, by
+its place in the traceback, and above all by having changed since an earlier version.
 """
 
 import difflib
 import functools
+import inspect
 import json
 import os
 import re
+import statistics
 import sys
 import sysconfig
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 MOST_SUSPECTS = 5
-# A line is a file, the name of its function, and its number.
-Line = tuple[str, str, int]
+# These factors were chosen on the mechanical faults of seed 2. The scoreboard uses another seed.
+IF_NO_OTHER_FAILURE_HAS_IT = 0.02
+IF_INNERMOST, FOR_EACH_FRAME_OUTWARD = 10, 0.3
+IF_IN_THE_SAME_FILE, IF_IN_THE_SAME_CLASS, IF_IT_SETS_THE_ATTRIBUTES = 2, 3, 30
 
 # Whatever the subject, the fault is not sought in these.
 NOT_UNDER_TEST = re.compile(r"/(torch/(_|fx/|nn/functional|nn/init)|numpy/|sympy/)|^<")
 STANDARD, OWN = sysconfig.get_path("stdlib"), str(Path(__file__).parent) + os.sep
+
+
+class Line(NamedTuple):
+    file: str
+    function: str
+    number: int
 
 
 def folder_of(module: str) -> str:
@@ -88,43 +97,72 @@ class Locator:
                 (code.co_filename, getattr(code, "co_qualname", code.co_name), sorted(lines))
                 for code, lines in self._lines.items()
                 # The body of a module or a class runs only on a first import.
-                if code.co_flags & 1
+                if code.co_flags & inspect.CO_OPTIMIZED
             ]
         )
 
     def rank(
         self, runs: Sequence[tuple[str, bool, float]], message: bytes, earlier: Sequence[bytes]
     ) -> list[tuple[bytes, bytes, int]]:
-        """Each run is what stop() gave, whether it failed, and its sensitivity."""
-        if dump := os.environ.get("DUMP"):
-            with open(dump, "a") as f:
-                f.write(json.dumps([runs, message.decode(errors="replace")]) + "\n")
-        chances = chances_of(runs, os.fsdecode(message), tuple(map(os.fsdecode, earlier)))
-        totals: Counter[tuple[str, str]] = Counter()
-        best: dict[tuple[str, str], int] = {}
-        for (file, function, number), chance in sorted(chances.items(), key=lambda item: -item[1]):
-            totals[file, function] += chance  # type: ignore[assignment]
-            best.setdefault((file, function), number)
+        """Each run is what stop() gave, whether it failed, and its weight."""
+        chances = chances_of(runs)
+        frames = frames_in(os.fsdecode(message), chances)
+        folders = tuple(map(os.fsdecode, earlier))
+        by_function, by_file = defaultdict(list), defaultdict(list)
+        for line, chance in chances.items():
+            by_function[line.file, line.function].append(line)
+            by_file[line.file].append(chance)
+        of_file = {file: statistics.fmean(each) for file, each in by_file.items()}
+        scored = []
+        for (file, _), lines in by_function.items():
+            changed = [line for line in lines if folders and line.number in changed_lines(file, folders)]
+            score = sum(chances[line] for line in lines) / len(lines) ** 0.5 * of_file[file]
+            score *= weight_in_traceback(lines[0], frames, message.startswith(b"AttributeError"))
+            in_traceback = [frame for frame in frames if frame in lines]
+            best = max(changed or in_traceback[:1] or lines, key=chances.__getitem__)
+            scored.append((bool(changed), score, best))
         return [
-            (os.fsencode(function), os.fsencode(file), best[file, function])
-            for (file, function), _ in totals.most_common(MOST_SUSPECTS)
+            (os.fsencode(line.function), os.fsencode(line.file), line.number)
+            for *_, line in sorted(scored, reverse=True)[:MOST_SUSPECTS]
         ]
 
 
 def lines_in(recorded: str) -> set[Line]:
     """A comprehension or a lambda counts as part of the function around it."""
     return {
-        (file, re.sub(r"(\.<\w+>)+$", "", function), number)
+        Line(file, re.sub(r"(\.<\w+>)+$", "", function), number)
         for file, function, numbers in json.loads(recorded or "[]")
         for number in numbers
     }
 
 
-def chances_of(
-    runs: Sequence[tuple[str, bool, float]], message: str, earlier: tuple[str, ...]
-) -> dict[Line, float]:
+def chances_of(runs: Sequence[tuple[str, bool, float]]) -> dict[Line, float]:
     own, *others = [(lines_in(text), fails, weight) for text, fails, weight in runs]
+    passing = [(lines, weight) for lines, fails, weight in others if not fails]
+    failing = [lines for lines, fails, weight in others if fails and weight >= 1]
     chances = {}
     for line in sorted(own[0]):
-        chances[line] = 1.0
+        passes = sum(weight for lines, weight in passing if line in lines)
+        missed = sum(line not in lines for lines in failing) / max(len(failing), 1)
+        chances[line] = IF_NO_OTHER_FAILURE_HAS_IT**missed / (1 + passes) ** 2
     return chances
+
+
+def frames_in(message: str, lines: Iterable[Line]) -> list[Line]:
+    """Returns the library's lines in a traceback from _errors.describe, innermost first."""
+    known = {(line.file, line.number): line for line in lines}
+    places = [(file, int(n)) for file, n in re.findall(r"^  (.*)\((\d+)\): ", message, re.M)]
+    return [known[place] for place in places if place in known]
+
+
+def weight_in_traceback(line: Line, frames: Sequence[Line], lacks_attribute: bool) -> float:
+    """Returns a factor for the line's function."""
+    for depth, frame in enumerate(frames):
+        if frame[:2] == line[:2]:
+            return 1 + IF_INNERMOST * FOR_EACH_FRAME_OUTWARD**depth
+    if not frames or frames[0].file != line.file:
+        return 1
+    owner, _, name = line.function.rpartition(".")
+    if not owner or owner != frames[0].function.rpartition(".")[0]:
+        return IF_IN_THE_SAME_FILE
+    return IF_IT_SETS_THE_ATTRIBUTES if lacks_attribute and name == "__init__" else IF_IN_THE_SAME_CLASS

@@ -12,6 +12,7 @@ from typing import Any
 from hookproof._networks import line_helpers
 from hookproof._networks.declaration import Network
 from hookproof._networks.library import NetworkLibrary
+from hookproof._networks.short_test import short_test
 from hookproof._networks.shipped import ShippedNetworks
 from hookproof._networks.words import call_for, named
 from hookproof._statements.emitter import Emitter, Line
@@ -104,6 +105,8 @@ def template_for(
     program: str, library: NetworkLibrary | ShippedNetworks, subject: str
 ) -> tuple[str, dict[str, str]]:
     given = json.loads(program)
+    if given["is_test"]:
+        return short_test(library, given, device_code(given["device"]))
     helpers = [line_helpers]
     if isinstance(library, NetworkLibrary):
         net, facts, values = library.net, library.facts, users_network(library, given, subject)

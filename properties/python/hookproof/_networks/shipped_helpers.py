@@ -91,7 +91,7 @@ def copy_of(make: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def copies_of(make: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-    return lambda: copy_of(make, *arguments)
+    return functools.partial(copy_of, make, *arguments)
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import importlib.util
 import inspect
 import json
 import re
@@ -14,11 +15,12 @@ from typing import Any
 from hookproof._statements.emitter import REFUSABLE, Emitter, Line, Module
 
 
-def definitions(helpers: ModuleType) -> Iterator[tuple[set[str], str]]:
+def definitions(helpers: ModuleType | Path) -> Iterator[tuple[set[str], str]]:
     """Yields the names and the code of each top-level statement, with those of imported helpers."""
-    source = inspect.getsource(helpers)
-    lines = source.splitlines()
-    for node in ast.parse(source).body[1:]:
+    file = helpers if isinstance(helpers, Path) else Path(inspect.getfile(helpers))
+    source = importlib.util.decode_source(file.read_bytes())
+    lines = source.split("\n")
+    for node in ast.parse(source).body:
         start = min([node.lineno, *(d.lineno for d in getattr(node, "decorator_list", ()))])
         text = re.sub(r"  # (noqa|type):.*", "", "\n".join(lines[start - 1 : node.end_lineno]))
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("hookproof"):
@@ -31,7 +33,8 @@ def definitions(helpers: ModuleType) -> Iterator[tuple[set[str], str]]:
         elif isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
                 origin = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
-                yield {alias.name.partition(".")[0]}, f"{origin}import {alias.name}"
+                name = alias.asname or alias.name.partition(".")[0]
+                yield {name}, f"{origin}import {ast.unparse(alias)}"
         elif isinstance(node, ast.FunctionDef | ast.ClassDef):
             yield {node.name}, text
         else:

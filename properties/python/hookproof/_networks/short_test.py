@@ -1,0 +1,198 @@
+"""Writes a network's program as a plain test, with one statement for each line.
+
+The test holds the source of the functions that build the model, switch the toggles and make the
+calls. It uses nothing of hookproof's but the virtual device.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from hookproof._networks.declaration import Network
+from hookproof._networks.library import NetworkLibrary
+from hookproof._networks.model_helpers import moves
+from hookproof._networks.shipped import ShippedNetworks
+from hookproof._networks.sources import Sources, refuse
+from hookproof._networks.words import call_for
+from hookproof._statements.emitter import Line
+
+TEMPLATE = "\n@@ comment = # $text\n@@ script\n$heading\n$body\n@@ main = $test\n"
+ALWAYS_AT_HAND = {
+    "torch": "import torch",
+    "copy": "import copy",
+    "virtual_device": "from hookproof import virtual_device",
+}
+TENSORS = "[*{0}.named_parameters(remove_duplicate=False), *{0}.named_buffers()]"
+# For each kind of observation that `inspect` makes: the same as an expression, on the model {0}.
+INSPECTED = {
+    "weight": "{0}.state_dict()",
+    "device": f"[t.device for _, t in {TENSORS}]",
+    "type": f"[t.dtype for _, t in {TENSORS}]",
+    "requires_grad": "[p.requires_grad for p in {0}.parameters()]",
+    "mode": "[m.training for m in {0}.modules()]",
+    "tie": "len(list({0}.parameters()))",
+    "hooks": "[len(m._forward_hooks) + len(m._forward_pre_hooks) for m in {0}.modules()]",
+}
+
+
+class Statements:
+    """Writes the lines of the program, or of its twin. `model` is the name of the variable."""
+
+    def __init__(self, net: Network, facts: dict[str, Any], sources: Sources, model: str) -> None:
+        self.net, self.facts, self.sources, self.model = net, facts, sources, model
+        self.on: dict[str, dict[str, str]] = {}
+        self.is_placed = False
+        self.lines: list[str] = []
+        # Where the latest call begins in `lines`.
+        self.call_at: int | None = None
+        # An expression for what the latest line has to show.
+        self.result = ""
+        self.is_alone = True
+        self.add(model, net.build, "build", has_model=False)
+
+    def device(self) -> str:
+        is_moved = self.is_placed or any(moves(self.net.toggles[name]) for name in self.on)
+        return "device" if is_moved else "torch.device('cpu')"
+
+    def words(self, function: Any, wish: str, has_model: bool, offered: dict[str, str]) -> list[str]:
+        offered = {"device": self.device(), "tmp_path": "tmp_path", **offered}
+        return self.sources.call(function, re.sub(r"\W", "_", wish), [self.model] * has_model, offered)
+
+    def add(
+        self,
+        target: str,
+        function: Any,
+        wish: str,
+        has_model: bool = True,
+        is_random: bool = True,
+        offered: dict[str, str] | None = None,
+    ) -> None:
+        self.lines += ["torch.manual_seed(0)"] * is_random
+        self.lines += self.sources.statements(target, *self.words(function, wish, has_model, offered or {}))
+
+    def switch(self, name: str, part: str, offered: dict[str, str]) -> None:
+        toggle = self.net.toggles[name]
+        targets = [self.model] * bool(toggle.wraps) + [self.handle(name)] * (part == "enable")
+        is_random = part != "disable" and bool(toggle.changes_output or toggle.reference)
+        offered = {"is_alone": "False", **offered}
+        self.add(" = ".join(targets), getattr(toggle, part), f"{part}_{name}", True, is_random, offered)
+
+    def handle(self, name: str) -> str:
+        return re.sub(r"\W", "_", f"{self.model}_{name}")
+
+    def options(self, name: str, choices: dict[str, int]) -> dict[str, str]:
+        every = self.net.toggles[name].options.items()
+        return {k: self.sources.literal([*values][choices.get(k, 0)]) for k, values in every}
+
+    def enable(self, name: str, /, **choices: int) -> None:
+        self.is_alone = not self.on and self.is_alone
+        self.on[name] = self.options(name, choices)
+        self.switch(name, "enable", self.on[name])
+
+    def imitate(self, name: str, /, **choices: int) -> None:
+        self.switch(name, "reference", self.options(name, choices))
+
+    def disable(self, name: str) -> None:
+        self.switch(name, "disable", {"handle": self.handle(name)})
+        del self.on[name]
+
+    def cycle(self, name: str, /, **choices: int) -> None:
+        self.enable(name, **choices)
+        self.disable(name)
+
+    def place(self) -> None:
+        self.is_placed = True
+        self.lines.append(f"{self.model}.to(device)")
+
+    def clone(self) -> None:
+        self.lines.append(f"{self.model} = copy.deepcopy({self.model})")
+
+    def run(self, name: str) -> None:
+        self.result, self.call_at = f"{self.model}_output", len(self.lines)
+        self.add(self.result, self.net.calls[name], f"call_{name}")
+
+    def train(self, name: str) -> None:
+        self.lines += [f"{self.model}.train().zero_grad()", "torch.set_grad_enabled(True)"]
+        self.run(name)
+        first = f"torch.utils._pytree.tree_leaves({self.result})[0]"
+        self.lines += [f"{first}.float().square().sum().backward()", "torch.set_grad_enabled(False)"]
+
+    def save(self) -> None:
+        self.result = f"{self.model}.state_dict()"
+
+    def inspect_(self) -> None:
+        """The comparison does all of it."""
+
+    def write(self, lines: list[dict[str, Any]]) -> None:
+        for line in lines:
+            name, arguments, keywords = call_for(Line(**line), self.net, self.facts)
+            method: Callable[..., None] | None = getattr(self, name, None)
+            if method is None or (keywords and "toggle" not in line["words"]):
+                refuse(f"it has no form for this `{line['keyword']}` line")
+            method(*arguments, **keywords)
+
+    def verify(self) -> None:
+        """Adds each toggle's own check. One that is a generator goes round the last call."""
+        for name, options in self.on.items():
+            if function := self.net.toggles[name].verify:
+                offered = {"handle": self.handle(name), "is_alone": repr(self.is_alone), **options}
+                callee, *arguments = self.words(function, f"verify_{name}", True, offered)
+                code = f"{callee}({', '.join(arguments)})"
+                if not inspect.isgeneratorfunction(function):
+                    self.lines.append(code)
+                elif self.call_at is not None:
+                    watch = f"{self.handle(name)}_check"
+                    self.lines.insert(self.call_at, f"next({watch} := {code}, None)")
+                    self.lines.append(f"next({watch}, None)")
+
+
+def assertions(given: dict[str, Any], own: Statements, twin: Statements) -> Iterator[str]:
+    kind = given["kind"]
+    tolerance = f"rtol={given['rtol']}, atol={given['atol'] or given['rtol']}"
+    if kind.startswith("resident-"):
+        yield f"assert device.type not in [t.device.type for t in model.{kind[9:]}s()]"
+        return
+    if kind == "gradient":
+        sides = [f"[p.grad for p in {model}.parameters()]" for model in ("model", "twin")]
+    elif kind in INSPECTED:
+        sides = [INSPECTED[kind].format(model) for model in ("model", "twin")]
+    elif kind in ("", "output", "saved"):
+        sides = [own.result, twin.result]
+    else:
+        refuse(f"it has no check for `{kind}`")
+    if kind in INSPECTED and kind != "weight":
+        yield f"assert {sides[0]} == {sides[1]}"
+    elif all(sides):
+        yield f"torch.testing.assert_close({', '.join(sides)}, {tolerance}, check_device=False)"
+
+
+def short_test(
+    library: NetworkLibrary | ShippedNetworks, given: dict[str, Any], device: str
+) -> tuple[str, dict[str, str]]:
+    """Returns the text of an ExportTemplate, and its values."""
+    if isinstance(library, NetworkLibrary):
+        net, facts = library.net, library.facts
+    else:
+        net, facts = library.nets[given["network"]], library.facts[given["network"]]
+    sources = Sources()
+    sources.definitions |= ALWAYS_AT_HAND
+    own, twin = (Statements(net, facts, sources, model) for model in ("model", "twin"))
+    own.write(given["lines"])
+    if given["kind"] == "effect":
+        own.verify()
+        lines = own.lines
+    else:
+        twin.write(given["twin"])
+        checks = [*assertions(given, own, twin)]
+        lines = [*own.lines, *twin.lines * any("twin" in check for check in checks), *checks]
+    body = "\n".join(lines)
+    # A handle that nothing reads needs no name.
+    for name in re.findall(r"^(?:\w+ = )?((?:model|twin)_\w+) = ", body, re.M):
+        if len(re.findall(rf"\b{name}\b", body)) == 1:
+            body = re.sub(rf"^{name} = None\n|{name} = ", "", body + "\n", flags=re.M).rstrip()
+    if re.search(r"(?<![.\w])device\b(?!=)", body):
+        body = f"device = {device}\n{body}"
+    heading = f"@torch.no_grad()\ndef test_features_together({'tmp_path' * ('tmp_path' in body)}):"
+    test = "\n    ".join([heading, *body.splitlines()])
+    return TEMPLATE, {"test": "\n\n\n".join([*sources.needed_by(test), test])}
