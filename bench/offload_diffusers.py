@@ -72,8 +72,12 @@ def main() -> None:
     for name, seconds in times.items():
         print(f"  {name}: {seconds * 1000:.3g} ms")
     computing, copying, in_turn, at_once = times.values()
-    print(f"  Offloading takes {in_turn / (copying + computing):.3g} times the copy plus computing.")
-    print(f"  Prefetching takes {at_once / max(copying, computing):.3g} times the longer of the two.")
+    print(
+        f"  Offloading takes {in_turn / (copying + computing):.3g} times the copy plus computing."
+    )
+    print(
+        f"  Prefetching takes {at_once / max(copying, computing):.3g} times the longer of the two."
+    )
 
 
 if __name__ == "__main__":

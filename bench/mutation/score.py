@@ -64,7 +64,9 @@ def check(build: Path, library: str, folder: Path, environment: dict[str, str]) 
     command = [str(build.resolve() / "hookproof"), "check", library, f"--seconds={SECONDS}"]
     status, report = run(command, folder, environment)
     first = re.search(r"^(Law .{0,120})(?s:.*?)^  tested ", report, re.M)
-    suspects = re.findall(r"^  (?:look at| {7}) (\S+), at (.*):\d+$", first[0], re.M) if first else []
+    suspects = (
+        re.findall(r"^  (?:look at| {7}) (\S+), at (.*):\d+$", first[0], re.M) if first else []
+    )
     return {
         "status": status,
         "finding": first[1] if first else "",

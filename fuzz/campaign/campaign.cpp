@@ -162,7 +162,8 @@ class Campaign {
     SearchResult result{job_stats.search_stats, findings_.all()};
     result.broken = broken;
     const int status = invocation_.finish_search(
-        std::move(result), [&](const Finding& finding, const FiledFinding*) { return findings_.file(finding); },
+        std::move(result),
+        [&](const Finding& finding, const FiledFinding*) { return findings_.file(finding); },
         findings_.damage());
     add_suspects_to_page();
     return status;
@@ -177,7 +178,8 @@ class Campaign {
     }
     // An earlier run may have exercised what this one has not.
     if (record_.runs > 1) {
-      std::erase_if(latest.not_exercised, [&](auto& gap) { return std::ranges::count(record_.not_exercised, gap) == 0; });
+      std::erase_if(latest.not_exercised,
+                    [&](auto& gap) { return std::ranges::count(record_.not_exercised, gap) == 0; });
     }
     record_.not_exercised = latest.not_exercised;
     write_or_fail(folder_.record, to_text(record_));

@@ -13,10 +13,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Sample, seconds, programs, opera
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ChainLink, name, flags, removed, blamed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ChainPicture, module, links)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FindingRecord, file, message, replay, program,
-                                                lines, failing_line, rows, chains, flaky, follows, suspects, before)
+                                                lines, failing_line, rows, chains, flaky, follows,
+                                                suspects, before)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Record, format, subject, device, second_device,
                                                 profile, tested, feedback, runs, cpu_seconds,
-                                                counts, samples, findings, cured, known, not_exercised)
+                                                counts, samples, findings, cured, known,
+                                                not_exercised)
 // NOLINTEND(misc-use-internal-linkage, bugprone-macro-parentheses)
 
 std::string to_text(const Record& record) {

@@ -77,17 +77,21 @@ void print_finding(std::ostream& out, const FindingRecord& finding) {
   out << "</table></div></div>\n";
   if (!finding.chains.empty()) out << "<h4>The hooks that should be there, newest first</h4>";
   for (const ChainPicture& chain : finding.chains) print_chain(out, chain);
-  if (!finding.suspects.empty()) out << "<h4>Where to look, likeliest first</h4><ol class='suspects'>";
-  for (const std::string& suspect : finding.suspects) out << "<li><code>" << escaped(suspect) << "</code>";
+  if (!finding.suspects.empty())
+    out << "<h4>Where to look, likeliest first</h4><ol class='suspects'>";
+  for (const std::string& suspect : finding.suspects)
+    out << "<li><code>" << escaped(suspect) << "</code>";
   if (!finding.suspects.empty()) out << "</ol>";
   out << "<h4>Replay</h4><pre>" << escaped(finding.replay) << "</pre>\n";
 }
 
 /// Shows each group's first finding, with the others folded away below it.
-void print_groups(std::ostream& out, const char* heading, const std::vector<FindingRecord>& findings) {
+void print_groups(std::ostream& out, const char* heading,
+                  const std::vector<FindingRecord>& findings) {
   if (!findings.empty()) out << "<h2>" << heading << "</h2>";
   for (auto first = findings.begin(); first != findings.end();) {
-    const auto end = std::find_if(first + 1, findings.end(), [](auto& other) { return !other.follows; });
+    const auto end =
+        std::find_if(first + 1, findings.end(), [](auto& other) { return !other.follows; });
     out << "<article>";
     print_finding(out, *first);
     if (++first != end) {
@@ -121,7 +125,8 @@ void print_pairs(std::ostream& out, const Report& report) {
   out << "<ol>";
   for (const std::size_t index : findings) {
     const FiledFinding& filed = report.findings[index];
-    out << "<li><code>" << escaped(one_line(filed.finding.program)) << "</code>" << (filed.known ? " (known)" : "");
+    out << "<li><code>" << escaped(one_line(filed.finding.program)) << "</code>"
+        << (filed.known ? " (known)" : "");
   }
   out << "</ol>\n";
 }
@@ -136,7 +141,8 @@ std::vector<std::string> sentences_for(const std::vector<FiledFinding>& findings
   return sentences;
 }
 
-void print_heading(std::ostream& out, const std::string& subject, bool is_clean, const std::string& verdict) {
+void print_heading(std::ostream& out, const std::string& subject, bool is_clean,
+                   const std::string& verdict) {
   out << head << "<title>hookproof: " << escaped(subject) << "</title>\n<h1>" << escaped(subject)
       << ": <span class='" << (is_clean ? "good" : "bad") << "'>" << verdict << "</span></h1>";
 }
@@ -237,18 +243,23 @@ std::string page_for(const Report& report) {
   const std::size_t count = record.findings.size();
   const char* noun = report.against ? "newly broken program" : "finding";
   std::ostringstream out;
-  const std::string verdict = count > 0 ? counted(count, noun) : report.against ? "nothing newly broken" : "no new findings";
-  print_heading(out, report.subject, count == 0 && report.problem.empty(), count == 0 && !report.problem.empty() ? "not complete" : verdict);
-  out << "<p>" << escaped(describe_verdict(report)) << "<br><span class='dim'>" << escaped(describe_versions(report))
-      << ", on " << escaped(report.device) << ", profile " << escaped(report.profile)
-      << (report.seed ? ", seed " + std::to_string(*report.seed) : "")
-      << (report.against ? ", against " + escaped(report.against->versions) : "") << ".</span></p>\n";
+  const std::string verdict = count > 0        ? counted(count, noun)
+                              : report.against ? "nothing newly broken"
+                                               : "no new findings";
+  print_heading(out, report.subject, count == 0 && report.problem.empty(),
+                count == 0 && !report.problem.empty() ? "not complete" : verdict);
+  out << "<p>" << escaped(describe_verdict(report)) << "<br><span class='dim'>"
+      << escaped(describe_versions(report)) << ", on " << escaped(report.device) << ", profile "
+      << escaped(report.profile) << (report.seed ? ", seed " + std::to_string(*report.seed) : "")
+      << (report.against ? ", against " + escaped(report.against->versions) : "")
+      << ".</span></p>\n";
   if (!report.problem.empty()) out << "<p class='bad'>" << escaped(report.problem) << "</p>";
   print_pairs(out, report);
   print_groups(out, report.against ? "Newly broken" : "Findings", record.findings);
   if (report.against) {
     print_list(out, "Fixed", sentences_for(report.against->fixed, false));
-    print_list(out, "Failing in both versions", sentences_for(report.against->failing_in_both, false));
+    print_list(out, "Failing in both versions",
+               sentences_for(report.against->failing_in_both, false));
   }
   print_list(out, "What was not exercised", record.not_exercised);
   print_counts(out, report.search_stats.named());

@@ -53,7 +53,8 @@ FindingRecord picture_of(const FiledFinding& filed, const Report& report) {
   record.flaky = finding.flaky;
   record.follows = filed.follows.has_value();
   record.before = filed.before;
-  for (const Suspect& suspect : filed.suspects) record.suspects.push_back(describe_suspect(suspect));
+  for (const Suspect& suspect : filed.suspects)
+    record.suspects.push_back(describe_suspect(suspect));
   return record;
 }
 

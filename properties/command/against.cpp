@@ -8,12 +8,14 @@ namespace hookproof {
 namespace {
 
 /// A known bug may have several witnesses, and is listed once.
-std::vector<FiledFinding> filed(const std::vector<OldFailure>& failures, const Invocation& invocation) {
+std::vector<FiledFinding> filed(const std::vector<OldFailure>& failures,
+                                const Invocation& invocation) {
   std::vector<FiledFinding> list;
   for (const auto& [finding, witness] : failures) {
     std::optional<std::string> known;
     for (const KnownList::Entry& entry : invocation.known.entries()) {
-      if (std::ranges::count(entry.witnesses, witness, &Witness::file) > 0) known = entry.witnesses.front().file;
+      if (std::ranges::count(entry.witnesses, witness, &Witness::file) > 0)
+        known = entry.witnesses.front().file;
     }
     auto listed = std::ranges::find(list, known, &FiledFinding::known);
     if (!known || listed == list.end()) {
@@ -27,18 +29,23 @@ std::vector<FiledFinding> filed(const std::vector<OldFailure>& failures, const I
 
 }  // namespace
 
-std::unique_ptr<EarlierVersion> start_earlier_version(const Options& options, const CatalogueEntry& subject) {
+std::unique_ptr<EarlierVersion> start_earlier_version(const Options& options,
+                                                      const CatalogueEntry& subject) {
   if (!options.against && !options.against_rev) return nullptr;
   if (!subject.fresh_command) {
-    throw UsageError("hookproof: --against compares two versions of a Python library, and " + subject.name + " is compiled in");
+    throw UsageError("hookproof: --against compares two versions of a Python library, and " +
+                     subject.name + " is compiled in");
   }
   std::vector<std::string> command = subject.fresh_command();
-  command.insert(command.end(), {"serve-earlier", options.against ? "--against=" + *options.against
-                                                                  : "--against-rev=" + options.against_rev.value_or("")});
+  command.insert(
+      command.end(),
+      {"serve-earlier", options.against ? "--against=" + *options.against
+                                        : "--against-rev=" + options.against_rev.value_or("")});
   command.push_back(subject.name.starts_with('-') ? "./" + subject.name : subject.name);
   std::ranges::copy(options.limit_arguments(), std::back_inserter(command));
   if (options.device) command.push_back("--device=" + *options.device);
-  for (const Profile profile : options.profiles) command.push_back("--profile=" + std::string(profile_name(profile)));
+  for (const Profile profile : options.profiles)
+    command.push_back("--profile=" + std::string(profile_name(profile)));
   command.emplace_back("--socket");
   return std::make_unique<EarlierVersion>(std::move(command), interrupted);
 }
@@ -61,7 +68,8 @@ std::vector<Finding> begin_comparison(Invocation& invocation, EarlierVersion& ea
 void report_comparison(Invocation& invocation) {
   if (!invocation.report.against) return;
   invocation.report.against->fixed = filed(invocation.comparison->fixed(), invocation);
-  invocation.report.against->failing_in_both = filed(invocation.comparison->failing_in_both(), invocation);
+  invocation.report.against->failing_in_both =
+      filed(invocation.comparison->failing_in_both(), invocation);
 }
 
 int serve_earlier(const Options& options, const CatalogueEntry& subject) {
@@ -69,8 +77,12 @@ int serve_earlier(const Options& options, const CatalogueEntry& subject) {
   subject.use_earlier(options.against.value_or(""), options.against_rev.value_or(""));
   Invocation invocation(options, subject);
   invocation.workers->set_output(Worker::Output::hidden);
-  const std::string source = options.against ? " in " + *options.against : " at " + options.against_rev.value_or("");
-  serve_as_earlier_version(options.socket, {describe_versions(invocation.report) + "," + source, subject.earlier_folders()}, *invocation.workers);
+  const std::string source =
+      options.against ? " in " + *options.against : " at " + options.against_rev.value_or("");
+  serve_as_earlier_version(
+      options.socket,
+      {describe_versions(invocation.report) + "," + source, subject.earlier_folders()},
+      *invocation.workers);
   return exit_code::clean;
 }
 

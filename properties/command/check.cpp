@@ -81,7 +81,7 @@ class Check {
     SearchPlan plan{.seed = invocation_.report.seed.value_or(0),
                     .profiles = phase.profiles,
                     .known = invocation_.comparison ? nullptr : &invocation_.known,
-.comparison = invocation_.comparison.get(),
+                    .comparison = invocation_.comparison.get(),
                     .programs = phase.programs,
                     .sequence = std::move(sequence),
                     .on_failure = [this](const Finding& found) {
@@ -90,10 +90,10 @@ class Check {
                     }};
     try {
       Search search(invocation_.workers->of(family_of(phase.profiles.front())), std::move(plan),
-                 [&](const SearchResult& so_far) {
-                   if (!watch_) watch_.emplace();
-                   return goes_on(phase, so_far);
-                 });
+                    [&](const SearchResult& so_far) {
+                      if (!watch_) watch_.emplace();
+                      return goes_on(phase, so_far);
+                    });
       for (const Finding& finding : total_.findings) search.recognise(finding);
       add(std::move(search).run());
     } catch (const EnvironmentError& error) {
@@ -149,20 +149,22 @@ class Check {
   SearchResult total_;
 };
 
-SearchResult search_here(Invocation& invocation, std::vector<Finding> found, const Sequence& sequence = {}) {
+SearchResult search_here(Invocation& invocation, std::vector<Finding> found,
+                         const Sequence& sequence = {}) {
   Check check(invocation, std::move(found));
   for (const Phase& phase : phases_of(invocation.report, invocation.options))
     check.run(phase, sequence);
   return std::move(check).finish();
 }
 
-SearchResult search_exhaustively(Invocation& invocation, std::vector<Finding> found, std::size_t depth,
-                                 const ClusterSearch& search_on_cluster) {
+SearchResult search_exhaustively(Invocation& invocation, std::vector<Finding> found,
+                                 std::size_t depth, const ClusterSearch& search_on_cluster) {
   const Options& options = invocation.options;
   const auto [shard, shards] = options.shard;
   const Enumeration all(invocation.report.rules, options.modules, depth);
-  SearchResult result = options.scheduler ? search_on_cluster(invocation)
-                                          : search_here(invocation, std::move(found), all.sequence(shard, shards));
+  SearchResult result =
+      options.scheduler ? search_on_cluster(invocation)
+                        : search_here(invocation, std::move(found), all.sequence(shard, shards));
   const std::size_t due = (all.count() + shards - 1 - shard) / shards;
   const bool stopped = interrupted() || options.seconds_given || !result.broken.empty() ||
                        is_satisfied(options, result) || result.findings.size() >= max_findings;
@@ -181,7 +183,8 @@ SearchResult search_exhaustively(Invocation& invocation, std::vector<Finding> fo
 
 }  // namespace
 
-int check_subject(const Options& options, const CatalogueEntry& subject, const Catalogue& catalogue) {
+int check_subject(const Options& options, const CatalogueEntry& subject,
+                  const Catalogue& catalogue) {
   check_folder(options.out);
   if (options.html) check_file("--html", *options.html);
   const auto earlier = start_earlier_version(options, subject);
@@ -189,14 +192,16 @@ int check_subject(const Options& options, const CatalogueEntry& subject, const C
   std::vector<Finding> found;
   if (earlier) found = begin_comparison(invocation, *earlier);
   SearchResult result = options.exhaustive
-          ? search_exhaustively(invocation, std::move(found), *options.exhaustive, catalogue.search_on_cluster)
-          : search_here(invocation, std::move(found));
+                            ? search_exhaustively(invocation, std::move(found), *options.exhaustive,
+                                                  catalogue.search_on_cluster)
+                            : search_here(invocation, std::move(found));
   report_comparison(invocation);
-  const int status = invocation.finish_search(std::move(result), [&](const Finding& finding, const FiledFinding* first) {
-    // A group's other findings go into a folder that is named after its first.
-    const std::filesystem::path file = first ? first->file.value_or("") : "";
-    return invocation.save(finding, std::filesystem::path(options.out) / file.stem());
-  });
+  const int status = invocation.finish_search(
+      std::move(result), [&](const Finding& finding, const FiledFinding* first) {
+        // A group's other findings go into a folder that is named after its first.
+        const std::filesystem::path file = first ? first->file.value_or("") : "";
+        return invocation.save(finding, std::filesystem::path(options.out) / file.stem());
+      });
   if (options.html) write_or_fail(*options.html, catalogue.page_for(invocation.report));
   return status;
 }

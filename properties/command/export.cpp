@@ -21,8 +21,9 @@ void check_exportable(const ProgramFile& file, const CatalogueEntry& subject, bo
   if (!program.earlier.empty()) refuse(file, "it holds a run of several programs");
   if (has_probes && subject.export_templates.empty()) {
     refuse(file,
-        "only hookchain and the subjects on torch's modules that come with hookproof can export "
-        "probe hooks, and " + subject.name + " is not one of those libraries");
+           "only hookchain and the subjects on torch's modules that come with hookproof can export "
+           "probe hooks, and " +
+               subject.name + " is not one of those libraries");
   }
   if (has_probes && std::ranges::any_of(program.modules, &Module::tie))
     refuse(file, "a script of probe hooks has no ties");
@@ -44,14 +45,19 @@ void sharpen(Source& source, Verdict& verdict, Worker& worker) {
 }
 
 /// A test is short because it leaves things out, so it may have lost the failure.
-void check_test(const std::string& test, const ProgramFile& file, const CatalogueEntry& subject, const Failure& failure) {
+void check_test(const std::string& test, const ProgramFile& file, const CatalogueEntry& subject,
+                const Failure& failure) {
   const std::string raised = failure.is_hang_or_oom() ? "AssertionError" : subject.try_test(test);
-  const bool has_ended_alike = failure.actual.outcome == Outcome::crashed ? raised == "crash" : failure.actual.message.starts_with(raised + ":");
+  const bool has_ended_alike = failure.actual.outcome == Outcome::crashed
+                                   ? raised == "crash"
+                                   : failure.actual.message.starts_with(raised + ":");
   if (raised != "AssertionError" && !has_ended_alike) {
-    refuse(file, "a short test " + (raised.empty() ? "passes" : "fails with " + raised) + ", and so does not show this failure. Leave out --pytest");
+    refuse(file, "a short test " + (raised.empty() ? "passes" : "fails with " + raised) +
+                     ", and so does not show this failure. Leave out --pytest");
   }
   if (const auto lines = std::ranges::count(test, '\n'); std::cmp_greater(lines, max_test_lines))
-    std::cerr << "hookproof: this test has " << lines << " lines, so shorten it before you submit it\n";
+    std::cerr << "hookproof: this test has " << lines
+              << " lines, so shorten it before you submit it\n";
 }
 
 }  // namespace
@@ -62,18 +68,28 @@ int export_file(const Options& options, const CatalogueEntry& subject) {
   Invocation invocation(options, subject, {&file, 1});
   check_support(file, invocation.report.rules, subject.name);
   Worker& worker = invocation.worker_for(file);
-  Verdict verdict = worker.run(file.source.program, {.wait = wait_for(file.source), .traced = true});
+  Verdict verdict =
+      worker.run(file.source.program, {.wait = wait_for(file.source), .traced = true});
   if (options.pytest) sharpen(file.source, verdict, worker);
   if (!verdict.failure && options.pytest)
-    refuse(file, "it passes on " + subject.name + ". Export the test before the fix, or leave out --pytest");
+    refuse(file, "it passes on " + subject.name +
+                     ". Export the test before the fix, or leave out --pytest");
   if (!verdict.failure) {
     std::cerr << "hookproof: " << printable(file.path) << " passes on " << subject.name
               << ", so the reproducer will pass too\n";
   }
-  const ExportRequest request{subject, file.source, invocation.report.rules, verdict.failure, verdict.trace,
-                              describe_versions(invocation.report), invocation.report.device, options.pytest};
-  const auto script = file.source.program.family() == Family::hooks ? export_probes(request) : export_statements(request);
-  if (!script) refuse(file, "only a Python script can compare the modules' gradients and attributes");
+  const ExportRequest request{subject,
+                              file.source,
+                              invocation.report.rules,
+                              verdict.failure,
+                              verdict.trace,
+                              describe_versions(invocation.report),
+                              invocation.report.device,
+                              options.pytest};
+  const auto script = file.source.program.family() == Family::hooks ? export_probes(request)
+                                                                    : export_statements(request);
+  if (!script)
+    refuse(file, "only a Python script can compare the modules' gradients and attributes");
   if (options.pytest && verdict.failure) check_test(*script, file, subject, *verdict.failure);
   std::cout << *script;
   return exit_code::clean;

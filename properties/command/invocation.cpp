@@ -70,7 +70,8 @@ void print_report(const Options& options, const Report& report, const std::strin
     print_junit(xml, report, problem);
     write_or_fail(*options.junit, xml.str());
   }
-  for (const auto& [file, print] : {std::pair{options.markdown, &print_markdown}, {options.brief, &print_brief}}) {
+  for (const auto& [file, print] :
+       {std::pair{options.markdown, &print_markdown}, {options.brief, &print_brief}}) {
     std::ostringstream text;
     if (!file) continue;
     print(text, report);
@@ -193,7 +194,8 @@ void Invocation::locate(FiledFinding& filed) {
   if (!suspects_) suspects_.emplace(*library, earlier_folders);
   if (!dynamic_cast<Locatable*>(library.get())) return;
   workers->set_output(Worker::Output::hidden);
-  filed.suspects = suspects_->suspects_of(workers->on(filed.device), filed.finding, most_neighbours);
+  filed.suspects =
+      suspects_->suspects_of(workers->on(filed.device), filed.finding, most_neighbours);
 }
 
 void Invocation::show(FiledFinding filed) {

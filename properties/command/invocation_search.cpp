@@ -49,14 +49,16 @@ int familiarity_of(const Finding& finding, const KnownList& known, const Rules& 
   for (const KnownList::Entry& entry : known.entries()) {
     if (entry.status != WitnessStatus::changed) continue;
     for (const Witness& witness : entry.witnesses) {
-      if (witness.status == WitnessStatus::changed && witness.source.program == finding.program) return 1;
+      if (witness.status == WitnessStatus::changed && witness.source.program == finding.program)
+        return 1;
     }
     if (entry.is_met_by(finding.program, rules)) most = 2;
   }
   return most;
 }
 
-std::string describe_earlier(Comparison& comparison, const Worker& worker, const FiledFinding& filed) {
+std::string describe_earlier(Comparison& comparison, const Worker& worker,
+                             const FiledFinding& filed) {
   try {
     const auto failure = comparison.earlier_failure(worker, filed.finding.program);
     return failure ? "It failed in another way. " + describe_failure(filed.source, *failure)
@@ -131,7 +133,9 @@ int Invocation::finish_search(SearchResult result, const Filer& file, std::strin
     show_known(result.findings);
   }
   auto groups = group_findings(result.findings, report.rules);
-  std::ranges::stable_sort(groups, {}, [&](const auto& group) { return familiarity_of(group.front(), known, report.rules); });
+  std::ranges::stable_sort(groups, {}, [&](const auto& group) {
+    return familiarity_of(group.front(), known, report.rules);
+  });
   for (const auto& group : groups) show_group(group, file);
   report.table = std::move(result.table);
   for (const Profile profile : report.profiles) {

@@ -60,7 +60,8 @@ void add_search(CLI::App& command, Options& options) {
                             })
       ->type_name("K");
   command.add_flag("--first", options.first, "Stop at the first finding");
-  command.add_flag("--details", options.details, "List each known bug, and each finding of a group");
+  command.add_flag("--details", options.details,
+                   "List each known bug, and each finding of a group");
   add_text(command, "--scheduler", "Run on the workers of this Dask scheduler", options.scheduler)
       ->type_name("ADDRESS");
 }
@@ -89,16 +90,24 @@ void add_budgets(CLI::App& check, Options& options) {
       ->needs(exhaustive)
       ->excludes("--scheduler");
   check.get_option("--scheduler")->needs(exhaustive);
-  add_text(check, "--markdown", "Also write a network's table, or else the findings, as Markdown", options.markdown)
+  add_text(check, "--markdown", "Also write a network's table, or else the findings, as Markdown",
+           options.markdown)
       ->type_name("FILE");
   add_text(check, "--html", "Also write the report as a page", options.html)->type_name("FILE");
   add_text(check, "--brief", "", options.brief)->group("");
 }
 
 void add_against(CLI::App& check, Options& options) {
-  auto* folder = add_text(check, "--against", "Fail only for what is worse than with this folder first on the Python path", options.against);
-  auto* revision = add_text(check, "--against-rev", "The same, with this revision of the library's git checkout", options.against_rev);
-  folder->type_name("FOLDER")->check(CLI::ExistingDirectory.description(""))->excludes("--scheduler");
+  auto* folder =
+      add_text(check, "--against",
+               "Fail only for what is worse than with this folder first on the Python path",
+               options.against);
+  auto* revision =
+      add_text(check, "--against-rev", "The same, with this revision of the library's git checkout",
+               options.against_rev);
+  folder->type_name("FOLDER")
+      ->check(CLI::ExistingDirectory.description(""))
+      ->excludes("--scheduler");
   revision->type_name("REV")->excludes(folder)->excludes("--scheduler");
 }
 

@@ -27,8 +27,8 @@ std::string take_unsupported(std::vector<ProgramFile>& files, Invocation& invoca
 }
 
 /// Adds the file to `witnesses` if its comments say that it has failed.
-void note_if_witness(const ProgramFile& file, const std::optional<FiledFinding>& filed, Invocation& invocation,
-                     std::vector<Witness>& witnesses) {
+void note_if_witness(const ProgramFile& file, const std::optional<FiledFinding>& filed,
+                     Invocation& invocation, std::vector<Witness>& witnesses) {
   try {
     Witness witness = read_witness(file.path, file.source, Role::both);
     if (!witness.law && witness.triggers.empty() && !find_note(file.source, "fails")) return;

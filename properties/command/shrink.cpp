@@ -21,7 +21,8 @@ int shrink_file(const Options& options, const CatalogueEntry& subject) {
   invocation.report.search_stats.run_stats = verdict.run_stats;
   if (verdict.failure) {
     const Finding found{program, *verdict.failure};
-    FiledFinding filed = invocation.save(confirm(worker, found, shrink_finding(worker, found)), options.out);
+    FiledFinding filed =
+        invocation.save(confirm(worker, found, shrink_finding(worker, found)), options.out);
     invocation.locate(filed);
     invocation.show(std::move(filed));
   } else {

@@ -6,7 +6,8 @@
 
 namespace hookproof {
 
-int check_subject(const Options& options, const CatalogueEntry& subject, const Catalogue& catalogue);
+int check_subject(const Options& options, const CatalogueEntry& subject,
+                  const Catalogue& catalogue);
 /// `check --against` starts this in another process. It is not for users.
 int serve_earlier(const Options& options, const CatalogueEntry& subject);
 int replay_files(const Options& options, const CatalogueEntry& subject);

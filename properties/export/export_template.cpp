@@ -74,9 +74,11 @@ ExportTemplate::ExportTemplate(const std::string& text, bool is_for_a_test) {
     const std::string name = words.size() == 1 ? words[0] : "define " + words.at(1);
     if (is_tests ? !is_for_a_test : only_for_tests.contains(name)) continue;
     if (is_tests && only_for_tests.insert(name).second && words.size() > 1)
-      std::erase_if(definitions_, [&](const Definition& other) { return other.words[0] == words[1]; });
+      std::erase_if(definitions_,
+                    [&](const Definition& other) { return other.words[0] == words[1]; });
     if (words.size() == 1) sections_[words[0]] = code;
-    if (words.size() > 1 && !code.empty() && std::ranges::count(definitions_, code, &Definition::code) == 0) {
+    if (words.size() > 1 && !code.empty() &&
+        std::ranges::count(definitions_, code, &Definition::code) == 0) {
       definitions_.push_back({{words.begin() + 1, words.end()}, words[0] == "import", code});
     }
   }

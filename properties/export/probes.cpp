@@ -66,10 +66,13 @@ class Writer {
     for (OperationId id = 0; id < steps.size(); ++id) steps[id] = step(id);
     hooks_.insert(hooks_.begin(),
                   {common_.fill("layer_class", values_), common_.fill("builder", values_)});
-    const Values parts{{"steps", join(steps, "\n")}, {"classes", join(hooks_, "\n\n")}, {"has_guards", flag(guards_ > 0)}};
+    const Values parts{{"steps", join(steps, "\n")},
+                       {"classes", join(hooks_, "\n\n")},
+                       {"has_guards", flag(guards_ > 0)}};
     const std::string main = common_.fill("main", with(values_, parts));
     // A test has its classes inside its function.
-    return common_.script(heading, reproducer_.is_test ? main : join({join(hooks_, "\n\n\n"), main}, "\n\n\n"));
+    return common_.script(
+        heading, reproducer_.is_test ? main : join({join(hooks_, "\n\n\n"), main}, "\n\n\n"));
   }
 
  private:
@@ -99,7 +102,8 @@ class Writer {
     logs_attachments_ = any([](const Operation& op) { return !op.nested.empty(); });
     for (OperationId id = 0; id < reproducer_.checks.size(); ++id) {
       const Operation* operation = program_.find(id);
-      logs_attachments_ |= reproducer_.checks[id].expected && !(operation && (operation->as<Call>() || operation->as<List>()));
+      logs_attachments_ |= reproducer_.checks[id].expected &&
+                           !(operation && (operation->as<Call>() || operation->as<List>()));
     }
     describe_for_tests();
   }
@@ -119,8 +123,9 @@ class Writer {
     values_["needs_names"] = flag(counts["list"] > 0 || reproducer_.indeterminate_hook);
     values_["is_bare"] = flag(reproducer_.is_bare);
     values_["keywords"] = join(keywords, "_");
-    calls_each_hook_once_ = reproducer_.is_test && counts["call"] == 1 && !repeats &&
-                            std::ranges::none_of(program_.modules, [](auto& m) { return m.shares.has_value(); });
+    calls_each_hook_once_ =
+        reproducer_.is_test && counts["call"] == 1 && !repeats &&
+        std::ranges::none_of(program_.modules, [](auto& m) { return m.shares.has_value(); });
   }
 
   void build_modules() {
@@ -308,7 +313,8 @@ std::optional<std::string> export_probes(const ExportRequest& request) {
     return Writer(reproducer, request.subject.export_templates).script(request.heading());
   };
   auto script = write(false);
-  const bool is_long = script && std::cmp_greater(std::ranges::count(*script, '\n'), max_test_lines);
+  const bool is_long =
+      script && std::cmp_greater(std::ranges::count(*script, '\n'), max_test_lines);
   return request.is_test && is_long && can_be_bare(request) ? write(true) : script;
 }
 

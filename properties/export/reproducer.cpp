@@ -28,7 +28,8 @@ std::optional<std::string> log_line(const Reproducer& reproducer, const Event& e
   // A test asserts these two where they happen.
   if (event.kind == EventKind::refused || event.kind == EventKind::caught)
     return reproducer.is_test ? std::nullopt : std::optional(line);
-  if (event.kind != EventKind::output && !reproducer.is_bare) line += " " + describe_module(program, event.module);
+  if (event.kind != EventKind::output && !reproducer.is_bare)
+    line += " " + describe_module(program, event.module);
   if (event.hook != no_hook) {
     line += " " + *program.find(event.hook)->hook_name();
   } else if (detail == Detail::value) {
@@ -68,7 +69,8 @@ DryRun dry_run(const Reproducer& reproducer, const Rules& rules, bool kept) {
     }
     if (step.outcome != Outcome::done) {
       result.outcomes[id] = step.outcome;
-      if (!reproducer.is_test) log.emplace_back(step.outcome == Outcome::refused ? "refused" : "caught");
+      if (!reproducer.is_test)
+        log.emplace_back(step.outcome == Outcome::refused ? "refused" : "caught");
     }
     result.logs.push_back(plan.relaxed_from ? std::nullopt : std::optional(std::move(log)));
     for (const IndeterminateHook& hook : plan.indeterminate) {
@@ -113,10 +115,12 @@ std::string ExportRequest::heading() const {
 }
 
 Program with_visible_hooks(Program program) {
-  if (std::ranges::none_of(program.operations, [](auto& line) { return line.template as<Call>(); })) return program;
+  if (std::ranges::none_of(program.operations, [](auto& line) { return line.template as<Call>(); }))
+    return program;
   for_each_operation(program, [](Operation& operation, OperationId) {
     Add* add = operation.as<Add>();
-    if (add && add->spec.around == Around::none && !add->spec.post && !add->spec.always) add->spec.pre = true;
+    if (add && add->spec.around == Around::none && !add->spec.post && !add->spec.always)
+      add->spec.pre = true;
   });
   return program;
 }
@@ -126,9 +130,11 @@ bool can_be_bare(const ExportRequest& request) {
   const Detail detail = detail_for(*request.failure);
   bool needs_layers = detail != Detail::none && detail != Detail::state && detail != Detail::leak;
   for_each_operation(request.source.program, [&](const Operation& operation, OperationId) {
-    needs_layers |= operation.as<Fail>() || operation.as<Clone>() || (operation.as<Call>() && operation.as<Call>()->kwargs);
+    needs_layers |= operation.as<Fail>() || operation.as<Clone>() ||
+                    (operation.as<Call>() && operation.as<Call>()->kwargs);
   });
-  return !needs_layers && (request.failure->symptom == Symptom::abnormal_end || request.failure->actual_event.kind != EventKind::forward);
+  return !needs_layers && (request.failure->symptom == Symptom::abnormal_end ||
+                           request.failure->actual_event.kind != EventKind::forward);
 }
 
 Reproducer make_reproducer(const ExportRequest& request, bool is_bare) {

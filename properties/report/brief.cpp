@@ -27,11 +27,14 @@ void print_brief(std::ostream& out, const Report& report) {
   std::size_t groups = 0;
   for (const FiledFinding& filed : report.findings) {
     if (filed.known || filed.follows || ++groups > groups_shown) continue;
-    text << '\n' << shortened(describe_failure(filed.source, filed.finding.failure)) << "\n  program "
+    text << '\n'
+         << shortened(describe_failure(filed.source, filed.finding.failure)) << "\n  program "
          << shortened(one_line(filed.finding.program)) << '\n';
-    if (!filed.suspects.empty()) text << "  look at " << describe_suspect(filed.suspects.front()) << '\n';
+    if (!filed.suspects.empty())
+      text << "  look at " << describe_suspect(filed.suspects.front()) << '\n';
     if (filed.file && report.command.empty()) text << "  file    " << *filed.file << '\n';
-    if (filed.file && !report.command.empty()) text << "  replay  " << replay_command(report, filed) << '\n';
+    if (filed.file && !report.command.empty())
+      text << "  replay  " << replay_command(report, filed) << '\n';
   }
   text << '\n';
   if (groups > groups_shown) text << "There are " << groups - groups_shown << " more. ";

@@ -26,10 +26,12 @@ void print_item(std::ostream& out, std::size_t number, const FiledFinding& filed
   // The sentence begins with the law's name in backticks, which is our own markup.
   const std::string sentence = describe_failure(filed.source, filed.finding.failure);
   const std::size_t own = sentence.starts_with("Law `") ? sentence.find(':') + 1 : 0;
-  out << '\n' << number << ". " << sentence.substr(0, own) << markdown_text(sentence.substr(own)) << "\n\n";
+  out << '\n'
+      << number << ". " << sentence.substr(0, own) << markdown_text(sentence.substr(own)) << "\n\n";
   // An indented block of code has no fence that a name could close.
   const Program& program = filed.source.program;
-  for (const std::string& line : format_declarations(program)) out << "        " << printable(line) << '\n';
+  for (const std::string& line : format_declarations(program))
+    out << "        " << printable(line) << '\n';
   for (const Operation& line : program.operations)
     out << "        " << printable(format_operation(program.modules, line)) << '\n';
 }
@@ -45,10 +47,13 @@ void print_grid(std::ostream& out, const Report& report, const ShownTable& table
     for (std::size_t i = 0; is_first && i < row.size(); ++i) out << "|---";
     if (is_first) out << "|\n";
   }
-  out << '\n' << table.remarks.front() << " Checked by hookproof with " << markdown_text(describe_versions(report))
-      << ", on the device " << report.device << ".\n";
-  for (std::size_t i = 1; i < table.remarks.size(); ++i) out << '\n' << markdown_text(table.remarks[i]) << '\n';
-  for (std::size_t i = 0; i < table.findings.size(); ++i) print_item(out, i + 1, report.findings[table.findings[i]]);
+  out << '\n'
+      << table.remarks.front() << " Checked by hookproof with "
+      << markdown_text(describe_versions(report)) << ", on the device " << report.device << ".\n";
+  for (std::size_t i = 1; i < table.remarks.size(); ++i)
+    out << '\n' << markdown_text(table.remarks[i]) << '\n';
+  for (std::size_t i = 0; i < table.findings.size(); ++i)
+    print_item(out, i + 1, report.findings[table.findings[i]]);
 }
 
 void print_groups(std::ostream& out, const Report& report) {
@@ -77,7 +82,8 @@ void print_old(std::ostream& out, const char* heading, const std::vector<FiledFi
 void print_markdown(std::ostream& out, const Report& report) {
   const ShownTable table = shown_table(report);
   if (!table.rows.empty() && !report.against) return print_grid(out, report, table);
-  out << "## hookproof\n\n" << markdown_text(describe_verdict(report)) << "\n\nChecked with "
+  out << "## hookproof\n\n"
+      << markdown_text(describe_verdict(report)) << "\n\nChecked with "
       << markdown_text(describe_versions(report));
   if (report.against) out << ", against " << markdown_text(report.against->versions);
   out << ".\n";

@@ -24,7 +24,8 @@ Names lines_never_run(const Report& report) {
 Names toggles_never_enabled(const Report& report, const NetworkInfo& network) {
   Names names;
   for (const ToggleInfo& toggle : network.toggles) {
-    if (!report.search_stats.run_stats.toggles[network.index_of(toggle)]) names.push_back(toggle.name);
+    if (!report.search_stats.run_stats.toggles[network.index_of(toggle)])
+      names.push_back(toggle.name);
   }
   return names;
 }
@@ -35,17 +36,22 @@ std::vector<std::string> not_exercised(const Report& report) {
   std::vector<std::string> gaps;
   if (!report.is_search()) return gaps;
   for (const auto& [profile, reason] : report.not_run)
-    gaps.push_back("The profile " + std::string(profile_name(profile)) + ", because " + reason.substr(0, reason.find('\n')));
-  if (const Names lines = lines_never_run(report); !lines.empty()) gaps.push_back("The lines " + joined(lines));
+    gaps.push_back("The profile " + std::string(profile_name(profile)) + ", because " +
+                   reason.substr(0, reason.find('\n')));
+  if (const Names lines = lines_never_run(report); !lines.empty())
+    gaps.push_back("The lines " + joined(lines));
   for (const Profile profile : report.profiles) {
     for (const NetworkInfo* network : networks_in(profile, report.rules)) {
       const Names toggles = toggles_never_enabled(report, *network);
       if (toggles.empty()) continue;
-      gaps.push_back("The toggles " + joined(toggles) + (network->is_shipped() ? " on " + network->name : ""));
+      gaps.push_back("The toggles " + joined(toggles) +
+                     (network->is_shipped() ? " on " + network->name : ""));
     }
   }
-  const auto untried = std::ranges::count(cells_of(report), Cell::Result::untried, &ShownCell::result);
-  if (untried > 0) gaps.push_back(counted(static_cast<std::size_t>(untried), "cell") + " of the table");
+  const auto untried =
+      std::ranges::count(cells_of(report), Cell::Result::untried, &ShownCell::result);
+  if (untried > 0)
+    gaps.push_back(counted(static_cast<std::size_t>(untried), "cell") + " of the table");
   const std::size_t lost = report.search_stats.operations_lost + report.search_stats.run_stats.lost;
   if (lost > 0) gaps.push_back(counted(lost, "operation") + " that would have met a known bug");
   return gaps;

@@ -163,7 +163,9 @@ void print_known_bugs(std::ostream& out, const Report& report) {
 void print_replayed_entries(std::ostream& out, const Report& report) {
   using enum WitnessStatus;
   if (report.entries.size() == 1 && report.entries.front().status == present) return;
-  for (const auto& [status, heading] : {std::pair{absent, "Fixed"}, {changed, "Now failing differently"}, {present, "Still failing"}}) {
+  for (const auto& [status, heading] : {std::pair{absent, "Fixed"},
+                                        {changed, "Now failing differently"},
+                                        {present, "Still failing"}}) {
     const auto count = std::ranges::count(report.entries, status, &ReplayedEntry::status);
     if (count == 0) continue;
     out << heading << ": " << count << '\n';
@@ -174,7 +176,8 @@ void print_replayed_entries(std::ostream& out, const Report& report) {
   }
 }
 
-void print_old_failures(std::ostream& out, const char* heading, const std::vector<FiledFinding>& findings, bool lists_known) {
+void print_old_failures(std::ostream& out, const char* heading,
+                        const std::vector<FiledFinding>& findings, bool lists_known) {
   if (findings.empty()) return;
   out << heading << ": " << findings.size() << '\n';
   std::size_t unlisted = 0;
@@ -192,7 +195,8 @@ void write_summary(std::ostream& out, const Report& report) {
     out << "Known: " << counted(report.known_findings(), "bug") << ", which --details lists.\n\n";
   if (report.against) {
     print_old_failures(out, "Fixed", report.against->fixed, true);
-    print_old_failures(out, "Failing in both", report.against->failing_in_both, report.shows_details);
+    print_old_failures(out, "Failing in both", report.against->failing_in_both,
+                       report.shows_details);
   }
   print_replayed_entries(out, report);
   print_entries(out, report);
@@ -223,7 +227,8 @@ std::size_t Report::known_findings() const {
 }
 
 std::string describe_verdict(const Report& report) {
-  const auto hookless = static_cast<std::size_t>(std::ranges::count(report.findings, false, &FiledFinding::needs_hook));
+  const auto hookless = static_cast<std::size_t>(
+      std::ranges::count(report.findings, false, &FiledFinding::needs_hook));
   const std::size_t known = report.known_findings();
   const std::size_t fresh = report.findings.size() - known;
   const auto groups = static_cast<std::size_t>(std::ranges::count_if(
@@ -238,8 +243,9 @@ std::string describe_verdict(const Report& report) {
     text += ", " + with_commas(report.against->fixed.size()) + " fixed and " +
             with_commas(report.against->failing_in_both.size()) + " failing in both,";
   }
-  return report.subject + ": " + text + " in " + counted(report.search_stats.programs, "program") + " (" +
-         counted(report.search_stats.run_stats.total_operations(), "operation") + ", " + fixed(report.cpu_seconds) + " CPU-seconds)";
+  return report.subject + ": " + text + " in " + counted(report.search_stats.programs, "program") +
+         " (" + counted(report.search_stats.run_stats.total_operations(), "operation") + ", " +
+         fixed(report.cpu_seconds) + " CPU-seconds)";
 }
 
 void print_summary(std::ostream& out, const Report& report) {

@@ -163,7 +163,8 @@ void print_table(std::ostream& out, const Report& report) {
   }
   out << '\n';
   for (const std::string& remark : remarks) out << "  " << remark << '\n';
-  if (report.against && !report.against->failing_in_both.empty()) out << "  A failure with no number is in both versions.\n";
+  if (report.against && !report.against->failing_in_both.empty())
+    out << "  A failure with no number is in both versions.\n";
   for (std::size_t i = 0; i < findings.size(); ++i) {
     const FiledFinding& filed = report.findings[findings[i]];
     out << "  " << std::left << std::setw(3) << i + 1 << std::right

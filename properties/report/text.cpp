@@ -65,7 +65,8 @@ void print_earlier(std::ostream& out, const std::vector<Program>& earlier) {
 
 void print_in_full(std::ostream& out, const Report& report, const FiledFinding& filed) {
   const Failure& failure = filed.finding.failure;
-  out << (report.against ? "Newly broken. " : "") << describe_failure(filed.source, failure) << '\n';
+  out << (report.against ? "Newly broken. " : "") << describe_failure(filed.source, failure)
+      << '\n';
   if (filed.finding.flaky) {
     out << "This is flaky: it did not fail again in a fresh process, so it may not be shrunk.\n";
   }
@@ -97,8 +98,8 @@ void print_in_full(std::ostream& out, const Report& report, const FiledFinding& 
         << format(filed.source.program);
   }
   if (filed.others > 0) {
-    out << "  others  " << counted(filed.others, "more program") << " with perhaps the same cause, in "
-        << filed.folder_of_others << '\n';
+    out << "  others  " << counted(filed.others, "more program")
+        << " with perhaps the same cause, in " << filed.folder_of_others << '\n';
   }
   out << '\n';
 }

@@ -8,6 +8,7 @@ if(NOT HOOKPROOF_SANITIZE)
 endif()
 
 add_python_tests(adapters test_adapters.py QUICK SECONDS 15)
+add_python_tests(against test_against.py SECONDS 70)
 add_python_tests(budgets test_budgets.py HAS_LONG SECONDS 40)
 add_python_tests(command test_command.py QUICK SECONDS 20)
 add_python_tests(devices test_devices.py HAS_LONG HAS_CUDA SECONDS 50)

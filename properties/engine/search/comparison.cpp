@@ -24,7 +24,8 @@ std::string way_of(const Program& program, const Failure& failure) {
   std::string words = seen && failure.actual.outcome == Outcome::done ? seen->value : "";
   const bool is_digest = words.find(' ') == std::string::npos;
   if (is_digest) words.clear();
-  words.erase(std::ranges::find_if(words, [](unsigned char c) { return std::isdigit(c) != 0; }), words.end());
+  words.erase(std::ranges::find_if(words, [](unsigned char c) { return std::isdigit(c) != 0; }),
+              words.end());
   return signature_of(program, failure) + words;
 }
 
@@ -52,7 +53,8 @@ std::vector<Finding> Comparison::compare_witnesses(Workers& workers) {
     for (const Witness& witness : entry.witnesses) {
       if (witness.status == WitnessStatus::unsupported) continue;
       const Program& program = witness.source.program;
-      const auto verdict = earlier_.run(program, workers.of(program.family()), {.wait = wait_for(witness.source)});
+      const auto verdict =
+          earlier_.run(program, workers.of(program.family()), {.wait = wait_for(witness.source)});
       const std::optional<Failure> before = verdict ? verdict->failure : std::nullopt;
       if (!witness.finding) {
         if (before) fixed_.push_back({{program, *before}, witness.file});
@@ -92,7 +94,8 @@ bool Comparison::is_fixed(Worker& worker, const Program& program, Failure& befor
 
 void Comparison::note_fix(Worker& worker, Finding before) {
   before.program = up_to_failure(before.program, before.failure);
-  if (contained_in(before.program, fixed_) || !may_shrink_more(worker) || before.is_hang_or_oom()) return;
+  if (contained_in(before.program, fixed_) || !may_shrink_more(worker) || before.is_hang_or_oom())
+    return;
   const auto still_is = [&](const Program& smaller) {
     return worker.urgency() == Urgency::none && is_fixed(worker, smaller, before.failure);
   };
@@ -104,7 +107,8 @@ void Comparison::note_fix(Worker& worker, Finding before) {
   if (!contained_in(before.program, fixed_)) fixed_.push_back({std::move(before)});
 }
 
-Comparison::NothingNew Comparison::past_old_failures(Program program, const Program& failing) const {
+Comparison::NothingNew Comparison::past_old_failures(Program program,
+                                                     const Program& failing) const {
   const OldFailure* cause = contained_in(failing, in_both_);
   if (!cause) return {std::move(program), failing};
   return {avoid(std::move(program), {&cause->finding.program, 1}), cause->finding.program};
@@ -122,7 +126,8 @@ std::optional<Comparison::NothingNew> Comparison::sort(Worker& worker, const Pro
   if (!verdict || is_same(program, before, *failure)) {
     if (contained_in(failing, in_both_)) return past_old_failures(program, failing);
     Program rest = known_.avoid_known_bugs(program, worker.rules());
-    if (known_.avoid_known_bugs(failing, worker.rules()) != failing) return NothingNew{std::move(rest), failing};
+    if (known_.avoid_known_bugs(failing, worker.rules()) != failing)
+      return NothingNew{std::move(rest), failing};
     if (!verdict) return std::nullopt;
     if (!may_shrink_more(worker) || failure->is_hang_or_oom()) {
       if (in_both_.empty()) in_both_.push_back({{failing, *failure}});
@@ -137,7 +142,8 @@ std::optional<Comparison::NothingNew> Comparison::sort(Worker& worker, const Pro
     return past_old_failures(program, failing);
   }
   // A fix lets a program get further, where it may meet another old bug.
-  const bool is_past_a_fix = before && before->step <= failure->step && contained_in(failing, fixed_);
+  const bool is_past_a_fix =
+      before && before->step <= failure->step && contained_in(failing, fixed_);
   if (is_past_a_fix && contained_in(failing, in_both_)) return past_old_failures(program, failing);
   return std::nullopt;
 }
@@ -152,7 +158,8 @@ bool Comparison::is_intermittent_in_both(Worker& worker, const Finding& finding)
     is_certain = is_same(finding.program, worker.run(finding.program).failure, finding.failure);
   for (int run = 0; run < (is_certain ? runs_to_be_certain : runs_if_intermittent); ++run) {
     const auto before = earlier_failure(worker, finding.program);
-    if (is_certain ? is_same(finding.program, before, finding.failure) : before.has_value()) return true;
+    if (is_certain ? is_same(finding.program, before, finding.failure) : before.has_value())
+      return true;
   }
   return false;
 }
@@ -175,7 +182,8 @@ std::optional<Finding> Comparison::confirm_as_new(Worker& worker, const Finding&
   if (differs(worker, alone.program, alone.failure)) return alone;
   const Program rest = avoid(finding.program, {&alone.program, 1});
   if (before->step < finding.failure.step) note_fix(worker, {finding.program, *before});
-  const bool holds_a_fix = before->step < finding.failure.step || contained_in(finding.program, fixed_) || is_fixed(worker, rest, *before);
+  const bool holds_a_fix = before->step < finding.failure.step ||
+                           contained_in(finding.program, fixed_) || is_fixed(worker, rest, *before);
   if (!holds_a_fix) return finding;
   return note_as_old(alone);
 }

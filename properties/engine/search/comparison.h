@@ -37,7 +37,8 @@ class Comparison {
   };
   /// Returns nothing if the program's failure may be new. It should then be shrunk with
   /// differs(), and given to confirm_as_new().
-  std::optional<NothingNew> sort(Worker& worker, const Program& program, const std::optional<Failure>& failure);
+  std::optional<NothingNew> sort(Worker& worker, const Program& program,
+                                 const std::optional<Failure>& failure);
   /// Whether the earlier version does not fail in that way.
   bool differs(const Worker& worker, const Program& program, const Failure& failure);
   /// Returns the finding, or a smaller one, unless it turns out to be an old failure after all.

@@ -49,8 +49,11 @@ Words ingredients_of(const Program& program) {
 /// With only a keyword or two, such as `remove`, two programs need have little in common.
 bool needs_all_that(const Finding& shorter, const Finding& later) {
   const Words needed = ingredients_of(shorter.program);
-  const auto is_keyword = [](const std::string& word) { return std::ranges::count(operation_keywords, word) > 0 || word == "state"; };
-  return !std::ranges::all_of(needed, is_keyword) && std::ranges::includes(ingredients_of(later.program), needed);
+  const auto is_keyword = [](const std::string& word) {
+    return std::ranges::count(operation_keywords, word) > 0 || word == "state";
+  };
+  return !std::ranges::all_of(needed, is_keyword) &&
+         std::ranges::includes(ingredients_of(later.program), needed);
 }
 
 /// Drops a last call or listing, which only shows the damage. Another finding may show the same
@@ -85,60 +88,69 @@ bool make_the_same_edits(const Finding& one, const Finding& other) {
          edits_in(one.program) == edits_in(other.program);
 }
 
-Words toggles_in(const Program& program) {
-  Words toggles;
-  for (const Operation& line : program.operations) toggles.insert((*line.as<Statement>())["toggle"]);
-  toggles.erase("");
-  return toggles;
+/// Returns the `enable` line of each toggle, in the order in which they first come.
+std::vector<Statement> enables_in(const Program& program) {
+  std::vector<Statement> lines;
+  for (const Operation& operation : program.operations) {
+    const Statement& line = *operation.as<Statement>();
+    const auto is_of_it = [&](const Statement& other) { return other["toggle"] == line["toggle"]; };
+    if (line.has("toggle") && std::ranges::none_of(lines, is_of_it)) lines.push_back(line);
+  }
+  return lines;
 }
 
-/// Whether the lines are the same but for calls, and for toggles that share a kind.
-bool differ_only_in_kin(const Program& one, const Program& other, const Rules& rules) {
-  const auto kinds_in = [&](const Program& program, const Statement& line) {
-    return rules.network_of(program)->toggle(line["toggle"])->kinds;
-  };
+/// Whether the programs enable the same toggles, or forms of the same features, in the same order.
+/// Toggles whose only common kind is their registry may be quite different features.
+bool enable_alike(const Program& one, const Program& other, const Rules& rules,
+                  bool ignores_options) {
   return std::ranges::equal(
-      edits_in(one).operations, edits_in(other).operations, [&](const auto& a, const auto& b) {
-        const Statement& first = *a.template as<Statement>();
-        const Statement& second = *b.template as<Statement>();
-        if (a == b || a.keyword() != b.keyword() || !first.has("toggle")) return a == b;
-        const Words kinds = kinds_in(one, first);
-        // Toggles whose only common kind is their registry may be quite different features.
-        return first["toggle"] == second["toggle"] ||
-               std::ranges::count_if(kinds_in(other, second), [&](auto& kind) { return kinds.contains(kind); }) > 1;
+      enables_in(one), enables_in(other), [&](const Statement& a, const Statement& b) {
+        if (a["toggle"] == b["toggle"]) return ignores_options || a["options"] == b["options"];
+        const Words& kinds = rules.network_of(one)->toggle(a["toggle"])->kinds;
+        const auto is_shared = [&](const std::string& kind) { return kinds.contains(kind); };
+        return std::ranges::count_if(rules.network_of(other)->toggle(b["toggle"])->kinds,
+                                     is_shared) > 1 &&
+               (ignores_options || a["options"] == b["options"]);
       });
 }
 
-/// Two toggles that break each other usually do so for one reason, in whatever order and however it
-/// shows. A toggle that fails alone may do so for several, so there the failures must be alike.
+/// If one toggle breaks another, it usually does so for one reason, however that shows. The other
+/// order has its own. A toggle that fails alone may have several, so its failures must be alike.
 bool share_a_cause_on_networks(const Finding& shorter, const Finding& later, const Rules& rules) {
-  const Words toggles = toggles_in(shorter.program);
-  if (toggles.size() > 1 && toggles == toggles_in(later.program)) return true;
+  const bool is_pair = enables_in(shorter.program).size() > 1;
+  if (is_pair && enable_alike(shorter.program, later.program, rules, false)) return true;
+  if (have_one_cause(shorter, later) && shorter.program.network == later.program.network)
+    return true;
   if (!fail_alike(shorter.failure, later.failure)) return false;
   const Program edits = edits_in(shorter.program);
-  return differ_only_in_kin(shorter.program, later.program, rules) ||
+  return enable_alike(shorter.program, later.program, rules, is_pair) ||
          (edits.operations.size() > 1 && contains(edits_in(later.program), edits));
 }
 
 using Group = std::vector<Finding>;
 
 /// Returns the groups that the finding belongs to. Only a network's finding may join several.
-std::vector<std::size_t> homes_of(const Finding& finding, const std::vector<Group>& groups, const Rules& rules) {
+std::vector<std::size_t> homes_of(const Finding& finding, const std::vector<Group>& groups,
+                                  const Rules& rules) {
   const Family family = finding.program.family();
   const auto where = [&](const auto& is_related) {
     std::vector<std::size_t> found;
     for (std::size_t i = 0; i < groups.size() && !finding.flaky; ++i) {
       const Finding& first = groups[i].front();
-      if (!first.flaky && first.program.family() == family && is_related(groups[i])) found.push_back(i);
+      if (!first.flaky && first.program.family() == family && is_related(groups[i]))
+        found.push_back(i);
     }
     return found;
   };
   if (family == Family::network) {
     return where([&](const Group& group) {
-      return std::ranges::any_of(group, [&](const Finding& other) { return share_a_cause_on_networks(other, finding, rules); });
+      return std::ranges::any_of(group, [&](const Finding& other) {
+        return share_a_cause_on_networks(other, finding, rules);
+      });
     });
   }
-  auto homes = where([&](const Group& g) { return contains(finding.program, damage_in(g.front().program)); });
+  auto homes = where(
+      [&](const Group& g) { return contains(finding.program, damage_in(g.front().program)); });
   if (homes.empty() && family == Family::hooks)
     homes = where([&](const Group& g) { return needs_all_that(g.front(), finding); });
   if (homes.empty())
@@ -159,7 +171,8 @@ bool have_one_cause(const Finding& one, const Finding& other) {
                                        one.law() != Law::release && other.law() != Law::release));
 }
 
-std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings, const Rules& rules) {
+std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings,
+                                                 const Rules& rules) {
   const auto size = [](const Finding& finding) {
     return std::pair(finding.program.operations.size(), format(finding.program).size());
   };

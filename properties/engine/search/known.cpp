@@ -66,8 +66,10 @@ bool is_as_recorded(const Witness& witness, const Failure& failure) {
   std::vector<std::string> recorded = find_notes(witness.source, "fails");
   std::erase_if(recorded, [](auto& text) { return text.find(" at step ") != text.find(' '); });
   const bool same_law = !witness.law || witness.law == failure.law;
-  const bool same_signature = std::ranges::count(recorded, signature_of(witness.source.program, failure)) > 0;
-  return !witness.is_fixed && (same_signature || (same_law && (witness.is_elsewhere || recorded.empty())));
+  const bool same_signature =
+      std::ranges::count(recorded, signature_of(witness.source.program, failure)) > 0;
+  return !witness.is_fixed &&
+         (same_signature || (same_law && (witness.is_elsewhere || recorded.empty())));
 }
 
 void replay(Witness& witness, Worker& worker, const Versions& installed) {
@@ -78,7 +80,8 @@ void replay(Witness& witness, Worker& worker, const Versions& installed) {
   const Worker::Wait wait = witness.is_fixed ? Worker::Wait::full : wait_for(witness.source);
   auto failure = worker.run(program, {.wait = wait}).failure;
   // The first run shared a process with other witnesses, and the fault may be intermittent.
-  if (failure ? !is_wanted(*failure) : !witness.is_fixed) failure = recur(worker, program, wait, is_wanted).failure;
+  if (failure ? !is_wanted(*failure) : !witness.is_fixed)
+    failure = recur(worker, program, wait, is_wanted).failure;
   note_replay(witness, failure, worker.device(), installed);
   if (witness.finding) witness.finding->cpu_seconds = worker.cpu_seconds();
 }
@@ -150,7 +153,8 @@ void note_replay(Witness& witness, const std::optional<Failure>& failure, const 
   note_surroundings(witness, device, installed);
   witness.status = WitnessStatus::absent;
   if (!failure) return;
-  witness.status = is_as_recorded(witness, *failure) ? WitnessStatus::present : WitnessStatus::changed;
+  witness.status =
+      is_as_recorded(witness, *failure) ? WitnessStatus::present : WitnessStatus::changed;
   witness.finding = Finding{witness.source.program, *failure};
 }
 

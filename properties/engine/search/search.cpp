@@ -322,7 +322,8 @@ bool Search::investigate(const Finding& found, bool was_excused) {
     return true;
   }
   Finding finding = confirm(worker_, found, shrunk, history);
-  const auto as_new = plan_.comparison ? plan_.comparison->confirm_as_new(worker_, finding) : finding;
+  const auto as_new =
+      plan_.comparison ? plan_.comparison->confirm_as_new(worker_, finding) : finding;
   if (as_new) finding = *as_new;
   blame(finding.program, found.failure);
   if (!as_new) return false;

@@ -210,7 +210,8 @@ TEST(Search, GroupsWhatContainsAFindingOrFailsLikeIt) {
   const auto groups = group_findings(
       {finding(splice + "remove m b\nlist m", Law::gone), finding("add m a\nreset m", Law::safe),
        finding(splice + "call m", Law::once), finding("list m\nlist m\nlist m", Law::safe),
-       finding("call m\ncall m", Law::reach)}, worker.rules());
+       finding("call m\ncall m", Law::reach)},
+      worker.rules());
   std::vector<std::string> specs;
   for (const auto& group : groups) {
     specs.emplace_back();

@@ -39,10 +39,12 @@ std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& f
   std::vector<ExecutedLines> runs;
   try {
     // A first run also executes what the process then caches, such as the twin.
-    if (!verdicts_.contains(format(program))) worker.run(program, {.wait = Worker::Wait::brief, .plain = true});
+    if (!verdicts_.contains(format(program)))
+      worker.run(program, {.wait = Worker::Wait::brief, .plain = true});
     runs.push_back({verdict_on(worker, program).executed_lines, true});
     for (const Program& neighbour : neighbours_of(program, worker.rules())) {
-      const bool has_time = watch.seconds() < std::min(most_seconds_for_one, most_seconds_in_all - seconds_);
+      const bool has_time =
+          watch.seconds() < std::min(most_seconds_for_one, most_seconds_in_all - seconds_);
       if (!verdicts_.contains(format(neighbour))) {
         if (most_neighbours == 0 || !has_time || !program.earlier.empty()) continue;
         --most_neighbours;
@@ -50,7 +52,8 @@ std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& f
       const Verdict& verdict = verdict_on(worker, neighbour);
       // Another kind of failure may have another cause, so it says nothing either way.
       if (verdict.failure && !fail_alike(*verdict.failure, finding.failure)) continue;
-      runs.push_back({verdict.executed_lines, verdict.failure.has_value(), weight_of(neighbour, program)});
+      runs.push_back(
+          {verdict.executed_lines, verdict.failure.has_value(), weight_of(neighbour, program)});
     }
   } catch (const Stopped&) {
     return {};

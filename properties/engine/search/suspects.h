@@ -11,15 +11,16 @@
 namespace hookproof {
 
 /// Runs a finding's program and its neighbours, and has the library compare the lines that they
-/// execute. It remembers the runs, because the findings of one search have many neighbours in common.
+/// execute. It remembers the runs, because the findings of one search have many neighbours in
+/// common.
 class SuspectSearch {
  public:
   SuspectSearch(const Library& library, std::vector<std::string> earlier_folders)
       : library_(dynamic_cast<const Locatable*>(&library)),
         earlier_folders_(std::move(earlier_folders)) {}
 
-  /// Returns none if the library cannot record its lines, or the worker is told to stop. Each of the
-  /// `most_neighbours` costs a run, unless it has run before.
+  /// Returns none if the library cannot record its lines, or the worker is told to stop. Each of
+  /// the `most_neighbours` costs a run, unless it has run before.
   std::vector<Suspect> suspects_of(Worker& worker, const Finding& finding,
                                    std::size_t most_neighbours);
 

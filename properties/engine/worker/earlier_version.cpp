@@ -24,7 +24,8 @@ constexpr double seconds_to_end = 2;
 
 /// A request is the options' bytes, a line with the device, and the program's text.
 std::string request_for(const Program& program, const Worker& like, Worker::Options options) {
-  return std::string(reinterpret_cast<const char*>(&options), sizeof options) + like.device() + '\n' + format(program);
+  return std::string(reinterpret_cast<const char*>(&options), sizeof options) + like.device() +
+         '\n' + format(program);
 }
 
 Verdict answer(std::string_view request, Workers& workers) {
@@ -43,7 +44,8 @@ EarlierVersionEnded::EarlierVersionEnded(int ending)
     : EnvironmentError("the process for the earlier version " + describe_ending(ending)),
       status(WIFEXITED(ending) ? WEXITSTATUS(ending) : -1) {}
 
-EarlierVersion::EarlierVersion(std::vector<std::string> command, std::function<bool()> is_interrupted)
+EarlierVersion::EarlierVersion(std::vector<std::string> command,
+                               std::function<bool()> is_interrupted)
     : is_interrupted_(std::move(is_interrupted)) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
@@ -73,7 +75,8 @@ EarlierVersion::~EarlierVersion() {
   close(socket_);
   if (process_ < 0) return;
   if (!greeting_ || !pending_.empty()) kill(process_, SIGTERM);
-  for (const Stopwatch waited; !has_ended(process_) && waited.seconds() < seconds_to_end;) usleep(5000);
+  for (const Stopwatch waited; !has_ended(process_) && waited.seconds() < seconds_to_end;)
+    usleep(5000);
   kill(process_, SIGKILL);
   waitpid(process_, nullptr, 0);
 }
@@ -109,7 +112,8 @@ void EarlierVersion::begin(const Program& program, const Worker& like, Worker::O
   wire::send(socket_, pending_ = std::move(request));
 }
 
-std::optional<Verdict> EarlierVersion::run(const Program& program, const Worker& like, Worker::Options options) {
+std::optional<Verdict> EarlierVersion::run(const Program& program, const Worker& like,
+                                           Worker::Options options) {
   begin(program, like, options);
   const std::string reply = receive();
   pending_.clear();

@@ -1,5 +1,6 @@
-// An earlier version of the library under test. One process can import only one version, so this one
-// is in another hookproof process, which has workers of its own and runs the programs that it is sent.
+// An earlier version of the library under test. One process can import only one version, so this
+// one is in another hookproof process, which has workers of its own and runs the programs that it
+// is sent.
 #pragma once
 
 #include <optional>
@@ -40,7 +41,8 @@ class EarlierVersion {
   void begin(const Program& program, const Worker& like, Worker::Options options = {});
   /// Runs the program on the device of `like`, unless begin() has just sent it. Returns nothing if
   /// that version lacks something that the program needs.
-  std::optional<Verdict> run(const Program& program, const Worker& like, Worker::Options options = {});
+  std::optional<Verdict> run(const Program& program, const Worker& like,
+                             Worker::Options options = {});
 
  private:
   std::string receive();

@@ -39,13 +39,15 @@ CatalogueEntry entry_of(const py::object& entry) {
   };
   const py::module_ earlier = py::module_::import("hookproof._earlier");
   made.fresh_command = [earlier, entry] {
-    return setting_up([&] { return earlier.attr("fresh_command")(entry); }).cast<std::vector<std::string>>();
+    return setting_up([&] { return earlier.attr("fresh_command")(entry); })
+        .cast<std::vector<std::string>>();
   };
   made.use_earlier = [earlier, entry](const std::string& folder, const std::string& revision) {
     setting_up([&] { return earlier.attr("use")(entry, py::bytes(folder), py::bytes(revision)); });
   };
   made.earlier_folders = [earlier] {
-    return setting_up([&] { return earlier.attr("folders_in_use")(); }).cast<std::vector<std::string>>();
+    return setting_up([&] { return earlier.attr("folders_in_use")(); })
+        .cast<std::vector<std::string>>();
   };
   return made;
 }
@@ -67,17 +69,23 @@ int host(const std::vector<std::string>& arguments, const std::vector<py::object
 
 void PythonLocatable::start_recording() { locator_.attr("start")(); }
 
-std::string PythonLocatable::stop_recording() { return locator_.attr("stop")().cast<std::string>(); }
+std::string PythonLocatable::stop_recording() {
+  return locator_.attr("stop")().cast<std::string>();
+}
 
-std::vector<Suspect> PythonLocatable::rank(const std::vector<ExecutedLines>& runs, const std::string& message,
+std::vector<Suspect> PythonLocatable::rank(const std::vector<ExecutedLines>& runs,
+                                           const std::string& message,
                                            const std::vector<std::string>& earlier_folders) const {
   py::list given;
-  for (const auto& [lines, fails, weight] : runs) given.append(py::make_tuple(lines, fails, weight));
+  for (const auto& [lines, fails, weight] : runs)
+    given.append(py::make_tuple(lines, fails, weight));
   py::list folders;
   for (const std::string& folder : earlier_folders) folders.append(py::bytes(folder));
-  const py::object ranked = setting_up([&] { return locator_.attr("rank")(given, py::bytes(message), folders); });
+  const py::object ranked =
+      setting_up([&] { return locator_.attr("rank")(given, py::bytes(message), folders); });
   std::vector<Suspect> suspects;
-  for (auto& [function, file, line] : ranked.cast<std::vector<std::tuple<std::string, std::string, std::size_t>>>())
+  for (auto& [function, file, line] :
+       ranked.cast<std::vector<std::tuple<std::string, std::string, std::size_t>>>())
     suspects.push_back({function, file, line});
   return suspects;
 }

@@ -27,8 +27,9 @@ class PythonLocatable : public Locatable {
 
   void start_recording() override;
   std::string stop_recording() override;
-  [[nodiscard]] std::vector<Suspect> rank(const std::vector<ExecutedLines>& runs, const std::string& message,
-                                          const std::vector<std::string>& earlier_folders) const override;
+  [[nodiscard]] std::vector<Suspect> rank(
+      const std::vector<ExecutedLines>& runs, const std::string& message,
+      const std::vector<std::string>& earlier_folders) const override;
 
  private:
   pybind11::object locator_;

@@ -125,7 +125,8 @@ class PythonNetwork : public PythonStatementSubject {
 
 class PythonNetworkLibrary : public StatementsOnly, public PythonLocatable {
  public:
-  explicit PythonNetworkLibrary(py::object library) : PythonLocatable(library), library_(std::move(library)) {}
+  explicit PythonNetworkLibrary(py::object library)
+      : PythonLocatable(library), library_(std::move(library)) {}
 
   [[nodiscard]] Versions versions() const override {
     return library_.attr("versions")().cast<Versions>();

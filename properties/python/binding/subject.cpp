@@ -112,10 +112,15 @@ void declaring(const Read& read) {
   }
 }
 
-class PythonLibrary : public Library, public StatementLibrary, public Traced, public PythonLocatable {
+class PythonLibrary : public Library,
+                      public StatementLibrary,
+                      public Traced,
+                      public PythonLocatable {
  public:
   explicit PythonLibrary(py::object library)
-      : PythonLocatable(library), library_(std::move(library)), traits_(traits_of(library_.attr("adapter"))) {
+      : PythonLocatable(library),
+        library_(std::move(library)),
+        traits_(traits_of(library_.attr("adapter"))) {
     const py::object second = library_.attr("adapter").attr("second");
     if (!second.is_none()) second_traits_ = traits_of(second);
   }

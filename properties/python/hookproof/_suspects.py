@@ -115,7 +115,9 @@ class Locator:
         of_file = {file: statistics.fmean(each) for file, each in by_file.items()}
         scored = []
         for (file, _), lines in by_function.items():
-            changed = [line for line in lines if folders and line.number in changed_lines(file, folders)]
+            changed = [
+                line for line in lines if folders and line.number in changed_lines(file, folders)
+            ]
             score = sum(chances[line] for line in lines) / len(lines) ** 0.5 * of_file[file]
             score *= weight_in_traceback(lines[0], frames, message.startswith(b"AttributeError"))
             in_traceback = [frame for frame in frames if frame in lines]
@@ -165,4 +167,8 @@ def weight_in_traceback(line: Line, frames: Sequence[Line], lacks_attribute: boo
     owner, _, name = line.function.rpartition(".")
     if not owner or owner != frames[0].function.rpartition(".")[0]:
         return IF_IN_THE_SAME_FILE
-    return IF_IT_SETS_THE_ATTRIBUTES if lacks_attribute and name == "__init__" else IF_IN_THE_SAME_CLASS
+    return (
+        IF_IT_SETS_THE_ATTRIBUTES
+        if lacks_attribute and name == "__init__"
+        else IF_IN_THE_SAME_CLASS
+    )

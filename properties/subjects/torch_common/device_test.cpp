@@ -135,7 +135,8 @@ TEST_F(Virtual, TheHostMayChangePinnedMemoryOnlyAfterItHasWaitedForTheCopy) {
 
 TEST_F(Virtual, TheHostMayReadADownloadOnlyAfterItHasWaited) {
   for (const bool waits : {true, false}) {
-    const Tensor back = torch::ones({4}, device).to(c10::kCPU, torch::kFloat, /*non_blocking=*/true);
+    const Tensor back =
+        torch::ones({4}, device).to(c10::kCPU, torch::kFloat, /*non_blocking=*/true);
     if (waits) c10::impl::VirtualGuardImpl(device.type()).getStream(device).synchronize();
     const Tensor sum = back + 1;
     EXPECT_EQ(take_race().empty(), waits);

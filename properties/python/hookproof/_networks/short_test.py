@@ -55,9 +55,13 @@ class Statements:
         is_moved = self.is_placed or any(moves(self.net.toggles[name]) for name in self.on)
         return "device" if is_moved else "torch.device('cpu')"
 
-    def words(self, function: Any, wish: str, has_model: bool, offered: dict[str, str]) -> list[str]:
+    def words(
+        self, function: Any, wish: str, has_model: bool, offered: dict[str, str]
+    ) -> list[str]:
         offered = {"device": self.device(), "tmp_path": "tmp_path", **offered}
-        return self.sources.call(function, re.sub(r"\W", "_", wish), [self.model] * has_model, offered)
+        return self.sources.call(
+            function, re.sub(r"\W", "_", wish), [self.model] * has_model, offered
+        )
 
     def add(
         self,
@@ -69,14 +73,18 @@ class Statements:
         offered: dict[str, str] | None = None,
     ) -> None:
         self.lines += ["torch.manual_seed(0)"] * is_random
-        self.lines += self.sources.statements(target, *self.words(function, wish, has_model, offered or {}))
+        self.lines += self.sources.statements(
+            target, *self.words(function, wish, has_model, offered or {})
+        )
 
     def switch(self, name: str, part: str, offered: dict[str, str]) -> None:
         toggle = self.net.toggles[name]
         targets = [self.model] * bool(toggle.wraps) + [self.handle(name)] * (part == "enable")
         is_random = part != "disable" and bool(toggle.changes_output or toggle.reference)
         offered = {"is_alone": "False", **offered}
-        self.add(" = ".join(targets), getattr(toggle, part), f"{part}_{name}", True, is_random, offered)
+        self.add(
+            " = ".join(targets), getattr(toggle, part), f"{part}_{name}", True, is_random, offered
+        )
 
     def handle(self, name: str) -> str:
         return re.sub(r"\W", "_", f"{self.model}_{name}")
@@ -116,7 +124,10 @@ class Statements:
         self.lines += [f"{self.model}.train().zero_grad()", "torch.set_grad_enabled(True)"]
         self.run(name)
         first = f"torch.utils._pytree.tree_leaves({self.result})[0]"
-        self.lines += [f"{first}.float().square().sum().backward()", "torch.set_grad_enabled(False)"]
+        self.lines += [
+            f"{first}.float().square().sum().backward()",
+            "torch.set_grad_enabled(False)",
+        ]
 
     def save(self) -> None:
         self.result = f"{self.model}.state_dict()"

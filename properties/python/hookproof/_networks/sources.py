@@ -102,7 +102,9 @@ class Sources:
                 refuse(f"a {type(value).__name__} cannot be written as code")
         return text
 
-    def call(self, function: Any, wish: str, model: list[str], offered: dict[str, str]) -> list[str]:
+    def call(
+        self, function: Any, wish: str, model: list[str], offered: dict[str, str]
+    ) -> list[str]:
         """Returns the function and its arguments: the model, and what else it asks for by name."""
         words, fixed = [*model], {}
         if isinstance(function, functools.partial):
@@ -115,9 +117,13 @@ class Sources:
         wanted = [*inspect.signature(function).parameters.values()][len(words) :]
         names = [each.name for each in wanted]
         if any(each.kind is each.VAR_KEYWORD for each in wanted):
-            names += [name for name in offered if name not in ("device", "handle", "tmp_path", "is_alone")]
+            names += [
+                name for name in offered if name not in ("device", "handle", "tmp_path", "is_alone")
+            ]
         given = offered | {name: self.literal(value) for name, value in fixed.items()}
-        words += [f"{name}={given[name]}" for name in dict.fromkeys([*names, *fixed]) if name in given]
+        words += [
+            f"{name}={given[name]}" for name in dict.fromkeys([*names, *fixed]) if name in given
+        ]
         return [self.name_of(function, wish), *words]
 
     def statements(self, target: str, name: str, *arguments: str) -> list[str]:
@@ -148,7 +154,9 @@ class Sources:
             if isinstance(each, ast.Import | ast.ImportFrom):
                 for alias in each.names:
                     one = type(each)(**vars(each) | {"names": [alias]})
-                    self.definitions[alias.asname or alias.name.partition(".")[0]] = ast.unparse(one)
+                    self.definitions[alias.asname or alias.name.partition(".")[0]] = ast.unparse(
+                        one
+                    )
             else:
                 lines.append(ast.unparse(substitute.visit(each)))
         value = ast.unparse(substitute.visit(result.value)) if result and result.value else ""
@@ -169,7 +177,11 @@ class Sources:
         for line in sorted(filter(is_import, needed)):
             origin, _, name = line.rpartition("import ")
             origins.setdefault(origin or line, []).append(name)
-        imports = [o if o.startswith("import") else f"{o}import {', '.join(n)}" for o, n in origins.items()]
+        imports = [
+            o if o.startswith("import") else f"{o}import {', '.join(n)}" for o, n in origins.items()
+        ]
         imports.sort(key=lambda line: line.startswith("from"))
-        others = [each for each in self.definitions.values() if each in needed and not is_import(each)]
+        others = [
+            each for each in self.definitions.values() if each in needed and not is_import(each)
+        ]
         return ["\n".join(imports), *dict.fromkeys(others)]
