@@ -9,7 +9,6 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
 
 import torch
 
@@ -24,11 +23,11 @@ def open_device(name: str) -> torch.device:
     return device
 
 
-def make_net(width: int) -> Any:
+def make_net(width: int) -> torch.nn.Module:
     return torch.nn.Sequential(*(torch.nn.Linear(width, width) for _ in range(LAYERS)))
 
 
-def offloaded(width: int, device: torch.device, use_stream: bool) -> Any:
+def offloaded(width: int, device: torch.device, use_stream: bool) -> torch.nn.Module:
     from diffusers.hooks import apply_group_offloading
 
     net = make_net(width)
@@ -36,7 +35,7 @@ def offloaded(width: int, device: torch.device, use_stream: bool) -> Any:
     return net
 
 
-def medians(variants: dict[str, Callable[[], Any]]) -> dict[str, float]:
+def medians(variants: dict[str, Callable[[], torch.Tensor]]) -> dict[str, float]:
     seconds: dict[str, list[float]] = {name: [] for name in variants}
     for _ in range(ROUNDS):
         for name, call in variants.items():
@@ -55,7 +54,7 @@ def main() -> None:
     resident = make_net(width).to(device)
     plain, streamed = offloaded(width, device, False), offloaded(width, device, True)
 
-    def copy() -> Any:
+    def copy() -> torch.Tensor:
         for weight in pinned:
             last = weight.to(device, non_blocking=True)
         return last

@@ -30,8 +30,9 @@ that needs a quantisation library or several processes, gets no fault. Each faul
 exit 1 counts. No fault was set aside for having no effect, though many of those that were missed
 have none.
 
-For **{located} of those {caught} ({located_share:.0%})**, the changed function was among the three suspects of
-the report's first finding. The check did not have `--against`, so it knew nothing of the change.
+For **{located} of those {caught} ({located_share:.0%})**, the changed function was among
+the three suspects of the report's first finding. The check did not have `--against`, so it knew
+nothing of the change.
 
 {files}
 

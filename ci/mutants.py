@@ -1,4 +1,7 @@
-"""Patches one-line faults into a temporary copy of impl/, each of which must be caught."""
+"""Patches one-line faults into a temporary copy of impl/, each of which must be caught.
+
+hookproof must catch all of them, and impl/tests/state_machine_test.cpp those that it can reach.
+"""
 
 import json
 import shutil
@@ -17,6 +20,8 @@ class Mutant(NamedTuple):
     file: str
     right: str
     wrong: str
+    # It shows with no exception, no edit from a callback, and no gradient.
+    is_plain: bool = False
 
 
 MUTANTS = [
@@ -25,18 +30,21 @@ MUTANTS = [
         "chain.cpp",
         "longer.insert(longer.end(),",
         "longer.insert(longer.begin(),",
+        is_plain=True,
     ),
     Mutant(
         "detach is never called",
         "chain.cpp",
         "Entry::~Entry() { hook->detach(*module); }",
         "Entry::~Entry() = default;",
+        is_plain=True,
     ),
     Mutant(
         "only the innermost hook makes a chain stateful",
         "chain.cpp",
         "stateful = stateful || entry->stateful;",
         "stateful = entry->stateful;",
+        is_plain=True,
     ),
     Mutant(
         "a hook whose post throws is unwound too",
@@ -70,8 +78,9 @@ MUTANTS = [
         "registry.cpp",
         "for (const auto& state : entry->hook->states_) state->reset();",
         "",
+        is_plain=True,
     ),
-    Mutant("reset keeps the context", "state.cpp", "  context_.reset();\n", ""),
+    Mutant("reset keeps the context", "state.cpp", "  context_.reset();\n", "", is_plain=True),
     Mutant(
         "a removal detaches before it has reached the whole tree",
         "tree.cpp",
@@ -83,6 +92,7 @@ MUTANTS = [
         "tree_index.cpp",
         "  std::sort(places.begin(), places.end());\n",
         "",
+        is_plain=True,
     ),
     Mutant(
         "a hook on a view stays on the view's node",
@@ -93,14 +103,15 @@ MUTANTS = [
     Mutant(
         "the outermost scope packs",
         "saved.cpp",
-        "make_unique<Packed>(scopes.back())",
-        "make_unique<Packed>(scopes.front())",
+        "auto scope = open.rbegin(); scope != open.rend()",
+        "auto scope = open.begin(); scope != open.end()",
     ),
     Mutant(
         "a shared module goes by its last place",
         "tree_index.cpp",
         "!places_.emplace(module, index).second",
         "!places_.insert_or_assign(module, index).second",
+        is_plain=True,
     ),
 ]
 
@@ -114,6 +125,15 @@ def check(copy: Path) -> list[dict[str, Any]]:
     return findings
 
 
+def state_machine_fails(copy: Path) -> bool:
+    test = 'exec "$build/impl/tests/state_machine_test" >/dev/null'
+    script = f"source ci/setup && build_targets state_machine_test && RC_PARAMS=seed=1 {test}"
+    status = subprocess.run(["bash", "-c", script], cwd=copy, check=False).returncode
+    if status == 3:
+        sys.exit("the state machine could not be built")
+    return status != 0
+
+
 def is_caught(copy: Path, mutant: Mutant) -> bool:
     file = copy / "impl/src" / mutant.file
     original = file.read_text(encoding="utf-8")
@@ -121,12 +141,15 @@ def is_caught(copy: Path, mutant: Mutant) -> bool:
         sys.exit(f"{mutant.file} no longer has the line for '{mutant.mistake}'")
     file.write_text(original.replace(mutant.right, mutant.wrong), encoding="utf-8")
     findings = check(copy)
+    is_missed_there = mutant.is_plain and not state_machine_fails(copy)
     file.write_text(original, encoding="utf-8")
     verdict = "MISSED"
     if findings:
         verdict = "{law}, {ops} operations, {cpu_seconds:.1f} s".format(**findings[0])
+    if mutant.is_plain:
+        verdict += f"; the state machine {'MISSED' if is_missed_there else 'caught'} it"
     print(f"{mutant.mistake}: {verdict}", flush=True)
-    return bool(findings)
+    return bool(findings) and not is_missed_there
 
 
 def main() -> int:
@@ -136,7 +159,7 @@ def main() -> int:
         where = ["bash", "-c", 'source ci/setup && echo "$build"']
         build = subprocess.check_output(where, cwd=copy, text=True).strip()
         try:
-            if check(copy):
+            if check(copy) or state_machine_fails(copy):
                 sys.exit("hookchain fails without any fault")
             missed = sum(not is_caught(copy, mutant) for mutant in MUTANTS)
         finally:

@@ -7,7 +7,7 @@ add_layer(engine/subject USES program)
 add_layer(engine/generate USES text LINKS rapidcheck)
 add_layer(engine/run USES subject chain oracles generate)
 add_layer(engine/worker USES run)
-add_layer(engine/shrink USES text)
+add_layer(engine/shrink USES text LINKS rapidcheck)
 add_layer(engine/search USES worker shrink)
 add_layer(report COLD USES search LINKS nlohmann_json::nlohmann_json)
 add_layer(export COLD USES report LINKS nlohmann_json::nlohmann_json)
@@ -100,6 +100,8 @@ if(BUILD_TESTING)
   add_unit_tests(device_test SOURCES subjects/torch_common/device_test.cpp LIBRARIES hookproof_hookchain hookchain)
   add_unit_tests(subjects_test SOURCES subjects/hookchain/hookchain_test.cpp
     LIBRARIES hookproof_hookchain hookchain hookproof_test_findings rapidcheck)
+  add_unit_tests(laws_test SOURCES subjects/hookchain/laws_test.cpp
+    LIBRARIES hookproof_hookchain hookproof_shrink hookproof_run rapidcheck)
   use_torch_headers(device_test)
   use_torch_headers(subjects_test)
 

@@ -1,4 +1,4 @@
-"""Opens a page in Firefox at two widths, and prints what it shows as JSON. Usage: look_at_page.py FILE"""
+"""Opens the given page in Firefox at two widths, and prints what it shows as JSON."""
 
 import json
 import os

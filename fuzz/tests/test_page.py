@@ -17,7 +17,7 @@ def hook(model):
 
 def fragile(model):
     if model._forward_hooks:
-        raise ValueError({MARKUP!r})
+        raise TypeError({MARKUP!r})
 
 net = Network(
     build=lambda: torch.nn.Linear(2, 2),
@@ -25,7 +25,7 @@ net = Network(
     toggles={{
         "<a href=x>hook": Toggle(hook, lambda model, handle: handle.remove()),
         "fragile": Toggle(fragile, lambda model: None),
-        **{{f"a rather long name {{i}}": toggles.torch.forward_pre_hook() for i in range(3)}},
+        **{{f"a rather long name {{i}}": toggles.torch.pre_hook() for i in range(3)}},
     }},
 )
 """
@@ -49,6 +49,7 @@ def test_the_page_shows_the_table_and_the_suspects_at_any_width_and_text_stays_t
     for seen in (phone, desk):
         assert seen["needs"] <= seen["width"]
         assert (seen["foreign"], MARKUP[:60] in seen["text"]) == (0, True)
-        assert len(seen["cells"]) == 25 and seen["cells"][1] == "raises 1"
+        assert len(seen["cells"]) == 25
+        assert seen["cells"][1] == "raises 1"
         assert seen["suspects"][0].startswith("fragile, at ")
         assert "What was not exercised" in seen["headings"]

@@ -4,6 +4,9 @@ add_unit_tests(hookchain_test SOURCES diffusers_test.cpp gradient_test.cpp hooke
   LIBRARIES hookchain)
 use_torch_headers(hookchain_test)
 
+add_unit_tests(state_machine_test SOURCES state_machine_test.cpp LIBRARIES hookchain rapidcheck)
+use_torch_headers(state_machine_test)
+
 # A program of its own, because it replaces operator new.
 add_unit_tests(allocation_test SOURCES allocation_test.cpp LIBRARIES hookchain)
 use_torch_headers(allocation_test)

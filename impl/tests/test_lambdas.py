@@ -24,10 +24,12 @@ def test_each_wrong_lambda_gets_one_error_that_says_what_is_expected(build, tmp_
     words = shlex.split(entry["command"])
     calls = "".join(f"  hookchain::{call};\n" for call in WRONG)
     source = tmp_path / "wrong.cpp"
-    source.write_text(f'#include "hookchain/lambda.h"\nint main() {{\n{calls}}}\n')
+    includes = '#include <ATen/core/TensorBody.h>\n#include "hookchain/lambda.h"\n'
+    source.write_text(f"{includes}int main() {{\n{calls}}}\n")
     command = [*words[: words.index("-o")], "-fsyntax-only", source]
     said = subprocess.run(command, cwd=entry["directory"], capture_output=True, text=True).stderr
     errors = re.findall(r"error: (.*)", said)
     assert len(errors) == len(WRONG), said
     for error, advice in zip(errors, WRONG.values(), strict=True):
-        assert "hookchain: " in error and advice in error, error
+        assert "hookchain: " in error, error
+        assert advice in error, error

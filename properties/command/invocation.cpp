@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 #include <sstream>
+#include <utility>
 
 #include "model/program/printable.h"
 #include "model/text/format.h"
@@ -18,6 +19,8 @@
 
 namespace hookproof {
 namespace {
+
+constexpr double seconds_for_suspects = 4;
 
 std::string file_name(std::string subject, const Finding& finding) {
   subject = std::filesystem::path(subject).filename();  // An adapter may be named by its path.
@@ -194,8 +197,14 @@ void Invocation::locate(FiledFinding& filed) {
   if (!suspects_) suspects_.emplace(*library, earlier_folders);
   if (!dynamic_cast<Locatable*>(library.get())) return;
   workers->set_output(Worker::Output::hidden);
+  // One program may take very long, though it never stalls.
+  const double seconds =
+      seconds_for_suspects + 10 * (report.rules.network() ? report.rules.network()->seconds : 0);
+  const auto before = std::exchange(
+      is_overdue, [watch = Stopwatch(), seconds] { return watch.seconds() > seconds; });
   filed.suspects =
       suspects_->suspects_of(workers->on(filed.device), filed.finding, most_neighbours);
+  is_overdue = before;
 }
 
 void Invocation::show(FiledFinding filed) {

@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <iomanip>
 #include <ostream>
 #include <sstream>
@@ -122,7 +123,16 @@ std::string one_line(const Program& program) {
 }
 
 std::string describe_suspect(const Suspect& suspect) {
-  return suspect.function + ", at " + suspect.file + ":" + std::to_string(suspect.line);
+  // An installed file is shown from its package on, and one in the working folder from there.
+  std::string file = suspect.file;
+  std::error_code ignored;
+  const std::string here = std::filesystem::current_path(ignored) / "";
+  if (const std::size_t at = file.rfind("-packages/"); at != std::string::npos) {
+    file.erase(0, file.find('/', at) + 1);
+  } else if (file.starts_with(here)) {
+    file.erase(0, here.size());
+  }
+  return suspect.function + ", at " + file + ":" + std::to_string(suspect.line);
 }
 
 std::string shell_word(const std::string& word) {

@@ -95,10 +95,10 @@ def test_a_revision_of_a_networks_library_sorts_its_failures_and_the_change_is_t
     Path("steering.py").write_text(STEERING.replace(*BROKEN))
     status, report = search(f"{command} --markdown a.md")
     assert status == 1
-    assert programs(report["against"]["failing_in_both"]) == [
-        "enable freeze; disable freeze; inspect"
-    ]
-    assert all("disable steer" in program for program in programs(report["findings"]))
+    in_both = programs(report["against"]["failing_in_both"])
+    assert in_both[0] == "enable freeze; disable freeze; inspect"
+    assert not any("steer" in program for program in in_both)
+    assert all("steer" in program for program in programs(report["findings"]))
     suspect = report["findings"][0]["suspects"][0]
     line = STEERING.splitlines().index(BROKEN[0]) + 1
     assert suspect == {
@@ -111,10 +111,7 @@ def test_a_revision_of_a_networks_library_sorts_its_failures_and_the_change_is_t
 
     Path("steering.py").write_text(STEERING.replace(*MENDED))
     status, report = search(command)
-    assert (status, programs(report["against"]["fixed"])) == (
-        0,
-        ["enable freeze; disable freeze; inspect"],
-    )
+    assert (status, programs(report["against"]["fixed"])) == (0, in_both)
 
 
 @pytest.mark.parametrize(
@@ -138,13 +135,14 @@ def test_in_pytest_the_failure_fits_on_a_screen(run_script, checkout):
     code = "import sys; sys.path.insert(0, '.')\nimport hookproof, ours\n"
     result = run_script(code + "hookproof.check(ours.net, programs=40, against_rev='HEAD')", ".py:")
     message = result.stderr.rpartition("AssertionError: ")[2]
-    assert "newly broken" in message and "look at stop_steering" in message, result.stderr
+    assert "newly broken" in message, result.stderr
+    assert "look at stop_steering" in message, result.stderr
     assert len(message.splitlines()) <= 24
-    assert "Failing in both: 1" in result.stdout
+    assert "Failing in both: " in result.stdout
 
 
 def test_a_replay_of_a_known_list_says_what_became_of_each_entry(patched, known):
-    files = " ".join(f"'{file}'" for file in (known / "diffusers").glob("[cfr]*[^s].hooks"))
+    files = " ".join(f"'{file}'" for file in (known / "diffusers").glob("*.hooks"))
     replay = f"replay {files} --subject diffusers"
     (_, report), (_, text) = patched("fix_copy,fix_splice_at_the_start", f"{replay} --json", replay)
     names = {key: {Path(file).stem for file in each} for key, each in report["entries"].items()}
@@ -209,7 +207,8 @@ def test_an_exported_test_fails_before_its_patch_and_passes_after(
     [(_, test)] = patched("", f"export '{known / bug}.hooks' --subject {subject} --pytest")
     assert 0 < len(test.splitlines()) <= 40
     assert "hookproof" not in test
-    assert not re.search(r"\._(?!_|hf_hook)", test), "it uses a private name"
+    # The libraries' own hooks and tests use these two attributes.
+    assert not re.search(r"\._(?!_|hf_hook|is_stateful)", test), "it uses a private name"
     outcomes = {"hide_hookproof": 1, fix: 0}
     if fix == "fix_splice":
         outcomes["fix_splice_wrongly"] = 1

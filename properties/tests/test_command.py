@@ -308,7 +308,7 @@ def test_an_interrupt_still_gives_the_report_and_leaves_no_worker(build):
 def test_findings_that_seem_to_share_a_cause_are_all_saved_and_shown_together(hookproof):
     search = ["check", "seeded:plan-frozen-when-hot", "--programs", 1000, "--seed", 1]
     findings = json.loads(hookproof(*search, "--json").stdout)["findings"]
-    text = hookproof(*search).stdout
+    text = hookproof(*search, "--details").stdout
     firsts = [finding for finding in findings if finding["follows"] is None]
     assert len(findings) > len(firsts) == text.count("  replay  ")
     assert all(Path(finding["file"]).exists() and finding["file"] in text for finding in findings)

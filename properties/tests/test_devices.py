@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 SEEDED = ["no-wait", "wait-on-wrong-stream", "early-free", "tie-released-twice"]
+SEEDED += ["view-outlives-copy", "host-runs-ahead"]
 
 
 def lines(finding):
@@ -42,11 +43,13 @@ def test_a_correct_offloader_raises_no_alarm(search):
 def test_a_seeded_race_fails_on_twenty_runs_of_twenty(search, fault):
     _, report = search(f"check seeded:{fault} --profile device --first --programs 100 --seed 1")
     [finding] = report["findings"]
-    assert (finding["law"], finding["ops"]) == ("ready", 2)
+    # A weight that has left the device too early makes the next kernel throw.
+    law = "safe" if fault == "tie-released-twice" else "ready"
+    assert (finding["law"], finding["ops"]) == (law, 2)
     # Each replay of a file is one run in the shared worker and one in a fresh process.
     files = " ".join([finding["file"]] * 20)
     _, report = search(f"replay {files} --subject seeded:{fault} --device virtual")
-    assert [(f["law"], f["flaky"]) for f in report["findings"]] == [("ready", False)] * 20
+    assert [(f["law"], f["flaky"]) for f in report["findings"]] == [(law, False)] * 20
 
 
 def test_a_line_that_needs_an_accelerator_is_unsupported_on_the_cpu(hookproof):
@@ -66,8 +69,8 @@ def test_unaided_it_finds_accelerates_faults_and_nothing_beside_them(patched):
         "check accelerate --profile lifecycle --device virtual --programs 150 --seed 1 --json",
     )
     found = [lines(finding) for finding in unaided["findings"]]
-    assert ["enable align offload", "reenter root", "run"] in found
-    assert ["tie root root.x", "enable align offload", "disable align", "inspect"] in found
+    assert ["network stages", "enable offload", "run reentered"] in found
+    assert any(program[-1] == "inspect" and "tied" in program[0] for program in found)
     assert (status, new(steered), probes) == (0, [], 0)
 
 
@@ -77,9 +80,7 @@ def test_unaided_it_finds_the_tied_key_error_in_accelerate_1_5_1(search, python_
     _, report = search("check accelerate --profile device --no-known --programs 200 --seed 1")
     assert report["versions"]["accelerate"] == "1.5.1"
     found = [lines(f) for f in report["findings"] if "KeyError: 'npu:0'" in f["message"]]
-    # A shared module ties its weights too, and the seed decides which form the search meets first.
-    tied = [rest for first, *rest in found if first.startswith(("tie ", "share "))]
-    assert ["enable align offload spelling=index", "run"] in tied
+    assert ["network tied-stages", "enable offload spelling=index", "run whole"] in found
 
 
 CACHE_UNDER_PREFETCH = ["enable groups stream", "enable cache", "run steps=2"]

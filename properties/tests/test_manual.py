@@ -24,7 +24,7 @@ def commands(pages=PAGES):
 
 
 def without_versions(report):
-    return re.sub("  tested .*", "", report)
+    return re.sub(r"  tested .*|  look at .*\n( {10}.*\n)*", "", report)
 
 
 def test_each_program_passes_on_hookchain_or_fails_where_it_says(hookproof, launcher):
@@ -93,6 +93,8 @@ def test_each_verb_and_option_of_the_help_is_in_the_manual(hookproof):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)# ]*)#?([^) ]*)\)", page.read_text()):
+        if path.startswith("https://"):
+            continue
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:

@@ -34,7 +34,9 @@ void apply_to(Function& function, Call& call, const Pick& pick) {
   } else if constexpr (std::is_void_v<ResultOf<Function, T>>) {
     function(pick());
   } else if constexpr (!std::is_assignable_v<T&, ResultOf<Function, T>>) {
-    static_assert(std::is_assignable_v<T&, ResultOf<Function, T>>,
+    // Clang would add an error of its own to explain the trait, so this asserts only its value.
+    constexpr bool fits = std::is_assignable_v<T&, ResultOf<Function, T>>;
+    static_assert(fits,
                   "hookchain: the function of pre() or post() returns nothing, or a value of the "
                   "type that it takes");
   } else {

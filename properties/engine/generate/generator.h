@@ -5,10 +5,16 @@
 #include <rapidcheck/Gen.h>
 
 #include "model/program/rules.h"
+#include "model/text/format.h"
 
 namespace hookproof {
 
-/// It offers no shrinks: RapidCheck would accept any failure while shrinking. Use shrink().
+/// It offers no shrinks by itself. Pass it to shrinking() for those.
 rc::Gen<Program> programs(const Rules& rules, bool lifecycle);
+
+/// RapidCheck prints a counterexample with this, as a file that `hookproof replay` accepts.
+inline void showValue(const Program& program, std::ostream& out) {  // NOLINT: RapidCheck's name.
+  out << '\n' << format(program);
+}
 
 }  // namespace hookproof

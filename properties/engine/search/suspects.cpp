@@ -33,7 +33,8 @@ const Verdict& SuspectSearch::verdict_on(Worker& worker, const Program& program)
 std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& finding,
                                                 std::size_t most_neighbours) {
   // A worker that has to be killed takes its record with it.
-  if (!library_ || finding.is_hang_or_oom() || worker.urgency() == Urgency::now) return {};
+  if (!library_ || has_given_up_ || finding.is_hang_or_oom() || worker.urgency() == Urgency::now)
+    return {};
   const Program program = up_to_failure(finding.program, finding.failure);
   const Stopwatch watch;
   std::vector<ExecutedLines> runs;
@@ -55,12 +56,12 @@ std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& f
       runs.push_back(
           {verdict.executed_lines, verdict.failure.has_value(), weight_of(neighbour, program)});
     }
-  } catch (const Stopped&) {
-    return {};
-  } catch (const EnvironmentError&) {
-    if (runs.empty()) return {};
+  } catch (const Stopped&) {           // NOLINT(bugprone-empty-catch): the runs so far will do.
+  } catch (const EnvironmentError&) {  // NOLINT(bugprone-empty-catch): the finding matters more.
   }
   seconds_ += watch.seconds();
+  has_given_up_ = runs.empty();
+  if (has_given_up_) return {};
   return library_->rank(runs, finding.failure.actual.message, earlier_folders_);
 }
 

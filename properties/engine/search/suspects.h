@@ -33,6 +33,8 @@ class SuspectSearch {
   std::map<std::string, Verdict> verdicts_;
   /// Spent on running neighbours so far.
   double seconds_ = 0;
+  /// A finding's own program could not be run in time, so no other is tried.
+  bool has_given_up_ = false;
 };
 
 }  // namespace hookproof

@@ -180,7 +180,7 @@ class Library:
         self.versions |= networks.versions() if networks else {}
         own = [*self._modules.HOOK_CODE, adapter.__module__]
         self.tracer = Tracer(packages[1:] or own)
-        self.locator = Locator(packages[1:] or own)
+        self.locator = networks.locator if networks else Locator(packages[1:] or own)
         # Otherwise each full collection would touch all of torch, and copy its pages in a worker.
         gc.freeze()
 

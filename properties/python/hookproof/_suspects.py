@@ -19,11 +19,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from _typeshed import TraceFunction
 
 MOST_SUSPECTS = 5
 # These factors were chosen on the mechanical faults of seed 2. The scoreboard uses another seed.
 IF_NO_OTHER_FAILURE_HAS_IT = 0.02
+IF_IN_ANOTHER_LIBRARY = 0.1
 IF_INNERMOST, FOR_EACH_FRAME_OUTWARD = 10, 0.3
 IF_IN_THE_SAME_FILE, IF_IN_THE_SAME_CLASS, IF_IT_SETS_THE_ATTRIBUTES = 2, 3, 30
 
@@ -38,8 +42,9 @@ class Line(NamedTuple):
     number: int
 
 
-def folder_of(module: str) -> str:
-    return str(getattr(sys.modules.get(module), "__file__", "") or "").removesuffix("__init__.py")
+def folders_of(modules: Iterable[str]) -> tuple[str, ...]:
+    files = (getattr(sys.modules.get(module), "__file__", None) for module in modules)
+    return tuple(file.removesuffix("__init__.py") for file in files if file)
 
 
 @functools.cache
@@ -58,10 +63,10 @@ def changed_lines(file: str, earlier_folders: tuple[str, ...]) -> frozenset[int]
 
 
 class Locator:
-    """`packages` are the modules under test. With none, all code but the framework's counts."""
+    """`packages` are under test, and use `others`. With none, all code but torch's counts."""
 
-    def __init__(self, packages: Iterable[str] = ()) -> None:
-        self._packages = [*packages]
+    def __init__(self, packages: Iterable[str] = (), others: Iterable[str] = ()) -> None:
+        self._packages, self._others = [*packages], [*others]
         self._lines: defaultdict[CodeType, set[int]] = defaultdict(set)
         self._is_wanted: dict[str, bool] = {}
 
@@ -69,16 +74,16 @@ class Locator:
         if file.startswith(OWN) or NOT_UNDER_TEST.search(file):
             return False
         if self._packages:
-            return file.startswith(tuple(filter(None, map(folder_of, self._packages))))
+            return file.startswith(folders_of([*self._packages, *self._others]))
         is_standard = file.startswith(STANDARD) and "-packages/" not in file
         return not is_standard and "/torch/nn/modules/" not in file
 
-    def _on_line(self, frame: FrameType, event: str, _: object) -> Any:
+    def _on_line(self, frame: FrameType, event: str, _: object) -> "TraceFunction":
         if event == "line":
             self._lines[frame.f_code].add(frame.f_lineno)
         return self._on_line
 
-    def _on_call(self, frame: FrameType, *_: object) -> Any:
+    def _on_call(self, frame: FrameType, *_: object) -> "TraceFunction | None":
         file = frame.f_code.co_filename
         if file not in self._is_wanted:
             self._is_wanted[file] = self._is_under_test(file)
@@ -120,6 +125,7 @@ class Locator:
             ]
             score = sum(chances[line] for line in lines) / len(lines) ** 0.5 * of_file[file]
             score *= weight_in_traceback(lines[0], frames, message.startswith(b"AttributeError"))
+            score *= IF_IN_ANOTHER_LIBRARY if file.startswith(folders_of(self._others)) else 1
             in_traceback = [frame for frame in frames if frame in lines]
             best = max(changed or in_traceback[:1] or lines, key=chances.__getitem__)
             scored.append((bool(changed), score, best))

@@ -156,7 +156,8 @@ def check(
     fresh interpreter, which imports the subject's file and sees none of the test's patches.
 
     Prints the report. Raises AssertionError with a short form of it if there is a new finding, and
-    RuntimeError if the check could not be made. No process outlives the call, even if a timeout or an interrupt ends it.
+    RuntimeError if the check could not be made. No process outlives the call, even if a timeout or
+    an interrupt ends it.
     """
     __tracebackhide__ = True
     if not (isinstance(subject, str) or is_subject(subject)):
@@ -196,6 +197,8 @@ def check(
         if status == 0:
             return
         message = brief.read_text(encoding="utf-8", errors="replace")
+    if way is Way.FRESH_INTERPRETER:  # The report begins with why, and which patches it sees.
+        message = report.partition("\n\n")[0] + "\n" + message
     if name == UNNAMED:
         message += "To replay or export a finding, define the network at the top level of a file.\n"
     raise AssertionError(f"hookproof: {message}")

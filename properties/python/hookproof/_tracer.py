@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from types import CodeType
 from typing import Any
 
+from hookproof._suspects import folders_of
+
 monitoring: Any = getattr(sys, "monitoring", None)
 
 
@@ -16,9 +18,7 @@ class Tracer:
     available = monitoring is not None
 
     def __init__(self, modules: Iterable[str]) -> None:
-        found = (sys.modules.get(name) for name in modules)
-        files = (getattr(module, "__file__", None) or "" for module in found)
-        self._places = tuple(file.removesuffix("__init__.py") for file in files if file)
+        self._places = folders_of(modules)
         self._numbers: dict[str, int] = {}
         self._steps: set[int] = set()
         self._last = 0

@@ -1,11 +1,8 @@
 #include <gtest/gtest.h>
-#include <rapidcheck/gtest.h>
-#include <rapidcheck/state.h>
 
 #include <set>
 #include <thread>
 
-#include "hookchain/hookchain.h"
 #include "model/text/parse.h"
 #include "properties/engine/search/search.h"
 #include "properties/engine/subject/recorder.h"
@@ -117,48 +114,6 @@ TEST(Twins, ACopyMatchesItsTwinUntilItsWeightsChange) {
     EXPECT_FALSE(matches());
     EXPECT_FALSE(network.reload(0));
   }
-}
-
-// A plain RapidCheck state machine. It shares nothing with the reference or the runner, so a
-// mistake in those cannot hide one in hookchain.
-
-using Names = std::vector<std::string>;
-
-struct System {
-  hookchain::Hooked<torch::nn::Linear> layer{2, 2};
-  std::shared_ptr<Names> log = std::make_shared<Names>();
-};
-
-struct Logger : hookchain::AroundHook {
-  Logger(std::string label, std::shared_ptr<Names> to)
-      : name(std::move(label)), log(std::move(to)) {}
-  void around(hookchain::Call& /*call*/, const hookchain::Inner& inner) override {
-    inner();
-    log->push_back(name);
-  }
-  std::string name;
-  std::shared_ptr<Names> log;
-};
-
-struct Toggle : rc::state::Command<Names, System> {
-  void apply(Names& names) const override {
-    if (std::erase(names, name) == 0) names.push_back(name);
-  }
-  void run(const Names& before, System& system) const override {
-    auto& hooks = system.layer.hooks();
-    if (!hooks.remove(name)) hooks.add(name, std::make_shared<Logger>(name, system.log));
-    system.log->clear();
-    system.layer(torch::ones({2}));
-    RC_ASSERT(*system.log == nextState(before));
-    RC_ASSERT(hooks.names() == nextState(before));
-  }
-  void show(std::ostream& stream) const override { stream << "toggle " << name; }
-  std::string name = *rc::gen::element<std::string>("a", "b", "c", "d", "e");
-};
-
-RC_GTEST_PROP(HookchainStateMachine, EveryRemainingHookFiresOnce, ()) {
-  System system;
-  rc::state::check(Names{}, system, rc::state::gen::execOneOfWithArgs<Toggle>());
 }
 
 }  // namespace

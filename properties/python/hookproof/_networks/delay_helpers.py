@@ -16,20 +16,21 @@ STREAMS_IN_POOL = 32
 # A GPU does one or two million cycles in a millisecond.
 SIDE_STREAM_CYCLES = 40_000_000
 LAYER_CYCLES = 400_000
+CUDA: Any = torch.cuda
 
 
 def delay_layer(module: Any, arguments: Any) -> None:
     if module._parameters and not torch.compiler.is_compiling():
-        torch.cuda._sleep(LAYER_CYCLES)
+        CUDA._sleep(LAYER_CYCLES)
 
 
 @contextlib.contextmanager
 def delaying_streams(device: torch.device) -> Iterator[None]:
     """Goes round one call."""
-    slow = torch.cuda.Stream(device)
-    with torch.cuda.stream(slow):
-        torch.cuda._sleep(SIDE_STREAM_CYCLES)
+    slow = CUDA.Stream(device)
+    with CUDA.stream(slow):
+        CUDA._sleep(SIDE_STREAM_CYCLES)
     for priority in (0, -1) * STREAMS_IN_POOL:
-        torch.cuda.Stream(device, priority).wait_stream(slow)
+        CUDA.Stream(device, priority).wait_stream(slow)
     with torch.nn.modules.module.register_module_forward_pre_hook(delay_layer):
         yield

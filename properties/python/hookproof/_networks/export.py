@@ -12,8 +12,8 @@ from typing import Any
 from hookproof._networks import line_helpers
 from hookproof._networks.declaration import Network
 from hookproof._networks.library import NetworkLibrary
-from hookproof._networks.short_test import short_test
 from hookproof._networks.shipped import ShippedNetworks
+from hookproof._networks.short_test import short_test
 from hookproof._networks.words import call_for, named
 from hookproof._statements.emitter import Emitter, Line
 from hookproof._statements.export import with_definitions

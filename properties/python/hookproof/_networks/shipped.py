@@ -109,8 +109,8 @@ class ShippedNetworks:
 
     def __init__(self, subject: Shipped) -> None:
         self.subject = subject
-        self.locator = Locator([subject.name])
         self.module = importlib.import_module(f"{subject.package}.networks")
+        self.locator = Locator([subject.name], self.module.USES)
         self.nets: dict[str, Architecture] = {
             name: as_installed(net)
             for name, net in self.module.networks().items()

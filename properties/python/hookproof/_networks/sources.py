@@ -1,6 +1,7 @@
 """Finds the source of a network's functions, and turns their calls into a test's statements."""
 
 import ast
+import copy
 import functools
 import inspect
 import re
@@ -110,7 +111,7 @@ class Sources:
         if isinstance(function, functools.partial):
             function, arguments, fixed = function.func, function.args, function.keywords
             if function is copy_of:
-                function, *arguments = arguments  # type: ignore[assignment]
+                function, *arguments = arguments
             words = [*map(self.literal, arguments), *words]
         if not (inspect.isfunction(function) or inspect.isclass(function)):
             refuse(f"{function!r} is neither a function nor a class")
@@ -132,12 +133,13 @@ class Sources:
         node: Any = ast.parse(self.definitions.get(name, "pass")).body[0]
         if not isinstance(node, ast.FunctionDef) or node.decorator_list or node.args.kwarg:
             return call
-        result = node.body.pop() if isinstance(node.body[-1], ast.Return) else None
+        result: Any = node.body.pop() if isinstance(node.body[-1], ast.Return) else None
         names = [each.arg for each in node.args.args]
-        values = {}
+        values: dict[str, str] = {}
         for index, argument in enumerate(arguments):
             keyword = re.fullmatch(r"(\w+)=(.*)", argument, re.S)
-            values |= {keyword[1]: keyword[2]} if keyword else dict(zip(names[index:], [argument]))
+            by_position = dict.fromkeys(names[index : index + 1], argument)
+            values |= {keyword[1]: keyword[2]} if keyword else by_position
         inner = [each for part in [*node.body, result] if part for each in ast.walk(part)]
         stored = {n.id for n in inner if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         if (
@@ -153,7 +155,8 @@ class Sources:
         for each in node.body:
             if isinstance(each, ast.Import | ast.ImportFrom):
                 for alias in each.names:
-                    one = type(each)(**vars(each) | {"names": [alias]})
+                    one = copy.copy(each)
+                    one.names = [alias]
                     self.definitions[alias.asname or alias.name.partition(".")[0]] = ast.unparse(
                         one
                     )

@@ -174,7 +174,7 @@ def remove_all_hooks(model: Any, handle: Any) -> None:
 def lists_its_weights(model: Any) -> None:
     """Libraries go through a hook's map of weights to save an offloaded model."""
     for path, module in model.named_modules():
-        weights = getattr(getattr(module, "_hf_hook", None), "weights_map", None)
+        weights: Any = getattr(getattr(module, "_hf_hook", None), "weights_map", None)
         if hasattr(weights, "dataset"):
             own = {f"{path}.{name}" for name, _ in module.named_parameters(recurse=False)}
             keys = [*weights.dataset]
