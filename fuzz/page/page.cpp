@@ -29,7 +29,8 @@ h4, figcaption, caption { margin: .8rem 0 .3rem; font-size: .9rem; font-weight: 
 .bad { color: var(--bad) } .good { color: var(--good) } .dim, small { color: var(--dim) }
 article { border: 1px solid var(--line); border-radius: 8px; padding: 1rem; margin: 1rem 0 }
 summary { cursor: pointer; margin-top: .8rem } ol, ul { padding-left: 1.5rem } ol { margin: 0 }
-.wide { overflow-x: auto } .pairs { width: auto } .pairs td, .pairs th { white-space: nowrap; padding: .2rem .7rem }
+.wide { overflow-x: auto } .pairs { width: auto } .pairs td, .pairs th { padding: .2rem .7rem }
+.pairs td { white-space: nowrap } .pairs th { overflow-wrap: normal } .events { table-layout: fixed }
 .columns { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)); gap: 0 2rem; align-items: start }
 .counts { columns: 17rem; column-gap: 2rem } .counts table { break-inside: avoid }
 pre, code, .events td { font: 13px/1.5 ui-monospace, monospace }

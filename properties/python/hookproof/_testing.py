@@ -178,6 +178,7 @@ def check(
     way, cause = choose_way(_needs_of(subject, profile, device, bool(known)))
 
     def in_fork() -> int:
+        tempfile.tempdir = scratch  # A fork ends without cleaning up.
         if way is Way.FORK_WITHOUT_AUTOGRAD_THREADS:
             use_no_autograd_threads()
         return _host(arguments, adapter)

@@ -1,6 +1,7 @@
 """peft's adapters as toggles: added, switched, mixed in a batch, merged, scaled and deleted."""
 
 import contextlib
+import os
 from typing import Any
 
 import peft
@@ -177,6 +178,8 @@ def load_onto_a_map(model: Any, device: Any, tmp_path: Any, is_alone: bool, layo
     base = model.unload()
     base.save_pretrained(tmp_path / "base")
     folder = str(tmp_path / "offloaded")
+    # peft drops the leading slash of a path that it writes to, and would fill the working folder.
+    os.chdir(tmp_path.anchor)
     places = map_for(base, device, layout)
     base = type(base).from_pretrained(tmp_path / "base", device_map=places, offload_folder=folder)
     places = {f"base_model.model.{path}": place for path, place in places.items()}
