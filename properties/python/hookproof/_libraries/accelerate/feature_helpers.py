@@ -78,10 +78,12 @@ def dispatch(model: Any, device: Any, tmp_path: Any, layout: str, buffers: bool)
     # Where the map names no accelerator, or two, the main one has to be given.
     main = device if layout in ("all-on-disk", "two-devices") else None
     folder = tmp_path if buffers else tmp_path / "weights"
+    had_a_hook = hasattr(model, "_hf_hook")
     accelerate.dispatch_model(model, places, main, offload_dir=folder, **options_for(buffers))
     assert model.hf_device_map == places, "the model does not say where it is"
     has_hooks = layout != "one-device"
-    assert has_hooks == hasattr(model, "_hf_hook"), "one device needs no hooks, and several do"
+    is_hooked = hasattr(model, "_hf_hook")
+    assert is_hooked == (has_hooks or had_a_hook), "one device needs no hooks, and several do"
     return {
         "places": places,
         "buffers": buffers,
