@@ -88,7 +88,8 @@ bool is_sealed(const Module& module) {
 /// The parent's size is not known, so this takes what lies shortly after its start for a member.
 bool is_only_wrapped(const Registry& hooks, const Module& parent) {
   constexpr std::uintptr_t usual_size = 4096;
-  const auto start = reinterpret_cast<std::uintptr_t>(dynamic_cast<const void*>(&parent));
+  const void* whole = dynamic_cast<const void*>(&parent);
+  const auto start = reinterpret_cast<std::uintptr_t>(whole);
   const auto is_member = [&](const void* address) {
     return reinterpret_cast<std::uintptr_t>(address) - start < usual_size;
   };

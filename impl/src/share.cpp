@@ -63,21 +63,24 @@ Lease Share::attach(Claim claim) {
   return lease;
 }
 
+// An archive keeps the tensors and writes them later, so it needs tensors of its own.
+Lease Share::show_plain_copies(Module& owner) {
+  Lease lease;
+  for (const Member& member : members_) {
+    if (member.owner != &owner) continue;
+    for (auto& item : member.is_buffer ? Tables::buffers(owner) : Tables::parameters(owner)) {
+      if (!item->is_same(member.tensor)) continue;
+      lease.add([&place = item.value(), &member] { place = member.tensor; });
+      item.value() = member.weight->plain().set_requires_grad(member.tensor.requires_grad());
+    }
+  }
+  return lease;
+}
+
 void Share::go_round(Module& owner, const ModuleEvent& event, const std::function<void()>& inner) {
   const auto is_own = [&](const Member& member) { return member.owner == &owner; };
-  Lease lease;
-  if (event.only_reads()) {
-    // An archive keeps the tensors and writes them later, so it needs tensors of its own.
-    for (const Member& member : members_) {
-      if (!is_own(member)) continue;
-      for (auto& item : member.is_buffer ? Tables::buffers(owner) : Tables::parameters(owner)) {
-        if (!item->is_same(member.tensor)) continue;
-        lease.add([&place = item.value(), &member] { place = member.tensor; });
-        item.value() = member.weight->plain().set_requires_grad(member.tensor.requires_grad());
-      }
-    }
-    return inner();
-  }
+  Lease lease = event.only_reads() ? show_plain_copies(owner) : Lease();
+  if (event.only_reads()) return inner();
   for (const Member& member : members_) {
     if (is_own(member)) member.weight->restore(lease);
   }

@@ -41,6 +41,7 @@ class Share {
       std::unordered_map<const c10::StorageImpl*, std::vector<std::shared_ptr<Weight>>>;
 
   void list_weights_of(torch::nn::Module& owner, Neighbours& neighbours);
+  Lease show_plain_copies(torch::nn::Module& owner);
   void go_round(torch::nn::Module& owner, const ModuleEvent& event,
                 const std::function<void()>& inner);
 

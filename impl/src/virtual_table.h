@@ -21,7 +21,8 @@ struct MethodPointer {
 template <class Class, class Method>
 TableEntry* entry_of(const Class& object, Method Class::* method) {
   TableEntry* table = *reinterpret_cast<TableEntry* const*>(&object);
-  return table + std::bit_cast<MethodPointer>(method).target / sizeof(TableEntry);
+  const std::size_t index = std::bit_cast<MethodPointer>(method).target / sizeof(TableEntry);
+  return &table[index];
 }
 
 /// Returns a pointer that calls the function of an entry directly.

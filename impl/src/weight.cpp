@@ -246,8 +246,8 @@ void Weight::settle(bool records_graph) {
   }
 
   const bool is_used = !uses_.empty() && restores_ == 0;
-  const Tensor& source = is_used ? copy_on(uses_.back())->made->for_current_stream()
-                                 : stored_;  // NOLINT: the loop has made it.
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the loop has made it.
+  const Tensor& source = is_used ? copy_on(uses_.back())->made->for_current_stream() : stored_;
   // An offloaded weight is widened only once it has reached the device.
   const bool rounds = widenings_ > 0 && casts_ > 0 && restores_ == 0 && (is_used || offloads_ == 0);
   if (!source.is_same(source_) || rounds != is_shown_rounded_) {

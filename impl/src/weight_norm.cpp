@@ -109,9 +109,9 @@ class WeightNorm : public Hook, public detail::RunsInnermost {
       const torch::NoGradGuard no_grad;
       auto& parameters = Tables::parameters(module);
       Tensor weight = joined(module).set_requires_grad(parameters["weight_v"].requires_grad());
-      const auto own = std::make_shared<std::decay_t<decltype(parameters)>>(std::move(parameters));
+      const auto own = std::make_shared<std::decay_t<decltype(parameters)>>(parameters);
+      std::swap(parameters, *own);  // The table itself is kept, with the addresses of its items.
       afterwards.add([&parameters, own] { parameters = std::move(*own); });
-      parameters = *own;
       parameters.insert("weight", std::move(weight));
       if (event.kind == ModuleEvent::Kind::clone) {
         for (const char* part : {"weight_g", "weight_v"}) replace(module, part, {});

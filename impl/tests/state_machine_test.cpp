@@ -148,7 +148,7 @@ struct Step : rc::state::Command<Model, System> {
   }
   [[nodiscard]] Tree tree(const System& system) const { return Tree(system.nodes[module].ptr()); }
 
-  int module = *rc::gen::resize(100, rc::gen::inRange<int>(0, std::ssize(children)));
+  int module = *rc::gen::resize(100, rc::gen::inRange(0, static_cast<int>(children.size())));
 };
 
 rc::Gen<std::string> names() { return rc::gen::element<std::string>("a", "b", "c", "d"); }

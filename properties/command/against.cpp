@@ -22,7 +22,7 @@ std::vector<FiledFinding> filed(const std::vector<OldFailure>& failures,
       listed = list.insert(list.end(), {finding, parse(format(finding.program)), witness, known});
       listed->device = invocation.device_of(finding.program.family());
     }
-    if (witness) listed->witnesses.push_back(*witness);
+    if (witness) listed->witnesses.push_back(witness.value_or(""));
   }
   return list;
 }

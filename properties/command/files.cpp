@@ -34,6 +34,43 @@ ProgramFile read_program(const std::string& path) {
   }
 }
 
+[[noreturn]] void reject_as_unsupported(const Source& source, Position position,
+                                        std::string_view feature, const Rules& rules,
+                                        const std::string& subject) {
+  if (feature == an_accelerator) {
+    throw ParseError(position, "unsupported: this line needs --device virtual or cuda");
+  }
+  if (feature == a_network && !rules.networks().empty() &&
+      (!rules.network() || !source.program.network.empty())) {
+    if (rules.network())
+      throw ParseError(source.module_positions.front(),
+                       "unsupported: a user's network takes no 'network' line");
+    std::vector<std::string_view> names(rules.networks().size());
+    std::ranges::transform(rules.networks(), names.begin(), &NetworkInfo::name);
+    throw ParseError(
+        source.module_positions.empty() ? position : source.module_positions.front(),
+        "unsupported: this program needs a 'network' line that names one of the networks of " +
+            subject + ": " + joined(names));
+  }
+  if (feature == a_network && !source.program.network.empty()) {
+    throw ParseError(
+        source.module_positions.front(),
+        "unsupported: " + subject + " has no network '" + source.program.network + "'");
+  }
+  if (feature == a_network) {
+    throw ParseError(position,
+                     "unsupported: no module has been declared, so this is a network's line, and " +
+                         subject + " is no network. Name one with --subject FILE.py:NAME");
+  }
+  if (source.program.family() == Family::network) {
+    throw ParseError(position, "unsupported: " + subject +
+                                   " has no toggle, call, option, module or registry '" +
+                                   std::string(feature) + "'");
+  }
+  throw ParseError(position,
+                   "unsupported: " + subject + " lacks the feature '" + std::string(feature) + "'");
+}
+
 }  // namespace
 
 UsageError located(const std::string& path, const ParseError& error) {
@@ -118,38 +155,7 @@ std::vector<Witness> read_witnesses(const std::string& path, Role role) {
 void check_support(const ProgramFile& file, const Rules& rules, const std::string& subject) {
   const Source& source = file.source;
   const auto reject = [&](Position position, std::string_view feature) {
-    if (feature == an_accelerator) {
-      throw ParseError(position, "unsupported: this line needs --device virtual or cuda");
-    }
-    if (feature == a_network && !rules.networks().empty() &&
-        (!rules.network() || !source.program.network.empty())) {
-      if (rules.network())
-        throw ParseError(source.module_positions.front(),
-                         "unsupported: a user's network takes no 'network' line");
-      std::vector<std::string_view> names(rules.networks().size());
-      std::ranges::transform(rules.networks(), names.begin(), &NetworkInfo::name);
-      throw ParseError(
-          source.module_positions.empty() ? position : source.module_positions.front(),
-          "unsupported: this program needs a 'network' line that names one of the networks of " +
-              subject + ": " + joined(names));
-    }
-    if (feature == a_network && !source.program.network.empty()) {
-      throw ParseError(
-          source.module_positions.front(),
-          "unsupported: " + subject + " has no network '" + source.program.network + "'");
-    }
-    if (feature == a_network) {
-      throw ParseError(
-          position, "unsupported: no module has been declared, so this is a network's line, and " +
-                        subject + " is no network. Name one with --subject FILE.py:NAME");
-    }
-    if (source.program.family() == Family::network) {
-      throw ParseError(position, "unsupported: " + subject +
-                                     " has no toggle, call, option, module or registry '" +
-                                     std::string(feature) + "'");
-    }
-    throw ParseError(
-        position, "unsupported: " + subject + " lacks the feature '" + std::string(feature) + "'");
+    reject_as_unsupported(source, position, feature, rules, subject);
   };
   try {
     for (std::size_t i = 0; i < source.program.modules.size(); ++i) {

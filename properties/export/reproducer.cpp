@@ -43,6 +43,8 @@ std::optional<std::string> log_line(const Reproducer& reproducer, const Event& e
   return line;
 }
 
+std::string word_for(Outcome outcome) { return outcome == Outcome::refused ? "refused" : "caught"; }
+
 struct DryRun {
   std::vector<std::optional<std::vector<std::string>>> logs;
   std::set<Injection> injections;
@@ -67,11 +69,8 @@ DryRun dry_run(const Reproducer& reproducer, const Rules& rules, bool kept) {
       if (event.kind == EventKind::refused) result.outcomes[event.value] = Outcome::refused;
       if (event.kind == EventKind::caught) result.outcomes[event.value] = Outcome::failed;
     }
-    if (step.outcome != Outcome::done) {
-      result.outcomes[id] = step.outcome;
-      if (!reproducer.is_test)
-        log.emplace_back(step.outcome == Outcome::refused ? "refused" : "caught");
-    }
+    if (step.outcome != Outcome::done) result.outcomes[id] = step.outcome;
+    if (!reproducer.is_test && step.outcome != Outcome::done) log.push_back(word_for(step.outcome));
     result.logs.push_back(plan.relaxed_from ? std::nullopt : std::optional(std::move(log)));
     for (const IndeterminateHook& hook : plan.indeterminate) {
       reference.settle(hook, kept);

@@ -66,7 +66,7 @@ void print_groups(std::ostream& out, const Report& report) {
     for (std::size_t i = 0; i < std::min(filed.suspects.size(), suspects_shown); ++i)
       out << "    - Look at " << markdown_text(describe_suspect(filed.suspects[i])) << '\n';
     if (!filed.before.empty()) out << "    - Before: " << markdown_text(filed.before) << '\n';
-    if (filed.file) out << "    - Saved as " << markdown_text(*filed.file) << '\n';
+    if (filed.file) out << "    - Saved as " << markdown_text(filed.file.value_or("")) << '\n';
   }
 }
 

@@ -32,6 +32,15 @@ std::vector<const ToggleInfo*> toggles_of(const NetworkInfo& network, const Rule
   return found;
 }
 
+/// Returns that choice of each option that has so many.
+std::string words_of_choice(const ToggleInfo& toggle, std::size_t choice) {
+  std::string words;
+  for (const ToggleOption& option : toggle.options) {
+    if (choice < option.choices.size()) words += " " + option.choices[choice];
+  }
+  return words;
+}
+
 Singles singles_of(const std::vector<const NetworkInfo*>& networks, const Rules& rules) {
   std::array<std::vector<Single>, 3> rounds;
   Singles singles;
@@ -41,10 +50,7 @@ Singles singles_of(const std::vector<const NetworkInfo*>& networks, const Rules&
       const bool is_first = seen.insert(toggle->name).second;
       rounds[is_first ? 0 : 2].push_back({network, toggle, 0, !is_first});
       for (std::size_t choice = 1;; ++choice) {
-        std::string words;
-        for (const ToggleOption& option : toggle->options) {
-          if (choice < option.choices.size()) words += " " + option.choices[choice];
-        }
+        const std::string words = words_of_choice(*toggle, choice);
         if (words.empty()) break;
         const bool is_new = seen.insert(toggle->name + words).second;
         (is_new ? rounds[1] : singles.later).push_back({network, toggle, choice, !is_new});

@@ -22,7 +22,8 @@ inline void assert_law(Law law, Library& library) {
   RC_TAG(lifecycle ? "lifecycle" : "core");
   Progress progress;
   const auto failure = run(program, library, rules, progress).failure;
-  RC_ASSERT_FALSE(failure && failure->law == law);
+  const bool breaks_the_law = failure && failure->law == law;
+  RC_ASSERT_FALSE(breaks_the_law);
 }
 
 }  // namespace hookproof

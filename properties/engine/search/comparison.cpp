@@ -178,7 +178,7 @@ std::optional<Finding> Comparison::confirm_as_new(Worker& worker, const Finding&
 
   // Both fail, in different ways. That is no news if the program holds a bug that has been fixed,
   // and its present failure shrinks to one that both versions have.
-  const Finding alone = shrink_finding(worker, finding);
+  Finding alone = shrink_finding(worker, finding);
   if (differs(worker, alone.program, alone.failure)) return alone;
   const Program rest = avoid(finding.program, {&alone.program, 1});
   if (before->step < finding.failure.step) note_fix(worker, {finding.program, *before});

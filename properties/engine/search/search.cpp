@@ -116,7 +116,8 @@ bool Search::runs_batches() const {
 
 bool Search::take_next(const Sequence& sequence) {
   Worker::Batch batch;
-  if (runs_batches()) batch = worker_.run_batch(result_.programs, *plan_.programs, wait());
+  if (runs_batches())
+    batch = worker_.run_batch(result_.programs, plan_.programs.value_or(0), wait());
   result_.merge(batch.passed);
   if (batch.stopped) throw Stopped();
   if (batch.passed.programs > 0 && !batch.verdict) return true;
@@ -213,15 +214,7 @@ void Search::examine(Program program, Verdict verdict) {
     if (!verdict.failure || verdict.known) return;
 
     const Finding found{program, *verdict.failure};
-    if (found.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) {
-      blame(program, found.failure);
-      if (has_hang_or_oom()) return;
-      if (plan_.on_failure) plan_.on_failure(found);
-      log_before_hang_ = worker_.history();
-      result_.findings.push_back(found);
-      result_.findings.back().cut_short = true;  // Until it has been shrunk.
-      return;
-    }
+    if (found.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) return put_off(found);
     if (const Program* pattern = explanation(up_to_failure(program, found.failure), found)) {
       blame(*pattern, found.failure);
     } else if (!recurs_from_another_network(found) &&
@@ -233,6 +226,15 @@ void Search::examine(Program program, Verdict verdict) {
     }
     if (program == found.program) return;
   }
+}
+
+void Search::put_off(const Finding& hang) {
+  blame(hang.program, hang.failure);
+  if (has_hang_or_oom()) return;
+  if (plan_.on_failure) plan_.on_failure(hang);
+  log_before_hang_ = worker_.history();
+  result_.findings.push_back(hang);
+  result_.findings.back().cut_short = true;  // Until it has been shrunk.
 }
 
 std::optional<Program> Search::compare(const Program& program, const Verdict& verdict) {

@@ -90,6 +90,8 @@ class Search {
   Verdict run_within_limits(Program& program, bool with_signals);
   void conclude(const GeneratedProgram& drawn, Verdict verdict);
   void examine(Program program, Verdict verdict);
+  /// Keeps the first hang, to be shrunk at the end.
+  void put_off(const Finding& hang);
   /// Returns what is left to run of a program that shows nothing new beside the earlier version.
   std::optional<Program> compare(const Program& program, const Verdict& verdict);
   [[nodiscard]] bool runs_batches() const;
