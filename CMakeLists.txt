@@ -134,13 +134,27 @@ function(add_python_tests name path)
   endif()
 endfunction()
 
-# Has a campaign and libFuzzer see which of the sources' edges a program takes.
-function(count_edges)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-    foreach(target IN LISTS ARGN)
-      target_compile_options(${target} PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table)
-    endforeach()
+# count_edges(NAMESPACE TARGET...)
+#
+# Has libFuzzer see which edges a program takes, in the functions of that C++ namespace alone. The
+# targets' copies of other templates are left out, because the linker may give them to the engine.
+function(count_edges namespace)
+  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    return()
   endif()
+  string(REPLACE "::" ";" parts ${namespace})
+  foreach(part IN LISTS parts)
+    string(LENGTH ${part} length)
+    string(APPEND mangled ${length}${part})
+  endforeach()
+  set(list ${PROJECT_BINARY_DIR}/edges-${mangled}.txt)
+  # These are the mangled names of functions, of const methods, and of the lambdas inside either.
+  file(CONFIGURE OUTPUT ${list}
+    CONTENT "src:*\nfun:_ZN@mangled@*\nfun:_ZNK@mangled@*\nfun:_ZZN@mangled@*\nfun:_ZZNK@mangled@*\n")
+  foreach(target IN LISTS ARGN)
+    target_compile_options(${target} PRIVATE
+      -fsanitize-coverage=inline-8bit-counters,pc-table -fsanitize-coverage-allowlist=${list})
+  endforeach()
 endfunction()
 
 # LibTorch's headers take most of a minute to compile, so they are compiled once.
@@ -158,9 +172,9 @@ add_subdirectory(model)
 add_subdirectory(impl)
 add_subdirectory(properties)
 add_subdirectory(fuzz)
-count_edges(hookproof_seeded)
+count_edges(hookproof::seeded hookproof_seeded)
 if(HOOKPROOF_SANITIZE)
-  count_edges(hookchain hookproof_hookchain)
+  count_edges(hookchain hookchain hookproof_hookchain)
 endif()
 if(BUILD_TESTING)
   add_subdirectory(impl/tests)

@@ -28,8 +28,8 @@ MUTANTS = [
     Mutant(
         "a new hook goes innermost",
         "chain.cpp",
-        "longer.insert(longer.end(),",
-        "longer.insert(longer.begin(),",
+        "(innermost)\n                                     : links.begin(),",
+        "(innermost) : links.end(),",
         is_plain=True,
     ),
     Mutant(
@@ -40,10 +40,10 @@ MUTANTS = [
         is_plain=True,
     ),
     Mutant(
-        "only the innermost hook makes a chain stateful",
+        "only the newest hook makes a chain stateful",
         "chain.cpp",
-        "stateful = stateful || entry->stateful;",
-        "stateful = entry->stateful;",
+        "stateful += entry->stateful ? 1 : 0;",
+        "stateful = entry->stateful ? 1 : 0;",
         is_plain=True,
     ),
     Mutant(

@@ -1,8 +1,25 @@
 add_layer(mutate USES run shrink LINKS rapidcheck)
+add_layer(guide USES mutate worker)
+# libFuzzer comes with Clang. Without it, a campaign has only random programs.
+set(has_libfuzzer 0)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  foreach(name fuzzer_no_main fuzzer_no_main-${CMAKE_SYSTEM_PROCESSOR})
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.${name}.a
+      OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE)
+    if(NOT has_libfuzzer AND IS_ABSOLUTE ${found})
+      target_link_libraries(hookproof_guide PRIVATE ${found} ${CMAKE_DL_LIBS})
+      set(has_libfuzzer 1)
+    endif()
+  endforeach()
+endif()
+if(HOOKPROOF_STRICT AND CMAKE_CXX_COMPILER_ID STREQUAL Clang AND NOT has_libfuzzer)
+  message(FATAL_ERROR "This Clang has no libFuzzer. Install compiler-rt.")
+endif()
+set_source_files_properties(guide/libfuzzer.cpp PROPERTIES COMPILE_DEFINITIONS HOOKPROOF_HAS_LIBFUZZER=${has_libfuzzer})
 add_layer(folder COLD USES command LINKS nlohmann_json::nlohmann_json)
 add_layer(page COLD USES folder)
 add_layer(cluster COLD USES folder LINKS nlohmann_json::nlohmann_json EMBEDS cluster.py cluster_task.py)
-add_layer(campaign COLD USES mutate page cluster)
+add_layer(campaign COLD USES guide page cluster)
 set_source_files_properties(campaign/campaign.cpp
   PROPERTIES COMPILE_DEFINITIONS HOOKPROOF_SANITIZED=$<BOOL:${HOOKPROOF_SANITIZE}>)
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <filesystem>
 
+#include "fuzz/guide/guide.h"
 #include "fuzz/mutate/corpus.h"
 #include "model/program/printable.h"
 #include "model/text/format.h"
@@ -26,6 +27,8 @@ class FuzzLoop {
         supervisor_(supervisor),
         workers_(invocation.make_workers()),
         corpus_(invocation.report.rules, invocation.report.profiles, seed),
+        guide_(invocation.report.rules, invocation.report.profiles, seed,
+               invocation.options.guide == "libfuzzer" ? Guide::default_percent_random : 100),
         grace_period_(invocation.options.seconds),
         corpus_files_(folder.corpus),
         findings_(folder.findings) {
@@ -64,10 +67,12 @@ class FuzzLoop {
   Search& search_for(const Program& program) {
     Worker& worker = workers_->of(program.family());
     if (const auto found = searches_.find(&worker); found != searches_.end()) return found->second;
-    SearchPlan plan{.known = &invocation_.known,
-                    .shrinks_hangs_at_once = true,
-                    .on_failure = [this](const Finding& found) { hold(found); },
-                    .on_finding = [this, &worker](const Finding& found) { keep(found, worker); }};
+    SearchPlan plan{
+        .known = &invocation_.known,
+        .shrinks_hangs_at_once = true,
+        .most_findings = findings_limit(invocation_.report.rules, invocation_.report.profiles),
+        .on_failure = [this](const Finding& found) { hold(found); },
+        .on_finding = [this, &worker](const Finding& found) { keep(found, worker); }};
     const auto goes_on = [this](const SearchResult&) {
       return supervisor_(job_stats_) == Order::go_on;
     };
@@ -82,30 +87,35 @@ class FuzzLoop {
 
   bool goes_on() {
     job_stats_.search_stats = {};
-    std::size_t findings = 0;
+    bool is_full = false;
     for (const auto& [worker, search] : searches_) {
       job_stats_.search_stats.merge(search.result());
-      findings += search.result().findings.size();
+      is_full = is_full || search.result().is_full;
     }
     const std::size_t programs = job_stats_.search_stats.programs;
-    job_stats_.situation_signals = corpus_.situation_signals();
-    job_stats_.code_signals = corpus_.code_signals();
-    if (programs % 16 == 0) job_stats_.cpu_seconds = workers_->cpu_seconds();
-    if (programs % 256 == 0) job_stats_.megabytes = resident_megabytes(0) + workers_->megabytes();
-    return supervisor_(job_stats_) == Order::go_on && findings < max_findings;
+    job_stats_.situation_signals = guide_.situation_signals();
+    job_stats_.code_signals = guide_.code_signals();
+    if (programs % 16 == 0) job_stats_.cpu_seconds = workers_->cpu_seconds() + guide_.cpu_seconds();
+    if (programs % 256 == 0)
+      job_stats_.megabytes = resident_megabytes(0) + workers_->megabytes() + guide_.megabytes();
+    return supervisor_(job_stats_) == Order::go_on && !is_full;
   }
 
   void take_next() {
     if (Clock::now() > next_exchange_) exchange();
     // Every eighth program is new, so that a short run is not spent only on replaying the corpus.
     const bool imports = !imports_.empty() && job_stats_.search_stats.programs % 8 != 0;
-    GeneratedProgram drawn = imports ? as_generated(std::move(imports_.front())) : corpus_.next();
+    const bool is_own = invocation_.options.guide == "own";
+    GeneratedProgram drawn = imports  ? as_generated(std::move(imports_.front()))
+                             : is_own ? corpus_.next()
+                                      : guide_.next();
     if (imports) imports_.pop_front();
     Search& search = search_for(drawn.program);
     drawn = search.avoiding_known_bugs(std::move(drawn));
     const Signals signals = search.take(drawn);
     release();
-    if (corpus_.learn(drawn.program, signals) && !imports) {
+    if (is_own) corpus_.learn(drawn.program, signals);
+    if (guide_.learn(drawn.program, signals) && !imports) {
       corpus_files_.skip(keep_program(folder_.corpus, drawn.program));
     }
   }
@@ -174,6 +184,7 @@ class FuzzLoop {
   const Supervisor& supervisor_;
   std::unique_ptr<Workers> workers_;
   Corpus corpus_;
+  Guide guide_;
   GracePeriod grace_period_;
   std::map<Worker*, Search> searches_;
   FolderWatcher corpus_files_;

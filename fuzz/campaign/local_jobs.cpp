@@ -1,6 +1,5 @@
 // A campaign's jobs on this machine. Each job is a fork with its own Worker, so a subject's crash
 // does not end the job. A job that is killed from outside is replaced.
-#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,31 +22,10 @@ constexpr std::size_t max_losses = 100;
 constexpr std::size_t max_silent_naps = 600;
 constexpr std::size_t max_silent_naps_if_interrupted = 30;
 
-/// A double buffer in shared memory: the job writes one slot while the supervisor reads the other.
 struct SharedStats {
   std::atomic<Order> order = Order::go_on;
-  std::atomic<std::size_t> version = 0;
-  std::array<JobStats, 2> slots;
-
-  void post(const JobStats& job_stats) {
-    slots[(version + 1) % 2] = job_stats;
-    ++version;
-  }
-  [[nodiscard]] JobStats read() const {
-    for (;;) {
-      const std::size_t seen = version;
-      const JobStats job_stats = slots[seen % 2];
-      if (version == seen) return job_stats;
-    }
-  }
+  Posted<JobStats> job_stats;
 };
-
-std::size_t cores() {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
-             ? static_cast<std::size_t>(CPU_COUNT(&allowed))
-             : 1;
-}
 
 class LocalJobs : public JobPool {
  public:
@@ -91,7 +69,7 @@ class LocalJobs : public JobPool {
 
   [[nodiscard]] JobStats job_stats() const override {
     JobStats total;
-    for (const Member& member : members_) total.merge(member.shared->read());
+    for (const Member& member : members_) total.merge(member.shared->job_stats.read());
     return total;
   }
 
@@ -104,7 +82,7 @@ class LocalJobs : public JobPool {
   };
 
   static bool is_stuck(Member& member) {
-    const std::size_t version = member.shared->version;
+    const std::size_t version = member.shared->job_stats.version();
     if (std::exchange(member.version_seen, version) != version) member.silent_naps = 0;
     return ++member.silent_naps >
            (interrupted() ? max_silent_naps_if_interrupted : max_silent_naps);
@@ -122,7 +100,7 @@ class LocalJobs : public JobPool {
       const ChildReaper reaper;
       run_fuzz_loop(invocation_, folder_, seed_ + members_.size(), members_.empty() || losses_ > 0,
                     [&](const JobStats& job_stats) {
-                      shared->post(job_stats);
+                      shared->job_stats.post(job_stats);
                       return interrupted() ? Order::stop_now : shared->order.load();
                     });
     } catch (const std::exception& error) {

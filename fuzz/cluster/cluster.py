@@ -217,7 +217,7 @@ class Dispatcher:
         work = self.waiting.pop(0) if self.waiting else Work()
         seconds = max(self.seconds_left(), SHORTEST_TASK_SECONDS)
         if work.shard:
-            arguments = ["check", self.subject, f"--shard={work.shard}"]
+            arguments = ["check", self.subject, "--jobs=1", f"--shard={work.shard}"]
         else:
             seconds = min(seconds, max(options.seconds / 4, 2), LONGEST_ROUND_SECONDS)
             seed = (options.seed + self.submitted) % 2**64

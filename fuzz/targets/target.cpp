@@ -2,12 +2,10 @@
 // `hookproof fuzz --from` can read the files that libFuzzer saves.
 #include "fuzz/targets/target.h"
 
-#include <algorithm>
 #include <iostream>
 
+#include "fuzz/mutate/input.h"
 #include "fuzz/mutate/mutate.h"
-#include "model/text/format.h"
-#include "model/text/parse.h"
 #include "properties/engine/generate/generate.h"
 #include "properties/engine/run/runner.h"
 #include "properties/report/describe.h"
@@ -31,30 +29,13 @@ Target& target() {
 }
 
 std::optional<Source> read(const std::uint8_t* data, std::size_t size) {
-  try {
-    Source source = parse({reinterpret_cast<const char*>(data), size});
-    const Program& program = source.program;
-    const bool fits = !program.operations.empty() && program.family() == Family::hooks &&
-                      supports(target().rules, program) && is_affordable(program);
-    return fits ? std::optional(std::move(source)) : std::nullopt;
-  } catch (const ParseError&) {
-    return std::nullopt;
-  }
+  auto source = read_input({data, size}, target().rules);
+  return source && source->program.family() == Family::hooks ? source : std::nullopt;
 }
 
 Program fresh(unsigned seed) {
   return generate(seed, seed / 2 % 26, seed % 2 == 0 ? Profile::core : Profile::lifecycle,
                   target().rules);
-}
-
-std::size_t write(Program program, std::uint8_t* out, std::size_t room) {
-  std::string text = format(program);
-  while (text.size() > room && !program.operations.empty()) {
-    program.operations.pop_back();
-    text = format(program);
-  }
-  return static_cast<std::size_t>(std::copy_n(text.begin(), std::min(text.size(), room), out) -
-                                  out);
 }
 
 }  // namespace
@@ -83,8 +64,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
                                                std::size_t room, unsigned seed) {
   const auto source = seed % 16 < 14 ? read(data, size) : std::nullopt;
-  return write(source ? mutate(source->program, fresh(seed), target().rules, seed) : fresh(seed),
-               data, room);
+  return write_input(
+      source ? mutate(source->program, fresh(seed), target().rules, seed) : fresh(seed),
+      {data, room});
 }
 
 extern "C" std::size_t LLVMFuzzerCustomCrossOver(const std::uint8_t* one, std::size_t size,
@@ -94,7 +76,8 @@ extern "C" std::size_t LLVMFuzzerCustomCrossOver(const std::uint8_t* one, std::s
   const auto source = read(one, size);
   const auto donor = read(other, other_size);
   return source && donor
-             ? write(mutate(source->program, donor->program, target().rules, seed), out, room)
+             ? write_input(mutate(source->program, donor->program, target().rules, seed),
+                           {out, room})
              : 0;
 }
 

@@ -1,7 +1,7 @@
 #include "chain.h"
 
 #include <algorithm>
-#include <iterator>
+#include <bit>
 #include <utility>
 
 namespace hookchain::detail {
@@ -24,41 +24,48 @@ Entry::Entry(std::string hook_name, std::shared_ptr<Hook> attached,
 
 Entry::~Entry() { hook->detach(*module); }
 
-Chain::Chain(Entries outermost_first) : entries(std::move(outermost_first)) {
-  links.reserve(entries.size());
-  for (const auto& entry : entries) {
-    if (!entry->runs_innermost) links.push_back(entry->link);
-    stateful = stateful || entry->stateful;
-  }
-  for (const auto& entry : entries) {
-    if (entry->runs_innermost) links.push_back(entry->link);
-  }
-}
-
 Chain::~Chain() {
   for (auto& entry : entries) entry.reset();
 }
 
 std::shared_ptr<const Entry> Chain::find(std::string_view name) const {
-  const auto found = std::find_if(entries.begin(), entries.end(),
-                                  [&](const auto& entry) { return entry->name == name; });
-  return found == entries.end() ? nullptr : *found;
+  const std::size_t hash = std::hash<std::string_view>()(name);
+  for (std::size_t i = 0; i < hashes.size(); ++i) {
+    if (hashes[i] == hash && entries[i]->name == name) return entries[i];
+  }
+  return nullptr;
 }
 
-std::shared_ptr<const Chain> Chain::with(std::shared_ptr<const Entry> outermost) const {
-  Entries longer;
-  longer.reserve(entries.size() + 1);
-  longer.push_back(std::move(outermost));
-  longer.insert(longer.end(), entries.begin(), entries.end());
-  return std::make_shared<const Chain>(std::move(longer));
+void Chain::add(std::shared_ptr<const Entry> entry) {
+  const std::size_t room = std::bit_ceil(entries.size() + 1);
+  entries.reserve(room);
+  hashes.reserve(room);
+  links.reserve(room);
+  links.insert(
+      entry->runs_innermost ? links.end() - static_cast<std::ptrdiff_t>(innermost) : links.begin(),
+      entry->link);
+  innermost += entry->runs_innermost ? 1 : 0;
+  stateful += entry->stateful ? 1 : 0;
+  hashes.insert(hashes.begin(), std::hash<std::string_view>()(entry->name));
+  entries.insert(entries.begin(), std::move(entry));
 }
 
-std::shared_ptr<const Chain> Chain::without(const Entry* entry) const {
-  Entries shorter;
-  shorter.reserve(entries.size());
-  std::copy_if(entries.begin(), entries.end(), std::back_inserter(shorter),
-               [&](const auto& other) { return other.get() != entry; });
-  return std::make_shared<const Chain>(std::move(shorter));
+void Chain::remove(const Entry& entry) {
+  const auto place = std::find_if(entries.begin(), entries.end(),
+                                  [&](const auto& other) { return other.get() == &entry; });
+  // One hook object may be in the chain twice, so its link is found by counting.
+  const auto is_alike = [&](const auto& other) {
+    return other->runs_innermost == entry.runs_innermost;
+  };
+  const auto outer =
+      innermost == 0 ? place - entries.begin() : std::count_if(entries.begin(), place, is_alike);
+  links.erase((entry.runs_innermost ? links.end() - static_cast<std::ptrdiff_t>(innermost)
+                                    : links.begin()) +
+              outer);
+  innermost -= entry.runs_innermost ? 1 : 0;
+  stateful -= entry.stateful ? 1 : 0;
+  hashes.erase(hashes.begin() + (place - entries.begin()));
+  entries.erase(place);
 }
 
 }  // namespace hookchain::detail

@@ -1,5 +1,5 @@
-// An immutable snapshot of a module's hooks. An edit makes a new chain, and a call that is in
-// progress keeps the chain that it began with.
+// A module's hooks. A call that is in progress keeps the chain that it began with, so an edit
+// changes a chain in place only if nothing else holds it, and otherwise changes a copy.
 #pragma once
 
 #include <memory>
@@ -32,22 +32,25 @@ struct Entry {
 };
 
 struct Chain {
-  using Entries = std::vector<std::shared_ptr<const Entry>>;
-
-  explicit Chain(Entries outermost_first = {});
-  Chain(const Chain&) = delete;
+  Chain() = default;
+  Chain(const Chain&) = default;
   Chain& operator=(const Chain&) = delete;
   /// Releases the entries, outermost first.
   ~Chain();
 
   [[nodiscard]] std::shared_ptr<const Entry> find(std::string_view name) const;
-  [[nodiscard]] std::shared_ptr<const Chain> with(std::shared_ptr<const Entry> outermost) const;
-  [[nodiscard]] std::shared_ptr<const Chain> without(const Entry* entry) const;
+  /// Adds the hook outermost. If it throws, the chain is as before.
+  void add(std::shared_ptr<const Entry> entry);
+  void remove(const Entry& entry);
 
-  Entries entries;
-  /// The same hooks, packed for dispatch.
+  /// Outermost first.
+  std::vector<std::shared_ptr<const Entry>> entries;
+  /// The hash of each entry's name.
+  std::vector<std::size_t> hashes;
+  /// The same hooks, packed for dispatch. The last `innermost` of them are RunsInnermost.
   std::vector<Link> links;
-  bool stateful = false;
+  std::size_t innermost = 0;
+  std::size_t stateful = 0;
 };
 
 }  // namespace hookchain::detail

@@ -17,7 +17,7 @@ using detail::Entry;
 using detail::Having;
 
 Registry::Registry(std::shared_ptr<torch::nn::Module> module)
-    : module_(std::move(module)), chain_(std::make_shared<const Chain>()) {}
+    : module_(std::move(module)), chain_(std::make_shared<Chain>()) {}
 
 Registry::~Registry() { Directory::instance().forget(module_.get(), this); }
 
@@ -67,7 +67,9 @@ Handle Registry::add_as(std::optional<std::string> name, std::shared_ptr<Hook> h
   }
   lock.lock();
   std::erase(reserved_, *name);
-  retired = publish(chain_->with(entry));
+  retired = own_chain();
+  chain_->add(entry);
+  announce(*entry, true);
   Handle handle;
   handle.hooks_.emplace_back(self, entry);
   return handle;
@@ -86,20 +88,28 @@ std::shared_ptr<const Entry> Registry::unlink(std::string_view name, const Entry
   const std::lock_guard lock(mutex_);
   auto entry = chain_->find(name);
   if (!entry || (only && entry.get() != only)) return nullptr;
-  retired = publish(chain_->without(entry.get()));
+  retired = own_chain();
+  chain_->remove(*entry);
+  announce(*entry, false);
   return entry;
 }
 
-std::shared_ptr<const Chain> Registry::publish(std::shared_ptr<const Chain> chain) {
-  const bool empty = chain->entries.empty();
-  if (empty != chain_->entries.empty()) {
-    Directory::instance().mark(module_.get(), Having::any_hook, !empty);
+std::shared_ptr<const Chain> Registry::own_chain() {
+  if (chain_.use_count() > 1) return std::exchange(chain_, std::make_shared<Chain>(*chain_));
+  // The count is read without ordering, and the last call's reads must come before our writes.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return nullptr;
+}
+
+void Registry::announce(const Entry& entry, bool is_added) {
+  const std::size_t turning_count = is_added ? 1 : 0;
+  if (chain_->entries.size() == turning_count) {
+    Directory::instance().mark(module_.get(), Having::any_hook, is_added);
   }
-  if (chain->stateful != chain_->stateful) {
-    Directory::instance().mark(module_.get(), Having::stateful_hook, chain->stateful);
+  if (entry.stateful && chain_->stateful == turning_count) {
+    Directory::instance().mark(module_.get(), Having::stateful_hook, is_added);
   }
-  empty_.store(empty, std::memory_order_release);
-  return std::exchange(chain_, std::move(chain));
+  empty_.store(chain_->entries.empty(), std::memory_order_release);
 }
 
 std::shared_ptr<const Chain> Registry::snapshot() const {

@@ -33,13 +33,6 @@ void HookHistory::unlink(Node& node) {
   unlinked_.push_back(&node);
 }
 
-Node* HookHistory::alive_from(Node* node, Time time) {
-  while (node && (node->added > time || node->removed <= time)) {
-    node = node->shortcut ? skip_removed(*node->shortcut) : node->older;
-  }
-  return node;
-}
-
 // Register: refuse a name that is taken, run the attach callback, and link the hook in.
 
 Node* Reference::add(const Operation& operation, OperationId id) {

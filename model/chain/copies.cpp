@@ -7,11 +7,9 @@
 namespace hookproof {
 
 void Reference::clone(const Clone& clone, OperationId id) {
-  const auto is_hooked = [&](const Node& node) {
-    return node.alive() && side_of(node.module) == side_;
-  };
+  const auto is_here = [&](const Node* node) { return side_of(node->module) == side_; };
   if (clone.saved && !rules_.has(Feature::pickle_hooks) &&
-      std::any_of(history_.nodes().begin(), history_.nodes().end(), is_hooked)) {
+      std::ranges::any_of(history_.all_alive(), is_here)) {
     plan_.skipped = true;
     return;
   }
@@ -26,22 +24,17 @@ void Reference::copy_hooks(OperationId id) {
     ModuleState& copy = history_.state_of(index | (side_ ^ side_bit));
     copy = history_.state_of(index | side_);
     copy.newest = nullptr;
+    // A removed hook that may still be in memory may be copied with the rest.
+    if (!history_.newest(index | side_)) copy.last_removed = nullptr;
   }
-  std::vector<Node*> alive;
-  // A removed hook that may still be in memory may be copied with the rest.
-  for (std::size_t i = 0, count = history_.nodes().size(); i < count; ++i) {
-    const Node& node = history_.nodes()[i];
-    if (side_of(node.module) != side_ || node.spec().global || !is_retained(node)) continue;
-    if (node.alive()) observe(node, node.module, {.kind = ActionKind::clone, .cause = id});
-    Node twin = node;
+  for (const Node* node : history_.all_alive()) {
+    if (node->spec().global) continue;
+    observe(*node, node->module, {.kind = ActionKind::clone, .cause = id});
+    Node twin = *node;
     twin.module ^= side_bit;
     twin.copied = true;
-    Node& made = history_.make(std::move(twin));
-    if (node.alive()) alive.push_back(&made);
+    history_.link(history_.make(std::move(twin)));
   }
-  // A hook that is added by an attach callback is made after that callback's hook but linked first.
-  std::sort(alive.begin(), alive.end(), [](Node* a, Node* b) { return a->added < b->added; });
-  for (Node* node : alive) history_.link(*node);
 }
 
 void Reference::drop() {
@@ -61,20 +54,42 @@ void Reference::destroy(ModuleId side) {
 }
 
 void Reference::collect(OperationId id) const {
-  for (const Node& node : history_.nodes()) {
-    if (is_retained(node)) observe(node, node.module, {.kind = ActionKind::collect, .cause = id});
+  if (!observer_.wants(ActionKind::collect)) return;
+  for (const Node* node : history_.all_alive())
+    observe(*node, node->module, {.kind = ActionKind::collect, .cause = id});
+  for (const auto& [node, module] : removed_but_retained()) {
+    Node seen = *node;
+    seen.copied = seen.copied || node->destroyed || node->module != module;
+    observe(seen, module, {.kind = ActionKind::collect, .cause = id});
   }
 }
 
-bool Reference::is_retained(const Node& node) const {
-  return node.alive() || (node.added != never && !node.destroyed && history_.newest(node.module));
+std::vector<std::pair<const Node*, ModuleId>> Reference::removed_but_retained() const {
+  std::vector<std::pair<const Node*, ModuleId>> found;
+  for (ModuleId index = 0; index < tree_.size(); ++index) {
+    for (const ModuleId module : {index, index | side_bit}) {
+      if (!history_.newest(module)) continue;
+      for (const Node* node = history_.state_of(module).last_removed; node;
+           node = node->removed_before) {
+        const bool is_original = node->module == module && !node->destroyed;
+        if (is_original || !node->spec().global) found.emplace_back(node, module);
+      }
+    }
+  }
+  return found;
+}
+
+bool Reference::is_registered(HookId hook) const {
+  return std::ranges::any_of(std::array<ModuleId, 2>{0, side_bit}, [&](ModuleId side) {
+    const Node* node = history_.find(hook, side);
+    return node && node->alive();
+  });
 }
 
 std::set<HookId> Reference::retained() const {
   std::set<HookId> hooks;
-  for (const Node& node : history_.nodes()) {
-    if (is_retained(node)) hooks.insert(node.id);
-  }
+  for (const Node* node : history_.all_alive()) hooks.insert(node->id);
+  for (const auto& [node, module] : removed_but_retained()) hooks.insert(node->id);
   return hooks;
 }
 

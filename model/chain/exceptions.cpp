@@ -78,6 +78,7 @@ void Reference::leave_indeterminate(const std::vector<Node*>& nodes) {
 
 void Reference::settle(const IndeterminateHook& hook, bool kept) {
   Node& node = *history_.find(hook.hook, side_);
+  if (!kept && node.alive()) return history_.unlink(node);
   node.removed = kept ? never : std::min(node.removed, history_.tick());
 }
 

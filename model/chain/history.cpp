@@ -17,19 +17,23 @@ void add(std::vector<Node*>& found, Node* node) {
 Node& HookHistory::make(Node node) {
   Node& made = nodes_.emplace_back(std::move(node));
   by_id_[side_of(made.module) ? 1 : 0][made.id] = &made;
+  present_[side_of(made.module) ? 1 : 0].push_back(&made);
   return made;
 }
 
 void HookHistory::compact() {
   for (Node* node : unlinked_) {
-    if (!node->alive()) node->shortcut = node->older;
+    if (node->alive() || node->shortcut) continue;
+    node->shortcut = node->older;
+    if (!node->destroyed)
+      node->removed_before = std::exchange(state_of(node->module).last_removed, node);
   }
   unlinked_.clear();
 }
 
 std::vector<Node*> HookHistory::destroy(ModuleId side) {
   std::vector<Node*> left;
-  for (const auto& [id, node] : by_id_[side ? 1 : 0]) {
+  for (Node* node : std::exchange(present_[side ? 1 : 0], {})) {
     node->destroyed = true;
     if (!node->alive()) continue;
     unlink(*node);
@@ -51,6 +55,17 @@ std::vector<Node*> HookHistory::oldest_first(Node* newest, Time time) {
     add(found, node);
   }
   std::reverse(found.begin(), found.end());
+  return found;
+}
+
+std::vector<Node*> HookHistory::all_alive() const {
+  std::vector<Node*> found = globals();
+  for (const auto& side : modules_) {
+    for (const ModuleState& module : side) {
+      for (Node* node : oldest_first(module.newest, now_)) found.push_back(node);
+    }
+  }
+  std::ranges::sort(found, {}, &Node::added);
   return found;
 }
 
@@ -78,7 +93,8 @@ Node* HookHistory::find(HookId hook, ModuleId module) const {
   for (const ModuleId side : {side_of(module), side_of(module) ^ side_bit}) {
     const auto& ids = by_id_[side ? 1 : 0];
     const auto found = ids.find(hook);
-    if (!best && found != ids.end()) best = found->second;
+    if (found == ids.end()) continue;
+    if (!best || (best->destroyed && found->second->added > best->added)) best = found->second;
   }
   return best;
 }

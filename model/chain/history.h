@@ -36,6 +36,9 @@ struct Node {
   /// only removed ones. Without it, a long program would take quadratic time.
   std::optional<Node*> shortcut{};
 
+  /// The hook that was removed from the same module before this one.
+  const Node* removed_before = nullptr;
+
   /// The digest of the present context's name, and how often each context's state has been used.
   std::optional<std::uint32_t> context{};
   std::map<std::uint32_t, std::uint32_t> uses{};
@@ -54,6 +57,9 @@ struct Node {
 /// What the reference knows of one module on one side.
 struct ModuleState {
   Node* newest = nullptr;
+  /// The hooks that were removed in earlier steps, through Node::removed_before. A copy of the
+  /// module shares the list.
+  const Node* last_removed = nullptr;
   /// When the module got its first hook in each registry, and its first context.
   std::array<Time, 2> first_hooked{never, never};
   Time first_context = never;
@@ -85,12 +91,18 @@ class HookHistory {
   std::vector<Node*> destroy(ModuleId side);
 
   /// Returns `node` if it was alive at `time`, or else the nearest older node that was, or null.
-  static Node* alive_from(Node* node, Time time);
+  static Node* alive_from(Node* node, Time time) {
+    while (node && (node->added > time || node->removed <= time)) {
+      node = node->shortcut ? skip_removed(*node->shortcut) : node->older;
+    }
+    return node;
+  }
   [[nodiscard]] Node* newest(ModuleId module) const {
     return alive_from(state_of(module).newest, now_);
   }
 
   /// These return hooks that are alive now, oldest first.
+  [[nodiscard]] std::vector<Node*> all_alive() const;
   [[nodiscard]] std::vector<Node*> chain(ModuleId module) const;
   [[nodiscard]] std::vector<Node*> globals() const;
   /// Returns the hooks whose names the module holds in one registry, global hooks included. With
@@ -98,7 +110,8 @@ class HookHistory {
   [[nodiscard]] std::vector<Node*> held(ModuleId module, bool second,
                                         const std::string* name = nullptr) const;
 
-  /// Returns the hook that an event names, or null. If this side lacks it, it is the other side's.
+  /// Returns the hook that an event names, or null. If this side's present modules have not had it,
+  /// it is the latest hook with that id on either side.
   [[nodiscard]] Node* find(HookId hook, ModuleId module) const;
   [[nodiscard]] const std::deque<Node>& nodes() const { return nodes_; }
 
@@ -108,9 +121,11 @@ class HookHistory {
   static std::vector<Node*> oldest_first(Node* newest, Time time);
 
   std::deque<Node> nodes_;
-  /// These two have one entry for each side.
+  /// These three have one entry for each side.
   std::array<std::vector<ModuleState>, 2> modules_;
   std::array<std::unordered_map<HookId, Node*>, 2> by_id_;
+  /// The hooks that were made since the side's modules were last destroyed.
+  std::array<std::vector<Node*>, 2> present_;
   std::vector<Node*> unlinked_;
   Node* newest_global_ = nullptr;
   Time now_ = 0;

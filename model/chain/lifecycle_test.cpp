@@ -119,6 +119,7 @@ TEST(Release, ARemovedHookMayStayOnlyWhileItsModuleHasOthers) {
   std::vector<std::size_t> retained;
   for (const auto& operation : program.operations) {
     reference.apply(operation);
+    reference.apply({0, Collect{}});
     retained.push_back(reference.retained().size());
   }
   EXPECT_THAT(retained, ElementsAre(1, 2, 2, 0, 1, 0));

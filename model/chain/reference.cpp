@@ -63,7 +63,11 @@ void Reference::list(ModuleId module, bool second) {
 }
 
 bool Reference::has_hooks() const {
-  return std::any_of(history_.nodes().rbegin(), history_.nodes().rend(), std::mem_fn(&Node::alive));
+  if (!history_.nodes().empty() && history_.nodes().back().alive()) return true;
+  for (ModuleId module = 0; module < tree_.size(); ++module) {
+    if (history_.newest(module) || history_.newest(module | side_bit)) return true;
+  }
+  return !history_.globals().empty();
 }
 
 void Reference::relax() {

@@ -44,8 +44,10 @@ class Reference {
   [[nodiscard]] ModuleId side() const { return side_; }
   [[nodiscard]] Time step_began() const { return step_began_; }
   /// Returns the hooks that may be in memory: those on a module, and those that were removed from a
-  /// module which still has other hooks.
+  /// module which still has other hooks. Ask after a `collect`.
   [[nodiscard]] std::set<HookId> retained() const;
+  /// Whether the hook is on a module now, on either side.
+  [[nodiscard]] bool is_registered(HookId hook) const;
   /// Whether any hook is registered now, on either side.
   [[nodiscard]] bool has_hooks() const;
 
@@ -146,7 +148,8 @@ class Reference {
   void drop();
   void destroy(ModuleId side);
   void collect(OperationId id) const;
-  [[nodiscard]] bool is_retained(const Node& node) const;
+  /// Returns each removed hook that may be in memory, with the module that may hold it.
+  [[nodiscard]] std::vector<std::pair<const Node*, ModuleId>> removed_but_retained() const;
 
   // flat_order.cpp
   /// A flat first registry is outside all other hooks. The hooks of a flat second registry act as

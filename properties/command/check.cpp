@@ -15,8 +15,14 @@
 namespace hookproof {
 namespace {
 
-bool is_satisfied(const Options& options, const SearchResult& result) {
-  return options.first && !result.findings.empty();
+/// By default, a search with a budget in seconds has a job for each core, as far as the memory
+/// allows.
+std::size_t jobs_for(const Invocation& invocation, const Worker& worker, bool is_timed) {
+  if (invocation.options.jobs) return *invocation.options.jobs;
+  // Each job would take its own share of a GPU's memory.
+  if (!is_timed || invocation.comparison || worker.device() == "cuda") return 1;
+  const std::size_t affordable = physical_megabytes() / (2 * worker.memory_limit());
+  return std::clamp<std::size_t>(affordable, 1, cores());
 }
 
 /// Profiles that are searched together, and their part of the budget.
@@ -67,6 +73,7 @@ class Check {
         grace_period_(invocation.options.seconds),
         status_line_(invocation.report.subject) {
     total_.findings = std::move(found);
+    total_.is_full = invocation.options.first && !total_.findings.empty();
     invocation_.is_overdue = [this] {
       return grace_period_.is_used_up(is_timed_ && !needs_coverage_ && !finishes_table_ &&
                                       spent() >= invocation_.options.seconds);
@@ -78,22 +85,27 @@ class Check {
 
   void run(const Phase& phase, Sequence sequence = {}) {
     if (phase.programs == 0 || !total_.broken.empty() || !goes_on(phase, {})) return;
+    Worker& worker = invocation_.workers->of(family_of(phase.profiles.front()));
     SearchPlan plan{.seed = invocation_.report.seed.value_or(0),
                     .profiles = phase.profiles,
                     .known = invocation_.comparison ? nullptr : &invocation_.known,
                     .comparison = invocation_.comparison.get(),
                     .programs = phase.programs,
                     .sequence = std::move(sequence),
+                    .most_findings = invocation_.options.first
+                                         ? 1
+                                         : findings_limit(worker.rules(), phase.profiles),
+                    .jobs = jobs_for(invocation_, worker, is_timed_),
+                    .keeps_order = !is_timed_,
                     .on_failure = [this](const Finding& found) {
                       needs_coverage_ = false;
                       if (found.is_hang_or_oom()) grace_period_.renew();
                     }};
     try {
-      Search search(invocation_.workers->of(family_of(phase.profiles.front())), std::move(plan),
-                    [&](const SearchResult& so_far) {
-                      if (!watch_) watch_.emplace();
-                      return goes_on(phase, so_far);
-                    });
+      Search search(worker, std::move(plan), [&](const SearchResult& so_far) {
+        if (!watch_) watch_.emplace();
+        return goes_on(phase, so_far);
+      });
       for (const Finding& finding : total_.findings) search.recognise(finding);
       add(std::move(search).run());
     } catch (const EnvironmentError& error) {
@@ -114,10 +126,7 @@ class Check {
     const Options& options = invocation_.options;
     const std::size_t findings = total_.findings.size() + so_far.findings.size();
     status_line_.update(spent(), total_.programs + so_far.programs, findings);
-    if (interrupted() || findings >= max_findings || is_satisfied(options, total_) ||
-        is_satisfied(options, so_far)) {
-      return false;
-    }
+    if (interrupted() || total_.is_full) return false;
     finishes_table_ = !options.seconds_given && so_far.table_programs_left > 0;
     if (!is_timed_ || finishes_table_) return true;
     // After a finding the run fails anyway, so only each phase's first program is still required.
@@ -130,6 +139,7 @@ class Check {
 
   void add(SearchResult result) {
     total_.merge(result);
+    total_.is_full = result.is_full;
     total_.broken = std::move(result.broken);
     total_.table = std::move(result.table);
     for (Finding& finding : result.findings) total_.findings.push_back(std::move(finding));
@@ -166,8 +176,9 @@ SearchResult search_exhaustively(Invocation& invocation, std::vector<Finding> fo
       options.scheduler ? search_on_cluster(invocation)
                         : search_here(invocation, std::move(found), all.sequence(shard, shards));
   const std::size_t due = (all.count() + shards - 1 - shard) / shards;
-  const bool stopped = interrupted() || options.seconds_given || !result.broken.empty() ||
-                       is_satisfied(options, result) || result.findings.size() >= max_findings;
+  const bool is_full =
+      result.is_full || result.findings.size() >= (options.first ? 1 : max_findings);
+  const bool stopped = interrupted() || options.seconds_given || !result.broken.empty() || is_full;
   if (result.programs != due && !stopped) {
     throw std::logic_error("the exhaustive search ran " + counted(result.programs, "program") +
                            ", and the recurrence gives " + with_commas(due));

@@ -102,7 +102,8 @@ Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
   std::vector<Witness> witnesses = read_inputs(options, subject, files);
   const bool has_device = choose_device(files);
   catch_interrupts();
-  watched([&] { library = subject.load(); });
+  if (subject.loads_at_once) library = subject.load();
+  if (!library) watched([&] { library = subject.load(); });
   report.rules = rules_of(*library, report.device);
   if (report.rules.network()) examine_network(has_device);
   report.versions = library->versions();

@@ -127,7 +127,12 @@ void Invocation::show_group(const std::vector<Finding>& group, const Filer& file
 
 int Invocation::finish_search(SearchResult result, const Filer& file, std::string problem) {
   report.search_stats = static_cast<const SearchStats&>(result);
-  const bool full = result.findings.size() >= max_findings;
+  const std::size_t found = result.findings.size();
+  // The result of a campaign or a cluster is put together from files.
+  const bool has_own_limit = options.verb->has(OptionGroup::budgets) && !options.scheduler;
+  const bool full =
+      !options.first &&
+      (has_own_limit ? result.is_full : found >= findings_limit(report.rules, report.profiles));
   if (!comparison) {
     std::erase_if(result.findings, [&](const Finding& f) { return known.entry_with(f.program); });
     show_known(result.findings);
@@ -145,7 +150,7 @@ int Invocation::finish_search(SearchResult result, const Filer& file, std::strin
 
   if (result.findings.empty() && problem.empty()) problem = what_never_ran(*this);
   const int status = finish(std::move(problem));
-  if (full) std::cerr << "hookproof: the search stopped at " << max_findings << " findings\n";
+  if (full) std::cerr << "hookproof: the search stopped at " << found << " findings\n";
   if (!result.broken.empty()) {
     std::cerr << "hookproof: the search could not go on: " << printable(result.broken) << '\n';
   }

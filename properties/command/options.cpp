@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "properties/engine/generate/exhaustive.h"
+#include "properties/engine/worker/jobs.h"
 
 namespace hookproof {
 namespace {
@@ -90,6 +91,8 @@ void add_budgets(CLI::App& check, Options& options) {
       ->needs(exhaustive)
       ->excludes("--scheduler");
   check.get_option("--scheduler")->needs(exhaustive);
+  add_count(check, "--jobs", "Workers [one for each core if the budget is in seconds, or else 1]",
+            options.jobs, Jobs::most);
   add_text(check, "--markdown", "Also write a network's table, or else the findings, as Markdown",
            options.markdown)
       ->type_name("FILE");
@@ -109,6 +112,7 @@ void add_against(CLI::App& check, Options& options) {
       ->check(CLI::ExistingDirectory.description(""))
       ->excludes("--scheduler");
   revision->type_name("REV")->excludes(folder)->excludes("--scheduler");
+  if (auto* jobs = check.get_option_no_throw("--jobs")) jobs->excludes(folder)->excludes(revision);
 }
 
 void add_campaign(CLI::App& fuzz, Options& options) {
@@ -117,11 +121,12 @@ void add_campaign(CLI::App& fuzz, Options& options) {
       ->type_name("DIR")
       ->required();
   add_count(fuzz, "--jobs", "Workers [one for each core, or each thread of the cluster]",
-            options.jobs, 1024);
+            options.jobs, Jobs::most);
   fuzz.add_option("--from", options.paths,
                   "Programs to begin from, which are only read; repeatable")
       ->type_name("PATH")
       ->allow_extra_args(false);
+  fuzz.add_option("--guide", options.guide)->group("");
   fuzz.add_flag("--round", options.round)->group("");
 }
 

@@ -24,13 +24,13 @@ bool is_terminal() {
 }  // namespace
 
 StatusLine::StatusLine(std::string subject)
-    : subject_(std::move(subject)), on_terminal_(is_terminal()) {}
+    : subject_(std::move(subject)), owner_(getpid()), on_terminal_(is_terminal()) {}
 
 void StatusLine::update(double seconds, std::size_t programs, std::size_t findings,
                         const std::string& more) {
   // An overnight run should not fill a log, so the lines there grow further apart.
   const double gap = on_terminal_ ? seconds_on_terminal : std::max(seconds_in_log, shown_at_ / 4);
-  if (seconds < shown_at_ + gap) return;
+  if (seconds < shown_at_ + gap || getpid() != owner_) return;
   shown_at_ = seconds;
   showing_ = on_terminal_;
   const std::string line = std::to_string(static_cast<long>(seconds)) + " s, " +

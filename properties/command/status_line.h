@@ -2,6 +2,8 @@
 // a new line now and then.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <string>
 
@@ -21,6 +23,8 @@ class StatusLine {
 
  private:
   std::string subject_;
+  /// A fork of this process shows nothing.
+  pid_t owner_;
   bool on_terminal_;
   bool showing_ = false;
   double shown_at_ = 0;

@@ -84,12 +84,14 @@ class Registry : public std::enable_shared_from_this<Registry> {
   /// Requires mutex_.
   [[nodiscard]] bool is_taken(const std::string& name) const;
   [[nodiscard]] std::shared_ptr<const detail::Chain> snapshot() const;
-  /// Requires mutex_. Returns the old chain, which the caller must drop after unlocking.
-  std::shared_ptr<const detail::Chain> publish(std::shared_ptr<const detail::Chain> chain);
+  /// These two require mutex_, and come before and after an edit. The first replaces a chain that a
+  /// call holds by a copy, and returns the old one, which the caller must drop after unlocking.
+  std::shared_ptr<const detail::Chain> own_chain();
+  void announce(const detail::Entry& entry, bool is_added);
 
   std::shared_ptr<torch::nn::Module> module_;
   mutable std::mutex mutex_;
-  std::shared_ptr<const detail::Chain> chain_;
+  std::shared_ptr<detail::Chain> chain_;
   /// The names of the hooks whose attach is running.
   std::vector<std::string> reserved_;
   std::size_t unnamed_ = 0;

@@ -234,8 +234,10 @@ class Generator {
   }
 
   std::vector<Add>::iterator find(ModuleId module, const std::string& name) {
-    return std::find_if(live_[module].begin(), live_[module].end(),
-                        [&](const Add& hook) { return hook.name == name; });
+    return std::find_if(live_[module].begin(), live_[module].end(), [&](const Add& hook) {
+      // Most names of a long chain differ in their last letter, which is quicker to compare.
+      return hook.name.back() == name.back() && hook.name == name;
+    });
   }
 
   void emit(Operation operation) {

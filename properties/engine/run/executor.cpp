@@ -1,6 +1,7 @@
 #include "properties/engine/run/executor.h"
 
 #include <algorithm>
+#include <set>
 #include <stdexcept>
 #include <thread>
 #include <utility>
@@ -45,10 +46,10 @@ Executor::~Executor() {
 }
 
 Step Executor::take_step(std::size_t index, std::size_t expected_events, const StepPlan& plan,
-                         const std::set<HookId>& retained) {
+                         const MayStay& may_stay) {
   recorder_->begin(expected_events, plan.injections);
   plan_ = &plan;
-  retained_ = &retained;
+  may_stay_ = &may_stay;
   undeclared_.reset();
   wrong_gradient_.reset();
   Step step;
@@ -239,14 +240,17 @@ void Executor::collect() {
   std::vector<Event> leaks;
   const auto look = [&] {
     leaks.clear();
+    std::erase_if(probes_, [](const auto& probe) { return probe.second.expired(); });
+    std::erase_if(layers_, [](const auto& set) {
+      return std::ranges::all_of(set.second, [](const auto& layer) { return layer.expired(); });
+    });
     for (const auto& [module, probe] : probes_) {
       const auto data = probe.lock();
-      if (data && !retained_->contains(data->id))
-        leaks.push_back({EventKind::leak, module, data->id});
+      if (data && !(*may_stay_)(data->id)) leaks.push_back({EventKind::leak, module, data->id});
     }
-    for (std::size_t set = 0; set < layers_.size(); ++set) {
+    for (const auto& [set, layers] : layers_) {
       if (set == current_layers_ || (spare_ && set == spare_layers_)) continue;
-      for (const auto& layer : layers_[set]) {
+      for (const auto& layer : layers) {
         if (const auto data = layer.lock()) leaks.push_back({EventKind::leak, data->module});
       }
     }
@@ -266,8 +270,8 @@ Probe Executor::make_probe(const Operation& operation, OperationId id) {
 }
 
 std::vector<Layer> Executor::make_layers(ModuleId side) {
-  current_layers_ = layers_.size();
-  auto& watched = layers_.emplace_back();
+  current_layers_ = sets_made_++;
+  auto& watched = layers_[current_layers_];
   std::vector<Layer> layers;
   layers.reserve(tree_.size());
   auto ties = ties_of(program_.modules);

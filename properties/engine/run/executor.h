@@ -4,9 +4,10 @@
 
 #include <atomic>
 #include <cstddef>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -29,10 +30,11 @@ class Executor {
   ~Executor();
 
   /// Performs the operation at `index`, or destroys the modules if `index` is past the last one.
-  /// `retained` holds the hooks that `collect` may find in memory. An exception in a part of the
+  /// `may_stay` says whether `collect` may find a hook in memory. An exception in a part of the
   /// step that `plan` relaxes leaves no message.
+  using MayStay = std::function<bool(HookId)>;
   Step take_step(std::size_t index, std::size_t expected_events, const StepPlan& plan,
-                 const std::set<HookId>& retained);
+                 const MayStay& may_stay);
   /// Says for each of that step's indeterminate hooks whether the registry listed it afterwards.
   [[nodiscard]] const std::vector<bool>& listed() const { return listed_; }
 
@@ -75,15 +77,16 @@ class Executor {
   std::unique_ptr<Subject> current_;
   std::unique_ptr<Subject> spare_;
 
-  /// Every probe and layer that was handed out, to find leaks. The layers are kept in sets, one for
-  /// each time that the modules were built or copied.
+  /// Every probe and layer that was handed out, to find leaks, until `collect` sees it gone. The
+  /// layers are kept in numbered sets, one for each time that the modules were built or copied.
   std::vector<std::pair<ModuleId, std::weak_ptr<const detail::ProbeData>>> probes_;
-  std::vector<std::vector<std::weak_ptr<const detail::LayerData>>> layers_;
+  std::map<std::size_t, std::vector<std::weak_ptr<const detail::LayerData>>> layers_;
+  std::size_t sets_made_ = 0;
   std::size_t current_layers_ = 0;
   std::size_t spare_layers_ = 0;
 
   const StepPlan* plan_ = nullptr;
-  const std::set<HookId>* retained_ = nullptr;
+  const MayStay* may_stay_ = nullptr;
   std::optional<std::string> undeclared_;
   std::vector<bool> listed_;
   std::optional<ObservedChange> wrong_gradient_;

@@ -38,9 +38,14 @@ class ProbeLockstep : public Lockstep {
   }
 
   Step perform(std::size_t step) override {
-    const bool collects = operation_ && operation_->as<Collect>();
-    Step actual = executor_->take_step(step, expected_events_, reference_.plan(),
-                                       collects ? reference_.retained() : std::set<HookId>{});
+    // Listing every hook that may stay is slow in a long program, and seldom needed.
+    std::optional<std::set<HookId>> retained;
+    const auto may_stay = [this, &retained](HookId hook) {
+      if (reference_.is_registered(hook)) return true;
+      if (!retained) retained = reference_.retained();
+      return retained->contains(hook);
+    };
+    Step actual = executor_->take_step(step, expected_events_, reference_.plan(), may_stay);
     if (operation_ && collector_) collector_->step(*operation_, actual);
     return actual;
   }

@@ -118,7 +118,7 @@ bool has_edge_counters() { return !counters().empty(); }
   std::uint8_t* const first = counters().data();
   for (std::size_t edge = 0, size = counters().size(); edge < size; ++edge) {
     if (first[edge] == 0) continue;
-    signals.push_back(code_bit | static_cast<Signal>(edge));
+    signals.push_back(code_bit | static_cast<Signal>(8 * edge + scale(first[edge]) - 1));
     first[edge] = 0;
   }
   if (traced) {

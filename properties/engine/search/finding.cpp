@@ -187,6 +187,14 @@ bool fail_alike(const Failure& one, const Failure& other) {
   return symptom_of(one) == symptom_of(other);
 }
 
+bool look_alike(const Failure& a, const Failure& b) {
+  const auto first_line = [](const Step& step) {
+    return step.message.substr(0, step.message.find('\n'));
+  };
+  return a.law == b.law && a.actual.outcome == b.actual.outcome &&
+         first_line(a.actual) == first_line(b.actual);
+}
+
 Finding shrink_finding(Worker& worker, const Finding& found, std::span<const Program> avoided,
                        const IsWanted& is_wanted) {
   Trials trials(worker, found,

@@ -30,6 +30,9 @@ Program up_to_failure(const Program& program, const Failure& failure);
 /// the same function.
 bool fail_alike(const Failure& one, const Failure& other);
 
+/// Whether two failures that no single program shows look like one fault.
+bool look_alike(const Failure& a, const Failure& b);
+
 /// A further condition on a program that has failed.
 using IsWanted = std::function<bool(const Program&, const Failure&)>;
 

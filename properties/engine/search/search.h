@@ -7,18 +7,23 @@
 #include <map>
 #include <vector>
 
+#include "properties/engine/generate/table.h"
 #include "properties/engine/run/search_stats.h"
 #include "properties/engine/search/comparison.h"
 #include "properties/engine/search/finding.h"
 #include "properties/engine/search/known.h"
 #include "properties/engine/search/table.h"
-#include "properties/engine/worker/worker.h"
+#include "properties/engine/search/update.h"
+#include "properties/engine/worker/jobs.h"
 
 namespace hookproof {
 
 /// A search stops at this many findings. On a registry that is broken throughout, more would only
 /// hide the first ones.
 inline constexpr std::size_t max_findings = 50;
+/// Returns that limit, or a higher one if the profiles have shipped networks, whose dozens of
+/// features have many faults between them.
+std::size_t findings_limit(const Rules& rules, std::span<const Profile> profiles);
 
 struct SearchResult : SearchStats {
   std::vector<Finding> findings;
@@ -28,6 +33,8 @@ struct SearchResult : SearchStats {
   std::string broken{};
   /// A program was given up before its end.
   bool stopped = false;
+  /// The search has as many findings as its plan allows.
+  bool is_full = false;
   /// For a network: its table, and how many of the table's programs are still to run.
   Table table{};
   std::size_t table_programs_left = 0;
@@ -48,13 +55,19 @@ struct SearchPlan {
   /// If set, each program that hangs or eats memory is shrunk at once and avoided from then on.
   /// Otherwise only the first such program is kept, and it is shrunk at the end.
   bool shrinks_hangs_at_once = false;
+  std::size_t most_findings = max_findings;
+  /// How many processes run() uses. A comparison allows only one.
+  std::size_t jobs = 1;
+  /// If set, the jobs examine failures in the order of their programs, so that the findings do not
+  /// depend on the number of jobs. Otherwise each shrinks its own without waiting.
+  bool keeps_order = true;
   /// These are called for a failure before it is shrunk, and for each new finding.
   std::function<void(const Finding&)> on_failure{};
   std::function<void(const Finding&)> on_finding{};
 };
 
 /// Says whether a search should go on. It is asked before each program or batch, and after each new
-/// finding.
+/// finding, in every job and with the counts of them all.
 using GoOn = std::function<bool(const SearchResult&)>;
 
 /// Returns the smallest program that a subject can run. It goes last, to show any damage that the
@@ -82,43 +95,71 @@ class Search {
   SearchResult run() &&;
 
  private:
-  [[nodiscard]] bool has_hang_or_oom() const;
+  // search.cpp runs the programs.
+  [[nodiscard]] bool goes_on() const;
   [[nodiscard]] Worker::Wait wait() const;
-  void fill_table(const NetworkInfo& network);
+  [[nodiscard]] bool runs_batches() const;
+  void make_table(const NetworkInfo& network);
+  /// One job's part of run().
+  void work(const Sequence& sequence);
   /// Returns false past the sequence's end.
   bool take_next(const Sequence& sequence);
+  void take_from_table(std::size_t row);
   Verdict run_within_limits(Program& program, bool with_signals);
   void conclude(const GeneratedProgram& drawn, Verdict verdict);
+  /// Waits for the jobs that have earlier programs, if the plan asks for that. Throws Stopped if
+  /// they have ended the search.
+  void await_turn();
+
+  // search_failures.cpp turns failures into findings.
   void examine(Program program, Verdict verdict);
   /// Keeps the first hang, to be shrunk at the end.
   void put_off(const Finding& hang);
+  void shrink_hangs();
   /// Returns what is left to run of a program that shows nothing new beside the earlier version.
   std::optional<Program> compare(const Program& program, const Verdict& verdict);
-  [[nodiscard]] bool runs_batches() const;
-  /// Returns the patterns that can explain a failure like that one.
-  std::vector<Program>& patterns_for(const Finding& like);
   /// Returns the pattern that the program contains, or null.
   const Program* explanation(const Program& program, const Finding& like);
-  /// Makes `pattern` explain later failures, as another way to show the finding `cause`.
-  void recognise_as(const Finding& pattern, const Program& cause);
   /// Notes in the present cell of the table, if there is one, that its program has failed.
   void blame(const Program& pattern, const Failure& failure);
   bool is_nothing_new(const Finding& found, bool was_excused);
   bool recurs_from_another_network(const Finding& found);
   bool investigate(const Finding& found, bool was_excused);
-  void keep(const Finding& finding);
+  void keep(Finding finding, Update::Kind kind = Update::Kind::finding);
+
+  // search_updates.cpp keeps what the search knows, which is the same in every job.
+  /// Applies the update here, and sends it to the other jobs.
+  void learn(const Update& update);
+  /// Applies the other jobs' updates, and brings the result's counts up to date.
+  void catch_up();
+  void apply(const Update& update);
+  void add_finding(const Finding& finding);
+  [[nodiscard]] bool has_hang_or_oom() const;
+  Cell& cell_of(std::size_t row);
+  /// Returns the patterns that can explain a failure like that one.
+  std::vector<Program>& patterns_for(const Finding& like);
 
   Worker& worker_;
   SearchPlan plan_;
   GoOn go_on_;
+  Jobs jobs_;
+  /// The numbers that this job has claimed and not yet run. The table's programs come first.
+  std::size_t next_ = 0;
+  std::size_t claimed_end_ = 0;
+  std::vector<TableProgram> table_programs_;
+  /// The number of the table's program that is being run, if one is.
+  std::optional<std::size_t> row_;
+  /// This job's own counts. Those of all jobs are in `result_`.
+  SearchStats counts_;
+  std::vector<Finding> unshrunk_hangs_;
+  ProgramLog log_before_hang_;
+
   std::map<Law, std::vector<Program>> patterns_;
   /// Each finding that has become a pattern, and the program that is reported for it.
   std::vector<std::pair<Finding, Program>> causes_;
-  Cell* cell_ = nullptr;
   std::vector<Program> hangs_or_ooms_;
   /// The failures of the findings that no single program repeats.
   std::vector<Failure> needing_others_;
-  ProgramLog log_before_hang_;
   SearchResult result_;
 };
 

@@ -30,6 +30,9 @@ struct CatalogueEntry {
       emit_statements{};
   /// For `export --pytest`: runs a test in a fork. Returns the type of its exception, or "".
   std::function<std::string(const std::string& test)> try_test{};
+  /// load() cannot hang, so no thread has to watch it. A process that has never had a second thread
+  /// allocates and counts references without locks, and so do its forks.
+  bool loads_at_once = false;
   /// May replace this process with a build that is better suited to a campaign.
   std::function<void()> before_campaign{};
 

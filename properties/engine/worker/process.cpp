@@ -1,5 +1,6 @@
 #include "properties/engine/worker/process.h"
 
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -89,6 +90,17 @@ std::shared_ptr<void> map_shared(std::size_t bytes) {
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) fail_system("map memory for a worker");
   return {memory, [bytes](void* mapped) { munmap(mapped, bytes); }};
+}
+
+std::size_t cores() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
+             ? static_cast<std::size_t>(CPU_COUNT(&allowed))
+             : 1;
+}
+
+std::size_t physical_megabytes() {
+  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * getpagesize()) >> 20U;
 }
 
 void become_child_of(pid_t parent) {

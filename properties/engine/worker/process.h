@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+#include <array>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <memory>
@@ -23,6 +25,34 @@ std::shared_ptr<T> share() {
   const auto memory = map_shared(sizeof(T));
   return {memory, new (memory.get()) T};
 }
+
+/// A value in shared memory that one process writes and others read. It writes one slot while they
+/// read the other.
+template <class T>
+class Posted {
+ public:
+  void post(const T& value) {
+    slots_[(version_ + 1) % 2] = value;
+    ++version_;
+  }
+  [[nodiscard]] T read() const {
+    for (;;) {
+      const std::size_t seen = version_;
+      const T value = slots_[seen % 2];
+      if (version_ == seen) return value;
+    }
+  }
+  /// Returns how often a value has been posted.
+  [[nodiscard]] std::size_t version() const { return version_; }
+
+ private:
+  std::atomic<std::size_t> version_ = 0;
+  std::array<T, 2> slots_{};
+};
+
+/// Returns how many cores this process may use.
+std::size_t cores();
+std::size_t physical_megabytes();
 
 /// Call this in a new fork. The fork then ends with `parent`, leaves no core file, and leaves
 /// Ctrl-C to the parent.

@@ -3,72 +3,11 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <cstring>
-#include <type_traits>
 
 namespace hookproof::wire {
 namespace {
 
 enum class Tag : char { passed, failed, over_limit, broken };
-
-class Writer {
- public:
-  template <class T>
-  void value(const T& plain) {
-    static_assert(std::is_trivially_copyable_v<T>);
-    bytes.append(reinterpret_cast<const char*>(&plain), sizeof plain);
-  }
-  template <class Sequence>
-  void size_of(const Sequence& items) {
-    value(items.size());
-  }
-  template <class Sequence>
-  void sequence(const Sequence& items) {
-    size_of(items);
-    bytes.append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof items[0]);
-  }
-  std::string bytes;
-};
-
-class Reader {
- public:
-  explicit Reader(std::string_view bytes) : bytes_(bytes) {}
-
-  template <class T>
-  void value(T& plain) {
-    take(&plain, sizeof plain);
-  }
-  template <class Sequence>
-  void size_of(Sequence& items) {
-    std::size_t size = 0;
-    value(size);
-    items.resize(size);
-  }
-  template <class Sequence>
-  void sequence(Sequence& items) {
-    size_of(items);
-    if (!items.empty()) take(items.data(), items.size() * sizeof items[0]);
-  }
-
- private:
-  void take(void* to, std::size_t size) {
-    if (size > bytes_.size()) throw EnvironmentError("the worker sent a damaged message");
-    std::memcpy(to, bytes_.data(), size);
-    bytes_.remove_prefix(size);
-  }
-  std::string_view bytes_;
-};
-
-template <class Stream, class MaybeConstStep>
-void transfer_step(Stream& stream, MaybeConstStep& step) {
-  stream.sequence(step.events);
-  stream.value(step.outcome);
-  stream.sequence(step.message);
-  stream.size_of(step.observations);
-  for (auto& [kind, about, value] : step.observations) {
-    for (auto* text : {&kind, &about, &value}) stream.sequence(*text);
-  }
-}
 
 /// Writes or reads a verdict, depending on the stream. Its `failure` must already be set or empty.
 template <class Stream, class MaybeConstVerdict>
@@ -79,13 +18,7 @@ void transfer(Stream& stream, MaybeConstVerdict& verdict) {
   stream.sequence(verdict.executed_lines);
   stream.size_of(verdict.trace);
   for (auto& step : verdict.trace) transfer_step(stream, step);
-  if (!verdict.failure) return;
-  auto& failure = *verdict.failure;
-  values(failure.law, failure.symptom, failure.expected_event, failure.actual_event,
-         failure.expected_count, failure.actual_count, failure.step);
-  transfer_step(stream, failure.expected);
-  transfer_step(stream, failure.actual);
-  stream.sequence(failure.phrase);
+  if (verdict.failure) transfer_failure(stream, *verdict.failure);
 }
 
 std::string encode_error(Tag tag, std::string_view message) {

@@ -75,6 +75,22 @@ void Worker::prepare(Family family) {
   reap();
 }
 
+pid_t Worker::fork_job() {
+  std::cout.flush();
+  std::fflush(nullptr);
+  const double seconds = cpu_seconds();
+  const pid_t job = library_.fork();
+  if (job < 0) fail_system("start a job");
+  if (job > 0) return job;
+  if (std::exchange(child_, -1) > 0) close(socket_);
+  shared_ = share<Shared>();
+  requests_ = 0;
+  has_started_ = false;
+  clock_->workers.clear();
+  clock_->offset_seconds = seconds - cpu_seconds_of(0);
+  return 0;
+}
+
 void Worker::spawn() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {

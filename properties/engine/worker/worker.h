@@ -61,6 +61,10 @@ class Worker {
   void prepare(Family family);
   /// Sets how much one program may add to the child's memory.
   void limit_memory(std::size_t megabytes) { max_megabytes_ = megabytes; }
+  [[nodiscard]] std::size_t memory_limit() const { return max_megabytes_; }
+  /// Forks this process. In the fork, which gets 0, this worker has no child yet, and its clock
+  /// goes on from the present time. Throws EnvironmentError.
+  pid_t fork_job();
 
   /// Sets the triggers and excuses for all later runs.
   void watch_for(std::vector<Trigger> triggers);
@@ -70,6 +74,7 @@ class Worker {
   void set_output(Output output);
   /// `urgency` is asked again and again while the worker waits for its child.
   void stop_when(std::function<Urgency()> urgency) { urgency_ = std::move(urgency); }
+  [[nodiscard]] const std::function<Urgency()>& urgency_source() const { return urgency_; }
   [[nodiscard]] Urgency urgency() const { return urgency_ ? urgency_() : Urgency::none; }
 
   /// How long a step that shows no progress is waited for. The shorter waits may see a hang where
@@ -117,6 +122,7 @@ class Worker {
 
   /// Returns the CPU time of this process and its workers, without their start-up.
   [[nodiscard]] double cpu_seconds() const { return clock_->seconds(); }
+  void add_cpu_seconds(double seconds) { clock_->offset_seconds += seconds; }
   [[nodiscard]] std::size_t megabytes() const;
 
  private:

@@ -2,6 +2,8 @@
 
 #include <pybind11/stl.h>
 
+#include <unordered_map>
+
 #include "fuzz/campaign/verbs.h"
 #include "model/program/printable.h"
 
@@ -66,6 +68,13 @@ int host(const std::vector<std::string>& arguments, const std::vector<py::object
 }
 
 }  // namespace
+
+py::handle interned(const char* literal) {
+  static std::unordered_map<const char*, PyObject*> made;
+  PyObject*& text = made[literal];
+  if (!text) text = PyUnicode_InternFromString(literal);
+  return text;
+}
 
 void PythonLocatable::start_recording() { locator_.attr("start")(); }
 

@@ -11,6 +11,9 @@
 
 namespace hookproof {
 
+/// Returns a Python string that is never freed. `literal` must be a string literal.
+pybind11::handle interned(const char* literal);
+
 /// Binds Layer and Probe, with methods that take Python's modules, arguments and keywords.
 void bind_probe(pybind11::module_& module);
 

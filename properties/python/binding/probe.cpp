@@ -10,8 +10,16 @@ namespace py = pybind11;
 namespace hookproof {
 namespace {
 
-/// Returns a Python string that is never freed, so that repeated lookups need not build their key.
-py::handle interned(const char* text) { return PyUnicode_InternFromString(text); }
+/// Returns the C++ object inside an instance of exactly that bound class, without the lookups of
+/// py::cast(). It leaves anything else to py::cast().
+template <class T>
+const T& unwrapped(py::handle object) {
+  static const py::handle type = py::type::handle_of<T>();
+  if (!py::type::handle_of(object).is(type)) return object.cast<const T&>();
+  return *reinterpret_cast<py::detail::instance*>(object.ptr())
+              ->get_value_and_holder()
+              .value_ptr<T>();
+}
 
 const Layer& layer_of(py::handle module) {
   static const py::handle name = interned("_hookproof");
@@ -20,7 +28,7 @@ const Layer& layer_of(py::handle module) {
     throw py::type_error("a probe needs the module that the registry handed to the callback, not " +
                          py::repr(py::type::handle_of(module)).cast<std::string>());
   }
-  return layer.cast<const Layer&>();  // The module keeps it alive.
+  return unwrapped<Layer>(layer);  // The module keeps it alive.
 }
 
 struct TensorAndValue {
@@ -32,9 +40,8 @@ struct TensorAndValue {
       throw py::type_error("a callback was handed something other than the module's value: " +
                            py::repr(py::type::handle_of(pair)).cast<std::string>());
     }
-    const auto both = py::reinterpret_borrow<py::tuple>(pair);
-    tensor = both[0];
-    number = both[1].cast<Value>();
+    tensor = py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(pair.ptr(), 0));
+    number = py::handle(PyTuple_GET_ITEM(pair.ptr(), 1)).cast<Value>();
   }
 };
 
@@ -129,6 +136,43 @@ void notify(const Probe& probe, py::handle module) {
   (probe.*method)(layer_of(module));
 }
 
+/// Puts a quick path before a method that pybind11 has bound. It takes `count` positional
+/// arguments, and leaves calls with keywords or with another count to the slower original.
+template <auto method, Py_ssize_t count>
+void shorten(const py::object& cls, const char* name) {
+  static const py::handle original = py::object(cls.attr(name)).release();
+  const auto call = [](PyObject* self, PyObject* const* args, Py_ssize_t given,
+                       PyObject* keywords) -> PyObject* {
+    try {
+      if (given == count && !keywords) return method(self, args).release().ptr();
+      const auto bound = py::reinterpret_steal<py::object>(PyMethod_New(original.ptr(), self));
+      return PyObject_Vectorcall(bound.ptr(), args, static_cast<std::size_t>(given), keywords);
+    } catch (...) {
+      py::detail::try_translate_exceptions();
+      return nullptr;
+    }
+  };
+  static PyMethodDef definition{name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(+call)),
+                                METH_FASTCALL | METH_KEYWORDS, nullptr};
+  cls.attr(name) = py::reinterpret_steal<py::object>(
+      PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(cls.ptr()), &definition));
+}
+
+py::object borrowed(PyObject* object) { return py::reinterpret_borrow<py::object>(object); }
+PyState state_in(py::handle state) { return state.is_none() ? PyState() : state.cast<PyState>(); }
+
+py::object quick_pre(py::handle self, PyObject* const* args) {
+  return pre(unwrapped<Probe>(self), args[0], borrowed(args[1]), borrowed(args[2]),
+             state_in(args[3]));
+}
+py::object quick_post(py::handle self, PyObject* const* args) {
+  return post(unwrapped<Probe>(self), args[0], borrowed(args[1]), state_in(args[2]));
+}
+py::object quick_around(py::handle self, PyObject* const* args) {
+  return around(unwrapped<Probe>(self), args[0], borrowed(args[1]), borrowed(args[2]),
+                borrowed(args[3]), state_in(args[4]));
+}
+
 /// Implements __copy__ and __deepcopy__. A copied module or hook shares its Layer or Probe.
 py::object itself(const py::object& self, const py::args& /*memo*/) { return self; }
 
@@ -159,6 +203,10 @@ void bind_probe(py::module_& module) {
            py::arg("kwargs"), state)
       .def("__copy__", itself)
       .def("__deepcopy__", itself);
+  // These run for each callback, and pybind11's dispatch takes longer than they do.
+  shorten<quick_pre, 4>(module.attr("Probe"), "pre");
+  shorten<quick_post, 3>(module.attr("Probe"), "post");
+  shorten<quick_around, 5>(module.attr("Probe"), "around");
 }
 
 }  // namespace hookproof

@@ -3,6 +3,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <utility>
 
@@ -18,6 +20,28 @@ namespace py = pybind11;
 
 namespace hookproof {
 namespace {
+
+template <class T>
+py::object to_python(T&& value) {
+  if constexpr (std::is_base_of_v<py::handle, std::decay_t<T>>) {
+    return std::forward<T>(value);
+  } else {
+    return py::cast(std::forward<T>(value));
+  }
+}
+
+/// As `self.attr(method)(args...)`, but it makes no string, no bound method and no tuple.
+template <class... Args>
+py::object call_method(const py::object& self, const char* method, Args&&... args) {
+  const std::array<py::object, sizeof...(args) + 1> all{self,
+                                                        to_python(std::forward<Args>(args))...};
+  std::array<PyObject*, sizeof...(args) + 1> pointers{};
+  std::ranges::transform(all, pointers.begin(), [](const py::object& each) { return each.ptr(); });
+  PyObject* result =
+      PyObject_VectorcallMethod(interned(method).ptr(), pointers.data(), all.size(), nullptr);
+  if (!result) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
 
 class PythonSubject : public Subject, public InspectableSubject {
  public:
@@ -41,18 +65,16 @@ class PythonSubject : public Subject, public InspectableSubject {
     return invoke("add", module, name, Probe(probe)).cast<bool>();
   }
   void remove(ModuleId module, const std::string& name, bool recurse) override {
-    invoke("on_module", "remove", module, name, recurse);
+    on_module("remove", module, name, recurse);
   }
   CallResult call(ModuleId module, Value input) override {
     const auto [value, equal] = invoke("call", module, positional_of(input), keyword_of(input))
                                     .cast<std::pair<Value, bool>>();
     return {value, equal};
   }
-  void reset(ModuleId module, bool recurse) override {
-    invoke("on_module", "reset", module, recurse);
-  }
+  void reset(ModuleId module, bool recurse) override { on_module("reset", module, recurse); }
   void context(ModuleId module, const std::optional<std::string>& name) override {
-    invoke("on_module", "context", module, name);
+    on_module("context", module, name);
   }
   std::vector<HookId> list(ModuleId module) override {
     std::vector<HookId> hooks;
@@ -60,7 +82,7 @@ class PythonSubject : public Subject, public InspectableSubject {
     return hooks;
   }
   std::optional<HookId> find(ModuleId module, const std::string& name) override {
-    const py::object probe = invoke("on_module", "find", module, name);
+    const py::object probe = on_module("find", module, name);
     return probe.is_none() ? std::nullopt : std::optional(id_of(probe));
   }
   void in_context(ModuleId module, const std::string& name, const Body& body) override {
@@ -95,7 +117,17 @@ class PythonSubject : public Subject, public InspectableSubject {
 
   template <class... Args>
   py::object invoke(const char* method, Args&&... args) {
-    return in_program([&] { return subject_.attr(method)(std::forward<Args>(args)...); });
+    return in_program([&] { return call_method(subject_, method, std::forward<Args>(args)...); });
+  }
+
+  /// Calls a method of the adapter that takes a module and plain values.
+  template <class... Args>
+  py::object on_module(const char* method, ModuleId module, Args&&... args) {
+    return in_program([&] {
+      const py::object target = subject_.attr(interned("modules")).cast<py::list>()[module];
+      return call_method(subject_.attr(interned("adapter")), method, target,
+                         std::forward<Args>(args)...);
+    });
   }
 
   py::object subject_;

@@ -12,6 +12,7 @@ ObservedChange = tuple[int, str, str, str]
 Compare = Callable[[Any, Any], tuple[str, str, str] | None]
 
 PLAIN = (bool, int, float, complex, str, bytes)
+SURELY_KEPT = {*PLAIN, type(None)}
 ABSENT = "absent"
 LONGEST_VALUE = 60
 
@@ -60,7 +61,7 @@ class Appearance:
     def _attributes(module: object) -> dict[str, Any]:
         """Returns the public attributes, but keeps no registry object, which would then leak."""
         return {
-            name: value if value is None or is_plain(value) else Other(value)
+            name: value if type(value) in SURELY_KEPT or is_plain(value) else Other(value)
             for name, value in vars(module).items()
             if name[0] != "_"
         }

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+YOUNG_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+
 METHODS = {
     "state": ("reset", "context"),
     **{name: (name,) for name in ("list", "find", "context_scope", "hook_scope")},
@@ -57,59 +59,58 @@ def through_pickle(value: T) -> T:
 
 
 class Subject:
-    """One registry on one set of modules, which it knows by index."""
+    """One registry on one set of modules, which it knows by index.
+
+    For an operation that needs no help from here, the engine calls `adapter` itself.
+    """
 
     def __init__(
         self, network: Network, adapters: Sequence[Adapter], twins: Sequence[Twins], side: bool
     ) -> None:
         self._network = network
-        self._modules = network.modules
+        self.modules = [*network.modules]
         self._adapters = adapters
-        self._adapter = adapters[0]
+        self.adapter = adapters[0]
         self._all_twins = twins
         self._twins = twins[side]
         self.second = Subject(network, adapters[1:], twins, side) if adapters[1:] else None
 
-    def _accepts(self, add: Callable[[], object]) -> bool:
+    def _is_refusal(self, error: Exception) -> bool:
+        return isinstance(error, self.adapter.refusal or ()) and not isinstance(error, PlannedError)
+
+    def add(self, index: int, name: str, probe: Probe) -> bool:
         try:
-            add()
+            self.adapter.add(self.modules[index], name, probe)
         except Exception as error:
-            if isinstance(error, PlannedError) or not isinstance(
-                error, self._adapter.refusal or ()
-            ):
+            if not self._is_refusal(error):
                 raise
             return False
         return True
-
-    def add(self, index: int, name: str, probe: Probe) -> bool:
-        return self._accepts(lambda: self._adapter.add(self._modules[index], name, probe))
-
-    def on_module(self, method: str, index: int, *arguments: object) -> object:
-        """Calls a method of the adapter that takes a module and plain values."""
-        return getattr(self._adapter, method)(self._modules[index], *arguments)
 
     def call(self, index: int, number: int, key: int) -> tuple[int, bool]:
         return self._network.call(index, number, key, self._twins)
 
     def list(self, index: int) -> Iterable[Probe]:
-        return tuple(self._adapter.list(self._modules[index]))
+        return tuple(self.adapter.list(self.modules[index]))
 
     def in_context(self, index: int, name: str, body: Callable[[], None]) -> None:
-        with self._adapter.context_scope(self._modules[index], name):
+        with self.adapter.context_scope(self.modules[index], name):
             body()
 
     def with_hook(self, index: int, name: str, probe: Probe, body: Callable[[], None]) -> bool:
-        module = self._modules[index]
+        module = self.modules[index]
         with contextlib.ExitStack() as stack:
-            if not self._accepts(
-                lambda: stack.enter_context(self._adapter.hook_scope(module, name, probe))
-            ):
+            try:
+                stack.enter_context(self.adapter.hook_scope(module, name, probe))
+            except Exception as error:
+                if not self._is_refusal(error):
+                    raise
                 return False
             body()
         return True
 
     def reload(self, index: int) -> bool:
-        return self._network.reload(index, self._twins, self._adapter.wrap)
+        return self._network.reload(index, self._twins, self.adapter.wrap)
 
     def left_behind(self) -> ObservedChange | None:
         return self._network.appearance.first_change()
@@ -126,11 +127,11 @@ class Subject:
     def close(self) -> None:
         if not vars(self):
             return
-        detaches = self._adapter.dialect.get("teardown") == "detaches"
+        detaches = self.adapter.dialect.get("teardown") == "detaches"
         try:
             if self.second:
                 self.second.close()
-            self._adapter.close()
+            self.adapter.close()
         finally:
             vars(self).clear()
         if detaches:  # Modules and hooks form cycles, so only the collector frees them.
@@ -193,6 +194,8 @@ class Library:
         if self._networks:
             self._networks.start(device)
         self._twins = [self._modules.Twins(self._device, seed) for seed in (0, 1)]
+        # Most objects then meet the collector only once, after their program has ended.
+        gc.set_threshold(YOUNG_OBJECTS_BETWEEN_COLLECTIONS)
         gc.freeze()
 
     def build(self, layers: Sequence[Layer]) -> Subject:

@@ -142,6 +142,7 @@ def check(
     against_rev: str | None = None,
     hang_seconds: float | None = None,
     memory_mb: int | None = None,
+    jobs: int | None = None,
 ) -> None:
     """Runs `hookproof check` in a fork of this process, so that it sees the test's own patches.
 
@@ -170,7 +171,7 @@ def check(
         programs = 1000
     options = {"seconds": seconds, "programs": programs, "seed": seed, "profile": profile}
     options |= {"device": device or None, "hang-seconds": hang_seconds, "memory-mb": memory_mb}
-    options |= {"against-rev": against_rev}
+    options |= {"against-rev": against_rev, "jobs": jobs}
     arguments = ["check", name, *(f"--{k}={v}" for k, v in options.items() if v is not None)]
     paths = {"out": out, "known": known or None, "markdown": markdown, "html": html}
     for option, path in (paths | {"against": against}).items():

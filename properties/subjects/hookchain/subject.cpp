@@ -37,6 +37,7 @@ class ProbeHook : public Base, public Probe {
   void detach(TorchModule& module) noexcept override { Probe::detach(layer_of(module)); }
   void reset(TorchModule& module) override { Probe::reset(layer_of(module)); }
   void unwind(Call& call) noexcept override { Probe::unwind(layer_of(call.module())); }
+  void print(std::ostream& stream) const override { stream << "probe"; }
 
   void pre(Call& call) override {
     Value& value = call.arg<TensorAndValue>().value;
@@ -263,7 +264,8 @@ void register_hookchain(std::vector<CatalogueEntry>& subjects) {
   subjects.push_back({.name = "hookchain",
                       .summary = "our registry, on real LibTorch modules",
                       .load = load_hookchain,
-                      .export_templates = {export_template}});
+                      .export_templates = {export_template},
+                      .loads_at_once = true});
 }
 
 }  // namespace hookproof

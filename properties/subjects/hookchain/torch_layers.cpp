@@ -2,6 +2,7 @@
 
 #include <ATen/core/LegacyTypeDispatch.h>
 
+#include <cstring>
 #include <sstream>
 
 namespace hookproof {
@@ -14,14 +15,39 @@ constexpr std::int64_t rows = 2;
 constexpr std::int64_t width = 4;
 constexpr std::size_t remembered_outputs = 10'000;
 
-/// A deep copy of a Linear. LibTorch's clone spends most of its time initialising new weights.
-struct LinearCopy : nn::LinearImpl {
-  explicit LinearCopy(const LinearImpl& original) : LinearImpl(original) {
-    for (auto& item : parameters_) item.value() = item.value().detach().clone().requires_grad_();
-    weight = parameters_["weight"];
-    bias = parameters_["bias"];
+torch::Tensor plain_copy(const torch::Tensor& tensor) {
+  const at::AutoDispatchBelowADInplaceOrView without_autograd;
+  return tensor.clone();
+}
+
+/// A deep copy of a layer. LibTorch's clone spends most of its time initialising new weights.
+template <class Impl>
+struct CopyOf : Impl {
+  explicit CopyOf(const Impl& original) : Impl(original) {
+    for (auto& item : this->parameters_) {
+      if (item.value().defined()) item.value() = plain_copy(item.value()).set_requires_grad(true);
+    }
+    if constexpr (std::is_same_v<Impl, nn::MultiheadAttentionImpl>) {
+      this->in_proj_weight = this->parameters_["in_proj_weight"];
+      this->in_proj_bias = this->parameters_["in_proj_bias"];
+      const std::shared_ptr<nn::LinearImpl> last =
+          std::make_shared<CopyOf<nn::LinearImpl>>(*original.out_proj);
+      this->out_proj = this->replace_module("out_proj", last);
+    } else {
+      this->weight = this->parameters_["weight"];
+      this->bias = this->parameters_["bias"];
+    }
   }
 };
+
+/// For tensors as small as these, equal() spends nearly all its time on setting up.
+bool is_equal(const torch::Tensor& a, const torch::Tensor& b) {
+  const auto is_plain = [](const torch::Tensor& t) { return t.is_cpu() && t.is_contiguous(); };
+  const bool has_same_bytes = is_plain(a) && is_plain(b) && a.dtype() == b.dtype() &&
+                              a.sizes() == b.sizes() &&
+                              std::memcmp(a.const_data_ptr(), b.const_data_ptr(), a.nbytes()) == 0;
+  return has_same_bytes || a.equal(b);
+}
 
 torch::Tensor run_leaf(nn::Module& leaf, const torch::Tensor& x) {
   // With gradients off, skip autograd's tracking of views, since these views are temporary.
@@ -47,7 +73,14 @@ bool same_weights(const nn::Module& a, const nn::Module& b) {
 }  // namespace
 
 Block::Block(Layer stands_for, std::shared_ptr<nn::Module> inner)
-    : layer(std::move(stands_for)), inner_(register_module("inner", std::move(inner))) {}
+    : layer(std::move(stands_for)),
+      inner_(register_module("inner", std::move(inner))),
+      sequential_(inner_->as<nn::SequentialImpl>()) {}
+
+torch::OrderedDict<std::string, torch::Tensor> Block::inner_weights() const {
+  // Looking into children is slow, even where there are none.
+  return inner_->named_parameters(!inner_->children().empty());
+}
 
 TensorAndValue Block::forward(const TensorAndValue& input) {
   const Value value = layer.forward(input.value, torch::GradMode::is_enabled());
@@ -77,6 +110,7 @@ Twins::Twins(torch::Device device, std::uint64_t seed) {
   for (auto& weight : layers_["layernorm"]->parameters()) weight.detach().uniform_(-1, 1);
   for (const auto& [kind, layer] : layers_) {
     layer->to(device);
+    weights_[kind] = layer->parameters();
     // A device's first use of a layer can take seconds, which must not look like a hang.
     output({kind});
   }
@@ -85,8 +119,13 @@ Twins::Twins(torch::Device device, std::uint64_t seed) {
 std::shared_ptr<nn::Module> Twins::copy(std::string_view kind) const {
   if (kind == "sequential") return nn::Sequential().ptr();
   const nn::Module& layer = *layers_.at(kind);
-  if (const auto* linear = layer.as<nn::Linear>()) return std::make_shared<LinearCopy>(*linear);
-  return layer.clone(input_.device());
+  const auto copy_of = []<class Impl>(const Impl* original) {
+    return std::make_shared<CopyOf<Impl>>(*original);
+  };
+  if (kind == "linear") return copy_of(layer.as<nn::Linear>());
+  if (kind == "conv2d") return copy_of(layer.as<nn::Conv2d>());
+  if (kind == "layernorm") return copy_of(layer.as<nn::LayerNorm>());
+  return copy_of(layer.as<nn::MultiheadAttention>());
 }
 
 const torch::Tensor& Twins::output(const Kinds& kinds) {
@@ -110,9 +149,10 @@ torch::Tensor Twins::gradient(const Kinds& kinds) const {
 
 LayerNetwork::LayerNetwork(const std::vector<Layer>& layers, Twins* twins)
     : twins_(twins),
-      input_(twins->input().clone()),
+      input_(plain_copy(twins->input())),
       blocks_(layers.size()),
-      places_(layers.size()) {
+      places_(layers.size()),
+      kinds_under_(layers.size()) {
   for (const Layer& layer : layers) {
     for (std::size_t i = 0; i < layer.children().size(); ++i) {
       places_[layer.children()[i]].emplace_back(layer.id(), i);
@@ -154,7 +194,7 @@ void LayerNetwork::adopt(const std::shared_ptr<Block>& copy, const std::vector<L
   auto* sequential = copy->sequential();
   if (!sequential) {
     // Set the weights in place, so that the original changes too if the clone shares its memory.
-    const auto weights = twins_->weights(copy->layer.kind());
+    const auto& weights = twins_->weights(copy->layer.kind());
     const auto parameters = copy->parameters();
     for (std::size_t i = 0; i < weights.size(); ++i)
       parameters.at(i).detach().copy_(weights[i].detach());
@@ -182,9 +222,9 @@ void LayerNetwork::leaf_kinds(ModuleId module, Twins::Kinds& kinds,
 }
 
 bool LayerNetwork::equals_twin(ModuleId module, const torch::Tensor& output) const {
-  Twins::Kinds kinds;
-  leaf_kinds(module, kinds, nullptr);
-  return output.equal(twins_->output(kinds));
+  Twins::Kinds& kinds = kinds_under_[module];
+  if (kinds.empty()) leaf_kinds(module, kinds, nullptr);
+  return is_equal(output, twins_->output(kinds));
 }
 
 std::optional<ObservedChange> LayerNetwork::wrong_gradient(ModuleId module,
@@ -215,8 +255,8 @@ std::optional<ObservedChange> LayerNetwork::first_change() const {
     if (!block->is_training()) return ObservedChange{id, "training", "true", "false"};
     if (!block->buffers(false).empty()) return ObservedChange{id, "buffer", "absent", "a tensor"};
     if (block->sequential()) continue;
-    const auto built = twins_->weights(block->layer.kind());
-    const auto now = block->children().front()->named_parameters();
+    const auto& built = twins_->weights(block->layer.kind());
+    const auto now = block->inner_weights();
     if (now.size() != built.size())
       return ObservedChange{id, "count of weights", "as built", "another"};
     for (std::size_t i = 0; i < built.size(); ++i) {
@@ -224,7 +264,7 @@ std::optional<ObservedChange> LayerNetwork::first_change() const {
       if (!weight.requires_grad())
         return ObservedChange{id, name + ".requires_grad", "true", "false"};
       if (weight.device() != built[i].device() || weight.dtype() != built[i].dtype() ||
-          !weight.equal(built[i])) {
+          !is_equal(weight, built[i])) {
         return ObservedChange{id, name, "as it was built", "changed"};
       }
     }

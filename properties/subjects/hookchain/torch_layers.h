@@ -20,7 +20,7 @@ struct TensorAndValue {
 };
 
 /// Owns a real layer, or a real Sequential of further blocks, and reports its own forward.
-class Block : public torch::nn::Module {
+class Block final : public torch::nn::Module {
  public:
   Block(Layer stands_for, std::shared_ptr<torch::nn::Module> inner);
 
@@ -31,15 +31,17 @@ class Block : public torch::nn::Module {
 
   /// Returns the first weight of the inner module.
   [[nodiscard]] torch::Tensor weight() const { return inner_->parameters().front(); }
+  [[nodiscard]] torch::OrderedDict<std::string, torch::Tensor> inner_weights() const;
   void hold_too(const torch::Tensor& weight);
 
   /// Returns null for a leaf.
-  torch::nn::SequentialImpl* sequential() { return inner_->as<torch::nn::SequentialImpl>(); }
+  torch::nn::SequentialImpl* sequential() { return sequential_; }
 
   Layer layer;
 
  private:
   std::shared_ptr<torch::nn::Module> inner_;
+  torch::nn::SequentialImpl* sequential_;
 };
 
 /// One never-hooked layer of each kind, on one device. Each program gets copies of them.
@@ -50,8 +52,8 @@ class Twins {
   Twins(torch::Device device, std::uint64_t seed);
 
   [[nodiscard]] std::shared_ptr<torch::nn::Module> copy(std::string_view kind) const;
-  [[nodiscard]] std::vector<torch::Tensor> weights(std::string_view kind) const {
-    return layers_.at(kind)->parameters();
+  [[nodiscard]] const std::vector<torch::Tensor>& weights(std::string_view kind) const {
+    return weights_.at(kind);
   }
   [[nodiscard]] const torch::Tensor& input() const { return input_; }
   /// Returns the result of running these layers on input(), in order. Valid until the next call.
@@ -61,6 +63,7 @@ class Twins {
 
  private:
   std::map<std::string_view, std::shared_ptr<torch::nn::Module>> layers_;
+  std::map<std::string_view, std::vector<torch::Tensor>> weights_;
   torch::Tensor input_;
   std::map<Kinds, torch::Tensor> outputs_;
 };
@@ -100,6 +103,8 @@ class LayerNetwork {
   torch::Tensor input_;
   std::vector<std::shared_ptr<Block>> blocks_;
   std::vector<std::vector<std::pair<ModuleId, std::size_t>>> places_;
+  /// The kinds of the leaves that each module runs, filled in at its first call.
+  mutable std::vector<Twins::Kinds> kinds_under_;
 };
 
 }  // namespace hookproof

@@ -3,7 +3,7 @@
 import functools
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import torch
 from torch import nn
@@ -92,33 +92,50 @@ LEAVES: dict[str, tuple[Callable[..., nn.Module], type[Node], tuple[int, ...]]] 
 }
 
 
-def replica(module: nn.Module, cls: type[M]) -> M:
-    """Deep-copies a layer that has no hooks, in a tenth of the time that its constructor takes."""
-    made = object.__new__(cls)
-    own = vars(made)
-    own.update(vars(module))
-    for name, value in own.items():
-        if type(value) in CONTAINERS:
-            own[name] = value.copy()
-    for name, weight in own["_parameters"].items():
-        if weight is not None:
-            own["_parameters"][name] = nn.Parameter(weight.detach().clone())
-    for name, buffer in own["_buffers"].items():
-        own["_buffers"][name] = buffer.clone()
-    for name, child in own["_modules"].items():
-        own["_modules"][name] = replica(child, type(child))
-    return made
+class Mould(Generic[M]):
+    """Deep-copies a layer that has no hooks, far faster than its constructor makes one."""
+
+    def __init__(self, module: nn.Module, cls: type[M]) -> None:
+        self._cls, self._own = cls, vars(module)
+        self._containers = [item for item in self._own.items() if type(item[1]) in CONTAINERS]
+        self._weights = [
+            (n, weight.detach()) for n, weight in module.named_parameters(recurse=False)
+        ]
+        self._children = [(n, Mould(child, type(child))) for n, child in module.named_children()]
+
+    def cast(self) -> M:
+        made = object.__new__(self._cls)
+        own = vars(made)
+        own.update(self._own)
+        for name, container in self._containers:
+            own[name] = container.copy()
+        for name, weight in self._weights:
+            own["_parameters"][name] = torch.Tensor._make_subclass(
+                nn.Parameter, weight.clone(), True
+            )
+        for name, buffer in self._own["_buffers"].items():
+            own["_buffers"][name] = buffer.clone()
+        for name, child in self._children:
+            own["_modules"][name] = child.cast()
+        return made
 
 
 def kept(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+    copy = tensor.data.clone()
+    return copy.requires_grad_() if tensor.requires_grad else copy
+
+
+def facts_of(tensor: torch.Tensor) -> tuple[object, ...]:
+    return tensor.requires_grad, tensor.dtype, tensor.device, tensor.shape
 
 
 def change_in(was: torch.Tensor, now: torch.Tensor) -> tuple[str, str, str] | None:
-    for name in ("requires_grad", "dtype", "device", "shape"):
-        if getattr(was, name) != getattr(now, name):
-            return f".{name}", str(getattr(was, name)), str(getattr(now, name))
-    return None if torch.equal(was, now) else ("", "as it was built", "changed")
+    if facts_of(was) == facts_of(now):
+        return None if torch.equal(was, now) else ("", "as it was built", "changed")
+    facts = zip(
+        ("requires_grad", "dtype", "device", "shape"), facts_of(was), facts_of(now), strict=True
+    )
+    return next((f".{name}", str(old), str(new)) for name, old, new in facts if old != new)
 
 
 class Twins:
@@ -126,7 +143,6 @@ class Twins:
 
     def __init__(self, device: torch.device, seed: int) -> None:
         torch.manual_seed(seed)
-        self._sequential = nn.Sequential()
         self.layers = {kind: cls(*sizes).to(device) for kind, (cls, _, sizes) in LEAVES.items()}
         # No layer uses this buffer. Like a running mean, it is something a registry could damage.
         for layer in self.layers.values():
@@ -137,6 +153,8 @@ class Twins:
         }
         for weight in self.weights["layernorm"]:  # Its initial weights ignore the seed.
             weight.uniform_(-1, 1)
+        self._moulds = {kind: Mould(layer, LEAVES[kind][1]) for kind, layer in self.layers.items()}
+        self._moulds["sequential"] = Mould(nn.Sequential(), SequentialNode)
         self.input = torch.randn(ROWS, WIDTH).to(device)
         self.output = functools.lru_cache(maxsize=2000)(self._output)
         self.gradient = functools.lru_cache(maxsize=2000)(self._gradient)
@@ -157,9 +175,7 @@ class Twins:
         return torch.autograd.grad(output, x, self.input)[0]
 
     def copy(self, kind: str) -> Node:
-        if kind == "sequential":
-            return replica(self._sequential, SequentialNode)
-        return replica(self.layers[kind], LEAVES[kind][1])
+        return self._moulds[kind].cast()
 
     def load(self, node: Node, kind: str) -> None:
         """Copies the twin's weights in place, so that anything that shares their memory changes."""
@@ -202,7 +218,7 @@ class Network:
         if index not in built:
             layer, node = layers[index], self._nodes[index]
             for position, child in enumerate(layer.children):
-                node.add_module(str(position), self._build(child, layers, wrap, built))
+                node._modules[str(position)] = self._build(child, layers, wrap, built)
             self._tag(node, layer)
             built[index] = wrap(node)
             self._tag(built[index], layer)
@@ -227,7 +243,7 @@ class Network:
         parts += [
             (index, f"{name}.", inner)
             for index, node in enumerate(self._nodes)
-            if not isinstance(node, SequentialNode)
+            if node._modules and not isinstance(node, SequentialNode)
             for name, inner in node.named_children()
         ]
         self.appearance = Appearance(parts, kept, change_in)

@@ -1,0 +1,85 @@
+#include "fuzz/guide/guide.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "fuzz/mutate/mutate.h"
+#include "properties/engine/generate/generate.h"
+#include "properties/engine/worker/process.h"
+
+namespace hookproof {
+
+Guide::Guide(Rules rules, std::vector<Profile> profiles, std::uint64_t seed,
+             std::size_t percent_random)
+    : rules_(std::move(rules)),
+      profiles_(std::move(profiles)),
+      seed_(seed),
+      percent_random_(LibFuzzer::is_linked() ? percent_random : 100),
+      random_(seed) {}
+
+GeneratedProgram Guide::next() {
+  const std::size_t index = drawn_++;
+  const Profile profile = profile_at(index, profiles_);
+  Fuzzer& fuzzer = fuzzer_of(drawn_family(profile));
+  if (fuzzer.process && random_() % 100 >= percent_random_) {
+    if (auto mutant = fuzzer.process->mutant()) {
+      waiting_ = &fuzzer;
+      return {std::move(*mutant), profile};
+    }
+    fuzzer = {};
+  }
+  // The shipped networks go through their toggles in order, so they count their own programs.
+  const bool has_networks = !networks_in(profile, rules_).empty();
+  return {generate(seed_, has_networks ? drawn_with_networks_++ : index, profile, rules_), profile};
+}
+
+void Guide::start(Family family) {
+  std::vector<Profile> own = profiles_;
+  std::erase_if(own, [&](Profile profile) { return drawn_family(profile) != family; });
+  if (own.empty()) return;
+  const auto donor = [&](std::uint64_t seed) {
+    return generate(seed_ + seed, seed % 1000, own[seed % own.size()], rules_);
+  };
+  fuzzer_of(family).process = std::make_unique<LibFuzzer>(rules_, donor, random_());
+}
+
+bool Guide::learn(const Program& program, const Signals& signals) {
+  const std::size_t before = counters_.size();
+  Fuzzer& fuzzer = waiting_ ? *waiting_ : fuzzer_of(program.family());
+  LibFuzzer::Counters counters;
+  bool is_news = false;
+  if (!program.operations.empty() && is_affordable(program)) {
+    for (const Signal signal : signals) {
+      const auto [place, is_new] =
+          counters_.try_emplace(signal, static_cast<std::uint32_t>(counters_.size()));
+      code_signals_ += is_new && is_code(signal) ? 1 : 0;
+      counters.push_back(place->second);
+      fuzzer.knows.resize(counters_.size());
+      is_news = is_news || !fuzzer.knows[place->second];
+      fuzzer.knows[place->second] = true;
+    }
+  }
+  if (std::exchange(waiting_, nullptr)) {
+    fuzzer.process->report(counters);
+  } else if (is_news && percent_random_ < 100) {
+    if (!fuzzer.process) start(program.family());
+    if (fuzzer.process) fuzzer.process->offer(program, counters);
+  }
+  return counters_.size() > before;
+}
+
+double Guide::cpu_seconds() const {
+  double total = 0;
+  for (const Fuzzer& fuzzer : fuzzers_)
+    total += fuzzer.process ? cpu_seconds_of(fuzzer.process->process()) : 0;
+  return total;
+}
+
+std::size_t Guide::megabytes() const {
+  std::size_t total = 0;
+  for (const Fuzzer& fuzzer : fuzzers_)
+    total += fuzzer.process ? resident_megabytes(fuzzer.process->process()) : 0;
+  return total;
+}
+
+}  // namespace hookproof

@@ -1,0 +1,62 @@
+// The source of a campaign's programs. Some are new and random, and the others are libFuzzer's
+// mutants of earlier ones. A build without libFuzzer has only the first kind.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <random>
+#include <unordered_map>
+#include <vector>
+
+#include "fuzz/guide/libfuzzer.h"
+#include "properties/engine/run/search_stats.h"
+#include "properties/engine/run/signals.h"
+
+namespace hookproof {
+
+class Guide {
+ public:
+  static constexpr std::size_t default_percent_random = 50;
+
+  Guide(Rules rules, std::vector<Profile> profiles, std::uint64_t seed,
+        std::size_t percent_random = default_percent_random);
+
+  /// learn() must follow, once the program has run. Throws EnvironmentError.
+  GeneratedProgram next();
+  /// Records the signals of a program, which may also be one from elsewhere. A program that has
+  /// failed has none. Returns whether any of them was new.
+  bool learn(const Program& program, const Signals& signals);
+
+  [[nodiscard]] std::size_t code_signals() const { return code_signals_; }
+  [[nodiscard]] std::size_t situation_signals() const { return counters_.size() - code_signals_; }
+  /// These two are about libFuzzer's processes.
+  [[nodiscard]] double cpu_seconds() const;
+  [[nodiscard]] std::size_t megabytes() const;
+
+ private:
+  /// Each family has a libFuzzer of its own, so that the profiles keep their shares of the search.
+  struct Fuzzer {
+    std::unique_ptr<LibFuzzer> process;
+    /// For each counter, whether that process has been told of it.
+    std::vector<bool> knows;
+  };
+  Fuzzer& fuzzer_of(Family family) { return fuzzers_[static_cast<std::size_t>(family)]; }
+  void start(Family family);
+
+  Rules rules_;
+  std::vector<Profile> profiles_;
+  std::uint64_t seed_;
+  std::size_t percent_random_;
+  std::mt19937_64 random_;
+  std::size_t drawn_ = 0;
+  std::size_t drawn_with_networks_ = 0;
+  /// Signals are numbered as they appear, so that no two share one of libFuzzer's counters.
+  std::unordered_map<Signal, std::uint32_t> counters_;
+  std::size_t code_signals_ = 0;
+  std::array<Fuzzer, families.size()> fuzzers_;
+  /// The one whose mutant is running, or null.
+  Fuzzer* waiting_ = nullptr;
+};
+
+}  // namespace hookproof

@@ -1,0 +1,170 @@
+// How a Search turns failures into findings.
+#include <algorithm>
+#include <utility>
+
+#include "properties/engine/run/avoid.h"
+#include "properties/engine/search/search.h"
+#include "properties/engine/shrink/pattern.h"
+
+namespace hookproof {
+
+/// A failure is never dismissed for looking like an earlier one. The program runs again without the
+/// operations that earlier findings need, and whatever fails then is something else.
+void Search::examine(Program program, Verdict verdict) {
+  for (;; verdict = run_within_limits(program, false)) {
+    counts_.run_stats.merge(verdict.run_stats);
+    if (verdict.failure) ++result_.failures;
+    if (auto rest = compare(program, verdict)) {
+      if (*rest == program || rest->operations.empty()) return;
+      program = std::move(*rest);
+      continue;
+    }
+    if (!verdict.failure || verdict.known) return;
+
+    await_turn();
+    const Finding found{program, *verdict.failure};
+    if (found.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) return put_off(found);
+    if (const Program* pattern = explanation(up_to_failure(program, found.failure), found)) {
+      blame(*pattern, found.failure);
+    } else if (!recurs_from_another_network(found) &&
+               (!investigate(found, verdict.run_stats.excused > 0) || !goes_on())) {
+      return;
+    }
+    for (const auto& [law, patterns] : patterns_) {
+      program = avoid(std::move(program), patterns);
+    }
+    if (program == found.program) return;
+  }
+}
+
+void Search::put_off(const Finding& hang) {
+  blame(hang.program, hang.failure);
+  if (has_hang_or_oom()) return;
+  if (plan_.on_failure) plan_.on_failure(hang);
+  log_before_hang_ = worker_.history();
+  Finding unshrunk = hang;
+  unshrunk.cut_short = true;
+  keep(std::move(unshrunk), Update::Kind::hang);
+}
+
+void Search::shrink_hangs() {
+  for (Finding& hang : unshrunk_hangs_) {
+    hang.cut_short = false;
+    Finding shrunk = confirm(worker_, hang, shrink_finding(worker_, hang), log_before_hang_);
+    shrunk.cpu_seconds += jobs_.cpu_seconds_of_others();
+    learn({Update::Kind::shrunk_hang, std::move(shrunk), hang.program});
+  }
+}
+
+void Search::blame(const Program& pattern, const Failure& failure) {
+  if (!row_) return;
+  const auto known =
+      std::ranges::find(causes_, pattern, [](auto& cause) { return cause.first.program; });
+  learn({Update::Kind::cell_failed,
+         {{}, failure},
+         known == causes_.end() ? pattern : known->second,
+         *row_});
+}
+
+std::optional<Program> Search::compare(const Program& program, const Verdict& verdict) {
+  if (!plan_.comparison) return std::nullopt;
+  auto old = plan_.comparison->sort(worker_, program, verdict.failure);
+  if (!old) return std::nullopt;
+  if (old->cause && verdict.failure) blame(*old->cause, *verdict.failure);
+  return std::move(old->rest);
+}
+
+/// An undecided program counts too: shrinking could not get away from a pattern that it has.
+const Program* Search::explanation(const Program& program, const Finding& like) {
+  const std::vector<Program>& patterns = patterns_for(like);
+  const auto found = std::ranges::find_if(patterns, [&](const Program& pattern) {
+    return look_for(pattern, program) != Containment::absent;
+  });
+  return found == patterns.end() ? nullptr : &*found;
+}
+
+/// Whether there is nothing to add: the subject lacks a fault that was excused, or this is another
+/// case of a finding that needs other programs before it.
+bool Search::is_nothing_new(const Finding& found, bool was_excused) {
+  const bool is_familiar = std::ranges::any_of(
+      needing_others_, [&](const Failure& other) { return look_alike(other, found.failure); });
+  try {
+    if (is_familiar) return !worker_.run(found.program, {.fresh = true}).failure;
+    return was_excused && !worker_.run(found.program, {.plain = true}).failure &&
+           worker_.run(found.program).failure;
+  } catch (const Stopped&) {
+    return is_familiar;
+  }
+}
+
+/// Shipped networks share their toggles, and shrinking one cause on each would use up the budget.
+/// So the lines of an earlier finding are tried on this network first.
+bool Search::recurs_from_another_network(const Finding& found) {
+  const Program failing = up_to_failure(found.program, found.failure);
+  for (std::size_t i = 0; !failing.network.empty() && i < causes_.size(); ++i) {
+    Program moved = causes_[i].first.program;
+    const Program cause = causes_[i].second;
+    if (std::exchange(moved.network, failing.network).empty() ||
+        !supports(worker_.rules(), moved) || !contains(failing, moved)) {
+      continue;
+    }
+    const Verdict verdict = worker_.run(moved);
+    if (!verdict.failure || verdict.known) continue;
+    if (plan_.comparison && !plan_.comparison->differs(worker_, moved, *verdict.failure)) continue;
+    Finding again{moved, *verdict.failure};
+    again.cpu_seconds = worker_.cpu_seconds();
+    // The same lines may fail for another reason on another architecture, so one more is reported.
+    const auto is_alike = [&](const Finding& other) {
+      return other.program.operations == moved.operations;
+    };
+    if (std::ranges::count_if(result_.findings, is_alike) == 1) keep(again);
+    learn({Update::Kind::pattern, again, cause});
+    return true;
+  }
+  return false;
+}
+
+/// Shrinks and confirms a failure. Returns false if it did not repeat by itself.
+bool Search::investigate(const Finding& found, bool was_excused) {
+  const ProgramLog history = worker_.history();
+  if (is_nothing_new(found, was_excused)) return false;
+  if (plan_.on_failure) plan_.on_failure(found);
+  const auto& patterns = patterns_for(found);
+  // Avoid the earlier findings while shrinking, so that a rare fault does not turn into a common
+  // one. If the result then still shrinks to an earlier finding, it is the same fault.
+  const auto is_wanted = [this](const Program& program, const Failure& failure) {
+    return !plan_.comparison || plan_.comparison->differs(worker_, program, failure);
+  };
+  const Finding apart = shrink_finding(worker_, found, patterns, is_wanted);
+  const Finding shrunk = patterns.empty() ? apart : shrink_finding(worker_, apart, {}, is_wanted);
+  catch_up();  // Another job may have found the same fault meanwhile.
+  const Program* pattern = explanation(shrunk.program, found);
+  const auto earlier = std::ranges::find_if(causes_, [&](const auto& cause) {
+    return pattern ? cause.first.program == *pattern : have_one_cause(cause.first, shrunk);
+  });
+  if (earlier != causes_.end()) {
+    const Program cause = earlier->second;
+    learn({Update::Kind::pattern, apart, cause});
+    blame(cause, found.failure);
+    return true;
+  }
+  Finding finding = confirm(worker_, found, shrunk, history);
+  const auto as_new =
+      plan_.comparison ? plan_.comparison->confirm_as_new(worker_, finding) : finding;
+  if (as_new) finding = *as_new;
+  blame(finding.program, found.failure);
+  if (!as_new) return false;
+  const bool repeats_alone = !finding.flaky && finding.program.earlier.empty();
+  learn({repeats_alone ? Update::Kind::pattern : Update::Kind::unrepeatable, finding,
+         finding.program});
+  keep(finding);
+  return repeats_alone;
+}
+
+void Search::keep(Finding finding, Update::Kind kind) {
+  finding.cpu_seconds += jobs_.cpu_seconds_of_others();
+  if (finding.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) unshrunk_hangs_.push_back(finding);
+  learn({kind, std::move(finding)});
+}
+
+}  // namespace hookproof

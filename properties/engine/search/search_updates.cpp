@@ -1,0 +1,97 @@
+// What a Search knows: its patterns, its findings and its table. Only apply() changes these.
+#include <algorithm>
+
+#include "properties/engine/search/search.h"
+#include "properties/engine/shrink/pattern.h"
+
+namespace hookproof {
+
+void Search::recognise(const Finding& finding) {
+  const bool is_alone = finding.program.earlier.empty();
+  apply({is_alone ? Update::Kind::pattern : Update::Kind::unrepeatable, finding, finding.program});
+}
+
+void Search::learn(const Update& update) {
+  apply(update);
+  if (!jobs_.is_alone()) jobs_.publish(encode(update));
+}
+
+void Search::catch_up() {
+  for (const std::string& message : jobs_.news()) apply(decode_update(message));
+  jobs_.post(counts_);
+  static_cast<SearchStats&>(result_) = counts_;
+  jobs_.add_others_to(result_);
+}
+
+void Search::apply(const Update& update) {
+  const Finding& finding = update.finding;
+  auto& findings = result_.findings;
+  switch (update.kind) {
+    case Update::Kind::pattern:
+      causes_.emplace_back(finding, update.program);
+      patterns_for(finding).push_back(finding.program);
+      if (finding.is_hang_or_oom()) hangs_or_ooms_.push_back(finding.program);
+      break;
+    case Update::Kind::unrepeatable: needing_others_.push_back(finding.failure); break;
+    case Update::Kind::finding:
+      if (!result_.is_full) add_finding(finding);
+      break;
+    case Update::Kind::hang:
+      if (!result_.is_full && !has_hang_or_oom()) findings.push_back(finding);
+      break;
+    case Update::Kind::shrunk_hang:
+      std::ranges::replace(findings, update.program, finding, &Finding::program);
+      break;
+    case Update::Kind::cell_failed:
+      cell_of(update.row)
+          .causes.push_back({update.program, finding.failure.symptom != Symptom::worded});
+      break;
+    case Update::Kind::cell_refused:
+      cell_of(update.row).was_refused |= table_programs_[update.row].is_required;
+      break;
+    case Update::Kind::cell_done:
+      cell_of(update.row).programs_left -= table_programs_[update.row].is_required ? 1 : 0;
+      --result_.table_programs_left;
+      break;
+    case Update::Kind::broken: result_.broken = update.text;
+  }
+  result_.is_full = findings.size() >= plan_.most_findings;
+}
+
+void Search::add_finding(const Finding& finding) {
+  auto& findings = result_.findings;
+  const auto same_law = [&](const Finding& other) { return other.law() == finding.law(); };
+  if (finding.flaky && std::ranges::any_of(findings, same_law)) return;
+  // Two jobs may have shrunk one fault at the same time, and to different runs of programs.
+  const auto is_same_run = [&](const Finding& other) {
+    return !other.program.earlier.empty() && look_alike(other.failure, finding.failure);
+  };
+  if (!jobs_.is_alone() && !finding.program.earlier.empty() &&
+      std::ranges::any_of(findings, is_same_run))
+    return;
+  std::erase_if(findings, [&](const Finding& other) {
+    return (same_law(other) || finding.program.family() == Family::network) &&
+           !other.is_hang_or_oom() && other.program.earlier.empty() &&
+           finding.program.earlier.empty() && contains(other.program, finding.program);
+  });
+  findings.push_back(finding);
+  if (plan_.on_finding) plan_.on_finding(finding);
+}
+
+bool Search::has_hang_or_oom() const {
+  return !plan_.shrinks_hangs_at_once &&
+         std::ranges::any_of(result_.findings, &Finding::is_hang_or_oom);
+}
+
+Cell& Search::cell_of(std::size_t row) {
+  const TableProgram& program = table_programs_[row];
+  return result_
+      .table[program.first * worker_.rules().networks().front().toggles.size() + program.second];
+}
+
+/// On a network, the law that one cause breaks depends on what else is on.
+std::vector<Program>& Search::patterns_for(const Finding& like) {
+  return patterns_[like.program.family() == Family::network ? Law::safe : like.law()];
+}
+
+}  // namespace hookproof

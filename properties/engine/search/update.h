@@ -1,0 +1,40 @@
+// One thing that a search has learnt. The job that learns it sends it to the others.
+#pragma once
+
+#include <string>
+
+#include "properties/engine/search/finding.h"
+
+namespace hookproof {
+
+struct Update {
+  enum class Kind : std::uint8_t {
+    /// `finding` explains later failures, as a way to show `program`.
+    pattern,
+    /// No single program repeats the failure of `finding`.
+    unrepeatable,
+    finding,
+    /// `finding` hangs or eats memory, and is not shrunk yet.
+    hang,
+    /// `finding` takes the place of the one with `program`.
+    shrunk_hang,
+    /// These three are about the table's program with the number `row`. The cause of a failure is
+    /// `program`, and the failure is that of `finding`.
+    cell_failed,
+    cell_refused,
+    cell_done,
+    /// The subject cannot go on, for the reason in `text`.
+    broken
+  };
+
+  Kind kind = Kind::pattern;
+  Finding finding{};
+  Program program{};
+  std::size_t row = 0;
+  std::string text{};
+};
+
+std::string encode(const Update& update);
+Update decode_update(std::string_view message);
+
+}  // namespace hookproof
