@@ -5,7 +5,9 @@ Usage: known_causes.py BUILD [--seeds N] [--first-seed K] [--seconds S] [SUBJECT
 
 import argparse
 import json
+import re
 import subprocess
+import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -24,26 +26,34 @@ def findings_of(build: Path, *arguments: object) -> list[dict[str, Any]]:
     return findings
 
 
-def causes_in(findings: list[dict[str, Any]]) -> list[str]:
-    """An entry's first witness is named after its cause. Other findings have an empty name."""
-    return [Path(finding["known_as"] or "").stem for finding in findings]
+def cause_of(witness: str) -> str:
+    named = re.search(r"^# cause: *([^\s#]+)", Path(witness).read_text(encoding="utf-8"), re.M)
+    return named[1] if named else Path(witness).stem
+
+
+def present_causes(build: Path, subject: str) -> set[str]:
+    """Returns the causes of which a witness fails on the installed release."""
+    failing = findings_of(build, "replay", KNOWN / subject, "--subject", subject, "--no-known")
+    return {cause_of(finding["file"]) for finding in failing}
 
 
 def score(build: Path, subject: str, seeds: range, seconds: float) -> None:
+    present = present_causes(build, subject)
+    found: dict[int, set[str]] = {seed: set() for seed in seeds}
     with tempfile.TemporaryDirectory() as scratch:
         for seed in seeds:
             search = ["--no-known", f"--seconds={seconds}", f"--seed={seed}"]
             findings_of(build, "check", subject, *search, f"--out={scratch}/{seed}")
-        # Every search lists the known bugs that the installed release has.
-        listed = findings_of(build, "check", subject, "--seconds=1", f"--out={scratch}/new")
-        present = set(causes_in(listed)) - {""}
         # The known list says which cause each finding has.
-        judged = findings_of(
-            build, "replay", *(f"{scratch}/{s}" for s in seeds), "--subject", subject
-        )
-    found: dict[int, set[str]] = {seed: set() for seed in seeds}
-    for finding, cause in zip(judged, causes_in(judged), strict=True):
-        found[int(Path(finding["file"]).relative_to(scratch).parts[0])].add(cause)
+        judged = findings_of(build, "replay", scratch, "--subject", subject)
+    for finding in judged:
+        if finding["known_as"]:
+            seed = int(Path(finding["file"]).relative_to(scratch).parts[0])
+            found[seed].add(cause_of(finding["known_as"]))
+        else:
+            print(
+                f"This is no known bug:\n{finding['program']}{finding['message']}", file=sys.stderr
+            )
     counts = sorted(len(causes & present) for causes in found.values())
     missed = Counter(cause for causes in found.values() for cause in present - causes)
     print(

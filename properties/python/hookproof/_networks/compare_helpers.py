@@ -15,6 +15,7 @@ Difference = tuple[str, str, str, str]
 ROUNDING = 1e-3
 # A gradient that is this much smaller than the largest may be nothing but rounding errors.
 NEGLIGIBLE = 1e-4
+MEMCMP = ctypes.CDLL(None).memcmp
 
 
 def largest_in(tensor: torch.Tensor) -> float:
@@ -33,7 +34,7 @@ def have_equal_bytes(one: torch.Tensor, other: torch.Tensor) -> bool:
         if not (is_plain and tensor.is_contiguous() and tensor.dtype == one.dtype):
             return False
     places = [ctypes.c_void_p(tensor.data_ptr()) for tensor in (one, other)]
-    return not ctypes.CDLL(None).memcmp(*places, ctypes.c_size_t(one.nbytes))
+    return not MEMCMP(*places, ctypes.c_size_t(one.nbytes))
 
 
 def tensor_error(

@@ -26,6 +26,7 @@ from hookproof._networks.verify_helpers import look_for_kept_hooks
 REPEATS = 32
 # The allocator's own count varies by less than this from one repeat to the next.
 HEAP_NOISE_BYTES = 64 * 1024
+LIBC = ctypes.CDLL(None)
 
 
 def has_other_forward(module: nn.Module) -> bool:
@@ -106,7 +107,7 @@ def footprint(state: State) -> tuple[int, int, int]:
     kinds = (torch.Tensor, nn.Parameter)
     tensors = sum(t.numel() * t.element_size() for t in gc.get_objects() if type(t) in kinds)
     heap = 0
-    if ask := getattr(ctypes.CDLL(None), "mallinfo2", None):
+    if ask := getattr(LIBC, "mallinfo2", None):
         ask.restype = HeapUse
         heap = (use := ask()).mapped + use.allocated
     return sum(table.total() for table in hook_tables(state).values()), tensors, heap

@@ -31,6 +31,8 @@ from hookproof._virtual import take_race
 # A report gives the versions of those of these that the network uses.
 PACKAGES = ("torch", "transformers", "diffusers", "accelerate", "peft", "timm", "torchvision")
 BYTES_FOR_A_RESULT = 512
+# A model that a library still holds at a freeze is never collected, so freezes are not too frequent.
+MODELS_BETWEEN_FREEZES = 16
 
 
 def keep_freed_memory() -> None:
@@ -105,6 +107,9 @@ def start_worker(device: str, scratch: str) -> Any:
 class NetworkSubject:
     """One program's model. It is built at the first line, so that a failure there is a finding."""
 
+    modules_seen = 0
+    closed = 0
+
     def __init__(self, state: State, facts: dict[str, Any]) -> None:
         self._state, self._facts = state, facts
 
@@ -149,6 +154,11 @@ class NetworkSubject:
             folder.cleanup()
         vars(state).update(vars(State(state.net, state.device)))
         gc.collect()  # A hooked model is full of cycles, and may be large.
+        # What has been imported or cached by now would otherwise slow every later collection.
+        NetworkSubject.closed += 1
+        if len(sys.modules) > self.modules_seen or self.closed % MODELS_BETWEEN_FREEZES == 0:
+            NetworkSubject.modules_seen = len(sys.modules)
+            gc.freeze()
         strays.raise_first()
 
 

@@ -1,12 +1,13 @@
 """One built model with its toggles, and how the user's functions are called on it."""
 
+import functools
 import inspect
 import random
 import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -115,18 +116,24 @@ def seed(name: str, device: torch.device) -> None:
         numpy.random.seed(number)
 
 
+@functools.lru_cache(maxsize=1024)
+def parameters_of(function: Callable[..., Any], skipped: int) -> tuple[set[str], bool]:
+    """Returns the names of the parameters after the first few, and whether it takes any keyword."""
+    wanted = list(inspect.signature(function).parameters.values())[skipped:]
+    return {each.name for each in wanted}, any(each.kind is each.VAR_KEYWORD for each in wanted)
+
+
 def invoke(state: State, function: Callable[..., Any], *model: Any, **offered: Any) -> Any:
     """Calls a user's function with the model, and with whatever else it asks for by name."""
+    look_up = parameters_of if isinstance(function, Hashable) else parameters_of.__wrapped__
     # The first parameters are for the model, whatever they are called.
-    wanted = list(inspect.signature(function).parameters.values())[len(model) :]
-    names = {parameter.name for parameter in wanted}
+    names, takes_any = look_up(function, len(model))
     given = {
         name: offered.pop(name) for name in ("device", "handle", "is_alone") if name in offered
     }
     if "tmp_path" in names:
         state.folders.append(tempfile.TemporaryDirectory())
         given["tmp_path"] = Path(state.folders[-1].name)
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted)
     given |= offered
     return function(
         *model, **{k: v for k, v in given.items() if k in names or (takes_any and k in offered)}
@@ -155,7 +162,7 @@ def build(state: State) -> None:
     if home.type != "cpu":
         move(state.side.model, home)
     # A lazy module draws its weights in its first call, which must be the same call in the twin.
-    if any(hasattr(module, "_initialize_hook") for _, module in modules_of(state.side.model)):
+    if any("_initialize_hook" in vars(module) for _, module in modules_of(state.side.model)):
         with torch.no_grad():
             for call in state.net.calls.values():
                 invoke(state, call, state.side.model, device=home)

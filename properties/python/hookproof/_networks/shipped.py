@@ -90,18 +90,9 @@ def facts_of(net: Architecture) -> dict[str, Any]:
 class QuietSubject(NetworkSubject):
     """Some features print progress bars or advice, which thousands of programs would repeat."""
 
-    modules_seen = 0
-
     def perform(self, line: str) -> bool:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             return super().perform(line)
-
-    def close(self) -> None:
-        super().close()
-        # What a feature has imported by now would otherwise slow every later collection.
-        if len(sys.modules) > QuietSubject.modules_seen:
-            QuietSubject.modules_seen = len(sys.modules)
-            gc.freeze()
 
 
 class ShippedNetworks:

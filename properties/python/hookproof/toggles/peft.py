@@ -35,7 +35,7 @@ def _unmerge(model: Any) -> None:
 
 def merged(lora: str = "lora", **options: Any) -> Toggle:
     """Merges the LoRA of the toggle of that name into the weights, which must keep the results."""
-    defaults = {"needs": [lora], "trains": False, "rtol": 1e-4}
+    defaults = {"needs": [lora], "trains": False, "saves": False, "rtol": 1e-4}
     return toggle([_merge, _unmerge], {}, defaults, options)
 
 
