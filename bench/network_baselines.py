@@ -25,6 +25,7 @@ from typing import Any
 runpy.run_path(f"{sys.argv[1]}/properties/python/launch.py")
 
 import torch  # noqa: E402
+
 from hookproof._libraries import SHIPPED  # noqa: E402
 from hookproof._networks import model_helpers as models  # noqa: E402
 from hookproof._networks.call_helpers import leaves_of  # noqa: E402

@@ -52,6 +52,7 @@ def check(build: Path, name: str, *options: str) -> Run:
     before, samples = os.times(), []
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
         command = [str(build / "hookproof"), "check", f"{SOUND}:{name}", "--json", "--seed=1"]
+        command += ["--jobs=1"]
         with subprocess.Popen([*command, *options], cwd=folder, stdout=output) as process:
             while process.poll() is None:
                 samples.append(megabytes_of(process.pid))

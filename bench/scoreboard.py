@@ -140,7 +140,7 @@ def split_causes(
 def search(build: Path, subject: str, profile: str) -> dict[str, Any]:
     print(f"searching {subject}, profile {profile}", file=sys.stderr)
     command = [str(build / "hookproof"), "check", subject, f"--profile={profile}", "--no-known"]
-    command += ["--seed=1", f"--seconds={SECONDS[profile]}", "--json"]
+    command += ["--seed=1", "--jobs=1", f"--seconds={SECONDS[profile]}", "--json"]
     with tempfile.TemporaryDirectory() as scratch:
         result = subprocess.run(command, cwd=scratch, stdout=subprocess.PIPE, check=False)
     if not result.stdout:

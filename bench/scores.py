@@ -6,14 +6,16 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 TRUTH = """`bench/run truth` wrote this part.
-**{found} of {count} bugs ({share:.0%}) were found**, on seed {seed}.
+**{found} of {count} bugs ({share:.0%}) were found**, on seed {seed}. In the same time a plain
+loop finds {loop}, and a Hypothesis machine finds {hypothesis}.
 
 [The list](../bench/truth/bugs.toml) has bugs from the libraries' public threads, each with a
-reproducer. A model chose and labelled them before any search. Each release gets one
-`check LIBRARY --no-known --seconds 60`, with two running at a time on 2 cores. A finding counts if
-it matches the bug's [sign](../bench/truth/signs.toml), which is model-labelled too, and if it does
-not fail in the same way on the release that has the fix. The time is in CPU-seconds, until the
-finding was shrunk.
+reproducer. A model chose and labelled them before any search. Each release gets one `check LIBRARY
+--no-known --seconds 60 --jobs 1`, with two running at a time on 2 cores. A finding counts if it
+matches the bug's [sign](../bench/truth/signs.toml), which is model-labelled too, and if it does not
+fail in the same way on the release that has the fix. The time is in CPU-seconds, until the finding
+was shrunk. [The two baselines](../bench/network_baselines.py) get the same networks and toggles,
+and 60 CPU-seconds. Their time ends when a program fails, and has no shrinking.
 
 The networks were written after the list had been read, and some of their toggles and checks are
 there because of it. So the score on other bugs will be lower.
@@ -25,8 +27,8 @@ MUTATION = """`bench/run mutation` wrote this part.
 
 [The operators](../bench/mutation/faults.py) change one condition, operator or constant, or delete
 one statement, in 15 files of diffusers and accelerate, which take turns. Code that only prints, or
-that needs a quantisation library or several processes, gets no fault. Each fault gets one
-`check LIBRARY --seconds 15` with known bugs on, with two running at a time on 2 cores, and only
+that needs a quantisation library or several processes, gets no fault. Each fault gets one `check
+LIBRARY --seconds 15 --jobs 1` with known bugs on, with two running at a time on 2 cores, and only
 exit 1 counts. No fault was set aside for having no effect, though many of those that were missed
 have none.
 
@@ -45,8 +47,8 @@ of which hookproof misses {only}.
 [The benchmarks](benchmarks.md#real-bugs-and-mechanical-faults) say which tests those are."""
 
 
-def results_of(folder: str) -> dict[str, Any]:
-    return dict(json.loads((HERE / folder / "results.json").read_text(encoding="utf-8")))
+def results_of(folder: str, name: str = "results") -> dict[str, Any]:
+    return dict(json.loads((HERE / folder / f"{name}.json").read_text(encoding="utf-8")))
 
 
 def table(heading: list[str], rows: list[list[str]]) -> str:
@@ -63,17 +65,23 @@ def code(text: str) -> str:
 def truth_part() -> str:
     results = results_of("truth")
     bugs = sorted(results["bugs"], key=lambda bug: not bug["program"])
+    others = {by: results_of("truth", f"results-{by}")["bugs"] for by in ("loop", "hypothesis")}
     rows = []
     for bug in bugs:
         found = code("; ".join(bug["program"].splitlines()[1:])) if bug["program"] else "**Missed**"
-        seconds = f"{bug['seconds']:.0f}" if bug["program"] else "-"
-        rows.append(
-            [f"[{bug['name']}]({bug['thread']})", bug["has"], bug["fixed"] or "-", seconds, found]
-        )
+        same = [next(b for b in each if b["name"] == bug["name"]) for each in others.values()]
+        seconds = [f"{b['seconds']:.0f}" if b["program"] else "-" for b in (bug, *same)]
+        link = f"[{bug['name']}]({bug['thread']})"
+        rows.append([link, bug["has"], bug["fixed"] or "-", *seconds, found])
     count = sum(bool(bug["program"]) for bug in bugs)
-    shown = table(["Bug", "Release", "Fixed in", "Seconds", "Finding"], rows)
+    heading = ["Bug", "Release", "Fixed in", "Seconds", "The loop's", "Hypothesis's", "Finding"]
     return TRUTH.format(
-        found=count, count=len(bugs), share=count / len(bugs), seed=results["seed"], table=shown
+        found=count,
+        count=len(bugs),
+        share=count / len(bugs),
+        seed=results["seed"],
+        table=table(heading, rows),
+        **{by: sum(bool(bug["program"]) for bug in each) for by, each in others.items()},
     )
 
 

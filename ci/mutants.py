@@ -28,8 +28,8 @@ MUTANTS = [
     Mutant(
         "a new hook goes innermost",
         "chain.cpp",
-        "(innermost)\n                                     : links.begin(),",
-        "(innermost) : links.end(),",
+        "(innermost) : links.begin(),\n      entry->link);",
+        "(innermost) : links.end(),\n      entry->link);",
         is_plain=True,
     ),
     Mutant(

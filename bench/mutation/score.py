@@ -62,6 +62,7 @@ def run(command: list[str], folder: Path, environment: dict[str, str]) -> tuple[
 def check(build: Path, library: str, folder: Path, environment: dict[str, str]) -> dict[str, Any]:
     """Returns the exit status, and the start of the first new finding with its three suspects."""
     command = [str(build.resolve() / "hookproof"), "check", library, f"--seconds={SECONDS}"]
+    command += ["--jobs=1"]
     status, report = run(command, folder, environment)
     first = re.search(r"^(Law .{0,120})(?s:.*?)^  tested ", report, re.M)
     suspects = (

@@ -1,9 +1,10 @@
 """Searches each release of bugs.toml with no hint, and says which of its bugs were found.
 
-Usage: search.py BUILD --seed N [--keep FOLDER]
+Usage: search.py BUILD --seed N [--keep FOLDER] [--by hookproof | loop | hypothesis]
 
 A finding is a bug's if it matches the bug's pattern in signs.toml, and if the release that has the
-fix does not fail on its program in the same way.
+fix does not fail on its program in the same way. The baselines are those of
+network_baselines.py, and hookproof replays what they find to give it a message.
 """
 
 import argparse
@@ -21,6 +22,7 @@ import tomllib
 
 HERE = Path(__file__).resolve().parent
 SECONDS = 60
+HYPOTHESIS = "hypothesis==6.177.3"
 
 
 def python_for(requirements: list[str]) -> str:
@@ -48,14 +50,37 @@ def outline(finding: dict[str, Any]) -> str:
     return "; ".join([*finding["program"].splitlines()[1:], finding["message"]])
 
 
-def fails_alike(build: Path, python: str, library: str, findings: list[Any]) -> list[Any]:
-    """Returns those of the findings that fail in the same way with that Python."""
+def replayed(build: Path, python: str, library: str, findings: list[Any]) -> list[Any]:
     with tempfile.TemporaryDirectory() as folder:
         for number, finding in enumerate(findings):
             Path(folder, f"{number}.hooks").write_text(finding["program"], encoding="utf-8")
-        report = hookproof(build, python, "replay", folder, "--subject", library)
-    again = {(finding["program"], finding["fails"]) for finding in report["findings"]}
+        return [*hookproof(build, python, "replay", folder, "--subject", library)["findings"]]
+
+
+def fails_alike(build: Path, python: str, library: str, findings: list[Any]) -> list[Any]:
+    """Returns those of the findings that fail in the same way with that Python."""
+    again = {(f["program"], f["fails"]) for f in replayed(build, python, library, findings)}
     return [finding for finding in findings if (finding["program"], finding["fails"]) in again]
+
+
+def search_by_baseline(
+    build: Path, python: str, library: str, by: str, seed: int
+) -> dict[str, Any]:
+    script = [str(HERE.parent / "network_baselines.py"), str(build), by, library]
+    # Hypothesis is installed in a folder of its own, so that any release's Python can import it.
+    site = "import site; print(site.getsitepackages()[0])"
+    folder = subprocess.check_output([python_for([HYPOTHESIS]), "-c", site], text=True).strip()
+    with tempfile.TemporaryDirectory() as scratch:
+        printed = subprocess.check_output(
+            [python, "-B", *script, str(seed), str(SECONDS)],
+            cwd=scratch,
+            env={**os.environ, "PYTHONPATH": folder},
+            stderr=subprocess.DEVNULL,
+        )
+    found = json.loads(printed)["findings"]
+    times = {finding["program"]: finding["cpu_seconds"] for finding in reversed(found)}
+    findings = replayed(build, python, library, found) if found else []
+    return {"findings": [f | {"cpu_seconds": times[f["program"]]} for f in findings]}
 
 
 def main() -> None:
@@ -65,6 +90,7 @@ def main() -> None:
     parser.add_argument(
         "--keep", type=Path, help="keeps each search's report, and reuses those that are there"
     )
+    parser.add_argument("--by", choices=["hookproof", "loop", "hypothesis"], default="hookproof")
     given = parser.parse_args()
     truth, signs = (
         tomllib.loads((HERE / f"{name}.toml").read_text()) for name in ("bugs", "signs")
@@ -72,11 +98,16 @@ def main() -> None:
     pythons = {name: python_for(each) for name, each in truth["environments"].items()}
 
     def search(where: tuple[str, str]) -> dict[str, Any]:
-        kept = given.keep and given.keep / f"{'-'.join(where)}-{given.seed}.json"
+        kept = given.keep and given.keep / f"{'-'.join(where)}-{given.by}-{given.seed}.json"
         if kept and kept.exists():
             return dict(json.loads(kept.read_text()))
-        budget = f"--seconds={SECONDS}", f"--seed={given.seed}"
-        report = hookproof(given.build, pythons[where[0]], "check", where[1], *budget)
+        python, library = pythons[where[0]], where[1]
+        budget = f"--seconds={SECONDS}", f"--seed={given.seed}", "--jobs=1"
+        report = (
+            hookproof(given.build, python, "check", library, *budget)
+            if given.by == "hookproof"
+            else search_by_baseline(given.build, python, library, given.by, given.seed)
+        )
         if kept:
             kept.write_text(json.dumps(report))
         return report
@@ -101,7 +132,7 @@ def main() -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         reports = dict(zip(searches, pool.map(search, searches), strict=True))
         rows = [*pool.map(score, truth["bug"])]
-    (HERE / "results.json").write_text(
+    (HERE / ("results.json" if given.by == "hookproof" else f"results-{given.by}.json")).write_text(
         json.dumps({"seed": given.seed, "bugs": rows}, indent=1) + "\n"
     )
     missed = [row["name"] for row in rows if not row["program"]]

@@ -9,8 +9,6 @@
 namespace hookproof {
 namespace {
 
-constexpr std::size_t suspects_shown = 3;
-
 /// Escapes each character that Markdown could take for markup.
 std::string markdown_text(std::string_view text) {
   constexpr std::string_view special = "\\`*_{}[]<>()#!|&~$@:";

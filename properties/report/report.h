@@ -18,6 +18,9 @@
 
 namespace hookproof {
 
+/// How many functions to look at a report names for one finding.
+constexpr std::size_t suspects_shown = 3;
+
 /// A finding and the file that holds it.
 struct FiledFinding {
   Finding finding;

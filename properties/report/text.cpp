@@ -14,7 +14,6 @@ namespace {
 
 /// A longer listing shows this many lines from each end.
 constexpr std::size_t listing_margin = 30;
-constexpr std::size_t suspects_shown = 3;
 
 /// Prints the program up to the failing step, and marks that step.
 void print_listing(std::ostream& out, const Source& source, std::size_t step) {

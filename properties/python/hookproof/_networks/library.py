@@ -31,7 +31,7 @@ from hookproof._virtual import take_race
 # A report gives the versions of those of these that the network uses.
 PACKAGES = ("torch", "transformers", "diffusers", "accelerate", "peft", "timm", "torchvision")
 BYTES_FOR_A_RESULT = 512
-# A model that a library still holds at a freeze is never collected, so freezes are not too frequent.
+# A model that a library still holds at a freeze is never collected, so freezes are rare.
 MODELS_BETWEEN_FREEZES = 16
 
 
