@@ -4,7 +4,7 @@ target_link_libraries(offload_bench PRIVATE hookchain hookproof_hookchain)
 use_torch_headers(offload_bench)
 
 add_executable(search_bench search_bench.cpp)
-target_link_libraries(search_bench PRIVATE hookproof_mutate hookproof_search hookproof_seeded)
+target_link_libraries(search_bench PRIVATE hookproof_guide hookproof_search hookproof_seeded)
 
 find_package(benchmark ${required_if_strict})
 if(NOT benchmark_FOUND)

@@ -148,9 +148,7 @@ def measure_jobs() -> None:
                 options = f"--seconds=4 --jobs={jobs} --seed={seed} --out={verb}-{jobs}-{seed}"
                 each.append(alone(hookproof(f"{verb} --profile=core {options}"))["stats"]["ops"])
         ratio = statistics.median(counts[2]) / statistics.median(counts[1])
-        print(
-            f"By the wall clock, two jobs of `{verb}` do {ratio:.2f} times the operations of one"
-        )
+        print(f"By the wall clock, two jobs of `{verb}` do {ratio:.2f} times the operations of one")
 
 
 if __name__ == "__main__":

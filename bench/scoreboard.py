@@ -61,8 +61,8 @@ Each of these has a witness with no `add`, `watch`, `tap`, `hook`, `pack`, `enab
 SEEDED = """`bench/run seeded` wrote this part, on {machine}.
 
 The figures are CPU-milliseconds until the first failure, as the median of {seeds} seeds. A miss is
-{limit} seconds without one, and counts as that in the mean. `Random` is what `check` does. A guided
-search has that share of new random programs. The exhaustive search is on three modules.
+{limit} seconds without one, and counts as that in the mean. `Random` is what `check` does. A search
+by libFuzzer has that share of new random programs. The exhaustive search is on three modules.
 
 {sources}
 

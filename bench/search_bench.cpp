@@ -13,7 +13,7 @@
 #include <iostream>
 #include <map>
 
-#include "fuzz/mutate/corpus.h"
+#include "fuzz/guide/guide.h"
 #include "model/text/parse.h"
 #include "properties/engine/generate/exhaustive.h"
 #include "properties/engine/generate/generate.h"
@@ -114,7 +114,9 @@ double time_to_catch(const seeded::SeededFault& fault, const Column& column, std
                   .profiles = profiles_for(worker.rules()),
                   .on_failure = [](const Finding&) { throw Caught{}; }};
   double drawing = 0;
-  GoOn go_on = [&](const SearchResult&) { return worker.cpu_seconds() < limit; };
+  std::optional<Guide> guide;
+  const auto seconds = [&] { return worker.cpu_seconds() + (guide ? guide->cpu_seconds() : 0); };
+  GoOn go_on = [&](const SearchResult&) { return seconds() < limit; };
   if (column.language) {
     plan.sequence = [&](std::size_t index) {
       return GeneratedProgram{
@@ -136,10 +138,10 @@ double time_to_catch(const seeded::SeededFault& fault, const Column& column, std
   }
   try {
     if (column.percent_random) {
-      Corpus corpus(worker.rules(), plan.profiles, seed, *column.percent_random);
+      guide.emplace(worker.rules(), plan.profiles, seed, *column.percent_random);
       for (Search guided(worker, plan, go_on); guided.has_budget();) {
-        GeneratedProgram drawn = corpus.next();
-        corpus.learn(drawn.program, guided.take(drawn));
+        GeneratedProgram drawn = guide->next();
+        guide->learn(drawn.program, guided.take(drawn));
       }
     } else {
       plan.programs = programs;
@@ -149,7 +151,7 @@ double time_to_catch(const seeded::SeededFault& fault, const Column& column, std
       search(worker, plan, go_on);
     }
   } catch (const Caught&) {
-    return std::min(drawing + worker.cpu_seconds(), limit);
+    return std::min(drawing + seconds(), limit);
   }
   return limit;
 }
@@ -220,9 +222,9 @@ int main(int argc, char** argv) try {
   if (seeds == 0) throw std::invalid_argument("SEEDS must be at least 1");
   const double limit = argc > 2 ? std::stod(argv[2]) : 2;
   const std::vector<hookproof::Column> columns{{"Random"},
-                                               {"Guided, 80% random", 80},
-                                               {"Guided, 50%", 50},
-                                               {"Guided, 10%", 10},
+                                               {"libFuzzer, 80% random", 80},
+                                               {"libFuzzer, 50%", 50},
+                                               {"libFuzzer, 10%", 10},
                                                {"Exhaustive", {}, 3}};
   std::vector<hookproof::Column> baselines;
   for (int i = 3; i < argc; ++i) baselines.push_back(hookproof::read_column(argv[i], seeds));

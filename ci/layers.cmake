@@ -1,13 +1,15 @@
 # Each folder of C++ is a library of its own, called a layer, and may use only the layers that it names.
 
-# The standard headers take most of a small file's compile time, so they are compiled once for each
-# level of optimization. Cold code is not built with -O0, because the linker could then give the engine
-# that code's slow copies of templates.
+# The standard headers and those of a program take most of a small file's compile time, so they are
+# compiled once for each level of optimization. Cold code is not built with -O0, because the linker
+# could then give the engine that code's slow copies of templates.
 file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
 foreach(heat hot cold)
   add_library(hookproof_${heat}_headers OBJECT ${PROJECT_BINARY_DIR}/empty.cpp)
   target_precompile_headers(hookproof_${heat}_headers PRIVATE
-    <algorithm> <chrono> <filesystem> <functional> <iostream> <map> <memory> <set> <sstream> <variant>)
+    <algorithm> <chrono> <filesystem> <functional> <iostream> <map> <memory> <set> <sstream> <variant>
+    model/program/failure.h model/program/rules.h model/program/trace.h)
+  target_include_directories(hookproof_${heat}_headers PRIVATE . model/include)
 endforeach()
 target_compile_options(hookproof_cold_headers PRIVATE -O1)
 

@@ -26,7 +26,8 @@ set_source_files_properties(campaign/campaign.cpp
 if(NOT BUILD_TESTING)
   return()
 endif()
-add_unit_tests(fuzz_test SOURCES mutate/mutate_test.cpp LIBRARIES hookproof_mutate hookproof_search hookproof_seeded)
+add_unit_tests(fuzz_test SOURCES guide/guide_test.cpp mutate/mutate_test.cpp
+  LIBRARIES hookproof_guide hookproof_search hookproof_seeded)
 add_subdirectory(tests)
 
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)

@@ -3,6 +3,7 @@
 #include "fuzz/campaign/fuzz_loop.h"
 #include "fuzz/campaign/verbs.h"
 #include "fuzz/cluster/cluster.h"
+#include "fuzz/guide/libfuzzer.h"
 #include "fuzz/page/page.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/output.h"
@@ -17,7 +18,8 @@ constexpr std::size_t max_samples = 400;
 
 std::string describe_feedback(const Library& library) {
   const auto* traced = dynamic_cast<const Traced*>(&library);
-  std::string text = "situations in the model";
+  if (!LibFuzzer::is_linked()) return "nothing, because this build has no libFuzzer";
+  std::string text = "libFuzzer, with situations in the model";
   if (traced && traced->can_trace()) return text + ", and lines of the library";
   if (has_edge_counters()) text += ", and edges of any code that was compiled with counters";
   return text +

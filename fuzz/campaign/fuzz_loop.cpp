@@ -5,7 +5,6 @@
 #include <filesystem>
 
 #include "fuzz/guide/guide.h"
-#include "fuzz/mutate/corpus.h"
 #include "model/program/printable.h"
 #include "model/text/format.h"
 #include "properties/command/recorded.h"
@@ -26,9 +25,7 @@ class FuzzLoop {
         folder_(folder),
         supervisor_(supervisor),
         workers_(invocation.make_workers()),
-        corpus_(invocation.report.rules, invocation.report.profiles, seed),
-        guide_(invocation.report.rules, invocation.report.profiles, seed,
-               invocation.options.guide == "libfuzzer" ? Guide::default_percent_random : 100),
+        guide_(invocation.report.rules, invocation.report.profiles, seed),
         grace_period_(invocation.options.seconds),
         corpus_files_(folder.corpus),
         findings_(folder.findings) {
@@ -105,16 +102,12 @@ class FuzzLoop {
     if (Clock::now() > next_exchange_) exchange();
     // Every eighth program is new, so that a short run is not spent only on replaying the corpus.
     const bool imports = !imports_.empty() && job_stats_.search_stats.programs % 8 != 0;
-    const bool is_own = invocation_.options.guide == "own";
-    GeneratedProgram drawn = imports  ? as_generated(std::move(imports_.front()))
-                             : is_own ? corpus_.next()
-                                      : guide_.next();
+    GeneratedProgram drawn = imports ? as_generated(std::move(imports_.front())) : guide_.next();
     if (imports) imports_.pop_front();
     Search& search = search_for(drawn.program);
     drawn = search.avoiding_known_bugs(std::move(drawn));
     const Signals signals = search.take(drawn);
     release();
-    if (is_own) corpus_.learn(drawn.program, signals);
     if (guide_.learn(drawn.program, signals) && !imports) {
       corpus_files_.skip(keep_program(folder_.corpus, drawn.program));
     }
@@ -183,7 +176,6 @@ class FuzzLoop {
   const Folder& folder_;
   const Supervisor& supervisor_;
   std::unique_ptr<Workers> workers_;
-  Corpus corpus_;
   Guide guide_;
   GracePeriod grace_period_;
   std::map<Worker*, Search> searches_;

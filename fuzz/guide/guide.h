@@ -17,7 +17,8 @@ namespace hookproof {
 
 class Guide {
  public:
-  static constexpr std::size_t default_percent_random = 50;
+  /// docs/benchmarks.md has the reason for this share.
+  static constexpr std::size_t default_percent_random = 80;
 
   Guide(Rules rules, std::vector<Profile> profiles, std::uint64_t seed,
         std::size_t percent_random = default_percent_random);

@@ -96,8 +96,9 @@ std::shared_ptr<const Entry> Registry::unlink(std::string_view name, const Entry
 
 std::shared_ptr<const Chain> Registry::own_chain() {
   if (chain_.use_count() > 1) return std::exchange(chain_, std::make_shared<Chain>(*chain_));
-  // The count is read without ordering, and the last call's reads must come before our writes.
-  std::atomic_thread_fence(std::memory_order_acquire);
+  // The last call's reads must come before our writes. Reading the count does not order them, but
+  // lowering it does. So would a fence, which ThreadSanitizer does not understand.
+  std::shared_ptr(chain_).reset();
   return nullptr;
 }
 

@@ -126,7 +126,6 @@ void add_campaign(CLI::App& fuzz, Options& options) {
                   "Programs to begin from, which are only read; repeatable")
       ->type_name("PATH")
       ->allow_extra_args(false);
-  fuzz.add_option("--guide", options.guide)->group("");
   fuzz.add_flag("--round", options.round)->group("");
 }
 

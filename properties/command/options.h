@@ -108,7 +108,6 @@ struct Options {
   std::string regressions = "corpus/regressions";
   std::string name;
   /// What chooses a campaign's programs: libfuzzer, own or none.
-  std::string guide = "libfuzzer";
   bool first = false;
   bool trace = false;
   bool json = false;

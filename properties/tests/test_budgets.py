@@ -102,10 +102,10 @@ def test_a_killed_command_takes_its_workers_forks_with_it(start):
 
 
 @pytest.mark.parametrize(
-    "verb", ["check", pytest.param("fuzz --jobs 1 --out night", marks=pytest.mark.long)]
+    "verb", ["check", pytest.param("fuzz --out night", marks=pytest.mark.long)]
 )
 def test_shrinking_stops_at_a_signal_and_at_the_overall_limit(start, verb):
-    search = f"{verb} faulty.py:SlowToShrink --profile core --seed 1"
+    search = f"{verb} faulty.py:SlowToShrink --profile core --seed 1 --jobs 1"
     process = start(f"{search} --seconds 600")
     wait_for(Path("shrinking").exists)
     process.terminate()

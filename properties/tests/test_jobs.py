@@ -83,17 +83,24 @@ def test_only_a_budget_in_seconds_has_a_job_for_each_core(search, networks):
     assert len(jobs_seen()) >= 1 + 2
 
 
-def test_a_job_that_is_killed_is_not_a_pass(build, networks):
+@pytest.mark.parametrize(
+    ("number", "status", "message"),
+    [(signal.SIGKILL, 3, "a job crashed (Killed)"), (signal.SIGSTOP, 130, "")],
+    ids=["a killed job is not a pass", "a suspended job does not hold up an interrupt"],
+)
+def test_a_job_that_is_lost(build, networks, number, status, message):
     command = [build / "hookproof", "check", "mine.py:net", "--seconds=600", "--jobs=2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             while process.poll() is None and not jobs_seen() - {process.pid}:
                 time.sleep(0.05)
-            os.kill((jobs_seen() - {process.pid}).pop(), signal.SIGKILL)
+            os.kill((jobs_seen() - {process.pid}).pop(), number)
+            if number == signal.SIGSTOP:
+                process.terminate()
             errors = process.communicate(timeout=120)[1]
         finally:
             process.kill()
-    assert (process.returncode, "a job crashed (Killed)" in errors) == (3, True)
+    assert (process.returncode, message in errors) == (status, True)
 
 
 def test_a_comparison_refuses_jobs(hookproof):

@@ -49,6 +49,13 @@ SearchResult Search::run() && {
     return avoiding_known_bugs({generate(plan_.seed, index, profile, worker_.rules()), profile});
   };
   if (const NetworkInfo* network = worker_.rules().network()) make_table(*network);
+  try {
+    // Only a worker's start has a deadline, so this shows first that the subject can be forked.
+    if (!jobs_.is_alone()) worker_.start();
+  } catch (const Stopped&) {
+    result_.stopped = true;
+    return std::move(result_);
+  }
   jobs_.run([&] { work(plan_.sequence ? plan_.sequence : random); });
   jobs_.join([this] {
     catch_up();

@@ -17,6 +17,7 @@ namespace hookproof {
 namespace {
 
 constexpr std::chrono::microseconds nap{500};
+constexpr std::chrono::seconds time_to_give_up{10};
 
 /// What comes before each message in the journal.
 struct Heading {
@@ -99,7 +100,11 @@ void Jobs::look_after_others() {
 }
 
 void Jobs::join(const std::function<void()>& meanwhile) {
+  using Clock = std::chrono::steady_clock;
+  auto deadline = Clock::now() + time_to_give_up;
   for (look_after_others(); !forks_.empty(); look_after_others()) {
+    if (!is_called_off()) deadline = Clock::now() + time_to_give_up;
+    if (Clock::now() > deadline) break;
     meanwhile();
     std::this_thread::sleep_for(nap);
   }

@@ -28,7 +28,8 @@ class Jobs {
 
   /// Runs `work` in every job. It returns in job 0 only, as soon as that job's own work has ended.
   void run(const std::function<void()>& work);
-  /// For job 0: waits for the others, and calls `meanwhile` again and again.
+  /// For job 0: waits for the others, and calls `meanwhile` again and again. Once they are
+  /// called off, it waits only a few seconds more.
   void join(const std::function<void()>& meanwhile);
   /// Has the other jobs give up what they are running.
   void call_off();
