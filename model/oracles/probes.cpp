@@ -99,6 +99,12 @@ void Probes::note_edit(const ToggleInfo& toggle) {
   }
 }
 
+Words Probes::places() const {
+  Words names;
+  for (const Probe& probe : probes_) names.insert({probe.block, probe.registry->name});
+  return names;
+}
+
 Observations Probes::expected() const {
   Observations entries;
   for (const auto& [about, chain] : chains_) {

@@ -49,6 +49,7 @@ Plan ToggleOracle::plan(const Operation& operation) {
   }
   if (network_.is_shipped()) plan.tags.insert("on:" + network_.name);
   if (!side_.probes.empty()) plan.tags.insert("probed");
+  for (const std::string& word : side_.probes.places()) plan.tags.insert("probed:" + word);
   if_refused_.reset();
   latest_keyword_ = operation.keyword();
   if (is_lost_ || !take(plan)) return {};

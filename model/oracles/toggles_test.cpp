@@ -69,6 +69,12 @@ TEST(ToggleOracle, NothingIsSavedOrLoadedWhereTheResultIsNotDefined) {
   EXPECT_FALSE(last_plan("load").operation) << "training `norm` updates the model";
 }
 
+TEST(ToggleOracle, ATriggerCanNameTheRegistryAndTheModuleOfAProbe) {
+  const Tags tags = last_plan("probe a head via=torch; run f").tags;
+  EXPECT_TRUE(tags.contains("probed:torch") && tags.contains("probed:head"));
+  EXPECT_FALSE(last_plan("probe a head via=torch; unprobe a; run f").tags.contains("probed:torch"));
+}
+
 TEST(ToggleOracle, ATriggerCanNameAKindOfToggle) {
   EXPECT_TRUE(last_plan("enable log; run f").tags.contains("with:watching"));
   EXPECT_TRUE(last_plan("enable log; disable log; run f").tags.contains("after:watching"));

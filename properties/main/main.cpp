@@ -42,10 +42,11 @@ void hand_over_to_sanitizers(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace hookproof
 
-// With the default of 30 frames for each allocation, AddressSanitizer's table of stacks grows
-// without limit, because hook chains keep producing new stacks. ASAN_OPTIONS overrides this.
+// AddressSanitizer keeps the stack of every allocation in a table that never shrinks. Beyond the
+// caller of malloc it follows frame pointers, which LibTorch lacks, so further frames are junk that
+// makes each stack a new one. ASAN_OPTIONS overrides this.
 extern "C" const char* __asan_default_options() {  // NOLINT(bugprone-reserved-identifier)
-  return "malloc_context_size=4:quarantine_size_mb=64";
+  return "malloc_context_size=2:quarantine_size_mb=64";
 }
 
 int main(int argc, char** argv) {

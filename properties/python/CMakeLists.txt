@@ -3,6 +3,7 @@ pybind11_add_module(_engine MODULE NO_EXTRAS ${binding})
 target_link_libraries(_engine PRIVATE hookproof_campaign)
 # Without NDEBUG, pybind11 checks that the GIL is held each time that an object is copied.
 target_compile_definitions(_engine PRIVATE NDEBUG)
+target_precompile_headers(_engine PRIVATE <pybind11/pybind11.h> <pybind11/stl.h>)
 
 if(NOT SKBUILD)
   configure_file(launch.py.in launch.py @ONLY)

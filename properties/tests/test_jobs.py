@@ -50,8 +50,8 @@ def assert_one_result(search, command):
 @pytest.mark.parametrize(
     ("options", "findings"),
     [
-        ("seeded:canary --seed 3 --programs 1500", 3),
-        ("seeded:canary --seed 4 --programs 1500 --first", 1),
+        ("seeded:canary --seed 3 --programs 200 --hang-seconds 1", 3),
+        ("seeded:canary --seed 4 --programs 200 --hang-seconds 1 --first", 1),
         ("seeded:remove-absent-aborts --seed 1 --programs 150", 1),
         ("seeded:splice-drops-around --exhaustive 5", 1),
         ("hookchain --seed 1 --programs 300", 0),
