@@ -1,5 +1,6 @@
 """Adapters for one small registry. `Sound` is right, and each of the others is wrong or slow."""
 
+import functools
 import os
 import random
 import subprocess
@@ -102,8 +103,9 @@ def raise_in_thread(_):
 RaisesInThread = with_method("on_remove", raise_in_thread)
 
 
+@functools.cache
 def start_children():
-    """One shares the worker's files, and one leaves its session as a daemon does."""
+    """Each worker starts two. One shares its files, and one leaves its session as a daemon does."""
     if (child := os.fork()) == 0:
         time.sleep(600)
         os._exit(0)
@@ -113,7 +115,7 @@ def start_children():
 
 
 AbortsBesideChildren = with_method("on_remove", lambda _: (start_children(), os.abort()))
-Spawns = with_method("on_remove", lambda _: Path("children").exists() or start_children())
+Spawns = with_method("on_remove", lambda _: start_children())
 
 
 def spoil_buffers(module):

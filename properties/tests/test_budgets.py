@@ -93,10 +93,12 @@ def test_a_signal_ends_a_wait_with_the_report(start, command, variable, number):
 
 
 def test_a_killed_command_takes_its_workers_forks_with_it(start):
-    process = start("check faulty.py:Spawns --seconds 600 --profile core")
-    wait_for(lambda: Path("children").exists() and Path("children").read_text())
+    Path("children").touch()
+    process = start("check faulty.py:Spawns --seconds 600 --profile core --jobs 2")
+    wait_for(lambda: len(Path("children").read_text().splitlines()) == 2)
     # Only the command itself can find a process that has left the worker's group.
-    os.kill(int(Path("children").read_text().split()[1]), signal.SIGKILL)
+    for daemon in Path("children").read_text().split()[1::2]:
+        os.kill(int(daemon), signal.SIGKILL)
     process.kill()
     wait_for(lambda: processes_here() == [])
 
