@@ -171,8 +171,8 @@ std::optional<Program> LibFuzzer::mutant() {
   waitpid(std::exchange(process_, -1), &status, 0);
   if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) return std::nullopt;
   std::string printed(max_input_bytes, '\0');
-  std::rewind(log_.get());
-  printed.resize(std::fread(printed.data(), 1, printed.size(), log_.get()));
+  const ssize_t length = pread(fileno(log_.get()), printed.data(), printed.size(), 0);
+  printed.resize(length > 0 ? static_cast<std::size_t>(length) : 0);
   throw EnvironmentError("libFuzzer " + describe_ending(status) + ":\n" + printed);
 }
 

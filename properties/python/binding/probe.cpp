@@ -152,7 +152,9 @@ void shorten(const py::object& cls, const char* name) {
       return nullptr;
     }
   };
-  static PyMethodDef definition{name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(+call)),
+  // Compilers allow a cast between unlike function types only by way of this one.
+  const auto erased = reinterpret_cast<void (*)()>(+call);
+  static PyMethodDef definition{name, reinterpret_cast<PyCFunction>(erased),
                                 METH_FASTCALL | METH_KEYWORDS, nullptr};
   cls.attr(name) = py::reinterpret_steal<py::object>(
       PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(cls.ptr()), &definition));
