@@ -93,6 +93,7 @@ c10::Device NetworkSubject::device() const {
 
 bool NetworkSubject::perform(const Statement& line, ModuleId /*module*/,
                              Observations& observations) {
+  const torch::AutoGradMode with_gradients(true);  // An earlier program may have left them off.
   results_ = std::make_shared<Results>();
   root();
   if (line.is("cycle")) {
