@@ -78,9 +78,10 @@ def search_by_baseline(
             stderr=subprocess.DEVNULL,
         )
     found = json.loads(printed)["findings"]
-    times = {finding["program"]: finding["cpu_seconds"] for finding in reversed(found)}
     findings = replayed(build, python, library, found) if found else []
-    return {"findings": [f | {"cpu_seconds": times[f["program"]]} for f in findings]}
+    for finding in findings:  # Each file is named by its place in `found`.
+        finding["cpu_seconds"] = found[int(Path(finding["file"]).stem)]["cpu_seconds"]
+    return {"findings": findings}
 
 
 def main() -> None:
