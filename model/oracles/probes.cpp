@@ -101,7 +101,10 @@ void Probes::note_edit(const ToggleInfo& toggle) {
 
 Words Probes::places() const {
   Words names;
-  for (const Probe& probe : probes_) names.insert({probe.block, probe.registry->name});
+  for (const Probe& probe : probes_) {
+    const std::string& registry = probe.registry->name;
+    names.insert({probe.block, registry, registry + "@" + probe.block});
+  }
   return names;
 }
 

@@ -30,7 +30,8 @@ class Probes {
   void note_edit(const ToggleInfo& toggle);
 
   [[nodiscard]] bool empty() const { return probes_.empty(); }
-  /// Returns the names of the blocks and the registries that have a probe now.
+  /// Returns the names of the blocks and the registries that have a probe now, and each
+  /// such pair as `REGISTRY@BLOCK`.
   [[nodiscard]] Words places() const;
   /// Returns what one entry should show, for each block and registry that has had a probe.
   [[nodiscard]] Observations expected() const;

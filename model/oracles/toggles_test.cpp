@@ -72,6 +72,8 @@ TEST(ToggleOracle, NothingIsSavedOrLoadedWhereTheResultIsNotDefined) {
 TEST(ToggleOracle, ATriggerCanNameTheRegistryAndTheModuleOfAProbe) {
   const Tags tags = last_plan("probe a head via=torch; run f").tags;
   EXPECT_TRUE(tags.contains("probed:torch") && tags.contains("probed:head"));
+  EXPECT_TRUE(tags.contains("probed:torch@head"));
+  EXPECT_FALSE(tags.contains("probed:torch@root"));
   EXPECT_FALSE(last_plan("probe a head via=torch; unprobe a; run f").tags.contains("probed:torch"));
 }
 

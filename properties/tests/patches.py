@@ -295,5 +295,11 @@ def break_buffer_offloading():
     rewrite(accelerate().AlignDevicesHook, "__init__", ("= offload_buffers", "= False"))
 
 
+def keep_loaded_weights():
+    """The weights leave the module after its forward, but stay in the device's memory."""
+    kept = "self.kept = [*module.parameters(recurse=False)]\n        self._offload_weights(module)"
+    rewrite(accelerate().AlignDevicesHook, "post_forward", ("self._offload_weights(module)", kept))
+
+
 def keep_removed_hooks():
     rewrite(registry(), "remove_hook", ("del self.hooks[name]", "self.last = self.hooks.pop(name)"))

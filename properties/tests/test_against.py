@@ -230,6 +230,16 @@ def test_a_networks_exported_test_needs_only_the_library(hookproof, run_script, 
     assert run_script(script, ".py:", "hide_hookproof").returncode == 0
 
 
+def test_a_short_test_that_has_lost_the_failure_is_refused(hookproof, checkout):
+    # A short test counts the hooks of modules, and so misses one that is left on a weight.
+    on_a_weight = "model[0].weight.register_hook(abs)\n    return model[0]"
+    Path("steering.py").write_text(STEERING.replace("return model[0]", on_a_weight))
+    Path("a.hooks").write_text("hookproof 1\nenable steer\ndisable steer\ninspect\n")
+    result = hookproof("export", "a.hooks", "--subject", "ours.py:net", "--pytest")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "a short test passes, and so does not show this failure" in result.stderr
+
+
 def test_a_shipped_adapter_can_be_subclassed(search, launcher):
     Path("fork.py").write_text(
         "from hookproof.adapters import Torch\n\n"

@@ -342,6 +342,19 @@ def test_check_from_a_test_gives_the_report(declare, run_script):
     assert "--subject seeded.py:grad" in result.stderr
 
 
+def test_check_from_a_test_leaves_no_temporary_folder(declare, run_script):
+    declare("")
+    Path("temporary").mkdir()
+    result = run_script(
+        "import sys, tempfile\nsys.path.insert(0, '.')\nimport hookproof, mine\n"
+        "tempfile.tempdir = 'temporary'\n"
+        "hookproof.check(mine.network(steer=mine.steer), programs=2)\n",
+        "mine.py:",
+    )
+    assert result.returncode == 0, result.stderr
+    assert list(Path("temporary").glob("hookproof-*")) == []
+
+
 def test_declaring_toggles_imports_no_library(launcher):
     code = (
         f"import runpy, sys\nrunpy.run_path({str(launcher)!r})\nfrom hookproof import toggles\n"

@@ -93,6 +93,15 @@ def test_a_feature_that_does_nothing_or_is_not_freed_is_a_finding(patched):
         assert {finding["file"]: finding["law"] for finding in report["findings"]} == laws
 
 
+def test_an_offloaded_weight_that_stays_in_device_memory_is_a_finding(patched):
+    file = write("stages", "enable offload; run whole")
+    replay = f"replay {file} --subject accelerate --no-known --json"
+    (sound, _), (_, report) = patched("", replay, f"keep_loaded_weights | {replay}")
+    assert sound == 0
+    [finding] = report["findings"]
+    assert "weights at once, where two are enough" in finding["message"]
+
+
 def assert_exports_fail(patched, run_script, subject, files):
     for file in files:
         [(_, script)] = patched("", f"export '{file}' --subject {subject}")

@@ -9,10 +9,8 @@ from test_manual import ROOT, blocks, without_versions
 TUTORIAL = [ROOT / "docs/tutorial.md"]
 
 
-def test_the_tutorial_leads_to_a_finding_whose_exported_test_fails(
-    hookproof, launcher, python_of, run_script
-):
-    python_of("MODELS")
+def follow_the_tutorial(hookproof, run_pytest):
+    """Takes two functions that run those commands with the arguments that they are given."""
     [declaration] = blocks("python", TUTORIAL)
     finding, table, failure = blocks("text", TUTORIAL)
     # test_wheel.py tests the installation.
@@ -29,6 +27,16 @@ def test_the_tutorial_leads_to_a_finding_whose_exported_test_fails(
     assert exported.returncode == 0, exported.stderr
     Path(export[-1]).write_text(exported.stdout)
 
-    tested = run_script(f"import pytest\nraise SystemExit(pytest.main({test[1:]}))", "torch")
+    tested = run_pytest(*test[1:])
     assert tested.returncode == 1, tested.stdout + tested.stderr
     assert re.search(rf"^E +{re.escape(failure)}", tested.stdout, re.M), tested.stdout
+
+
+def test_the_tutorial_leads_to_a_finding_whose_exported_test_fails(
+    hookproof, launcher, python_of, run_script
+):
+    def run_pytest(*arguments):
+        return run_script(f"import pytest\nraise SystemExit(pytest.main({[*arguments]}))", "torch")
+
+    python_of("MODELS")
+    follow_the_tutorial(hookproof, run_pytest)

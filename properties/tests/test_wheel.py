@@ -6,9 +6,11 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from functools import partial
 from pathlib import Path
 
 import pytest
+from test_tutorial import follow_the_tutorial
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.skipif(
@@ -62,6 +64,10 @@ def assert_the_command_and_the_helper_work(run, *command):
     assert "1 passed" in run("python", "-m", "pytest", "-q", "test_it.py").stdout
 
 
+def assert_the_tutorial_works(run):
+    follow_the_tutorial(partial(run, "hookproof"), partial(run, "python", "-m", "pytest"))
+
+
 def test_the_package_works_outside_the_checkout_and_links_no_libtorch(run, build):
     # Building a wheel compiles the engine again, so this test copies the files as a wheel has them.
     [packages] = Path().glob("venv/lib/python*/site-packages")
@@ -83,6 +89,7 @@ def test_the_wheel_gives_the_command_and_the_helper_and_links_no_libtorch(run):
     )
     assert_it_links_none_of(sys.prefix, "/cache/")
     assert_the_command_and_the_helper_work(run, "hookproof")
+    assert_the_tutorial_works(run)
 
 
 @pytest.mark.long
@@ -99,3 +106,4 @@ def test_pip_installs_from_git_with_only_a_compiler(run):
     )
     assert result.returncode == 0, result.stderr
     assert "compiling the virtual device" in result.stderr
+    assert_the_tutorial_works(run)

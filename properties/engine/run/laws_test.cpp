@@ -42,11 +42,11 @@ FailureResult failure_of(const seeded::SeededFault& fault, int programs,
 TEST(LawProperties, EachFailsOnItsSmallestSeededFaultAndShrinksNearlyAsFarAsTheCommand) {
   std::map<Law, seeded::SeededFault> smallest;
   for (const seeded::SeededFault& fault : seeded::faults()) {
+    if (fault.fault == seeded::Fault::remove_absent_aborts) continue;
     auto& kept = smallest.try_emplace(fault.law, fault).first->second;
     if (fault.shrunk_size < kept.shrunk_size) kept = fault;
   }
-  smallest.erase(Law::safe);
-  EXPECT_GE(smallest.size(), 9U);
+  EXPECT_GE(smallest.size(), 10U);
   for (const auto& [law, fault] : smallest) {
     const FailureResult failure = failure_of(fault, 5000, {});
     ASSERT_FALSE(failure.counterExample.empty()) << fault.name;

@@ -22,6 +22,7 @@ from hookproof._errors import BadUsage, Unavailable
 from hookproof._libraries import SHIPPED
 from hookproof._library import Library
 from hookproof._networks.declaration import Network
+from hookproof._scratch import until_the_command_ends
 from hookproof._shipped import Shipped, pip_command
 from hookproof._statements.emitter import Emitter
 from hookproof._statements.export import template_for
@@ -176,4 +177,5 @@ def host(arguments: Sequence[str], extra: Sequence[Entry] = ()) -> int:
     os.environ.setdefault("GLOG_minloglevel", "2")  # Paddle logs several lines for each program.
     # Programs may nest 512 hooks, and copying a chain takes a dozen frames for each.
     sys.setrecursionlimit(20_000)
-    return _engine.host([os.fsencode(word) for word in arguments], [*extra, *ENTRIES], resolve)
+    with until_the_command_ends:
+        return _engine.host([os.fsencode(word) for word in arguments], [*extra, *ENTRIES], resolve)

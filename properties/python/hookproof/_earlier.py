@@ -1,18 +1,17 @@
 """Puts an earlier version of a library first on the path, in the process that runs that version."""
 
-import atexit
 import importlib.util
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hookproof import _engine, _virtual
 from hookproof._errors import INSTALLED, BadUsage, Unavailable
+from hookproof._scratch import scratch_folder
 
 if TYPE_CHECKING:
     from hookproof._catalogue import Entry
@@ -107,8 +106,7 @@ def check_out(entry: "Entry", revision: str) -> list[str]:
     tree = git(top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}")
     if not tree:
         raise BadUsage(f"{top} has no revision '{revision}'. In a shallow clone, fetch it first")
-    copy = Path(tempfile.mkdtemp(prefix="hookproof-"))
-    atexit.register(shutil.rmtree, copy, ignore_errors=True)
+    copy = Path(scratch_folder())
     for command in (["read-tree", tree], ["checkout-index", "--all", f"--prefix={copy}/files/"]):
         if git(top, *command, GIT_INDEX_FILE=str(copy / "index")) is None:
             raise Unavailable(f"git could not copy the files of '{revision}' from {top}")

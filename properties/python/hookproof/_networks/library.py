@@ -24,6 +24,7 @@ from hookproof._networks.examine import examine
 from hookproof._networks.mistakes import check_declaration, reject
 from hookproof._networks.model_helpers import Refused, State, observations
 from hookproof._networks.words import LEAVES, OTHER_NAMES, call_for, names_in, word_for, words_for
+from hookproof._scratch import scratch_folder
 from hookproof._statements.emitter import Line
 from hookproof._suspects import Locator
 from hookproof._virtual import take_race
@@ -169,7 +170,7 @@ class NetworkLibrary:
         self.locator = Locator()
         self.facts: dict[str, Any] = {"toggles": {}}
         # Holds every `tmp_path`, so that none is left behind by a worker that is killed.
-        self._scratch = tempfile.TemporaryDirectory(prefix="hookproof-")
+        self._scratch = scratch_folder()
 
     def versions(self) -> dict[str, str]:
         return {name: version_of(name) for name in PACKAGES if name in sys.modules}
@@ -215,7 +216,7 @@ class NetworkLibrary:
         gc.freeze()
 
     def start(self, device: str) -> None:
-        self._device = start_worker(device, self._scratch.name)
+        self._device = start_worker(device, self._scratch)
 
     def build_network(self, name: str) -> NetworkSubject:
         return NetworkSubject(State(self.net, self._device), self.facts)

@@ -8,7 +8,6 @@ import importlib.util
 import io
 import logging
 import sys
-import tempfile
 import warnings
 from typing import Any
 
@@ -19,6 +18,7 @@ from hookproof._library import version_of
 from hookproof._networks.library import PACKAGES, NetworkSubject, describe, start_worker
 from hookproof._networks.model_helpers import State
 from hookproof._networks.shipped_helpers import Architecture, Feature
+from hookproof._scratch import scratch_folder
 from hookproof._shipped import Shipped, series
 from hookproof._suspects import Locator
 
@@ -109,7 +109,7 @@ class ShippedNetworks:
         }
         self.facts = {name: facts_of(net) for name, net in self.nets.items()}
         # Holds every `tmp_path`, so that none is left behind by a worker that is killed.
-        self._scratch = tempfile.TemporaryDirectory(prefix="hookproof-")
+        self._scratch = scratch_folder()
 
     def versions(self) -> dict[str, str]:
         used = [
@@ -152,7 +152,7 @@ class ShippedNetworks:
         gc.freeze()
 
     def start(self, device: str) -> None:
-        self._device = start_worker(device, self._scratch.name)
+        self._device = start_worker(device, self._scratch)
 
     def build_network(self, name: str) -> NetworkSubject:
         return QuietSubject(State(self.nets[name], self._device), self.facts[name])
