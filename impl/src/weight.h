@@ -127,7 +127,7 @@ class Weight : public std::enable_shared_from_this<Weight> {
   bool is_shown_rounded_ = false;
   bool may_have_changed_ = false;
   /// The device and type for which the tensors' gradient accumulators were made.
-  std::optional<Form> accumulates_as_;
+  Form accumulates_as_{home_, type_};
   bool expects_gradient_ = false;
 
   int offloads_ = 0;

@@ -69,7 +69,7 @@ void Weight::move_gradients() {
 
 void Weight::show(bool records_graph) {
   const Form own{stored_.device(), type_};
-  const bool keeps_accumulators = std::exchange(accumulates_as_, own).value_or(own) == own;
+  const bool keeps_accumulators = std::exchange(accumulates_as_, own) == own;
   for (const Tensor& tensor : tensors_) {
     auto* meta = autograd::impl::get_autograd_meta(tensor);
     if (!meta || !meta->requires_grad_) {
