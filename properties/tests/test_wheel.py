@@ -99,11 +99,11 @@ def test_pip_installs_from_git_with_only_a_compiler(run):
     assert result.returncode == 0, result.stderr
     assert list(Path("cache").glob("tools-*/include/rapidcheck.h"))
     assert_it_links_none_of(sys.prefix, "/cache/")
-    assert_it_uses_its_own_known_lists(run, ["hookproof"])
 
     result = run(
         "hookproof", "check", "accelerate", "--profile=device", "--programs=50", "--seed=1"
     )
     assert result.returncode == 0, result.stderr
     assert "compiling the virtual device" in result.stderr
+    assert_it_uses_its_own_known_lists(run, ["hookproof"])
     assert_the_tutorial_works(run)

@@ -229,5 +229,16 @@ TEST(Worker, ALibraryThatCannotStartIsABrokenEnvironmentAndNoFinding) {
               testing::ThrowsMessage<EnvironmentError>(HasSubstr("no such device")));
 }
 
+TEST(Worker, AnErrorOfTheEngineComesWithTheProgramThatWasRunning) {
+  const std::string text = "hookproof 1\nmodule root linear\nadd root a\nremove root a\n";
+  const auto library = seeded::load(Fault::none);
+  Worker worker(*library);
+  worker.watch_for(
+      {{ActionKind::remove, {[](const HookAction&) -> bool { throw std::bad_alloc(); }}}});
+  EXPECT_THAT([&] { worker.run(parse(text).program); },
+              testing::ThrowsMessage<EnvironmentError>(
+                  testing::AllOf(HasSubstr("internal error: std::bad_alloc"), HasSubstr(text))));
+}
+
 }  // namespace
 }  // namespace hookproof

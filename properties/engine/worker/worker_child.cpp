@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "model/program/printable.h"
+#include "model/text/format.h"
 #include "model/text/parse.h"
 #include "properties/engine/subject/locatable.h"
 #include "properties/engine/worker/wire.h"
@@ -107,11 +108,15 @@ Verdict Worker::run_here(const Program& program, const RunOptions& options) {
   try {
     verdict = hookproof::run(program, library_, rules_, shared_->progress, options);
   } catch (const std::exception& error) {
-    // Modules that cannot be built in a new process are the adapter's mistake, and no finding.
-    if (shared_->progress.steps > 0 || shared_->finished == 0 ||
-        dynamic_cast<const LimitError*>(&error)) {
-      throw;
+    if (dynamic_cast<const LimitError*>(&error)) throw;
+    if (shared_->progress.steps > 0) {
+      if (dynamic_cast<const EnvironmentError*>(&error)) throw;
+      // The subject's exceptions never come this far. With no finding, no file has the program.
+      throw EnvironmentError(std::string("internal error: ") + error.what() +
+                             "\nThis program was running:\n" + format(program));
     }
+    // Modules that cannot be built in a new process are the adapter's mistake, and no finding.
+    if (shared_->finished == 0) throw;
     verdict.failure = failure_before_start({{}, Outcome::threw, printable(error.what())});
   }
   ++shared_->finished;
