@@ -189,7 +189,7 @@ def test_a_refused_evaluation_leaves_the_taps_that_an_eager_one_would(search):
 
 def test_unaided_it_finds_the_to_static_bug_in_paddle_2_6(search, python_of):
     python_of("OLD_PADDLE")
-    _, report = search("check paddle --profile compile --no-known --programs 150 --seed 2")
+    _, report = search("check paddle --profile compile --no-known --programs 600 --seed 2")
     assert "tap x on=attribute; compile whole; evaluate" in programs(report)
 
 
