@@ -342,14 +342,15 @@ def test_check_from_a_test_gives_the_report(declare, run_script):
     assert "--subject seeded.py:grad" in result.stderr
 
 
-def test_check_from_a_test_leaves_no_temporary_folder(declare, run_script):
-    declare("")
+def test_a_command_in_a_fork_leaves_no_temporary_folder(declare, run_script):
+    subject = declare("net = network(steer=steer)")
     Path("temporary").mkdir()
     result = run_script(
-        "import sys, tempfile\nsys.path.insert(0, '.')\nimport hookproof, mine\n"
-        "tempfile.tempdir = 'temporary'\n"
-        "hookproof.check(mine.network(steer=mine.steer), programs=2)\n",
-        "mine.py:",
+        "import os, sys, tempfile\nfrom hookproof.__main__ import main\n"
+        "tempfile.tempdir = os.path.abspath('temporary')\n"
+        f"sys.argv[1:] = ['check', {subject!r}, '--programs=2']\n"
+        "os._exit(main())\n",
+        subject,
     )
     assert result.returncode == 0, result.stderr
     assert list(Path("temporary").glob("hookproof-*")) == []

@@ -10,4 +10,6 @@ until_the_command_ends = contextlib.ExitStack()
 
 
 def scratch_folder() -> str:
-    return until_the_command_ends.enter_context(tempfile.TemporaryDirectory(prefix="hookproof-"))
+    # A folder that cannot be removed must not change the command's exit status.
+    folder = tempfile.TemporaryDirectory(prefix="hookproof-", ignore_cleanup_errors=True)
+    return until_the_command_ends.enter_context(folder)
