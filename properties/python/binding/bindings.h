@@ -16,6 +16,8 @@ pybind11::handle interned(const char* literal);
 
 /// Binds Layer and Probe, with methods that take Python's modules, arguments and keywords.
 void bind_probe(pybind11::module_& module);
+/// Returns null if the object is no Probe.
+const Probe* probe_in(pybind11::handle object);
 
 /// `library` is a hookproof._library.Library.
 std::unique_ptr<Library> make_python_library(pybind11::object library);

@@ -87,9 +87,14 @@ State state_of(const PyState& state) {
   static const py::handle key = interned("uses");
   const auto& [context, slots] = *state;
   constexpr std::array<char, sizeof(std::uint32_t)> zero{};
-  if (!slots.contains(key)) slots[key] = py::bytearray(zero.data(), zero.size());
-  const py::bytearray counter = slots[key];
-  return {context, reinterpret_cast<std::uint32_t*>(PyByteArray_AsString(counter.ptr()))};
+  PyObject* counter = PyDict_GetItem(slots.ptr(), key.ptr());
+  if (!counter) {
+    const py::bytearray made(zero.data(), zero.size());
+    slots[key] = made;
+    counter = made.ptr();
+  }
+  if (!PyByteArray_Check(counter)) throw py::type_error("a probe's state has been overwritten");
+  return {context, reinterpret_cast<std::uint32_t*>(PyByteArray_AsString(counter))};
 }
 
 py::tuple pre(const Probe& probe, py::handle module, const py::object& args, const py::dict& kwargs,
@@ -174,11 +179,32 @@ py::object quick_around(py::handle self, PyObject* const* args) {
   return around(unwrapped<Probe>(self), args[0], borrowed(args[1]), borrowed(args[2]),
                 borrowed(args[3]), state_in(args[4]));
 }
+template <void (Probe::*method)(const Layer&) const>
+py::object quick_notify(py::handle self, PyObject* const* args) {
+  notify<method>(unwrapped<Probe>(self), args[0]);
+  return py::none();
+}
+bool has(const Probe& probe, std::string_view flag) { return probe.has(feature_named(flag)); }
+py::object quick_has(py::handle self, PyObject* const* args) {
+  return py::bool_(has(unwrapped<Probe>(self), py::handle(args[0]).cast<std::string_view>()));
+}
+Value forward(const Layer& layer, Value number, Value key, bool grad) {
+  return layer.forward(with_keyword(number, key), grad);
+}
+py::object quick_forward(py::handle self, PyObject* const* args) {
+  return py::int_(forward(unwrapped<Layer>(self), py::handle(args[0]).cast<Value>(),
+                          py::handle(args[1]).cast<Value>(), args[2] == Py_True));
+}
 
 /// Implements __copy__ and __deepcopy__. A copied module or hook shares its Layer or Probe.
 py::object itself(const py::object& self, const py::args& /*memo*/) { return self; }
 
 }  // namespace
+
+const Probe* probe_in(py::handle object) {
+  static const py::handle type = py::type::handle_of<Probe>();
+  return py::isinstance(object, type) ? &unwrapped<Probe>(object) : nullptr;
+}
 
 void bind_probe(py::module_& module) {
   py::class_<Layer>(module, "Layer")
@@ -187,14 +213,12 @@ void bind_probe(py::module_& module) {
       .def_property_readonly("children", &Layer::children)
       .def_property_readonly("ties", &Layer::ties)
       .def_property_readonly("side", &Layer::side)
-      .def("forward", [](const Layer& layer, Value number, Value key,
-                         bool grad) { return layer.forward(with_keyword(number, key), grad); })
+      .def("forward", forward)
       .def("__deepcopy__", itself);
 
   const auto state = py::arg("state") = py::none();
   py::class_<Probe>(module, "Probe", "The insides of a hook. The adapters' guide has its methods.")
-      .def("has",
-           [](const Probe& probe, std::string_view flag) { return probe.has(feature_named(flag)); })
+      .def("has", has)
       .def("attach", notify<&Probe::attach>)
       .def("detach", notify<&Probe::detach>)
       .def("reset", notify<&Probe::reset>)
@@ -209,6 +233,11 @@ void bind_probe(py::module_& module) {
   shorten<quick_pre, 4>(module.attr("Probe"), "pre");
   shorten<quick_post, 3>(module.attr("Probe"), "post");
   shorten<quick_around, 5>(module.attr("Probe"), "around");
+  shorten<quick_notify<&Probe::attach>, 1>(module.attr("Probe"), "attach");
+  shorten<quick_notify<&Probe::detach>, 1>(module.attr("Probe"), "detach");
+  shorten<quick_notify<&Probe::reset>, 1>(module.attr("Probe"), "reset");
+  shorten<quick_has, 1>(module.attr("Probe"), "has");
+  shorten<quick_forward, 3>(module.attr("Layer"), "forward");
 }
 
 }  // namespace hookproof

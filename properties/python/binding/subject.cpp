@@ -110,7 +110,7 @@ class PythonSubject : public Subject, public InspectableSubject {
   }
 
   static HookId id_of(py::handle probe) {
-    if (py::isinstance<Probe>(probe)) return probe.cast<const Probe&>().id();
+    if (const Probe* found = probe_in(probe)) return found->id();
     throw EnvironmentError("an adapter's list and find must give probes, not " +
                            py::repr(probe).cast<std::string>());
   }

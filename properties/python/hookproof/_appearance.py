@@ -1,15 +1,17 @@
 """Takes a snapshot of modules' visible state, to compare with once their hooks have been removed.
 
-It imports no framework. The caller supplies the function that compares tensors.
+It imports no framework. The caller supplies the function that reads a tensor.
 """
 
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
 # A module's index, the name of what changed in it, the old value and the new value.
 ObservedChange = tuple[int, str, str, str]
-# Takes the old and the new tensor. Returns the last three fields of an ObservedChange, or None.
-Compare = Callable[[Any, Any], tuple[str, str, str] | None]
+# Returns a tensor's FACTS, and then its values, in objects that `==` can compare.
+Read = Callable[[Any], tuple[object, ...]]
+FACTS = ("requires_grad", "dtype", "device", "shape")
 
 PLAIN = (bool, int, float, complex, str, bytes)
 SURELY_KEPT = {*PLAIN, type(None)}
@@ -38,22 +40,14 @@ def shown(value: object) -> str:
     return ascii(value)[:LONGEST_VALUE]
 
 
-def tensors_of(module: object) -> dict[str, Any]:
-    own = vars(module)
-    return {**own["_parameters"], **own["_buffers"]}
-
-
 class Appearance:
     """A snapshot of the modules' attributes and tensors. It is copied together with the modules."""
 
-    def __init__(
-        self, parts: Iterable[tuple[int, str, Any]], copy: Callable[[Any], Any], compare: Compare
-    ) -> None:
+    def __init__(self, parts: Iterable[tuple[int, str, Any]], read: Read) -> None:
         """Each part is an index, a prefix for the names inside it, and a module."""
-        self._copy = copy
-        self._compare = compare
+        self._read = read
         self._parts = [
-            (index, prefix, module, self._attributes(module), self._copies(module))
+            (index, prefix, module, self._attributes(module), self._tensors(module))
             for index, prefix, module in parts
         ]
 
@@ -66,11 +60,10 @@ class Appearance:
             if name[0] != "_"
         }
 
-    def _copies(self, module: object) -> dict[str, Any]:
-        return {
-            name: None if tensor is None else self._copy(tensor)
-            for name, tensor in tensors_of(module).items()
-        }
+    def _tensors(self, module: object) -> dict[str, tuple[object, ...]]:
+        own, read = vars(module), self._read
+        tensors = (*own["_parameters"].items(), *own["_buffers"].items())
+        return {name: read(tensor) for name, tensor in tensors if tensor is not None}
 
     def take_new_weights(self, modules: Iterable[Any]) -> None:
         """Updates the snapshot after hookproof itself has given these modules other weights."""
@@ -78,17 +71,19 @@ class Appearance:
         for _, _, module, _, tensors in self._parts:
             for name, weight in vars(module)["_parameters"].items():
                 if id(module) in changed and weight is not None and name in tensors:
-                    tensors[name].data = weight.detach().clone()
+                    tensors[name] = *tensors[name][:-1], self._read(weight)[-1]
 
     def first_change(self) -> ObservedChange | None:
         for index, prefix, module, attributes, tensors in self._parts:
             change = self._in_attributes(attributes, self._attributes(module))
-            if change := change or self._in_tensors(tensors, tensors_of(module)):
+            if change := change or self._in_tensors(tensors, self._tensors(module)):
                 return index, prefix + change[0], change[1], change[2]
         return None
 
     @staticmethod
     def _in_attributes(was: dict[str, Any], now: dict[str, Any]) -> tuple[str, str, str] | None:
+        if was.keys() == now.keys() and all(map(operator.is_, was.values(), now.values())):
+            return None
         for name, value in was.items():
             if name not in now:
                 return name, shown(value), ABSENT
@@ -102,12 +97,14 @@ class Appearance:
                 return name, ABSENT, shown(now[name])
         return None
 
-    def _in_tensors(self, was: dict[str, Any], now: dict[str, Any]) -> tuple[str, str, str] | None:
-        for name in {**was, **now}:
-            before, after = was.get(name), now.get(name)
-            if (before is None) != (after is None):
-                there, absent = "a tensor", ABSENT
-                return (name, absent, there) if before is None else (name, there, absent)
-            if before is not None and (change := self._compare(before, after)):
-                return f"{name}{change[0]}", change[1], change[2]
-        return None
+    @staticmethod
+    def _in_tensors(was: dict[str, Any], now: dict[str, Any]) -> tuple[str, str, str] | None:
+        if was == now:
+            return None
+        name = next(name for name in {**was, **now} if was.get(name) != now.get(name))
+        if name not in was or name not in now:
+            return (name, "a tensor", ABSENT) if name in was else (name, ABSENT, "a tensor")
+        for fact, old, new in zip(FACTS, was[name], now[name], strict=False):
+            if old != new:
+                return f"{name}.{fact}", str(old), str(new)
+        return name, "as it was built", "changed"

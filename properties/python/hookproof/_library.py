@@ -199,6 +199,7 @@ class Library:
         gc.freeze()
 
     def build(self, layers: Sequence[Layer]) -> Subject:
+        gc.collect(0)  # The last program's objects are still in the processor's cache.
         network = self._modules.Network(layers, self._twins[0], self.adapter.wrap)
         adapters = [cls(network.modules) for cls in self._classes]
         network.remember()

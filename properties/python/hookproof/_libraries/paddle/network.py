@@ -83,7 +83,7 @@ class Network:
     def remember(self) -> None:
         """Takes a snapshot of the nodes' attributes. The nodes have no tensors of their own."""
         parts = [(index, "", node) for index, node in enumerate(self.modules)]
-        self.appearance = Appearance(parts, paddle.clone, lambda was, now: None)
+        self.appearance = Appearance(parts, lambda tensor: ())
 
     def call(self, index: int, number: int, key: int, twins: Twins) -> tuple[int, bool]:
         tensor, number = self.modules[index]((twins.input, number))

@@ -97,7 +97,12 @@ class Mould(Generic[M]):
 
     def __init__(self, module: nn.Module, cls: type[M]) -> None:
         self._cls, self._own = cls, vars(module)
-        self._containers = [item for item in self._own.items() if type(item[1]) in CONTAINERS]
+        # Most are empty, and a new one is quicker to make than a copy.
+        self._containers = [
+            (name, value.copy if value else type(value))
+            for name, value in self._own.items()
+            if type(value) in CONTAINERS
+        ]
         self._weights = [
             (n, weight.detach()) for n, weight in module.named_parameters(recurse=False)
         ]
@@ -107,8 +112,8 @@ class Mould(Generic[M]):
         made = object.__new__(self._cls)
         own = vars(made)
         own.update(self._own)
-        for name, container in self._containers:
-            own[name] = container.copy()
+        for name, make in self._containers:
+            own[name] = make()
         for name, weight in self._weights:
             own["_parameters"][name] = torch.Tensor._make_subclass(
                 nn.Parameter, weight.clone(), True
@@ -120,22 +125,10 @@ class Mould(Generic[M]):
         return made
 
 
-def kept(tensor: torch.Tensor) -> torch.Tensor:
-    copy = tensor.data.clone()
-    return copy.requires_grad_() if tensor.requires_grad else copy
-
-
-def facts_of(tensor: torch.Tensor) -> tuple[object, ...]:
-    return tensor.requires_grad, tensor.dtype, tensor.device, tensor.shape
-
-
-def change_in(was: torch.Tensor, now: torch.Tensor) -> tuple[str, str, str] | None:
-    if facts_of(was) == facts_of(now):
-        return None if torch.equal(was, now) else ("", "as it was built", "changed")
-    facts = zip(
-        ("requires_grad", "dtype", "device", "shape"), facts_of(was), facts_of(now), strict=True
-    )
-    return next((f".{name}", str(old), str(new)) for name, old, new in facts if old != new)
+def read(tensor: torch.Tensor) -> tuple[object, ...]:
+    """For tensors as small as these, lists are quicker to make and to compare than copies."""
+    values = None if tensor.is_meta else tensor.tolist()
+    return tensor.requires_grad, tensor.dtype, tensor.device, tensor.shape, values
 
 
 class Twins:
@@ -161,12 +154,12 @@ class Twins:
         # A device's first use of a layer can take seconds, which must not look like a hang.
         self.output(tuple(LEAVES))
 
-    def _output(self, kinds: tuple[str, ...]) -> torch.Tensor:
+    def _output(self, kinds: tuple[str, ...]) -> tuple[torch.device, object]:
         x = self.input
         with torch.no_grad():
             for kind in kinds:
                 x = self.layers[kind].forward(x)  # A call would run global hooks.
-        return x
+        return x.device, x.tolist()
 
     def _gradient(self, kinds: tuple[str, ...]) -> torch.Tensor:
         x = output = self.input.clone().requires_grad_()
@@ -246,7 +239,7 @@ class Network:
             if node._modules and not isinstance(node, SequentialNode)
             for name, inner in node.named_children()
         ]
-        self.appearance = Appearance(parts, kept, change_in)
+        self.appearance = Appearance(parts, read)
 
     def become(self, layers: Sequence[Layer], twins: Twins) -> None:
         """Gives a copy its own layers and weights."""
@@ -269,7 +262,7 @@ class Network:
         if index not in self._leaves:
             leaves = tuple(self._leaves_under(index))
             self._leaves[index] = leaves, tuple(self._nodes[i]._hookproof.kind for i in leaves)
-        return number, torch.equal(tensor, twins.output(self._leaves[index][1]))
+        return number, (tensor.device, tensor.tolist()) == twins.output(self._leaves[index][1])
 
     def _leaves_under(self, index: int) -> Iterator[int]:
         layer = self._nodes[index]._hookproof
