@@ -53,6 +53,19 @@ def test_without_the_known_bugs_a_search_finds_one_and_its_file_replays(search):
     assert search(f"replay {finding['file']} --no-known")[0] == 1
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("subject", "programs", "keywords"),
+    [("diffusers", 160, ["raise", "load", "clone"]), ("transformers", 90, ["clone restart"])],
+)
+def test_the_first_programs_find_what_needs_an_exception_a_load_or_a_copy(
+    search, subject, programs, keywords
+):
+    _, report = search(f"check {subject} --profile stock --no-known --programs {programs} --seed 1")
+    for keyword in keywords:
+        assert any(f"\n{keyword}" in finding["program"] for finding in report["findings"]), keyword
+
+
 def test_a_feature_that_does_nothing_or_is_not_freed_is_a_finding(patched):
     cases = [
         ("break_casting", "diffusers", "stack", "enable cast; run whole", "effect"),
@@ -131,8 +144,9 @@ def test_an_exported_script_fails_by_itself_and_that_of_a_sound_program_passes(
 @pytest.mark.long
 @pytest.mark.parametrize("subject", PROFILES)
 def test_the_script_of_every_known_bug_fails(patched, run_script, known, subject):
-    # This fault depends on which addresses the allocator reuses, so its script fails only at times.
-    files = [file for file in witnesses(known, subject) if file.stem != "freed-address-stays-tied"]
+    files = [
+        file for file in witnesses(known, subject) if "# intermittent:" not in file.read_text()
+    ]
     assert_exports_fail(patched, run_script, subject, files)
 
 
