@@ -9,7 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -31,19 +31,31 @@ def cause_of(witness: str) -> str:
     return named[1] if named else Path(witness).stem
 
 
-def present_causes(build: Path, subject: str) -> set[str]:
-    """Returns the causes of which a witness fails on the installed release."""
+def exception_of(finding: dict[str, Any]) -> tuple[str, str] | None:
+    """Returns the message of an exception, and the library's function that is first to look at."""
+    has_both = " threw " in finding["fails"] and finding["suspects"]
+    return (finding["message"], finding["suspects"][0]["function"]) if has_both else None
+
+
+def present_causes(build: Path, subject: str) -> tuple[set[str], dict[object, str]]:
+    """Returns the causes that the installed release has, and the exceptions that only one gives."""
     failing = findings_of(build, "replay", KNOWN / subject, "--subject", subject, "--no-known")
-    return {cause_of(finding["file"]) for finding in failing}
+    causes = defaultdict(set)
+    for finding in failing:
+        causes[exception_of(finding)].add(cause_of(finding["file"]))
+    own: dict[object, str] = {e: min(of) for e, of in causes.items() if e and len(of) == 1}
+    return set().union(*causes.values()), own
 
 
 def score(build: Path, subject: str, seeds: range, seconds: float) -> None:
-    present = present_causes(build, subject)
+    present, by_exception = present_causes(build, subject)
     found: dict[int, set[str]] = {seed: set() for seed in seeds}
     with tempfile.TemporaryDirectory() as scratch:
         for seed in seeds:
             search = ["--no-known", f"--seconds={seconds}", f"--seed={seed}"]
-            findings_of(build, "check", subject, *search, f"--out={scratch}/{seed}")
+            # The known list names only the first known bug that a program meets.
+            for finding in findings_of(build, "check", subject, *search, f"--out={scratch}/{seed}"):
+                found[seed].add(by_exception.get(exception_of(finding), ""))
         # The known list says which cause each finding has.
         judged = findings_of(build, "replay", scratch, "--subject", subject)
     for finding in judged:

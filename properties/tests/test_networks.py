@@ -270,6 +270,37 @@ def test_options_are_drawn_and_shrunk(declare, search):
     assert [*map(lines, report["findings"])] == [["enable cache size=3 stream=True", "run f"]]
 
 
+def test_a_fault_does_not_hide_another_that_has_its_lines_and_fails_in_another_way(declare, search):
+    subject = declare("""
+        def spoil(model, how):
+            change = {"add": lambda output: output + 1, "cut": lambda output: output[..., :1]}[how]
+            return model[1].register_forward_hook(lambda *args: change(args[2]))
+        net = network(spoil=Toggle(spoil, remove, options={"how": ["add", "cut"]}))""")
+    _, report = search(f"check {subject} {BUDGET}")
+    found = {finding["law"]: finding for finding in report["findings"] if "run f" in lines(finding)}
+    assert lines(found["ready"]) == ["enable spoil", "run f"]
+    assert lines(found["safe"]) == ["enable spoil how=cut", "run f"]
+    assert not found["safe"]["follows"]
+
+
+def test_the_table_follows_an_exception_with_another_call(declare, search):
+    subject = declare("""
+        def guard(model):
+            busy = []
+            return [model.register_forward_pre_hook(lambda *_: busy.append(1)),
+                    model.register_forward_hook(lambda *_: busy.clear()),
+                    model[0].register_forward_hook(
+                        lambda m, args, output: output + len(busy) * (len(args[0]) == 1))]
+        def first_layer(model): return model[0](torch.ones(1, 4))
+        off = lambda model, handle: [each.remove() for each in handle]
+        calls = {"f": on_vectors, "g": first_layer}
+        net = hp.Network(mlp, calls, {"guard": Toggle(guard, off)})""")
+    # The table has nine programs, so no random one runs.
+    _, report = search(f"check {subject} --programs 9 --seed 1")
+    [finding] = report["findings"]
+    assert (finding["law"], lines(finding)[-1]) == ("balance", "run g")
+
+
 def test_weights_that_stay_on_the_accelerator_break_release(declare, search):
     subject = declare("net = network(t=Toggle(lambda m, device: m.to(device), offloads=True))")
     _, report = search(f"check {subject} --programs 5")

@@ -61,11 +61,7 @@ std::vector<Program> further_programs(const NetworkInfo& network, const ToggleIn
   std::vector<std::string> blocks = toggle.blocks;
   if (std::ranges::count(blocks, network.blocks.back()) == 0)
     blocks.push_back(network.blocks.back());
-  Writer raising = writer();
-  raising.on(toggle);
-  for (const std::string& block : blocks)
-    raising.line("raise", {network.calls.front().name}, "in", block).run();
-  programs.push_back(raising.finish());
+  programs.push_back(writer().on(toggle).raise_in_each(blocks).finish());
   if (network.registries.empty()) return programs;
   programs.push_back(with_probes(network, toggle, ""));
   if (network.registry(toggle.registry) != network.registries.data() && !toggle.registry.empty())

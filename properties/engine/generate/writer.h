@@ -23,6 +23,12 @@ class Writer {
     return *this;
   }
 
+  /// Gives the latest line a further word.
+  Writer& set(std::string_view slot, std::string_view word) {
+    program_.operations.back().as<Statement>()->set(slot, word);
+    return *this;
+  }
+
   /// Enables what the toggle needs.
   Writer& prepare(const ToggleInfo& toggle) {
     for (const ToggleInfo* needed : network_.with_needs(toggle)) {
@@ -47,9 +53,7 @@ class Writer {
   /// Makes two calls in two threads, which are switched after so many module boundaries each.
   Writer& overlap(const CallInfo& call, const CallInfo& other, std::string_view first,
                   std::string_view second) {
-    line("overlap", {call.name, other.name}, "first", first);
-    program_.operations.back().as<Statement>()->set("second", second);
-    return *this;
+    return line("overlap", {call.name, other.name}, "first", first).set("second", second);
   }
 
   /// Overlaps each call with the next, both early and further on.
@@ -58,6 +62,17 @@ class Writer {
     for (std::size_t i = 0; i < calls.size(); ++i) {
       const CallInfo& next = calls[(i + 1) % calls.size()];
       overlap(calls[i], next, "3", "3").overlap(calls[i], next, "6", "12");
+    }
+    return *this;
+  }
+
+  /// Raises in each of the modules. Another call comes next, because the call that raised would
+  /// pass through the same modules and might put them right.
+  Writer& raise_in_each(const std::vector<std::string>& modules) {
+    for (const std::string& module : modules) {
+      line("raise", {network_.calls.front().name}, "in", module);
+      if (network_.calls.size() > 1) line("run", {network_.calls.back().name});
+      run();
     }
     return *this;
   }

@@ -187,6 +187,12 @@ bool fail_alike(const Failure& one, const Failure& other) {
   return symptom_of(one) == symptom_of(other);
 }
 
+bool may_share_a_cause(const Finding& one, const Finding& other) {
+  if (one.program.family() != other.program.family()) return false;
+  return one.program.family() == Family::network ? fail_alike(one.failure, other.failure)
+                                                 : one.law() == other.law();
+}
+
 bool look_alike(const Failure& a, const Failure& b) {
   const auto first_line = [](const Step& step) {
     return step.message.substr(0, step.message.find('\n'));

@@ -30,6 +30,10 @@ Program up_to_failure(const Program& program, const Failure& failure);
 /// the same function.
 bool fail_alike(const Failure& one, const Failure& other);
 
+/// Whether two findings break the same law. On a network the law depends on what else is on, so
+/// there they must fail alike.
+bool may_share_a_cause(const Finding& one, const Finding& other);
+
 /// Whether two failures that no single program shows look like one fault.
 bool look_alike(const Failure& a, const Failure& b);
 

@@ -114,6 +114,17 @@ bool enable_alike(const Program& one, const Program& other, const Rules& rules,
       });
 }
 
+/// Whether the program has the pattern's lines, and gives its toggles the very same options.
+bool only_adds_lines_to(const Program& program, const Program& pattern) {
+  const std::vector<Statement> enables = enables_in(program);
+  return contains(program, pattern) &&
+         std::ranges::all_of(enables_in(pattern), [&](const Statement& wanted) {
+           return std::ranges::any_of(enables, [&](const Statement& line) {
+             return line["toggle"] == wanted["toggle"] && line["options"] == wanted["options"];
+           });
+         });
+}
+
 /// If one toggle breaks another, it usually does so for one reason, however that shows. The other
 /// order has its own. A toggle that fails alone may have several, so its failures must be alike.
 bool share_a_cause_on_networks(const Finding& shorter, const Finding& later, const Rules& rules) {
@@ -121,6 +132,13 @@ bool share_a_cause_on_networks(const Finding& shorter, const Finding& later, con
   if (is_pair && enable_alike(shorter.program, later.program, rules, false)) return true;
   if (have_one_cause(shorter, later) && shorter.program.network == later.program.network)
     return true;
+  // A hook that is left behind shows in an inspection, and as a leak in a cycle.
+  const auto leaves_hooks = [](const Finding& f) {
+    return f.failure.wrong_kind().ends_with("hooks");
+  };
+  if (leaves_hooks(shorter) && leaves_hooks(later) && make_the_same_edits(shorter, later))
+    return true;
+  if (only_adds_lines_to(later.program, shorter.program)) return true;
   if (!fail_alike(shorter.failure, later.failure)) return false;
   const Program edits = edits_in(shorter.program);
   return enable_alike(shorter.program, later.program, rules, is_pair) ||

@@ -37,10 +37,8 @@ Search::Search(Worker& worker, SearchPlan plan, GoOn go_on)
     : worker_(worker), plan_(std::move(plan)), go_on_(std::move(go_on)), jobs_(worker, plan_.jobs) {
   if (plan_.profiles.empty()) plan_.profiles = profiles_for(worker.rules());
   if (!plan_.known) return;
-  for (const Finding& bug : plan_.known->by_pattern()) {
-    patterns_for(bug).push_back(bug.program);
-    causes_.emplace_back(bug, bug.program);
-  }
+  for (const Finding& bug : plan_.known->by_pattern()) causes_.emplace_back(bug, bug.program);
+  known_causes_ = causes_.size();
 }
 
 SearchResult Search::run() && {

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <vector>
 
 #include "properties/engine/generate/table.h"
@@ -118,8 +117,10 @@ class Search {
   void shrink_hangs();
   /// Returns what is left to run of a program that shows nothing new beside the earlier version.
   std::optional<Program> compare(const Program& program, const Verdict& verdict);
-  /// Returns the pattern that the program contains, or null.
-  const Program* explanation(const Program& program, const Finding& like);
+  /// Returns the pattern that explains that failure of the program, or null.
+  [[nodiscard]] const Program* explanation(const Program& program, const Finding& like) const;
+  /// Whether the cause of that index could explain a failure like that one.
+  [[nodiscard]] bool may_explain(std::size_t cause, const Finding& like) const;
   /// Notes in the present cell of the table, if there is one, that its program has failed.
   void blame(const Program& pattern, const Failure& failure);
   bool is_nothing_new(const Finding& found, bool was_excused);
@@ -136,8 +137,6 @@ class Search {
   void add_finding(const Finding& finding);
   [[nodiscard]] bool has_hang_or_oom() const;
   Cell& cell_of(std::size_t row);
-  /// Returns the patterns that can explain a failure like that one.
-  std::vector<Program>& patterns_for(const Finding& like);
 
   Worker& worker_;
   SearchPlan plan_;
@@ -154,9 +153,10 @@ class Search {
   std::vector<Finding> unshrunk_hangs_;
   ProgramLog log_before_hang_;
 
-  std::map<Law, std::vector<Program>> patterns_;
-  /// Each finding that has become a pattern, and the program that is reported for it.
+  /// Each finding that has become a pattern, and the program that is reported for it. Those of the
+  /// known list come first.
   std::vector<std::pair<Finding, Program>> causes_;
+  std::size_t known_causes_ = 0;
   std::vector<Program> hangs_or_ooms_;
   /// The failures of the findings that no single program repeats.
   std::vector<Failure> needing_others_;

@@ -7,6 +7,17 @@
 #include "properties/engine/shrink/pattern.h"
 
 namespace hookproof {
+namespace {
+
+/// Whether `rest` is only a start of the program that failed, and ends before the failure. For a
+/// network that is common, and a second run would take as long as the first.
+bool has_just_passed(const Program& rest, const Finding& found) {
+  const auto& lines = rest.operations;
+  return rest.family() == Family::network && lines.size() <= found.failure.step &&
+         std::equal(lines.begin(), lines.end(), found.program.operations.begin());
+}
+
+}  // namespace
 
 /// A failure is never dismissed for looking like an earlier one. The program runs again without the
 /// operations that earlier findings need, and whatever fails then is something else.
@@ -30,10 +41,9 @@ void Search::examine(Program program, Verdict verdict) {
                (!investigate(found, verdict.run_stats.excused > 0) || !goes_on())) {
       return;
     }
-    for (const auto& [law, patterns] : patterns_) {
-      program = avoid(std::move(program), patterns);
-    }
-    if (program == found.program) return;
+    for (const auto& cause : causes_)
+      program = avoid(std::move(program), {&cause.first.program, 1});
+    if (program == found.program || has_just_passed(program, found)) return;
   }
 }
 
@@ -75,12 +85,18 @@ std::optional<Program> Search::compare(const Program& program, const Verdict& ve
 }
 
 /// An undecided program counts too: shrinking could not get away from a pattern that it has.
-const Program* Search::explanation(const Program& program, const Finding& like) {
-  const std::vector<Program>& patterns = patterns_for(like);
-  const auto found = std::ranges::find_if(patterns, [&](const Program& pattern) {
-    return look_for(pattern, program) != Containment::absent;
-  });
-  return found == patterns.end() ? nullptr : &*found;
+const Program* Search::explanation(const Program& program, const Finding& like) const {
+  for (std::size_t i = 0; i < causes_.size(); ++i) {
+    const Program& pattern = causes_[i].first.program;
+    if (may_explain(i, like) && look_for(pattern, program) != Containment::absent) return &pattern;
+  }
+  return nullptr;
+}
+
+/// A known bug of a network stands for every failure of its lines, since a search leaves them out.
+bool Search::may_explain(std::size_t cause, const Finding& like) const {
+  return may_share_a_cause(causes_[cause].first, like) ||
+         (cause < known_causes_ && like.program.family() == Family::network);
 }
 
 /// Whether there is nothing to add: the subject lacks a fault that was excused, or this is another
@@ -105,7 +121,8 @@ bool Search::recurs_from_another_network(const Finding& found) {
     Program moved = causes_[i].first.program;
     const Program cause = causes_[i].second;
     if (std::exchange(moved.network, failing.network).empty() ||
-        !supports(worker_.rules(), moved) || !contains(failing, moved)) {
+        !supports(worker_.rules(), moved) || !contains(failing, moved) ||
+        std::ranges::count(causes_, moved, [](auto& each) { return each.first.program; }) > 0) {
       continue;
     }
     const Verdict verdict = worker_.run(moved);
@@ -119,7 +136,7 @@ bool Search::recurs_from_another_network(const Finding& found) {
     };
     if (std::ranges::count_if(result_.findings, is_alike) == 1) keep(again);
     learn({Update::Kind::pattern, again, cause});
-    return true;
+    if (may_share_a_cause(again, found)) return true;
   }
   return false;
 }
@@ -129,7 +146,10 @@ bool Search::investigate(const Finding& found, bool was_excused) {
   const ProgramLog history = worker_.history();
   if (is_nothing_new(found, was_excused)) return false;
   if (plan_.on_failure) plan_.on_failure(found);
-  const auto& patterns = patterns_for(found);
+  std::vector<Program> patterns;
+  for (std::size_t i = 0; i < causes_.size(); ++i) {
+    if (may_explain(i, found)) patterns.push_back(causes_[i].first.program);
+  }
   // Avoid the earlier findings while shrinking, so that a rare fault does not turn into a common
   // one. If the result then still shrinks to an earlier finding, it is the same fault.
   const auto is_wanted = [this](const Program& program, const Failure& failure) {

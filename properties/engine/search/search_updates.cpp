@@ -29,7 +29,6 @@ void Search::apply(const Update& update) {
   switch (update.kind) {
     case Update::Kind::pattern:
       causes_.emplace_back(finding, update.program);
-      patterns_for(finding).push_back(finding.program);
       if (finding.is_hang_or_oom()) hangs_or_ooms_.push_back(finding.program);
       break;
     case Update::Kind::unrepeatable: needing_others_.push_back(finding.failure); break;
@@ -70,9 +69,9 @@ void Search::add_finding(const Finding& finding) {
       std::ranges::any_of(findings, is_same_run))
     return;
   std::erase_if(findings, [&](const Finding& other) {
-    return (same_law(other) || finding.program.family() == Family::network) &&
-           !other.is_hang_or_oom() && other.program.earlier.empty() &&
-           finding.program.earlier.empty() && contains(other.program, finding.program);
+    return may_share_a_cause(other, finding) && !other.is_hang_or_oom() &&
+           other.program.earlier.empty() && finding.program.earlier.empty() &&
+           contains(other.program, finding.program);
   });
   findings.push_back(finding);
   if (plan_.on_finding) plan_.on_finding(finding);
@@ -87,11 +86,6 @@ Cell& Search::cell_of(std::size_t row) {
   const TableProgram& program = table_programs_[row];
   return result_
       .table[program.first * worker_.rules().networks().front().toggles.size() + program.second];
-}
-
-/// On a network, the law that one cause breaks depends on what else is on.
-std::vector<Program>& Search::patterns_for(const Finding& like) {
-  return patterns_[like.program.family() == Family::network ? Law::safe : like.law()];
 }
 
 }  // namespace hookproof
