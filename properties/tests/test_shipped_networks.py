@@ -56,7 +56,7 @@ def test_without_the_known_bugs_a_search_finds_one_and_its_file_replays(search):
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("subject", "programs", "keywords"),
-    [("diffusers", 160, ["raise", "load", "clone"]), ("transformers", 90, ["clone restart"])],
+    [("diffusers", 220, ["raise", "load", "clone"]), ("transformers", 90, ["clone restart"])],
 )
 def test_the_first_programs_find_what_needs_an_exception_a_load_or_a_copy(
     search, subject, programs, keywords

@@ -151,6 +151,15 @@ def networks() -> dict[str, Architecture]:
         "video-vae": Architecture(
             models.VIDEO_VAE, coding, in_memory | cast, blocks=("encoder", "decoder")
         ),
+        # The ways to place a pipeline's models, and the features that each must keep.
+        "placed-pipeline": Architecture(
+            pipelines.UNET_PIPELINE,
+            {"pipeline": pipelines.two_steps},
+            of_pipelines,
+            blocks=("unet", "vae.decoder"),
+            turns=4,
+            requires=("transformers",),
+        ),
         "flux-pipeline": Architecture(
             pipelines.FLUX_PIPELINE,
             {"pipeline": pipelines.two_steps},
@@ -161,15 +170,6 @@ def networks() -> dict[str, Architecture]:
                 "offload": memory.OFFLOAD,
             },
             blocks=("transformer", "transformer.transformer_blocks.0", "vae.decoder"),
-            requires=("transformers",),
-        ),
-        # The ways to place a pipeline's models, and the features that each must keep.
-        "placed-pipeline": Architecture(
-            pipelines.UNET_PIPELINE,
-            {"pipeline": pipelines.two_steps},
-            of_pipelines,
-            blocks=("unet", "vae.decoder"),
-            turns=4,
             requires=("transformers",),
         ),
         "unet-pipeline": Architecture(
