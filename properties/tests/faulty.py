@@ -1,6 +1,7 @@
 """Adapters for one small registry. `Sound` is right, and each of the others is wrong or slow."""
 
 import functools
+import itertools
 import os
 import random
 import subprocess
@@ -158,6 +159,24 @@ Moody = with_taps(
     lambda module, signal, hooked: hooked() if random.SystemRandom().random() < 0.5 else signal
 )
 Moody.features = ("post",)
+
+
+@functools.cache
+def number_of_this_process():
+    with open("processes", "a") as file:
+        file.write(".")
+        return file.tell()
+
+
+def skip_by_chance(module, signal, hooked):
+    """Fails late in the search, passes both confirmations, and fails after the earlier programs."""
+    process, is_late = number_of_this_process(), next(calls_in_this_process) > 500
+    return signal if (process == 1 and is_late) or process == 4 or process > 11 else hooked()
+
+
+calls_in_this_process = itertools.count()
+Unlucky = with_taps(skip_by_chance)
+Unlucky.features = ("post",)
 
 
 def stall_once(_):

@@ -126,6 +126,13 @@ def test_control_characters_are_shown_escaped(check, patched):
     assert not {"\x1b", "\x00", "\x07"} & set(text + saved.read_text())
 
 
+def test_an_intermittent_failure_is_not_blamed_on_earlier_programs(check):
+    [(status, report)] = check("Unlucky")
+    [finding] = report["findings"]
+    assert (status, finding["flaky"]) == (1, False)
+    assert finding["program"] == "hookproof 1\nmodule root linear\nadd root a post\ncall root\n"
+
+
 def test_an_intermittent_failure_never_passes_when_its_campaign_is_resumed(check, patched):
     fuzz = "fuzz faulty.py:Moody --jobs 1 --out night --seconds"
     results = patched("", f"{fuzz} 100 --first", *[f"{fuzz} 0.001 --round"] * 6)

@@ -172,6 +172,12 @@ Finding confirmed(Worker& worker, const Finding& found, const Finding& shrunk,
     unrepeated.flaky = !unrepeated.cut_short;
     return unrepeated;
   }
+  // An intermittent fault may have failed after the others by mere chance.
+  const auto has_gained_others = [&] {
+    return found.program.earlier.empty() && !trials.best().program.earlier.empty();
+  };
+  for (auto left = runs_to_believe_a_pass(found.program); left > 0 && has_gained_others(); --left)
+    trials.fails(found.program);
   if (!trials.best().program.earlier.empty()) trials.shrink_earlier();
   trials.shrink_last();
   return trials.best();
