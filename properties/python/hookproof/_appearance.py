@@ -3,7 +3,6 @@
 It imports no framework. The caller supplies the function that reads a tensor.
 """
 
-import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -82,8 +81,6 @@ class Appearance:
 
     @staticmethod
     def _in_attributes(was: dict[str, Any], now: dict[str, Any]) -> tuple[str, str, str] | None:
-        if was.keys() == now.keys() and all(map(operator.is_, was.values(), now.values())):
-            return None
         for name, value in was.items():
             if name not in now:
                 return name, shown(value), ABSENT
