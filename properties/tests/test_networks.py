@@ -283,6 +283,25 @@ def test_a_fault_does_not_hide_another_that_has_its_lines_and_fails_in_another_w
     assert not found["safe"]["follows"]
 
 
+def test_a_finding_that_only_adds_lines_to_another_joins_its_group(declare, search):
+    subject = declare("""
+        def check(output): assert output.max() < 50
+        net = network(spoil=hook(lambda output: output + 100), strict=hook(check))""")
+    _, report = search(f"check {subject} {BUDGET}")
+    programs = [*map(lines, report["findings"])]
+    longer = report["findings"][programs.index(["enable spoil", "enable strict", "run f"])]
+    assert (longer["law"], longer["follows"]) == ("safe", programs.index(["enable spoil", "run f"]))
+
+
+def test_a_hook_that_is_left_behind_is_one_group_in_an_inspection_and_a_cycle(declare, search):
+    subject = declare("net = network(t=Toggle(look.enable, nothing))")
+    _, report = search(f"check {subject} {BUDGET}")
+    assert [(lines(finding)[-1], finding["follows"]) for finding in report["findings"]] == [
+        ("cycle t", None),
+        ("inspect", 0),
+    ]
+
+
 def test_the_table_follows_an_exception_with_another_call(declare, search):
     subject = declare("""
         def guard(model):
@@ -295,8 +314,8 @@ def test_the_table_follows_an_exception_with_another_call(declare, search):
         off = lambda model, handle: [each.remove() for each in handle]
         calls = {"f": on_vectors, "g": first_layer}
         net = hp.Network(mlp, calls, {"guard": Toggle(guard, off)})""")
-    # The table has nine programs, so no random one runs.
-    _, report = search(f"check {subject} --programs 9 --seed 1")
+    # The table has eight programs, so no random one runs.
+    _, report = search(f"check {subject} --programs 8 --seed 1")
     [finding] = report["findings"]
     assert (finding["law"], lines(finding)[-1]) == ("balance", "run g")
 
