@@ -216,6 +216,22 @@ def test_an_exported_test_fails_before_its_patch_and_passes_after(
         assert run_script(test + RUN_THE_TEST, subject, patch).returncode == status, patch
 
 
+def test_building_the_model_is_not_suspected_when_no_neighbour_passes(search, checkout):
+    """A program of one line, for the only toggle, has no neighbour that passes."""
+    settings = "".join(f"    model.setting_{n} = {n}\n" for n in range(20))
+    Path("leaky.py").write_text(
+        "import torch\nfrom hookproof import Network, Toggle\n"
+        f"def build():\n    model = torch.nn.Linear(2, 2)\n{settings}    return model\n"
+        "def watch(model):\n    model.register_forward_hook(lambda *_: None)\n"
+        "net = Network(build=build, calls={'forward': lambda model: model(torch.ones(2))},\n"
+        "              toggles={'watch': Toggle(watch, lambda model: None)})\n"
+    )
+    Path("leak.hooks").write_text("hookproof 1\ncycle watch\n")
+    status, report = search("replay leak.hooks --subject leaky.py:net")
+    assert status == 1
+    assert report["findings"][0]["suspects"][0]["function"] != "build"
+
+
 def test_a_networks_exported_test_needs_only_the_library(hookproof, run_script, checkout):
     Path("a.hooks").write_text("hookproof 1\nenable steer\ndisable steer\nrun forward\n")
     export = ("export", "a.hooks", "--subject", "ours.py:net", "--pytest")

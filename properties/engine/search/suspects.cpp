@@ -1,5 +1,7 @@
 #include "properties/engine/search/suspects.h"
 
+#include <algorithm>
+
 #include "model/text/format.h"
 #include "properties/engine/search/neighbours.h"
 
@@ -9,12 +11,19 @@ namespace {
 /// A large network's programs are slow, and a broken library has many findings.
 constexpr double most_seconds_for_one = 3;
 constexpr double most_seconds_in_all = 12;
+constexpr double weight_of_shorter = 3;
 
 /// A neighbour that never looks at the model as the finding does may well pass over the fault. One
 /// that only lacks a line says the most.
 double weight_of(const Program& neighbour, const Program& failing) {
   if (neighbour.operations.back().keyword() != failing.operations.back().keyword()) return 0.1;
-  return neighbour.operations.size() < failing.operations.size() ? 3 : 1;
+  return neighbour.operations.size() < failing.operations.size() ? weight_of_shorter : 1;
+}
+
+/// Returns a program that builds the same network and switches nothing on.
+Program only_building(Program program) {
+  program.operations = {Operation(0, network_line("inspect"))};
+  return program;
 }
 
 }  // namespace
@@ -55,6 +64,11 @@ std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& f
       if (verdict.failure && !fail_alike(*verdict.failure, finding.failure)) continue;
       runs.push_back(
           {verdict.executed_lines, verdict.failure.has_value(), weight_of(neighbour, program)});
+    }
+    // With no passing run to compare, the long functions that build a model would come first.
+    if (program.family() == Family::network && std::ranges::all_of(runs, &ExecutedLines::fails)) {
+      const Verdict& built = verdict_on(worker, only_building(program));
+      if (!built.failure) runs.push_back({built.executed_lines, false, weight_of_shorter});
     }
   } catch (const Stopped&) {           // NOLINT(bugprone-empty-catch): the runs so far will do.
   } catch (const EnvironmentError&) {  // NOLINT(bugprone-empty-catch): the finding matters more.
