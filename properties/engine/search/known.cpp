@@ -35,6 +35,19 @@ std::vector<Trigger> triggers_for(const Entry& entry, Family family) {
   return found;
 }
 
+[[noreturn]] void reject(const Witness& witness, Position at, const std::string& reason) {
+  throw BadWitness(witness.file + ":" + std::to_string(at.line) + ":" + std::to_string(at.column) +
+                   ": " + reason);
+}
+
+/// A network's limits need its rules, so they could not be checked when the file was read.
+void check_network_limits(const Witness& witness, const Rules& rules) {
+  if (witness.source.program.family() != Family::network) return;
+  if (const auto obstacle = first_obstacle(witness.source.program, rules)) {
+    reject(witness, witness.source.operation_positions[obstacle->step], obstacle->over_limit);
+  }
+}
+
 /// Rejects a witness that meets none of its triggers. A search would find it again as a new bug.
 void check_triggers(const Entry& entry, const Witness& witness, const Rules& rules) {
   const Program& program = witness.source.program;
@@ -42,9 +55,9 @@ void check_triggers(const Entry& entry, const Witness& witness, const Rules& rul
   if (triggers.empty() || meets(program, rules, triggers)) return;
   const Position at = witness.triggers.empty() ? witness.source.operation_positions.front()
                                                : witness.triggers.front().position;
-  throw BadWitness(witness.file + ":" + std::to_string(at.line) + ":" + std::to_string(at.column) +
-                   ": the file's own program never meets a trigger of its known bug; correct the "
-                   "trigger, or take it out so that the bug is recognised by its program");
+  reject(witness, at,
+         "the file's own program never meets a trigger of its known bug; correct the "
+         "trigger, or take it out so that the bug is recognised by its program");
 }
 
 /// Whether the installed release is the one that a `fixed:` comment names, or a later one.
@@ -105,6 +118,7 @@ void replay(Entry& entry, Workers& workers, const Versions& installed) {
   for (Witness& witness : entry.witnesses) {
     Worker& worker = workers.of(witness.source.program.family());
     if (!supports(worker.rules(), witness.source.program)) continue;
+    check_network_limits(witness, worker.rules());
     check_triggers(entry, witness, worker.rules());
     replay(witness, worker, installed);
   }
