@@ -150,6 +150,27 @@ def test_the_script_of_every_known_bug_fails(patched, run_script, known, subject
     assert_exports_fail(patched, run_script, subject, files)
 
 
+def test_an_address_that_a_second_dispatch_frees_is_a_known_bug(hookproof, known):
+    # The allocator decides which dispatch fails, so the program has many.
+    cycle = "enable dispatch buffers=True\nrun whole\nrun whole\ndisable dispatch\nrun whole\n"
+    program = "network tied-tower\n" + cycle * 39
+    entry = (known / "accelerate/networks/freed-address-stays-tied.hooks").read_text()
+    comments, _ = entry.split("network tied-tower\n")
+    Path("list").mkdir()
+    Path("list/freed.hooks").write_text(comments + program)
+    Path("again.hooks").write_text("hookproof 1\n# device: virtual\n" + program)
+    result = hookproof("replay", "again.hooks", "--subject=accelerate", "--known=list")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "no new findings and 1 known" in result.stdout
+
+
+def test_a_known_bug_with_too_many_lines_is_refused_by_its_file_and_line(hookproof):
+    Path("long.hooks").write_text("hookproof 1\nnetwork tied-tower\n" + "run whole\n" * 201)
+    result = hookproof("check", "accelerate", "--programs=1", "--known=long.hooks")
+    assert result.returncode == 2
+    assert "long.hooks:203:1: over the limit of 200 lines" in result.stderr
+
+
 NAMES_IN_EXPORTS = """
 import importlib
 from hookproof._networks import line_helpers
