@@ -155,10 +155,12 @@ def test_an_address_that_a_second_dispatch_frees_is_a_known_bug(hookproof, known
     cycle = "enable dispatch buffers=True\nrun whole\nrun whole\ndisable dispatch\nrun whole\n"
     program = "network tied-tower\n" + cycle * 39
     entry = (known / "accelerate/networks/freed-address-stays-tied.hooks").read_text()
-    comments, _ = entry.split("network tied-tower\n")
+    # It also decides which law is broken, so this witness has the entry's triggers and no law.
+    triggers = "".join(line for line in entry.splitlines(True) if line.startswith("# when:"))
+    header = "hookproof 1\n# device: virtual\n"
     Path("list").mkdir()
-    Path("list/freed.hooks").write_text(comments + program)
-    Path("again.hooks").write_text("hookproof 1\n# device: virtual\n" + program)
+    Path("list/freed.hooks").write_text(header + triggers + program)
+    Path("again.hooks").write_text(header + program)
     result = hookproof("replay", "again.hooks", "--subject=accelerate", "--known=list")
     assert result.returncode == 0, result.stdout + result.stderr
     assert "no new findings and 1 known" in result.stdout
