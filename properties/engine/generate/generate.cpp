@@ -156,7 +156,10 @@ class Generator {
       for (std::size_t steps = random_.between(1, 3); steps > 0; --steps) draw_step();
     }
     const std::size_t period = operations_.size() - first;
-    for (std::size_t i = 0; i < count * period && has_room(); ++i) emit(operations_[first + i]);
+    // Only the first period is copied, because emit() drops an add once the hooks are at the limit.
+    for (std::size_t i = 0; i < count * period && has_room(); ++i) {
+      emit(operations_.at(first + i % period));
+    }
   }
 
   /// Emits what a diffusion pipeline does for each image: reset, set a context, call.

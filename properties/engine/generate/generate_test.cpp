@@ -19,6 +19,14 @@ RC_GTEST_PROP(Generate, ProgramsSurviveTheFileFormat, (bool lifecycle)) {
   RC_ASSERT(parse(format(program)).program == program);
 }
 
+TEST(Generate, RepeatingAnAddAtTheLimitOfHooksGivesAWholeProgram) {
+  // About one program in a million does that, and these are two.
+  for (const Program& program :
+       {generate(1, 711478, Profile::core, {}), generate(2, 1647583, Profile::core, {})}) {
+    EXPECT_EQ(parse(format(program)).program, program);
+  }
+}
+
 RC_GTEST_PROP(Generate, ProgramsUseOnlyWhatTheSubjectDeclares, ()) {
   Rules rules = any_rules();
   for (std::size_t i = 0; i < feature_names.size(); ++i) {
