@@ -69,25 +69,30 @@ if(BUILD_TESTING)
   include(GoogleTest)
 endif()
 
-# add_unit_tests(NAME SOURCES files... LIBRARIES targets...)
+# add_unit_tests(NAME [HAS_CUDA] SOURCES files... LIBRARIES targets...)
 #
 # Each case is a ctest entry of its own, unless the program links hookchain. Loading LibTorch takes
-# far longer than such a case, so they share one entry. Those for CUDA still get their own, so that
-# ctest can show them as skipped. All have the label `quick`.
+# far longer than such a case, so they share one entry. With HAS_CUDA, the cases for CUDA are in the
+# entry NAME.cuda, so that ctest can show them as skipped. All have the label `quick`.
 function(add_unit_tests name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HAS_CUDA" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   # This goes before any RC_PARAMS of the caller, whose settings therefore win.
   set(properties ENVIRONMENT_MODIFICATION "RC_PARAMS=string_prepend:seed=1 " TIMEOUT 600 LABELS quick)
-  set(own_entries *)
-  if(hookchain IN_LIST arg_LIBRARIES)
-    set(own_entries *Cuda*:*/cuda)
-    add_test(NAME ${name} COMMAND ${name} --gtest_brief=1 --gtest_filter=-${own_entries})
-    set_tests_properties(${name} PROPERTIES ${properties})
+  if(NOT hookchain IN_LIST arg_LIBRARIES)
+    gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
+      PROPERTIES ${properties})
+    return()
   endif()
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
-    TEST_FILTER ${own_entries} PROPERTIES ${properties})
+  set(for_cuda *Cuda*:*cuda)
+  if(arg_HAS_CUDA)
+    add_test(NAME ${name}.cuda COMMAND ${name} --gtest_brief=1 --gtest_filter=${for_cuda})
+    set_tests_properties(${name}.cuda PROPERTIES ${properties} SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
+    set(filter --gtest_filter=-${for_cuda})
+  endif()
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1 ${filter})
+  set_tests_properties(${name} PROPERTIES ${properties})
 endfunction()
 
 # Adds a ctest entry that runs pytest. It shows as skipped if none of its tests can run here.

@@ -1,6 +1,6 @@
-// Compares an offloaded model with one that stays on the device, and with a bare copy of its
-// weights. Usage: offload_bench [DEVICE [TOKENS]]. On CUDA it exits 1 if a time is over its limit.
-// offload_diffusers.py measures the same model under diffusers' group offloading.
+// Compares an offloaded and a cast model with one that stays on the device, and with a bare copy of
+// the weights. Usage: offload_bench [DEVICE [TOKENS]]. On CUDA it exits 1 if a time is over its
+// limit. offload_diffusers.py measures the same model under diffusers' group offloading.
 #include <torch/torch.h>
 
 #include <algorithm>
@@ -30,6 +30,8 @@ double seconds_of(const std::function<void()>& work) {
 struct Variant {
   const char* name;
   std::function<Tensor()> call;
+  /// The bytes that the device holds for it between calls.
+  std::int64_t kept = 0;
   std::vector<double> seconds{};
   std::int64_t peak = 0;
 
@@ -79,25 +81,43 @@ int main(int argc, char** argv) try {
   const double pinning = seconds_of([&] {
     for (Tensor& weight : pinned) weight = weight.pin_memory();
   });
-  resident->to(device);
-  offload(offloaded, device, false);
-  const double setting_up = offload(prefetched, device, true);
+  Net cast = make_net(width);
+  const auto bytes_of = [&](const std::function<void()>& set_up) {
+    const auto live = [&] {
+      return hookproof::look_at_memory(device).value_or(hookproof::DeviceMemory{}).live;
+    };
+    const std::int64_t before = live();
+    set_up();
+    return live() - before;
+  };
+  double setting_up = 0;
+  const std::int64_t when_resident = bytes_of([&] { resident->to(device); });
+  const std::int64_t when_offloaded = bytes_of([&] { offload(offloaded, device, false); });
+  const std::int64_t when_prefetched =
+      bytes_of([&] { setting_up = offload(prefetched, device, true); });
+  const std::int64_t when_cast = bytes_of([&] {
+    cast->to(device);
+    cast_layers(hookchain::select<nn::Linear>(*cast), torch::kBFloat16);
+  });
 
   const auto copy = [&] {
     Tensor last;
     for (const Tensor& weight : pinned) last = weight.to(device, torch::kFloat, true);
     return last;
   };
-  std::array variants{Variant{"resident", [&] { return resident(input); }},
-                      Variant{"a bare copy from pinned memory", copy},
-                      Variant{"hookchain", [&] { return offloaded(input); }},
-                      Variant{"hookchain, prefetching", [&] { return prefetched(input); }}};
+  std::array variants{
+      Variant{"resident", [&] { return resident(input); }, when_resident},
+      Variant{"a bare copy from pinned memory", copy},
+      Variant{"hookchain", [&] { return offloaded(input); }, when_offloaded},
+      Variant{"hookchain, prefetching", [&] { return prefetched(input); }, when_prefetched},
+      Variant{"hookchain, cast to bfloat16", [&] { return cast(input); }, when_cast}};
   measure(variants, device);
   std::cout << std::setprecision(3) << layers << " linear layers of width " << width << " and "
             << tokens << " tokens on " << device << '\n';
   for (Variant& variant : variants) {
-    std::cout << "  " << variant.name << ": " << variant.median() * 1000 << " ms, and "
-              << variant.peak / 1024 << " KiB of the device more during a call\n";
+    std::cout << "  " << variant.name << ": " << variant.median() * 1000 << " ms. The device holds "
+              << variant.kept / 1024 << " KiB between calls, and " << variant.peak / 1024
+              << " KiB more during one.\n";
   }
   const double computing = variants[0].median();
   const double copying = variants[1].median();

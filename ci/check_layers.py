@@ -16,17 +16,15 @@ LIBTORCH = ("torch/", "ATen/", "c10/")
 LINKED = {"hookchain": ("hookchain/", *LIBTORCH), "rapidcheck": ("rapidcheck",)}
 LINKED |= {"nlohmann_json": ("nlohmann/",), "CLI11": ("CLI/",)}
 ANY_LAYER = ("hookproof/", "model/", "properties/", "fuzz/")
+CHAIN = ("call", "chain", "directory", "handle", "registry", "state")
 TEST_LIBRARIES = ("gtest/", "gmock/", "rapidcheck")
 
 # What the folders that are no layer may include, besides the standard library, the system's headers
 # and their own files. The longest matching prefix applies.
 ALLOWED: dict[str, tuple[str, ...]] = {
     "impl/": LINKED["hookchain"],
-    "impl/src/": ("hookchain/",),
-    **{f"impl/src/{stem}": LINKED["hookchain"] for stem in ("cache", "gradient", "module_")},
-    **{f"impl/src/{stem}": LINKED["hookchain"] for stem in ("device_copy", "lease.cpp", "share")},
-    **{f"impl/src/{stem}": LINKED["hookchain"] for stem in ("saved", "schedule", "stock")},
-    **{f"impl/src/{stem}": LINKED["hookchain"] for stem in ("tensors", "weight")},
+    # The chain is built without LibTorch, so that it can run under ThreadSanitizer.
+    **{f"impl/src/{stem}.": ("hookchain/",) for stem in CHAIN},
     "properties/virtual_device/": LIBTORCH,
     "properties/virtual_device/region": (),
     "properties/virtual_device/timeline": (),

@@ -88,10 +88,10 @@ MUTANTS = [
         "removed.emplace_back();",
     ),
     Mutant(
-        "modules are reached in no order",
-        "tree_index.cpp",
-        "  std::sort(places.begin(), places.end());\n",
-        "",
+        "children are reached before their parents",
+        "walk.cpp",
+        "modules.push_back(&module);",
+        "modules.insert(modules.begin(), &module);",
         is_plain=True,
     ),
     Mutant(
@@ -107,12 +107,32 @@ MUTANTS = [
         "auto scope = open.begin(); scope != open.end()",
     ),
     Mutant(
-        "a shared module goes by its last place",
-        "tree_index.cpp",
-        "!places_.emplace(module, index).second",
-        "!places_.insert_or_assign(module, index).second",
+        "a shared module is reached once for each place",
+        "walk.cpp",
+        "hooks->empty() || !seen.insert(hooks.get()).second",
+        "hooks->empty()",
         is_plain=True,
     ),
+    Mutant("a cast's copy outlives a write", "store.cpp", "  small_.reset();\n", ""),
+    Mutant(
+        "a forward's writes are dropped",
+        "temporary.cpp",
+        "  if (may_be_written()) {",
+        "  if (false) {",
+    ),
+    Mutant(
+        "a write to a returned view is dropped",
+        "leftover.cpp",
+        "  real_.copy_(with_changes(real_, before_, now_));\n",
+        "",
+    ),
+    Mutant(
+        "the first of two threads to return swaps the weight out",
+        "weight.cpp",
+        "update([&] { --widenings_; })",
+        "update([&] { widenings_ = 0; })",
+    ),
+    Mutant("weight norm divides by zero", "weight_norm.cpp", " & (now != 0)", ""),
 ]
 
 

@@ -97,11 +97,13 @@ if(BUILD_TESTING)
   add_unit_tests(engine_test SOURCES ${tests}
     LIBRARIES hookproof_seeded hookproof_test_findings rapidcheck)
   # These two are apart, because a process that has used the virtual device cannot fork a worker.
-  add_unit_tests(device_test SOURCES subjects/torch_common/device_test.cpp LIBRARIES hookproof_hookchain hookchain)
-  add_unit_tests(subjects_test SOURCES subjects/hookchain/hookchain_test.cpp
+  add_unit_tests(device_test HAS_CUDA
+    SOURCES subjects/torch_common/device_test.cpp subjects/hookchain/uses_test.cpp
+    LIBRARIES hookproof_hookchain hookchain)
+  add_unit_tests(subjects_test HAS_CUDA SOURCES subjects/hookchain/hookchain_test.cpp
     LIBRARIES hookproof_hookchain hookchain hookproof_test_findings rapidcheck)
   add_unit_tests(laws_test SOURCES subjects/hookchain/laws_test.cpp
-    LIBRARIES hookproof_hookchain hookproof_shrink hookproof_run rapidcheck)
+    LIBRARIES hookproof_hookchain hookproof_shrink hookproof_run rapidcheck torch)
   use_torch_headers(device_test)
   use_torch_headers(subjects_test)
 

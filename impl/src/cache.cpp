@@ -6,12 +6,14 @@
 #include <stdexcept>
 
 #include "tensors.h"
+#include "weight.h"
 
 namespace hookchain {
 namespace {
 
 using at::Tensor;
 using detail::TensorPair;
+using detail::Weight;
 
 /// The main stream, and the second if there is one.
 using Streams = std::array<Tensor, 2>;
@@ -23,15 +25,9 @@ struct Memory {
   /// What the later blocks added to `head` in that call. Undefined unless they all finished.
   Streams tail;
   bool skips = false;
-  /// The sum of the blocks' version counters, which grows when a weight is changed.
-  std::int64_t version = 0;
+  /// The sum of the weights' editions when the blocks last ran, which grows when one is changed.
+  std::uint64_t edition = 0;
 };
-
-std::int64_t version_of(const std::vector<Tensor>& weights) {
-  std::int64_t sum = 0;
-  for (const Tensor& weight : weights) sum += weight.is_inference() ? 0 : weight._version();
-  return sum;
-}
 
 /// A cached tensor must not keep a graph, which a backward pass may have freed by the next call.
 Streams detached(Streams streams) {
@@ -45,7 +41,7 @@ class BlockCache : public AroundHook {
 
   // Every block's hook manages the state, so that it works even if the others are removed.
   BlockCache(Position position, std::shared_ptr<State<Memory>> state,
-             FirstBlockCacheOptions options, std::vector<Tensor> weights)
+             FirstBlockCacheOptions options, std::shared_ptr<const detail::Weights> weights)
       : position_(position),
         state_(manage(std::move(state))),
         options_(options),
@@ -60,6 +56,7 @@ class BlockCache : public AroundHook {
     inner();
     if (position_ != Position::tail || !memory->head[0].defined()) return;
     memory->tail = combine(detached(taken(call)), memory->head, -1);
+    memory->edition = edition();
   }
 
   void print(std::ostream& stream) const override {
@@ -67,6 +64,14 @@ class BlockCache : public AroundHook {
   }
 
  private:
+  /// A kernel that asks for a writable pointer only to read counts as a change. So we compare the
+  /// edition from before the blocks run with the one from after they last did.
+  [[nodiscard]] std::uint64_t edition() const {
+    std::uint64_t sum = 0;
+    for (const auto& weight : *weights_) sum += weight->edition();
+    return sum;
+  }
+
   static Streams combine(Streams streams, const Streams& others, int sign) {
     for (std::size_t i = 0; i < streams.size(); ++i) {
       if (streams[i].defined() && others[i].defined()) streams[i] = streams[i].add(others[i], sign);
@@ -77,14 +82,18 @@ class BlockCache : public AroundHook {
   void lead(Call& call, const Inner& inner, Memory& memory) const {
     // The input and the outputs are cloned, because a block may work in place.
     const Tensor input = call.arg().detach().clone();
+    const bool has_same_weights = memory.edition == edition();
     inner();
     Streams output = taken(call);
     // A hook further in may have moved the arguments.
     const Tensor residual = output[0].detach() - input.to(output[0].device());
-    memory.skips = can_skip(memory, output, residual);
-    if (memory.skips) return give(call, combine(output, memory.tail, 1));
+    memory.skips = has_same_weights && can_skip(memory, output, residual);
+    if (memory.skips) {
+      memory.edition = edition();
+      return give(call, combine(output, memory.tail, 1));
+    }
     for (Tensor& stream : output) stream = stream.defined() ? stream.detach().clone() : stream;
-    memory = {residual, output, {}, false, version_of(weights_)};
+    memory = {.residual = residual, .head = output, .tail = {}};
   }
 
   [[nodiscard]] bool can_skip(const Memory& memory, const Streams& output,
@@ -94,7 +103,6 @@ class BlockCache : public AroundHook {
       return a.sizes() == b.sizes() && a.device() == b.device() && a.dtype() == b.dtype();
     };
     if (!std::equal(output.begin(), output.end(), memory.tail.begin(), alike)) return false;
-    if (memory.version != version_of(weights_)) return false;
     const Tensor change = (residual - memory.residual).abs().mean() / memory.residual.abs().mean();
     return !(change.item<double>() > options_.threshold);  // NaN, as from 0/0, skips.
   }
@@ -114,8 +122,8 @@ class BlockCache : public AroundHook {
   Position position_;
   std::shared_ptr<State<Memory>> state_;
   FirstBlockCacheOptions options_;
-  /// The head has the parameters of all the blocks.
-  std::vector<Tensor> weights_;
+  /// The parameters of all the blocks.
+  std::shared_ptr<const detail::Weights> weights_;
 };
 
 }  // namespace
@@ -124,15 +132,18 @@ Handle first_block_cache(const Selection& blocks, FirstBlockCacheOptions options
   if (blocks.size() < 2) throw std::invalid_argument("hookchain: a cache needs two blocks or more");
   if (options.main_output > 1) throw std::invalid_argument("hookchain: main_output is 0 or 1");
   const auto state = std::make_shared<State<Memory>>();
-  std::vector<Tensor> weights;
-  for (const auto& block : blocks)
-    std::ranges::copy(block.hooks->module().parameters(), std::back_inserter(weights));
+  const auto weights = std::make_shared<detail::Weights>();
+  Weight::Neighbours neighbours;
+  for (const auto& block : blocks) {
+    for (const Tensor& tensor : block.hooks->module().parameters())
+      weights->push_back(Weight::of(tensor, neighbours));
+  }
   std::size_t made = 0;
   return blocks.add("cache", [&](const std::string&) {
     using enum BlockCache::Position;
     ++made;
     const auto position = made == 1 ? head : made == blocks.size() ? tail : middle;
-    return std::make_shared<BlockCache>(position, state, options, std::exchange(weights, {}));
+    return std::make_shared<BlockCache>(position, state, options, weights);
   });
 }
 

@@ -1,5 +1,6 @@
 #include "hookchain/call.h"
 
+#include <ostream>
 #include <stdexcept>
 #include <string>
 
@@ -7,6 +8,8 @@
 #include "type_name.h"
 
 namespace hookchain {
+
+void Hook::print(std::ostream& stream) const { stream << detail::type_name(typeid(*this)); }
 
 void* Call::checked(Slot slot, const std::type_info& wanted, std::size_t index) {
   if (slot.address && *slot.type == wanted) return slot.address;

@@ -45,7 +45,6 @@ void Chain::add(std::shared_ptr<const Entry> entry) {
       entry->runs_innermost ? links.end() - static_cast<std::ptrdiff_t>(innermost) : links.begin(),
       entry->link);
   innermost += entry->runs_innermost ? 1 : 0;
-  stateful += entry->stateful ? 1 : 0;
   hashes.insert(hashes.begin(), std::hash<std::string_view>()(entry->name));
   entries.insert(entries.begin(), std::move(entry));
 }
@@ -63,7 +62,6 @@ void Chain::remove(const Entry& entry) {
                                     : links.begin()) +
               outer);
   innermost -= entry.runs_innermost ? 1 : 0;
-  stateful -= entry.stateful ? 1 : 0;
   hashes.erase(hashes.begin() + (place - entries.begin()));
   entries.erase(place);
 }

@@ -50,7 +50,6 @@ struct Chain {
   /// The same hooks, packed for dispatch. The last `innermost` of them are RunsInnermost.
   std::vector<Link> links;
   std::size_t innermost = 0;
-  std::size_t stateful = 0;
 };
 
 }  // namespace hookchain::detail

@@ -19,7 +19,6 @@ std::shared_ptr<Registry> Directory::find_or_make(std::shared_ptr<torch::nn::Mod
   Record& record = records_[key];
   if (auto raced = record.registry.lock()) return raced;
   record = {made, made.get()};
-  for (auto& marked : marked_) marked.erase(key);
   return record.registry.lock();
 }
 
@@ -29,28 +28,21 @@ std::shared_ptr<Registry> Directory::find(Key module) const {
   return found == records_.end() ? nullptr : found->second.registry.lock();
 }
 
+std::vector<std::shared_ptr<Registry>> Directory::find_each(const std::vector<Key>& modules) const {
+  std::vector<std::shared_ptr<Registry>> registries;
+  const std::lock_guard lock(mutex_);
+  for (const Key module : modules) {
+    const auto found = records_.find(module);
+    if (found == records_.end()) continue;
+    if (!registries.emplace_back(found->second.registry.lock())) registries.pop_back();
+  }
+  return registries;
+}
+
 void Directory::forget(Key module, const Registry* registry) {
   const std::lock_guard lock(mutex_);
   const auto found = records_.find(module);
-  if (found == records_.end() || found->second.address != registry) return;
-  records_.erase(found);
-  for (auto& marked : marked_) marked.erase(module);
-}
-
-void Directory::mark(Key module, Having having, bool has) {
-  const std::lock_guard lock(mutex_);
-  auto& marked = marked_[static_cast<std::size_t>(having)];
-  if (has) {
-    marked.insert(module);
-  } else {
-    marked.erase(module);
-  }
-}
-
-std::vector<Directory::Key> Directory::modules(Having having) const {
-  const std::lock_guard lock(mutex_);
-  const auto& marked = marked_[static_cast<std::size_t>(having)];
-  return {marked.begin(), marked.end()};
+  if (found != records_.end() && found->second.address == registry) records_.erase(found);
 }
 
 }  // namespace hookchain::detail

@@ -1,19 +1,14 @@
 // A global map from modules to their registries, since torch::nn::Module has no member for one.
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "hookchain/registry.h"
 
 namespace hookchain::detail {
-
-enum class Having : std::uint8_t { any_hook, stateful_hook };
 
 /// Thread-safe. It takes no other lock while it holds its own, and never dereferences a module.
 class Directory {
@@ -25,10 +20,9 @@ class Directory {
   std::shared_ptr<Registry> find_or_make(std::shared_ptr<torch::nn::Module> module);
   /// Returns null if the module has no registry.
   std::shared_ptr<Registry> find(Key module) const;
+  /// Returns the registries of those modules that have one, in their order.
+  std::vector<std::shared_ptr<Registry>> find_each(const std::vector<Key>& modules) const;
   void forget(Key module, const Registry* registry);
-
-  void mark(Key module, Having having, bool has);
-  std::vector<Key> modules(Having having) const;
 
  private:
   struct Record {
@@ -39,7 +33,6 @@ class Directory {
 
   mutable std::mutex mutex_;
   std::unordered_map<Key, Record> records_;
-  std::array<std::unordered_set<Key>, 2> marked_;
 };
 
 }  // namespace hookchain::detail

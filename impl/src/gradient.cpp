@@ -7,6 +7,7 @@
 #include <mutex>
 #include <ostream>
 
+#include "tensor_memory.h"
 #include "tensors.h"
 
 namespace hookchain {
@@ -31,16 +32,7 @@ namespace {
 namespace autograd = torch::autograd;
 using at::Tensor;
 using detail::GradientHook;
-
-struct Layout {
-  explicit Layout(const at::TensorBase& tensor)
-      : sizes(tensor.sizes().vec()),
-        strides(tensor.strides().vec()),
-        offset(tensor.storage_offset()) {}
-  std::vector<std::int64_t> sizes;
-  std::vector<std::int64_t> strides;
-  std::int64_t offset;
-};
+using detail::Layout;
 
 /// An in-place change cuts a view's node out of the graph. So a hook on a view is also put on
 /// the base's node, and the version counter that they share decides which of the two runs.

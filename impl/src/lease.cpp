@@ -7,12 +7,18 @@ namespace hookchain::detail {
 Lease::~Lease() {
   while (!undos_.empty()) {
     try {
-      undos_.back()();
+      end();
     } catch (const std::exception& error) {
-      // The counts are already updated, so the next lease on this weight will put it right.
       TORCH_WARN("hookchain: a weight could not be put back: ", error.what());
     }
+  }
+}
+
+void Lease::end() {
+  while (!undos_.empty()) {
+    const std::function<void()> undo = std::move(undos_.back());
     undos_.pop_back();
+    undo();
   }
 }
 

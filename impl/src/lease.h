@@ -8,7 +8,7 @@
 namespace hookchain::detail {
 
 /// Runs its undo functions in reverse order when it is destroyed or assigned to. An exception in
-/// one of them becomes a warning.
+/// one of them then becomes a warning.
 class [[nodiscard]] Lease {
  public:
   Lease() = default;
@@ -20,6 +20,8 @@ class [[nodiscard]] Lease {
   ~Lease();
 
   void add(std::function<void()> undo) { undos_.push_back(std::move(undo)); }
+  /// Runs the undo functions now. If one throws, the others are left for the destructor.
+  void end();
 
  private:
   std::vector<std::function<void()>> undos_;

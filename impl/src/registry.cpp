@@ -14,7 +14,6 @@ namespace hookchain {
 using detail::Chain;
 using detail::Directory;
 using detail::Entry;
-using detail::Having;
 
 Registry::Registry(std::shared_ptr<torch::nn::Module> module)
     : module_(std::move(module)), chain_(std::make_shared<Chain>()) {}
@@ -22,19 +21,10 @@ Registry::Registry(std::shared_ptr<torch::nn::Module> module)
 Registry::~Registry() { Directory::instance().forget(module_.get(), this); }
 
 std::shared_ptr<Registry> detail::Access::of(std::shared_ptr<torch::nn::Module> module,
-                                             Origin origin) {
-  constexpr std::size_t max_origins = 4;
+                                             bool is_caller) {
   auto registry = Directory::instance().find_or_make(std::move(module));
-  const std::lock_guard lock(registry->mutex_);
-  std::vector<Origin>& origins = registry->origins_;
-  if (origins.size() == max_origins) origins.pop_back();
-  origins.push_back(origin);
+  if (is_caller) registry->has_callers_ = true;
   return registry;
-}
-
-std::vector<detail::Origin> detail::Access::origins(const Registry& registry) {
-  const std::lock_guard lock(registry.mutex_);
-  return registry.origins_;
 }
 
 void detail::Access::run(const Registry& registry, Call& call) {
@@ -69,7 +59,7 @@ Handle Registry::add_as(std::optional<std::string> name, std::shared_ptr<Hook> h
   std::erase(reserved_, *name);
   retired = own_chain();
   chain_->add(entry);
-  announce(*entry, true);
+  empty_.store(false, std::memory_order_release);
   Handle handle;
   handle.hooks_.emplace_back(self, entry);
   return handle;
@@ -90,7 +80,7 @@ std::shared_ptr<const Entry> Registry::unlink(std::string_view name, const Entry
   if (!entry || (only && entry.get() != only)) return nullptr;
   retired = own_chain();
   chain_->remove(*entry);
-  announce(*entry, false);
+  empty_.store(chain_->entries.empty(), std::memory_order_release);
   return entry;
 }
 
@@ -100,17 +90,6 @@ std::shared_ptr<const Chain> Registry::own_chain() {
   // lowering it does. So would a fence, which ThreadSanitizer does not understand.
   std::shared_ptr(chain_).reset();
   return nullptr;
-}
-
-void Registry::announce(const Entry& entry, bool is_added) {
-  const std::size_t turning_count = is_added ? 1 : 0;
-  if (chain_->entries.size() == turning_count) {
-    Directory::instance().mark(module_.get(), Having::any_hook, is_added);
-  }
-  if (entry.stateful && chain_->stateful == turning_count) {
-    Directory::instance().mark(module_.get(), Having::stateful_hook, is_added);
-  }
-  empty_.store(chain_->entries.empty(), std::memory_order_release);
 }
 
 std::shared_ptr<const Chain> Registry::snapshot() const {

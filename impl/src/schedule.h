@@ -3,16 +3,18 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
-#include "share.h"
+#include "weight.h"
 
 namespace hookchain::detail {
 
+/// Thread-safe. Calls from several threads make it predict badly, which costs only time and memory.
 class Schedule {
  public:
-  using Group = std::vector<std::weak_ptr<Share>>;
+  using Group = std::vector<std::weak_ptr<const Weights>>;
   /// The group that is held throughout a call of the model.
   static constexpr std::size_t root = 0;
 
@@ -30,6 +32,7 @@ class Schedule {
   };
   Lease hold(std::size_t group, std::optional<c10::Stream> stream);
 
+  std::mutex mutex_;
   std::vector<Group> groups_;
   at::Device device_;
   std::optional<c10::Stream> stream_;

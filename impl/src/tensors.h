@@ -14,30 +14,32 @@ namespace hookchain::detail {
 using TensorPair = std::tuple<at::Tensor, at::Tensor>;
 
 /// `get` is called with a null T* for each type T. It returns the value if that is a T, or null.
-template <class Get>
-void find_tensors(const Get& get, std::vector<at::Tensor*>& found) {
+/// Calls `visit` with the value, or returns false if it has none of these types.
+template <class Get, class Visit>
+bool visit_tensor_type(const Get& get, const Visit& visit) {
+  const auto offer = [&]<class... Types>(std::tuple<Types...>*) {
+    const auto take = [&](auto* value) {
+      if (value) visit(*value);
+      return value != nullptr;
+    };
+    return (take(get(static_cast<Types*>(nullptr))) || ...);
+  };
   using at::Tensor;
-  const auto take = [&](Tensor& tensor) {
-    if (tensor.defined()) found.push_back(&tensor);
-  };
-  const auto take_both = [&](TensorPair& two) {
-    take(std::get<0>(two));
-    take(std::get<1>(two));
-  };
-  if (auto* one = get(static_cast<Tensor*>(nullptr))) return take(*one);
-  if (auto* maybe = get(static_cast<std::optional<Tensor>*>(nullptr)); maybe && *maybe) {
-    take(**maybe);
-  }
-  if (auto* two = get(static_cast<TensorPair*>(nullptr))) take_both(*two);
-  if (auto* maybe = get(static_cast<std::optional<TensorPair>*>(nullptr)); maybe && *maybe) {
-    take_both(**maybe);
-  }
-  if (auto* three = get(static_cast<std::tuple<Tensor, TensorPair>*>(nullptr))) {
-    take(std::get<0>(*three));
-    take_both(std::get<1>(*three));
-  }
-  if (auto* many = get(static_cast<std::vector<Tensor>*>(nullptr))) {
-    for (Tensor& tensor : *many) take(tensor);
+  using Types = std::tuple<Tensor, std::optional<Tensor>, TensorPair, std::optional<TensorPair>,
+                           std::tuple<Tensor, TensorPair>, std::vector<Tensor>>;
+  return offer(static_cast<Types*>(nullptr));
+}
+
+template <class T>
+void add_tensors(T& value, std::vector<at::Tensor*>& found) {
+  if constexpr (std::is_same_v<T, at::Tensor>) {
+    if (value.defined()) found.push_back(&value);
+  } else if constexpr (std::is_same_v<T, std::vector<at::Tensor>>) {
+    for (at::Tensor& tensor : value) add_tensors(tensor, found);
+  } else if constexpr (requires { value.has_value(); }) {
+    if (value) add_tensors(*value, found);
+  } else {
+    std::apply([&](auto&... parts) { (add_tensors(parts, found), ...); }, value);
   }
 }
 
@@ -45,14 +47,16 @@ void find_tensors(const Get& get, std::vector<at::Tensor*>& found) {
 inline std::vector<at::Tensor*> argument_tensors(Call& call) {
   std::vector<at::Tensor*> found;
   for (std::size_t i = 0; i < call.arity(); ++i) {
-    find_tensors([&]<class T>(T*) { return call.try_arg<T>(i); }, found);
+    visit_tensor_type([&]<class T>(T*) { return call.try_arg<T>(i); },
+                      [&](auto& value) { add_tensors(value, found); });
   }
   return found;
 }
 
 inline std::vector<at::Tensor*> output_tensors(Call& call) {
   std::vector<at::Tensor*> found;
-  find_tensors([&]<class T>(T*) { return call.try_output<T>(); }, found);
+  visit_tensor_type([&]<class T>(T*) { return call.try_output<T>(); },
+                    [&](auto& value) { add_tensors(value, found); });
   return found;
 }
 

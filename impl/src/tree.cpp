@@ -4,21 +4,20 @@
 #include <stdexcept>
 #include <utility>
 
-#include "children.h"
-#include "tree_index.h"
+#include "directory.h"
+#include "walk.h"
 
 namespace hookchain {
 
-using detail::Having;
+using detail::registries_under;
 
-Tree::Tree(std::shared_ptr<torch::nn::Module> root) {
-  if (!root) throw std::invalid_argument("hookchain: the root of a Tree is null");
-  index_ = std::make_shared<detail::TreeIndex>(std::move(root));
+Tree::Tree(std::shared_ptr<torch::nn::Module> root) : root_(std::move(root)) {
+  if (!root_) throw std::invalid_argument("hookchain: the root of a Tree is null");
 }
 
 std::size_t Tree::remove(std::string_view name) const {
   std::vector<std::shared_ptr<const detail::Entry>> removed;
-  for (const auto& registry : index_->registries(Having::any_hook)) {
+  for (const auto& registry : registries_under(*root_)) {
     if (auto entry = registry->unlink(name)) removed.push_back(std::move(entry));
   }
   for (auto& entry : removed) entry.reset();
@@ -26,19 +25,17 @@ std::size_t Tree::remove(std::string_view name) const {
 }
 
 void Tree::reset() const {
-  for (const auto& registry : index_->registries(Having::stateful_hook)) registry->reset();
+  for (const auto& registry : registries_under(*root_)) registry->reset();
 }
 
 void Tree::set_context(const std::optional<Context>& context) const {
-  for (const auto& registry : index_->registries(Having::stateful_hook)) {
-    registry->set_context(context);
-  }
+  for (const auto& registry : registries_under(*root_)) registry->set_context(context);
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tree& tree) {
   stream << "hookchain::Tree(";
   bool any = false;
-  for (const auto& [path, module] : detail::named_modules(tree.index_->root())) {
+  for (const auto& [path, module, parent] : detail::named_modules(*tree.root_)) {
     const auto registry = detail::Directory::instance().find(module);
     if (!registry || registry->empty()) continue;
     std::ostringstream text;

@@ -1,272 +1,257 @@
 #include "weight.h"
 
-#include <ATen/TensorOperators.h>
-#include <ATen/ops/where.h>
-#include <c10/core/GradMode.h>
-#include <c10/core/InferenceMode.h>
+#include <torch/csrc/autograd/custom_function.h>
 
 #include <algorithm>
 #include <stdexcept>
-#include <unordered_map>
+
+#include "interned.h"
 
 namespace hookchain::detail {
 namespace {
 
+namespace autograd = torch::autograd;
 using at::Tensor;
 
-/// Its lock is taken only as hooks are added and removed.
-struct Weights {
-  std::recursive_mutex mutex;
-  std::unordered_map<const c10::TensorImpl*, std::weak_ptr<Weight>> by_tensor;
+/// Says that `temporary` has been computed from `weight`. While a trainable tensor shows a
+/// temporary on another device, it is the output of this node. So its gradient goes to where the
+/// real weight is, and the graph never needs the temporary.
+struct StandsFor : autograd::Function<StandsFor> {
+  static Tensor forward(autograd::AutogradContext* context, const Tensor& weight,
+                        const Tensor& temporary) {
+    context->saved_data["weight"] = weight;
+    context->saved_data["device"] = weight.device();
+    return temporary.variable_data();
+  }
+  static autograd::variable_list backward(autograd::AutogradContext* context,
+                                          const autograd::variable_list& gradients) {
+    const Tensor& weight = context->saved_data["weight"].toTensor();
+    const at::Device device = context->saved_data["device"].toDevice();
+    TORCH_CHECK(weight.device() == device && weight.dtype() == gradients[0].dtype(),
+                "hookchain: a weight was moved or converted between the forward and the backward "
+                "pass. Run the forward again.");
+    return {gradients[0].to(device), Tensor()};
+  }
 };
 
-Weights& all_weights() {
-  static auto* const weights = new Weights;  // Models may outlive static objects.
-  return *weights;
-}
-
-std::uint32_t version_of(const Tensor& tensor) {
-  return tensor.is_inference() ? 0 : static_cast<std::uint32_t>(tensor._version());
-}
-
-bool is_same_view(const Tensor& a, const Tensor& b) {
-  return a.is_alias_of(b) && a.storage_offset() == b.storage_offset() && a.dtype() == b.dtype() &&
-         a.sizes() == b.sizes() && a.strides() == b.strides();
-}
-
-void add_or_drop(std::vector<at::Device>& devices, at::Device device, int step) {
-  if (step > 0) return devices.push_back(device);
-  devices.erase(std::find(devices.rbegin(), devices.rend(), device).base() - 1);
-}
+/// The kind of pointer differs between LibTorch's releases.
+using WeakNode = decltype(autograd::AutogradMeta::grad_accumulator_);
 
 }  // namespace
 
-// LibTorch calls this for each tensor that it makes by copying this one's metadata.
-c10::intrusive_ptr<c10::BackendMeta> Weight::AliasWatch::clone(
-    const c10::intrusive_ptr<c10::BackendMeta>& /*self*/) const {
-  has_seen_one = true;
-  return nullptr;
+std::shared_ptr<Weight> Weight::of(const Tensor& tensor, Neighbours& neighbours) {
+  Weights& others =
+      neighbours[tensor.has_storage() ? tensor.storage().unsafeGetStorageImpl() : nullptr];
+  return others.emplace_back(interned<Weight>(tensor.unsafeGetTensorImpl(), tensor, others));
 }
 
-std::shared_ptr<Weight> Weight::of(const Tensor& tensor,
-                                   const std::vector<std::shared_ptr<Weight>>& others) {
-  const std::lock_guard lock(all_weights().mutex);
-  auto& known = all_weights().by_tensor[tensor.unsafeGetTensorImpl()];
-  auto weight = known.lock();
-  if (weight) return weight;
-  const auto tied = std::find_if(others.begin(), others.end(), [&](const auto& other) {
-    return is_same_view(other->shown_, tensor);
-  });
-  weight = tied == others.end() ? std::make_shared<Weight>(tensor) : *tied;
-  weight->tensors_.push_back(tensor);
-  weight->versions_.push_back(version_of(tensor));
-  known = weight;
-  return weight;
-}
-
-bool Weight::is_on_loan(const Tensor& tensor) {
-  return dynamic_cast<AliasWatch*>(tensor.unsafeGetTensorImpl()->get_backend_meta()) != nullptr;
-}
-
-Weight::Weight(const Tensor& tensor) : home_(tensor.device()), type_(tensor.scalar_type()) {
-  const c10::InferenceMode as_the_tensor(tensor.is_inference());
-  stored_ = shown_ = source_ = tensor.variable_data();
+Weight::Weight(const Tensor& tensor, const Weights& neighbours) : tensor_(tensor) {
+  const auto tied = std::ranges::find_if(
+      neighbours, [&](const auto& other) { return other->store_->holds(tensor); });
+  tie_ = tied == neighbours.end() ? std::make_shared<Tie>() : (*tied)->tie_;
+  store_ = tied == neighbours.end() ? std::make_shared<Store>(tensor, nullptr) : (*tied)->store_;
+  const std::lock_guard lock(tie_->mutex);
+  tie_->weights.push_back(this);
+  std::erase_if(tie_->unmanaged, [&](const Tensor& other) { return other.is_same(tensor); });
 }
 
 Weight::~Weight() {
-  const std::lock_guard lock(all_weights().mutex);
-  auto& known = all_weights().by_tensor;
-  for (const Tensor& tensor : tensors_) {
-    c10::TensorImpl* own = tensor.unsafeGetTensorImpl();
-    if (own->get_backend_meta() == aliases_.get()) own->set_backend_meta(nullptr);
-    const auto entry = known.find(own);
-    if (entry != known.end() && entry->second.expired()) known.erase(entry);
-  }
+  const std::lock_guard lock(tie_->mutex);
+  std::erase(tie_->weights, this);
+  tie_->unmanaged.push_back(tensor_);
 }
 
-void Weight::update(const std::function<void()>& change) {
-  const std::lock_guard lock(mutex_);
-  const bool records_graph = c10::GradMode::is_enabled();
-  // Tensors made here outlive the call, so they must not inherit its inference mode or graph.
-  const c10::InferenceMode as_the_tensor(tensors_.front().is_inference());
-  const c10::NoGradGuard no_grad;
-  try {
-    notice_changes();
-  } catch (...) {
-    change();
-    throw;
-  }
+template <class Change>
+void Weight::update(const Change& change) {
+  const std::lock_guard lock(tie_->mutex);
+  const Untracked untracked(tensor_);
   change();
-  settle(records_graph);
+  const std::optional<at::Device> due = device_due();
+  if (temporary_ && due != temporary_->device()) swap_out();
+  if (!temporary_ && due) swap_in(*due);
+  if (tie_->is_unsettled) settle();
 }
 
-void Weight::lend(Lease& lease, const std::function<void(int)>& change) {
-  lease.add([self = shared_from_this(), change] { self->update([&] { change(-1); }); });
+void Weight::claim(Lease& lease, const Needs& needs) {
   update([&] {
-    expects_gradient_ = false;
-    change(1);
+    for (const Needs& other : claims_) {
+      if (!needs.cast || !other.cast || other.cast == needs.cast) continue;
+      throw std::invalid_argument(std::string("hookchain: a weight is already stored as ") +
+                                  c10::toString(*other.cast));
+    }
+    lease.add([this, own = claims_.insert(claims_.end(), needs)] {
+      update([&] {
+        claims_.erase(own);
+        tie_->is_unsettled = true;
+      });
+    });
+    tie_->is_unsettled = true;
   });
 }
 
-void Weight::offload(Lease& lease, bool pinned) {
-  lend(lease, [this, pinned](int step) {
-    offloads_ += step;
-    pins_ += pinned ? step : 0;
+void Weight::hold(Lease& lease, at::Device device, std::optional<c10::Stream> side) {
+  update([&] {
+    settle();
+    // If writes cannot be noticed, an early copy could not be trusted when its turn came.
+    if (!store_->notice_writes()) return;
+    const auto held = store_->temporary(temporary_ ? real_ : tensor_, device, side);
+    lease.add([held] {});
   });
 }
 
-void Weight::keep_on(Lease& lease, at::Device device) {
-  lend(lease, [this, device](int step) { add_or_drop(residences_, device, step); });
-  hold(lease, device);  // A weight that is tied across devices is stored on only one of them.
-}
-
-void Weight::store_as(Lease& lease, at::ScalarType type, bool keep_exact) {
-  if (casts_ > 0 && type != storage_type_) {
-    throw std::invalid_argument(std::string("hookchain: a weight is already stored as ") +
-                                c10::toString(storage_type_));
-  }
-  storage_type_ = type;
-  keeps_exact_ = keep_exact || (casts_ > 0 && keeps_exact_);
-  lend(lease, [this](int step) { casts_ += step; });
-}
-
-void Weight::restore(Lease& lease) {
-  lend(lease, [this](int step) { restores_ += step; });
-}
-
-void Weight::hold(Lease& lease, at::Device device, std::optional<c10::Stream> stream) {
-  lend(lease, [this, device, stream](int step) {
-    if (copy_on(device) == copies_.end()) copies_.emplace_back(device, stream);
-    step > 0 ? ++copy_on(device)->users : --copy_on(device)->users;
+void Weight::use(Lease& lease, at::Device device) {
+  update([&] {
+    settle();
+    uses_.push_back(device);
+    lease.add([this, device] {
+      update([&] { uses_.erase(std::find(uses_.rbegin(), uses_.rend(), device).base() - 1); });
+    });
+    if (temporary_) temporary_->wait();
   });
 }
 
-void Weight::use(Lease& lease, at::Device device, bool changes) {
-  hold(lease, device);
-  lend(lease, [this, device](int step) { add_or_drop(uses_, device, step); });
-  if (changes) lease.add([this] { may_have_changed_ = true; });
-}
-
-void Weight::widen(Lease& lease) {
-  lend(lease, [this](int step) { widenings_ += step; });
-}
-
-Tensor Weight::plain() {
-  Tensor values;
-  update([&] { values = with_exact_values(stored_).to(home_, type_).variable_data(); });
-  return values;
-}
-
-std::list<Weight::Copy>::iterator Weight::copy_on(at::Device device) {
-  return std::find_if(copies_.begin(), copies_.end(),
-                      [&](const Copy& copy) { return copy.device == device; });
-}
-
-void Weight::notice_changes() {
-  bool has_changed = aliases_->has_seen_one.exchange(false);
-  has_changed |= std::exchange(may_have_changed_, false);
-  const Tensor* replaced = nullptr;
-  for (std::size_t i = 0; i < tensors_.size(); ++i) {
-    has_changed |= std::exchange(versions_[i], version_of(tensors_[i])) != version_of(tensors_[i]);
-    if (!is_same_view(tensors_[i], shown_)) replaced = &tensors_[i];
-  }
-  if (replaced) {
-    // If the user has moved or converted the weight, that is its new home or its new type.
-    const Tensor now = replaced->variable_data();
-    if (now.device() != shown_.device()) home_ = now.device();
-    if (now.dtype() != shown_.dtype()) type_ = now.scalar_type();
-    const Tensor values = with_exact_values(now);
-    stored_.reset();
-    source_.reset();
-    store(values);
-  } else if (has_changed && !shown_.is_same(stored_)) {
-    adopt(shown_);
-  } else if (has_changed) {
-    for (Copy& copy : copies_) copy.made.reset();
-  }
-  std::erase_if(returned_, [this](const std::weak_ptr<ReturnedView>& link) {
-    const auto view = link.lock();
-    if (view) take_changes_from(*view);
-    return !view;
+void Weight::widen(Lease& lease, std::optional<bool> are_on_host) {
+  update([&] {
+    settle();
+    if (are_on_host && !is_in_use()) store_->follow_arguments(*are_on_host);
+    ++widenings_;
+    lease.add([this] { update([&] { --widenings_; }); });
+    if (temporary_) temporary_->wait();
   });
 }
 
-void Weight::adopt(const Tensor& now) {
-  const Tensor values = with_exact_values(now);
-  for (Copy& copy : copies_) copy.made.reset();
-  if (exact_.defined()) exact_.copy_(values);
-  stored_.copy_(values);
-  source_.reset();
+void Weight::lead(const std::shared_ptr<Weight>& other) {
+  update([&] { follower_ = other; });
 }
 
-Tensor Weight::with_exact_values(const Tensor& now) const {
-  const Tensor& exact = exact_.defined() ? exact_ : stored_;
-  const bool is_rounded = exact_.defined() || (is_shown_rounded_ && !now.is_same(stored_));
-  if (!is_rounded || exact.sizes() != now.sizes() || !is_floating()) return now;
-  const Tensor rounded = exact.to(storage_type_).to(type_);
-  const Tensor seen = now.to(exact.device(), type_);
-  const Tensor is_unchanged = (rounded == seen) | (rounded.isnan() & seen.isnan());
-  if (is_unchanged.all().item<bool>()) return exact.to(type_);
-  return at::where(is_unchanged, exact.to(type_), seen);
+void Weight::put_back() {
+  update([&] { settle(); });
+  was_moved_ = false;
 }
 
-Weight::Form Weight::form_due() const {
-  const bool is_hooked = restores_ == 0;
-  Form form{home_, type_};
-  if (is_hooked && offloads_ > 0) form.device = at::kCPU;
-  if (is_hooked && !residences_.empty()) form.device = residences_.back();
-  // An optimizer's updates are mostly too small for the storage type.
-  if (is_hooked && casts_ > 0 && !has_gradient()) form.type = storage_type_;
-  form.is_pinned = form.device.is_cpu() && pins_ > 0 && (is_hooked || is_pinned_);
-  return form;
+void Weight::round() {
+  update([&] {
+    if (const auto type = store_->needs().cast) tensor_.copy_(tensor_.to(*type));
+  });
 }
 
-void Weight::store(const Tensor& exact) {
-  for (Copy& copy : copies_) copy.made.reset();
-  const Form form = form_due();
-  const Tensor kept = form.type != type_ && keeps_exact_ ? exact.to(at::kCPU, type_) : Tensor();
-  Tensor stored = exact.to(form.device, form.type);
-  if (form.is_pinned) stored = stored.pin_memory();
-  // Pinned memory is scarce, so it is released when no lease needs it.
-  if (!form.is_pinned && is_pinned_ && stored.is_same(stored_)) stored = stored.clone();
-  stored_ = stored;
-  exact_ = kept;
-  is_pinned_ = form.is_pinned;
+std::uint64_t Weight::edition() {
+  std::uint64_t edition = 0;
+  update([&] {
+    settle();
+    store_->notice_writes();
+    // The version counter is all that there is for memory that cannot be watched.
+    edition = store_->edition() + (tensor_.is_inference() ? 0 : tensor_._version());
+  });
+  return edition;
 }
 
-void Weight::settle(bool records_graph) {
-  // Once a weight has been trained, its exact values are the only record of the updates.
-  keeps_exact_ = keeps_exact_ || (casts_ > 0 && has_gradient());
-  if (form_due() != Form{stored_.device(), stored_.scalar_type(), is_pinned_})
-    store(with_exact_values(stored_));
-  move_gradients();
-  copies_.remove_if([](const Copy& copy) { return copy.users == 0; });
-  for (Copy& copy : copies_) {
-    if (!copy.made && restores_ == 0) copy.made.emplace(stored_, copy.device, copy.stream);
+void Weight::follow_tensor() {
+  if (temporary_ || store_->holds(tensor_)) return;
+  if (tensor_.device() != store_->device()) was_moved_ = true;
+  store_ = std::make_shared<Store>(tensor_, store_.get());
+}
+
+void Weight::settle() {
+  for (Weight* weight : tie_->weights) weight->follow_tensor();
+  if (std::ranges::any_of(tie_->weights, &Weight::is_in_use)) return;
+  tie_->is_unsettled = false;
+  Needs needs;
+  c10::SmallVector<Tensor, 2> tensors;
+  for (const Weight* weight : tie_->weights) {
+    if (weight->store_ != store_) continue;
+    tensors.push_back(weight->tensor_);
+    for (const Needs& claim : weight->claims_) {
+      if (claim.residence) needs.residence = claim.residence;
+      if (claim.cast) needs.cast = claim.cast;
+      needs.is_offloaded |= claim.is_offloaded;
+      needs.is_pinned |= claim.is_pinned;
+    }
   }
+  for (const Tensor& tensor : tie_->unmanaged) {
+    if (store_->holds(tensor)) tensors.push_back(tensor);
+  }
+  store_->settle({tensors.data(), tensors.size()}, needs);
+  const auto follower = follower_.lock();
+  if (!follower) return;
+  follower->update([&] {
+    const Tensor& other = follower->tensor_;
+    if (follower->claims_.empty() && other.device() != tensor_.device())
+      give_data(other, other.to(tensor_.device()));
+  });
+}
 
-  const bool is_used = !uses_.empty() && restores_ == 0;
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the loop has made it.
-  const Tensor& source = is_used ? copy_on(uses_.back())->made->for_current_stream() : stored_;
+std::optional<at::Device> Weight::device_due() const {
+  const Needs& needs = store_->needs();
+  // A resident weight waits for its cast module, or one hook on the root would widen them all.
+  if (needs.cast && needs.residence && widenings_ == 0) return std::nullopt;
+  if (!uses_.empty()) return uses_.back();
   // An offloaded weight is widened only once it has reached the device.
-  const bool rounds = widenings_ > 0 && casts_ > 0 && restores_ == 0 && (is_used || offloads_ == 0);
-  if (!source.is_same(source_) || rounds != is_shown_rounded_) {
-    shown_ = rounds ? source.to(storage_type_).to(type_) : source;
-    source_ = source;
-    is_shown_rounded_ = rounds;
-    show(records_graph);
-  }
-  watch_for_aliases();
+  if (needs.cast && !needs.is_offloaded && widenings_ > 0) return store_->place();
+  return std::nullopt;
 }
 
-void Weight::watch_for_aliases() {
-  aliases_->has_seen_one = false;
-  if (shown_.is_same(stored_) && copies_.empty()) return;
-  for (const Tensor& tensor : tensors_) {
-    c10::TensorImpl* own = tensor.unsafeGetTensorImpl();
-    if (!own->get_backend_meta()) own->set_backend_meta(aliases_);
-    // A backend that has its own use for that field leaves no way to know.
-    may_have_changed_ = may_have_changed_ || own->get_backend_meta() != aliases_.get();
+void Weight::swap_in(at::Device device) {
+  follow_tensor();
+  const auto temporary = store_->temporary(tensor_, device, std::nullopt);
+  if (!temporary) return;
+  shown_ = arranged_like(tensor_, temporary->open(store_->leftovers()));
+  real_ = tensor_.variable_data();
+  temporary_ = temporary;
+  if (device == real_.device() || !tensor_.is_leaf() || !tensor_.requires_grad() ||
+      tensor_.is_inference()) {
+    return tensor_.set_data(shown_);
+  }
+  // This is done in any mode, because the forward or another thread may switch gradients on.
+  const c10::AutoGradMode recording(true);
+  const Tensor output = StandsFor::apply(tensor_, shown_);
+  accumulator_ = autograd::impl::gradient_edge(tensor_);
+  tensor_.set_data(shown_);
+  autograd::impl::set_gradient_edge(tensor_, autograd::impl::gradient_edge(output));
+}
+
+void Weight::swap_out() {
+  const auto temporary = std::exchange(temporary_, nullptr);
+  const bool is_kept = share_memory(tensor_, shown_) && tensor_.dtype() == shown_.dtype() &&
+                       Layout(tensor_) == Layout(shown_);
+  const Tensor replacement = is_kept ? Tensor() : tensor_.variable_data();
+  shown_.reset();
+  // The real weight comes back first, so that it is in place even if the rest throws.
+  tensor_.set_data(std::exchange(real_, {}));
+  if (const auto accumulator = std::exchange(accumulator_, {}).function) {
+    autograd::impl::set_gradient_edge(tensor_, {});
+    // set_data forgets the accumulator, and all uses of a weight in one graph must lead to one.
+    autograd::impl::set_grad_accumulator(tensor_, WeakNode(accumulator));
+  }
+  if (replacement.defined()) tensor_.set_data(temporary->replaced_by(replacement));
+  temporary->close(store_->leftovers());
+}
+
+Unpack Weight::pack(const Tensor& saved) {
+  const std::lock_guard lock(tie_->mutex);
+  if (!temporary_ || !share_memory(saved, shown_) || saved.dtype() != shown_.dtype()) return {};
+  const auto remake = temporary_->remaker();
+  if (!remake) return {};
+  return [remake, layout = Layout(saved), counter = autograd::impl::version_counter(saved),
+          version = saved._version()] {
+    TORCH_CHECK(
+        counter.current_version() == version,
+        "hookchain: a weight that the backward pass needs was changed in place after the forward");
+    return layout.in(remake());
+  };
+}
+
+void Weight::release_into(Tensor& output) {
+  const std::lock_guard lock(tie_->mutex);
+  if (!temporary_ || !share_memory(output, shown_)) return;
+  // The tensor itself is about to show the real weight, which may be on another device.
+  if (output.is_same(tensor_)) output = output.alias();
+  const bool is_last_use = uses_.size() + static_cast<std::size_t>(widenings_) == 1;
+  if (is_last_use && output.device() == real_.device() && output.dtype() == real_.dtype() &&
+      real_.strides() == shown_.strides()) {
+    // A view of the real weight is as good here, and needs no writing back.
+    const Untracked untracked(tensor_);
+    output.set_data(Layout(output).in(real_));
   }
 }
 

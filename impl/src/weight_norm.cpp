@@ -1,5 +1,4 @@
 #include <torch/types.h>
-#include <torch/utils.h>
 
 #include <algorithm>
 #include <mutex>
@@ -7,8 +6,7 @@
 
 #include "chain.h"
 #include "hookchain/stock.h"
-#include "module_access.h"
-#include "module_watch.h"
+#include "walk.h"
 #include "weight.h"
 
 namespace hookchain {
@@ -16,122 +14,213 @@ namespace {
 
 using at::Tensor;
 using detail::Lease;
-using detail::ModuleEvent;
-using detail::Tables;
+using detail::Untracked;
 using torch::nn::Module;
+using Named = torch::OrderedDict<std::string, Tensor>;
 
-/// Replaces the parameter `name` with `others`, at the same position.
-void replace(Module& module, const std::string& name,
-             const std::vector<std::pair<std::string, Tensor>>& others) {
-  torch::OrderedDict<std::string, Tensor> rebuilt("Parameter");
-  for (const auto& parameter : Tables::parameters(module)) {
-    if (parameter.key() != name) {
-      rebuilt.insert(parameter.key(), parameter.value());
-      continue;
-    }
-    for (const auto& [key, value] : others) rebuilt.insert(key, value);
-  }
-  Tables::parameters(module) = std::move(rebuilt);
+/// Returns a tensor with the shape, type and device of `model`, whose values cannot be used.
+Tensor unusable_like(const Tensor& model) {
+  Tensor tensor = model.new_empty({0});
+  c10::TensorImpl& own = *tensor.unsafeGetTensorImpl();
+  own.set_sizes_contiguous(model.sizes());
+  own.release_storage_and_set_meta_custom_data_ptr_error_msg_(
+      "hookchain: under weight_norm, a module's `weight` has values only during its calls. Use its "
+      "parameters weight_g and weight_v, or use `weight` inside a hookchain::PlainWeights.");
+  return tensor;
 }
 
+/// Gives the module `parameters`, followed by its own but for those of its weight. LibTorch cannot
+/// unregister a parameter, so this assigns to the base class, which holds nothing but the tables.
+///
+/// `original` may have empty places, such as that of a bias which a layer does without. LibTorch
+/// does not list those, and yet clone() needs them. So we start from it if it has the same tensors.
+void replace_weight(Module& module, Named parameters, Module original) {
+  for (const auto& [name, tensor] : module.named_parameters(/*recurse=*/false).pairs()) {
+    if (name != "weight" && name != "weight_g" && name != "weight_v")
+      parameters.insert(name, tensor);
+  }
+  const Named buffers = module.named_buffers(/*recurse=*/false);
+  const auto are_same = [](const Named& one, const Named& other) {
+    return one.size() == other.size() && std::ranges::all_of(one, [&](const auto& item) {
+             return other.contains(item.key()) && other[item.key()].is_same(item.value());
+           });
+  };
+  Module next = std::move(original);
+  for (const auto& child : next.named_children()) next.unregister_module(child.key());
+  if (!are_same(parameters, next.named_parameters()) || !are_same(buffers, next.named_buffers())) {
+    next = Module(module.name());
+    for (const auto& item : parameters)
+      next.register_parameter(item.key(), item.value(), item->requires_grad());
+    for (const auto& item : buffers) next.register_buffer(item.key(), item.value());
+  }
+  next.train(module.is_training());  // The children come later, and so keep their own modes.
+  for (const auto& child : module.named_children())
+    next.register_module(child.key(), child.value());
+  module = std::move(next);
+}
+
+/// One module's weight, as a magnitude and a direction. Thread-safe.
+class SplitWeight {
+ public:
+  SplitWeight(Module& module, Tensor& member, std::int64_t dim)
+      : module_(module), member_(member), dim_(dim), direction_(member), original_(module) {
+    const Untracked untracked(direction_);
+    magnitude_ = length().set_requires_grad(direction_.requires_grad());
+    // A hook that is older than this one moves the direction, and knows nothing of the magnitude.
+    detail::Weight::Neighbours neighbours;
+    parts_ = {detail::Weight::of(direction_, neighbours),
+              detail::Weight::of(magnitude_, neighbours)};
+    parts_.front()->lead(parts_.back());
+    show_parts();
+  }
+
+  void call(const Inner& inner) {
+    const std::lock_guard lock(mutex_);
+    if (joins_ > 0) return inner();
+    Lease afterwards;
+    afterwards.add([this] {
+      // The product must not stay behind on a device, and a module may be calling itself.
+      if (--calls_ == 0) member_ = unusable_like(direction_);
+    });
+    if (calls_++ == 0) member_ = product();
+    inner();
+  }
+
+  /// Makes the direction the whole weight, until split() has been called as often as this.
+  void join() {
+    const std::lock_guard lock(mutex_);
+    const Untracked untracked(direction_);
+    if (joins_ == 0) {
+      joined_ = product();
+      // If there is nothing to write, a graph that has saved the weight stays valid.
+      if (!joined_.equal(direction_)) {
+        direction_before_ = direction_.clone();
+        direction_.copy_(joined_);
+      }
+      replace_weight(module_, {{"weight", direction_}}, original_);
+      member_ = direction_;
+    }
+    ++joins_;
+  }
+
+  void split() {
+    const std::lock_guard lock(mutex_);
+    const Untracked untracked(direction_);
+    if (--joins_ > 0) return;
+    const Tensor joined = std::exchange(joined_, {});
+    const Tensor before = std::exchange(direction_before_, {});
+    if (joined.dtype() != direction_.dtype() || joined.device() != direction_.device() ||
+        !joined.equal(direction_)) {
+      magnitude_.set_data(length());
+    } else if (before.defined()) {
+      direction_.copy_(before);
+    }
+    show_parts();
+  }
+
+ private:
+  [[nodiscard]] Tensor length() const { return at::norm_except_dim(direction_, 2, dim_); }
+
+  /// A direction whose length is zero, or too large for its type, is taken as it is. A zero row
+  /// then gets the gradient that it would with no hook, and has a direction after one step.
+  [[nodiscard]] Tensor product() const {
+    const Tensor now = length();
+    const Tensor is_usable = now.isfinite() & (now != 0);
+    const Tensor scale = magnitude_.to(now.device()) / at::where(is_usable, now, 1);
+    return direction_ * at::where(is_usable, scale, 1);
+  }
+
+  void show_parts() {
+    replace_weight(module_, {{"weight_g", magnitude_}, {"weight_v", direction_}}, original_);
+    member_ = unusable_like(direction_);
+  }
+
+  Module& module_;
+  Tensor& member_;
+  std::int64_t dim_;
+  Tensor direction_;
+  Tensor magnitude_;
+  detail::Weights parts_;
+  /// A copy of the base class, from before the split.
+  Module original_;
+
+  std::recursive_mutex mutex_;
+  int calls_ = 0;
+  int joins_ = 0;
+  /// What join() has put into the direction, and what it has overwritten there, if anything.
+  Tensor joined_;
+  Tensor direction_before_;
+};
+
 /// It runs inside all other hooks, because those may have to move or convert the two parts first.
-class WeightNorm : public Hook, public detail::RunsInnermost {
+class WeightNorm : public AroundHook, public detail::RunsInnermost {
  public:
   WeightNorm(Tensor* (*weight_of)(Module&), std::int64_t dim) : weight_of_(weight_of), dim_(dim) {}
 
   void attach(Module& module) override {
-    const Tensor* weight = weight_of_(module);
+    Tensor* weight = weight_of_(module);
     TORCH_CHECK(weight, "hookchain: this weight_norm is for another type than ", module.name());
-    TORCH_CHECK(weight->defined() && Tables::parameters(module).contains("weight"),
-                "hookchain: ", module.name(), " has no parameter 'weight' to normalise");
+    const auto parameters = module.named_parameters(/*recurse=*/false);
+    TORCH_CHECK(parameters.contains("weight"), "hookchain: ", module.name(),
+                " has no parameter 'weight' to normalise");
+    TORCH_CHECK(parameters["weight"].is_same(*weight), "hookchain: the member `weight` of ",
+                module.name(), " is not its parameter of that name. Tie weights with set_data().");
     TORCH_CHECK(dim_ >= -1 && dim_ < weight->dim(), "hookchain: the weight of ", module.name(),
                 " has no dimension ", dim_);
-    const auto watcher = [this, &module](const ModuleEvent& event, const auto& inner) {
-      go_round(module, event, inner);
-    };
-    Lease watching = detail::watch(module, watcher, /*is_innermost=*/true);
-    detail::run_watched(module, {ModuleEvent::Kind::edit}, [&] { split(module, {}); });
+    const auto split = std::make_shared<SplitWeight>(module, *weight, dim_);
     const std::lock_guard lock(mutex_);
-    watching_[&module] = std::move(watching);
+    weights_[&module] = split;
   }
 
   void detach(Module& module) noexcept override {
-    Lease joining;
-    joining.add(
-        [&] { detail::run_watched(module, {ModuleEvent::Kind::edit}, [&] { join(module); }); });
+    Lease ending;
+    ending.add([weight = of(module)] { weight->join(); });
     const std::lock_guard lock(mutex_);
-    watching_.erase(&module);
+    weights_.erase(&module);
   }
 
-  void pre(Call& call) override { *weight_of_(call.module()) = joined(call.module()); }
-  void post(Call& call) override { unwind(call); }
-  /// If the direction is offloaded or cast, its product must not stay behind on the device.
-  void unwind(Call& call) noexcept override {
-    const Tensor& direction = Tables::parameters(call.module())["weight_v"];
-    if (detail::Weight::is_on_loan(direction)) *weight_of_(call.module()) = direction;
-  }
-
+  void around(Call& call, const Inner& inner) override { of(call.module())->call(inner); }
   void print(std::ostream& stream) const override { stream << "weight_norm(dim=" << dim_ << ")"; }
 
+  std::shared_ptr<SplitWeight> of(const Module& module) {
+    const std::lock_guard lock(mutex_);
+    return weights_.at(&module);
+  }
+
  private:
-  [[nodiscard]] Tensor joined(Module& module) const {
-    const auto& parameters = Tables::parameters(module);
-    return at::_weight_norm(parameters["weight_v"], parameters["weight_g"], dim_);
-  }
-
-  /// weight_v is the original tensor, so modules that are tied to it stay tied. If `magnitude` is
-  /// defined it becomes weight_g, since an optimizer may hold it.
-  void split(Module& module, Tensor magnitude) const {
-    const Tensor weight = Tables::parameters(module)["weight"];
-    Tensor length = at::norm_except_dim(weight.detach(), 2, dim_);
-    if (magnitude.defined()) magnitude.set_data(length);
-    if (!magnitude.defined()) magnitude = length.set_requires_grad(weight.requires_grad());
-    replace(module, "weight", {{"weight_g", magnitude}, {"weight_v", weight}});
-  }
-
-  /// Returns what was weight_g.
-  Tensor join(Module& module) const {
-    const torch::NoGradGuard no_grad;
-    Tensor magnitude = Tables::parameters(module)["weight_g"];
-    const Tensor direction = Tables::parameters(module)["weight_v"];
-    direction.set_data(joined(module));
-    replace(module, "weight_g", {});
-    replace(module, "weight_v", {{"weight", direction}});
-    *weight_of_(module) = direction;
-    return magnitude;
-  }
-
-  /// A clone gets the plain weight, and a file gets it beside the two parts. Either form loads.
-  void go_round(Module& module, const ModuleEvent& event,
-                const std::function<void()>& inner) const {
-    Lease afterwards;
-    if (event.only_reads()) {
-      const torch::NoGradGuard no_grad;
-      auto& parameters = Tables::parameters(module);
-      Tensor weight = joined(module).set_requires_grad(parameters["weight_v"].requires_grad());
-      const auto own = std::make_shared<std::decay_t<decltype(parameters)>>(parameters);
-      std::swap(parameters, *own);  // The table itself is kept, with the addresses of its items.
-      afterwards.add([&parameters, own] { parameters = std::move(*own); });
-      parameters.insert("weight", std::move(weight));
-      if (event.kind == ModuleEvent::Kind::clone) {
-        for (const char* part : {"weight_g", "weight_v"}) replace(module, part, {});
-      }
-    } else if (event.archive && std::ranges::count(event.archive->keys(), "weight_g") == 0) {
-      afterwards.add([this, &module, magnitude = join(module)] { split(module, magnitude); });
-    }
-    inner();
-  }
-
   Tensor* (*weight_of_)(Module&);
   std::int64_t dim_;
   std::mutex mutex_;
-  std::unordered_map<const Module*, Lease> watching_;
+  std::unordered_map<const Module*, std::shared_ptr<SplitWeight>> weights_;
 };
+
+/// One scope must not walk through the modules while another rebuilds their tables.
+std::mutex scopes_mutex;
 
 }  // namespace
 
 std::shared_ptr<Hook> detail::weight_norm(Tensor* (*weight_of)(Module&), std::int64_t dim) {
   return std::make_shared<WeightNorm>(weight_of, dim);
+}
+
+PlainWeights::PlainWeights(Module& root) {
+  const std::lock_guard lock(scopes_mutex);
+  auto lease = std::make_shared<Lease>();
+  for (const auto& hooks : detail::registries_under(root)) {
+    for (const std::string& name : hooks->names()) {
+      const auto norm = std::dynamic_pointer_cast<WeightNorm>(hooks->find(name));
+      if (!norm) continue;
+      const auto weight = norm->of(hooks->module());
+      weight->join();
+      lease->add([weight, hooks] { weight->split(); });  // The registry keeps the module alive.
+    }
+  }
+  lease_ = std::move(lease);
+}
+
+PlainWeights::~PlainWeights() {
+  const std::lock_guard lock(scopes_mutex);
+  lease_.reset();
 }
 
 }  // namespace hookchain

@@ -3,8 +3,11 @@
 #include <c10/core/GradMode.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
+#include <algorithm>
 #include <stdexcept>
+#include <unordered_set>
 
+#include "directory.h"
 #include "saved_scope.h"
 #include "schedule.h"
 #include "tensors.h"
@@ -13,11 +16,14 @@ namespace hookchain {
 namespace {
 
 using detail::Lease;
+using detail::Needs;
 using detail::Schedule;
-using detail::Share;
-using Member = Share::Member;
-using Shares = std::vector<std::shared_ptr<Share>>;
+using detail::Weight;
 using torch::nn::Module;
+/// The weights that one hook manages.
+using Share = std::shared_ptr<const detail::Weights>;
+/// The shares of the hooks that were added together.
+using Kin = std::shared_ptr<const Schedule::Group>;
 
 /// Normalises a device, so that `cuda` and `cuda:0` are equal if 0 is the current device.
 at::Device canonical(at::Device device) {
@@ -25,126 +31,164 @@ at::Device canonical(at::Device device) {
   return device.has_index() ? device : c10::impl::VirtualGuardImpl(device.type()).getDevice();
 }
 
-/// Holds one lease from attach to detach, and another during each call.
+/// Returns one share for each module. A module that is not selected, and has no hook called `name`,
+/// belongs to the shares above it. All weights are found before any hook moves one, while tied
+/// tensors still share their memory.
+std::vector<Share> shares_of(const Selection& modules, const char* name, bool with_buffers) {
+  std::unordered_set<const Module*> selected;
+  for (const auto& item : modules) selected.insert(&item.hooks->module());
+  const auto answers_for_itself = [&](const Module* module) {
+    const auto hooks = detail::Directory::instance().find(module);
+    return selected.contains(module) || (hooks && hooks->find(name));
+  };
+  Weight::Neighbours neighbours;
+  std::vector<Share> shares;
+  for (const auto& item : modules) {
+    detail::Weights weights;
+    std::unordered_set<const Module*> seen;
+    const auto gather = [&](const auto& self, const Module& module) -> void {
+      std::vector<at::Tensor> tensors = module.parameters(/*recurse=*/false);
+      if (with_buffers) std::ranges::copy(module.buffers(false), std::back_inserter(tensors));
+      for (const at::Tensor& tensor : tensors) weights.push_back(Weight::of(tensor, neighbours));
+      for (const auto& child : module.children()) {
+        if (child && !answers_for_itself(child.get()) && seen.insert(child.get()).second)
+          self(self, *child);
+      }
+    };
+    gather(gather, item.hooks->module());
+    shares.push_back(std::make_shared<const detail::Weights>(std::move(weights)));
+  }
+  return shares;
+}
+
+/// Holds one lease on its weights from attach to detach, and another during each call.
 class LeasingHook : public AroundHook {
  public:
-  explicit LeasingHook(std::shared_ptr<Share> share) : share_(std::move(share)) {}
+  explicit LeasingHook(const Needs& needs) : needs_(needs) {}
+  [[nodiscard]] const Needs& needs() const { return needs_; }
+  void take_charge_of(Share share, Kin kin) {
+    share_ = std::move(share);
+    kin_ = std::move(kin);
+  }
 
   void attach(Module& /*module*/) override {
-    attached_ =
-        share_->attach([this](const Member& member, Lease& lease) { claim(member, lease); });
+    TORCH_CHECK(share_, "hookchain: a hook that places or casts weights cannot be added again");
+    Lease claims;
+    for (const auto& weight : *share_) weight->claim(claims, needs_);
+    claims_ = std::move(claims);
   }
-  void detach(Module& /*module*/) noexcept override { attached_ = {}; }
+  void detach(Module& /*module*/) noexcept override {
+    claims_ = {};
+    share_.reset();
+  }
 
   void around(Call& call, const Inner& inner) override {
     Lease lease;
     prepare(*share_, lease, call);
+    if (std::ranges::count_if(*share_, &Weight::was_moved) > 0) put_kin_back();
     const Lease packing = c10::GradMode::is_enabled() ? pack_weights() : Lease();
     inner();
     for (at::Tensor* output : detail::output_tensors(call)) {
-      for (const Member& member : share_->members()) member.weight->release_into(*output);
+      for (const auto& weight : *share_) weight->release_into(*output);
     }
+    lease.end();  // If a write cannot be taken back to its weight, the caller must hear of it.
   }
 
  private:
-  virtual void claim(const Member& member, Lease& lease) = 0;
-  virtual void prepare(const Share& share, Lease& lease, Call& call) = 0;
+  virtual void prepare(const detail::Weights& weights, Lease& lease, Call& call) = 0;
+
+  /// A to() of the model has also moved the weights of modules that this call may never reach.
+  void put_kin_back() const {
+    for (const auto& link : *kin_) {
+      const Share share = link.lock();
+      if (share) std::ranges::for_each(*share, &Weight::put_back);
+    }
+  }
 
   /// The backward pass fetches each weight again, so the graph keeps none on the device.
   Lease pack_weights() {
     return detail::pack_some([this](const at::Tensor& saved) {
-      for (const Member& member : share_->members()) {
-        if (Unpack unpack = member.weight->pack(saved)) return unpack;
+      for (const auto& weight : *share_) {
+        if (Unpack unpack = weight->pack(saved)) return unpack;
       }
       return Unpack();
     });
   }
 
-  std::shared_ptr<Share> share_;
-  Lease attached_;
+  Share share_;
+  Kin kin_;
+  Needs needs_;
+  Lease claims_;
 };
 
-struct Placement {
-  at::Device device;
-  bool resident = false;
-  /// These are set only by offload_groups().
+/// A module's place among the groups of offload_groups().
+struct Membership {
   std::shared_ptr<Schedule> schedule{};
   std::size_t group = 0;
   bool more_follow = false;
 };
 
-class PlacementHook final : public LeasingHook {
+class Placement final : public LeasingHook {
  public:
-  PlacementHook(std::shared_ptr<Share> share, Placement placement)
-      : LeasingHook(std::move(share)), placement_(std::move(placement)) {}
+  Placement(at::Device device, bool offloads, Membership member = {})
+      : LeasingHook(offloads ? Needs{.is_offloaded = true, .is_pinned = !device.is_cpu()}
+                             : Needs{.residence = device}),
+        device_(device),
+        member_(std::move(member)) {}
 
   void print(std::ostream& stream) const override {
-    stream << (placement_.resident ? "resident on " : "offloaded from ") << placement_.device;
-    if (placement_.schedule) stream << ", in group " << placement_.group;
+    stream << (needs().is_offloaded ? "offloaded from " : "resident on ") << device_;
+    if (member_.schedule) stream << ", in group " << member_.group;
   }
 
  private:
-  void claim(const Member& member, Lease& lease) override {
-    if (placement_.resident) return member.weight->keep_on(lease, placement_.device);
-    member.weight->offload(lease, !placement_.device.is_cpu());
+  void prepare(const detail::Weights& weights, Lease& lease, Call& call) override {
+    if (member_.schedule) lease = member_.schedule->enter(member_.group, member_.more_follow);
+    for (const auto& weight : weights) weight->use(lease, device_);
+    for (at::Tensor* argument : detail::argument_tensors(call)) *argument = argument->to(device_);
   }
 
-  void prepare(const Share& share, Lease& lease, Call& call) override {
-    const at::Device device = placement_.device;
-    if (placement_.schedule) {
-      lease = placement_.schedule->enter(placement_.group, placement_.more_follow);
-    }
-    // BatchNorm updates its statistics without incrementing their version counters.
-    for (const Member& member : share.members())
-      member.weight->use(lease, device, member.is_buffer && member.owner->is_training());
-    for (at::Tensor* argument : detail::argument_tensors(call)) *argument = argument->to(device);
-  }
-
-  Placement placement_;
+  at::Device device_;
+  Membership member_;
 };
 
 class Cast final : public LeasingHook {
  public:
-  Cast(std::shared_ptr<Share> share, at::ScalarType storage, CastOptions options)
-      : LeasingHook(std::move(share)), storage_(storage), options_(options) {}
+  explicit Cast(at::ScalarType storage) : LeasingHook({.cast = storage}), storage_(storage) {}
 
   void print(std::ostream& stream) const override { stream << "stored as " << storage_; }
 
  private:
-  void claim(const Member& member, Lease& lease) override {
-    if (!member.is_buffer && member.weight->is_floating())
-      member.weight->store_as(lease, storage_, options_.keep_exact);
-  }
-
-  void prepare(const Share& share, Lease& lease, Call& /*call*/) override {
-    for (const Member& member : share.members()) {
-      if (!member.is_buffer) member.weight->widen(lease);
-    }
+  void prepare(const detail::Weights& weights, Lease& lease, Call& call) override {
+    const auto arguments = detail::argument_tensors(call);
+    std::optional<bool> are_on_host;
+    if (!arguments.empty()) are_on_host = std::ranges::all_of(arguments, &at::Tensor::is_cpu);
+    for (const auto& weight : weights) weight->widen(lease, are_on_host);
   }
 
   at::ScalarType storage_;
-  CastOptions options_;
 };
 
-/// `make` takes a module's share and its index.
+/// `make` takes a module's index.
 template <class Make>
-Handle add_to_each(const Selection& modules, const char* name, const Shares& shares,
+Handle add_to_each(const Selection& modules, const char* name, const std::vector<Share>& shares,
                    const Make& make) {
+  const auto kin = std::make_shared<const Schedule::Group>(shares.begin(), shares.end());
   std::size_t next = 0;
   return modules.add(name, [&](const std::string&) -> std::shared_ptr<Hook> {
-    const std::size_t index = next++;
-    return make(shares[index], index);
+    const std::shared_ptr<LeasingHook> hook = make(next);
+    hook->take_charge_of(shares[next++], kin);
+    return hook;
   });
 }
 
 }  // namespace
 
 Handle align_devices(const Selection& modules, at::Device device, AlignOptions options) {
-  const Placement placement{.device = canonical(device), .resident = !options.offload};
-  return add_to_each(modules, "align", Share::of(modules, "align"),
-                     [&](const auto& share, std::size_t) {
-                       return std::make_shared<PlacementHook>(share, placement);
-                     });
+  device = canonical(device);
+  return add_to_each(
+      modules, "align", shares_of(modules, "align", /*with_buffers=*/true),
+      [&](std::size_t) { return std::make_shared<Placement>(device, options.offload); });
 }
 
 Handle offload_groups(Registry& root, const Selection& members, at::Device device,
@@ -154,7 +198,7 @@ Handle offload_groups(Registry& root, const Selection& members, at::Device devic
   std::copy_if(members.begin(), members.end(), std::back_inserter(items),
                [&](const auto& item) { return item.hooks.get() != &root; });
   const Selection modules(std::move(items));
-  const Shares shares = Share::of(modules, "offload");
+  const std::vector<Share> shares = shares_of(modules, "offload", /*with_buffers=*/true);
 
   const auto group_of = [&](std::size_t index) {
     return index == 0 ? Schedule::root : 1 + (index - 1) / options.size;
@@ -167,10 +211,10 @@ Handle offload_groups(Registry& root, const Selection& members, at::Device devic
     stream = c10::impl::VirtualGuardImpl(device.type()).getNewStream(device);
   }
   const auto schedule = std::make_shared<Schedule>(std::move(groups), device, stream);
-  return add_to_each(modules, "offload", shares, [&](const auto& share, std::size_t index) {
+  return add_to_each(modules, "offload", shares, [&](std::size_t index) {
     const bool more_follow = index + 1 < shares.size() && group_of(index + 1) == group_of(index);
-    return std::make_shared<PlacementHook>(
-        share, Placement{device, false, schedule, group_of(index), more_follow});
+    return std::make_shared<Placement>(device, /*offloads=*/true,
+                                       Membership{schedule, group_of(index), more_follow});
   });
 }
 
@@ -179,10 +223,14 @@ Handle cast_layers(const Selection& modules, at::ScalarType storage, CastOptions
     throw std::invalid_argument(std::string("hookchain: weights cannot be stored as ") +
                                 c10::toString(storage));
   }
-  return add_to_each(modules, "cast", Share::of(modules, "cast"),
-                     [&](const auto& share, std::size_t) {
-                       return std::make_shared<Cast>(share, storage, options);
-                     });
+  const std::vector<Share> shares = shares_of(modules, "cast", /*with_buffers=*/false);
+  Handle hooks = add_to_each(modules, "cast", shares,
+                             [&](std::size_t) { return std::make_shared<Cast>(storage); });
+  if (options.keep_exact) return hooks;
+  for (const Share& share : shares) {
+    for (const auto& weight : *share) weight->round();
+  }
+  return hooks;
 }
 
 }  // namespace hookchain

@@ -1,10 +1,11 @@
 # The top-level project adds this folder, so that hookchain alone needs no test dependency.
-add_unit_tests(hookchain_test SOURCES diffusers_test.cpp gradient_test.cpp hooked_test.cpp model_use_test.cpp
+add_unit_tests(hookchain_test SOURCES diffusers_test.cpp gradient_test.cpp hooked_test.cpp
   registry_test.cpp select_test.cpp stock_test.cpp tree_test.cpp weights_test.cpp
   LIBRARIES hookchain)
 use_torch_headers(hookchain_test)
 
-add_unit_tests(state_machine_test SOURCES state_machine_test.cpp LIBRARIES hookchain rapidcheck)
+add_unit_tests(state_machine_test HAS_CUDA SOURCES state_machine_test.cpp
+  LIBRARIES hookchain rapidcheck)
 use_torch_headers(state_machine_test)
 
 # A program of its own, because it replaces operator new.

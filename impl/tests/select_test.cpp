@@ -53,6 +53,12 @@ TEST(Select, RefusesAModuleThatItsParentCallsThroughAPlainHolder) {
       ThrowsMessage<std::invalid_argument>(HasSubstr("to a Hooked, in that class's source")));
 }
 
+TEST(Select, ByPathKeepsTheTypeOfLibTorchsLayers) {
+  nn::Sequential model(nn::Conv2d(1, 1, 1));
+  select(*model, "0");
+  EXPECT_NO_THROW(model->at<nn::Conv2dImpl>(0));
+}
+
 TEST(Select, AdvisesHookingAWholeLayerOfLibTorchAndThatWorks) {
   const Hooked<nn::TransformerEncoderLayer> layer(8, 2);
   const Hooked<nn::Linear> beside(layer->linear1);

@@ -89,6 +89,47 @@ TEST(WeightNorm, ItsPartsAreSavedAndLoaded) {
   EXPECT_TRUE(loaded(torch::ones({2, 3})).equal(saved(torch::ones({2, 3}))));
 }
 
+TEST(WeightNorm, KeepsZerosAndSharedMemoryAndLearnsFromZero) {
+  const Hooked<nn::Linear> layer(nn::LinearOptions(3, 2).bias(false));
+  const auto alias = nn::init::zeros_(layer->weight).detach();
+  const Handle handle = layer.hooks().add(weight_norm<nn::Linear>());
+  EXPECT_TRUE(layer(torch::ones({3})).equal(torch::zeros({2})));
+  torch::optim::SGD optimizer(layer->parameters(), 0.05);
+  for (int step = 0; step < 200; ++step) {
+    optimizer.zero_grad();
+    (layer(torch::ones({3})) - 1).square().sum().backward();
+    optimizer.step();
+  }
+  handle.remove();
+  EXPECT_TRUE(alias.sum(1).allclose(torch::ones({2}), 1e-3));
+  EXPECT_TRUE(layer->clone()->parameters().front().equal(alias));
+}
+
+TEST(WeightNorm, ThePlainWeightIsRefusedOutsideItsScopeAndKeptInsideIt) {
+  Hooked<nn::Linear> layer(3, 2);
+  nn::Linear plain(3, 2);
+  layer.hooks().add(weight_norm<nn::Linear>());
+  const auto parts = layer->parameters();
+  const auto direction = parts[1].detach().mul_(3).clone();
+  const auto advises = ThrowsMessage<c10::Error>(HasSubstr("hookchain::PlainWeights"));
+  EXPECT_THAT([&] { layer->weight.sum(); }, advises);
+  EXPECT_THAT([&] { nn::init::zeros_(layer->weight); }, advises);
+  EXPECT_THROW(layer->clone(), c10::Error);
+  std::stringstream file;
+  torch::save(layer, file);
+  EXPECT_THROW(torch::load(plain, file), c10::Error);
+  {
+    const PlainWeights scope(*layer);
+    EXPECT_TRUE(layer->clone()->parameters().front().allclose(direction / 3));
+  }
+  EXPECT_TRUE(layer->parameters()[0].is_same(parts[0]) && parts[1].equal(direction));
+  {
+    const PlainWeights scope(*layer);
+    nn::init::constant_(layer->weight, 2);
+  }
+  EXPECT_TRUE(layer(torch::ones({3})).allclose(layer->bias + 6));
+}
+
 TEST(WeightNorm, WhatItCannotDoIsRefusedAndChangesNothing) {
   const Hooked<nn::Linear> layer(3, 2);
   const auto says = [](const char* cause) { return ThrowsMessage<c10::Error>(HasSubstr(cause)); };

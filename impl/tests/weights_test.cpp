@@ -1,4 +1,4 @@
-// What needs no accelerator. properties/subjects/torch_common/device_test.cpp has the rest.
+// What needs no accelerator. properties/subjects/hookchain/uses_test.cpp has the rest.
 #include <gmock/gmock.h>
 #include <torch/torch.h>
 
@@ -17,13 +17,12 @@ class Weights : public testing::Test {
   torch::Tensor x = torch::randn({4});
 };
 
-TEST_F(Weights, CastingStoresLessAndRemovalBringsBackTheExactValues) {
+TEST_F(Weights, ACastRoundsWhatTheForwardSeesAndLeavesTheWeightExact) {
   const auto exact = weight.clone();
-  const Handle cast = cast_layers(select(*model, "*"), torch::kBFloat16);
-  EXPECT_EQ(weight.scalar_type(), torch::kBFloat16);
-  EXPECT_EQ(model->forward(x).scalar_type(), torch::kFloat);
-  EXPECT_EQ(weight.scalar_type(), torch::kBFloat16);
-  cast.remove();
+  const auto rounded = model->clone();
+  for (const auto type : {torch::kBFloat16, torch::kFloat}) rounded->to(type);
+  cast_layers(select(*model, "*"), torch::kBFloat16);
+  EXPECT_TRUE(model->forward(x).equal(rounded->as<nn::Sequential>()->forward(x)));
   EXPECT_TRUE(weight.equal(exact));
 }
 
@@ -46,7 +45,7 @@ TEST_F(Weights, BadOptionsAreRefusedAndChangeNothing) {
   EXPECT_EQ(weight.scalar_type(), torch::kFloat);
 }
 
-TEST_F(Weights, TheCacheSkipsARepeatButNotAnotherShapeOrContextOrAfterAReset) {
+TEST_F(Weights, TheCacheSkipsARepeatButNotAnotherShapeOrContextOrAfterAWriteOrAReset) {
   const auto last = std::make_shared<Capture>();
   select(*model, "2").add("last", last);
   first_block_cache(select(*model, "*"));
@@ -61,6 +60,8 @@ TEST_F(Weights, TheCacheSkipsARepeatButNotAnotherShapeOrContextOrAfterAReset) {
   EXPECT_TRUE(computes("q", x));
   EXPECT_TRUE(computes("q", x.expand({2, 4})));
   EXPECT_FALSE(computes("p", x));
+  model->parameters().back().data().add_(1);
+  EXPECT_TRUE(computes("p", x));
   tree.reset();
   EXPECT_TRUE(computes("p", x));
 }

@@ -18,6 +18,7 @@ class EditOracle : public ToggleOracle {
   bool take(Plan& plan) override {
     const Statement line = *plan.operation->as<Statement>();  // NOLINT: plan() has set it.
     if (is_skipped(line)) return false;
+    has_begun_ = true;
     const Side before = side_;
     const bool was_on_device = is_on_device();
     if (is_edit(line)) {
@@ -29,19 +30,33 @@ class EditOracle : public ToggleOracle {
     side_.history = before.history;
     if (!line.is("disable")) side_.unspecified = before.unspecified;
 
-    const bool is_compared = line.syntax().is_read_only && !line.is("repeat");
-    plan.twin = is_compared ? side_.history : std::vector<Operation>{};
-    if (is_compared) plan.twin.emplace_back(0, line);
+    plan.twin.clear();
+    if (const auto compared = as_in_twin(line)) {
+      plan.twin = side_.history;
+      plan.twin.emplace_back(0, *compared);
+    }
     if (changes_the_twin(line)) side_.history.emplace_back(0, line);
-    if (is_on_device() != (is_move(line) ? side_.is_placed : was_on_device)) {
-      side_.history.emplace_back(0, network_line("place"));
-      side_.history.back().as<Statement>()->set("back", is_on_device() ? "" : "back");
+    // A toggle of the twin's may have kept its weights on the host, and so have missed a move.
+    const bool may_have_missed = line.is("disable") && changes_the_twin(line) && has_moved_;
+    if (is_move(line) || is_on_device() != was_on_device || may_have_missed) {
+      Statement place = network_line("place");
+      place.set("back", is_on_device() ? "" : "back");
+      place.set("bare", is_move(line) ? "bare" : "");
+      side_.history.emplace_back(0, place);
+      has_moved_ = true;
     }
     return true;
   }
 
   static bool is_edit(const Statement& line) {
-    return line.is("load") || line.is("save") || needs_edits(line);
+    return line.is("load") || line.is("save") || line.syntax().is_edit;
+  }
+  /// Returns the twin's line whose results this line must have, if it has any.
+  static std::optional<Statement> as_in_twin(const Statement& line) {
+    if (line.is("overlap")) return network_line("both", {line["call"], line["other"]});
+    if (line.is("overlap-copies")) return network_line("overlap-copies");
+    if (line.syntax().is_read_only && !line.is("repeat")) return line;
+    return std::nullopt;
   }
   static bool is_move(const Statement& line) {
     return line["target"] == "device" || line["target"] == "host";
@@ -58,31 +73,46 @@ class EditOracle : public ToggleOracle {
     });
   }
 
-  /// The twin cannot know how often a `repeat` or a `cycle` will run.
   [[nodiscard]] bool is_skipped(const Statement& line) const {
-    if (line.is("repeat")) return updates(line);
+    // The twin cannot know how often a `repeat` or a `cycle` will run.
+    if (line.is("repeat") || line.is("overlap")) return updates(line);
     if (line.is("cycle")) return is_in_twin(*network_.toggle(line["toggle"]));
-    const bool writes = line.is("step") || line.is("write");
+    if (line.is("overlap-copies")) return !network_.allows_threads;
+    // A model that is built under InferenceMode can never be trained, or be changed outside it.
+    if (line["inference"] == "always") return has_begun_;
+    const bool trains = line.is("train") || line.is("step") || line.is("fit");
+    if ((trains || line.is("inference")) && side_.states.contains("inference=always")) return true;
+    // These optimizers scale each gradient to one size, so they would magnify any rounding error.
+    if (line.is("fit") && (!network_.call(line["call"])->has_gradient ||
+                           side_.tolerance.rtol + side_.tolerance.atol > 0)) {
+      return true;
+    }
+    const bool writes = line.is("step") || line.is("fit") || line.is("write");
     return writes && !std::ranges::all_of(toggles_on(), &ToggleInfo::trains);
   }
 
   void note_edit(const Statement& line, Plan& plan) {
     count_line();
+    if (is_move(line)) allow_refusal(plan);
     plan.tolerance = side_.tolerance;
     plan.unchecked.assign(side_.unspecified.begin(), side_.unspecified.end());
     if (side_.unspecified.contains("weight"))
-      plan.unchecked.insert(plan.unchecked.end(), {"saved", "copied"});
+      plan.unchecked.insert(plan.unchecked.end(), {"saved", "copied", "read"});
     side_.states.insert("after:" + std::string(line.syntax().keyword));
     if (is_move(line)) side_.is_placed = line["target"] == "device";
     if (line["mode"] == "train") side_.states.insert("training");
     if (line["mode"] == "eval") side_.states.erase("training");
+    if (line["inference"] == "always") side_.states.insert("inference=always");
   }
 
   [[nodiscard]] bool changes_the_twin(const Statement& line) const {
     if (line.has("toggle")) return is_in_twin(*network_.toggle(line["toggle"]));
-    if (line.has("call")) return line.is("train") || updates(line);
-    return is_edit(line) && !line.syntax().is_read_only;
+    if (is_edit(line)) return !line.syntax().is_read_only && !is_move(line);
+    return line.has("call") && (line.is("train") || updates(line));
   }
+
+  bool has_begun_ = false;
+  bool has_moved_ = false;
 };
 
 }  // namespace

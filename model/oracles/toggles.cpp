@@ -9,7 +9,7 @@ namespace {
 constexpr std::string_view the_twins = "the twin's";
 
 /// A refusal of one of these lines is no library's refusal of a change.
-constexpr std::array<std::string_view, 3> copying_keywords{"clone", "save", "load"};
+constexpr auto copying_keywords = std::to_array<std::string_view>({"clone", "save", "load", "to"});
 
 Operation line_of(std::string_view keyword, std::initializer_list<std::string> operands = {}) {
   return {0, network_line(keyword, operands)};
@@ -60,8 +60,8 @@ Plan ToggleOracle::plan(const Operation& operation) {
 bool ToggleOracle::take(Plan& plan) {
   count_line();
   const Statement line = *plan.operation->as<Statement>();  // NOLINT: plan() has set it.
-  plan.may_refuse = line.has("toggle") || line.is("clone") || line.is("save") || line.is("load");
-  if (plan.may_refuse) if_refused_ = {side_, spare_};
+  if (line.has("toggle") || line.is("clone") || line.is("save") || line.is("load"))
+    allow_refusal(plan);
   plan.tolerance = side_.tolerance;
   plan.unchecked.assign(side_.unspecified.begin(), side_.unspecified.end());
   plan.twin_must_be_first = std::ranges::any_of(toggles_on(), &ToggleInfo::is_process_wide);
@@ -86,6 +86,11 @@ bool ToggleOracle::take(Plan& plan) {
   if (line.is("clone")) return clone(line);
   if (spare_) std::swap(side_, *spare_);
   return spare_.has_value();
+}
+
+void ToggleOracle::allow_refusal(Plan& plan) {
+  plan.may_refuse = true;
+  if_refused_ = {side_, spare_};
 }
 
 std::vector<const ToggleInfo*> ToggleOracle::toggles_on() const {
@@ -200,11 +205,12 @@ bool ToggleOracle::inspect(Plan& plan) const {
   return true;
 }
 
-/// Calls that change the model have no one right result when they overlap. No library that moves or
-/// compiles a model promises that its hooks can run twice at once.
+/// Calls that change the model have no one right result when they overlap. Few libraries that move
+/// or compile a model promise that their hooks can run twice at once.
 bool ToggleOracle::overlap(const Statement& line, Plan& plan) {
   const auto is_in_the_way = [](const ToggleInfo* toggle) {
-    return toggle->moves || toggle->compiles || toggle->has_state || toggle->is_process_wide;
+    return (toggle->moves && !toggle->allows_threads) || toggle->compiles || toggle->has_state ||
+           toggle->is_process_wide;
   };
   const std::array calls{network_.call(line["call"]), network_.call(line["other"])};
   if (!network_.allows_threads || std::ranges::any_of(toggles_on(), is_in_the_way) ||
@@ -335,8 +341,8 @@ void ToggleOracle::explain(Failure& failure) const {
   if (seen && (!due || due->value == the_twins))
     failure.phrase = failure.topic() + " was " + seen->value;
   if (kind == "copied" && seen) failure.phrase = "the copy " + seen->about + " was " + seen->value;
-  if (kind == "saved" && seen)
-    failure.phrase = "what was saved " + seen->about + " was " + seen->value;
+  if ((kind == "saved" || kind == "read") && seen)
+    failure.phrase = "what was " + std::string(kind) + " " + seen->about + " was " + seen->value;
   if (kind == "hooks" && due && seen)
     failure.phrase = failure.topic() + " were " + seen->value + " instead of " + due->value;
   if (kind == "tie" && due && seen)

@@ -61,6 +61,8 @@ class ToggleOracle : public Oracle {
   /// Returns the law for a result that differs from the twin's.
   [[nodiscard]] Law law_of_result(std::string_view kind) const;
   [[nodiscard]] std::vector<const ToggleInfo*> toggles_on() const;
+  /// Lets the subject refuse the line of `plan`. Call it before the line changes the model.
+  void allow_refusal(Plan& plan);
 
   const NetworkInfo& network_;
   Side side_;

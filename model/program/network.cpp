@@ -83,12 +83,8 @@ std::optional<std::string> contradiction(const NetworkInfo& network) {
   return std::nullopt;
 }
 
-bool needs_edits(const Statement& line) {
-  return line.is("step") || line.is("write") || line.is("to") || line.is("mode") || line.is("copy");
-}
-
 std::optional<std::string_view> unknown_word(const Statement& line, const NetworkInfo& network) {
-  if (needs_edits(line) && !network.is_edited) return line.syntax().keyword;
+  if (line.syntax().is_edit && !network.is_edited) return line.syntax().keyword;
   const ToggleInfo* toggle = network.toggle(line["toggle"]);
   if (line.has("toggle") && !toggle) return line["toggle"];
   for (const char* slot : {"call", "other"}) {

@@ -42,6 +42,8 @@ struct ToggleInfo {
   bool offloads_parameters = false;
   bool offloads_buffers = false;
   bool trains = true;
+  /// It moves the model, and yet promises that two threads can call the model at once.
+  bool allows_threads = false;
   Words needs{};
   Words excludes{};
   /// The kinds of observation that it is meant not to restore.
@@ -145,9 +147,6 @@ struct NetworkInfo {
 
 /// Returns what to change if the names, `needs` or `excludes` cannot be right.
 std::optional<std::string> contradiction(const NetworkInfo& network);
-
-/// Whether only a network with `is_edited` has this line.
-bool needs_edits(const Statement& line);
 
 /// Returns the first name or option in a network's line that this network does not have.
 std::optional<std::string_view> unknown_word(const Statement& line, const NetworkInfo& network);

@@ -58,6 +58,8 @@ struct Syntax {
   /// The line needs an accelerator.
   bool accelerated = false;
   Needs needs = Needs::nothing;
+  /// Only a network with `is_edited` has the line.
+  bool is_edit = false;
   /// Only an oracle writes it, for a twin.
   bool is_for_twins = false;
 };

@@ -123,7 +123,11 @@ std::vector<Syntax> network_syntax() {
   const auto choice = [](std::string_view name, Choices choices) {
     return Slot{.name = name, .positional = true, .choices = std::move(choices)};
   };
-  // How many times a thread enters or leaves a module before the other thread goes on.
+  const auto edit = [](Syntax syntax) {
+    syntax.is_edit = true;
+    return syntax;
+  };
+  // How many boundaries a thread passes before the other thread goes on.
   const Choices boundaries{"1",  "2",  "3",  "4",  "5",  "6",  "8",  "10",  "12", "16",
                            "20", "24", "32", "40", "48", "64", "96", "128", "256"};
   return {
@@ -145,11 +149,18 @@ std::vector<Syntax> network_syntax() {
       observing("repeat", {constant("call")}),
       observing("inspect", {}),
       observing("save", {flag("pretrained")}),
-      observing("copy", {}),
-      {"step", network},
-      {"write", network, {flag("data")}},
-      {"to", network, {choice("target", {"double", "float", "device", "host"})}},
-      {"mode", network, {choice("mode", {"train", "eval"})}},
+      edit(observing("copy", {})),
+      edit({"step", network}),
+      edit({"write",
+            network,
+            {flag("data"), flag("zeros"), option("by", {"fill", "pointer", "set-data", "load"})}}),
+      edit({"to", network, {choice("target", {"double", "float", "device", "host"})}}),
+      edit({"mode", network, {choice("mode", {"train", "eval"})}}),
+      edit(observing("read", {})),
+      edit({"fit", network, {constant("call"), option("by", {"adamw", "adagrad", "rmsprop"})}}),
+      edit({"inference", network, {choice("inference", {"on", "off", "always"})}}),
+      edit(
+          observing("overlap-copies", {option("first", boundaries), option("second", boundaries)})),
       // Makes the two calls of an `overlap`, one after the other.
       {.keyword = "both",
        .family = network,
@@ -160,8 +171,11 @@ std::vector<Syntax> network_syntax() {
        .family = network,
        .slots = {constant("toggle"), options},
        .is_for_twins = true},
-      // Moves the model and its gradients to the accelerator, or back.
-      {.keyword = "place", .family = network, .slots = {flag("back")}, .is_for_twins = true},
+      // Moves the model to the accelerator, or back. Its gradients go with it, or are discarded.
+      {.keyword = "place",
+       .family = network,
+       .slots = {flag("back"), flag("bare")},
+       .is_for_twins = true},
       // Goes on with a fresh build, which gets the buffers that calls have updated.
       {.keyword = "renew", .family = network, .is_for_twins = true},
   };

@@ -38,23 +38,25 @@ Stream stream_on(Device device, c10::StreamId id) {
                 id);
 }
 
-void free_block(void* block) {
-  locked([&](Timeline& timeline) { timeline.free(static_cast<Block*>(block)); });
+void free_block(void* data) {
+  locked([&](Timeline& timeline) { timeline.free(data); });
 }
 
 struct DeviceMemory final : c10::DeviceAllocator {
   c10::DataPtr allocate(std::size_t bytes) override {
     const Device device(type, current_device);
     if (bytes == 0) return {nullptr, device};
-    Block* block = locked([&](Timeline& t) { return t.allocate(current_queue(device), bytes); });
-    return {block->bytes.data(), block, free_block, device};
+    void* data = locked([&](Timeline& t) { return t.allocate(current_queue(device), bytes); });
+    // As with CUDA's allocator, the deleter takes the data's address, which copy-on-write needs.
+    return {data, data, free_block, device};
   }
   void copy_data(void* to, const void* from, std::size_t bytes) const override {
     default_copy_data(to, from, bytes);
   }
   void recordStream(const c10::DataPtr& data, Stream stream) override {
     const auto lock = Timeline::instance().lock();
-    if (Block* block = block_of(data)) block->recorded.set(queue_of(stream));
+    // CUDA's allocator too ignores memory whose deleter is not its own.
+    if (data.get_deleter() == free_block) block_of(data)->recorded.set(queue_of(stream));
   }
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(DeviceIndex device) override {
     const Usage usage = locked([&](Timeline& t) { return t.usage(index_of(device)); });
@@ -83,8 +85,9 @@ struct PinnedMemory final : c10::Allocator {
     std::vector<unsigned char> memory(std::max<std::size_t>(bytes, 1), poison);
     void* data = memory.data();
     locked([&](Timeline&) { ranges().emplace(data, std::move(memory)); });
-    return {data, data, [](void* freed) { locked([&](Timeline&) { ranges().erase(freed); }); },
-            c10::kCPU};
+    // As with CUDA's, the deleter takes a record and not the data, which rules out copy-on-write.
+    const auto release = [data](void*) { locked([&](Timeline&) { ranges().erase(data); }); };
+    return c10::InefficientStdFunctionContext::makeDataPtr(data, release, c10::kCPU);
   }
   void copy_data(void* to, const void* from, std::size_t bytes) const override {
     default_copy_data(to, from, bytes);
@@ -199,7 +202,7 @@ bool is_pinned(const void* data) {
          !std::less<const void*>()(&below->second.back(), data);
 }
 
-Block* block_of(const c10::DataPtr& data) { return data.cast_context<Block>(free_block); }
+Block* block_of(const c10::DataPtr& data) { return Timeline::instance().block_at(data.get()); }
 
 }  // namespace hookproof::device
 

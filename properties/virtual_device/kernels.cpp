@@ -17,6 +17,7 @@
 #include <ATen/record_function.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/DeviceGuard.h>
+#include <c10/core/impl/COW.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/library.h>
 
@@ -49,11 +50,23 @@ Tensor laid_out_as(const Tensor& tensor, c10::Storage storage) {
 }
 
 /// Returns a CPU tensor over the same memory. If a kernel grows it, it gets new host memory.
-Tensor on_host(const Tensor& tensor) {
-  const c10::Storage& storage = tensor.storage();
-  return laid_out_as(
-      tensor, {c10::Storage::use_byte_size_t(), storage.nbytes(),
-               c10::DataPtr(storage.mutable_data(), c10::kCPU), c10::GetCPUAllocator(), true});
+Tensor on_host(const Tensor& tensor, const void* data) {
+  void* memory = const_cast<void*>(data);
+  const auto keep = [](void* /*memory*/) {};
+  return laid_out_as(tensor, {c10::Storage::use_byte_size_t(),
+                              tensor.storage().nbytes(),
+                              {memory, memory, keep, c10::kCPU},
+                              c10::GetCPUAllocator(),
+                              true});
+}
+
+/// Asking for a writable pointer gives a copy-on-write tensor memory of its own, as on any device.
+Tensor writable_on_host(const Tensor& tensor) {
+  return on_host(tensor, tensor.storage().mutable_data());
+}
+
+bool is_copy_on_write(const Tensor& tensor) {
+  return c10::impl::cow::is_cow_data_ptr(tensor.storage().data_ptr());
 }
 
 void spoil(const c10::Storage& storage) {
@@ -70,7 +83,8 @@ class Work {
   /// Returns the tensor as a CPU tensor, or NaNs if this stream has not waited for its writer.
   Tensor read(const Tensor& tensor) {
     Block* block = block_of(tensor);
-    if (!block || timeline_.read(queue_, *block, region_of(tensor))) return on_host(tensor);
+    if (!block || timeline_.read(queue_, *block, region_of(tensor)))
+      return on_host(tensor, tensor.storage().data());
     const c10::Storage spoilt(c10::Storage::use_byte_size_t(), tensor.storage().sym_nbytes(),
                               c10::GetCPUAllocator(), true);
     spoil(spoilt);
@@ -83,7 +97,7 @@ class Work {
         host.strides() != tensor.strides()) {
       const Tensor result = host.clone();
       at::native::resize_(tensor, host.sizes(), std::nullopt);
-      on_host(tensor).copy_(result);
+      writable_on_host(tensor).copy_(result);
     }
     if (Block* block = block_of(tensor)) timeline_.write(queue_, *block, region_of(tensor));
   }
@@ -91,7 +105,7 @@ class Work {
   Tensor upload(const Tensor& host) {
     if (!host.defined()) return host;
     Tensor tensor = at::empty_like(host, host.options().device(guard_.current_device()));
-    write(tensor, on_host(tensor).copy_(host));
+    write(tensor, writable_on_host(tensor).copy_(host));
     return tensor;
   }
 
@@ -151,6 +165,9 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   Work work(common_device(schema, arguments));
 
   std::vector<std::pair<Tensor, Tensor>> changed;
+  // Some kernels, such as BatchNorm's, write to an argument although their schema does not say so.
+  // The host's view of a copy-on-write argument is therefore made so too, which shows such a write.
+  std::vector<std::pair<Tensor, Tensor>> watched;
   // A host tensor does not own its memory, and the stack may have been the only owner.
   std::vector<Tensor> owners;
   for (std::size_t i = 0; i < count; ++i) {
@@ -159,8 +176,12 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     if (arguments[i].isDevice()) arguments[i] = Device(c10::kCPU);
     change_tensors(arguments[i], [&](const Tensor& tensor) {
       if (tensor.is_cpu()) return tensor;
+      if (alias) tensor.storage().mutable_data();
       Tensor host = work.read(owners.emplace_back(tensor));
       if (alias) changed.emplace_back(tensor, host);
+      if (!is_copy_on_write(tensor)) return host;
+      c10::impl::cow::lazy_clone_storage(*host.storage().unsafeGetStorageImpl());
+      watched.emplace_back(tensor, host);
       return host;
     });
   }
@@ -170,6 +191,9 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     lack(op, stack);
   }
   for (const auto& [tensor, host] : changed) work.write(tensor, host);
+  for (const auto& [tensor, host] : watched) {
+    if (!is_copy_on_write(host)) tensor.storage().mutable_data();
+  }
 
   bool tells_host = op.hasTag(at::Tag::dynamic_output_shape);
   for (std::size_t i = stack->size() - schema.returns().size(); i < stack->size(); ++i) {
@@ -202,7 +226,7 @@ Tensor copy(const Tensor& from, const Tensor& to, bool non_blocking) {
   if (from.is_cpu() && is_pinned(from.const_data_ptr()))
     begin_upload(work.queue(), from, non_blocking);
   if (!to.is_cpu()) {
-    work.write(to, on_host(to).copy_(source));
+    work.write(to, writable_on_host(to).copy_(source));
     if (between_devices) meet(from.device(), to.device());
     if (!between_devices && !non_blocking) work.finish();
   } else if (non_blocking && is_pinned(to.const_data_ptr())) {

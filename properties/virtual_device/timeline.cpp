@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <memory>
 
 namespace hookproof::device {
 namespace {
@@ -33,28 +32,34 @@ Timeline& Timeline::instance() {
   return *timeline;
 }
 
-Block* Timeline::allocate(Queue queue, std::size_t bytes) {
+void* Timeline::allocate(Queue queue, std::size_t bytes) {
   join(clocks_[queue], host_);
   for (Queue other = 0; other < clocks_.size(); ++other) {
     const Moment used{other, std::exchange(freed_[queue][other], 0)};
     if (!has_waited(queue, used)) overtake(queue, used, " took memory that was freed");
   }
-  auto block = std::make_unique<Block>(Block{std::vector<unsigned char>(bytes, poison), queue});
-  blocks_.insert(block.get());
+  Block block{std::vector<unsigned char>(bytes, poison), queue};
+  void* data = block.bytes.data();
+  blocks_.emplace(data, std::move(block));
   Usage& counted = usage_[queue / streams_per_device];
   counted.live += bytes;
   counted.peak = std::max(counted.peak, counted.live);
-  return block.release();
+  return data;
 }
 
-void Timeline::free(Block* block) {
-  const std::unique_ptr<Block> owned(block);
-  blocks_.erase(block);
-  usage_[block->owner / streams_per_device].live -= block->bytes.size();
-  for (const Block::Access& access : block->accesses) {
-    std::uint64_t& latest = freed_[block->owner][access.when.queue];
-    if (!block->recorded[access.when.queue]) latest = std::max(latest, access.when.time);
+void Timeline::free(const void* data) {
+  const Block& block = blocks_.at(data);
+  usage_[block.owner / streams_per_device].live -= block.bytes.size();
+  for (const Block::Access& access : block.accesses) {
+    std::uint64_t& latest = freed_[block.owner][access.when.queue];
+    if (!block.recorded[access.when.queue]) latest = std::max(latest, access.when.time);
   }
+  blocks_.erase(data);
+}
+
+Block* Timeline::block_at(const void* data) {
+  const auto found = blocks_.find(data);
+  return found == blocks_.end() ? nullptr : &found->second;
 }
 
 void Timeline::submit(Queue queue) {
@@ -98,8 +103,8 @@ void Timeline::note(Block& block, Block::Access access) {
 void Timeline::overtake(Queue queue, Moment used, const char* deed) {
   report(name_of(queue) + deed + " while " + name_of(used.queue) + " still had to use it");
   // The host has not waited for that work, so it cannot have read these blocks yet.
-  for (Block* block : blocks_) {
-    if (block->written[used.queue] >= used.time) spoil(*block);
+  for (auto& [data, block] : blocks_) {
+    if (block.written[used.queue] >= used.time) spoil(block);
   }
 }
 

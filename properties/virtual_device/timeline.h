@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <mutex>
 #include <string>
-#include <unordered_set>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -69,9 +69,11 @@ class Timeline {
   static Timeline& instance();
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
 
-  /// Returns a block filled with `poison`, which the caller must pass to free().
-  Block* allocate(Queue queue, std::size_t bytes);
-  void free(Block* block);
+  /// Returns the memory of a new block, filled with `poison`. The caller must pass it to free().
+  void* allocate(Queue queue, std::size_t bytes);
+  void free(const void* data);
+  /// Returns the block whose memory begins there, or null.
+  Block* block_at(const void* data);
   Usage& usage(std::size_t device) { return usage_.at(device); }
 
   /// Starts an operation on the queue. Call read() and write() next, for the blocks that it uses.
@@ -115,7 +117,7 @@ class Timeline {
   Clock host_{};
   Clock polled_{};
   void (*listener_)() = nullptr;
-  std::unordered_set<Block*> blocks_;
+  std::unordered_map<const void*, Block> blocks_;
   std::array<Usage, devices> usage_{};
   std::string hazard_;
 };

@@ -34,13 +34,19 @@ class Hooked : public torch::nn::ModuleHolder<typename detail::ImplOf<Module>::t
       : Hooked(std::make_shared<Impl>()) {}
   /// Makes an empty holder, which throws if it is used.
   Hooked(std::nullptr_t) : Holder(nullptr) {}
-  Hooked(std::shared_ptr<Impl> module) : Hooked(detail::Origin{this, nullptr}, std::move(module)) {}
-  Hooked(const Holder& holder)
-      : Hooked(detail::Origin{this, &holder}, holder.is_empty() ? nullptr : holder.ptr()) {}
+  Hooked(std::shared_ptr<Impl> module)
+      : Holder(module), registry_(module ? detail::Access::of(std::move(module)) : nullptr) {}
+  /// If the module has another owner than `holder`, that may be a parent whose member `holder` is.
+  /// Such a parent's calls run no hooks, so select() does not count this Hooked.
+  Hooked(const Holder& holder) : Holder(nullptr) {
+    if (holder.is_empty()) return;
+    const bool is_only_owner = holder.ptr().use_count() == 1;
+    registry_ = detail::Access::of(this->impl_ = holder.ptr(), is_only_owner);
+  }
   /// Constructs the module from these arguments.
   template <class Head, class... Tail>
     requires(!std::convertible_to<Head, std::shared_ptr<Impl>> &&
-             !std::derived_from<std::decay_t<Head>, Holder> && !std::same_as<Head, detail::Origin>)
+             !std::derived_from<std::decay_t<Head>, Holder>)
   explicit Hooked(Head&& head, Tail&&... tail)
       : Hooked(std::make_shared<Impl>(std::forward<Head>(head), std::forward<Tail>(tail)...)) {}
 
@@ -69,10 +75,6 @@ class Hooked : public torch::nn::ModuleHolder<typename detail::ImplOf<Module>::t
   }
 
  private:
-  Hooked(detail::Origin origin, std::shared_ptr<Impl> module)
-      : Holder(module),
-        registry_(module ? detail::Access::of(std::move(module), origin) : nullptr) {}
-
   template <class Result, std::size_t... Index, class... Args>
   Result run(std::index_sequence<Index...> /*indices*/, Args&&... args) const {
     detail::Frame<Impl, Result, typename detail::Argument<Impl, Index, Args>::type...> frame(

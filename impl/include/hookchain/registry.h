@@ -20,13 +20,6 @@ namespace detail {
 struct Access;
 struct Chain;
 class Directory;
-
-/// The address of a Hooked holder, and of the plain holder that it was made from, if any. They are
-/// only compared, never followed.
-struct Origin {
-  const void* holder = nullptr;
-  const void* plain = nullptr;
-};
 }  // namespace detail
 
 struct DuplicateName : std::invalid_argument {
@@ -84,10 +77,9 @@ class Registry : public std::enable_shared_from_this<Registry> {
   /// Requires mutex_.
   [[nodiscard]] bool is_taken(const std::string& name) const;
   [[nodiscard]] std::shared_ptr<const detail::Chain> snapshot() const;
-  /// These two require mutex_, and come before and after an edit. The first replaces a chain that a
-  /// call holds by a copy, and returns the old one, which the caller must drop after unlocking.
+  /// Requires mutex_, and comes before an edit. It replaces a chain that a call holds by a copy,
+  /// and returns the old one, which the caller must drop after unlocking.
   std::shared_ptr<const detail::Chain> own_chain();
-  void announce(const detail::Entry& entry, bool is_added);
 
   std::shared_ptr<torch::nn::Module> module_;
   mutable std::mutex mutex_;
@@ -95,17 +87,17 @@ class Registry : public std::enable_shared_from_this<Registry> {
   /// The names of the hooks whose attach is running.
   std::vector<std::string> reserved_;
   std::size_t unnamed_ = 0;
-  /// Those of the first few holders, and of the latest. select() judges by them.
-  std::vector<detail::Origin> origins_;
+  std::atomic<bool> has_callers_ = false;
   std::atomic<bool> empty_ = true;
 };
 
 /// For the holders and slots that call through a registry.
 struct detail::Access {
-  /// Returns the module's registry, and creates it if there is none.
+  /// Returns the module's registry, and creates it if there is none. `is_caller` is false for a
+  /// holder through which the module's parent is not expected to call it.
   static std::shared_ptr<Registry> of(std::shared_ptr<torch::nn::Module> module,
-                                      Origin origin = {});
-  static std::vector<Origin> origins(const Registry& registry);
+                                      bool is_caller = true);
+  static bool has_callers(const Registry& registry) { return registry.has_callers_; }
   static void run(const Registry& registry, Call& call);
 };
 

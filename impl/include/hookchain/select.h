@@ -60,9 +60,10 @@ Selection select(torch::nn::Module& root, const Filter& filter);
 /// if no module matches, or if a match is neither held in a Hooked nor a child of a Sequential. A
 /// Hooked that was made afterwards from the parent's plain member does not count.
 ///
-/// If a Sequential's child has only been selected this way, at<T>() and ptr<T>() throw for it. Its
-/// hooks see tensors, and LibTorch's usual optionals, tuples and vectors of tensors, in their own
-/// types, but anything else as a torch::nn::AnyValue. Selecting by type has neither limit.
+/// A path does not give the type of a Sequential's child. Unless the child is one of LibTorch's own
+/// layers with weights, at<T>() and ptr<T>() therefore throw for it, in a clone too. Its hooks see
+/// tensors, and LibTorch's usual optionals, tuples and vectors of tensors, in their own types, but
+/// anything else as a torch::nn::AnyValue. Selecting it by type lifts both limits.
 Selection select(torch::nn::Module& root, std::string_view pattern);
 
 /// Like select() above, for modules of type `Module`. With no pattern, it searches the whole tree.

@@ -75,15 +75,20 @@ std::shared_ptr<Hook> weight_norm(at::Tensor* (*weight_of)(torch::nn::Module&), 
 }  // namespace detail
 
 /// Returns a hook that splits a `Module`'s `weight` into a magnitude, `weight_g`, and a direction,
-/// `weight_v`, as Python's weight_norm does. It recomputes `weight` before each call, and removing
-/// it restores a single parameter. Each index of `dim` has its own magnitude; -1 means one in all.
+/// `weight_v`, as Python's weight_norm does. Each index of `dim` has its own magnitude; -1 means
+/// one in all. A direction that is all zeros gives zeros, and can still be trained.
 ///
-/// It runs inside the module's other hooks, whenever they were added. A clone gets the plain
-/// weight, a saved file has it beside the two parts, and a file with either form can be loaded.
+/// `weight_v` is the original tensor, and removal writes the product back into it. So the weight
+/// stays in the same memory, and whatever was tied to it stays tied.
 ///
-/// Create the optimizer after adding the hook. While it is attached, the module cannot be
-/// called from two threads at once. Adding it throws if the module has another type, has no such
-/// parameter, or has a weight with no dimension `dim`.
+/// The two parts are the module's parameters, so create the optimizer after adding the hook. The
+/// member `weight` is computed for each call. Between calls it would be stale, so reading or
+/// writing its values throws. clone() throws too, and so does loading a file with the other form of
+/// the weight. Do those inside a PlainWeights.
+///
+/// It runs inside the module's other hooks, whenever they were added. Threads that call the module
+/// at once take turns. Adding it throws if the module has another type, has no such parameter, or
+/// has a weight with no dimension `dim`.
 template <class Module>
 std::shared_ptr<Hook> weight_norm(std::int64_t dim = 0) {
   const auto weight_of = [](torch::nn::Module& module) -> at::Tensor* {
@@ -92,5 +97,24 @@ std::shared_ptr<Hook> weight_norm(std::int64_t dim = 0) {
   };
   return detail::weight_norm(weight_of, dim);
 }
+
+/// While this object exists, each module under `root` that has weight norm has one ordinary
+/// parameter `weight` in place of its two parts. So it can be read, written, cloned, saved and
+/// loaded like a module with no hook.
+///
+/// At the end the same two tensors come back, so an optimizer can go on. They change only if the
+/// weight has. Do not open one between a forward and its backward pass, which would then throw.
+/// Scopes may nest, and may overlap in several threads that use the model only inside
+/// one. Like register_parameter(), its start and end must not overlap another thread's use.
+class [[nodiscard]] PlainWeights {
+ public:
+  explicit PlainWeights(torch::nn::Module& root);
+  PlainWeights(const PlainWeights&) = delete;
+  PlainWeights& operator=(const PlainWeights&) = delete;
+  ~PlainWeights();
+
+ private:
+  std::shared_ptr<void> lease_;
+};
 
 }  // namespace hookchain

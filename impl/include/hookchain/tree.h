@@ -10,20 +10,14 @@
 
 namespace hookchain {
 
-namespace detail {
-class TreeIndex;
-}
-
-/// Keep one Tree for the life of the model. It caches where the modules are, and stays correct when
-/// modules are registered, replaced or moved. An operation takes time proportional to the number of
-/// modules with relevant hooks, times their depth. If modules outside the tree have such hooks too,
-/// it also checks every module in the tree, because LibTorch does not report newly added children.
+/// Each operation walks the modules as they are then, since LibTorch does not report when one is
+/// registered, replaced or moved.
 ///
 /// Operations visit parents before children, siblings in order of registration, and a shared module
 /// once. Methods are thread-safe, but must not run while the tree's structure is being changed.
 class Tree {
  public:
-  /// Keeps `root` alive. Throws std::invalid_argument if it is null. Copies share one cache.
+  /// Keeps `root` alive. Throws std::invalid_argument if it is null.
   explicit Tree(std::shared_ptr<torch::nn::Module> root);
 
   /// Returns the number of hooks removed. All of them are removed before the first detach runs.
@@ -31,11 +25,11 @@ class Tree {
   void reset() const;
   void set_context(const std::optional<Context>& context) const;
 
-  /// Prints each hooked module's path and hooks. This always walks the whole tree.
+  /// Prints each hooked module's path and hooks.
   friend std::ostream& operator<<(std::ostream& stream, const Tree& tree);
 
  private:
-  std::shared_ptr<detail::TreeIndex> index_;
+  std::shared_ptr<torch::nn::Module> root_;
 };
 
 /// Sets a context on a tree, and clears it when the scope ends, even by an exception. It does not

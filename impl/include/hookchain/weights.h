@@ -1,19 +1,18 @@
-// Hooks that move and convert weights. They can be combined in any order, with each
-// other and with other hooks. A skipped module or an exception leaves no weight out of place. Once
-// the last of them is removed, each weight is the same tensor, with its original device and type.
+// Hooks that move and convert weights. They can be combined in any order, with each other and with
+// other hooks. A skipped module or an exception leaves no weight out of place. Once the last of
+// them is removed, each weight is the same tensor, on its original device.
+//
+// Between calls, a module's parameters and buffers are the real ones, in their own type. Read,
+// write, train, save, load, clone and convert them as with no hooks. A hook may keep them on
+// another device, though, and moves them as to() would. docs/hookchain.md says what follows.
 //
 // A selected module's hook manages the parameters and buffers under that module, except those under
 // another module that is selected or already has that hook. A tied weight has one copy on each
-// device, for as long as any module uses it. Two registered tensors are tied if they are the same
-// tensor, or the same view of the same memory.
-//
-// save(), load(), to() and clone() work on the weights as they would be with no hooks. Changes to a
-// weight are kept, whether they are made in place, through data(), through a view that its module
-// has returned, or by a forward. A model can be trained: the backward pass fetches each weight
-// again, and leaves its gradient where the weight is between calls.
+// device. Two registered tensors are tied if they view the same elements, in any arrangement.
 //
 // Each function's comment gives the name of the hooks that it adds. If a function throws, for
-// example DuplicateName, nothing has changed. Do not call one model from several threads at once.
+// example DuplicateName, nothing has changed. Several threads may call a model at once, but none
+// may use a weight in another way while a call has swapped it for its copy.
 #pragma once
 
 #include <c10/core/Device.h>
@@ -51,15 +50,14 @@ Handle offload_groups(Registry& root, const Selection& members, c10::Device devi
                       GroupOptions options = {});
 
 struct CastOptions {
-  /// Keeps the exact values on the host for removal to restore. If false, they stay rounded.
+  /// If false, the real weights are rounded too, once and for good. That saves no memory.
   bool keep_exact = true;
 };
 
-/// Adds `cast` hooks, which store each module's floating-point parameters as `storage` and convert
-/// them back while it runs. While a parameter has a gradient it is stored exactly, so that an
-/// optimizer can update it. Any other write between calls is rounded to `storage`. Select every
-/// module that uses a tied weight. Throws std::invalid_argument if `storage` is not a floating
-/// type, or a weight has another storage type.
+/// Adds `cast` hooks, which keep a copy of each floating-point parameter as `storage` and compute
+/// with that, converted back. On an accelerator the real weights go to the host, which is what
+/// saves memory. Select every module that uses a tied weight. Throws std::invalid_argument if
+/// `storage` is not a floating type, or a weight has another storage type.
 Handle cast_layers(const Selection& modules, c10::ScalarType storage, CastOptions options = {});
 
 }  // namespace hookchain

@@ -9,7 +9,10 @@ namespace hookproof {
 namespace {
 
 constexpr auto edits =
-    std::to_array<std::string_view>({"step", "write", "to", "mode", "copy", "save", "load"});
+    std::to_array<std::string_view>({"step", "fit", "write", "read", "to", "mode", "inference",
+                                     "copy", "overlap-copies", "save", "load"});
+/// The share of an edited network's programs that run under InferenceMode from the start.
+constexpr unsigned percent_in_inference = 8;
 
 class NetworkGenerator {
  public:
@@ -40,6 +43,7 @@ class NetworkGenerator {
       weight = network.is_edited ? random.pick({0, 1, 3}) : 0;
     if (network.is_edited) ++edit_weights_[random.below(edit_weights_.size())];
     program_.network = network.name;
+    if (network.is_edited && random.percent(percent_in_inference)) emit("inference", {"always"});
   }
 
   Program finish() && {
@@ -98,7 +102,8 @@ class NetworkGenerator {
   }
 
   void edit() {
-    const std::string_view keyword = edits[random_.weighted(edit_weights_)];
+    std::string_view keyword = edits[random_.weighted(edit_weights_)];
+    if (keyword == "overlap-copies" && !network_.allows_threads) keyword = "copy";
     if (keyword == "step" && random_.percent(80)) emit("train", {any_of(network_.calls).name});
     // A toggle may come or go between the backward pass and the step.
     if (keyword == "step" && !toggles_.empty() && random_.percent(20))
@@ -106,7 +111,8 @@ class NetworkGenerator {
     Statement& line = emit(keyword);
     for (const Slot& slot : line.syntax().slots) {
       if (!slot.choices.empty()) line.set(slot.name, random_.pick(slot.choices));
-      if (slot.name == "data" && random_.percent(50)) line.set("data", "data");
+      if (slot.is_flag() && random_.percent(35)) line.set(slot.name, slot.name);
+      if (slot.name == "call") line.set("call", any_of(network_.calls).name);
     }
   }
 

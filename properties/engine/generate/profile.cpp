@@ -118,10 +118,10 @@ std::vector<std::size_t> syntaxes_in(std::span<const Profile> profiles, const Ru
     const Syntax& syntax = syntaxes()[i];
     if (std::ranges::count(profiles, syntax.family, drawn_family) == 0 || syntax.is_for_twins)
       continue;
-    const bool is_offered = syntax.family == Family::network
-                                ? !needs_edits(network_line(syntax.keyword)) ||
-                                      std::ranges::any_of(rules.networks(), &NetworkInfo::is_edited)
-                                : !lacking({0, Statement(syntax.keyword)}, rules);
+    const bool is_offered =
+        syntax.family == Family::network
+            ? !syntax.is_edit || std::ranges::any_of(rules.networks(), &NetworkInfo::is_edited)
+            : !lacking({0, Statement(syntax.keyword)}, rules);
     if (is_offered) found.push_back(i);
   }
   return found;

@@ -23,14 +23,14 @@ struct Silent : rc::detail::TestListener {
 };
 
 /// RC_PARAMS=reproduce=... comes to RapidCheck as such a map.
-FailureResult failure_of(const seeded::SeededFault& fault, int programs,
+FailureResult failure_of(const seeded::SeededFault& fault, Law law, int programs,
                          const Reproductions& reproductions) {
   const auto library = seeded::load(fault.fault);
   Silent silent;
   rc::detail::TestParams settings;
   settings.seed = 1;
   settings.maxSuccess = programs;
-  const auto result = rc::detail::checkTestable([&] { assert_law(fault.law, *library); },
+  const auto result = rc::detail::checkTestable([&] { assert_law(law, *library); },
                                                 rc::detail::TestMetadata{"law", ""}, settings,
                                                 silent, reproductions);
   FailureResult failure;
@@ -48,13 +48,23 @@ TEST(LawProperties, EachFailsOnItsSmallestSeededFaultAndShrinksNearlyAsFarAsTheC
   }
   EXPECT_GE(smallest.size(), 10U);
   for (const auto& [law, fault] : smallest) {
-    const FailureResult failure = failure_of(fault, 5000, {});
+    const FailureResult failure = failure_of(fault, law, 5000, {});
     ASSERT_FALSE(failure.counterExample.empty()) << fault.name;
     const std::string& text = failure.counterExample.back().second;
     EXPECT_LE(parse(text).program.operations.size(), fault.shrunk_size + 1) << fault.name << text;
 
-    EXPECT_EQ(failure_of(fault, 0, {{"law", failure.reproduce}}).counterExample,
+    EXPECT_EQ(failure_of(fault, law, 0, {{"law", failure.reproduce}}).counterExample,
               failure.counterExample);
+  }
+}
+
+TEST(LawProperties, NonePassesOnASubjectThatReturnsWrongTensors) {
+  const auto all = seeded::faults();
+  const seeded::SeededFault& wrong = *std::ranges::find(all, Law::ready, &seeded::SeededFault::law);
+  for (std::size_t law = 0; law < law_names.size(); ++law) {
+    EXPECT_THAT(failure_of(wrong, static_cast<Law>(law), 5000, {}).description,
+                testing::HasSubstr("is broken"))
+        << law_names.at(law);
   }
 }
 

@@ -10,20 +10,23 @@
 
 namespace hookproof {
 
-/// Draws a program of probe hooks, and fails if the first thing that it breaks is that law. Another
-/// law has a property of its own, so a counterexample cannot drift from one law to another.
+/// Fails if the program breaks any law, and says which. A run ends at its first failure, so passing
+/// over one of another law would leave the rest of the program unchecked.
+inline void assert_clean(const Program& program, Library& library, const Rules& rules) {
+  RC_PRE(supports(rules, program) && !first_obstacle(program, rules));
+  Progress progress;
+  if (const auto failure = run(program, library, rules, progress).failure)
+    RC_FAIL("the law `" + std::string(law_name(failure->law)) + "` is broken");
+}
+
+/// Draws a program of probe hooks for that law, which must break neither that law nor another.
 inline void assert_law(Law law, Library& library) {
   const Rules rules = rules_of(library);
   // The properties share one seed. These draws give each law programs of its own.
   for (auto skipped = static_cast<int>(law); skipped > 0; --skipped) (void)*rc::gen::just(0);
   const bool lifecycle = *rc::gen::noShrink(rc::gen::arbitrary<bool>());
-  const Program program = *shrinking(programs(rules, lifecycle)).as("program");
-  RC_PRE(supports(rules, program) && !first_obstacle(program, rules));
   RC_TAG(lifecycle ? "lifecycle" : "core");
-  Progress progress;
-  const auto failure = run(program, library, rules, progress).failure;
-  const bool breaks_the_law = failure && failure->law == law;
-  RC_ASSERT_FALSE(breaks_the_law);
+  assert_clean(*shrinking(programs(rules, lifecycle)).as("program"), library, rules);
 }
 
 }  // namespace hookproof

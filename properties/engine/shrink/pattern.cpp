@@ -49,7 +49,7 @@ bool covers(const Statement& statement, const Statement& wanted) {
     }
     const bool is_count = !slot.positional && slot.default_word() == "1";
     // Most schedules of two threads show the same race.
-    if (is_count && wanted.is("overlap")) continue;
+    if (is_count && wanted.has("second")) continue;
     if (is_count ? statement.words[i] < wanted.words[i] : statement.words[i] != wanted.words[i]) {
       return false;
     }

@@ -8,7 +8,7 @@
 namespace hookproof {
 
 /// Returns a generator of the same programs, whose shrinks are those of Candidates. RapidCheck
-/// accepts any failure while it shrinks, so a property should fail for one reason only.
+/// accepts any failure while it shrinks, so it may end at another failure than the first.
 rc::Gen<Program> shrinking(rc::Gen<Program> programs);
 
 }  // namespace hookproof

@@ -27,6 +27,8 @@ struct ToggleOptions {
   double rtol = 0;
   double atol = 0;
   std::vector<std::string> leaves{};
+  /// It moves, and the network's `threads` holds all the same while it is on.
+  bool threads = false;
 };
 
 /// Switches a toggle off again. An empty one makes the toggle one-way.
@@ -52,6 +54,8 @@ struct Network {
   /// Programs also save, load, clone, convert, train and write to the model while toggles are on.
   /// It must be Cloneable, and the calls must make their inputs in LibTorch's default type.
   bool is_edited = false;
+  /// Two threads may call one model at once, and may clone it at once if it is edited.
+  bool threads = false;
 };
 
 namespace detail {
@@ -81,6 +85,7 @@ Network<AnyModel> without_type(const Network<Model>& network) {
     if (toggle.reference) made.toggles.back().second.reference = erased(toggle.reference);
   }
   made.is_edited = network.is_edited;
+  made.threads = network.threads;
   return made;
 }
 

@@ -1,18 +1,24 @@
-// hookchain obeys each law of probe hooks. docs/building.md says how to reproduce a failure.
+// hookchain obeys each law. docs/building.md says how to reproduce a failure.
 #include "properties/engine/run/laws_test.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
+#include <torch/version.h>
 
+#include "properties/engine/generate/generate.h"
 #include "properties/subjects/hookchain/subject.h"
 
 namespace hookproof {
 namespace {
 
+/// The virtual device needs LibTorch 2.9.
+constexpr const char* device =
+    TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 9 ? "cpu" : "virtual";
+
 Library& hookchain() {
   static const auto library = [] {
     auto loaded = load_hookchain();
-    loaded->start("cpu");
+    loaded->start(device);
     return loaded;
   }();
   return *library;
@@ -27,8 +33,20 @@ RC_GTEST_PROP(Laws, AFailedEditIsAtomic, ()) { assert_law(Law::atomic, hookchain
 RC_GTEST_PROP(Laws, RemovalRestoresTheModule, ()) { assert_law(Law::restore, hookchain()); }
 RC_GTEST_PROP(Laws, ACopyIsIsolated, ()) { assert_law(Law::isolate, hookchain()); }
 RC_GTEST_PROP(Laws, WhatIsRemovedIsReleased, ()) { assert_law(Law::release, hookchain()); }
+RC_GTEST_PROP(Laws, AHookedModuleGivesItsTwinsOutput, ()) { assert_law(Law::ready, hookchain()); }
 RC_GTEST_PROP(Laws, TheGradModeIsKept, ()) { assert_law(Law::grad, hookchain()); }
 RC_GTEST_PROP(Laws, NothingThrowsUnasked, ()) { assert_law(Law::safe, hookchain()); }
+
+/// Probe hooks never touch a weight, so only the networks can show that one is not ready.
+RC_GTEST_PROP(Laws, WeightsAreReadyWhenTheyAreRead, ()) {
+  const Rules rules = rules_of(hookchain(), device);
+  const auto networks = rc::gen::exec([&] {
+    const Profile profile = *rc::gen::element(Profile::device, Profile::stock);
+    const auto index = *rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, 1000));
+    return generate(*rc::gen::arbitrary<std::uint64_t>(), index, profile, rules);
+  });
+  assert_clean(*shrinking(networks).as("program"), hookchain(), rules);
+}
 
 }  // namespace
 }  // namespace hookproof

@@ -33,14 +33,13 @@ class Stage : public nn::Cloneable<Stage> {
   }
   void tie(const Tensor& other) { parameters_["weight"] = weight = other; }
 
-  Tensor forward(Tensor x) {
-    if (std::exchange(calls_itself, false))
+  Tensor forward(Tensor x, bool calls_itself = false) {
+    if (calls_itself)
       x = Hooked<Stage>(std::static_pointer_cast<Stage>(shared_from_this()))(x).to(x.device());
     return residual(weight, x);
   }
 
   Tensor weight;
-  bool calls_itself = false;
 
  private:
   std::int64_t width_;
@@ -62,9 +61,9 @@ class Tower : public nn::Cloneable<Tower> {
     if (route == "reversed") order = {4, 3, 2, 1, 0};
     if (route == "short") order = {0, 2, 4};
     if (route == "twice") order = {0, 1, 2, 1, 3, 4};
-    stages_[2]->calls_itself = route == "reentered";
     // A stage may be on another device.
-    for (const std::size_t index : order) x = stages_[index](x).to(x.device());
+    for (const std::size_t index : order)
+      x = stages_[index](x, index == 2 && route == "reentered").to(x.device());
     return residual(tied_, x);
   }
 
@@ -74,7 +73,7 @@ class Tower : public nn::Cloneable<Tower> {
   Tensor tied_;
 };
 
-/// Under a cast, writing the value that an element already shows cannot be told from no write.
+/// The new value differs from the old one in every type.
 void overwrite(const Tensor& element) { element.fill_(element.item<float>() > 0 ? -3 : 3); }
 
 constexpr std::int64_t table_width = 8;
@@ -153,6 +152,12 @@ Model model_of(const Hooked<Root>& root, std::vector<std::int64_t> input_sizes) 
   return {root.ptr(), root, std::move(input_sizes)};
 }
 
+Model model_of_layers(const Hooked<nn::Sequential>& root, std::vector<std::int64_t> input_sizes) {
+  root->eval();
+  return {root.ptr(), [root](const Tensor& x, const std::string&) { return root(x); },
+          std::move(input_sizes)};
+}
+
 Tensor forward_in(const char* context, Model& model, const Tensor& input,
                   const std::string& route) {
   const hookchain::ContextScope scope(hookchain::Tree(model.root), {context});
@@ -170,11 +175,16 @@ Model build_tower(std::int64_t width) { return model_of(Hooked<Tower>(width), {1
 Model build_tables() { return model_of(Hooked<Tables>(), {2, table_width}); }
 
 Model build_layers() {
-  const Hooked<nn::Sequential> root =
+  return model_of_layers(
       nn::Sequential(nn::Conv1d(2, 2, 3), nn::BatchNorm1d(2), nn::Flatten(), nn::Linear(8, 8),
-                     nn::LayerNorm(nn::LayerNormOptions({8})), nn::Linear(8, 4));
-  root->eval();
-  return {root.ptr(), [root](const Tensor& x, const std::string&) { return root(x); }, {4, 2, 6}};
+                     nn::LayerNorm(nn::LayerNormOptions({8})), nn::Linear(8, 4)),
+      {4, 2, 6});
+}
+
+Model build_zeroed_layers() {
+  nn::Linear last(8, 4);
+  nn::init::zeros_(last->weight);
+  return model_of_layers(nn::Sequential(nn::Linear(4, 8), nn::Tanh(), last), {2, 4});
 }
 
 ModelCall call_once(const std::string& route) {

@@ -33,6 +33,8 @@ Model build_tower(std::int64_t width);
 Model build_tables();
 /// A Sequential of LibTorch's own layers, with a convolution, batch and layer norm, and `linear`s.
 Model build_layers();
+/// Two `linear`s, of which the last starts at zero, as an adapter does.
+Model build_zeroed_layers();
 
 using ModelCall = std::function<std::vector<at::Tensor>(Model&, c10::Device)>;
 /// Each of these calls has a context for the hooks that need one, and resets them at its end.

@@ -4,7 +4,6 @@
 
 #include "hookchain/hookchain.h"
 #include "properties/subjects/network/describe.h"
-#include "properties/subjects/torch_common/delay.h"
 #include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
@@ -28,7 +27,8 @@ Toggle<Model> aligning(bool offload, std::vector<std::string> excludes) {
     hooks.join(align_devices(select(*model.root, ""), device, {offload}));
     return hooks;
   };
-  return hooking(add, {.moves = true, .offloads = offload, .excludes = std::move(excludes)});
+  return hooking(
+      add, {.moves = true, .offloads = offload, .excludes = std::move(excludes), .threads = true});
 }
 
 Toggle<Model> grouping(hookchain::GroupOptions options, std::vector<std::string> excludes) {
@@ -36,7 +36,7 @@ Toggle<Model> grouping(hookchain::GroupOptions options, std::vector<std::string>
     return offload_groups(*all_parts(model).begin()->hooks, select(*model.root, "*"), device,
                           options);
   };
-  return hooking(add, {.offloads = true, .excludes = std::move(excludes)});
+  return hooking(add, {.offloads = true, .excludes = std::move(excludes), .threads = true});
 }
 
 /// Toggles that use one hook name exclude each other, and so do those that offload and that do not.
@@ -141,7 +141,9 @@ void add_towers(ShippedNetworks& networks) {
   networks.add(
       {[] { return build_tower(width); },
        {{"whole", call_once()}, {"reversed", call_once("reversed")}, {"short", call_once("short")}},
-       placing()},
+       placing(),
+       /*is_edited=*/false,
+       /*threads=*/true},
       {.name = "wide-tower",
        .profile = "device",
        .blocks = blocks,
@@ -158,7 +160,7 @@ void add_layers(ShippedNetworks& networks) {
   // The twin has these two as well, so that it can be trained in the same way.
   const Toggles trained{{"cast", casting(at::kBFloat16, {}, {.changes_output = true})},
                         {"norm", normalising({.changes_output = true})}};
-  networks.add({build_layers, {{"forward", call_once()}}, placing() + trained, true},
+  networks.add({build_layers, {{"forward", call_once()}}, placing() + trained, true, true},
                {.name = "layers",
                 .profile = "device",
                 .blocks = blocks,
@@ -171,8 +173,17 @@ void add_layers(ShippedNetworks& networks) {
       {"lossy-cast", casting(at::kHalf, {.keep_exact = false}, {.trains = false, .rtol = 0.02})},
       {"plain-norm", normalising({.trains = false, .rtol = 0.001})},
       {"prefetch", grouping({1, true}, {})}};
-  networks.add({build_layers, {{"forward", call_once()}}, rounding, true},
+  networks.add({build_layers, {{"forward", call_once()}}, rounding, true, true},
                {.name = "rounded-layers", .profile = "stock", .blocks = blocks});
+  const Toggles on_zeros{
+      {"norm", normalising({.changes_output = true, .excludes = {"plain-norm"}})},
+      {"plain-norm", normalising({.trains = false, .rtol = 0.001})},
+      {"offload", aligning(true, {})}};
+  networks.add({build_zeroed_layers, {{"forward", call_once()}}, on_zeros, true, true},
+               {.name = "zeroed-layers",
+                .profile = "stock",
+                .blocks = {"root", "0", "2"},
+                .trained = {"forward"}});
 }
 
 }  // namespace
@@ -213,9 +224,6 @@ void ShippedNetworks::start(c10::Device device) {
       }
     }
   }
-  if (!device.is_cuda()) return;
-  delay_side_streams(device);
-  delay_current_stream(device);
 }
 
 std::unique_ptr<StatementSubject> ShippedNetworks::build(const std::string& name) const {

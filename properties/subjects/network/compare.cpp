@@ -83,6 +83,11 @@ void compare_gradients(const Results& twin, const Results& own, Tolerance tolera
 
 }  // namespace
 
+at::Tensor kept(const at::Tensor& tensor) {
+  return tensor.defined() ? tensor.detach().to(at::kCPU, tensor.scalar_type(), false, true)
+                          : tensor;
+}
+
 std::size_t Results::bytes() const {
   constexpr std::size_t for_a_name = 256;
   std::size_t sum = 0;

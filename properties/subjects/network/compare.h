@@ -23,6 +23,9 @@ struct Results : Tensors {
   Words trainable;
 };
 
+/// Returns a copy on the CPU, for Results.
+at::Tensor kept(const at::Tensor& tensor);
+
 /// Adds the first difference of each kind to both lists.
 void find_differences(const Results& twin, const Results& own, Tolerance tolerance,
                       Observations& expected, Observations& actual);

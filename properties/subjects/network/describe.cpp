@@ -39,6 +39,7 @@ ToggleInfo describe_toggle(const std::string& name, const Toggle<detail::AnyMode
                   .moves = options.moves || options.offloads,
                   .offloads_parameters = options.offloads,
                   .trains = options.trains,
+                  .allows_threads = options.threads,
                   .needs = {options.needs.begin(), options.needs.end()},
                   .excludes = {options.excludes.begin(), options.excludes.end()},
                   .tolerance = {options.rtol, options.atol}};
@@ -53,6 +54,7 @@ NetworkInfo describe(const Network<detail::AnyModel>& declared) {
   NetworkInfo info{.blocks = {"root"},
                    .can_clone = false,
                    .can_save = declared.is_edited,
+                   .allows_threads = declared.threads,
                    .is_edited = declared.is_edited};
   for (const auto& [name, toggle] : declared.toggles) {
     info.toggles.push_back(describe_toggle(name, toggle));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <mutex>
 #include <utility>
 
 #include "hookproof/adapter.h"
@@ -11,11 +12,20 @@ namespace {
 
 constexpr const char* forward_name = "hookproof's view of the forward";
 
+/// Two threads that overlap may run side by side between two operators.
+std::mutex entries_mutex;
+
 struct Callbacks : hookchain::Hook {
   Callbacks(std::function<void()> first, std::function<void()> last)
       : before(std::move(first)), after(std::move(last)) {}
-  void pre(hookchain::Call& /*call*/) override { before(); }
-  void post(hookchain::Call& /*call*/) override { after(); }
+  void pre(hookchain::Call& /*call*/) override {
+    const std::lock_guard lock(entries_mutex);
+    before();
+  }
+  void post(hookchain::Call& /*call*/) override {
+    const std::lock_guard lock(entries_mutex);
+    after();
+  }
 
   std::function<void()> before, after;
 };
@@ -37,7 +47,7 @@ WatchedBlock::WatchedBlock(std::string path, std::shared_ptr<hookchain::Registry
   const auto enter = [entries = entries_] {
     if (std::exchange(entries->throws, false)) throw PlannedError();
     ++entries->forwards;
-    if (entries->on_entry) entries->on_entry();
+    if (const auto on_entry = std::exchange(entries->on_entry, {})) on_entry();
   };
   hooks_->add(forward_name, std::make_shared<Callbacks>(enter, [] {}));
 }

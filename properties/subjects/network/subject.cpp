@@ -14,7 +14,7 @@
 #include "hookchain/select.h"
 #include "hookchain/tree.h"
 #include "properties/subjects/network/edits.h"
-#include "properties/subjects/torch_common/delay.h"
+#include "properties/subjects/network/threads.h"
 #include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
@@ -35,15 +35,15 @@ c10::Device home_of(const ExaminedNetwork& network) {
   return std::ranges::any_of(network.info.toggles, &ToggleInfo::moves) ? c10::kCPU : network.device;
 }
 
-void seed(const std::string& name) { torch::manual_seed(std::hash<std::string>()(name)); }
-
-at::Tensor kept(const at::Tensor& tensor) {
-  return tensor.defined() ? tensor.detach().to(at::kCPU, tensor.scalar_type(), false, true)
-                          : tensor;
-}
-
 std::int64_t live_bytes(c10::Device device) {
   return look_at_memory(device).value_or(DeviceMemory{}).live;
+}
+
+/// Until the result is destroyed, new tensors have that type, so that the calls' inputs do.
+auto in_type(std::optional<at::ScalarType> type) {
+  const auto usual = c10::get_default_dtype();
+  if (type) c10::set_default_dtype(c10::scalarTypeToTypeMeta(*type));
+  return c10::make_scope_exit([usual] { c10::set_default_dtype(usual); });
 }
 
 /// Returns a line for each hooked module and for each hook.
@@ -95,7 +95,20 @@ bool NetworkSubject::perform(const Statement& line, ModuleId /*module*/,
                              Observations& observations) {
   const torch::AutoGradMode with_gradients(true);  // An earlier program may have left them off.
   results_ = std::make_shared<Results>();
+  if (line["inference"] == "always") inference_ = "always";
+  std::optional<c10::InferenceMode> inference;
+  if (inference_ == "always") inference.emplace();
   root();
+  if (!inference && is_inferred(line)) inference.emplace();
+  return perform_in_mode(line, observations);
+}
+
+bool NetworkSubject::is_inferred(const Statement& line) const {
+  const bool trains = line.is("train") || line.is("fit") || line.is("step");
+  return inference_ == "on" && !trains && !replaces_tensors(line);
+}
+
+bool NetworkSubject::perform_in_mode(const Statement& line, Observations& observations) {
   if (line.is("cycle")) {
     const std::string& name = line["toggle"];
     const auto work = [&] {
@@ -106,6 +119,10 @@ bool NetworkSubject::perform(const Statement& line, ModuleId /*module*/,
   if (line.has("toggle")) return switch_toggle(line.syntax().keyword, line["toggle"]);
   if (line.is("train")) {
     train(line, observations);
+  } else if (line.is("fit")) {
+    optimise(line, observations);
+  } else if (line.has("other")) {
+    call_both(line, observations);
   } else if (line.has("call")) {
     const torch::NoGradGuard no_grad;
     const auto work = [&] { return call(line, observations), true; };
@@ -120,57 +137,16 @@ bool NetworkSubject::perform(const Statement& line, ModuleId /*module*/,
     probes_.extract(line["hook"]).mapped().remove();
   } else if (line.is("place")) {
     is_placed_ = !line.has("back");
+    if (line.has("bare")) root().zero_grad();
     move_with_gradients(root(), home());
   } else if (line.is("renew")) {
     renew();
   } else if (line.is("inspect")) {
     inspect();
   } else {
-    edit(line);
+    return edit(line);
   }
   return true;
-}
-
-void NetworkSubject::edit(const Statement& line) {
-  if (line.is("step")) take_sgd_step(root());
-  if (line.is("mode")) root().train(line["mode"] == "train");
-  if (line.is("to")) convert(line["target"]);
-  // Each value is new, and is exact in every floating type of 16 bits.
-  if (line.is("write")) write_to(root(), 1 + ++writes_ / 64.0, line.has("data"));
-  if (line.is("copy")) keep_tensors("copied", *root().clone());
-  if (line.is("load")) {
-    seed("load");
-    save_and_load(*build_alike().root, root());
-  }
-  if (line.is("save")) {
-    const detail::AnyModel loaded = build_alike();
-    save_and_load(root(), *loaded.root);
-    keep_tensors("saved", *loaded.root);
-  }
-}
-
-void NetworkSubject::convert(const std::string& target) {
-  root().zero_grad();  // LibTorch would leave the gradients in the old type and place.
-  if (target == "device" || target == "host") {
-    is_placed_ = target == "device";
-    return root().to(home());
-  }
-  root().to(*(type_ = target == "double" ? at::kDouble : at::kFloat));
-}
-
-detail::AnyModel NetworkSubject::build_alike() const {
-  detail::AnyModel model = network_.declared.build();
-  model.root->to(home());
-  if (type_) model.root->to(*type_);
-  return model;
-}
-
-void NetworkSubject::keep_tensors(const std::string& kind, const torch::nn::Module& other) {
-  for (const auto& [name, tensor] : tensors_of(other)) {
-    results_->tensors[kind][name] = kept(tensor);
-    const char* where = tensor.device() == home() ? "on the model's device" : "on another device";
-    results_->texts[kind][name] = c10::str("a ", tensor.scalar_type(), " tensor ", where);
-  }
 }
 
 void NetworkSubject::run(const Statement& line, Observations& observations) {
@@ -198,6 +174,7 @@ bool NetworkSubject::switch_toggle(std::string_view keyword, const std::string& 
     } else {
       on_.at(name)();
       on_.erase(name);
+      if (on_.empty()) is_displaced_ = false;
     }
   } catch (const std::invalid_argument& error) {
     refusal_ = error.what();
@@ -213,7 +190,7 @@ std::vector<at::Tensor> NetworkSubject::call(const Statement& line, Observations
   Observations unused;
   const bool is_delayed = network_.device.is_cuda() && is_moved_by_a_toggle();
   const auto on_entry = [this, is_delayed] {
-    if (is_delayed) delay_current_stream(network_.device);
+    if (is_delayed) delays_.at_forward(network_.device);
   };
   std::vector<hookchain::ScopedHook> watches;
   for (auto& [path, block] : blocks_) {
@@ -222,26 +199,62 @@ std::vector<at::Tensor> NetworkSubject::call(const Statement& line, Observations
         block.watch(is_reported ? observations : unused, path == raises_in, on_entry));
   }
   seed(line["call"]);
-  const auto usual_type = c10::get_default_dtype();
-  const auto afterwards = c10::make_scope_exit([&] { c10::set_default_dtype(usual_type); });
-  if (type_) c10::set_default_dtype(c10::scalarTypeToTypeMeta(*type_));
-  if (is_delayed) delay_side_streams(network_.device);
+  const auto typed = in_type(type_);
+  if (is_delayed) delays_.at_call(network_.device);
   return network_.declared.calls.at(line["call"])(model_, device());
 }
 
-void NetworkSubject::train(const Statement& line, Observations& observations) {
+void NetworkSubject::call_both(const Statement& line, Observations& observations) {
+  const torch::NoGradGuard no_grad;
+  const auto typed = in_type(type_);
+  std::vector<at::Tensor> outputs;
+  std::vector<at::Tensor> others;
+  const auto calling = [this, where = device()](const std::string& name, auto& results) {
+    return [this, where, &name, &results] {
+      seed(name);
+      results = network_.declared.calls.at(name)(model_, where);
+    };
+  };
+  const auto first = calling(line["call"], outputs);
+  const auto second = calling(line["other"], others);
+  if (line.is("overlap")) {
+    overlap({first, line.number("first")}, {second, line.number("second")}, network_.device);
+  } else {
+    first();
+    second();
+  }
+  outputs.insert(outputs.end(), others.begin(), others.end());
+  conclude(line["call"] + " and " + line["other"], outputs, observations);
+}
+
+std::vector<at::Tensor> NetworkSubject::backpropagate(const Statement& line,
+                                                      Observations& observations) {
   std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>> modes;
   for (const auto& module : root().modules()) modes.emplace_back(module, module->is_training());
-  // In an edited network, the gradients add up until a `step`.
-  if (!network_.info.is_edited) root().zero_grad();
   root().train();
-  const auto outputs = call(line, observations);
+  auto outputs = call(line, observations);
   std::vector<at::Tensor> sums;
   for (const at::Tensor& output : outputs) {
     if (output.defined() && output.requires_grad()) sums.push_back(weighted_sum(output));
   }
   if (!sums.empty()) torch::autograd::backward(sums);
   for (const auto& [module, mode] : modes) module->train(mode);  // Parents come first.
+  return outputs;
+}
+
+void NetworkSubject::optimise(const Statement& line, Observations& observations) {
+  {
+    // An optimizer's state stays on its device, and a toggle may move weights at its next call.
+    const torch::NoGradGuard no_grad;
+    call(line, observations);
+  }
+  fit(root(), line["by"], [&] { backpropagate(line, observations); });
+}
+
+void NetworkSubject::train(const Statement& line, Observations& observations) {
+  // In an edited network, the gradients add up until a `step`.
+  if (!network_.info.is_edited) root().zero_grad();
+  const auto outputs = backpropagate(line, observations);
   for (const auto& weight : root().named_parameters()) {
     results_->tensors["gradient"][weight.key()] = kept(weight->grad());
     if (weight->requires_grad()) results_->trainable.insert(weight.key());

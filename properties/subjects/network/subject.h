@@ -8,6 +8,7 @@
 #include "hookproof/network.h"
 #include "properties/subjects/network/compare.h"
 #include "properties/subjects/network/probes.h"
+#include "properties/subjects/torch_common/delay.h"
 
 namespace hookproof {
 
@@ -47,15 +48,28 @@ class NetworkSubject : public StatementSubject {
   [[nodiscard]] bool is_moved_by_a_toggle() const;
   /// Performs `enable`, `imitate` or `disable`. Returns false after a refusal.
   bool switch_toggle(std::string_view keyword, const std::string& name);
-  /// Performs a line that saves, loads, copies, converts or writes to the model.
-  void edit(const Statement& line);
-  void convert(const std::string& target);
+  /// Returns false if the line is performed outside InferenceMode.
+  [[nodiscard]] bool is_inferred(const Statement& line) const;
+  bool perform_in_mode(const Statement& line, Observations& observations);
+
+  // These are in edit_lines.cpp.
+  /// Performs a line that saves, loads, copies, converts, reads or writes the model.
+  bool edit(const Statement& line);
+  bool convert(const std::string& target);
   /// Returns a new model that is where this one would be without its toggles, and has its type.
   [[nodiscard]] detail::AnyModel build_alike() const;
-  /// Keeps the tensors of a model that should be as this one is without its toggles.
-  void keep_tensors(const std::string& kind, const torch::nn::Module& other);
+  /// Keeps the tensors of a model that should be as this one is, with `prefix` before their names.
+  void keep_tensors(const std::string& kind, const torch::nn::Module& other,
+                    const std::string& prefix = "");
+  void copy_in_two_threads(const Statement& line);
+
   void run(const Statement& line, Observations& observations);
   std::vector<at::Tensor> call(const Statement& line, Observations& observations);
+  /// Makes the two calls of an `overlap` or a `both`.
+  void call_both(const Statement& line, Observations& observations);
+  /// Calls the model in training mode, adds to its gradients, and returns its outputs.
+  std::vector<at::Tensor> backpropagate(const Statement& line, Observations& observations);
+  void optimise(const Statement& line, Observations& observations);
   void train(const Statement& line, Observations& observations);
   void conclude(const std::string& name, const std::vector<at::Tensor>& outputs,
                 Observations& observations);
@@ -73,7 +87,12 @@ class NetworkSubject : public StatementSubject {
   bool is_placed_ = false;
   /// The type that a `to` line has given the model.
   std::optional<at::ScalarType> type_;
+  /// Since the model last had no toggle, one has kept a weight away from where `to` had put it.
+  bool is_displaced_ = false;
+  /// The word of the latest `inference` line.
+  std::string inference_ = "off";
   int writes_ = 0;
+  Delays delays_;
   /// What the device held before the model was built.
   std::int64_t bytes_before_ = 0;
   std::string refusal_;

@@ -1,7 +1,9 @@
 // Slow work that makes a race between real streams certain.
 //
-// The side streams begin each call late, so a computation that does not wait for a copy reads too
-// early, and a host that does not wait writes too early. The computation then falls behind at each
+// A missing wait shows only if the stream that should have been waited for is the later one, and
+// two streams cannot both be. So the calls of a program take turns. In the first, the side streams
+// are late before each block: a computation that does not wait for a copy reads too early, and a
+// host that does not wait writes too early. In the next, the computing stream is late at each
 // block, so a copy that does not wait for it overwrites memory that it still needs.
 #pragma once
 
@@ -9,9 +11,18 @@
 
 namespace hookproof {
 
-/// Makes every stream that the device's pool can hand out wait for 20 ms.
-void delay_side_streams(c10::Device device);
-/// Keeps the current stream busy for 1 ms.
-void delay_current_stream(c10::Device device);
+/// The delays of one program.
+class Delays {
+ public:
+  /// Allocates what the delays need, so that it does not later count as a program's memory.
+  static void prepare(c10::Device device);
+
+  void at_call(c10::Device device);
+  /// Call this just before a block's forward, inside the hooks that fetch its weights.
+  void at_forward(c10::Device device) const;
+
+ private:
+  bool are_side_streams_late_ = false;
+};
 
 }  // namespace hookproof

@@ -8,7 +8,10 @@
 #include <torch/cuda.h>
 #include <torch/version.h>
 
+#include <cstdlib>
+
 #include "hookproof/adapter.h"
+#include "properties/subjects/torch_common/delay.h"
 
 namespace hookproof {
 namespace {
@@ -41,6 +44,9 @@ c10::Device open_device(const std::string& name) {
     load_virtual_device();
     return {c10::kPrivateUse1, 0};
   }
+  // Both are read as CUDA starts. With more queues, a stream that waits holds up fewer others.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
+  setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
   // The backend registers its device guard as it is loaded, whether or not there is a driver.
   if (!c10::impl::hasDeviceGuardImpl(c10::kCUDA)) {
     throw EnvironmentError(
@@ -52,7 +58,12 @@ c10::Device open_device(const std::string& name) {
         "--device cuda needs a GPU: LibTorch's CUDA backend is loaded, and finds none");
   }
   at::globalContext().lazyInitDevice(c10::kCUDA);
-  return {c10::kCUDA, 0};
+  // Results are compared bit for bit. Filling new memory would add kernels that users do not have.
+  at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/true);
+  at::globalContext().setDeterministicFillUninitializedMemory(false);
+  const c10::Device device(c10::kCUDA, 0);
+  Delays::prepare(device);
+  return device;
 }
 
 c10::Device other_device(c10::Device device) {

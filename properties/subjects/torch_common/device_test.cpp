@@ -1,6 +1,5 @@
-// The virtual device, and hookchain's weights on each accelerator. A process keeps the first device
-// that it opens, so ctest runs the tests for CUDA in processes of their own.
-#include "properties/subjects/torch_common/device.h"
+// The virtual device, the delays for CUDA, and the memory that hookchain takes on each accelerator.
+#include "properties/subjects/torch_common/device_test.h"
 
 #include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
@@ -8,7 +7,6 @@
 #include <torch/torch.h>
 
 #include "hookchain/hookchain.h"
-#include "hookproof/adapter.h"
 #include "properties/subjects/torch_common/delay.h"
 
 namespace hookproof {
@@ -18,25 +16,6 @@ namespace nn = torch::nn;
 using torch::Tensor;
 
 bool is_poisoned(const Tensor& tensor) { return tensor.cpu().isnan().all().item<bool>(); }
-
-class OnDevice : public testing::Test {
- protected:
-  void open(const std::string& name) {
-    static std::string opened = name;
-    if (opened != name) GTEST_SKIP() << "this process has opened another device";
-    try {
-      static const c10::Device first = open_device(name);
-      device = first;
-    } catch (const EnvironmentError& error) {
-      GTEST_SKIP() << error.what();
-    }
-  }
-  [[nodiscard]] DeviceMemory memory() const {
-    return look_at_memory(device).value_or(DeviceMemory{});
-  }
-
-  c10::Device device = c10::kCPU;
-};
 
 class Virtual : public OnDevice {
  protected:
@@ -144,9 +123,12 @@ TEST_F(Virtual, TheHostMayReadADownloadOnlyAfterItHasWaited) {
 }
 
 TEST_F(Virtual, TheDelaysThatAreMeantForCudaHaveNoRaceOfTheirOwn) {
-  for (int call = 0; call < 2; ++call) {
-    delay_side_streams(device);
-    delay_current_stream(device);
+  Delays::prepare(device);
+  const Tensor copy = copy_on(new_stream());
+  Delays delays;
+  for (int call = 0; call < 3; ++call) {
+    delays.at_call(device);
+    delays.at_forward(device);
   }
   EXPECT_EQ(take_race(), "");
 }
@@ -156,6 +138,34 @@ TEST_F(Virtual, TheBackwardPassEqualsTheHosts) {
   const Tensor there = host.detach().to(device).requires_grad_();
   for (const Tensor& x : {host, there}) x.mm(x).tanh().sum().backward();
   EXPECT_TRUE(there.grad().cpu().allclose(host.grad()));
+}
+
+class DelaysOnCuda : public OnDevice {
+ protected:
+  void SetUp() override { open("cuda"); }
+};
+
+// The other stream has ended while the late one has not, so a missing wait reads too early.
+TEST_F(DelaysOnCuda, MakeEachSideLateInTurnAndLeaveTheOtherFree) {
+  const c10::impl::VirtualGuardImpl backend(device.type());
+  const c10::Stream computing = backend.getStream(device);
+  const Tensor values = torch::ones({4}, device);
+  values.add_(1).cpu();
+  for (int program = 0; program < 40; ++program) {
+    const c10::Stream side = backend.getNewStream(device);
+    Delays delays;
+    for (const auto& [late, free] : {std::pair{side, computing}, {computing, side}}) {
+      delays.at_call(device);
+      for (int block = 0; block < 8; ++block) delays.at_forward(device);
+      for (const c10::Stream& stream : {late, free}) {
+        const c10::StreamGuard guard(stream);
+        values.add_(1);
+      }
+      free.synchronize();
+      EXPECT_FALSE(late.query()) << "program " << program << ", " << late;
+      late.synchronize();
+    }
+  }
 }
 
 class Offload : public OnDevice, public testing::WithParamInterface<const char*> {
@@ -241,6 +251,18 @@ TEST_P(Offload, TrainingGivesTheResidentGradientsAndTheGraphKeepsNoWeight) {
       EXPECT_TRUE(model->parameters()[i].grad().equal(twin->parameters()[i].grad().cpu())) << i;
   }
   EXPECT_EQ(take_race(), "");
+}
+
+TEST_P(Offload, ACastHalvesTheBytesOnTheDeviceWhereverItsWeightsWerePlaced) {
+  const hookchain::Hooked<nn::Sequential> root = model;
+  const hookchain::ScopedHook placed =
+      hookchain::align_devices(hookchain::select(*model, ""), device);
+  const hookchain::ScopedHook cast = cast_layers(hookchain::select(*model, "*"), torch::kBFloat16);
+  EXPECT_EQ(memory().live - baseline, 4 * weight_bytes);
+  EXPECT_TRUE(root(x).cpu().allclose(resident, 0, 0.01));
+  const auto [live, peak] = memory();
+  EXPECT_EQ(live - baseline, 4 * weight_bytes);
+  EXPECT_EQ((peak - baseline) / weight_bytes, 5);
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Offload, testing::Values("virtual", "cuda"),

@@ -4,6 +4,7 @@
 
 #include <torch/nn/modules/container/sequential.h>
 
+#include <functional>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -16,24 +17,30 @@ namespace hookchain::detail {
 using Erased = torch::nn::AnyModulePlaceholder;
 using Boxes = std::vector<torch::nn::AnyValue>;
 
-std::unique_ptr<Erased>& placeholder_of(torch::nn::AnyModule& module);
-
 /// The members that typed and untyped slots have in common.
 struct Interception {
-  /// The original placeholder. It is kept alive, because it may be running when it is replaced.
-  std::shared_ptr<Erased> replaced;
+  /// Has the placeholder that was replaced. That may be running at the time, so it is kept alive.
+  std::shared_ptr<torch::nn::AnyModule> replaced;
   std::shared_ptr<Registry> registry;
+  std::shared_ptr<torch::nn::Module> child;
 
   /// Runs the hooks on arguments of any types. Hooks see an uncommon type as an AnyValue.
   [[nodiscard]] torch::nn::AnyValue run_boxed(Boxes&& arguments) const;
+  /// Returns the child. Each slot's ptr() calls this, which is how slot_in() finds the slot.
+  [[nodiscard]] std::shared_ptr<torch::nn::Module> answer() const;
 };
 
-/// Installs an untyped slot, unless there is a slot already. AnyModule::get then throws.
-void intercept(torch::nn::AnyModule& module);
+/// Returns null if the module has no slot of ours.
+const Interception* slot_in(const torch::nn::AnyModule& module);
+/// Whether the module has a slot from another copy of hookchain, as in another shared library.
+bool has_foreign_slot(const torch::nn::AnyModule& module);
 /// Returns the static type with which the child was added to the Sequential.
-const std::type_info& held_type(torch::nn::AnyModule& module);
-/// Returns what the slot replaced, or `placeholder` if it is not a slot. The result owns it.
-std::shared_ptr<Erased> original_of(std::unique_ptr<Erased> placeholder);
+const std::type_info& held_type(const torch::nn::AnyModule& module);
+/// Gives `module` the slot that `make` returns, in place of any that it has.
+void install(torch::nn::AnyModule& module,
+             const std::function<std::unique_ptr<Erased>(Interception)>& make);
+/// Unless there is a slot, installs a typed one for a layer of LibTorch's, or else an untyped one.
+void intercept_any(torch::nn::AnyModule& module);
 
 /// Derives from the holder that AnyModule::get casts to, so typed access to the child still works.
 template <class Impl, class Result, class... Parameters>
@@ -42,13 +49,17 @@ class TypedSlot final : public torch::nn::AnyModuleHolder<Impl, Parameters...>,
   using Holder = torch::nn::AnyModuleHolder<Impl, Parameters...>;
 
  public:
-  TypedSlot(std::shared_ptr<Impl> child, Interception interception)
-      : Holder(std::move(child)), Interception(std::move(interception)) {}
+  explicit TypedSlot(Interception interception)
+      : Holder(std::static_pointer_cast<Impl>(interception.child)),
+        Interception(std::move(interception)),
+        is_stacked_(has_foreign_slot(*replaced)) {}
 
   torch::nn::AnyValue forward(Boxes&& arguments) override {
-    if (registry->empty()) return replaced->forward(std::move(arguments));
+    if (is_stacked_) return run_boxed(std::move(arguments));
+    if (registry->empty()) return Holder::forward(std::move(arguments));
     return run(std::move(arguments), std::index_sequence_for<Parameters...>());
   }
+  std::shared_ptr<torch::nn::Module> ptr() override { return answer(); }
 
   [[nodiscard]] std::unique_ptr<Erased> copy() const override {
     return std::make_unique<TypedSlot>(*this);
@@ -68,18 +79,18 @@ class TypedSlot final : public torch::nn::AnyModuleHolder<Impl, Parameters...>,
     Access::run(*registry, frame);
     return torch::nn::AnyValue(frame.take_output());
   }
+
+  /// The replaced placeholder runs hooks too, so the child must be called through it.
+  bool is_stacked_;
 };
 
 /// `module` must hold its child as an Impl.
 template <class Impl, class Result, class... Parameters>
 void intercept(torch::nn::AnyModule& module, Signature<Result, Parameters...> /*signature*/) {
-  using Slot = TypedSlot<Impl, Result, Parameters...>;
-  std::unique_ptr<Erased>& placeholder = placeholder_of(module);
-  if (dynamic_cast<Slot*>(placeholder.get())) return;
-  const auto child = std::static_pointer_cast<Impl>(module.ptr());
-  auto slot = std::make_unique<Slot>(child, Interception{nullptr, Access::of(child)});
-  slot->replaced = original_of(std::move(placeholder));
-  placeholder = std::move(slot);
+  if (module.type_info() == typeid(Impl) && slot_in(module)) return;
+  install(module, [](Interception interception) {
+    return std::make_unique<TypedSlot<Impl, Result, Parameters...>>(std::move(interception));
+  });
 }
 
 /// Whether a Sequential could hold a module with this forward.
@@ -97,7 +108,7 @@ void intercept_as(torch::nn::AnyModule& module) {
       if (held_type(module) == typeid(Impl)) return intercept<Impl>(module, Forward{});
     }
   }
-  intercept(module);
+  intercept_any(module);
 }
 
 }  // namespace hookchain::detail

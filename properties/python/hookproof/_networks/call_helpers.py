@@ -62,7 +62,8 @@ def call(state: State, name: str, raises_in: str = "", is_watched: bool = True) 
     seed(name, device)
     with contextlib.ExitStack() as stack:
         if device.type == "cuda" and any(moves(state.net.toggles[on]) for on in state.side.handles):
-            stack.enter_context(delaying_streams(device))
+            stack.enter_context(delaying_streams(device, state.delayed_calls))
+            state.delayed_calls += 1
         if is_watched:
             stack.enter_context(watching(state.side, raises_in))
         result = invoke(state, state.net.calls[name], state.side.model, device=device)

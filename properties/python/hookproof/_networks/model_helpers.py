@@ -58,6 +58,7 @@ class State:
     # The latest line's tensors and texts, by the kind of observation and then by name.
     results: dict[str, dict[str, Any]] = field(default_factory=dict)
     folders: list[Any] = field(default_factory=list)
+    delayed_calls: int = 0
     # The number that torch gives to the program's first hook.
     first_hook_id: int = field(default_factory=lambda: RemovableHandle.next_id)
 

@@ -1,6 +1,7 @@
 """Real torch.nn modules for a program's layers, and their unhooked twins."""
 
 import functools
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, TypeVar
@@ -38,6 +39,13 @@ def open_device(name: str) -> torch.device:
             f"--device cuda needs a GPU and a CUDA build of torch, and torch "
             f"{torch.__version__} finds none"
         )
+    if name == "cuda":
+        # Both are read as CUDA starts. With more queues, a stream that waits holds up fewer others.
+        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        # Results are compared bit for bit. Filling new memory would add kernels that users lack.
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     return virtual_device() if name == "virtual" else torch.empty(0, device=name).device

@@ -1,0 +1,124 @@
+#include "temporary.h"
+
+#include <ATen/ops/empty_like.h>
+#include <c10/core/StreamGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include <algorithm>
+
+#include "lease.h"
+
+namespace hookchain::detail {
+namespace {
+
+using at::Tensor;
+
+c10::Stream current_stream(at::Device device) {
+  return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+}
+
+void make_wait(const c10::Stream& waiter, const c10::Stream& other) {
+  c10::Event event(other.device_type());
+  event.record(other);
+  event.block(waiter);
+}
+
+Tensor remade(const Tensor& source, at::Device device, at::ScalarType type) {
+  return source.to(device).to(type);
+}
+
+}  // namespace
+
+Temporary::Temporary(Tensor real, Tensor source, at::Device device, std::optional<c10::Stream> side)
+    : real_(std::move(real)), source_(std::move(source)) {
+  if (device.is_cpu() || source_.device() == device || !source_.has_storage()) {
+    copied_ = source_.to(device);
+    return;
+  }
+  const c10::Stream owner = current_stream(device);
+  copied_ = at::empty_like(source_, source_.options().device(device));
+  // Earlier kernels of the owner may still use this memory. Waiting for them also keeps a host that
+  // runs ahead from filling the device.
+  if (side) make_wait(*side, owner);
+  const c10::StreamGuard copying(side.value_or(owner));
+  copied_.copy_(source_, /*non_blocking=*/true);
+  arrival_.emplace(device.type()).record(side.value_or(owner));
+}
+
+Temporary::~Temporary() {
+  Lease ending;
+  if (readers_.size() > 1) ending.add([this] { let_go(); });
+  if (arrival_) ending.add([this] { arrival_->synchronize(); });
+}
+
+const Tensor& Temporary::open(Leftovers& leftovers) {
+  wait();
+  if (!values_.defined()) {
+    values_ = copied_.to(real_.scalar_type());
+    for (const auto& link : leftovers) {
+      const auto leftover = link.lock();
+      const Tensor kept =
+          leftover ? leftover->stand_in_for(values_, source_.scalar_type()) : Tensor();
+      if (!kept.defined()) continue;
+      values_ = kept;
+      leftover_ = leftover;
+    }
+    if (values_.has_storage()) writes_ = watch_.emplace(values_.storage()).count();
+  }
+  ++opened_;
+  return values_;
+}
+
+void Temporary::wait() {
+  if (device().is_cpu() || !copied_.has_storage()) return;
+  const c10::Stream reader = current_stream(device());
+  if (std::ranges::count(readers_, reader) > 0) return;
+  if (arrival_) arrival_->block(reader);
+  copied_.record_stream(reader);
+  if (!readers_.empty()) make_wait(reader, readers_.front());
+  readers_.push_back(reader);
+}
+
+void Temporary::close(Leftovers& leftovers) {
+  if (--opened_ > 0 || !values_.has_storage()) return;
+  if (leftover_) return leftover_->write_back();
+  // A kernel may have asked for a writable pointer only to read, and the weight may be read-only.
+  if (may_be_written()) {
+    const Tensor before = remade(source_, device(), real_.scalar_type());
+    if (!values_.equal(before))
+      real_.copy_(is_rounded() ? with_changes(real_, before, values_) : values_);
+  }
+  if (values_.storage().use_count() > 1) {
+    let_go();
+    std::erase_if(leftovers, [](const auto& link) { return link.expired(); });
+    leftovers.push_back(leftover_ = Leftover::of(values_, real_, source_.scalar_type()));
+  } else if (is_rounded()) {
+    let_go();
+    values_.reset();
+  }
+}
+
+Tensor Temporary::replaced_by(const Tensor& now) const {
+  if (!is_rounded() || now.sizes() != real_.sizes() || now.dtype() != real_.dtype())
+    return now.to(real_.device(), now.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
+  return with_changes(real_, remade(source_, now.device(), now.scalar_type()), now);
+}
+
+std::function<Tensor()> Temporary::remaker() {
+  if (may_be_written()) return {};
+  return [source = source_, device = device(), type = real_.scalar_type()] {
+    return remade(source, device, type);
+  };
+}
+
+bool Temporary::may_be_written() { return !writes_ || watch_->count() != writes_; }
+
+// CUDA's allocator does not recognise memory while it is copy-on-write, so the watch ends first.
+void Temporary::let_go() {
+  watch_.reset();
+  writes_.reset();
+  for (std::size_t i = 1; i < readers_.size(); ++i) values_.record_stream(readers_[i]);
+  readers_.clear();
+}
+
+}  // namespace hookchain::detail

@@ -1,0 +1,50 @@
+// Helpers for working on a tensor's memory.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/GradMode.h>
+#include <c10/core/InferenceMode.h>
+
+namespace hookchain::detail {
+
+/// Records no graph, and makes inference tensors only if `weight` is one. What a hook makes may
+/// outlive the call or become the weight, so it must not take after the caller's mode.
+class Untracked {
+ public:
+  explicit Untracked(const at::Tensor& weight) : inference_(weight.is_inference()) {}
+
+ private:
+  c10::InferenceMode inference_;
+  c10::NoGradGuard no_grad_;
+};
+
+/// Where a tensor's elements lie in its storage.
+struct Layout {
+  explicit Layout(const at::TensorBase& tensor)
+      : sizes(tensor.sizes()), strides(tensor.strides()), offset(tensor.storage_offset()) {}
+  bool operator==(const Layout&) const = default;
+
+  /// Returns the view with this layout of `whole`, whose own first element counts as offset 0.
+  [[nodiscard]] at::Tensor in(const at::Tensor& whole) const {
+    return whole.as_strided(sizes, strides, whole.storage_offset() + offset);
+  }
+
+  c10::DimVector sizes;
+  c10::DimVector strides;
+  std::int64_t offset;
+};
+
+/// Unlike Tensor::is_alias_of(), this also takes tensors with no storage, such as sparse ones.
+inline bool share_memory(const at::Tensor& one, const at::Tensor& other) {
+  return one.has_storage() && other.has_storage() && one.storage().is_alias_of(other.storage());
+}
+
+/// Returns `values` with the shape and strides of `model`, which may be a transposed or reshaped
+/// view of the memory that they were copied from.
+inline at::Tensor arranged_like(const at::Tensor& model, const at::Tensor& values) {
+  if (!model.has_storage() || !model.is_non_overlapping_and_dense()) return values;
+  if (model.sizes() == values.sizes() && model.strides() == values.strides()) return values;
+  return values.as_strided(model.sizes(), model.strides());
+}
+
+}  // namespace hookchain::detail

@@ -1,0 +1,108 @@
+// The lines of a network with `is_edited`, which do what users do to a model between its calls.
+#include <algorithm>
+#include <array>
+
+#include "hookchain/stock.h"
+#include "properties/subjects/network/edits.h"
+#include "properties/subjects/network/subject.h"
+#include "properties/subjects/network/threads.h"
+
+namespace hookproof {
+namespace {
+
+/// Under weight norm, a user who forgets the PlainWeights must get an error and not a wrong model.
+/// So we forget it first, and what comes of that is compared unless it is an error.
+void try_without_plain_weights(torch::nn::Module& root, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const c10::Error&) {
+    const hookchain::PlainWeights plain(root);
+    work();
+  }
+}
+
+}  // namespace
+
+bool NetworkSubject::edit(const Statement& line) {
+  const auto is_away = [&](const auto& named) { return named.second.device() != home(); };
+  is_displaced_ =
+      is_displaced_ || (!on_.empty() && std::ranges::any_of(tensors_of(root()), is_away));
+
+  if (line.is("to")) return convert(line["target"]);
+  if (line.is("step")) take_sgd_step(root());
+  if (line.is("mode")) root().train(line["mode"] == "train");
+  if (line.is("inference")) inference_ = line["inference"];
+  // Each value is new, and is exact in every floating type of 16 bits.
+  if (line.is("write")) write_to(root(), line, 1 + ++writes_ / 64.0);
+  if (line.is("read")) {
+    const hookchain::PlainWeights plain(root());
+    keep_tensors("read", root());
+  }
+  if (line.is("copy"))
+    try_without_plain_weights(root(), [&] { keep_tensors("copied", *root().clone()); });
+  if (line.is("overlap-copies")) copy_in_two_threads(line);
+  if (line.is("load")) {
+    root().zero_grad();  // A load moves the weights to the file's device, and not their gradients.
+    seed("load");
+    const detail::AnyModel other = build_alike();
+    try_without_plain_weights(root(), [&] { save_and_load(*other.root, root()); });
+  }
+  if (line.is("save")) {
+    const detail::AnyModel loaded = build_alike();
+    try_without_plain_weights(root(), [&] {
+      save_and_load(root(), *loaded.root);
+      keep_tensors("saved", *loaded.root);
+    });
+  }
+  return true;
+}
+
+bool NetworkSubject::convert(const std::string& target) {
+  const bool is_move = target == "device" || target == "host";
+  if (is_move && is_displaced_ && is_placed_ != (target == "device")) {
+    refusal_ = "a toggle keeps the weights there already, so it could not notice this move";
+    return false;
+  }
+  root().zero_grad();  // LibTorch would leave the gradients in the old type and place.
+  if (is_move) {
+    is_placed_ = target == "device";
+    root().to(home());
+  } else {
+    root().to(*(type_ = target == "double" ? at::kDouble : at::kFloat));
+  }
+  return true;
+}
+
+detail::AnyModel NetworkSubject::build_alike() const {
+  detail::AnyModel model = network_.declared.build();
+  model.root->to(home());
+  if (type_) model.root->to(*type_);
+  return model;
+}
+
+void NetworkSubject::keep_tensors(const std::string& kind, const torch::nn::Module& other,
+                                  const std::string& prefix) {
+  const auto own = tensors_of(root());
+  for (const auto& [name, tensor] : tensors_of(other)) {
+    const bool is_beside = own.contains(name) && tensor.device() == own.at(name).device();
+    results_->tensors[kind][prefix + name] = kept(tensor);
+    results_->texts[kind][prefix + name] =
+        c10::str("a ", tensor.scalar_type(), " tensor", is_beside ? "" : " on another device");
+  }
+}
+
+void NetworkSubject::copy_in_two_threads(const Statement& line) {
+  std::array<std::shared_ptr<torch::nn::Module>, 2> copies;
+  const auto copying = [&](std::size_t side) {
+    return [&, side] {
+      const hookchain::PlainWeights plain(root());
+      copies.at(side) = root().clone();
+    };
+  };
+  overlap({copying(0), line.number("first")}, {copying(1), line.number("second")}, network_.device);
+  const hookchain::PlainWeights plain(root());
+  keep_tensors("copied", *copies[0], "the first copy's ");
+  keep_tensors("copied", *copies[1], "the second copy's ");
+}
+
+}  // namespace hookproof
