@@ -122,7 +122,7 @@ TEST_F(Virtual, TheHostMayReadADownloadOnlyAfterItHasWaited) {
   }
 }
 
-TEST_F(Virtual, TheDelaysThatAreMeantForCudaHaveNoRaceOfTheirOwn) {
+TEST_F(Virtual, TheDelaysHaveNoRaceOfTheirOwn) {
   Delays::prepare(device);
   const Tensor copy = copy_on(new_stream());
   Delays delays;
