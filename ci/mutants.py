@@ -90,8 +90,8 @@ MUTANTS = [
     Mutant(
         "children are reached before their parents",
         "walk.cpp",
-        "modules.push_back(&module);",
-        "modules.insert(modules.begin(), &module);",
+        "found.push_back(hooks);",
+        "found.insert(found.begin(), hooks);",
         is_plain=True,
     ),
     Mutant(
@@ -109,16 +109,16 @@ MUTANTS = [
     Mutant(
         "a shared module is reached once for each place",
         "walk.cpp",
-        "hooks->empty() || !seen.insert(hooks.get()).second",
-        "hooks->empty()",
+        "(has_hooks || !children.empty()) && !seen",
+        "!children.empty() && !seen",
         is_plain=True,
     ),
     Mutant("a cast's copy outlives a write", "store.cpp", "  small_.reset();\n", ""),
     Mutant(
         "a forward's writes are dropped",
         "temporary.cpp",
-        "  if (may_be_written()) {",
-        "  if (false) {",
+        "may_be_written() ? maker()() : Tensor()",
+        "Tensor()",
     ),
     Mutant(
         "a write to a returned view is dropped",

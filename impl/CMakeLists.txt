@@ -8,7 +8,7 @@ if(NOT TARGET torch)
 endif()
 
 # The chain needs no LibTorch header, so that it can be stressed under ThreadSanitizer alone.
-set(chain src/call.cpp src/chain.cpp src/directory.cpp src/handle.cpp src/registry.cpp src/state.cpp)
+set(chain src/call.cpp src/chain.cpp src/handle.cpp src/registry.cpp src/state.cpp)
 list(TRANSFORM chain PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 add_library(hookchain STATIC ${chain}
   src/cache.cpp src/gradient.cpp src/lease.cpp src/leftover.cpp src/saved.cpp src/schedule.cpp

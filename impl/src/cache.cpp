@@ -13,7 +13,6 @@ namespace {
 
 using at::Tensor;
 using detail::TensorPair;
-using detail::Weight;
 
 /// The main stream, and the second if there is one.
 using Streams = std::array<Tensor, 2>;
@@ -25,8 +24,23 @@ struct Memory {
   /// What the later blocks added to `head` in that call. Undefined unless they all finished.
   Streams tail;
   bool skips = false;
-  /// The sum of the weights' editions when the blocks last ran, which grows when one is changed.
-  std::uint64_t edition = 0;
+  /// The number of changes to the weights before that call.
+  std::uint64_t changes = 0;
+};
+
+/// Counts the changes that are made between calls. A kernel that asks for a writable pointer only
+/// to read would look like one too, so whatever happens while the blocks run is passed over.
+struct Changes {
+  std::uint64_t look(bool counts) {
+    std::uint64_t sum = 0;
+    for (const auto& weight : weights) sum += weight->edition();
+    if (editions.exchange(sum) != sum && counts) ++count;
+    return count;
+  }
+
+  detail::Weights weights;
+  std::atomic<std::uint64_t> editions = 0;
+  std::atomic<std::uint64_t> count = 0;
 };
 
 /// A cached tensor must not keep a graph, which a backward pass may have freed by the next call.
@@ -41,22 +55,23 @@ class BlockCache : public AroundHook {
 
   // Every block's hook manages the state, so that it works even if the others are removed.
   BlockCache(Position position, std::shared_ptr<State<Memory>> state,
-             FirstBlockCacheOptions options, std::shared_ptr<const detail::Weights> weights)
+             FirstBlockCacheOptions options, std::shared_ptr<Changes> changes)
       : position_(position),
         state_(manage(std::move(state))),
         options_(options),
-        weights_(std::move(weights)) {}
+        changes_(std::move(changes)) {}
 
   void around(Call& call, const Inner& inner) override {
     const auto memory = state_->get();
     if (position_ == Position::head) return lead(call, inner, *memory);
     if (memory->skips) {
+      memory->skips = position_ != Position::tail;  // The head may be gone by the next call.
       return give(call, {call.arg(0), call.returns<TensorPair>() ? call.arg(1) : Tensor()});
     }
     inner();
     if (position_ != Position::tail || !memory->head[0].defined()) return;
     memory->tail = combine(detached(taken(call)), memory->head, -1);
-    memory->edition = edition();
+    changes_->look(/*counts=*/false);
   }
 
   void print(std::ostream& stream) const override {
@@ -64,14 +79,6 @@ class BlockCache : public AroundHook {
   }
 
  private:
-  /// A kernel that asks for a writable pointer only to read counts as a change. So we compare the
-  /// edition from before the blocks run with the one from after they last did.
-  [[nodiscard]] std::uint64_t edition() const {
-    std::uint64_t sum = 0;
-    for (const auto& weight : *weights_) sum += weight->edition();
-    return sum;
-  }
-
   static Streams combine(Streams streams, const Streams& others, int sign) {
     for (std::size_t i = 0; i < streams.size(); ++i) {
       if (streams[i].defined() && others[i].defined()) streams[i] = streams[i].add(others[i], sign);
@@ -82,18 +89,16 @@ class BlockCache : public AroundHook {
   void lead(Call& call, const Inner& inner, Memory& memory) const {
     // The input and the outputs are cloned, because a block may work in place.
     const Tensor input = call.arg().detach().clone();
-    const bool has_same_weights = memory.edition == edition();
+    const std::uint64_t changes = changes_->look(/*counts=*/true);
     inner();
+    changes_->look(/*counts=*/false);
     Streams output = taken(call);
     // A hook further in may have moved the arguments.
     const Tensor residual = output[0].detach() - input.to(output[0].device());
-    memory.skips = has_same_weights && can_skip(memory, output, residual);
-    if (memory.skips) {
-      memory.edition = edition();
-      return give(call, combine(output, memory.tail, 1));
-    }
+    memory.skips = changes == memory.changes && can_skip(memory, output, residual);
+    if (memory.skips) return give(call, combine(output, memory.tail, 1));
     for (Tensor& stream : output) stream = stream.defined() ? stream.detach().clone() : stream;
-    memory = {.residual = residual, .head = output, .tail = {}};
+    memory = {.residual = residual, .head = output, .tail = {}, .changes = changes};
   }
 
   [[nodiscard]] bool can_skip(const Memory& memory, const Streams& output,
@@ -122,8 +127,7 @@ class BlockCache : public AroundHook {
   Position position_;
   std::shared_ptr<State<Memory>> state_;
   FirstBlockCacheOptions options_;
-  /// The parameters of all the blocks.
-  std::shared_ptr<const detail::Weights> weights_;
+  std::shared_ptr<Changes> changes_;
 };
 
 }  // namespace
@@ -132,18 +136,18 @@ Handle first_block_cache(const Selection& blocks, FirstBlockCacheOptions options
   if (blocks.size() < 2) throw std::invalid_argument("hookchain: a cache needs two blocks or more");
   if (options.main_output > 1) throw std::invalid_argument("hookchain: main_output is 0 or 1");
   const auto state = std::make_shared<State<Memory>>();
-  const auto weights = std::make_shared<detail::Weights>();
-  Weight::Neighbours neighbours;
+  const auto changes = std::make_shared<Changes>();
   for (const auto& block : blocks) {
-    for (const Tensor& tensor : block.hooks->module().parameters())
-      weights->push_back(Weight::of(tensor, neighbours));
+    for (const auto& tensors :
+         {block.hooks->module().parameters(), block.hooks->module().buffers()})
+      std::ranges::transform(tensors, std::back_inserter(changes->weights), detail::Weight::of);
   }
   std::size_t made = 0;
   return blocks.add("cache", [&](const std::string&) {
     using enum BlockCache::Position;
     ++made;
     const auto position = made == 1 ? head : made == blocks.size() ? tail : middle;
-    return std::make_shared<BlockCache>(position, state, options, weights);
+    return std::make_shared<BlockCache>(position, state, options, changes);
   });
 }
 

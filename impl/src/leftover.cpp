@@ -47,11 +47,12 @@ c10::DataPtr Leftover::share(const Tensor& temporary) {
           [](void* owner) { delete static_cast<Owner*>(owner); }, temporary.device()};
 }
 
-void Leftover::write_back() {
+bool Leftover::write_back() {
   const Untracked untracked(real_);
-  if (now_.equal(before_)) return;
+  if (now_.equal(before_)) return false;
   real_.copy_(with_changes(real_, before_, now_));
   before_.copy_(now_);
+  return true;
 }
 
 Tensor Leftover::stand_in_for(const Tensor& fresh, at::ScalarType source_type) {

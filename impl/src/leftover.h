@@ -22,7 +22,8 @@ class Leftover : public std::enable_shared_from_this<Leftover> {
                                       at::ScalarType source_type);
   ~Leftover();
 
-  void write_back();
+  /// Returns whether anything had been written.
+  bool write_back();
   /// If `fresh` was made as this temporary was, takes its values and returns a tensor to use in its
   /// place. Otherwise returns an undefined tensor.
   at::Tensor stand_in_for(const at::Tensor& fresh, at::ScalarType source_type);

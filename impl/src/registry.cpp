@@ -12,17 +12,22 @@
 namespace hookchain {
 
 using detail::Chain;
-using detail::Directory;
 using detail::Entry;
 
 Registry::Registry(std::shared_ptr<torch::nn::Module> module)
     : module_(std::move(module)), chain_(std::make_shared<Chain>()) {}
 
-Registry::~Registry() { Directory::instance().forget(module_.get(), this); }
+Registry::~Registry() = default;
+
+detail::Directory<Registry>& detail::registries() {
+  static auto* const directory = new Directory<Registry>;
+  return *directory;
+}
 
 std::shared_ptr<Registry> detail::Access::of(std::shared_ptr<torch::nn::Module> module,
                                              bool is_caller) {
-  auto registry = Directory::instance().find_or_make(std::move(module));
+  auto registry =
+      registries().find_or_make(module.get(), [&] { return new Registry(std::move(module)); });
   if (is_caller) registry->has_callers_ = true;
   return registry;
 }

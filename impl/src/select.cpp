@@ -84,7 +84,7 @@ Selection detail::select(Module& root, const Filter& filter) {
   std::string unreachable;
   std::string advice;
   for (const Visit& match : found) {
-    items.push_back({match.path, Directory::instance().find(match.module)});
+    items.push_back({match.path, registries().find(match.module)});
     const std::string own =
         places.contains(match.module) ? "" : advice_for(match, items.back().hooks.get());
     if (own.empty()) continue;

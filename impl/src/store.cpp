@@ -17,6 +17,7 @@ Store::Store(const Tensor& real, const Store* earlier) : device_(real.device()),
   if (!earlier) return;
   edition_ = earlier->edition_ + 1;
   needs_ = earlier->needs_;
+  rounds_ = earlier->rounds_;
   // If the user has moved the weight, it has a new home. Otherwise it is still where hooks put it.
   if (device_ != earlier->device_) return;
   home_ = earlier->home_;
@@ -52,6 +53,7 @@ void Store::settle(std::span<const Tensor> tensors, Needs needs) {
   if (!site_ || !real.is_floating_point() || needs.cast == real.scalar_type()) needs.cast.reset();
   if (needs.residence) needs.is_offloaded = needs.is_pinned = false;
   if (std::exchange(needs_, needs) != needs) drop_caches();
+  rounds_ = rounds_ || !needs.cast;
   for (const auto& link : leftovers_) {
     if (const auto leftover = link.lock()) leftover->write_back();
   }
@@ -66,7 +68,7 @@ void Store::settle(std::span<const Tensor> tensors, Needs needs) {
     move(tensors, pins ? watchable_pinned_copy(real) : real.clone());
     is_pinned_ = pins;
   }
-  if (needs.cast && !small_.defined()) small_copy(real);
+  if (is_cast(real) && (needs.is_pinned || !place().is_cpu())) small_copy(real);
 }
 
 void Store::move(std::span<const Tensor> tensors, const Tensor& moved) {
@@ -93,6 +95,7 @@ bool Store::notice_writes() {
 void Store::drop_caches() {
   small_.reset();
   temporaries_.clear();
+  on_host_.reset();
 }
 
 const Tensor& Store::small_copy(const Tensor& real) {
@@ -105,15 +108,18 @@ const Tensor& Store::small_copy(const Tensor& real) {
 
 std::shared_ptr<Temporary> Store::temporary(const Tensor& real, at::Device device,
                                             std::optional<c10::Stream> side) {
-  const bool is_cast = needs_.cast && needs_.cast != real.scalar_type();
-  if (!is_cast && real.device() == device) return nullptr;
   notice_writes();
   std::erase_if(temporaries_, [](const auto& link) { return link.expired(); });
   for (const auto& link : temporaries_) {
     if (auto held = link.lock(); held && held->device() == device) return held;
   }
-  const Tensor alias = real.variable_data();
-  auto made = std::make_shared<Temporary>(alias, is_cast ? small_copy(real) : alias, device, side);
+  const at::ScalarType type =
+      is_cast(real) ? *needs_.cast
+                    : real.scalar_type();  // NOLINT(bugprone-unchecked-optional-access)
+  const bool is_small = is_cast(real) && !device.is_cpu();
+  auto made = std::make_shared<Temporary>(
+      real, is_small ? arranged_like(real, small_copy(real)) : real, type, device, side);
+  if (is_cast(real) && !is_small) on_host_ = made;
   temporaries_.push_back(made);
   return made;
 }

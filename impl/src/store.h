@@ -43,17 +43,26 @@ class Store {
   /// Says where the arguments of a cast module are. Its weights are on the host already, so a to()
   /// of the host leaves no trace on them, and the arguments are our only way to hear of it.
   void follow_arguments(bool are_on_host);
+  /// For a weight that a forward writes to. Each call would begin with the rounded values again,
+  /// and so small updates would never add up.
+  void stop_rounding() {
+    if (needs_.cast && std::exchange(rounds_, false)) drop_caches();
+  }
 
   [[nodiscard]] at::Device device() const { return device_; }
   [[nodiscard]] const Needs& needs() const { return needs_; }
   /// Returns the device that keeps the weight for its module between calls.
   [[nodiscard]] at::Device place() const;
-  /// Returns a temporary with the latest values, or null if `real` itself will do on that device.
-  /// Whoever asks while it lives gets the same one.
+  /// Whether a call on that device can use the real values as they are.
+  [[nodiscard]] bool can_serve(const at::Tensor& real, at::Device device) const {
+    return real.device() == device && !is_cast(real);
+  }
+  /// Returns a temporary with the latest values. Whoever asks while it lives gets the same one.
   std::shared_ptr<Temporary> temporary(const at::Tensor& real, at::Device device,
                                        std::optional<c10::Stream> side);
   Leftovers& leftovers() { return leftovers_; }
 
+  void drop_caches();
   /// Drops the caches if the values may have changed. Returns false if there is no way to know.
   bool notice_writes();
   /// Grows with each change of the values that has been noticed.
@@ -68,9 +77,11 @@ class Store {
     c10::VariableVersion version;
   };
 
+  [[nodiscard]] bool is_cast(const at::Tensor& real) const {
+    return rounds_ && needs_.cast && needs_.cast != real.scalar_type();
+  }
   void look_at(const at::Tensor& real);
   void move(std::span<const at::Tensor> tensors, const at::Tensor& moved);
-  void drop_caches();
   const at::Tensor& small_copy(const at::Tensor& real);
 
   /// Empty for a tensor with no storage, such as a sparse one.
@@ -85,8 +96,11 @@ class Store {
   at::Device home_;
   bool runs_on_host_ = false;
   Needs needs_;
+  bool rounds_ = true;
 
   at::Tensor small_;
+  /// A smaller copy would save nothing on the host, so there a cast keeps its temporary instead.
+  std::shared_ptr<Temporary> on_host_;
   std::vector<std::weak_ptr<Temporary>> temporaries_;
   Leftovers leftovers_;
 };

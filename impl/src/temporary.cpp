@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "lease.h"
+#include "tensor_memory.h"
 
 namespace hookchain::detail {
 namespace {
@@ -23,16 +24,13 @@ void make_wait(const c10::Stream& waiter, const c10::Stream& other) {
   event.block(waiter);
 }
 
-Tensor remade(const Tensor& source, at::Device device, at::ScalarType type) {
-  return source.to(device).to(type);
-}
-
 }  // namespace
 
-Temporary::Temporary(Tensor real, Tensor source, at::Device device, std::optional<c10::Stream> side)
-    : real_(std::move(real)), source_(std::move(source)) {
+Temporary::Temporary(Tensor real, Tensor source, at::ScalarType type, at::Device device,
+                     std::optional<c10::Stream> side)
+    : real_(std::move(real)), source_(std::move(source)), type_(type) {
   if (device.is_cpu() || source_.device() == device || !source_.has_storage()) {
-    copied_ = source_.to(device);
+    copied_ = source_.device() == device ? source_ : source_.to(device);
     return;
   }
   const c10::Stream owner = current_stream(device);
@@ -54,11 +52,10 @@ Temporary::~Temporary() {
 const Tensor& Temporary::open(Leftovers& leftovers) {
   wait();
   if (!values_.defined()) {
-    values_ = copied_.to(real_.scalar_type());
+    values_ = is_rounded() ? copied_.to(type_).to(real_.scalar_type()) : copied_;
     for (const auto& link : leftovers) {
       const auto leftover = link.lock();
-      const Tensor kept =
-          leftover ? leftover->stand_in_for(values_, source_.scalar_type()) : Tensor();
+      const Tensor kept = leftover ? leftover->stand_in_for(values_, type_) : Tensor();
       if (!kept.defined()) continue;
       values_ = kept;
       leftover_ = leftover;
@@ -74,40 +71,41 @@ void Temporary::wait() {
   const c10::Stream reader = current_stream(device());
   if (std::ranges::count(readers_, reader) > 0) return;
   if (arrival_) arrival_->block(reader);
-  copied_.record_stream(reader);
+  c10::impl::VirtualGuardImpl(device().type())
+      .recordDataPtrOnStream(copied_.storage().data_ptr(), reader);
   if (!readers_.empty()) make_wait(reader, readers_.front());
   readers_.push_back(reader);
 }
 
-void Temporary::close(Leftovers& leftovers) {
-  if (--opened_ > 0 || !values_.has_storage()) return;
+bool Temporary::close(Leftovers& leftovers) {
+  if (--opened_ > 0 || !values_.has_storage()) return false;
   if (leftover_) return leftover_->write_back();
   // A kernel may have asked for a writable pointer only to read, and the weight may be read-only.
-  if (may_be_written()) {
-    const Tensor before = remade(source_, device(), real_.scalar_type());
-    if (!values_.equal(before))
-      real_.copy_(is_rounded() ? with_changes(real_, before, values_) : values_);
-  }
+  const Tensor before = may_be_written() ? maker()() : Tensor();
+  const bool is_written = before.defined() && !values_.equal(before);
+  if (is_written) real_.copy_(is_rounded() ? with_changes(real_, before, values_) : values_);
   if (values_.storage().use_count() > 1) {
     let_go();
     std::erase_if(leftovers, [](const auto& link) { return link.expired(); });
-    leftovers.push_back(leftover_ = Leftover::of(values_, real_, source_.scalar_type()));
-  } else if (is_rounded()) {
+    leftovers.push_back(leftover_ = Leftover::of(values_, real_, type_));
+  } else if (is_rounded() && !device().is_cpu()) {
     let_go();
     values_.reset();
   }
+  return is_written;
 }
 
-Tensor Temporary::replaced_by(const Tensor& now) const {
-  if (!is_rounded() || now.sizes() != real_.sizes() || now.dtype() != real_.dtype())
-    return now.to(real_.device(), now.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
-  return with_changes(real_, remade(source_, now.device(), now.scalar_type()), now);
+Tensor Temporary::replaced_by(const Tensor& real, const Tensor& now) const {
+  if (!is_rounded() || now.sizes() != real.sizes() || now.dtype() != real.dtype())
+    return now.to(real.device(), now.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
+  return with_changes(real, arranged_like(real, maker()()).to(now.device()), now);
 }
 
-std::function<Tensor()> Temporary::remaker() {
-  if (may_be_written()) return {};
-  return [source = source_, device = device(), type = real_.scalar_type()] {
-    return remade(source, device, type);
+std::function<Tensor()> Temporary::remaker() { return may_be_written() ? nullptr : maker(); }
+
+std::function<Tensor()> Temporary::maker() const {
+  return [source = source_, device = device(), small = type_, own = real_.scalar_type()] {
+    return source.to(device).to(small).to(own);
   };
 }
 

@@ -21,34 +21,39 @@ using Leftovers = std::vector<std::weak_ptr<Leftover>>;
 class Temporary {
  public:
   /// Starts copying `source` to the device, on `side` if that is set. `source` is `real` itself, or
-  /// its copy in a smaller type.
-  Temporary(at::Tensor real, at::Tensor source, at::Device device, std::optional<c10::Stream> side);
+  /// its copy in `type`, to which the values are rounded.
+  Temporary(at::Tensor real, at::Tensor source, at::ScalarType type, at::Device device,
+            std::optional<c10::Stream> side);
   Temporary(const Temporary&) = delete;
   Temporary& operator=(const Temporary&) = delete;
   /// Waits until the copying has ended, but not for the kernels that use the copy.
   ~Temporary();
 
   [[nodiscard]] at::Device device() const { return copied_.device(); }
+  [[nodiscard]] bool has_leftover() const { return leftover_ != nullptr; }
   /// Returns the values in the weight's own type. Call close() once for each call of this.
   const at::Tensor& open(Leftovers& leftovers);
   /// Makes the current stream wait for the values. open() does so too.
   void wait();
   /// Takes what was written to the real weight, and adds to `leftovers` if a view is still in use.
-  void close(Leftovers& leftovers);
+  /// Returns whether anything was written.
+  bool close(Leftovers& leftovers);
 
-  /// Returns the real weight that results if a forward replaces the values with `now`.
-  [[nodiscard]] at::Tensor replaced_by(const at::Tensor& now) const;
+  /// Returns what `real` becomes if a forward replaces its values with `now`.
+  [[nodiscard]] at::Tensor replaced_by(const at::Tensor& real, const at::Tensor& now) const;
   /// Returns a function that makes the values again, or none if they may have been written to.
   std::function<at::Tensor()> remaker();
 
  private:
-  [[nodiscard]] bool is_rounded() const { return !source_.is_same(real_); }
+  [[nodiscard]] bool is_rounded() const { return type_ != real_.scalar_type(); }
+  [[nodiscard]] std::function<at::Tensor()> maker() const;
   bool may_be_written();
   /// Gives the values up to the allocator, which must first hear of the streams that read them.
   void let_go();
 
   at::Tensor real_;
   at::Tensor source_;
+  at::ScalarType type_;
   at::Tensor copied_;
   /// Marks the end of a copy that went on after the constructor had returned.
   std::optional<c10::Event> arrival_;
@@ -56,7 +61,7 @@ class Temporary {
   at::Tensor values_;
   std::size_t opened_ = 0;
   /// The first is the stream on which the values were opened.
-  std::vector<c10::Stream> readers_;
+  c10::SmallVector<c10::Stream, 1> readers_;
   std::optional<WriteWatch> watch_;
   std::optional<std::uint64_t> writes_;
   std::shared_ptr<Leftover> leftover_;

@@ -11,11 +11,15 @@ namespace hookchain::detail {
 /// outlive the call or become the weight, so it must not take after the caller's mode.
 class Untracked {
  public:
-  explicit Untracked(const at::Tensor& weight) : inference_(weight.is_inference()) {}
+  explicit Untracked(const at::Tensor& weight) {
+    if (weight.is_inference() != c10::InferenceMode::is_enabled())
+      inference_.emplace(weight.is_inference());
+    if (c10::GradMode::is_enabled()) no_grad_.emplace();
+  }
 
  private:
-  c10::InferenceMode inference_;
-  c10::NoGradGuard no_grad_;
+  std::optional<c10::InferenceMode> inference_;
+  std::optional<c10::NoGradGuard> no_grad_;
 };
 
 /// Where a tensor's elements lie in its storage.

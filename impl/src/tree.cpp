@@ -36,7 +36,7 @@ std::ostream& operator<<(std::ostream& stream, const Tree& tree) {
   stream << "hookchain::Tree(";
   bool any = false;
   for (const auto& [path, module, parent] : detail::named_modules(*tree.root_)) {
-    const auto registry = detail::Directory::instance().find(module);
+    const auto registry = detail::registries().find(module);
     if (!registry || registry->empty()) continue;
     std::ostringstream text;
     text << *registry;

@@ -27,21 +27,20 @@ std::vector<Visit> named_modules(Module& root, std::optional<std::size_t> depth)
 }
 
 std::vector<std::shared_ptr<Registry>> registries_under(const Module& root) {
-  std::vector<const Module*> modules;
-  // Most modules are leaves, which cost less to list twice than to remember.
-  std::unordered_set<const void*> seen;
+  std::vector<std::shared_ptr<Registry>> found;
+  // Most modules are leaves with no hooks, which cost less to visit twice than to remember.
+  std::unordered_set<const Module*> seen;
   const auto visit = [&](const auto& self, const Module& module) -> void {
-    modules.push_back(&module);
     const auto children = module.children();
-    if (children.empty() || !seen.insert(&module).second) return;
+    const auto hooks = registries().find(&module);
+    const bool has_hooks = hooks && !hooks->empty();
+    if ((has_hooks || !children.empty()) && !seen.insert(&module).second) return;
+    if (has_hooks) found.push_back(hooks);
     for (const auto& child : children) {
       if (child) self(self, *child);
     }
   };
   visit(visit, root);
-  auto found = Directory::instance().find_each(modules);
-  std::erase_if(found,
-                [&](auto& hooks) { return hooks->empty() || !seen.insert(hooks.get()).second; });
   return found;
 }
 

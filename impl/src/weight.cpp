@@ -1,11 +1,12 @@
 #include "weight.h"
 
+#include <c10/util/hash.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <algorithm>
 #include <stdexcept>
 
-#include "interned.h"
+#include "directory.h"
 
 namespace hookchain::detail {
 namespace {
@@ -39,18 +40,21 @@ using WeakNode = decltype(autograd::AutogradMeta::grad_accumulator_);
 
 }  // namespace
 
-std::shared_ptr<Weight> Weight::of(const Tensor& tensor, Neighbours& neighbours) {
-  Weights& others =
-      neighbours[tensor.has_storage() ? tensor.storage().unsafeGetStorageImpl() : nullptr];
-  return others.emplace_back(interned<Weight>(tensor.unsafeGetTensorImpl(), tensor, others));
+std::shared_ptr<Weight> Weight::of(const Tensor& tensor) {
+  static auto* const all = new Directory<Weight>;
+  return all->find_or_make(tensor.unsafeGetTensorImpl(), [&] { return new Weight(tensor); });
 }
 
-Weight::Weight(const Tensor& tensor, const Weights& neighbours) : tensor_(tensor) {
-  const auto tied = std::ranges::find_if(
-      neighbours, [&](const auto& other) { return other->store_->holds(tensor); });
-  tie_ = tied == neighbours.end() ? std::make_shared<Tie>() : (*tied)->tie_;
-  store_ = tied == neighbours.end() ? std::make_shared<Store>(tensor, nullptr) : (*tied)->store_;
+Weight::Weight(const Tensor& tensor) : tensor_(tensor) {
+  using Place = std::pair<const void*, std::int64_t>;
+  static auto* const ties = new Directory<Tie, Place, c10::hash<Place>>;
+  tie_ =
+      !tensor.has_storage()
+          ? std::make_shared<Tie>()
+          : ties->find_or_make({tensor.storage().unsafeGetStorageImpl(), tensor.storage_offset()},
+                               [&] { return new Tie{tensor.storage().getWeakStorageImpl()}; });
   const std::lock_guard lock(tie_->mutex);
+  follow_tensor();
   tie_->weights.push_back(this);
   std::erase_if(tie_->unmanaged, [&](const Tensor& other) { return other.is_same(tensor); });
 }
@@ -64,11 +68,12 @@ Weight::~Weight() {
 template <class Change>
 void Weight::update(const Change& change) {
   const std::lock_guard lock(tie_->mutex);
+  const bool records_graph = c10::GradMode::is_enabled();
   const Untracked untracked(tensor_);
   change();
   const std::optional<at::Device> due = device_due();
   if (temporary_ && due != temporary_->device()) swap_out();
-  if (!temporary_ && due) swap_in(*due);
+  if (!temporary_ && due) swap_in(*due, records_graph);
   if (tie_->is_unsettled) settle();
 }
 
@@ -93,9 +98,9 @@ void Weight::hold(Lease& lease, at::Device device, std::optional<c10::Stream> si
   update([&] {
     settle();
     // If writes cannot be noticed, an early copy could not be trusted when its turn came.
-    if (!store_->notice_writes()) return;
-    const auto held = store_->temporary(temporary_ ? real_ : tensor_, device, side);
-    lease.add([held] {});
+    const Tensor real = temporary_ ? real_ : tensor_.variable_data();
+    if (store_->can_serve(real, device) || !store_->notice_writes()) return;
+    lease.add([held = store_->temporary(real, device, side)] {});
   });
 }
 
@@ -142,14 +147,18 @@ std::uint64_t Weight::edition() {
     store_->notice_writes();
     // The version counter is all that there is for memory that cannot be watched.
     edition = store_->edition() + (tensor_.is_inference() ? 0 : tensor_._version());
+    if (const auto follower = follower_.lock()) edition += 1 + follower->edition();
   });
   return edition;
 }
 
 void Weight::follow_tensor() {
-  if (temporary_ || store_->holds(tensor_)) return;
-  if (tensor_.device() != store_->device()) was_moved_ = true;
-  store_ = std::make_shared<Store>(tensor_, store_.get());
+  if (temporary_ || (store_ && store_->holds(tensor_))) return;
+  if (store_ && tensor_.device() != store_->device()) was_moved_ = true;
+  const auto tied = std::ranges::find_if(
+      tie_->weights, [&](auto* other) { return other->store_->holds(tensor_); });
+  store_ = tied == tie_->weights.end() ? std::make_shared<Store>(tensor_, store_.get())
+                                       : (*tied)->store_;
 }
 
 void Weight::settle() {
@@ -191,23 +200,25 @@ std::optional<at::Device> Weight::device_due() const {
   return std::nullopt;
 }
 
-void Weight::swap_in(at::Device device) {
+void Weight::swap_in(at::Device device, bool records_graph) {
   follow_tensor();
-  const auto temporary = store_->temporary(tensor_, device, std::nullopt);
-  if (!temporary) return;
+  if (store_->can_serve(tensor_, device)) return;
+  Tensor real = tensor_.variable_data();
+  auto temporary = store_->temporary(real, device, std::nullopt);
   shown_ = arranged_like(tensor_, temporary->open(store_->leftovers()));
-  real_ = tensor_.variable_data();
-  temporary_ = temporary;
-  if (device == real_.device() || !tensor_.is_leaf() || !tensor_.requires_grad() ||
-      tensor_.is_inference()) {
-    return tensor_.set_data(shown_);
+  real_ = std::move(real);
+  temporary_ = std::move(temporary);
+  is_connected_ = records_graph && device != real_.device() && tensor_.is_leaf() &&
+                  tensor_.requires_grad() && !tensor_.is_inference();
+  Tensor output;
+  if (is_connected_) {
+    const c10::AutoGradMode recording(true);
+    output = StandsFor::apply(tensor_, shown_);
   }
-  // This is done in any mode, because the forward or another thread may switch gradients on.
-  const c10::AutoGradMode recording(true);
-  const Tensor output = StandsFor::apply(tensor_, shown_);
-  accumulator_ = autograd::impl::gradient_edge(tensor_);
+  accumulator_ = autograd::impl::try_get_grad_accumulator(tensor_);
   tensor_.set_data(shown_);
-  autograd::impl::set_gradient_edge(tensor_, autograd::impl::gradient_edge(output));
+  if (is_connected_)
+    autograd::impl::set_gradient_edge(tensor_, autograd::impl::gradient_edge(output));
 }
 
 void Weight::swap_out() {
@@ -217,14 +228,16 @@ void Weight::swap_out() {
   const Tensor replacement = is_kept ? Tensor() : tensor_.variable_data();
   shown_.reset();
   // The real weight comes back first, so that it is in place even if the rest throws.
-  tensor_.set_data(std::exchange(real_, {}));
-  if (const auto accumulator = std::exchange(accumulator_, {}).function) {
-    autograd::impl::set_gradient_edge(tensor_, {});
-    // set_data forgets the accumulator, and all uses of a weight in one graph must lead to one.
+  const Tensor real = std::exchange(real_, {});
+  tensor_.set_data(real);
+  if (is_connected_) autograd::impl::set_gradient_edge(tensor_, {});
+  // set_data forgets the accumulator, and all uses of a weight in one graph must lead to one.
+  if (const auto accumulator = std::exchange(accumulator_, {}))
     autograd::impl::set_grad_accumulator(tensor_, WeakNode(accumulator));
-  }
-  if (replacement.defined()) tensor_.set_data(temporary->replaced_by(replacement));
-  temporary->close(store_->leftovers());
+  if (replacement.defined()) tensor_.set_data(temporary->replaced_by(real, replacement));
+  if (temporary->close(store_->leftovers()) || replacement.defined()) store_->stop_rounding();
+  if (temporary->has_leftover() && temporary->device().is_cpu())
+    store_->drop_caches();  // Only its views may keep it.
 }
 
 Unpack Weight::pack(const Tensor& saved) {

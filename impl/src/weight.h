@@ -14,7 +14,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "hookchain/saved.h"
@@ -30,12 +29,8 @@ using Weights = std::vector<std::shared_ptr<Weight>>;
 /// Weight must outlive that. If the method throws, ending the lease still puts everything back.
 class Weight {
  public:
-  /// The weights that have been found so far, by their memory.
-  using Neighbours = std::unordered_map<const c10::StorageImpl*, Weights>;
-  /// Returns the tensor's one Weight. A new one is tied to a neighbour that has the same elements.
-  static std::shared_ptr<Weight> of(const at::Tensor& tensor, Neighbours& neighbours);
-  /// Use of() instead.
-  Weight(const at::Tensor& tensor, const Weights& neighbours);
+  /// Returns the tensor's one Weight. A new one is tied to any that has the same elements.
+  static std::shared_ptr<Weight> of(const at::Tensor& tensor);
   ~Weight();
 
   /// Throws std::invalid_argument if the weight is cast to another type already.
@@ -63,15 +58,19 @@ class Weight {
   std::uint64_t edition();
 
  private:
-  /// Tensors that had the same elements when they were found. They share a store while they do.
+  /// Tensors that began at one place in memory. They share a store while they have the same
+  /// elements.
   struct Tie {
-    std::recursive_mutex mutex;
-    std::vector<Weight*> weights;
+    std::optional<c10::weak_intrusive_ptr<c10::StorageImpl>> origin;
+    std::recursive_mutex mutex{};
+    std::vector<Weight*> weights{};
     /// The tensors that no hook manages any more. They must still go wherever the others go.
-    std::vector<at::Tensor> unmanaged;
+    std::vector<at::Tensor> unmanaged{};
     /// A claim has changed while the weight was in use.
     bool is_unsettled = false;
   };
+
+  explicit Weight(const at::Tensor& tensor);
 
   /// Calls `change` under the lock, and then makes the tensor show what is due.
   template <class Change>
@@ -81,7 +80,7 @@ class Weight {
   void settle();
   void follow_tensor();
   [[nodiscard]] std::optional<at::Device> device_due() const;
-  void swap_in(at::Device device);
+  void swap_in(at::Device device, bool records_graph);
   void swap_out();
 
   at::Tensor tensor_;
@@ -98,8 +97,8 @@ class Weight {
   std::shared_ptr<Temporary> temporary_;
   at::Tensor real_;
   at::Tensor shown_;
-  /// Leads to the real weight's gradient. It is set only if the temporary is on another device.
-  torch::autograd::Edge accumulator_;
+  bool is_connected_ = false;
+  decltype(torch::autograd::Edge::function) accumulator_;
 };
 
 }  // namespace hookchain::detail

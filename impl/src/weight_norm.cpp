@@ -67,9 +67,7 @@ class SplitWeight {
     const Untracked untracked(direction_);
     magnitude_ = length().set_requires_grad(direction_.requires_grad());
     // A hook that is older than this one moves the direction, and knows nothing of the magnitude.
-    detail::Weight::Neighbours neighbours;
-    parts_ = {detail::Weight::of(direction_, neighbours),
-              detail::Weight::of(magnitude_, neighbours)};
+    parts_ = {detail::Weight::of(direction_), detail::Weight::of(magnitude_)};
     parts_.front()->lead(parts_.back());
     show_parts();
   }
@@ -82,39 +80,50 @@ class SplitWeight {
       // The product must not stay behind on a device, and a module may be calling itself.
       if (--calls_ == 0) member_ = unusable_like(direction_);
     });
-    if (calls_++ == 0) member_ = product();
+    if (calls_++ > 0) return inner();
+    detail::WriteWatch watch((member_ = product()).storage());
+    const auto writes = watch.count();
     inner();
+    TORCH_CHECK((watch.is_of(member_) && watch.count() == writes) || member_.equal(product()),
+                "hookchain: the forward of ", module_.name(),
+                " writes to its weight, as an Embedding with max_norm does. That write cannot be "
+                "kept under weight_norm.");
   }
 
-  /// Makes the direction the whole weight, until split() has been called as often as this.
+  /// Makes the direction the whole weight, until split() has been called as often as this. Its own
+  /// memory is left alone, because a tied module or a graph may be using that.
   void join() {
     const std::lock_guard lock(mutex_);
     const Untracked untracked(direction_);
     if (joins_ == 0) {
       joined_ = product();
-      // If there is nothing to write, a graph that has saved the weight stays valid.
-      if (!joined_.equal(direction_)) {
-        direction_before_ = direction_.clone();
-        direction_.copy_(joined_);
-      }
+      own_memory_ = direction_.variable_data();
+      was_trainable_ = direction_.requires_grad();
+      direction_.set_data(joined_.clone());
       replace_weight(module_, {{"weight", direction_}}, original_);
       member_ = direction_;
     }
     ++joins_;
   }
 
-  void split() {
+  /// With `for_good`, the weight stays whole, and goes back into its own memory.
+  void split(bool for_good) {
     const std::lock_guard lock(mutex_);
     const Untracked untracked(direction_);
+    is_removed_ = is_removed_ || for_good;
     if (--joins_ > 0) return;
     const Tensor joined = std::exchange(joined_, {});
-    const Tensor before = std::exchange(direction_before_, {});
-    if (joined.dtype() != direction_.dtype() || joined.device() != direction_.device() ||
-        !joined.equal(direction_)) {
-      magnitude_.set_data(length());
-    } else if (before.defined()) {
-      direction_.copy_(before);
-    }
+    const Tensor own = std::exchange(own_memory_, {});
+    const bool fits = own.dtype() == direction_.dtype() && own.device() == direction_.device() &&
+                      own.sizes() == direction_.sizes();
+    const bool is_changed = !fits || !joined.equal(direction_);
+    const Tensor whole = direction_.variable_data();
+    if (fits) direction_.set_data(own);
+    // If there is nothing to write, a graph that has saved the weight stays valid.
+    if (fits && (is_changed || is_removed_) && !own.equal(whole)) direction_.copy_(whole);
+    if (is_removed_) return;
+    if (is_changed) magnitude_.set_data(length());
+    if (was_trainable_ != direction_.requires_grad()) magnitude_.set_requires_grad(!was_trainable_);
     show_parts();
   }
 
@@ -147,9 +156,11 @@ class SplitWeight {
   std::recursive_mutex mutex_;
   int calls_ = 0;
   int joins_ = 0;
-  /// What join() has put into the direction, and what it has overwritten there, if anything.
+  bool is_removed_ = false;
+  /// What join() has given the direction, and how the direction was before.
   Tensor joined_;
-  Tensor direction_before_;
+  Tensor own_memory_;
+  bool was_trainable_ = false;
 };
 
 /// It runs inside all other hooks, because those may have to move or convert the two parts first.
@@ -174,7 +185,10 @@ class WeightNorm : public AroundHook, public detail::RunsInnermost {
 
   void detach(Module& module) noexcept override {
     Lease ending;
-    ending.add([weight = of(module)] { weight->join(); });
+    ending.add([weight = of(module)] {
+      weight->join();
+      weight->split(/*for_good=*/true);
+    });
     const std::lock_guard lock(mutex_);
     weights_.erase(&module);
   }
@@ -212,7 +226,9 @@ PlainWeights::PlainWeights(Module& root) {
       if (!norm) continue;
       const auto weight = norm->of(hooks->module());
       weight->join();
-      lease->add([weight, hooks] { weight->split(); });  // The registry keeps the module alive.
+      lease->add([weight, hooks] {
+        weight->split(/*for_good=*/false);
+      });  // The registry keeps the module alive.
     }
   }
   lease_ = std::move(lease);

@@ -38,10 +38,9 @@ std::vector<Share> shares_of(const Selection& modules, const char* name, bool wi
   std::unordered_set<const Module*> selected;
   for (const auto& item : modules) selected.insert(&item.hooks->module());
   const auto answers_for_itself = [&](const Module* module) {
-    const auto hooks = detail::Directory::instance().find(module);
+    const auto hooks = detail::registries().find(module);
     return selected.contains(module) || (hooks && hooks->find(name));
   };
-  Weight::Neighbours neighbours;
   std::vector<Share> shares;
   for (const auto& item : modules) {
     detail::Weights weights;
@@ -49,7 +48,7 @@ std::vector<Share> shares_of(const Selection& modules, const char* name, bool wi
     const auto gather = [&](const auto& self, const Module& module) -> void {
       std::vector<at::Tensor> tensors = module.parameters(/*recurse=*/false);
       if (with_buffers) std::ranges::copy(module.buffers(false), std::back_inserter(tensors));
-      for (const at::Tensor& tensor : tensors) weights.push_back(Weight::of(tensor, neighbours));
+      for (const at::Tensor& tensor : tensors) weights.push_back(Weight::of(tensor));
       for (const auto& child : module.children()) {
         if (child && !answers_for_itself(child.get()) && seen.insert(child.get()).second)
           self(self, *child);

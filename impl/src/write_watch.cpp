@@ -6,7 +6,7 @@
 
 #include <unordered_map>
 
-#include "interned.h"
+#include "directory.h"
 
 namespace hookchain::detail {
 namespace {
@@ -51,7 +51,8 @@ struct PinnedOwners {
 }  // namespace
 
 std::shared_ptr<WriteWatch> WriteWatch::of(const c10::Storage& storage) {
-  return interned<WriteWatch>(storage.unsafeGetStorageImpl(), storage);
+  static auto* const all = new Directory<WriteWatch>;
+  return all->find_or_make(storage.unsafeGetStorageImpl(), [&] { return new WriteWatch(storage); });
 }
 
 WriteWatch::~WriteWatch() {

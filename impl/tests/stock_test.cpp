@@ -130,6 +130,25 @@ TEST(WeightNorm, ThePlainWeightIsRefusedOutsideItsScopeAndKeptInsideIt) {
   EXPECT_TRUE(layer(torch::ones({3})).allclose(layer->bias + 6));
 }
 
+TEST(WeightNorm, ItsScopeDisturbsNeitherATiedModuleNorAPendingBackward) {
+  nn::Sequential model(nn::Linear(2, 2), nn::Linear(2, 2));
+  model[1]->parameters()[0].set_data(model[0]->parameters()[0]);
+  select(*model, "1").add("norm", weight_norm<nn::Linear>());
+  model[1]->parameters()[0].data().mul_(2);
+  const auto output = model->forward(torch::ones({2}));
+  {
+    const PlainWeights scope(*model);
+    EXPECT_TRUE(model->clone()->as<nn::Sequential>()->forward(torch::ones({2})).equal(output));
+  }
+  EXPECT_NO_THROW(output.sum().backward());
+}
+
+TEST(WeightNorm, AForwardsWriteToTheProductIsRefused) {
+  const Hooked<nn::Embedding> table(nn::EmbeddingOptions(2, 8).max_norm(0.01));
+  table.hooks().add(weight_norm<nn::Embedding>());
+  EXPECT_THAT([&] { table(torch::arange(2)); }, ThrowsMessage<c10::Error>(HasSubstr("writes to")));
+}
+
 TEST(WeightNorm, WhatItCannotDoIsRefusedAndChangesNothing) {
   const Hooked<nn::Linear> layer(3, 2);
   const auto says = [](const char* cause) { return ThrowsMessage<c10::Error>(HasSubstr(cause)); };

@@ -62,6 +62,9 @@ TEST_F(Weights, TheCacheSkipsARepeatButNotAnotherShapeOrContextOrAfterAWriteOrAR
   EXPECT_FALSE(computes("p", x));
   model->parameters().back().data().add_(1);
   EXPECT_TRUE(computes("p", x));
+  select(*model, "1").add("norm", weight_norm<nn::Linear>());
+  model[1]->parameters().front().data().mul_(2);
+  EXPECT_TRUE(computes("p", x));
   tree.reset();
   EXPECT_TRUE(computes("p", x));
 }

@@ -19,7 +19,6 @@ namespace hookchain {
 namespace detail {
 struct Access;
 struct Chain;
-class Directory;
 }  // namespace detail
 
 struct DuplicateName : std::invalid_argument {
@@ -64,7 +63,6 @@ class Registry : public std::enable_shared_from_this<Registry> {
  private:
   friend class Handle;
   friend class Tree;
-  friend class detail::Directory;
   friend struct detail::Access;
 
   explicit Registry(std::shared_ptr<torch::nn::Module> module);

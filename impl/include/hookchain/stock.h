@@ -79,7 +79,7 @@ std::shared_ptr<Hook> weight_norm(at::Tensor* (*weight_of)(torch::nn::Module&), 
 /// one in all. A direction that is all zeros gives zeros, and can still be trained.
 ///
 /// `weight_v` is the original tensor, and removal writes the product back into it. So the weight
-/// stays in the same memory, and whatever was tied to it stays tied.
+/// stays in the same memory, and whatever was tied to it stays tied and sees that product.
 ///
 /// The two parts are the module's parameters, so create the optimizer after adding the hook. The
 /// member `weight` is computed for each call. Between calls it would be stale, so reading or
@@ -103,8 +103,7 @@ std::shared_ptr<Hook> weight_norm(std::int64_t dim = 0) {
 /// loaded like a module with no hook.
 ///
 /// At the end the same two tensors come back, so an optimizer can go on. They change only if the
-/// weight has. Do not open one between a forward and its backward pass, which would then throw.
-/// Scopes may nest, and may overlap in several threads that use the model only inside
+/// weight has. Scopes may nest, and may overlap in several threads that use the model only inside
 /// one. Like register_parameter(), its start and end must not overlap another thread's use.
 class [[nodiscard]] PlainWeights {
  public:

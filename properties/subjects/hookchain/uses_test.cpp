@@ -259,6 +259,28 @@ TEST_P(Uses, AForwardsWriteToAWeightLeavesItsOtherElementsExact) {
   expect_alike();
 }
 
+TEST_P(Uses, AForwardsWriteReachesAWeightThatIsTiedByATranspose) {
+  build([](Net& net) {
+    net.second->weight.set_data(net.first->weight.t());
+    net.second->meddle = [](Layer& layer, const Tensor&) {
+      layer.weight.data()[0].fill_(5);
+      return Tensor();
+    };
+  });
+  expect_alike();
+}
+
+TEST_P(Uses, AForwardsSmallUpdatesOfAWeightAddUp) {
+  build([](Net& net) {
+    net.first->weight.data().fill_(1);
+    net.first->meddle = [](Layer& layer, const Tensor&) {
+      layer.weight.data().add_(1.0 / 4096);
+      return Tensor();
+    };
+  });
+  expect_alike();
+}
+
 TEST_P(Uses, AWriteThroughAReturnedViewIsKept) {
   for (const bool is_inference : {false, true}) {
     const c10::InferenceMode inference(is_inference);

@@ -32,8 +32,13 @@ bool NetworkSubject::edit(const Statement& line) {
   if (line.is("step")) take_sgd_step(root());
   if (line.is("mode")) root().train(line["mode"] == "train");
   if (line.is("inference")) inference_ = line["inference"];
-  // Each value is new, and is exact in every floating type of 16 bits.
-  if (line.is("write")) write_to(root(), line, 1 + ++writes_ / 64.0);
+  if (line.is("write")) {
+    seed("write");
+    std::map<std::string, at::Tensor> others;
+    if (replaces_tensors(line)) others = tensors_of(*build_alike().root);
+    // Each value is new, and is exact in every floating type of 16 bits.
+    write_to(root(), line, 1 + ++writes_ / 64.0, others);
+  }
   if (line.is("read")) {
     const hookchain::PlainWeights plain(root());
     keep_tensors("read", root());
@@ -84,7 +89,9 @@ void NetworkSubject::keep_tensors(const std::string& kind, const torch::nn::Modu
                                   const std::string& prefix) {
   const auto own = tensors_of(root());
   for (const auto& [name, tensor] : tensors_of(other)) {
-    const bool is_beside = own.contains(name) && tensor.device() == own.at(name).device();
+    // It may be where a toggle keeps the model's own tensor, or where that would be with no toggle.
+    const bool is_beside = tensor.device() == home() ||
+                           (own.contains(name) && tensor.device() == own.at(name).device());
     results_->tensors[kind][prefix + name] = kept(tensor);
     results_->texts[kind][prefix + name] =
         c10::str("a ", tensor.scalar_type(), " tensor", is_beside ? "" : " on another device");

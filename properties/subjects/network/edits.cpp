@@ -86,14 +86,16 @@ void fit(torch::nn::Module& root, const std::string& optimizer,
   root.zero_grad();
 }
 
-void write_to(torch::nn::Module& root, const Statement& line, double value) {
+void write_to(torch::nn::Module& root, const Statement& line, double value,
+              const std::map<std::string, at::Tensor>& others) {
   const torch::NoGradGuard no_grad;
-  // A buffer may be a variance, and one of zero would magnify every rounding error.
-  Tensors tensors = root.parameters();
-  if (!line.has("zeros")) std::ranges::copy(root.buffers(), std::back_inserter(tensors));
-  for (at::Tensor& tensor : tensors) {
+  const auto buffers = root.named_buffers();
+  for (auto& [name, tensor] : tensors_of(root)) {
     if (!tensor.is_floating_point() || tensor.numel() == 0) continue;
-    const at::Tensor changed = replaces_tensors(line) ? tensor.clone() : tensor;
+    // A buffer may be a variance, and one of zero would magnify every rounding error.
+    if (line.has("zeros") && buffers.contains(name)) continue;
+    const at::Tensor& source = others.contains(name) ? others.at(name) : tensor;
+    const at::Tensor changed = replaces_tensors(line) ? source.to(tensor.device()).clone() : tensor;
     change(changed, line, value);
     if (line["by"] == "set-data") tensor.set_data(changed);
     if (line["by"] != "load") continue;

@@ -22,8 +22,10 @@ void take_sgd_step(torch::nn::Module& root);
 /// Makes an optimizer of that kind, and takes a few steps. `backward` adds up the gradients.
 void fit(torch::nn::Module& root, const std::string& optimizer,
          const std::function<void()>& backward);
-/// Performs a `write` line, which puts `value` into each floating-point tensor.
-void write_to(torch::nn::Module& root, const Statement& line, double value);
+/// Performs a `write` line, which puts `value` into each floating-point tensor. If the line
+/// replaces the tensors, the new ones are those of `others` that have the same names.
+void write_to(torch::nn::Module& root, const Statement& line, double value,
+              const std::map<std::string, at::Tensor>& others);
 /// Whether the line gives the tensors new memory, which would not be fit for training if it were
 /// made under InferenceMode.
 bool replaces_tensors(const Statement& line);
