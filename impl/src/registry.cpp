@@ -17,8 +17,6 @@ using detail::Entry;
 Registry::Registry(std::shared_ptr<torch::nn::Module> module)
     : module_(std::move(module)), chain_(std::make_shared<Chain>()) {}
 
-Registry::~Registry() = default;
-
 detail::Directory<Registry>& detail::registries() {
   static auto* const directory = new Directory<Registry>;
   return *directory;

@@ -12,11 +12,10 @@
 #include <mutex>
 #include <optional>
 
-#include "saved_scope.h"
-
 namespace hookchain {
+namespace {
 
-struct detail::PackScope {
+struct PackScope {
   Pack pack;
   bool packs_all = true;
   /// The number of Python's scopes that were open when this scope began.
@@ -27,10 +26,7 @@ struct detail::PackScope {
   mutable std::atomic<bool> is_open = true;
 };
 
-namespace {
-
 namespace autograd = torch::autograd;
-using detail::PackScope;
 using Scopes = std::vector<std::shared_ptr<const PackScope>>;
 
 thread_local Scopes scopes;
@@ -154,7 +150,20 @@ autograd::Engine& choose_engine() {
   return scopes.empty() ? *real_engine : *scopes.back()->engine;
 }
 
-std::shared_ptr<const PackScope> open_scope(Pack pack, bool packs_all) {
+void close_scope(const PackScope& scope) {
+  if (!scopes.empty() && scopes.back().get() == &scope &&
+      &autograd::Engine::get_default_engine() != scope.engine) {
+    TORCH_WARN(
+        "hookchain: the autograd engine was replaced inside a SavedTensorScope, which packed "
+        "nothing after that. Replace the engine before the scope begins.");
+  }
+  scope.is_open = false;
+  forget_ended_scopes();
+}
+
+}  // namespace
+
+std::shared_ptr<void> detail::open_pack_scope(Pack pack, bool packs_all) {
   const auto scope = std::make_shared<PackScope>();
   scope->pack = std::move(pack);
   scope->packs_all = packs_all;
@@ -169,33 +178,12 @@ std::shared_ptr<const PackScope> open_scope(Pack pack, bool packs_all) {
   scopes.push_back(scope);
   if (&autograd::Engine::get_default_engine() != scope->engine)
     autograd::set_default_engine_stub(choose_engine);
-  return scope;
+  return {scope.get(), [scope](void*) { close_scope(*scope); }};
 }
-
-void close_scope(const PackScope& scope) {
-  if (!scopes.empty() && scopes.back().get() == &scope &&
-      &autograd::Engine::get_default_engine() != scope.engine) {
-    TORCH_WARN(
-        "hookchain: the autograd engine was replaced inside a SavedTensorScope, which packed "
-        "nothing after that. Replace the engine before the scope begins.");
-  }
-  scope.is_open = false;
-  forget_ended_scopes();
-}
-
-}  // namespace
 
 SavedTensorScope::SavedTensorScope(Pack pack) {
   if (!pack) throw std::invalid_argument("hookchain: a SavedTensorScope needs a pack function");
-  scope_ = open_scope(std::move(pack), true);
-}
-
-SavedTensorScope::~SavedTensorScope() { close_scope(*scope_); }
-
-detail::Lease detail::pack_some(Pack pack) {
-  Lease lease;
-  lease.add([scope = open_scope(std::move(pack), false)] { close_scope(*scope); });
-  return lease;
+  scope_ = detail::open_pack_scope(std::move(pack), /*packs_all=*/true);
 }
 
 Pack save_on_cpu() {

@@ -6,6 +6,9 @@ namespace hookchain::detail {
 
 using at::Tensor;
 
+/// Biases and the scales of norms take little room, and converting each would cost a whole kernel.
+constexpr std::int64_t longest_ready_vector = 1 << 14;
+
 void give_data(const Tensor& tensor, const Tensor& data) {
   tensor.set_data(data);
   Tensor& gradient = tensor.mutable_grad();
@@ -95,7 +98,7 @@ bool Store::notice_writes() {
 void Store::drop_caches() {
   small_.reset();
   temporaries_.clear();
-  on_host_.reset();
+  ready_.reset();
 }
 
 const Tensor& Store::small_copy(const Tensor& real) {
@@ -119,9 +122,17 @@ std::shared_ptr<Temporary> Store::temporary(const Tensor& real, at::Device devic
   const bool is_small = is_cast(real) && !device.is_cpu();
   auto made = std::make_shared<Temporary>(
       real, is_small ? arranged_like(real, small_copy(real)) : real, type, device, side);
-  if (is_cast(real) && !is_small) on_host_ = made;
+  const bool is_short = real.dim() < 2 && real.numel() <= longest_ready_vector;
+  if (is_cast(real) && (!is_small || (is_short && !needs_.is_offloaded))) ready_ = made;
   temporaries_.push_back(made);
   return made;
+}
+
+void Store::close(Temporary& temporary, bool was_replaced) {
+  const bool is_written = temporary.close(leftovers_, &temporary == ready_.get()) || was_replaced;
+  // If each call began with the rounded values again, a forward's small updates would never add up.
+  if (is_written && needs_.cast && std::exchange(rounds_, false)) drop_caches();
+  if (temporary.has_leftover()) ready_.reset();  // A leftover must end with its last view.
 }
 
 }  // namespace hookchain::detail

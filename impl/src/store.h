@@ -43,11 +43,6 @@ class Store {
   /// Says where the arguments of a cast module are. Its weights are on the host already, so a to()
   /// of the host leaves no trace on them, and the arguments are our only way to hear of it.
   void follow_arguments(bool are_on_host);
-  /// For a weight that a forward writes to. Each call would begin with the rounded values again,
-  /// and so small updates would never add up.
-  void stop_rounding() {
-    if (needs_.cast && std::exchange(rounds_, false)) drop_caches();
-  }
 
   [[nodiscard]] at::Device device() const { return device_; }
   [[nodiscard]] const Needs& needs() const { return needs_; }
@@ -60,9 +55,9 @@ class Store {
   /// Returns a temporary with the latest values. Whoever asks while it lives gets the same one.
   std::shared_ptr<Temporary> temporary(const at::Tensor& real, at::Device device,
                                        std::optional<c10::Stream> side);
-  Leftovers& leftovers() { return leftovers_; }
+  const at::Tensor& open(Temporary& temporary) { return temporary.open(leftovers_); }
+  void close(Temporary& temporary, bool was_replaced);
 
-  void drop_caches();
   /// Drops the caches if the values may have changed. Returns false if there is no way to know.
   bool notice_writes();
   /// Grows with each change of the values that has been noticed.
@@ -80,6 +75,7 @@ class Store {
   [[nodiscard]] bool is_cast(const at::Tensor& real) const {
     return rounds_ && needs_.cast && needs_.cast != real.scalar_type();
   }
+  void drop_caches();
   void look_at(const at::Tensor& real);
   void move(std::span<const at::Tensor> tensors, const at::Tensor& moved);
   const at::Tensor& small_copy(const at::Tensor& real);
@@ -99,8 +95,8 @@ class Store {
   bool rounds_ = true;
 
   at::Tensor small_;
-  /// A smaller copy would save nothing on the host, so there a cast keeps its temporary instead.
-  std::shared_ptr<Temporary> on_host_;
+  /// A cast keeps its temporary between calls where making it anew would save little or nothing.
+  std::shared_ptr<Temporary> ready_;
   std::vector<std::weak_ptr<Temporary>> temporaries_;
   Leftovers leftovers_;
 };

@@ -77,7 +77,7 @@ void Temporary::wait() {
   readers_.push_back(reader);
 }
 
-bool Temporary::close(Leftovers& leftovers) {
+bool Temporary::close(Leftovers& leftovers, bool keeps_values) {
   if (--opened_ > 0 || !values_.has_storage()) return false;
   if (leftover_) return leftover_->write_back();
   // A kernel may have asked for a writable pointer only to read, and the weight may be read-only.
@@ -88,7 +88,7 @@ bool Temporary::close(Leftovers& leftovers) {
     let_go();
     std::erase_if(leftovers, [](const auto& link) { return link.expired(); });
     leftovers.push_back(leftover_ = Leftover::of(values_, real_, type_));
-  } else if (is_rounded() && !device().is_cpu()) {
+  } else if (is_rounded() && !keeps_values) {
     let_go();
     values_.reset();
   }
@@ -101,15 +101,11 @@ Tensor Temporary::replaced_by(const Tensor& real, const Tensor& now) const {
   return with_changes(real, arranged_like(real, maker()()).to(now.device()), now);
 }
 
-std::function<Tensor()> Temporary::remaker() { return may_be_written() ? nullptr : maker(); }
-
 std::function<Tensor()> Temporary::maker() const {
   return [source = source_, device = device(), small = type_, own = real_.scalar_type()] {
     return source.to(device).to(small).to(own);
   };
 }
-
-bool Temporary::may_be_written() { return !writes_ || watch_->count() != writes_; }
 
 // CUDA's allocator does not recognise memory while it is copy-on-write, so the watch ends first.
 void Temporary::let_go() {

@@ -36,18 +36,17 @@ class Temporary {
   /// Makes the current stream wait for the values. open() does so too.
   void wait();
   /// Takes what was written to the real weight, and adds to `leftovers` if a view is still in use.
-  /// Returns whether anything was written.
-  bool close(Leftovers& leftovers);
+  /// Returns whether anything was written. Rounded values are freed, unless `keeps_values` is set.
+  bool close(Leftovers& leftovers, bool keeps_values);
 
   /// Returns what `real` becomes if a forward replaces its values with `now`.
   [[nodiscard]] at::Tensor replaced_by(const at::Tensor& real, const at::Tensor& now) const;
-  /// Returns a function that makes the values again, or none if they may have been written to.
-  std::function<at::Tensor()> remaker();
+  /// Returns a function that makes the values again, as they were before any write.
+  [[nodiscard]] std::function<at::Tensor()> maker() const;
+  bool may_be_written() { return !writes_ || watch_->count() != writes_; }
 
  private:
   [[nodiscard]] bool is_rounded() const { return type_ != real_.scalar_type(); }
-  [[nodiscard]] std::function<at::Tensor()> maker() const;
-  bool may_be_written();
   /// Gives the values up to the allocator, which must first hear of the streams that read them.
   void let_go();
 

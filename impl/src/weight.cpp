@@ -205,7 +205,7 @@ void Weight::swap_in(at::Device device, bool records_graph) {
   if (store_->can_serve(tensor_, device)) return;
   Tensor real = tensor_.variable_data();
   auto temporary = store_->temporary(real, device, std::nullopt);
-  shown_ = arranged_like(tensor_, temporary->open(store_->leftovers()));
+  shown_ = arranged_like(tensor_, store_->open(*temporary));
   real_ = std::move(real);
   temporary_ = std::move(temporary);
   is_connected_ = records_graph && device != real_.device() && tensor_.is_leaf() &&
@@ -235,18 +235,15 @@ void Weight::swap_out() {
   if (const auto accumulator = std::exchange(accumulator_, {}))
     autograd::impl::set_grad_accumulator(tensor_, WeakNode(accumulator));
   if (replacement.defined()) tensor_.set_data(temporary->replaced_by(real, replacement));
-  if (temporary->close(store_->leftovers()) || replacement.defined()) store_->stop_rounding();
-  if (temporary->has_leftover() && temporary->device().is_cpu())
-    store_->drop_caches();  // Only its views may keep it.
+  store_->close(*temporary, replacement.defined());
 }
 
 Unpack Weight::pack(const Tensor& saved) {
   const std::lock_guard lock(tie_->mutex);
   if (!temporary_ || !share_memory(saved, shown_) || saved.dtype() != shown_.dtype()) return {};
-  const auto remake = temporary_->remaker();
-  if (!remake) return {};
-  return [remake, layout = Layout(saved), counter = autograd::impl::version_counter(saved),
-          version = saved._version()] {
+  if (temporary_->may_be_written()) return {};
+  return [remake = temporary_->maker(), layout = Layout(saved),
+          counter = autograd::impl::version_counter(saved), version = saved._version()] {
     TORCH_CHECK(
         counter.current_version() == version,
         "hookchain: a weight that the backward pass needs was changed in place after the forward");

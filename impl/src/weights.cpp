@@ -8,7 +8,6 @@
 #include <unordered_set>
 
 #include "directory.h"
-#include "saved_scope.h"
 #include "schedule.h"
 #include "tensors.h"
 
@@ -85,7 +84,7 @@ class LeasingHook : public AroundHook {
     Lease lease;
     prepare(*share_, lease, call);
     if (std::ranges::count_if(*share_, &Weight::was_moved) > 0) put_kin_back();
-    const Lease packing = c10::GradMode::is_enabled() ? pack_weights() : Lease();
+    const auto packing = c10::GradMode::is_enabled() ? pack_weights() : nullptr;
     inner();
     for (at::Tensor* output : detail::output_tensors(call)) {
       for (const auto& weight : *share_) weight->release_into(*output);
@@ -105,13 +104,14 @@ class LeasingHook : public AroundHook {
   }
 
   /// The backward pass fetches each weight again, so the graph keeps none on the device.
-  Lease pack_weights() {
-    return detail::pack_some([this](const at::Tensor& saved) {
+  std::shared_ptr<void> pack_weights() {
+    const auto pack = [this](const at::Tensor& saved) {
       for (const auto& weight : *share_) {
         if (Unpack unpack = weight->pack(saved)) return unpack;
       }
       return Unpack();
-    });
+    };
+    return detail::open_pack_scope(pack, /*packs_all=*/false);
   }
 
   Share share_;

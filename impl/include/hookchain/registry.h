@@ -35,7 +35,6 @@ class Registry : public std::enable_shared_from_this<Registry> {
  public:
   Registry(const Registry&) = delete;
   Registry& operator=(const Registry&) = delete;
-  ~Registry();
 
   /// Adds `hook` as the outermost hook. Throws DuplicateName, std::invalid_argument for a null
   /// hook, or whatever attach throws. After an exception the registry is unchanged.

@@ -9,10 +9,6 @@
 
 namespace hookchain {
 
-namespace detail {
-struct PackScope;
-}
-
 /// Returns the saved tensor. It may be called any number of times, from autograd's threads.
 using Unpack = std::function<at::Tensor()>;
 /// Stores a tensor in any way, and returns a function that restores it. The tensor is detached, so
@@ -24,24 +20,30 @@ struct ChangedByPack : std::logic_error {
   ChangedByPack() : std::logic_error("hookchain: a pack hook changed its input in place") {}
 };
 
+namespace detail {
+/// The scope lasts as long as the result. Without `packs_all`, `pack` gets each tensor as it is,
+/// not detached, and leaves it to the scopes further out by returning an empty function.
+std::shared_ptr<void> open_pack_scope(Pack pack, bool packs_all);
+}  // namespace detail
+
 /// While this object exists, the tensors that this thread's operations save go through `pack`. The
 /// innermost scope wins, whether it is a SavedTensorScope or Python's saved_tensors_hooks. It does
 /// not affect other threads, or the tensors that a backward pass saves with create_graph.
 ///
 /// If an Unpack returns the original tensor's memory, and that was modified in place after packing,
 /// the backward pass throws, as it would without hooks.
+///
+/// Any thread may destroy it. That warns if the autograd engine was replaced while the scope was
+/// open, because that takes the scope out of use until another begins.
 class [[nodiscard]] SavedTensorScope {
  public:
   /// Throws std::invalid_argument if `pack` is empty.
   explicit SavedTensorScope(Pack pack);
   SavedTensorScope(const SavedTensorScope&) = delete;
   SavedTensorScope& operator=(const SavedTensorScope&) = delete;
-  /// May run in any thread. It warns if the autograd engine was replaced while the scope was open,
-  /// because that takes the scope out of use until another begins.
-  ~SavedTensorScope();
 
  private:
-  std::shared_ptr<const detail::PackScope> scope_;
+  std::shared_ptr<void> scope_;
 };
 
 /// Returns a Pack that keeps saved tensors on the CPU, and copies them back for the backward pass.
