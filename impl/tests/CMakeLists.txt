@@ -4,6 +4,13 @@ add_unit_tests(hookchain_test SOURCES diffusers_test.cpp gradient_test.cpp hooke
   LIBRARIES hookchain)
 use_torch_headers(hookchain_test)
 
+add_library(plug_in MODULE plug_in.cpp)
+target_link_libraries(plug_in PRIVATE hookchain)
+use_torch_headers(plug_in)
+set_target_properties(plug_in PROPERTIES DEFINE_SYMBOL "")
+add_dependencies(hookchain_test plug_in)
+set_source_files_properties(select_test.cpp PROPERTIES COMPILE_DEFINITIONS PLUG_IN="$<TARGET_FILE:plug_in>")
+
 add_unit_tests(state_machine_test HAS_CUDA SOURCES state_machine_test.cpp
   LIBRARIES hookchain rapidcheck)
 use_torch_headers(state_machine_test)

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <gmock/gmock.h>
 #include <torch/torch.h>
 
@@ -88,6 +89,15 @@ TEST(Select, AddsToAllOrToNoneAndOneHandleRemovesThem) {
   EXPECT_TRUE(handle.remove());
   model.forward(torch::ones({2}));
   EXPECT_EQ(capture->outputs().size(), 3U);
+}
+
+TEST(Select, TheHooksOfTwoSharedLibrariesRunOnceEach) {
+  nn::Sequential model(nn::Linear(2, 2));
+  const Tensor plain = model->forward(torch::ones({2}));
+  select<nn::Linear>(*model).add("add", post([](const Tensor& output) { return output + 1; }));
+  void* function = dlsym(dlopen(PLUG_IN, RTLD_NOW | RTLD_LOCAL), "double_each_linear");
+  reinterpret_cast<void (*)(nn::Module&)>(function)(*model);
+  EXPECT_TRUE(model->forward(torch::ones({2})).equal((plain + 1) * 2));
 }
 
 TEST(Select, ASharedModuleIsOneAndRunsItsHooksInEachPlace) {

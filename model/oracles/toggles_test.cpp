@@ -62,6 +62,18 @@ TEST(ToggleOracle, TheTwinOfTwoCallsAtOnceMakesThemInTurn) {
   EXPECT_FALSE(last_plan("enable offload; overlap f f").operation);
 }
 
+TEST(EditOracle, TheTwinRepeatsWhatChangedTheModelAndSkipsWhatCannotBeTrained) {
+  NetworkInfo edited = network();
+  edited.is_edited = true;
+  const auto twin = [&](const char* lines) {
+    return twin_of(lines, std::move(*make_edit_oracle(edited)));
+  };
+  EXPECT_EQ(twin("enable log; fit f by=adagrad; copy; read"), "fit f by=adagrad; read");
+  EXPECT_EQ(twin("inference always; fit f; inference off; read"), "inference always; read");
+  EXPECT_EQ(twin("run f; inference always; overlap f norm"), "both f norm");
+  EXPECT_EQ(twin("to device; read"), "place bare; read");
+}
+
 TEST(ToggleOracle, NothingIsSavedOrLoadedWhereTheResultIsNotDefined) {
   EXPECT_EQ(twin_of("enable log; save"), "save");
   EXPECT_FALSE(last_plan("enable skip; save").operation);

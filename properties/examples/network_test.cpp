@@ -1,4 +1,5 @@
 // A network of LibTorch modules with toggles, checked from GoogleTest. See docs/networks-cpp.md.
+#include <c10/util/ScopeExit.h>
 #include <gmock/gmock.h>
 #include <hookchain/hookchain.h>
 #include <hookproof/network.h>
@@ -96,6 +97,59 @@ TEST(Network, ALostGradientIsFound) {
     return removing(hookchain::select(*model, "0").add("cut", cut));
   }});
   EXPECT_THAT(result.report, HasSubstr("the gradient of 0.bias was missing"));
+}
+
+/// Checks an edited network that two threads may use, with this toggle alone.
+std::string report_on_edits(const hookproof::Toggle<Model>& toggle) {
+  auto net = network();
+  net.toggles = {{"extra", toggle}};
+  net.is_edited = net.threads = true;
+  const auto out = testing::TempDir() + "hookproof-findings";
+  return hookproof::check(net, {"--programs=1500", "--seed=1", "--out", out}).report;
+}
+
+/// Returns a toggle whose hook runs `around` on the last layer's weight and its call.
+template <class Around>
+hookproof::Toggle<Model> on_last_weight(Around around) {
+  return {[around](Model& model, torch::Device /*device*/) {
+    const auto hook = [around, kept = std::make_shared<torch::Tensor>()](auto& call, auto& inner) {
+      around(call.module().parameters().front(), *kept, inner);
+    };
+    return removing(hookchain::select(*model, "3").add("extra", hookchain::around(hook)));
+  }};
+}
+
+TEST(Network, ASoundToggleSurvivesEveryEdit) {
+  EXPECT_THAT(report_on_edits({capture}), HasSubstr("no findings"));
+}
+
+TEST(Network, AWeightThatIsHiddenBetweenCallsIsFound) {
+  const auto hide = [](const torch::Tensor& weight, torch::Tensor& is_hidden, const auto& inner) {
+    if (is_hidden.defined()) weight.data().neg_();
+    inner();
+    weight.data().neg_();
+    is_hidden = weight;
+  };
+  EXPECT_THAT(report_on_edits(on_last_weight(hide)), HasSubstr("what was read of 3.weight was"));
+}
+
+TEST(Network, AHookThatOnlyOneThreadMayRunIsFound) {
+  const auto clear_afterwards = [](const torch::Tensor&, torch::Tensor& busy, const auto& inner) {
+    TORCH_CHECK(!std::exchange(busy, torch::ones({})).defined(), "a second thread came in");
+    const auto afterwards = c10::make_scope_exit([&] { busy.reset(); });
+    inner();
+  };
+  EXPECT_THAT(report_on_edits(on_last_weight(clear_afterwards)),
+              testing::AllOf(HasSubstr("a second thread came in"), HasSubstr("overlap forward")));
+}
+
+TEST(Network, ATensorThatIsKeptFromInferenceModeIsFound) {
+  const auto keep = [](const torch::Tensor&, torch::Tensor& calls, const auto& inner) {
+    if (!calls.defined()) calls = torch::zeros({});
+    calls.add_(1);
+    inner();
+  };
+  EXPECT_THAT(report_on_edits(on_last_weight(keep)), HasSubstr("inference on"));
 }
 
 TEST(Network, AToggleThatShouldChangeTheOutputAndDoesNotIsAMistake) {

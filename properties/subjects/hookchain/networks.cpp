@@ -175,6 +175,9 @@ void add_layers(ShippedNetworks& networks) {
       {"prefetch", grouping({1, true}, {})}};
   networks.add({build_layers, {{"forward", call_once()}}, rounding, true, true},
                {.name = "rounded-layers", .profile = "stock", .blocks = blocks});
+}
+
+void add_zeroed_layers(ShippedNetworks& networks) {
   const Toggles on_zeros{
       {"norm", normalising({.changes_output = true, .excludes = {"plain-norm"}})},
       {"plain-norm", normalising({.trains = false, .rtol = 0.001})},
@@ -247,6 +250,8 @@ ShippedNetworks hookchain_networks() {
                 .trained = {"forward", "tally"},
                 .updating = {"tally", "overwrite"},
                 .turns = 2});
+  // Campaign folders store each toggle by its position, so a new network must come last.
+  add_zeroed_layers(networks);
   return networks;
 }
 
