@@ -28,7 +28,7 @@ class EditOracle : public ToggleOracle {
     }
     // The base class has done this for a twin that never disables a toggle.
     side_.history = before.history;
-    if (!line.is("disable")) side_.unspecified = before.unspecified;
+    if (!line.is(NetworkLine::disable)) side_.unspecified = before.unspecified;
 
     plan.twin.clear();
     if (const auto compared = as_in_twin(line)) {
@@ -37,7 +37,8 @@ class EditOracle : public ToggleOracle {
     }
     if (changes_the_twin(line)) side_.history.emplace_back(0, line);
     // A toggle of the twin's may have kept its weights on the host, and so have missed a move.
-    const bool may_have_missed = line.is("disable") && changes_the_twin(line) && has_moved_;
+    const bool may_have_missed =
+        line.is(NetworkLine::disable) && changes_the_twin(line) && has_moved_;
     if (is_move(line) || is_on_device() != was_on_device || may_have_missed) {
       Statement place = network_line("place");
       place.set("back", is_on_device() ? "" : "back");
@@ -49,13 +50,13 @@ class EditOracle : public ToggleOracle {
   }
 
   static bool is_edit(const Statement& line) {
-    return line.is("load") || line.is("save") || line.syntax().is_edit;
+    return line.is(NetworkLine::load) || line.is(NetworkLine::save) || line.syntax().is_edit;
   }
   /// Returns the twin's line whose results this line must have, if it has any.
   static std::optional<Statement> as_in_twin(const Statement& line) {
-    if (line.is("overlap")) return network_line("both", {line["call"], line["other"]});
-    if (line.is("overlap-copies")) return network_line("overlap-copies");
-    if (line.syntax().is_read_only && !line.is("repeat")) return line;
+    if (line.is(NetworkLine::overlap)) return network_line("both", {line["call"], line["other"]});
+    if (line.is(NetworkLine::overlap_copies)) return network_line("overlap-copies");
+    if (line.syntax().is_read_only && !line.is(NetworkLine::repeat)) return line;
     return std::nullopt;
   }
   static bool is_move(const Statement& line) {
@@ -75,19 +76,22 @@ class EditOracle : public ToggleOracle {
 
   [[nodiscard]] bool is_skipped(const Statement& line) const {
     // The twin cannot know how often a `repeat` or a `cycle` will run.
-    if (line.is("repeat") || line.is("overlap")) return updates(line);
-    if (line.is("cycle")) return is_in_twin(*network_.toggle(line["toggle"]));
-    if (line.is("overlap-copies")) return !network_.allows_threads;
+    if (line.is(NetworkLine::repeat) || line.is(NetworkLine::overlap)) return updates(line);
+    if (line.is(NetworkLine::cycle)) return is_in_twin(*network_.toggle(line["toggle"]));
+    if (line.is(NetworkLine::overlap_copies)) return !network_.allows_threads;
     // A model that is built under InferenceMode can never be trained, or be changed outside it.
     if (line["inference"] == "always") return has_begun_;
-    const bool trains = line.is("train") || line.is("step") || line.is("fit");
-    if ((trains || line.is("inference")) && side_.states.contains("inference=always")) return true;
+    const bool trains =
+        line.is(NetworkLine::train) || line.is(NetworkLine::step) || line.is(NetworkLine::fit);
+    if ((trains || line.is(NetworkLine::inference)) && side_.states.contains("inference=always"))
+      return true;
     // These optimizers scale each gradient to one size, so they would magnify any rounding error.
-    if (line.is("fit") && (!network_.call(line["call"])->has_gradient ||
-                           side_.tolerance.rtol + side_.tolerance.atol > 0)) {
+    if (line.is(NetworkLine::fit) && (!network_.call(line["call"])->has_gradient ||
+                                      side_.tolerance.rtol + side_.tolerance.atol > 0)) {
       return true;
     }
-    const bool writes = line.is("step") || line.is("fit") || line.is("write");
+    const bool writes =
+        line.is(NetworkLine::step) || line.is(NetworkLine::fit) || line.is(NetworkLine::write);
     return writes && !std::ranges::all_of(toggles_on(), &ToggleInfo::trains);
   }
 
@@ -108,7 +112,7 @@ class EditOracle : public ToggleOracle {
   [[nodiscard]] bool changes_the_twin(const Statement& line) const {
     if (line.has("toggle")) return is_in_twin(*network_.toggle(line["toggle"]));
     if (is_edit(line)) return !line.syntax().is_read_only && !is_move(line);
-    return line.has("call") && (line.is("train") || updates(line));
+    return line.has("call") && (line.is(NetworkLine::train) || updates(line));
   }
 
   bool has_begun_ = false;

@@ -60,7 +60,8 @@ Plan ToggleOracle::plan(const Operation& operation) {
 bool ToggleOracle::take(Plan& plan) {
   count_line();
   const Statement line = *plan.operation->as<Statement>();  // NOLINT: plan() has set it.
-  if (line.has("toggle") || line.is("clone") || line.is("save") || line.is("load"))
+  if (line.has("toggle") || line.is(NetworkLine::clone) || line.is(NetworkLine::save) ||
+      line.is(NetworkLine::load))
     allow_refusal(plan);
   plan.tolerance = side_.tolerance;
   plan.unchecked.assign(side_.unspecified.begin(), side_.unspecified.end());
@@ -68,24 +69,44 @@ bool ToggleOracle::take(Plan& plan) {
 
   const ToggleInfo* toggle = network_.toggle(line["toggle"]);
   if (toggle) plan.tags.insert(toggle->kinds.begin(), toggle->kinds.end());
-  if (line.is("enable")) return enable(line);
-  if (line.is("disable")) return disable(*toggle, plan);
-  if (line.is("cycle")) {
-    if (toggle->leaves.contains("hooks")) plan.unchecked.emplace_back("more-hooks");
-    if (toggle->leaves.contains("more-memory")) plan.unchecked.emplace_back("more-memory");
-    return toggle->can_disable && enable(line) && disable(*toggle, plan);
+  switch (line.kind()) {
+    case NetworkLine::enable: return enable(line);
+    case NetworkLine::disable: return disable(*toggle, plan);
+    case NetworkLine::cycle:
+      if (toggle->leaves.contains("hooks")) plan.unchecked.emplace_back("more-hooks");
+      if (toggle->leaves.contains("more-memory")) plan.unchecked.emplace_back("more-memory");
+      return toggle->can_disable && enable(line) && disable(*toggle, plan);
+    case NetworkLine::probe:
+      return side_.probes.add(line, *network_.registry(line["via"]), toggles_on());
+    case NetworkLine::unprobe: return side_.probes.remove(line["hook"], toggles_on());
+    case NetworkLine::clone: return clone(line);
+    case NetworkLine::swap:
+      if (spare_) std::swap(side_, *spare_);
+      return spare_.has_value();
+    case NetworkLine::load: return load();
+    case NetworkLine::overlap: return overlap(line, plan);
+    case NetworkLine::raise:
+    case NetworkLine::run:
+    case NetworkLine::train:
+    case NetworkLine::repeat: return call(line, plan);
+    case NetworkLine::inspect: return inspect(plan);
+    case NetworkLine::save: return save(line, plan);
+    // edits.cpp plans the edits, and no program has a twin's lines.
+    case NetworkLine::copy:
+    case NetworkLine::step:
+    case NetworkLine::write:
+    case NetworkLine::to:
+    case NetworkLine::mode:
+    case NetworkLine::read:
+    case NetworkLine::fit:
+    case NetworkLine::inference:
+    case NetworkLine::overlap_copies:
+    case NetworkLine::both:
+    case NetworkLine::imitate:
+    case NetworkLine::place:
+    case NetworkLine::renew: break;
   }
-  if (line.is("overlap")) return overlap(line, plan);
-  if (line.is("save")) return save(line, plan);
-  if (line.is("load")) return load();
-  if (line.has("call")) return call(line, plan);
-  if (line.is("inspect")) return inspect(plan);
-  if (line.is("probe"))
-    return side_.probes.add(line, *network_.registry(line["via"]), toggles_on());
-  if (line.is("unprobe")) return side_.probes.remove(line["hook"], toggles_on());
-  if (line.is("clone")) return clone(line);
-  if (spare_) std::swap(side_, *spare_);
-  return spare_.has_value();
+  throw std::logic_error("this network has no line `" + std::string(line.syntax().keyword) + "`");
 }
 
 void ToggleOracle::allow_refusal(Plan& plan) {
@@ -165,31 +186,33 @@ bool ToggleOracle::call(const Statement& line, Plan& plan) {
   const CallInfo& call = *network_.call(line["call"]);
   const auto on = toggles_on();
   const auto any = [&](const auto& holds) { return std::ranges::any_of(on, holds); };
-  if (line.is("train") && !(call.has_gradient && std::ranges::all_of(on, &ToggleInfo::trains)))
+  if (line.is(NetworkLine::train) &&
+      !(call.has_gradient && std::ranges::all_of(on, &ToggleInfo::trains)))
     return false;
-  if (line.is("raise") && any(&ToggleInfo::compiles)) return false;
+  if (line.is(NetworkLine::raise) && any(&ToggleInfo::compiles)) return false;
   leave_unpromised_unchecked(on, plan);
   if (call.installs_hooks) side_.hooking_calls.insert(call.name);
-  side_.states.insert(line.is("raise") ? "after:raise" : "used");
+  side_.states.insert(line.is(NetworkLine::raise) ? "after:raise" : "used");
 
-  const bool updates = any(&ToggleInfo::has_state) ||
-                       (line.is("train") ? call.updates_when_trained : call.updates_when_run);
-  const std::string use = (line.is("train") ? "train " : "run ") + call.name;
+  const bool updates =
+      any(&ToggleInfo::has_state) ||
+      (line.is(NetworkLine::train) ? call.updates_when_trained : call.updates_when_run);
+  const std::string use = (line.is(NetworkLine::train) ? "train " : "run ") + call.name;
   auto lines = twin(use);
-  if (updates && (line.is("repeat") || !lines)) {
+  if (updates && (line.is(NetworkLine::repeat) || !lines)) {
     side_.unspecified.insert({"output", "gradient", "weight"});
   } else if (lines) {
     lines->push_back(*plan.operation);  // NOLINT: plan() has set it.
     if (updates) side_.history = *lines;
     if (updates) side_.toggles_of_history = twins_toggles(use);
   }
-  if (line.is("raise")) {
+  if (line.is(NetworkLine::raise)) {
     if (updates) side_.unspecified.insert("weight");
     if (call.installs_hooks) side_.unspecified.insert("hooks");
     return true;
   }
   for (Toggle& toggle : side_.on) toggle.has_run = true;
-  if (line.is("repeat")) return true;
+  if (line.is(NetworkLine::repeat)) return true;
   plan.expected.observations = side_.probes.expected();
   if (lines) plan.twin = std::move(*lines);
   return true;

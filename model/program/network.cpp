@@ -90,7 +90,7 @@ std::optional<std::string_view> unknown_word(const Statement& line, const Networ
   for (const char* slot : {"call", "other"}) {
     if (line.has(slot) && !network.call(line[slot])) return line[slot];
   }
-  if (line.is("probe") && !network.registry(line["via"])) return line["via"];
+  if (line.is(NetworkLine::probe) && !network.registry(line["via"])) return line["via"];
   if (line.has("prepend") && !network.registry(line["via"])->traits.features.has(Feature::prepend))
     return line["prepend"];
   for (const char* slot : {"module", "in"}) {

@@ -40,6 +40,11 @@ const std::string& Statement::operator[](std::string_view slot) const {
   return at < words.size() ? words[at] : nothing;
 }
 
+NetworkLine Statement::kind() const {
+  if (const auto line = syntax().network_line) return *line;
+  throw std::logic_error("`" + std::string(syntax().keyword) + "` is no line of a network");
+}
+
 std::size_t Statement::number(std::string_view slot) const { return std::stoul((*this)[slot]); }
 
 void Statement::set(std::string_view slot, std::string_view word) {

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "model/program/family.h"
+#include "model/program/network_line.h"
 
 namespace hookproof {
 
@@ -62,6 +63,8 @@ struct Syntax {
   bool is_edit = false;
   /// Only an oracle writes it, for a twin.
   bool is_for_twins = false;
+  /// Empty for the other families.
+  std::optional<NetworkLine> network_line{};
 };
 
 /// The counters that processes share have room for this many kinds of statement. syntaxes() throws
@@ -86,6 +89,9 @@ struct Statement {
 
   [[nodiscard]] const Syntax& syntax() const { return syntaxes()[index]; }
   [[nodiscard]] bool is(std::string_view keyword) const { return syntax().keyword == keyword; }
+  [[nodiscard]] bool is(NetworkLine line) const { return syntax().network_line == line; }
+  /// Throws std::logic_error if this is not one of a network's lines.
+  [[nodiscard]] NetworkLine kind() const;
   /// These take a slot's name. A slot that the statement lacks reads as empty.
   [[nodiscard]] const std::string& operator[](std::string_view slot) const;
   [[nodiscard]] bool has(std::string_view slot) const { return !(*this)[slot].empty(); }

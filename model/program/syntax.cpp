@@ -114,71 +114,71 @@ std::vector<Syntax> compile_syntax() {
   };
 }
 
-std::vector<Syntax> network_syntax() {
-  constexpr Family network = Family::network;
-  const Slot options{.name = "options", .declared = Slot::Declared::options};
-  const auto observing = [](std::string_view keyword, std::vector<Slot> slots) {
-    return Syntax{keyword, network, std::move(slots), false, true};
+/// Returns nothing for a number past the last line.
+std::optional<Syntax> syntax_of(NetworkLine line) {
+  enum Use : std::uint8_t { changes = 0, observes = 1, edits = 2, for_twins = 4 };
+  const auto row = [&](std::string_view keyword, std::vector<Slot> slots, int use = changes) {
+    return Syntax{.keyword = keyword,
+                  .family = Family::network,
+                  .slots = std::move(slots),
+                  .is_read_only = (use & observes) != 0,
+                  .is_edit = (use & edits) != 0,
+                  .is_for_twins = (use & for_twins) != 0,
+                  .network_line = line};
   };
   const auto choice = [](std::string_view name, Choices choices) {
     return Slot{.name = name, .positional = true, .choices = std::move(choices)};
   };
-  const auto edit = [](Syntax syntax) {
-    syntax.is_edit = true;
-    return syntax;
-  };
+  const Slot toggle = constant("toggle");
+  const Slot call = constant("call");
+  const Slot options{.name = "options", .declared = Slot::Declared::options};
   // How many boundaries a thread passes before the other thread goes on.
   const Choices boundaries{"1",  "2",  "3",  "4",  "5",  "6",  "8",  "10",  "12", "16",
                            "20", "24", "32", "40", "48", "64", "96", "128", "256"};
-  return {
-      {"enable", network, {constant("toggle"), options}},
-      {"disable", network, {constant("toggle")}},
-      {"cycle", network, {constant("toggle"), options}},
-      {"probe", network, {hook(), constant("module"), constant("via", false), flag("prepend")}},
-      {"unprobe", network, {hook()}},
-      {"clone", network, {flag("saved"), flag("restart")}},
-      {"swap", network},
-      {"load", network},
-      {"overlap",
-       network,
-       {constant("call"), constant("other"), option("first", boundaries),
-        option("second", boundaries)}},
-      {"raise", network, {constant("call"), constant("in", false)}},
-      observing("run", {constant("call")}),
-      observing("train", {constant("call")}),
-      observing("repeat", {constant("call")}),
-      observing("inspect", {}),
-      observing("save", {flag("pretrained")}),
-      edit(observing("copy", {})),
-      edit({"step", network}),
-      edit({"write",
-            network,
-            {flag("data"), flag("zeros"), option("by", {"fill", "pointer", "set-data", "load"})}}),
-      edit({"to", network, {choice("target", {"double", "float", "device", "host"})}}),
-      edit({"mode", network, {choice("mode", {"train", "eval"})}}),
-      edit(observing("read", {})),
-      edit({"fit", network, {constant("call"), option("by", {"adamw", "adagrad", "rmsprop"})}}),
-      edit({"inference", network, {choice("inference", {"on", "off", "always"})}}),
-      edit(
-          observing("overlap-copies", {option("first", boundaries), option("second", boundaries)})),
-      // Makes the two calls of an `overlap`, one after the other.
-      {.keyword = "both",
-       .family = network,
-       .slots = {constant("call"), constant("other")},
-       .is_for_twins = true},
-      // Uses the toggle's `reference` in place of its `enable`.
-      {.keyword = "imitate",
-       .family = network,
-       .slots = {constant("toggle"), options},
-       .is_for_twins = true},
-      // Moves the model to the accelerator, or back. Its gradients go with it, or are discarded.
-      {.keyword = "place",
-       .family = network,
-       .slots = {flag("back"), flag("bare")},
-       .is_for_twins = true},
-      // Goes on with a fresh build, which gets the buffers that calls have updated.
-      {.keyword = "renew", .family = network, .is_for_twins = true},
-  };
+  const Slot first = option("first", boundaries);
+  const Slot second = option("second", boundaries);
+  const Slot writer = option("by", {"fill", "pointer", "set-data", "load"});
+  const Slot optimizer = option("by", {"adamw", "adagrad", "rmsprop"});
+
+  using enum NetworkLine;
+  switch (line) {
+    case enable: return row("enable", {toggle, options});
+    case disable: return row("disable", {toggle});
+    case cycle: return row("cycle", {toggle, options});
+    case probe:
+      return row("probe", {hook(), constant("module"), constant("via", false), flag("prepend")});
+    case unprobe: return row("unprobe", {hook()});
+    case clone: return row("clone", {flag("saved"), flag("restart")});
+    case swap: return row("swap", {});
+    case load: return row("load", {});
+    case overlap: return row("overlap", {call, constant("other"), first, second});
+    case raise: return row("raise", {call, constant("in", false)});
+    case run: return row("run", {call}, observes);
+    case train: return row("train", {call}, observes);
+    case repeat: return row("repeat", {call}, observes);
+    case inspect: return row("inspect", {}, observes);
+    case save: return row("save", {flag("pretrained")}, observes);
+    case copy: return row("copy", {}, edits | observes);
+    case step: return row("step", {}, edits);
+    case write: return row("write", {flag("data"), flag("zeros"), writer}, edits);
+    case to: return row("to", {choice("target", {"double", "float", "device", "host"})}, edits);
+    case mode: return row("mode", {choice("mode", {"train", "eval"})}, edits);
+    case read: return row("read", {}, edits | observes);
+    case fit: return row("fit", {call, optimizer}, edits);
+    case inference: return row("inference", {choice("inference", {"on", "off", "always"})}, edits);
+    case overlap_copies: return row("overlap-copies", {first, second}, edits | observes);
+    case both: return row("both", {call, constant("other")}, for_twins);
+    case imitate: return row("imitate", {toggle, options}, for_twins);
+    case place: return row("place", {flag("back"), flag("bare")}, for_twins);
+    case renew: return row("renew", {}, for_twins);
+  }
+  return std::nullopt;
+}
+
+std::vector<Syntax> network_syntax() {
+  std::vector<Syntax> rows;
+  while (auto row = syntax_of(static_cast<NetworkLine>(rows.size()))) rows.push_back(*row);
+  return rows;
 }
 
 }  // namespace

@@ -53,9 +53,9 @@ void RunStats::count(const Statement& statement, const Step& actual, const Netwo
   probed_blocks += static_cast<std::size_t>(
       std::ranges::count(actual.observations, probes_kind, &Observation::kind));
   const bool is_refused = actual.outcome == Outcome::refused;
-  if (statement.is("clone") && is_refused) ++refused_clones;
-  if (statement.is("enable") && is_refused) ++refused_enables;
-  if (statement.is("enable") && !is_refused)
+  if (statement.is(NetworkLine::clone) && is_refused) ++refused_clones;
+  if (statement.is(NetworkLine::enable) && is_refused) ++refused_enables;
+  if (statement.is(NetworkLine::enable) && !is_refused)
     toggles.set(network->index_of(*network->toggle(statement["toggle"])));
 }
 

@@ -123,7 +123,7 @@ bool Trigger::matches(const Operation& line, const Words& its_tags) const {
   const Statement& statement = *line.as<Statement>();
   // A `cycle` enables and disables its toggle.
   const bool is_cycled =
-      statement.is("cycle") && syntax &&
+      statement.is(NetworkLine::cycle) && syntax &&
       (syntax == find_syntax("enable", true) || syntax == find_syntax("disable", true));
   return (syntax == statement.index || is_cycled) && std::ranges::all_of(tags, holds);
 }

@@ -73,7 +73,7 @@ Program edits_in(const Program& program) {
   Program edits;
   for (const Operation& line : program.operations) {
     const Statement& statement = *line.as<Statement>();
-    if (statement.is("cycle")) {
+    if (statement.is(NetworkLine::cycle)) {
       for (const char* keyword : {"enable", "disable"})
         edits.operations.emplace_back(0, network_line(keyword, {statement["toggle"]}));
     } else if (!line.is_read_only()) {

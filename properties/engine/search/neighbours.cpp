@@ -37,7 +37,7 @@ Programs with_other_choices(const Program& program, const NetworkInfo& network) 
   Programs found;
   for (std::size_t i = 0; i < program.operations.size(); ++i) {
     const Statement& line = *program.operations[i].as<Statement>();
-    if (!line.is("enable")) continue;
+    if (!line.is(NetworkLine::enable)) continue;
     for (const auto& [name, choices] : network.toggle(line["toggle"])->options) {
       for (const std::string& choice : choices) {
         found.emplace_back(program).operations[i].as<Statement>()->set(

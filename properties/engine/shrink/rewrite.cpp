@@ -229,8 +229,9 @@ namespace {
 /// Returns the line with a plainer keyword, or with an earlier choice for one option.
 std::vector<Statement> plainer_lines(const Statement& line, const NetworkInfo& network) {
   std::vector<Statement> lines;
-  if (line.is("repeat") || line.is("train")) lines.push_back(network_line("run", {line["call"]}));
-  if (line.is("cycle"))
+  if (line.is(NetworkLine::repeat) || line.is(NetworkLine::train))
+    lines.push_back(network_line("run", {line["call"]}));
+  if (line.is(NetworkLine::cycle))
     lines.emplace_back(network_line("enable", {line["toggle"]})).set("options", line["options"]);
   if (!line.has("options")) return lines;
   for (const auto& [name, choices] : network.toggle(line["toggle"])->options) {

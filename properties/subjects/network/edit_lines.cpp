@@ -23,43 +23,47 @@ void try_without_plain_weights(torch::nn::Module& root, const std::function<void
 
 }  // namespace
 
-bool NetworkSubject::edit(const Statement& line) {
+void NetworkSubject::note_displacement() {
   const auto is_away = [&](const auto& named) { return named.second.device() != home(); };
-  is_displaced_ =
-      is_displaced_ || (!on_.empty() && std::ranges::any_of(tensors_of(root()), is_away));
+  if (!on_.empty() && std::ranges::any_of(tensors_of(root()), is_away)) is_displaced_ = true;
+}
 
-  if (line.is("to")) return convert(line["target"]);
-  if (line.is("step")) take_sgd_step(root());
-  if (line.is("mode")) root().train(line["mode"] == "train");
-  if (line.is("inference")) inference_ = line["inference"];
-  if (line.is("write")) {
-    seed("write");
-    std::map<std::string, at::Tensor> others;
-    if (replaces_tensors(line)) others = tensors_of(*build_alike().root);
-    // Each value is new, and is exact in every floating type of 16 bits.
-    write_to(root(), line, 1 + ++writes_ / 64.0, others);
-  }
-  if (line.is("read")) {
-    const hookchain::PlainWeights plain(root());
-    keep_tensors("read", root());
-  }
-  if (line.is("copy"))
-    try_without_plain_weights(root(), [&] { keep_tensors("copied", *root().clone()); });
-  if (line.is("overlap-copies")) copy_in_two_threads(line);
-  if (line.is("load")) {
-    root().zero_grad();  // A load moves the weights to the file's device, and not their gradients.
-    seed("load");
-    const detail::AnyModel other = build_alike();
-    try_without_plain_weights(root(), [&] { save_and_load(*other.root, root()); });
-  }
-  if (line.is("save")) {
-    const detail::AnyModel loaded = build_alike();
-    try_without_plain_weights(root(), [&] {
-      save_and_load(root(), *loaded.root);
-      keep_tensors("saved", *loaded.root);
-    });
-  }
-  return true;
+void NetworkSubject::write(const Statement& line) {
+  seed("write");
+  std::map<std::string, at::Tensor> others;
+  if (replaces_tensors(line)) others = tensors_of(*build_alike().root);
+  // Each value is new, and is exact in every floating type of 16 bits.
+  write_to(root(), line, 1 + ++writes_ / 64.0, others);
+}
+
+void NetworkSubject::read() {
+  const hookchain::PlainWeights plain(root());
+  keep_tensors("read", root());
+}
+
+void NetworkSubject::copy() {
+  try_without_plain_weights(root(), [&] { keep_tensors("copied", *root().clone()); });
+}
+
+void NetworkSubject::load() {
+  root().zero_grad();  // A load moves the weights to the file's device, and not their gradients.
+  seed("load");
+  const detail::AnyModel other = build_alike();
+  try_without_plain_weights(root(), [&] { save_and_load(*other.root, root()); });
+}
+
+void NetworkSubject::save() {
+  const detail::AnyModel loaded = build_alike();
+  try_without_plain_weights(root(), [&] {
+    save_and_load(root(), *loaded.root);
+    keep_tensors("saved", *loaded.root);
+  });
+}
+
+void NetworkSubject::place(const Statement& line) {
+  is_placed_ = !line.has("back");
+  if (line.has("bare")) root().zero_grad();
+  move_with_gradients(root(), home());
 }
 
 bool NetworkSubject::convert(const std::string& target) {

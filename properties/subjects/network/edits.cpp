@@ -106,8 +106,8 @@ void write_to(torch::nn::Module& root, const Statement& line, double value,
 }
 
 bool replaces_tensors(const Statement& line) {
-  return line.is("to") || line.is("load") || line.is("place") || line["by"] == "set-data" ||
-         line["by"] == "load";
+  return line.is(NetworkLine::to) || line.is(NetworkLine::load) || line.is(NetworkLine::place) ||
+         line["by"] == "set-data" || line["by"] == "load";
 }
 
 void save_and_load(const torch::nn::Module& from, torch::nn::Module& to) {

@@ -104,52 +104,74 @@ bool NetworkSubject::perform(const Statement& line, ModuleId /*module*/,
 }
 
 bool NetworkSubject::is_inferred(const Statement& line) const {
-  const bool trains = line.is("train") || line.is("fit") || line.is("step");
+  const bool trains =
+      line.is(NetworkLine::train) || line.is(NetworkLine::fit) || line.is(NetworkLine::step);
   return inference_ == "on" && !trains && !replaces_tensors(line);
 }
 
 bool NetworkSubject::perform_in_mode(const Statement& line, Observations& observations) {
-  if (line.is("cycle")) {
-    const std::string& name = line["toggle"];
-    const auto work = [&] {
-      return switch_toggle("enable", name) && switch_toggle("disable", name);
-    };
-    return look_for_growth(work, "enable and disable of " + name, observations);
-  }
-  if (line.has("toggle")) return switch_toggle(line.syntax().keyword, line["toggle"]);
-  if (line.is("train")) {
-    train(line, observations);
-  } else if (line.is("fit")) {
-    optimise(line, observations);
-  } else if (line.has("other")) {
-    call_both(line, observations);
-  } else if (line.has("call")) {
-    const torch::NoGradGuard no_grad;
-    const auto work = [&] { return call(line, observations), true; };
-    if (line.is("repeat")) return look_for_growth(work, "call of " + line["call"], observations);
-    try {
-      line.is("run") ? run(line, observations) : void(call(line, observations));
-    } catch (const PlannedError&) {  // NOLINT(bugprone-empty-catch): the line has asked for it.
-    }
-  } else if (line.is("probe")) {
-    probes_[line["hook"]] = blocks_.at(line["module"]).add_probe(line["hook"]);
-  } else if (line.is("unprobe")) {
-    probes_.extract(line["hook"]).mapped().remove();
-  } else if (line.is("place")) {
-    is_placed_ = !line.has("back");
-    if (line.has("bare")) root().zero_grad();
-    move_with_gradients(root(), home());
-  } else if (line.is("renew")) {
-    renew();
-  } else if (line.is("inspect")) {
-    inspect();
-  } else {
-    return edit(line);
+  if (line.syntax().is_edit || line.is(NetworkLine::load)) note_displacement();
+  switch (line.kind()) {
+    case NetworkLine::enable:
+    case NetworkLine::imitate:
+    case NetworkLine::disable: return switch_toggle(line.kind(), line["toggle"]);
+    case NetworkLine::cycle: return cycle(line["toggle"], observations);
+    case NetworkLine::probe:
+      probes_[line["hook"]] = blocks_.at(line["module"]).add_probe(line["hook"]);
+      break;
+    case NetworkLine::unprobe: probes_.extract(line["hook"]).mapped().remove(); break;
+    case NetworkLine::clone:
+    case NetworkLine::swap: throw std::logic_error("a network in C++ has no second model");
+    case NetworkLine::overlap:
+    case NetworkLine::both: call_both(line, observations); break;
+    case NetworkLine::raise: raise(line, observations); break;
+    case NetworkLine::run: run(line, observations); break;
+    case NetworkLine::repeat: repeat(line, observations); break;
+    case NetworkLine::train: train(line, observations); break;
+    case NetworkLine::fit: optimise(line, observations); break;
+    case NetworkLine::step: take_sgd_step(root()); break;
+    case NetworkLine::inspect: inspect(); break;
+    case NetworkLine::load: load(); break;
+    case NetworkLine::save: save(); break;
+    case NetworkLine::copy: copy(); break;
+    case NetworkLine::overlap_copies: copy_in_two_threads(line); break;
+    case NetworkLine::read: read(); break;
+    case NetworkLine::write: write(line); break;
+    case NetworkLine::to: return convert(line["target"]);
+    case NetworkLine::mode: root().train(line["mode"] == "train"); break;
+    case NetworkLine::inference: inference_ = line["inference"]; break;
+    case NetworkLine::place: place(line); break;
+    case NetworkLine::renew: renew(); break;
   }
   return true;
 }
 
+bool NetworkSubject::cycle(const std::string& name, Observations& observations) {
+  const auto work = [&] {
+    return switch_toggle(NetworkLine::enable, name) && switch_toggle(NetworkLine::disable, name);
+  };
+  return look_for_growth(work, "enable and disable of " + name, observations);
+}
+
+void NetworkSubject::raise(const Statement& line, Observations& observations) {
+  const torch::NoGradGuard no_grad;
+  try {
+    call(line, observations);
+  } catch (const PlannedError&) {  // NOLINT(bugprone-empty-catch): the line has asked for it.
+  }
+}
+
+void NetworkSubject::repeat(const Statement& line, Observations& observations) {
+  const torch::NoGradGuard no_grad;
+  const auto work = [&] {
+    call(line, observations);
+    return true;
+  };
+  look_for_growth(work, "call of " + line["call"], observations);
+}
+
 void NetworkSubject::run(const Statement& line, Observations& observations) {
+  const torch::NoGradGuard no_grad;
   look_at_memory(network_.device);
   conclude(line["call"], call(line, observations), observations);
   if (on_.size() != 1 || !network_.most_bytes.contains(on_.begin()->first)) return;
@@ -162,14 +184,14 @@ void NetworkSubject::run(const Statement& line, Observations& observations) {
        c10::str("the device held ", peak - bytes_before_, " bytes, where ", most, " are enough")});
 }
 
-bool NetworkSubject::switch_toggle(std::string_view keyword, const std::string& name) {
+bool NetworkSubject::switch_toggle(NetworkLine kind, const std::string& name) {
   const auto& toggle = toggle_of(network_, name);
   const c10::Device where = network_.info.toggle(name)->moves ? network_.device : device();
   seed(name);
   try {
-    if (keyword == "enable") {
+    if (kind == NetworkLine::enable) {
       on_[name] = toggle.enable(model_, where);
-    } else if (keyword == "imitate") {
+    } else if (kind == NetworkLine::imitate) {
       toggle.reference(model_, where);
     } else {
       on_.at(name)();
@@ -184,9 +206,9 @@ bool NetworkSubject::switch_toggle(std::string_view keyword, const std::string& 
 }
 
 std::vector<at::Tensor> NetworkSubject::call(const Statement& line, Observations& observations) {
-  const std::string raises_in = line.is("raise") && line.has("in") ? line["in"]
-                                : line.is("raise")                 ? network_.info.blocks.back()
-                                                                   : "";
+  const std::string raises_in = line.is(NetworkLine::raise) && line.has("in") ? line["in"]
+                                : line.is(NetworkLine::raise) ? network_.info.blocks.back()
+                                                              : "";
   Observations unused;
   const bool is_delayed = network_.device.is_cuda() && is_moved_by_a_toggle();
   const auto on_entry = [this, is_delayed] {
@@ -194,7 +216,7 @@ std::vector<at::Tensor> NetworkSubject::call(const Statement& line, Observations
   };
   std::vector<hookchain::ScopedHook> watches;
   for (auto& [path, block] : blocks_) {
-    const bool is_reported = line.is("run") || line.is("train");
+    const bool is_reported = line.is(NetworkLine::run) || line.is(NetworkLine::train);
     watches.push_back(
         block.watch(is_reported ? observations : unused, path == raises_in, on_entry));
   }
@@ -217,7 +239,7 @@ void NetworkSubject::call_both(const Statement& line, Observations& observations
   };
   const auto first = calling(line["call"], outputs);
   const auto second = calling(line["other"], others);
-  if (line.is("overlap")) {
+  if (line.is(NetworkLine::overlap)) {
     overlap({first, line.number("first")}, {second, line.number("second")}, network_.device);
   } else {
     first();

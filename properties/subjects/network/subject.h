@@ -47,14 +47,21 @@ class NetworkSubject : public StatementSubject {
   [[nodiscard]] c10::Device home() const;
   [[nodiscard]] bool is_moved_by_a_toggle() const;
   /// Performs `enable`, `imitate` or `disable`. Returns false after a refusal.
-  bool switch_toggle(std::string_view keyword, const std::string& name);
+  bool switch_toggle(NetworkLine kind, const std::string& name);
+  bool cycle(const std::string& name, Observations& observations);
   /// Returns false if the line is performed outside InferenceMode.
   [[nodiscard]] bool is_inferred(const Statement& line) const;
   bool perform_in_mode(const Statement& line, Observations& observations);
 
   // These are in edit_lines.cpp.
-  /// Performs a line that saves, loads, copies, converts, reads or writes the model.
-  bool edit(const Statement& line);
+  void note_displacement();
+  void write(const Statement& line);
+  void read();
+  void copy();
+  void load();
+  void save();
+  void place(const Statement& line);
+  /// Returns false if the move is refused.
   bool convert(const std::string& target);
   /// Returns a new model that is where this one would be without its toggles, and has its type.
   [[nodiscard]] detail::AnyModel build_alike() const;
@@ -64,6 +71,8 @@ class NetworkSubject : public StatementSubject {
   void copy_in_two_threads(const Statement& line);
 
   void run(const Statement& line, Observations& observations);
+  void raise(const Statement& line, Observations& observations);
+  void repeat(const Statement& line, Observations& observations);
   std::vector<at::Tensor> call(const Statement& line, Observations& observations);
   /// Makes the two calls of an `overlap` or a `both`.
   void call_both(const Statement& line, Observations& observations);

@@ -1,0 +1,50 @@
+// The kinds of line that a network's program can have. docs/networks.md and networks-cpp.md say
+// what each means.
+#pragma once
+
+#include <cstdint>
+
+namespace hookproof {
+
+/// The syntax table, the oracle and the C++ subject each have a `switch` over these with no
+/// default. So the compiler points to all that a new line needs.
+enum class NetworkLine : std::uint8_t {
+  enable,
+  disable,
+  cycle,
+  probe,
+  unprobe,
+  clone,
+  swap,
+  load,
+  overlap,
+  raise,
+  run,
+  train,
+  repeat,
+  inspect,
+  save,
+
+  // Only a network with `is_edited` has these.
+  copy,
+  step,
+  write,
+  to,
+  mode,
+  read,
+  fit,
+  inference,
+  overlap_copies,
+
+  // Only an oracle writes these, for a twin.
+  /// Makes the two calls of an `overlap`, one after the other.
+  both,
+  /// Uses the toggle's `reference` in place of its `enable`.
+  imitate,
+  /// Moves the model to the accelerator, or back. Its gradients go with it, or are discarded.
+  place,
+  /// Goes on with a fresh build, which gets the buffers that calls have updated.
+  renew,
+};
+
+}  // namespace hookproof
