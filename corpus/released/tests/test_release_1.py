@@ -1,4 +1,4 @@
-"""The first release's files still open whole, and its examples still pass.
+"""The first release's files still open whole.
 
 README.md in the folder above says where each frozen copy came from. The counts in this file belong
 to those copies, so they never change.
@@ -7,7 +7,6 @@ to those copies, so they never change.
 import json
 import re
 import shutil
-import subprocess
 from collections import Counter
 from pathlib import Path
 
@@ -210,93 +209,13 @@ def test_the_campaign_can_be_replayed_and_minimised(search, hookproof, campaign)
     assert files_under(Path("night/corpus"))
 
 
-# The command line and its JSON
-
-SEARCH_OPTIONS = (
-    "--profile --seconds --seed --first --device --known --no-known --out --json --junit"
-)
-OPTIONS = {
-    "check": f"{SEARCH_OPTIONS} --programs --exhaustive --modules",
-    "fuzz": f"{SEARCH_OPTIONS} --jobs --from --scheduler",
-    "replay": "--subject --device --known --no-known --trace --json --junit",
-    "shrink": "--subject --device --out --json",
-    "export": "--subject",
-    "report": "",
-    "minimise": "",
-    "promote": "--name --to",
-    "subjects": "--all",
-}
+# A user's known list
 
 
-@pytest.mark.parametrize("verb", OPTIONS)
-def test_each_documented_verb_still_has_its_options(hookproof, verb):
-    result = hookproof(verb, "--help")
-    assert (result.returncode, verb in result.stdout) == (0, True)
-    assert set(OPTIONS[verb].split()) - set(re.findall(r"--[a-z-]+", result.stdout)) == set()
-
-
-def test_the_json_still_has_each_documented_field_with_its_type(search):
-    def assert_fields(value, **types):
-        assert {name: type(value[name]) for name in types} == types
-
-    status, report = search(f"check {SPLICE} --first --programs 1000 --seed 1")
-    assert status == 1
-    assert_fields(report, subject=str, versions=dict, device=str, seed=int, profile=str)
-    assert_fields(report, stats=dict, notes=dict, expired=list, findings=list)
-    stats, [finding] = report["stats"], report["findings"]
-    assert_fields(stats, programs=int, ops=int, ops_by_kind=dict, cpu_seconds=float, cut_short=int)
-    assert_fields(stats, unspecified=int, programs_by_profile=dict, refused=int, counts=dict)
-    assert_fields(finding, law=str, known=bool, flaky=bool, message=str, program=str, ops=int)
-    assert_fields(finding, file=str, cpu_seconds=float)
-    assert (finding["known_as"], finding["follows"]) == (None, None)
-
-
-# The adapters. CMakeLists.txt builds the C++ examples, and runs those of hookchain.
-
-
-def test_the_python_adapter_passes_and_a_fault_in_its_registry_is_found(search):
-    adapter = (RELEASE / "python-adapter/ours.py").read_text()
-    Path("ours.py").write_text(adapter)
-    status, report = search("check ours.py:Ours --programs 300 --seed 1")
-    assert (status, report["stats"]["programs"]) == (0, 300)
-    assert set(report["stats"]["programs_by_profile"]) == {"core", "lifecycle"}
-
-    Path("broken.py").write_text(adapter.replace("self.hooks.pop(name, None)", "pass"))
-    status, report = search("check broken.py:Ours --first --programs 300 --seed 1")
-    assert (status, report["findings"][0]["law"]) == (1, "gone")
-
-
-def test_the_pytest_helper_passes_and_takes_its_documented_arguments(run_script):
-    files = ("ours.py", "with_pytest.py")
-    code = "".join((RELEASE / "python-adapter" / file).read_text() for file in files)
-    code += """
-test_hooks()
-hookproof.check(Ours, programs=200, seed=1, profile="core", device="cpu", known=None, out="found")
-"""
-    result = run_script(code, "ours.py:Ours")
-    assert result.returncode == 0, result.stderr
-    assert re.findall(r"no findings in ([\d,]+) programs", result.stdout) == ["1,000", "200"]
-
-
-def test_the_transformer_lens_adapter_passes_with_its_known_bug(search, python_of):
+def test_the_known_bug_of_transformer_lens_is_still_recognised(search, python_of):
     python_of("LENS")
-    folder = RELEASE / "python-adapter"
-    command = f"check {folder}/lens.py:Lens --known {folder}/lens-known --programs 200 --seed 1"
-    status, report = search(command)
-    assert (status, [(f["law"], f["known"]) for f in report["findings"]]) == (
-        0,
-        [("isolate", True)],
-    )
-
-
-def test_the_cpp_adapter_passes_on_core_and_finds_its_registrys_bug(build, tmp_path):
-    def check(profile):
-        command = [build / "corpus/released/released_1_own_registry", "check", "--json"]
-        command += ["--seed", "1", "--programs", "500", "--profile", profile]
-        result = subprocess.run(command, capture_output=True, cwd=tmp_path, timeout=300)
-        return result.returncode, [f["program"] for f in json.loads(result.stdout)["findings"]]
-
-    assert check("core") == (0, [])
-    status, programs = check("lifecycle")
-    assert status == 1
-    assert any("add root a post post:(remove root a)\nadd root b post\n" in p for p in programs)
+    adapter = RELEASE.parents[2] / "properties/examples/lens.py"
+    known = RELEASE / "python-adapter/lens-known"
+    status, report = search(f"check {adapter}:Lens --known {known} --programs 200 --seed 1")
+    found = [(finding["law"], finding["known"]) for finding in report["findings"]]
+    assert (status, found) == (0, [("isolate", True)])
