@@ -116,9 +116,7 @@ std::shared_ptr<Temporary> Store::temporary(const Tensor& real, at::Device devic
   for (const auto& link : temporaries_) {
     if (auto held = link.lock(); held && held->device() == device) return held;
   }
-  const at::ScalarType type =
-      is_cast(real) ? *needs_.cast
-                    : real.scalar_type();  // NOLINT(bugprone-unchecked-optional-access)
+  const at::ScalarType type = (rounds_ ? needs_.cast : std::nullopt).value_or(real.scalar_type());
   const bool is_small = is_cast(real) && !device.is_cpu();
   auto made = std::make_shared<Temporary>(
       real, is_small ? arranged_like(real, small_copy(real)) : real, type, device, side);

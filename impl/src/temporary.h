@@ -43,7 +43,7 @@ class Temporary {
   [[nodiscard]] at::Tensor replaced_by(const at::Tensor& real, const at::Tensor& now) const;
   /// Returns a function that makes the values again, as they were before any write.
   [[nodiscard]] std::function<at::Tensor()> maker() const;
-  bool may_be_written() { return !writes_ || watch_->count() != writes_; }
+  bool may_be_written() { return !watch_ || !writes_ || watch_->count() != writes_; }
 
  private:
   [[nodiscard]] bool is_rounded() const { return type_ != real_.scalar_type(); }

@@ -65,9 +65,27 @@ Tensor writable_on_host(const Tensor& tensor) {
   return on_host(tensor, tensor.storage().mutable_data());
 }
 
-bool is_copy_on_write(const Tensor& tensor) {
-  return c10::impl::cow::is_cow_data_ptr(tensor.storage().data_ptr());
-}
+/// Some kernels, such as BatchNorm's, write to an argument although their schema does not say so.
+/// The host's view of a copy-on-write argument is therefore made so too, which shows such a write.
+class CopyOnWrite {
+ public:
+  void watch(const Tensor& tensor, const Tensor& host) {
+    if (!holds_for(tensor)) return;
+    c10::impl::cow::lazy_clone_storage(*host.storage().unsafeGetStorageImpl());
+    watched_.emplace_back(tensor, host);
+  }
+  void pass_writes_on() const {
+    for (const auto& [tensor, host] : watched_) {
+      if (!holds_for(host)) tensor.storage().mutable_data();
+    }
+  }
+
+ private:
+  static bool holds_for(const Tensor& tensor) {
+    return c10::impl::cow::is_cow_data_ptr(tensor.storage().data_ptr());
+  }
+  std::vector<std::pair<Tensor, Tensor>> watched_;
+};
 
 void spoil(const c10::Storage& storage) {
   if (storage.nbytes() > 0) std::memset(storage.mutable_data(), poison, storage.nbytes());
@@ -165,9 +183,7 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   Work work(common_device(schema, arguments));
 
   std::vector<std::pair<Tensor, Tensor>> changed;
-  // Some kernels, such as BatchNorm's, write to an argument although their schema does not say so.
-  // The host's view of a copy-on-write argument is therefore made so too, which shows such a write.
-  std::vector<std::pair<Tensor, Tensor>> watched;
+  CopyOnWrite lazy;
   // A host tensor does not own its memory, and the stack may have been the only owner.
   std::vector<Tensor> owners;
   for (std::size_t i = 0; i < count; ++i) {
@@ -179,9 +195,7 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
       if (alias) tensor.storage().mutable_data();
       Tensor host = work.read(owners.emplace_back(tensor));
       if (alias) changed.emplace_back(tensor, host);
-      if (!is_copy_on_write(tensor)) return host;
-      c10::impl::cow::lazy_clone_storage(*host.storage().unsafeGetStorageImpl());
-      watched.emplace_back(tensor, host);
+      lazy.watch(tensor, host);
       return host;
     });
   }
@@ -191,9 +205,7 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     lack(op, stack);
   }
   for (const auto& [tensor, host] : changed) work.write(tensor, host);
-  for (const auto& [tensor, host] : watched) {
-    if (!is_copy_on_write(host)) tensor.storage().mutable_data();
-  }
+  lazy.pass_writes_on();
 
   bool tells_host = op.hasTag(at::Tag::dynamic_output_shape);
   for (std::size_t i = stack->size() - schema.returns().size(); i < stack->size(); ++i) {
