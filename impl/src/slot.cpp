@@ -3,7 +3,6 @@
 #include <torch/nn/modules.h>
 
 #include <array>
-#include <optional>
 
 #include "tensors.h"
 
@@ -58,8 +57,7 @@ AnyValue forward_boxes(AnyModule& module, Boxes& arguments, Taken&... taken) {
 }
 
 /// Calls `visit` with the boxed value if it has a common tensor type, and otherwise with the box.
-template <class Visit>
-void unbox(AnyValue& box, const Visit& visit) {
+void unbox(AnyValue& box, const auto& visit) {
   if (!visit_tensor_type([&]<class T>(T*) { return box.try_get<T>(); }, visit)) visit(box);
 }
 

@@ -24,8 +24,6 @@ class Temporary {
   /// its copy in `type`, to which the values are rounded.
   Temporary(at::Tensor real, at::Tensor source, at::ScalarType type, at::Device device,
             std::optional<c10::Stream> side);
-  Temporary(const Temporary&) = delete;
-  Temporary& operator=(const Temporary&) = delete;
   /// Waits until the copying has ended, but not for the kernels that use the copy.
   ~Temporary();
 

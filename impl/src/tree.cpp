@@ -9,15 +9,13 @@
 
 namespace hookchain {
 
-using detail::registries_under;
-
 Tree::Tree(std::shared_ptr<torch::nn::Module> root) : root_(std::move(root)) {
   if (!root_) throw std::invalid_argument("hookchain: the root of a Tree is null");
 }
 
 std::size_t Tree::remove(std::string_view name) const {
   std::vector<std::shared_ptr<const detail::Entry>> removed;
-  for (const auto& registry : registries_under(*root_)) {
+  for (const auto& registry : detail::registries_under(*root_)) {
     if (auto entry = registry->unlink(name)) removed.push_back(std::move(entry));
   }
   for (auto& entry : removed) entry.reset();
@@ -25,11 +23,11 @@ std::size_t Tree::remove(std::string_view name) const {
 }
 
 void Tree::reset() const {
-  for (const auto& registry : registries_under(*root_)) registry->reset();
+  for (const auto& registry : detail::registries_under(*root_)) registry->reset();
 }
 
 void Tree::set_context(const std::optional<Context>& context) const {
-  for (const auto& registry : registries_under(*root_)) registry->set_context(context);
+  for (const auto& registry : detail::registries_under(*root_)) registry->set_context(context);
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tree& tree) {

@@ -73,6 +73,7 @@ void Weight::update(const Change& change) {
   change();
   const std::optional<at::Device> due = device_due();
   if (temporary_ && due != temporary_->device()) swap_out();
+  if (temporary_) temporary_->wait();  // Another thread may have made it, on another stream.
   if (!temporary_ && due) swap_in(*due, records_graph);
   if (tie_->is_unsettled) settle();
 }
@@ -111,7 +112,6 @@ void Weight::use(Lease& lease, at::Device device) {
     lease.add([this, device] {
       update([&] { uses_.erase(std::find(uses_.rbegin(), uses_.rend(), device).base() - 1); });
     });
-    if (temporary_) temporary_->wait();
   });
 }
 
@@ -121,7 +121,6 @@ void Weight::widen(Lease& lease, std::optional<bool> are_on_host) {
     if (are_on_host && !is_in_use()) store_->follow_arguments(*are_on_host);
     ++widenings_;
     lease.add([this] { update([&] { --widenings_; }); });
-    if (temporary_) temporary_->wait();
   });
 }
 
@@ -131,7 +130,6 @@ void Weight::lead(const std::shared_ptr<Weight>& other) {
 
 void Weight::put_back() {
   update([&] { settle(); });
-  was_moved_ = false;
 }
 
 void Weight::round() {
@@ -154,7 +152,7 @@ std::uint64_t Weight::edition() {
 
 void Weight::follow_tensor() {
   if (temporary_ || (store_ && store_->holds(tensor_))) return;
-  if (store_ && tensor_.device() != store_->device()) was_moved_ = true;
+  if (store_ && tensor_.device() != store_->device()) ++moves_;
   const auto tied = std::ranges::find_if(
       tie_->weights, [&](auto* other) { return other->store_->holds(tensor_); });
   store_ = tied == tie_->weights.end() ? std::make_shared<Store>(tensor_, store_.get())

@@ -43,8 +43,8 @@ class Weight {
   void widen(Lease& lease, std::optional<bool> are_on_host);
   /// Keeps `other` on the same device as the real weight, for as long as no hook claims it.
   void lead(const std::shared_ptr<Weight>& other);
-  /// Whether the user has been found to have moved the weight, since this was last asked.
-  bool was_moved() { return was_moved_.exchange(false); }
+  /// Returns how often the user has been found to have moved the weight.
+  [[nodiscard]] std::uint64_t moves() const { return moves_; }
   /// Puts the weight back where its hooks want it, if the user has moved it.
   void put_back();
   /// Rounds the real values of a cast weight to its smaller type, for good.
@@ -58,8 +58,7 @@ class Weight {
   std::uint64_t edition();
 
  private:
-  /// Tensors that began at one place in memory. They share a store while they have the same
-  /// elements.
+  /// Tensors that began at one place in memory. They share a store while their elements do.
   struct Tie {
     std::optional<c10::weak_intrusive_ptr<c10::StorageImpl>> origin;
     std::recursive_mutex mutex{};
@@ -91,7 +90,7 @@ class Weight {
   /// The devices of use(), with the latest last.
   std::vector<at::Device> uses_;
   int widenings_ = 0;
-  std::atomic<bool> was_moved_ = false;
+  std::atomic<std::uint64_t> moves_ = 0;
 
   /// These are set while the tensor shows a temporary.
   std::shared_ptr<Temporary> temporary_;

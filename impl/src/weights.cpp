@@ -21,8 +21,32 @@ using detail::Weight;
 using torch::nn::Module;
 /// The weights that one hook manages.
 using Share = std::shared_ptr<const detail::Weights>;
-/// The shares of the hooks that were added together.
-using Kin = std::shared_ptr<const Schedule::Group>;
+
+/// The shares of the hooks that were added together. A to() of the model moves them all, and the
+/// next call may never reach some. So the first hook to notice puts back the others' weights too.
+class Kin {
+ public:
+  explicit Kin(const std::vector<Share>& shares)
+      : shares_(shares.begin(), shares.end()), moves_(shares.size()) {}
+
+  void look_at(std::size_t index) {
+    if (count_moves(index, /*puts_back=*/false) == moves_[index]) return;
+    for (std::size_t i = 0; i < shares_.size(); ++i) moves_[i] = count_moves(i, /*puts_back=*/true);
+  }
+
+ private:
+  [[nodiscard]] std::uint64_t count_moves(std::size_t index, bool puts_back) const {
+    const Share share = shares_[index].lock();
+    if (!share) return 0;
+    if (puts_back) std::ranges::for_each(*share, &Weight::put_back);
+    std::uint64_t sum = 0;
+    for (const auto& weight : *share) sum += weight->moves();
+    return sum;
+  }
+
+  Schedule::Group shares_;
+  std::vector<std::atomic<std::uint64_t>> moves_;
+};
 
 /// Normalises a device, so that `cuda` and `cuda:0` are equal if 0 is the current device.
 at::Device canonical(at::Device device) {
@@ -64,9 +88,9 @@ class LeasingHook : public AroundHook {
  public:
   explicit LeasingHook(const Needs& needs) : needs_(needs) {}
   [[nodiscard]] const Needs& needs() const { return needs_; }
-  void take_charge_of(Share share, Kin kin) {
+  void take_charge_of(Share share, std::function<void()> tell_kin) {
     share_ = std::move(share);
-    kin_ = std::move(kin);
+    tell_kin_ = std::move(tell_kin);
   }
 
   void attach(Module& /*module*/) override {
@@ -83,7 +107,7 @@ class LeasingHook : public AroundHook {
   void around(Call& call, const Inner& inner) override {
     Lease lease;
     prepare(*share_, lease, call);
-    if (std::ranges::count_if(*share_, &Weight::was_moved) > 0) put_kin_back();
+    tell_kin_();
     const auto packing = c10::GradMode::is_enabled() ? pack_weights() : nullptr;
     inner();
     for (at::Tensor* output : detail::output_tensors(call)) {
@@ -94,14 +118,6 @@ class LeasingHook : public AroundHook {
 
  private:
   virtual void prepare(const detail::Weights& weights, Lease& lease, Call& call) = 0;
-
-  /// A to() of the model has also moved the weights of modules that this call may never reach.
-  void put_kin_back() const {
-    for (const auto& link : *kin_) {
-      const Share share = link.lock();
-      if (share) std::ranges::for_each(*share, &Weight::put_back);
-    }
-  }
 
   /// The backward pass fetches each weight again, so the graph keeps none on the device.
   std::shared_ptr<void> pack_weights() {
@@ -115,7 +131,7 @@ class LeasingHook : public AroundHook {
   }
 
   Share share_;
-  Kin kin_;
+  std::function<void()> tell_kin_;
   Needs needs_;
   Lease claims_;
 };
@@ -172,11 +188,12 @@ class Cast final : public LeasingHook {
 template <class Make>
 Handle add_to_each(const Selection& modules, const char* name, const std::vector<Share>& shares,
                    const Make& make) {
-  const auto kin = std::make_shared<const Schedule::Group>(shares.begin(), shares.end());
+  const auto kin = std::make_shared<Kin>(shares);
   std::size_t next = 0;
   return modules.add(name, [&](const std::string&) -> std::shared_ptr<Hook> {
-    const std::shared_ptr<LeasingHook> hook = make(next);
-    hook->take_charge_of(shares[next++], kin);
+    const std::size_t index = next++;
+    const std::shared_ptr<LeasingHook> hook = make(index);
+    hook->take_charge_of(shares[index], [kin, index] { kin->look_at(index); });
     return hook;
   });
 }
