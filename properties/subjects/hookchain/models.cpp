@@ -13,11 +13,6 @@ namespace nn = torch::nn;
 using hookchain::Hooked;
 using torch::Tensor;
 
-/// The gradient passes through unchanged.
-Tensor rounded(const Tensor& weight) {
-  return weight + (weight.to(torch::kBFloat16).to(weight.scalar_type()) - weight).detach();
-}
-
 /// Rounds with no copy of the weight, which would count as device memory that the hooks had used.
 Tensor residual(const Tensor& weight, const Tensor& x) {
   std::vector<Tensor> parts;
@@ -169,6 +164,10 @@ auto reset_afterwards(const Model& model) {
 }
 
 }  // namespace
+
+Tensor rounded(const Tensor& weight) {
+  return weight + (weight.to(torch::kBFloat16).to(weight.scalar_type()) - weight).detach();
+}
 
 Model build_tower(std::int64_t width) { return model_of(Hooked<Tower>(width), {1, width}); }
 

@@ -22,6 +22,9 @@ struct Model {
   std::vector<std::int64_t> input_sizes;
 };
 
+/// Rounds to bfloat16 and back. The gradient passes through unchanged.
+at::Tensor rounded(const at::Tensor& weight);
+
 /// These two round each parameter to bfloat16 as they use it, so casting to that type changes no
 /// result, and a model with no hooks is an exact twin.
 ///

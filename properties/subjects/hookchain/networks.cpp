@@ -225,6 +225,12 @@ void ShippedNetworks::start(c10::Device device) {
       for (const CallInfo& call : network.info.calls) {
         if (call.has_gradient) subject.perform(network_line("train", {call.name}), 0, unused);
       }
+      if (!network.info.allows_threads) continue;
+      // Each thread that is alive has a workspace of its own, so both must get as far as a product.
+      const std::string& call = network.info.calls.back().name;
+      Statement overlap = network_line("overlap", {call, call});
+      for (const char* thread : {"first", "second"}) overlap.set(thread, "16");
+      subject.perform(overlap, 0, unused);
     }
   }
 }

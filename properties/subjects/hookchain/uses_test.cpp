@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "hookchain/hookchain.h"
+#include "properties/subjects/hookchain/models.h"
 #include "properties/subjects/torch_common/device_test.h"
 
 namespace hookproof {
@@ -15,11 +16,6 @@ namespace {
 namespace nn = torch::nn;
 using hookchain::Hooked;
 using torch::Tensor;
-
-/// The gradient passes through unchanged. With this, a cast to bfloat16 changes no result.
-Tensor rounded(const Tensor& weight) {
-  return weight + (weight.to(torch::kBFloat16).to(weight.dtype()) - weight).detach();
-}
 
 struct Layer : nn::Cloneable<Layer> {
   Layer() { Layer::reset(); }
@@ -54,7 +50,7 @@ struct Net final : nn::Cloneable<Net> {
   Hooked<Layer> first = nullptr, second = nullptr;
   std::function<void(Net&, const Tensor& hidden)> between;
 };
-using Model = Hooked<Net>;
+using HookedNet = Hooked<Net>;
 
 template <class T>
 void pass_through_a_file(const T& from, T& to) {
@@ -76,9 +72,9 @@ class Uses : public OnDevice,
 
   /// `prepare` runs on both models before the hooks are added.
   void build(const std::function<void(Net&)>& prepare = [](Net&) {}) {
-    for (Model* each : {&model, &twin}) {
+    for (HookedNet* each : {&model, &twin}) {
       torch::manual_seed(0);
-      *each = Model();
+      *each = HookedNet();
       if (each == &twin || !(has("offload") || has("prefetch") || has("align")))
         (*each)->to(device);
       prepare(**each);
@@ -118,7 +114,7 @@ class Uses : public OnDevice,
     expect_same_tensors(*model, *twin);
   }
 
-  Model model = nullptr, twin = nullptr;
+  HookedNet model = nullptr, twin = nullptr;
   hookchain::Handle hooks;
   torch::ScalarType type = torch::kFloat;
 };
@@ -126,7 +122,7 @@ class Uses : public OnDevice,
 TEST_P(Uses, AFileAndACloneHaveTheExactWeights) {
   build();
   expect_alike();
-  Model loaded;
+  HookedNet loaded;
   pass_through_a_file(model, loaded);
   expect_same_tensors(*loaded, *twin);
   expect_same_tensors(*model->clone(), *twin);
@@ -319,7 +315,7 @@ TEST_P(Uses, AParentsWriteReachesAChildThatIsAlreadyPrefetched) {
 
 TEST_P(Uses, TrainingGivesTheTwinsGradientsAndWeights) {
   build();
-  for (const Model& each : {model, twin}) {
+  for (const HookedNet& each : {model, twin}) {
     torch::optim::SGD optimizer(each->parameters(), 1.0 / 256);
     for (int step = 0; step < 3; ++step) {
       optimizer.zero_grad();
@@ -377,7 +373,7 @@ INSTANTIATE_TEST_SUITE_P(Device, UsesFromTheHost,
 INSTANTIATE_TEST_SUITE_P(Device, UsesOfACast, Combine(Values("cast"), accelerators), name_of);
 
 TEST(ACastOnTheHost, LetsAParentUseItsChildsWeight) {
-  const Model model;
+  const HookedNet model;
   const Tensor exact = model->first->weight.clone();
   Tensor seen;
   model->between = [&](Net& net, const Tensor&) { seen = net.first->weight * 1; };
