@@ -42,11 +42,6 @@ void reset(benchmark::State& state) {
   while (state.KeepRunning()) tree.reset();
 }
 
-void set_context_beside_another_model(benchmark::State& state) {
-  const Model other(10, 1);
-  set_context(state);
-}
-
 void walk_with_libtorch(benchmark::State& state) {
   const Model model(state.range(0), state.range(1));
   while (state.KeepRunning()) benchmark::DoNotOptimize(model.root->modules());
@@ -55,7 +50,6 @@ void walk_with_libtorch(benchmark::State& state) {
 const std::vector<std::vector<std::int64_t>> modules_by_hooks{{1'000, 10'000}, {10, 100}};
 BENCHMARK(set_context)->ArgsProduct(modules_by_hooks);
 BENCHMARK(reset)->ArgsProduct(modules_by_hooks);
-BENCHMARK(set_context_beside_another_model)->ArgsProduct(modules_by_hooks);
 BENCHMARK(walk_with_libtorch)->ArgsProduct(modules_by_hooks);
 
 }  // namespace

@@ -40,10 +40,10 @@ MUTANTS = [
         is_plain=True,
     ),
     Mutant(
-        "only the newest hook makes a chain stateful",
-        "chain.cpp",
-        "stateful += entry->stateful ? 1 : 0;",
-        "stateful = entry->stateful ? 1 : 0;",
+        "a reset stops at the first hook with no state",
+        "registry.cpp",
+        "continue;\n    for (const auto& state : entry->hook->states_) state->reset();",
+        "break;\n    for (const auto& state : entry->hook->states_) state->reset();",
         is_plain=True,
     ),
     Mutant(
