@@ -109,8 +109,8 @@ MUTANTS = [
     Mutant(
         "a shared module is reached once for each place",
         "walk.cpp",
-        "(has_hooks || !children.empty()) && !seen",
-        "!children.empty() && !seen",
+        "if ((has_hooks || !children.empty()) && !seen.insert(&module).second) return;",
+        "seen.insert(&module);",
         is_plain=True,
     ),
     Mutant("a cast's copy outlives a write", "store.cpp", "  small_.reset();\n", ""),

@@ -128,4 +128,6 @@ class DiffusersStock(Stock):
 
     def closing(self) -> tuple[str, str]:
         name, code = super().closing()
-        return name, f"{code}\ntorch.use_deterministic_algorithms(False)"
+        # On CUDA the kernels stay deterministic, for the networks that run later.
+        undo = "torch.use_deterministic_algorithms(torch.cuda.is_initialized(), warn_only=True)"
+        return name, f"{code}\n{undo}"
