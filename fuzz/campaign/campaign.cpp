@@ -3,6 +3,7 @@
 #include "fuzz/campaign/fuzz_loop.h"
 #include "fuzz/campaign/verbs.h"
 #include "fuzz/cluster/cluster.h"
+#include "fuzz/folder/upgrade.h"
 #include "fuzz/guide/libfuzzer.h"
 #include "fuzz/page/page.h"
 #include "properties/command/interrupt.h"
@@ -30,6 +31,7 @@ std::string describe_feedback(const Library& library) {
 Record next_record(const Invocation& invocation, const Folder& folder) {
   const Report& report = invocation.report;
   Record record = folder.read_record().value_or(Record{});
+  upgrade(record, report.rules);
   const bool same_profiles = !invocation.options.profile_given || record.profile == report.profile;
   if (record.runs > 0 && (record.device != report.device || !same_profiles)) {
     throw UsageError("hookproof: " + folder.top + " holds a campaign with --profile " +
@@ -121,9 +123,11 @@ class Campaign {
   }
 
   void update_record(const JobStats& job_stats) {
-    SearchStats total = SearchStats::from(earlier_.counts);
+    const Rules& rules = invocation_.report.rules;
+    SearchStats total = SearchStats::from(earlier_.counts, rules);
     total.merge(job_stats.search_stats);
-    record_.counts = total.named();
+    // The record keeps its counts of lines and toggles that the subject no longer has.
+    for (const auto& [name, count] : total.named(rules)) record_.counts[name] = count;
     record_.cpu_seconds = earlier_.cpu_seconds + job_stats.cpu_seconds;
     add_sample(total, job_stats);
     write_or_fail(folder_.record, to_text(record_));

@@ -100,7 +100,7 @@ std::optional<Message> take_message(std::string& bytes) {
 }
 
 /// Parses the body of an `stats` message: four numbers, then a count and its name on each line.
-JobStats parse_job_stats(const std::string& body) {
+JobStats parse_job_stats(const std::string& body, const Rules& rules) {
   std::istringstream lines(body);
   JobStats job_stats;
   lines >> job_stats.cpu_seconds >> job_stats.situation_signals >> job_stats.code_signals >>
@@ -109,7 +109,7 @@ JobStats parse_job_stats(const std::string& body) {
   std::string name;
   for (std::size_t count = 0; lines >> count >> std::ws && std::getline(lines, name);)
     counts[name] = count;
-  job_stats.search_stats = SearchStats::from(counts);
+  job_stats.search_stats = SearchStats::from(counts, rules);
   return job_stats;
 }
 
@@ -118,7 +118,8 @@ class Client : public JobPool {
   /// Called for each message that is about a file.
   using Receive = std::function<void(const Message&)>;
 
-  Client(const std::vector<std::string>& command, Receive receive) : receive_(std::move(receive)) {
+  Client(const std::vector<std::string>& command, Rules rules, Receive receive)
+      : rules_(std::move(rules)), receive_(std::move(receive)) {
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_system("open a pipe for the cluster's client");
     const pid_t parent = getpid();
@@ -182,7 +183,7 @@ class Client : public JobPool {
     unread_.append(block.data(), static_cast<std::size_t>(size));
     while (const auto message = take_message(unread_)) {
       if (message->word == "stats") {
-        job_stats_.merge(parse_job_stats(message->body));
+        job_stats_.merge(parse_job_stats(message->body, rules_));
       } else if (message->word == "failure") {
         failure_ = message->body;
       } else if (message->word == "failed") {
@@ -213,6 +214,7 @@ class Client : public JobPool {
     throw EnvironmentError(failure_);
   }
 
+  Rules rules_;
   Receive receive_;
   pid_t process_ = -1;
   int output_ = -1;
@@ -285,7 +287,7 @@ class Rounds : public JobPool {
                       "--seed=" + std::to_string(seed_),
                       "--jobs=" + std::to_string(invocation_.options.jobs.value_or(0)),
                       "--pass=--round", "--pass=--profile=" + invocation_.report.profile});
-    client_ = std::make_unique<Client>(command,
+    client_ = std::make_unique<Client>(command, invocation_.report.rules,
                                        [this](const Message& message) { store(folder_, message); });
   }
 
@@ -325,11 +327,12 @@ SearchResult search_on_cluster(Invocation& invocation) {
   if (options.first) own.emplace_back("--pass=--first");
   if (options.seconds_given) own.push_back("--seconds=" + std::to_string(options.seconds));
   std::vector<Source> found;
-  Client client(client_command(invocation, own), [&](const Message& message) {
-    Source source = parse(message.body);
-    if (std::ranges::count(found, source.program, &Source::program) == 0)
-      found.push_back(std::move(source));
-  });
+  Client client(client_command(invocation, own), invocation.report.rules,
+                [&](const Message& message) {
+                  Source source = parse(message.body);
+                  if (std::ranges::count(found, source.program, &Source::program) == 0)
+                    found.push_back(std::move(source));
+                });
   StatusLine status_line(invocation.report.subject);
   const Stopwatch watch;
   SearchResult result;

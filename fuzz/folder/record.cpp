@@ -29,9 +29,9 @@ std::string to_text(const Record& record) {
 Record record_from(const std::string& text, const std::string& path) {
   try {
     const auto json = nlohmann::json::parse(text);
-    if (const int format = json.at("format"); format != Record().format) {
+    if (const int format = json.at("format"); format < 1 || format > Record().format) {
       throw UsageError(path + ": unknown format version " + std::to_string(format) +
-                       "; this release reads 1");
+                       "; this release reads 1 and 2");
     }
     return json.get<Record>();
   } catch (const nlohmann::json::exception& error) {

@@ -56,7 +56,8 @@ struct FindingRecord {
 };
 
 struct Record {
-  int format = 1;
+  /// Version 1 numbered the toggles in `counts`. upgrade.h names them.
+  int format = 2;
   std::string subject;
   std::string device;
   /// Where the offloading profiles run, if not on `device`.

@@ -20,7 +20,7 @@ Guide::Guide(Rules rules, std::vector<Profile> profiles, std::uint64_t seed,
 GeneratedProgram Guide::next() {
   const std::size_t index = drawn_++;
   const Profile profile = profile_at(index, profiles_);
-  Fuzzer& fuzzer = fuzzer_of(drawn_family(profile));
+  Fuzzer& fuzzer = fuzzer_of(family_of(profile));
   if (fuzzer.process && random_() % 100 >= percent_random_) {
     if (auto mutant = fuzzer.process->mutant()) {
       waiting_ = &fuzzer;
@@ -28,14 +28,15 @@ GeneratedProgram Guide::next() {
     }
     fuzzer = {};
   }
-  // The shipped networks go through their toggles in order, so they count their own programs.
-  const bool has_networks = !networks_in(profile, rules_).empty();
-  return {generate(seed_, has_networks ? drawn_with_networks_++ : index, profile, rules_), profile};
+  if (family_of(profile) != Family::network)
+    return {generate(seed_, index, profile, rules_), profile};
+  const NetworkPlan& plan = plans_.try_emplace(profile, profile, rules_, seed_).first->second;
+  return {plan.program(planned_[profile]++), profile};
 }
 
 void Guide::start(Family family) {
   std::vector<Profile> own = profiles_;
-  std::erase_if(own, [&](Profile profile) { return drawn_family(profile) != family; });
+  std::erase_if(own, [&](Profile profile) { return family_of(profile) != family; });
   if (own.empty()) return;
   const auto donor = [&](std::uint64_t seed) {
     return generate(seed_ + seed, seed % 1000, own[seed % own.size()], rules_);

@@ -4,12 +4,14 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <random>
 #include <unordered_map>
 #include <vector>
 
 #include "fuzz/guide/libfuzzer.h"
+#include "properties/engine/generate/plan.h"
 #include "properties/engine/run/search_stats.h"
 #include "properties/engine/run/signals.h"
 
@@ -51,7 +53,9 @@ class Guide {
   std::size_t percent_random_;
   std::mt19937_64 random_;
   std::size_t drawn_ = 0;
-  std::size_t drawn_with_networks_ = 0;
+  /// The plan for each profile of networks, and how many of its programs have been drawn.
+  std::map<Profile, NetworkPlan> plans_;
+  std::map<Profile, std::size_t> planned_;
   /// Signals are numbered as they appear, so that no two share one of libFuzzer's counters.
   std::unordered_map<Signal, std::uint32_t> counters_;
   std::size_t code_signals_ = 0;

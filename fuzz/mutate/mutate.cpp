@@ -203,7 +203,7 @@ Program mutate(Program program, const Program& donor, const Rules& rules, std::u
 bool is_affordable(const Program& program) {
   const auto& [modules, operations, earlier, network] = program;
   if (program.family() != Family::hooks) {
-    return operations.size() <= max_lines && modules.size() <= limits::stock_modules;
+    return operations.size() <= max_lines && modules.size() <= limits::tree_modules;
   }
   if (operations.size() > max_operations || modules.size() > max_modules ||
       ModuleTree(modules).deeper_than(limits::module_depth)) {

@@ -263,7 +263,7 @@ std::string page_for(const Report& report) {
                sentences_for(report.against->failing_in_both, false));
   }
   print_list(out, "What was not exercised", record.not_exercised);
-  print_counts(out, report.search_stats.named());
+  print_counts(out, report.search_stats.named(report.rules));
   print_list(out, "Known bugs that the search went round", sentences_for(report.findings, true));
   out << "</html>\n";
   return out.str();

@@ -113,7 +113,7 @@ class CompileOracle : public Oracle {
       if (is_traced(table)) call.traced.insert(table);
     }
     if (may_miss_an_edit(call)) {
-      plan.bounds = {{"output", {}}, {"gradient", {}}};
+      plan.unchecked = {"output", "gradient"};
     } else {
       plan.twin = eager_;
       plan.compared = {"output", "gradient"};

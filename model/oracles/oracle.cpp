@@ -6,10 +6,9 @@ namespace hookproof {
 
 std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules) {
   switch (program.family()) {
-    case Family::stock: return make_stock_oracle(program, rules);
     case Family::autograd: return make_autograd_oracle(program, rules);
     case Family::compile: return make_compile_oracle(program, rules);
-    case Family::network: return make_toggle_oracle(program, rules);
+    case Family::network: return make_network_oracle(program, rules);
     case Family::hooks: break;
   }
   throw std::logic_error("the probe hooks have no oracle");
@@ -18,17 +17,15 @@ std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules) 
 void add_tags(const Statement& statement, std::string_view prefix, Tags& tags) {
   const auto add = [&](std::string_view word) { tags.insert(std::string(prefix).append(word)); };
   const Syntax& syntax = statement.syntax();
-  add(syntax.keyword.substr(syntax.keyword.find(' ') + 1));
+  add(syntax.keyword);
   for (std::size_t i = 0; i < syntax.slots.size(); ++i) {
     const Slot& slot = syntax.slots[i];
-    if (slot.declared != Slot::Declared::no && syntax.family == Family::network) {
+    if (slot.declared != Slot::Declared::no) {
       std::ranges::for_each(split(statement.words[i]), add);
       continue;
     }
     if (statement.words[i] != slot.default_word()) add(slot.name);
-    if (!slot.choices.empty() ||
-        (slot.declared != Slot::Declared::no && !statement.words[i].empty()))
-      add(std::string(slot.name) + "=" + statement.words[i]);
+    if (!slot.choices.empty()) add(std::string(slot.name) + "=" + statement.words[i]);
   }
 }
 
@@ -47,8 +44,7 @@ bool is_tag(Family family, std::string_view tag) {
     add_tags(Statement(syntax.keyword), "", words);
     words.merge(options_of(syntax));
   }
-  return words.contains(tag) ||
-         (family == Family::stock && (tag.starts_with("method=") || tag.starts_with("on:")));
+  return words.contains(tag);
 }
 
 }  // namespace hookproof

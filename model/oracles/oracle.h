@@ -18,13 +18,6 @@ namespace hookproof {
 /// on them.
 using Tags = Words;
 
-/// Observations of this kind are numbers that may be anything up to `most`. Without a `most`, they
-/// are not checked.
-struct Bound {
-  std::string kind;
-  std::optional<std::size_t> most;
-};
-
 struct Plan {
   /// The line to perform, without any option whose result would be undefined here. Empty if the
   /// line has no effect.
@@ -34,7 +27,6 @@ struct Plan {
   /// the kinds in `compared`.
   std::vector<Operation> twin{};
   std::vector<std::string> compared{};
-  std::vector<Bound> bounds{};
   /// The subject may refuse the line in a documented way. That is counted, and is no failure.
   bool may_refuse = false;
   Law law_of_exception = Law::safe;
@@ -69,14 +61,13 @@ class Oracle {
 
 /// `program` must consist of statements, and must outlive the oracle.
 std::unique_ptr<Oracle> make_oracle(const Program& program, const Rules& rules);
-std::unique_ptr<Oracle> make_stock_oracle(const Program& program, const Rules& rules);
-std::unique_ptr<Oracle> make_toggle_oracle(const Program& program, const Rules& rules);
+std::unique_ptr<Oracle> make_network_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_autograd_oracle(const Program& program, const Rules& rules);
 std::unique_ptr<Oracle> make_compile_oracle(const Program& program, const Rules& rules);
 
-/// Adds the statement's words to `tags`, each after `prefix`. For `enable cache method=taylor
-/// direct` they are `cache`, `method`, `method=taylor` and `direct`. An option that has its default
-/// is added only as `NAME=VALUE`. For `enable lora rank=2` they are `enable`, `lora` and `rank=2`.
+/// Adds the statement's words to `tags`, each after `prefix`. For `tap x on=input closure` they
+/// include `tap`, `on`, `on=input` and `closure`. A slot that has its default is added only as
+/// `NAME=VALUE`. For `enable lora rank=2` they are `enable`, `lora` and `rank=2`.
 void add_tags(const Statement& statement, std::string_view prefix, Tags& tags);
 /// Whether a plan for a line of that family could have the tag.
 bool is_tag(Family family, std::string_view tag);

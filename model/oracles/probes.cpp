@@ -11,9 +11,10 @@ bool takes_all(const RegistryInfo& registry) {
   return registry.traits.dialect.removal == Dialect::Removal::all;
 }
 
-/// Whether the toggle and that registry's hooks would replace forwards in different ways.
+/// Whether the toggle would hide or lose a probe of that registry, or replace forwards in another
+/// way than it does.
 bool clashes(const ToggleInfo& toggle, const RegistryInfo& registry) {
-  return toggle.compiles ||
+  return toggle.compiles || toggle.rebuilds ||
          (registry.replaces_forward && toggle.replaces_forward && toggle.registry != registry.name);
 }
 
@@ -64,15 +65,18 @@ bool Probes::add(const Statement& line, const RegistryInfo& registry, Toggles on
   return true;
 }
 
-bool Probes::remove(const std::string& name, Toggles on) {
+bool Probes::remove(const std::string& name, Toggles on, Words& tags) {
   const auto found = std::ranges::find(probes_, name, &Probe::name);
   if (found == probes_.end() || found->is_indeterminate) return false;
   const Probe probe = *found;  // NOLINT(performance-unnecessary-copy-initialization): it is erased.
-  const auto would_suffer = [&](const ToggleInfo* toggle) {
-    return toggle->registry == probe.registry->name &&
-           (takes_all(*probe.registry) || probe.newer.contains(toggle->name));
-  };
-  if (std::ranges::any_of(on, would_suffer)) return false;
+  if (takes_all(*probe.registry) &&
+      std::ranges::count(on, probe.registry->name, &ToggleInfo::registry) > 0)
+    return false;
+  tags.insert(probe.registry->name);
+  for (const ToggleInfo* toggle : on) {
+    if (probe.newer.contains(toggle->name))
+      tags.insert({"under:" + toggle->name, "under:" + toggle->registry});
+  }
   chain_of(probe).edits.emplace_back(0, Remove{name});
   std::erase_if(probes_, [&](const Probe& other) {
     return other.name == name || (takes_all(*probe.registry) && other.registry == probe.registry &&
@@ -84,10 +88,6 @@ bool Probes::remove(const std::string& name, Toggles on) {
 bool Probes::allow(const ToggleInfo& toggle) const {
   return std::ranges::none_of(probes_,
                               [&](const Probe& p) { return clashes(toggle, *p.registry); });
-}
-
-bool Probes::allow_clone() const {
-  return std::ranges::none_of(probes_, [](const Probe& p) { return p.registry->replaces_forward; });
 }
 
 void Probes::note_edit(const ToggleInfo& toggle) {

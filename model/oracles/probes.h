@@ -13,19 +13,19 @@
 
 namespace hookproof {
 
-/// Probes are kept out of the situations in which registries that replace a forward are known to
-/// damage each other's hooks, or their own toggles'. The line then has no effect.
+/// No library promises that its way of replacing a forward can be mixed with another's, or that a
+/// removal which takes every hook spares a toggle's. A line that would need that has no effect.
 class Probes {
  public:
   /// The toggles that are on, oldest first.
   using Toggles = std::span<const ToggleInfo* const>;
 
-  /// These two return false if the line has no effect.
+  /// This and remove() return false if the line has no effect.
   bool add(const Statement& line, const RegistryInfo& registry, Toggles on);
-  bool remove(const std::string& name, Toggles on);
+  /// It adds the probe's registry to `tags`, and the toggles that are newer than the probe.
+  bool remove(const std::string& name, Toggles on, Words& tags);
   /// Whether the toggle may be enabled now.
   [[nodiscard]] bool allow(const ToggleInfo& toggle) const;
-  [[nodiscard]] bool allow_clone() const;
   /// Says that the toggle is being enabled or disabled.
   void note_edit(const ToggleInfo& toggle);
 

@@ -9,7 +9,7 @@
 
 namespace hookproof {
 
-enum class Family : std::uint8_t { hooks, stock, autograd, compile, network };
+enum class Family : std::uint8_t { hooks, autograd, compile, network };
 
 /// What the engine needs to know about a family, apart from its model and its generator.
 struct FamilyInfo {
@@ -22,15 +22,13 @@ struct FamilyInfo {
   std::size_t runs_to_believe_a_pass = 2;
   /// A program must declare at least one module.
   bool needs_modules = false;
-  /// The lines move weights between devices, so by default they run on the virtual device.
-  bool offloads = false;
   /// The observed values are the same on every machine, so a known bug's file may record them.
   bool has_portable_values = true;
   /// A line with an option does something else than the line without it, and not something more.
   /// A pattern's line then matches only lines with the very same options.
   bool options_are_alternatives = false;
   /// The states that a known bug's trigger may name, separated by spaces. A word that ends in a
-  /// colon goes before the words of another line, as in `with:cache`.
+  /// colon goes before the words of another line, as in `with:hook`.
   std::string_view trigger_tags{};
 };
 
@@ -40,14 +38,6 @@ inline constexpr auto families = std::to_array<FamilyInfo>({
      .name = "probe-hook",
      .runs_to_believe_a_pass = 32,
      .needs_modules = true},
-    // One line runs a whole network, and observes digests of floating-point results.
-    {.family = Family::stock,
-     .name = "stock-hook",
-     .step_timeout_factor = 8,
-     .needs_modules = true,
-     .offloads = true,
-     .has_portable_values = false,
-     .trigger_tags = "with: untried: under: after: used tied tied-twice shared"},
     {.family = Family::autograd,
      .name = "autograd",
      .step_timeout_factor = 4,

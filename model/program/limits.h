@@ -33,13 +33,11 @@ inline constexpr std::size_t nested_modules = 256;
 inline constexpr std::size_t events_per_operation = 1'000'000;
 inline constexpr std::size_t events_per_program = 20'000'000;
 
-/// For the stock-hook lines. Device memory is counted in weights, so all biases and activations
-/// together must stay well under the size of one weight.
-inline constexpr std::size_t stock_modules = 32;
-inline constexpr std::size_t forwards_per_step = 2'000;
-
-/// Lines in an autograd or compile program. Each line can make the computed numbers larger.
+/// Lines in an autograd, compile or network program. Each can make the computed numbers larger.
 inline constexpr std::size_t lines = 200;
+
+/// Modules in the tree that a network's program declares.
+inline constexpr std::size_t tree_modules = 32;
 
 /// Throws LimitError if `amount` is above `limit`. `what` names the things that are counted.
 inline void check(std::size_t amount, std::size_t limit, const char* what) {

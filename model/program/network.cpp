@@ -34,6 +34,11 @@ std::optional<std::string> unknown_partner(const NetworkInfo& network, const Tog
 
 }  // namespace
 
+bool NetworkInfo::has(const Syntax& line) const {
+  return line.network_line && std::ranges::count(lacked, line.network_line) == 0 &&
+         (is_edited || !line.is_edit);
+}
+
 const ToggleInfo* NetworkInfo::toggle(std::string_view word) const { return named(toggles, word); }
 const CallInfo* NetworkInfo::call(std::string_view word) const { return named(calls, word); }
 const RegistryInfo* NetworkInfo::registry(std::string_view word) const {
@@ -71,6 +76,10 @@ std::optional<std::string> contradiction(const NetworkInfo& network) {
   for (const ToggleInfo& toggle : network.toggles) {
     if (network.toggle(toggle.name) != &toggle) return "two toggles are named " + toggle.name;
     if (auto wrong = unknown_partner(network, toggle)) return wrong;
+    for (const std::string& call : toggle.calls) {
+      if (!network.call(call))
+        return "the toggle " + toggle.name + " names " + call + ", which is not a call";
+    }
   }
   for (const ToggleInfo& toggle : network.toggles) {
     if (needs_itself(network, toggle))
@@ -84,7 +93,7 @@ std::optional<std::string> contradiction(const NetworkInfo& network) {
 }
 
 std::optional<std::string_view> unknown_word(const Statement& line, const NetworkInfo& network) {
-  if (line.syntax().is_edit && !network.is_edited) return line.syntax().keyword;
+  if (!network.has(line.syntax())) return line.syntax().keyword;
   const ToggleInfo* toggle = network.toggle(line["toggle"]);
   if (line.has("toggle") && !toggle) return line["toggle"];
   for (const char* slot : {"call", "other"}) {
@@ -94,7 +103,8 @@ std::optional<std::string_view> unknown_word(const Statement& line, const Networ
   if (line.has("prepend") && !network.registry(line["via"])->traits.features.has(Feature::prepend))
     return line["prepend"];
   for (const char* slot : {"module", "in"}) {
-    if (line.has(slot) && !network.modules.contains(line[slot])) return line[slot];
+    if (line.has(slot) && !network.takes_tree && !network.modules.contains(line[slot]))
+      return line[slot];
   }
   for (const std::string_view word : split(line["options"])) {
     const std::size_t equals = word.find('=');

@@ -1,6 +1,5 @@
-// What the engine knows of a network: its toggles and calls as they were declared, and what the
-// check of that declaration found out. A shipped network, which comes with a library's subject,
-// declares those facts too. docs/networks.md is the manual.
+// What the engine knows of a network: its toggles and calls as they were declared, and what was
+// measured by running them. docs/networks.md is the manual.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +15,7 @@ namespace hookproof {
 
 /// The counters that processes share have room for this many toggles, over all of a subject's
 /// networks.
-inline constexpr std::size_t max_toggles = 256;
+inline constexpr std::size_t max_toggles = 16384;
 
 /// Two tensors agree if no element is off by more than `atol` plus `rtol` times the largest value.
 struct Tolerance {
@@ -38,9 +37,12 @@ struct ToggleInfo {
   bool changes_output = false;
   bool has_reference = false;
   bool wraps = false;
+  /// It returns a model with none of the old modules, so it would lose whatever was on those.
+  bool rebuilds = false;
   bool moves = false;
   bool offloads_parameters = false;
   bool offloads_buffers = false;
+  bool needs_accelerator = false;
   bool trains = true;
   /// It moves the model, and yet promises that two threads can call the model at once.
   bool allows_threads = false;
@@ -53,7 +55,7 @@ struct ToggleInfo {
   /// While it is on, the model can be saved, and can be given other weights.
   bool saves = false;
   bool loads = false;
-  /// For a shipped toggle: further tags for triggers, such as `cache`, and the calls that show it.
+  /// Further tags for triggers, such as `cache`, and the calls that show it if not all do.
   Words kinds{};
   std::vector<std::string> calls{};
 
@@ -104,6 +106,8 @@ struct NetworkInfo {
   /// The path of each module that a line may name, and the few that generated programs use.
   Words modules{};
   std::vector<std::string> blocks{};
+  /// The lines that the subject cannot perform.
+  std::vector<NetworkLine> lacked{};
   bool can_clone = true;
   /// Names each part of a call's result that is neither a tensor, a number nor a string.
   std::string not_compared{};
@@ -117,18 +121,19 @@ struct NetworkInfo {
   bool allows_threads = false;
   /// Programs also update, convert and copy the model while its toggles are on.
   bool is_edited = false;
+  /// Programs also load the model as a new process would.
+  bool restarts = false;
+  /// The model is built from the modules that a program declares.
+  bool takes_tree = false;
 
-  /// For a shipped network: its name, the profile that draws it, and its share of the programs.
+  /// The name is empty for a subject's only network. No search draws one that has no profile.
   std::string name{};
-  std::string profile{};
-  std::size_t turns = 1;
-  /// Programs may load it as a new process would. torch's own hook ids then collide, which would be
-  /// the same finding on every network.
-  bool draws_restarts = false;
+  std::string profile = "network";
   /// The number of toggles in the subject's earlier networks.
   std::size_t first_toggle = 0;
 
-  [[nodiscard]] bool is_shipped() const { return !name.empty(); }
+  /// Whether the subject can perform the line, and the declaration asks for such lines.
+  [[nodiscard]] bool has(const Syntax& line) const;
   /// Returns the toggle's index among those of all the subject's networks.
   [[nodiscard]] std::size_t index_of(const ToggleInfo& own) const {
     return first_toggle + static_cast<std::size_t>(&own - toggles.data());

@@ -7,7 +7,8 @@
 namespace hookproof {
 
 /// The syntax table, the oracle and the C++ subject each have a `switch` over these with no
-/// default. So the compiler points to all that a new line needs.
+/// default, so the compiler points to each. Tests find a line that the generator never draws, or
+/// that the Python subject neither performs nor says that it lacks.
 enum class NetworkLine : std::uint8_t {
   enable,
   disable,

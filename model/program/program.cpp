@@ -32,13 +32,10 @@ std::optional<std::string> validate_modules(const std::vector<Module>& modules, 
         (module.kind != ModuleKind::linear || (module.parent && !module.tie))) {
       return "the autograd lines work on linear modules with no parent";
     }
-    if (!is_network(module.kind) && module.kind != ModuleKind::linear &&
-        module.kind != ModuleKind::sequential) {
-      return "the stock-hook lines work on linear and sequential modules, or on a whole network";
-    }
-    if (family == Family::stock && !module.parent && &module != &modules.front()) {
-      return "the stock-hook lines work on one root";
-    }
+    if (module.kind != ModuleKind::linear && module.kind != ModuleKind::sequential)
+      return "a network's tree has only linear and sequential modules";
+    if (family == Family::network && !module.parent && &module != &modules.front())
+      return "a network's tree has one root";
   }
   return std::nullopt;
 }
@@ -49,8 +46,9 @@ Family Program::family() const {
   return operations.empty() ? Family::hooks : operations.front().family();
 }
 
-std::optional<std::string> validate(const Operation& operation, Family family,
-                                    const std::vector<Module>& modules) {
+std::optional<std::string> validate(const Operation& operation, const Program& program) {
+  const Family family = program.family();
+  const std::vector<Module>& modules = program.modules;
   const auto name = [](Family of) { return std::string(info_of(of).name); };
   const auto keyword = [&] { return "'" + std::string(operation.keyword()) + "'"; };
   if (operation.family() != family) {
@@ -61,16 +59,12 @@ std::optional<std::string> validate(const Operation& operation, Family family,
     if (!info_of(family).needs_modules) return std::nullopt;
     return "no module has been declared";
   }
-  if (family == Family::network) return "a network's program declares no module";
-  // The parser lets nothing else be declared beside a network.
-  const bool network = is_network(modules.front().kind);
-  if (family == Family::hooks && !network) return std::nullopt;
-  if (family != Family::stock && network) return keyword() + " does not work on a whole network";
+  if (family == Family::hooks) return std::nullopt;
   if (family == Family::compile) return "the compile lines take no modules";
-  const auto needs = operation.as<Statement>()->syntax().needs;
-  if (needs == (network ? Syntax::Needs::tree : Syntax::Needs::network)) {
-    return keyword() + (network ? " needs a tree of modules" : " needs a whole network");
-  }
+  if (family == Family::network && program.network.empty())
+    return "a network's program declares modules only after a 'network' line";
+  if (family == Family::network && modules.size() > limits::tree_modules)
+    return "over the limit of " + std::to_string(limits::tree_modules) + " modules in a tree";
   return validate_modules(modules, family);
 }
 

@@ -13,24 +13,12 @@ using OperationId = std::uint32_t;
 /// The id of the `add` that made the hook, which tells apart hooks that share a name.
 using HookId = OperationId;
 
-/// The first `layer_kinds` are single layers. The others are whole networks, for stock-hook lines.
-enum class ModuleKind : std::uint8_t {
-  linear,
-  sequential,
-  conv2d,
-  layernorm,
-  attention,
-  transformer,
-  /// One of the subject's own architectures, which Module::architecture names.
-  own
-};
-inline constexpr std::array<std::string_view, 6> module_kind_names{
-    "linear", "sequential", "conv2d", "layernorm", "attention", "transformer"};
-inline constexpr std::size_t layer_kinds = 5;
+enum class ModuleKind : std::uint8_t { linear, sequential, conv2d, layernorm, attention };
+inline constexpr std::array<std::string_view, 5> module_kind_names{"linear", "sequential", "conv2d",
+                                                                   "layernorm", "attention"};
 constexpr std::string_view kind_name(ModuleKind kind) {
   return module_kind_names.at(static_cast<std::size_t>(kind));
 }
-constexpr bool is_network(ModuleKind kind) { return static_cast<std::size_t>(kind) >= layer_kinds; }
 
 /// One `module`, `share` or `tie` line.
 struct Module {
@@ -41,13 +29,7 @@ struct Module {
   std::optional<ModuleId> shares{};
   /// For a `tie`: `parent`, which may be of any kind, also holds the weight of the leaf `shares`.
   bool tie = false;
-  std::string architecture{};
   bool operator==(const Module&) const = default;
-
-  /// Returns the last word of a `module` line.
-  [[nodiscard]] std::string_view kind_word() const {
-    return kind == ModuleKind::own ? architecture : kind_name(kind);
-  }
 };
 
 struct Program {
@@ -56,7 +38,7 @@ struct Program {
   /// Programs that run first in the same process, for a failure that needs what they leave behind.
   /// They have no earlier programs of their own, and their results are not checked.
   std::vector<Program> earlier{};
-  /// The name on its `network` line, if it is for one of the networks that a subject comes with.
+  /// The name on its `network` line, if it is for one of a subject's several networks.
   std::string network{};
   bool operator==(const Program&) const = default;
 
@@ -69,9 +51,8 @@ struct Program {
   void erase(OperationId id);
 };
 
-/// Returns the reason if the operation cannot stand in a program of that family with these modules.
-std::optional<std::string> validate(const Operation& operation, Family family,
-                                    const std::vector<Module>& modules);
+/// Returns the reason if the operation cannot stand in the program.
+std::optional<std::string> validate(const Operation& operation, const Program& program);
 
 /// Returns the id of the operation that is nested in `parent` at `index`.
 OperationId nested_id(OperationId parent, std::size_t index);

@@ -84,9 +84,6 @@ struct Needs {
                      }
                      missing = rules.statements ? missing_word(statement, rules.statements->words)
                                                 : statement.syntax().keyword;
-                     if (!missing && !rules.accelerator && statement.needs_accelerator()) {
-                       missing = an_accelerator;
-                     }
                    },
                },
                action);
@@ -109,15 +106,13 @@ struct Needs {
 bool is_word(std::string_view word) {
   static const Words all = [] {
     Words words{"sharing", "ties"};
-    for (const auto kind : module_kind_names) words.emplace(kind);
     for (const Syntax& syntax : syntaxes()) {
       words.emplace(syntax.keyword);
       words.merge(options_of(syntax));
     }
     return words;
   }();
-  const auto starts = [&](std::string_view start) { return word.starts_with(start); };
-  return all.contains(word) || starts("kind=") || starts("method=") || starts("default-method=");
+  return all.contains(word);
 }
 
 }  // namespace
@@ -133,8 +128,8 @@ const NetworkInfo* Rules::network(std::string_view name) const {
 }
 
 bool Rules::can_enable(const ToggleInfo& toggle, const NetworkInfo& network) const {
-  return accelerator || !network.is_shipped() ||
-         std::ranges::none_of(network.with_needs(toggle), &ToggleInfo::moves);
+  return accelerator ||
+         std::ranges::none_of(network.with_needs(toggle), &ToggleInfo::needs_accelerator);
 }
 
 Feature feature_named(std::string_view name) {
@@ -162,10 +157,6 @@ void set_dialect_flag(StatementDialect& dialect, std::string_view flag) {
     bool StatementDialect::* member;
   };
   static const std::vector<Row> rows{
-      {"bounded", &StatementDialect::bounded},
-      {"unwinds", &StatementDialect::unwinds},
-      {"one-main-device", &StatementDialect::one_main_device},
-      {"cast-is-final", &StatementDialect::cast_is_final},
       {"scopes-do-not-nest", &StatementDialect::scopes_do_not_nest},
       {"hooked-output-is-fixed", &StatementDialect::hooked_output_is_fixed},
       {"change-consumes-view", &StatementDialect::change_consumes_view},
@@ -228,17 +219,17 @@ std::optional<std::string_view> lacking(const Operation& operation, const Rules&
   return needs.missing;
 }
 
-std::optional<std::string_view> lacking(const Module& module, Family family, const Rules& rules) {
-  if (module.shares) {
-    const Feature feature = module.tie ? Feature::ties : Feature::sharing;
-    const bool has =
-        family == Family::hooks ? rules.has(feature) : rules.knows(feature_name(feature));
-    return has ? std::nullopt : std::optional(feature_name(feature));
+std::optional<std::string_view> lacking(const Module& module, const Program& program,
+                                        const Rules& rules) {
+  if (program.family() == Family::network) {
+    const NetworkInfo* network = rules.network_of(program);
+    return !network || network->takes_tree ? std::nullopt : std::optional("module");
   }
-  const std::string word =
-      (module.kind == ModuleKind::own ? "kind=" : "") + std::string(module.kind_word());
-  if (family == Family::stock && !rules.knows(word)) return module.kind_word();
-  return std::nullopt;
+  if (!module.shares) return std::nullopt;
+  const Feature feature = module.tie ? Feature::ties : Feature::sharing;
+  const bool has =
+      program.family() == Family::hooks ? rules.has(feature) : rules.knows(feature_name(feature));
+  return has ? std::nullopt : std::optional(feature_name(feature));
 }
 
 bool has_probes(const Rules& rules) {

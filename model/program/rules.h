@@ -1,6 +1,7 @@
 // What a subject can do and which choices its library has made, and so which programs it is given.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <span>
@@ -18,18 +19,9 @@ constexpr std::string_view feature_name(Feature feature) {
   return feature_names.at(static_cast<std::size_t>(feature));
 }
 
-/// A library's deliberate choices that change what a statement should do. docs/devices.md and
-/// docs/gradients.md give the evidence for each, under the same name with hyphens.
+/// A library's deliberate choices that change what a statement should do. docs/gradients.md
+/// gives the evidence for each, under the same name with hyphens.
 struct StatementDialect {
-  /// Offloading promises a limit on how many weights the device holds at once.
-  bool bounded = false;
-  /// Offloading takes the weights off the device even if the call throws.
-  bool unwinds = false;
-  /// Weights are offloaded to one device only, and a tie cannot span two devices.
-  bool one_main_device = false;
-  /// The library refuses to remove its casting hooks.
-  bool cast_is_final = false;
-
   /// A scope of pack hooks cannot be opened inside another.
   bool scopes_do_not_nest = false;
   /// The output of a module that has a backward hook cannot be changed in place.
@@ -52,12 +44,10 @@ struct StatementDialect {
 
 /// What a subject declares about statements.
 struct Capabilities {
-  /// The keywords and the kinds of module that it supports, `sharing` and `ties`, and each slot
-  /// that may be other than its default, as `NAME` for all values or as `NAME=VALUE` for one. Its
-  /// own architectures are `kind=NAME`, and `default-method=NAME` names its default cache.
+  /// The keywords that it supports, `ties`, and each slot that may be other than its default, as
+  /// `NAME` for all values or as `NAME=VALUE` for one.
   Words words;
   StatementDialect dialect{};
-  /// Either a user's one network, or those that a library's subject comes with.
   std::vector<NetworkInfo> networks{};
 };
 
@@ -80,13 +70,18 @@ struct Rules {
   [[nodiscard]] std::span<const NetworkInfo> networks() const {
     return statements ? statements->networks : std::span<const NetworkInfo>();
   }
-  /// Returns the network of that name, or null. Only a user's network has no name.
+  /// Returns the network of that name, or null. A subject's only network has no name.
   [[nodiscard]] const NetworkInfo* network(std::string_view name = {}) const;
   /// Returns null unless the program is a network's, and the subject has that network.
   [[nodiscard]] const NetworkInfo* network_of(const Program& program) const {
     return program.family() == Family::network ? network(program.network) : nullptr;
   }
-  /// Without an accelerator, a shipped network does without the toggles that move it.
+  /// Returns the largest value of a measure, such as the seconds, over all networks, or else zero.
+  template <class Number>
+  [[nodiscard]] Number most_of(Number NetworkInfo::* measure) const {
+    return networks().empty() ? 0 : *std::ranges::max_element(networks(), {}, measure).*measure;
+  }
+  /// False if the toggle, or one that it needs, lacks an accelerator.
   [[nodiscard]] bool can_enable(const ToggleInfo& toggle, const NetworkInfo& network) const;
   [[nodiscard]] const Traits& of(bool is_second) const {
     return is_second && second ? *second : first;
@@ -112,8 +107,9 @@ std::optional<std::string> contradiction(const Capabilities& capabilities);
 /// `network` is the name on the program's `network` line.
 std::optional<std::string_view> lacking(const Operation& operation, const Rules& rules,
                                         std::string_view network = {});
-/// The same for a module's declaration, in a program of that family.
-std::optional<std::string_view> lacking(const Module& module, Family family, const Rules& rules);
+/// The same for a module that the program declares.
+std::optional<std::string_view> lacking(const Module& module, const Program& program,
+                                        const Rules& rules);
 inline constexpr std::string_view an_accelerator = "accelerator";
 /// What lacking() returns for a network's line if the subject lacks that network.
 inline constexpr std::string_view a_network = "a network";

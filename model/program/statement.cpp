@@ -58,13 +58,6 @@ std::string Statement::written(std::size_t slot) const {
   return words[slot] == kind.default_word() ? "" : std::string(kind.name) + "=" + words[slot];
 }
 
-bool Statement::needs_accelerator() const {
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    if (syntax().slots[i].accelerated && words[i] != syntax().slots[i].default_word()) return true;
-  }
-  return syntax().accelerated;
-}
-
 std::vector<std::string_view> split(std::string_view text) {
   std::vector<std::string_view> parts;
   while (!text.empty()) {

@@ -28,8 +28,6 @@ struct Slot {
   std::string_view letters{};
   /// The simplest choice comes first, and is the default.
   std::vector<std::string_view> choices{};
-  /// Any word but the default needs an accelerator.
-  bool accelerated = false;
   /// A constant is a name from a network's declaration, such as a toggle's, and is never renamed.
   /// `options` holds any number of `NAME=VALUE` words, sorted, with spaces between them.
   enum class Declared : std::uint8_t { no, constant, options };
@@ -46,19 +44,12 @@ struct Slot {
 
 /// How one kind of statement is written.
 struct Syntax {
-  /// What a stock-hook line works on: a tree of declared modules, or a library's own network.
-  enum class Needs : std::uint8_t { nothing, tree, network };
-
-  /// One word, or two as in `enable cache`.
   std::string_view keyword;
   Family family;
   std::vector<Slot> slots{};
   bool names_module = false;
   /// The line changes nothing, and only shows what the lines before it did.
   bool is_read_only = false;
-  /// The line needs an accelerator.
-  bool accelerated = false;
-  Needs needs = Needs::nothing;
   /// Only a network with `is_edited` has the line.
   bool is_edit = false;
   /// Only an oracle writes it, for a twin.
@@ -69,7 +60,7 @@ struct Syntax {
 
 /// The counters that processes share have room for this many kinds of statement. syntaxes() throws
 /// std::logic_error if its table is longer.
-inline constexpr std::size_t max_syntaxes = 80;
+inline constexpr std::size_t max_syntaxes = 72;
 std::span<const Syntax> syntaxes();
 /// A network's lines share some keywords with other families, so they are looked up apart.
 std::optional<std::size_t> find_syntax(std::string_view keyword, bool of_network = false);
@@ -77,7 +68,7 @@ std::optional<std::size_t> find_syntax(std::string_view keyword, bool of_network
 struct Statement {
   /// The positional slots take `operands` in order, and every other slot has its default. Throws
   /// std::logic_error for an unknown keyword.
-  explicit Statement(std::string_view keyword = "run",
+  explicit Statement(std::string_view keyword = "end",
                      std::initializer_list<std::string> operands = {}, bool of_network = false);
 
   /// An index into syntaxes().
@@ -100,7 +91,6 @@ struct Statement {
 
   /// Returns a slot's text in a program file, which is empty for an option that has its default.
   [[nodiscard]] std::string written(std::size_t slot) const;
-  [[nodiscard]] bool needs_accelerator() const;
 };
 
 /// Returns one of a network's lines, as in `network_line("enable", {"lora"})`.

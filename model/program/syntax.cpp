@@ -1,4 +1,4 @@
-// The syntax of every statement. docs/devices.md, gradients.md and networks.md say what each means.
+// The syntax of every statement. docs/gradients.md and networks.md say what each means.
 #include <stdexcept>
 
 #include "model/program/statement.h"
@@ -9,54 +9,12 @@ namespace {
 using Choices = std::vector<std::string_view>;
 
 Slot flag(std::string_view name) { return {.name = name}; }
-Slot device_flag(std::string_view name) { return {.name = name, .accelerated = true}; }
 Slot option(std::string_view name, Choices choices) {
   return {.name = name, .choices = std::move(choices)};
 }
 
 Slot constant(std::string_view name, bool positional = true) {
   return {.name = name, .positional = positional, .declared = Slot::Declared::constant};
-}
-
-std::vector<Syntax> stock_syntax() {
-  using enum Syntax::Needs;
-  constexpr Family stock = Family::stock;
-  const Slot block{.name = "block", .positional = true, .choices = {"0", "1", "2", "3"}};
-  return {
-      {.keyword = "place", .family = stock, .accelerated = true},
-      {.keyword = "enable align",
-       .family = stock,
-       .slots = {flag("offload"), option("spelling", {"device", "index", "type"}), flag("mixed"),
-                 flag("split")},
-       .accelerated = true,
-       .needs = tree},
-      {"enable groups",
-       stock,
-       {flag("leaf"), option("size", {"1", "2", "3"}), device_flag("stream"), device_flag("record"),
-        flag("disk")}},
-      {"enable cast", stock},
-      {.keyword = "enable cache",
-       .family = stock,
-       .slots = {constant("method", false), flag("direct")},
-       .needs = network},
-      {.keyword = "enable skip",
-       .family = stock,
-       .slots = {block, option("part", {"whole", "feed-forward", "attention"})},
-       .needs = network},
-      {"disable align", stock},
-      {"disable groups", stock},
-      {"disable cast", stock},
-      {"disable cache", stock},
-      {"disable skip", stock},
-      {.keyword = "omit", .family = stock, .names_module = true, .needs = tree},
-      {.keyword = "reenter", .family = stock, .names_module = true, .needs = tree},
-      {.keyword = "raise", .family = stock, .names_module = true},
-      {.keyword = "run",
-       .family = stock,
-       .slots = {option("steps", {"1", "2", "3", "4", "5"}), flag("guided"), flag("reversed")},
-       .is_read_only = true},
-      {.keyword = "inspect", .family = stock, .is_read_only = true},
-  };
 }
 
 Slot tensor(std::string_view name) {
@@ -185,8 +143,8 @@ std::vector<Syntax> network_syntax() {
 
 std::span<const Syntax> syntaxes() {
   static const std::vector<Syntax> all = [] {
-    std::vector<Syntax> table = stock_syntax();
-    for (const auto& more : {autograd_syntax(), compile_syntax(), network_syntax()}) {
+    std::vector<Syntax> table = autograd_syntax();
+    for (const auto& more : {compile_syntax(), network_syntax()}) {
       table.insert(table.end(), more.begin(), more.end());
     }
     if (table.size() > max_syntaxes) throw std::logic_error("max_syntaxes is too small");

@@ -91,6 +91,8 @@ struct Step {
   Outcome outcome = Outcome::done;
   std::string message{};  ///< The cause, for `threw`, `crashed` and `hang_or_oom`.
   Observations observations{};
+  /// For `threw`, if the subject can tell: the exception's type, and the function that raised it.
+  std::string origin{};
   bool operator==(const Step&) const = default;
 
   /// Used when modules are destroyed, because no registry promises an order for that.

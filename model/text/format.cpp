@@ -73,15 +73,15 @@ std::string format_declaration(const std::vector<Module>& modules, ModuleId modu
            format_path(modules, *other);
   }
   std::string line = "module " + format_path(modules, module);
-  append_word(line, modules[module].kind_word());
+  append_word(line, kind_name(modules[module].kind));
   return line;
 }
 
 std::vector<std::string> format_declarations(const Program& program) {
-  if (!program.network.empty()) return {"network " + program.network};
-  std::vector<std::string> lines(program.modules.size());
-  for (ModuleId id = 0; id < lines.size(); ++id)
-    lines[id] = format_declaration(program.modules, id);
+  std::vector<std::string> lines;
+  if (!program.network.empty()) lines.push_back("network " + program.network);
+  for (ModuleId id = 0; id < program.modules.size(); ++id)
+    lines.push_back(format_declaration(program.modules, id));
   return lines;
 }
 

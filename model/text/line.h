@@ -49,9 +49,9 @@ class Line {
   Position after_last_;
 };
 
-/// Reads a statement according to its Syntax. Both functions throw ParseError.
-/// Reads a keyword of one or two words that begins with `first`. The statement's slots stay unread.
-std::optional<Statement> read_keyword(const Word& first, Line& line, bool of_network);
+/// Reads a statement according to its Syntax.
+/// This one returns a statement with that keyword, whose slots stay unread.
+std::optional<Statement> read_keyword(const Word& keyword, bool of_network);
 void read_slots(Statement& statement, Line& line);
 
 }  // namespace hookproof

@@ -7,6 +7,7 @@
 #include "model/program/rules.h"
 #include "model/program/tree.h"
 #include "model/text/line.h"
+#include "model/text/upgrade.h"
 
 namespace hookproof {
 namespace {
@@ -58,8 +59,8 @@ void set_flag(HookSpec& spec, const Word& word) {
   } else {
     choices.insert(choices.begin(), {"module", "share", "tie", "network"});
     for (const Syntax& syntax : syntaxes()) {
-      const auto first = syntax.keyword.substr(0, syntax.keyword.find(' '));
-      if (!syntax.is_for_twins && std::ranges::count(choices, first) == 0) choices.push_back(first);
+      if (!syntax.is_for_twins && std::ranges::count(choices, syntax.keyword) == 0)
+        choices.push_back(syntax.keyword);
     }
   }
   reject(keyword,
@@ -87,19 +88,11 @@ class Parser {
         begin_next_program();
       } else {
         check_limit(keyword, operations.size() + 1, limits::operations, "operations");
-        operations.push_back(read_operation(keyword, 0));
-        source_.operation_positions.push_back(keyword.position);
-        const Program& program = source_.program;
-        if (program.family() != Family::stock) reject_own_kind();
-        if (!program.network.empty() && program.family() != Family::network)
-          reject(keyword, "after a 'network' line, only a network's lines may follow");
-        if (const auto cause = validate(operations.back(), program.family(), program.modules)) {
-          reject(keyword, *cause);
-        }
+        read_line(keyword);
       }
       line_.end();
     }
-    if (operations.empty()) reject_own_kind();
+    reject_whole_kind();
     check_sharing();
     source_.program.earlier = std::move(earlier_);
     source_.comments = lexer_.take_comments();
@@ -116,13 +109,34 @@ class Parser {
     read_version();
   }
 
+  void read_line(const Word& keyword) {
+    Program& program = source_.program;
+    const bool declares_only_modules =
+        !program.modules.empty() && program.network.empty() && program.operations.empty();
+    if (declares_only_modules && StockReader::knows(keyword.text)) {
+      stock_.emplace(source_, whole_kind_ ? whole_kind_->text : "");
+      whole_kind_.reset();
+    }
+    reject_whole_kind();
+    if (stock_) {
+      stock_->read(keyword, line_, [this] { return take_module(); });
+    } else {
+      program.operations.push_back(read_operation(keyword, 0));
+    }
+    if (program.operations.empty()) return;
+    source_.operation_positions.resize(program.operations.size(), keyword.position);
+    if (!program.network.empty() && program.family() != Family::network)
+      reject(keyword, "after a 'network' line, only a network's lines may follow");
+    if (const auto cause = validate(program.operations.back(), program)) reject(keyword, *cause);
+  }
+
   void begin_next_program() {
     check_sharing();
     earlier_.push_back(std::move(source_.program));
     source_ = {};
     ids_.clear();
     last_share_.reset();
-    own_kind_.reset();
+    stock_.reset();
   }
 
   void read_version() {
@@ -143,7 +157,9 @@ class Parser {
   ModuleId take_module() {
     const Word& path = line_.take("a module path");
     const ModuleId id = declared(path, path.text);
-    return source_.program.modules[id].shares.value_or(id);
+    // The translation of a whole network's program has taken its one module away.
+    const auto& modules = source_.program.modules;
+    return modules.empty() ? id : modules[id].shares.value_or(id);
   }
 
   Module read_place(const Word& path) {
@@ -172,14 +188,10 @@ class Parser {
 
   void declare(const Word& keyword, Module module) {
     std::vector<Module>& modules = source_.program.modules;
-    if (!source_.program.operations.empty())
+    if (!source_.program.operations.empty() || stock_)
       reject(keyword, "modules are declared before the first operation");
-    if (!source_.program.network.empty()) reject(keyword, "a network's program declares no module");
-    if (!modules.empty()) reject_own_kind();
+    if (!modules.empty()) reject_whole_kind();
     check_limit(keyword, modules.size() + 1, limits::modules, "modules");
-    if (!modules.empty() && (is_network(module.kind) || is_network(modules.front().kind))) {
-      reject(keyword, "a whole network is its program's only module");
-    }
     modules.push_back(std::move(module));
     source_.module_positions.push_back(keyword.position);
   }
@@ -191,11 +203,11 @@ class Parser {
     source_.module_positions.push_back(keyword.position);
   }
 
-  /// Only a program of stock-hook lines may be for one of the subject's own architectures.
-  void reject_own_kind() const {
-    if (!own_kind_) return;
-    reject(*own_kind_, "unknown module kind " + quoted(own_kind_->text) + "; expected one of " +
-                           joined(module_kind_names));
+  /// Only a program of stock-hook lines has a module that stands for a whole network.
+  void reject_whole_kind() const {
+    if (!whole_kind_) return;
+    reject(*whole_kind_, "unknown module kind " + quoted(whole_kind_->text) + "; expected one of " +
+                             joined(module_kind_names));
   }
 
   void read_tie(const Word& keyword) {
@@ -218,11 +230,9 @@ class Parser {
     } else {
       const Word& kind = line_.take("a module kind");
       const auto index = index_of(kind.text, module_kind_names);
-      module.kind = index ? static_cast<ModuleKind>(*index) : ModuleKind::own;
-      if (!index) {
-        own_kind_ = kind;
-        module.architecture = lower_case(checked_name(kind, kind.text));
-      }
+      if (index) module.kind = static_cast<ModuleKind>(*index);
+      if (!index) whole_kind_ = kind;
+      if (!StockReader::is_whole_network(kind.text)) reject_whole_kind();
     }
     ids_.emplace(path.text, static_cast<ModuleId>(source_.program.modules.size()));
     declare(keyword, std::move(module));
@@ -239,13 +249,13 @@ class Parser {
     const auto names =
         std::span(operation_keywords).first(level > 0 ? core_actions : operation_keywords.size());
     const auto index = index_of(keyword.text, names);
-    // A program that declares no module is a network's, and then `enable` takes any name.
+    // A network's lines share some keywords with the probe hooks.
     const Program& program = source_.program;
-    const bool of_network = program.modules.empty() && level == 0 &&
+    const bool of_network = (program.modules.empty() || !program.network.empty()) && level == 0 &&
                             (program.operations.empty() || program.family() == Family::network);
-    auto statement = of_network ? read_keyword(keyword, line_, true) : std::nullopt;
-    if (!statement && !index && level == 0) statement = read_keyword(keyword, line_, false);
-    if (!statement && !index && level == 0) statement = read_keyword(keyword, line_, true);
+    auto statement = of_network ? read_keyword(keyword, true) : std::nullopt;
+    if (!statement && !index && level == 0) statement = read_keyword(keyword, false);
+    if (!statement && !index && level == 0) statement = read_keyword(keyword, true);
     if (statement) {
       const ModuleId module = statement->syntax().names_module ? take_module() : 0;
       read_fields(*statement);
@@ -341,7 +351,8 @@ class Parser {
   Line line_;
   std::map<std::string_view, ModuleId> ids_;
   std::optional<Position> last_share_;
-  std::optional<Word> own_kind_;
+  std::optional<Word> whole_kind_;
+  std::optional<StockReader> stock_;
   Source source_;
   std::vector<Program> earlier_;
 };

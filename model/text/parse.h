@@ -12,10 +12,12 @@ namespace hookproof {
 /// A program, and where each of its parts stands in the text.
 struct Source {
   Program program;
-  /// Those of the modules, or else that of the `network` line.
+  /// That of the `network` line if there is one, and then those of the modules.
   std::vector<Position> module_positions;
   std::vector<Position> operation_positions;
   std::vector<Comment> comments;
+  /// The file has stock-hook lines, and its comments speak of those and not of `program`.
+  bool is_translated = false;
 };
 
 /// Throws ParseError.

@@ -40,21 +40,10 @@ void read_declared_option(std::string& options, const Word& word) {
 
 }  // namespace
 
-std::optional<Statement> read_keyword(const Word& first, Line& line, bool of_network) {
-  std::vector<std::string_view> seconds;
-  for (const Syntax& syntax : syntaxes()) {
-    if ((syntax.family == Family::network) != of_network || syntax.is_for_twins) continue;
-    const std::size_t space = syntax.keyword.find(' ');
-    if (!is_keyword(first.text, syntax.keyword.substr(0, space))) continue;
-    if (space == std::string_view::npos) return Statement(syntax.keyword, {}, of_network);
-    if (line.accept(seconds.emplace_back(syntax.keyword.substr(space + 1)))) {
-      return Statement(syntax.keyword);
-    }
-  }
-  if (seconds.empty()) return std::nullopt;
-  const std::string wanted = "one of " + joined(seconds);
-  const Word& second = line.take(wanted.c_str());
-  reject(second, "expected " + wanted + ", not " + quoted(second.text));
+std::optional<Statement> read_keyword(const Word& keyword, bool of_network) {
+  const auto found = find_syntax(lower_case(std::string(keyword.text)), of_network);
+  if (!found || syntaxes()[*found].is_for_twins) return std::nullopt;
+  return Statement(syntaxes()[*found].keyword, {}, of_network);
 }
 
 void read_slots(Statement& statement, Line& line) {
@@ -82,9 +71,6 @@ void read_slots(Statement& statement, Line& line) {
     given[i] = true;
     statement.words[i] = slot->is_flag() ? std::string(slot->name)
                                          : read_value(*slot, word, word.text.substr(equals + 1));
-    // A network's names are its author's, and keep their case. A cache method is a keyword.
-    if (slot->declared == Slot::Declared::constant && statement.syntax().family != Family::network)
-      statement.words[i] = lower_case(statement.words[i]);
   }
 }
 

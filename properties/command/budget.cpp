@@ -61,13 +61,13 @@ std::vector<std::string> operations_left(const RequiredCoverage& required,
   return left;
 }
 
-/// Shipped networks share toggles by name, and it is enough that one of them has had each.
+/// A subject's networks share toggles by name, and it is enough that one of them has had each.
 std::vector<std::string> toggles_left(const RequiredCoverage& required, const RunStats& covered) {
   std::vector<std::string> left;
   Words enabled;
   for (const NetworkInfo& network : required.rules.networks()) {
     const bool is_drawn = std::ranges::count(required.profiles, network.profile, profile_name) > 0;
-    if (network.is_shipped() && !(is_drawn && required.every_line)) continue;
+    if (!is_drawn || !required.every_line) continue;
     for (const ToggleInfo& toggle : network.toggles) {
       if (covered.toggles[network.index_of(toggle)]) enabled.insert(toggle.name);
       if (required.rules.can_enable(toggle, network) &&

@@ -35,7 +35,7 @@ struct Phase {
 
 /// The probe-hook profiles share the first phase, and each other profile gets its own phase. The
 /// probe hooks are cheapest, so they get most of a program budget. Of a time budget they get half,
-/// or a sixth beside shipped networks, whose programs each cost as much as a hundred of theirs.
+/// or a sixth beside networks, whose programs each cost as much as a hundred of theirs.
 std::vector<Phase> phases_of(const Report& report, const Options& options) {
   const std::vector<Profile>& profiles = report.profiles;
   const double of_probes = networks_in(profiles.back(), report.rules).empty() ? 0.5 : 1.0 / 6;

@@ -40,13 +40,17 @@ ProgramFile read_program(const std::string& path) {
   if (feature == an_accelerator) {
     throw ParseError(position, "unsupported: this line needs --device virtual or cuda");
   }
+  if (feature == a_network && source.is_translated)
+    throw ParseError(position, "unsupported: " + subject + " cannot run these stock-hook lines");
   if (feature == a_network && !rules.networks().empty() &&
       (!rules.network() || !source.program.network.empty())) {
     if (rules.network())
       throw ParseError(source.module_positions.front(),
                        "unsupported: a user's network takes no 'network' line");
-    std::vector<std::string_view> names(rules.networks().size());
-    std::ranges::transform(rules.networks(), names.begin(), &NetworkInfo::name);
+    std::vector<std::string_view> names;
+    for (const NetworkInfo& network : rules.networks()) {
+      if (!network.profile.empty()) names.emplace_back(network.name);
+    }
     throw ParseError(
         source.module_positions.empty() ? position : source.module_positions.front(),
         "unsupported: this program needs a 'network' line that names one of the networks of " +
@@ -64,7 +68,7 @@ ProgramFile read_program(const std::string& path) {
   }
   if (source.program.family() == Family::network) {
     throw ParseError(position, "unsupported: " + subject +
-                                   " has no toggle, call, option, module or registry '" +
+                                   " has no line, toggle, call, option, module or registry '" +
                                    std::string(feature) + "'");
   }
   throw ParseError(position,
@@ -159,8 +163,8 @@ void check_support(const ProgramFile& file, const Rules& rules, const std::strin
   };
   try {
     for (std::size_t i = 0; i < source.program.modules.size(); ++i) {
-      if (const auto feature = lacking(source.program.modules[i], source.program.family(), rules)) {
-        reject(source.module_positions[i], *feature);
+      if (const auto feature = lacking(source.program.modules[i], source.program, rules)) {
+        reject(source.module_positions[i + (source.program.network.empty() ? 0 : 1)], *feature);
       }
     }
     for (std::size_t i = 0; i < source.program.operations.size(); ++i) {

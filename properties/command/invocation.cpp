@@ -11,6 +11,7 @@
 
 #include "model/program/printable.h"
 #include "model/text/format.h"
+#include "model/text/upgrade.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/output.h"
 #include "properties/command/recorded.h"
@@ -42,13 +43,14 @@ std::vector<Witness> read_inputs(const Options& options, const CatalogueEntry& s
   for (std::size_t i = 0; i < subject.known.size(); ++i) {
     if (!subject.known[i].empty()) read(subject.known[i], static_cast<Role>(i));
   }
+  // No search draws the networks of stock-hook programs, so only stored ones need their witnesses.
+  const auto is_stock = [](const auto& each) { return has_stock_network(each.source.program); };
+  if (files.empty() ? options.verb->name == "check" : std::ranges::none_of(files, is_stock))
+    std::erase_if(witnesses, is_stock);
   for (const std::string& path : options.known) read(path, Role::both);
   // Drop the witnesses of unused families. They explain nothing, and may be slow to start.
   std::set<Family> wanted;
-  for (const Profile profile : options.profiles) {
-    wanted.insert(family_of(profile));
-    if (family_of(profile) == Family::stock) wanted.insert(Family::network);
-  }
+  for (const Profile profile : options.profiles) wanted.insert(family_of(profile));
   for (const ProgramFile& file : files) wanted.insert(file.source.program.family());
   std::erase_if(witnesses, [&](const Witness& witness) {
     return !wanted.empty() && !wanted.contains(witness.source.program.family());
@@ -105,7 +107,10 @@ Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
   if (subject.loads_at_once) library = subject.load();
   if (!library) watched([&] { library = subject.load(); });
   report.rules = rules_of(*library, report.device);
-  if (report.rules.network()) examine_network(has_device);
+  std::vector<const Program*> programs;
+  for (const ProgramFile& file : files) programs.push_back(&file.source.program);
+  for (const Witness& witness : witnesses) programs.push_back(&witness.source.program);
+  examine_networks(programs, files.empty(), has_device);
   report.versions = library->versions();
   workers = make_workers();
   workers->stop_when([this] {
@@ -118,12 +123,8 @@ Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
     report.seed = options.seed ? *options.seed : std::random_device()();
   }
 
-  std::vector<const Program*> programs;
-  for (const ProgramFile& file : files) {
+  for (const ProgramFile& file : files)
     workers->assign(file.source.program.family(), worker_for(file).device());
-    programs.push_back(&file.source.program);
-  }
-  for (const Witness& witness : witnesses) programs.push_back(&witness.source.program);
   prepare(programs);
   try {
     known = KnownList(*workers, std::move(witnesses), report.versions);
@@ -132,13 +133,16 @@ Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
   }
   // A real model's libraries would print the same warnings for each of its builds.
   if (report.rules.network()) workers->set_output(Worker::Output::hidden);
-  report.avoids_known = options.searches() && !known.entries().empty();
+  report.avoids_known =
+      options.searches() && std::ranges::any_of(known.entries(), [](const auto& entry) {
+        return entry.status != WitnessStatus::unsupported;
+      });
 }
 
 Worker::Duration Invocation::timeout() const {
   using Seconds = std::chrono::duration<double>;
   // One step may repeat a call 32 times.
-  const double for_network = report.rules.network() ? 50 * report.rules.network()->seconds : 0;
+  const double for_network = 50 * report.rules.most_of(&NetworkInfo::seconds);
   const double usual = std::max(Seconds(Worker::default_timeout).count(), for_network);
   return std::chrono::duration_cast<Worker::Duration>(
       Seconds(options.hang_seconds.value_or(usual)));
@@ -162,7 +166,8 @@ std::optional<FiledFinding> Invocation::replay(const ProgramFile& file, bool ins
     report.search_stats.run_stats.merge(verdict.run_stats);
     if (verdict.failure && !seen.failure) {
       const auto brief = verdict.failure->is_hang_or_oom() ? Worker::Wait::brief : wait;
-      seen = {verdict.failure, !worker.run(program, {brief, true, true}).failure};
+      seen = {verdict.failure,
+              !worker.run(program, {.wait = brief, .fresh = true, .plain = true}).failure};
     }
   }
   if (!seen.failure) return std::nullopt;
@@ -199,8 +204,7 @@ void Invocation::locate(FiledFinding& filed) {
   if (!dynamic_cast<Locatable*>(library.get())) return;
   workers->set_output(Worker::Output::hidden);
   // One program may take very long, though it never stalls.
-  const double seconds =
-      seconds_for_suspects + 10 * (report.rules.network() ? report.rules.network()->seconds : 0);
+  const double seconds = seconds_for_suspects + 10 * report.rules.most_of(&NetworkInfo::seconds);
   const auto before = std::exchange(
       is_overdue, [watch = Stopwatch(), seconds] { return watch.seconds() > seconds; });
   filed.suspects =

@@ -84,8 +84,12 @@ class Invocation {
   // invocation_devices.cpp
   /// Returns false if nothing asked for a device, so that it is the CPU only by default.
   bool choose_device(std::span<const ProgramFile> files);
-  /// Chooses a network's device unless it has one, and has its declaration checked there.
-  void examine_network(bool has_device);
+  /// Has the subject measure the networks of those programs, and with `draws` those that the
+  /// command may draw. For a subject's only network it first chooses the device, unless there is
+  /// one.
+  void examine_networks(const std::vector<const Program*>& programs, bool draws, bool has_device);
+  /// Returns the device on which the offloading profiles are to run, if not on the main one.
+  [[nodiscard]] std::string wanted_second_device() const;
   void choose_profiles();
   void start_second_worker();
   /// Has the library import what these programs and the profiles need.

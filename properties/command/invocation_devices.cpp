@@ -11,13 +11,10 @@ namespace {
 /// The first build of a network may download it, and its first call may compile it.
 constexpr double seconds_for_a_first_use = 300;
 
-bool offloads(Profile profile) { return info_of(family_of(profile)).offloads; }
+bool offloads(Profile profile) { return info_of(profile).offloads; }
 
 bool needs_accelerator(const Program& program) {
-  return !program.network.empty() || std::ranges::any_of(program.earlier, needs_accelerator) ||
-         std::ranges::any_of(program.operations, [](const Operation& operation) {
-           return operation.as<Statement>() && operation.as<Statement>()->needs_accelerator();
-         });
+  return !program.network.empty() || std::ranges::any_of(program.earlier, needs_accelerator);
 }
 
 std::vector<Profile> profiles_on_an_accelerator(Rules rules) {
@@ -50,19 +47,42 @@ bool Invocation::choose_device(std::span<const ProgramFile> files) {
   return all_record_one || accelerated;
 }
 
-void Invocation::examine_network(bool has_device) {
-  if (!has_device && std::ranges::any_of(report.rules.network()->toggles, &ToggleInfo::moves))
+void Invocation::examine_networks(const std::vector<const Program*>& programs, bool draws,
+                                  bool has_device) {
+  const NetworkInfo* only = report.rules.network();
+  if (only && !has_device && std::ranges::any_of(only->toggles, &ToggleInfo::moves))
     report.device = "virtual";
+  Words names;
+  for (const Program* program : programs) {
+    for (const Program& earlier : program->earlier) names.insert(earlier.network);
+    names.insert(program->network);
+  }
+  // Any verb but `check` may meet stored programs, which can be for a network that nothing draws.
+  const bool is_asked_for = std::ranges::count(options.profiles, Family::network, family_of) > 0;
+  for (const NetworkInfo& network : report.rules.networks()) {
+    const bool may_be_used = !network.profile.empty() || options.verb->name != "check";
+    if (only || (draws && may_be_used && (options.profiles.empty() || is_asked_for)))
+      names.insert(network.name);
+  }
+  std::erase_if(names, [&](const std::string& name) { return !report.rules.network(name); });
+  if (names.empty()) return;
+  auto& subject = dynamic_cast<StatementLibrary&>(*library);
+  watched([&] { subject.prepare(Family::network); });
   {
     // The library times each of the user's functions itself, so that it can say which one hung.
     const Watchdog watchdog(Worker::Duration::max(),
                             [this] { report_interrupted_start(options, report.subject); });
-    dynamic_cast<StatementLibrary&>(*library).examine(
-        report.device, options.hang_seconds.value_or(seconds_for_a_first_use));
+    const std::string second = only ? "" : wanted_second_device();
+    const double usual = std::chrono::duration<double>(timeout()).count();
+    subject.examine(names, second.empty() ? report.device : second,
+                    only ? options.hang_seconds.value_or(seconds_for_a_first_use) : usual);
   }
   report.rules = rules_of(*library, report.device);
-  if (const std::string& parts = report.rules.network()->not_compared; !parts.empty())
-    report.notes.emplace_back("not compared", parts);
+  for (const NetworkInfo& network : report.rules.networks()) {
+    if (network.not_compared.empty()) continue;
+    report.notes.emplace_back(
+        "not compared", network.not_compared + (network.name.empty() ? "" : " on " + network.name));
+  }
 }
 
 Worker& Invocation::worker_for(const ProgramFile& file) {
@@ -73,9 +93,7 @@ Worker& Invocation::worker_for(const ProgramFile& file) {
 }
 
 const std::string& Invocation::device_of(Family family) const {
-  // Only a library's subject has a second worker, and its networks go with its stock hooks.
-  const bool moves = info_of(family).offloads || family == Family::network;
-  return moves && has_second_worker() ? second_device : report.device;
+  return family == Family::network && has_second_worker() ? second_device : report.device;
 }
 
 std::unique_ptr<Workers> Invocation::make_workers() const {
@@ -90,15 +108,17 @@ std::unique_ptr<Workers> Invocation::make_workers() const {
   return made;
 }
 
-void Invocation::start_second_worker() {
+std::string Invocation::wanted_second_device() const {
   const bool is_free = options.searches() && !options.device && options.profiles.empty();
-  const std::string device = options.second_device.value_or(is_free ? "virtual" : "");
+  return options.second_device.value_or(is_free ? "virtual" : "");
+}
+
+void Invocation::start_second_worker() {
+  const std::string device = wanted_second_device();
   const std::vector<Profile> all = profiles_on_an_accelerator(report.rules);
   if (device.empty() || std::ranges::none_of(all, offloads)) return;
   try {
-    for (const Profile profile : all) {
-      if (offloads(profile)) watched([&] { workers->on(device).prepare(drawn_family(profile)); });
-    }
+    watched([&] { workers->on(device).prepare(Family::network); });
     workers->on(device).start();
   } catch (const EnvironmentError& error) {
     for (const Profile profile : all) {
@@ -143,7 +163,7 @@ void Invocation::choose_profiles() {
 void Invocation::prepare(const std::vector<const Program*>& programs) {
   watched([&] {
     for (const Profile profile : report.profiles)
-      workers->of(drawn_family(profile)).prepare(drawn_family(profile));
+      workers->of(family_of(profile)).prepare(family_of(profile));
     for (const Program* program : programs) {
       Worker& worker = workers->of(program->family());
       if (supports(worker.rules(), *program)) worker.prepare(program->family());

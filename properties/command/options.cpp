@@ -97,7 +97,6 @@ void add_budgets(CLI::App& check, Options& options) {
            options.markdown)
       ->type_name("FILE");
   add_text(check, "--html", "Also write the report as a page", options.html)->type_name("FILE");
-  add_text(check, "--brief", "", options.brief)->group("");
 }
 
 void add_against(CLI::App& check, Options& options) {
@@ -209,6 +208,7 @@ void add_group(CLI::App& command, Options& options, OptionGroup group, const Ver
       command.add_flag("--no-known", options.no_known, "Count known bugs as new");
       add_text(command, "--junit", "Also write a JUnit XML report", options.junit)
           ->type_name("FILE");
+      add_text(command, "--brief", "", options.brief)->group("");
       return;
     case OptionGroup::device:
       add_text(command, "--device",

@@ -24,7 +24,7 @@ Json describe(const std::vector<Module>& declared) {
          {"ties", ties[id]},
          {"tied",
           module.tie ? Json{module.parent.value_or(0), module.shares.value_or(0)} : Json::array()},
-         {"kind", module.kind_word()},
+         {"kind", kind_name(module.kind)},
          {"children", tree.children(id)}});
   }
   return modules;
@@ -88,8 +88,6 @@ std::string export_statements(const ExportRequest& request) {
   if (!failure && !plan.compared.empty()) kind = plan.compared.back();
   const bool of_network = program.family() == Family::network;
   if (std::ranges::count(plan.compared, kind) == 0 && !of_network) plan.twin.clear();
-  Json probes = Json::object();
-  for (const Observation& entry : plan.expected.observations) probes[entry.about] = entry.value;
   std::vector<std::string> due;
   for (const auto& [its_kind, about, value] : expected.observations) {
     if (its_kind == kind) due.push_back("(" + literal(about) + ", " + literal(value) + ")");
@@ -105,15 +103,12 @@ std::string export_statements(const ExportRequest& request) {
                                                {"closes", closes},
                                                {"is_test", request.is_test},
                                                {"kind", kind},
-                                               {"unchecked", plan.unchecked},
-                                               {"probes", probes},
+                                               {"text", format(program)},
                                                {"rtol", plan.tolerance.rtol},
                                                {"atol", plan.tolerance.atol}}));
   const Values check{{"kind", kind.empty() ? "" : literal(kind)},
                      {"expected", join(due, ", ")},
                      {"has_twin", flag(!plan.twin.empty())},
-                     {"is_bound", flag(std::ranges::count(plan.bounds, kind, &Bound::kind) > 0 &&
-                                       plan.twin.empty())},
                      {"is_refused", flag(expected.outcome == Outcome::refused)},
                      {"closes", flag(closes)}};
   const ExportTemplate subject(text);

@@ -114,7 +114,7 @@ void print_json(std::ostream& out, const Report& report) {
         {"cut_short", report.search_stats.cut_short},
         {"ops_lost", report.search_stats.operations_lost + report.search_stats.run_stats.lost},
         {"share_lost", report.search_stats.share_lost()},
-        {"counts", report.search_stats.named()}}},
+        {"counts", report.search_stats.named(report.rules)}}},
       {"notes", std::map(report.notes.begin(), report.notes.end())},
       {"expired", report.expired},
       {"changed", report.changed_entries},

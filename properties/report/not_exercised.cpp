@@ -45,7 +45,7 @@ std::vector<std::string> not_exercised(const Report& report) {
       const Names toggles = toggles_never_enabled(report, *network);
       if (toggles.empty()) continue;
       gaps.push_back("The toggles " + joined(toggles) +
-                     (network->is_shipped() ? " on " + network->name : ""));
+                     (network->name.empty() ? "" : " on " + network->name));
     }
   }
   const auto untried =

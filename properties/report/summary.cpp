@@ -67,10 +67,11 @@ void print_hook_coverage(std::ostream& out, const Report& report) {
       << counted(covered.longest_program, "operation") << " in one program\n";
 }
 
-/// Says for each shipped network how many of its toggles were enabled.
+/// Says for each of a subject's networks how many of its toggles were enabled.
 void print_networks(std::ostream& out, const Report& report) {
   const char* before = "  toggles     ";
   for (const NetworkInfo& network : report.rules.networks()) {
+    if (network.profile.empty()) continue;
     const auto was_enabled = [&](const ToggleInfo& toggle) {
       return report.search_stats.run_stats.toggles[network.index_of(toggle)];
     };

@@ -313,10 +313,9 @@ Program generate(std::uint64_t seed, std::size_t index, Profile profile, const R
   Random random(source);
   switch (family_of(profile)) {
     case Family::hooks: break;
-    case Family::stock: return generate_shipped(random, seed, index, profile, rules);
     case Family::autograd: return generate_autograd(random, rules);
     case Family::compile: return generate_compile(random, rules);
-    case Family::network: return generate_network(random, *rules.network());
+    case Family::network: return generate_network(random, networks_in(profile, rules), rules);
   }
   return programs(rules, profile == Profile::lifecycle)(source, size).value();
 }

@@ -8,9 +8,6 @@
 namespace hookproof {
 namespace {
 
-constexpr auto edits =
-    std::to_array<std::string_view>({"step", "fit", "write", "read", "to", "mode", "inference",
-                                     "copy", "overlap-copies", "save", "load"});
 /// The share of an edited network's programs that run under InferenceMode from the start.
 constexpr unsigned percent_in_inference = 8;
 
@@ -25,29 +22,34 @@ class NetworkGenerator {
       if (!toggle->blocks.empty() && random.percent(60))
         blocks_.push_back(random.pick(toggle->blocks));
     }
-    const bool has_toggles = !toggles_.empty();
-    const std::size_t probes = network.registries.empty() ? 0 : random.pick({0, 0, 4, 8});
-    const auto sometimes = [&](bool is_possible) {
-      return is_possible ? random.pick({0, 0, 0, 2}) : 0U;
+    const auto if_possible = [&](bool is_possible, std::initializer_list<std::size_t> weights) {
+      return is_possible ? random.pick(weights) : 0;
     };
-    weights_ = {has_toggles ? 8U : 0U,
-                4,
-                probes,
-                sometimes(true),
-                sometimes(!network.is_edited),
-                random.pick({0, 0, 1, 2}),
-                sometimes(network.can_save && !network.is_edited),
-                network.allows_threads ? random.pick({0, 2, 6}) : 0U,
-                network.is_edited ? random.pick({0, 4, 8, 8}) : 0U};
-    for (std::size_t& weight : edit_weights_)
-      weight = network.is_edited ? random.pick({0, 1, 3}) : 0;
+    using Self = NetworkGenerator;
+    add_step(&Self::flip_any, if_possible(!toggles_.empty(), {8}));
+    add_step(&Self::observe, 4);
+    add_step(&Self::edit_probes, if_possible(!network.registries.empty(), {0, 0, 4, 8}));
+    add_step(&Self::raise, random.pick({0, 0, 0, 2}));
+    add_step(&Self::clone_or_swap, if_possible(network.can_clone, {0, 0, 0, 2}));
+    add_step(&Self::look_for_leak, random.pick({0, 0, 1, 2}));
+    add_step(&Self::save_or_load, if_possible(network.can_save, {0, 0, 0, 2}));
+    add_step(&Self::overlap, if_possible(network.allows_threads, {0, 2, 6}));
+    add_step(&Self::edit, if_possible(network.is_edited, {0, 4, 8, 8}));
+    for (const Syntax& line : syntaxes()) {
+      const bool is_a_file = line.keyword == "save" || line.keyword == "load";
+      if (!network.is_edited || !network.has(line) || !(line.is_edit || is_a_file)) continue;
+      edits_.push_back(line.keyword);
+      edit_weights_.push_back(random.pick({0, 1, 3}));
+    }
     if (network.is_edited) ++edit_weights_[random.below(edit_weights_.size())];
     program_.network = network.name;
-    if (network.is_edited && random.percent(percent_in_inference)) emit("inference", {"always"});
+    if (std::ranges::count(edits_, "inference") > 0 && random.percent(percent_in_inference))
+      emit("inference", {"always"});
   }
 
   Program finish() && {
-    for (std::size_t left = random_.scale(2, 14); left > 0; --left) draw_step();
+    for (std::size_t left = random_.scale(2, 14); left > 0; --left)
+      (this->*steps_[random_.weighted(weights_)])();
     observe();
     end_side();
     if (is_cloned_) {
@@ -74,25 +76,30 @@ class NetworkGenerator {
     return *program_.operations.emplace_back(0, network_line(keyword, operands)).as<Statement>();
   }
 
-  void draw_step() {
-    switch (random_.weighted(weights_)) {
-      case 0: return flip(*random_.pick(toggles_));
-      case 1: return observe();
-      case 2: return edit_probes();
-      case 3: return emit("raise", {any_of(network_.calls).name}).set("in", random_.pick(blocks_));
-      case 4: return is_cloned_ && random_.percent(70) ? swap() : clone();
-      case 6: return save_or_load();
-      case 7: return overlap();
-      case 8: return edit();
-      default:
-        if (toggles_.empty() || random_.percent(40))
-          return void(emit("repeat", {any_of(network_.calls).name}));
-        emit_with_options("cycle", *random_.pick(toggles_));
+  void add_step(void (NetworkGenerator::*step)(), std::size_t weight) {
+    steps_.push_back(step);
+    weights_.push_back(weight);
+  }
+
+  void flip_any() { flip(*random_.pick(toggles_)); }
+
+  void raise() { emit("raise", {any_of(network_.calls).name}).set("in", random_.pick(blocks_)); }
+
+  void look_for_leak() {
+    if (toggles_.empty() || random_.percent(40)) {
+      emit("repeat", {any_of(network_.calls).name});
+    } else {
+      emit_with_options("cycle", *random_.pick(toggles_));
     }
   }
 
   void emit_with_options(std::string_view keyword, const ToggleInfo& toggle) {
-    emit(keyword, {toggle.name}).set("options", draw_options(random_, toggle));
+    std::string options;
+    for (const auto& [name, choices] : toggle.options) {
+      if (const std::size_t choice = random_.below(choices.size()); choice > 0)
+        options = with_option(options, name, choices[choice]);
+    }
+    emit(keyword, {toggle.name}).set("options", options);
   }
 
   void save_or_load() {
@@ -102,12 +109,11 @@ class NetworkGenerator {
   }
 
   void edit() {
-    std::string_view keyword = edits[random_.weighted(edit_weights_)];
+    std::string_view keyword = edits_[random_.weighted(edit_weights_)];
     if (keyword == "overlap-copies" && !network_.allows_threads) keyword = "copy";
     if (keyword == "step" && random_.percent(80)) emit("train", {any_of(network_.calls).name});
     // A toggle may come or go between the backward pass and the step.
-    if (keyword == "step" && !toggles_.empty() && random_.percent(20))
-      flip(*random_.pick(toggles_));
+    if (keyword == "step" && !toggles_.empty() && random_.percent(20)) flip_any();
     Statement& line = emit(keyword);
     for (const Slot& slot : line.syntax().slots) {
       if (!slot.choices.empty()) line.set(slot.name, random_.pick(slot.choices));
@@ -150,11 +156,12 @@ class NetworkGenerator {
       line.set("prepend", "prepend");
   }
 
-  void clone() {
+  void clone_or_swap() {
+    if (is_cloned_ && random_.percent(70)) return swap();
     Statement& line = emit("clone");
     if (network_.can_save && random_.percent(35)) {
       line.set("saved", "saved");
-      if (network_.draws_restarts && random_.percent(50)) line.set("restart", "restart");
+      if (network_.restarts && random_.percent(50)) line.set("restart", "restart");
     }
     spare_ = side_;
     is_cloned_ = true;
@@ -188,8 +195,10 @@ class NetworkGenerator {
   /// The toggles and the modules that this program uses, and how often it takes each kind of step.
   std::vector<const ToggleInfo*> toggles_;
   std::vector<std::string> blocks_;
-  std::array<std::size_t, 9> weights_{};
-  std::array<std::size_t, edits.size()> edit_weights_{};
+  std::vector<void (NetworkGenerator::*)()> steps_;
+  std::vector<std::size_t> weights_;
+  std::vector<std::string_view> edits_;
+  std::vector<std::size_t> edit_weights_;
   Side side_;
   Side spare_;
   bool is_cloned_ = false;
@@ -198,17 +207,13 @@ class NetworkGenerator {
 
 }  // namespace
 
-std::string draw_options(Random& random, const ToggleInfo& toggle) {
-  std::string options;
-  for (const ToggleOption& option : toggle.options) {
-    const std::size_t choice = random.below(option.choices.size());
-    if (choice > 0) options = with_option(options, option.name, option.choices[choice]);
-  }
-  return options;
-}
-
-Program generate_network(Random& random, const NetworkInfo& network) {
-  return NetworkGenerator(random, network).finish();
+Program generate_network(Random& random, const std::vector<const NetworkInfo*>& networks,
+                         const Rules& rules) {
+  std::vector<std::size_t> weights(networks.size());
+  std::ranges::transform(networks, weights.begin(), [](auto* n) { return n->toggles.size() + 1; });
+  Program program = NetworkGenerator(random, *networks[random.weighted(weights)]).finish();
+  restrict_to(rules, program);
+  return program;
 }
 
 }  // namespace hookproof

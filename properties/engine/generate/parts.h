@@ -26,12 +26,9 @@ class StatementGenerator {
 
 Program generate_autograd(Random& random, const Rules& rules);
 Program generate_compile(Random& random, const Rules& rules);
-Program generate_network(Random& random, const NetworkInfo& network);
-/// Returns the `index`th program for the shipped networks of a profile.
-Program generate_shipped(Random& random, std::uint64_t seed, std::size_t index, Profile profile,
+/// Each network is drawn in proportion to the number of its toggles.
+Program generate_network(Random& random, const std::vector<const NetworkInfo*>& networks,
                          const Rules& rules);
-/// Returns a choice for each of the toggle's options.
-std::string draw_options(Random& random, const ToggleInfo& toggle);
 
 /// Turns a generated program of plain operations into one that uses more of the language. Each pass
 /// draws its own swarm, and may use what the subject lacks: restrict_to() takes that out again.

@@ -57,8 +57,7 @@ bool applies(Profile profile, const Rules& rules) {
   const ProfileInfo& info = info_of(profile);
   if (info.family == Family::hooks)
     return profile == Profile::core ? has_probes(rules) : has_lifecycle(rules);
-  if (info.family == Family::network) return rules.network() != nullptr;
-  if (info.family != Family::stock) return rules.knows(info.needs_word);
+  if (info.family != Family::network) return rules.knows(info.needs_word);
   return !networks_in(profile, rules).empty() && (rules.accelerator || !info.needs_accelerator);
 }
 
@@ -84,8 +83,8 @@ std::optional<Profile> profile_of(const Program& program, std::span<const Profil
                                   const Rules& rules) {
   const NetworkInfo* network = rules.network_of(program);
   const auto found = std::ranges::find_if(profiles, [&](Profile profile) {
-    return program.family() == family_of(profile) ||
-           (network && network->profile == profile_name(profile));
+    return program.family() == family_of(profile) &&
+           (!network || network->profile.empty() || network->profile == profile_name(profile));
   });
   return found == profiles.end() ? std::nullopt : std::optional(*found);
 }
@@ -116,11 +115,11 @@ std::vector<std::size_t> syntaxes_in(std::span<const Profile> profiles, const Ru
   std::vector<std::size_t> found;
   for (std::size_t i = 0; i < syntaxes().size(); ++i) {
     const Syntax& syntax = syntaxes()[i];
-    if (std::ranges::count(profiles, syntax.family, drawn_family) == 0 || syntax.is_for_twins)
+    if (std::ranges::count(profiles, syntax.family, family_of) == 0 || syntax.is_for_twins)
       continue;
     const bool is_offered =
         syntax.family == Family::network
-            ? !syntax.is_edit || std::ranges::any_of(rules.networks(), &NetworkInfo::is_edited)
+            ? std::ranges::any_of(rules.networks(), [&](auto& each) { return each.has(syntax); })
             : !lacking({0, Statement(syntax.keyword)}, rules);
     if (is_offered) found.push_back(i);
   }
@@ -132,12 +131,9 @@ bool supports(const Rules& rules, const Program& program) {
   if (!std::ranges::all_of(earlier, [&](const Program& p) { return supports(rules, p); })) {
     return false;
   }
-  const Family family = program.family();
-  if (operations.empty() &&
-      (!has_probes(rules) || !network.empty() || is_network(modules.front().kind)))
-    return false;
+  if (operations.empty() && (!has_probes(rules) || !network.empty())) return false;
   return std::none_of(modules.begin(), modules.end(),
-                      [&](const Module& m) { return lacking(m, family, rules).has_value(); }) &&
+                      [&](const Module& m) { return lacking(m, program, rules).has_value(); }) &&
          std::none_of(operations.begin(), operations.end(), [&](const Operation& op) {
            return lacking(op, rules, program.network).has_value();
          });

@@ -1,6 +1,5 @@
-// A profile says which operations a search generates. Each profile belongs to one family, but
-// `device` and `stock` draw the networks that a subject comes with, and only replay stock-hook
-// lines.
+// A profile says which operations a search generates. Each profile belongs to one family. A
+// subject that has several networks divides them between `device` and `stock`.
 #pragma once
 
 #include <array>
@@ -24,13 +23,24 @@ struct ProfileInfo {
   std::size_t period = 1;
   /// For a family of statements: a subject has the profile if it knows this word.
   std::string_view needs_word{};
+  /// Its programs move weights between devices, so by default they run on the virtual device.
+  bool offloads = false;
   bool needs_accelerator = false;
 };
 inline constexpr auto profile_infos = std::to_array<ProfileInfo>({
     {Profile::core, "core", Family::hooks},
     {Profile::lifecycle, "lifecycle", Family::hooks},
-    {Profile::device, "device", Family::stock, 16, "", true},
-    {Profile::stock, "stock", Family::stock, 64},
+    {.profile = Profile::device,
+     .name = "device",
+     .family = Family::network,
+     .period = 16,
+     .offloads = true,
+     .needs_accelerator = true},
+    {.profile = Profile::stock,
+     .name = "stock",
+     .family = Family::network,
+     .period = 64,
+     .offloads = true},
     {Profile::autograd, "autograd", Family::autograd, 8, "backward"},
     {Profile::compile, "compile", Family::compile, 2048, "compile"},
     {Profile::network, "network", Family::network},
@@ -50,14 +60,10 @@ inline constexpr auto profile_names = [] {
 
 /// Returns the profiles that the subject has on its device.
 std::vector<Profile> profiles_for(const Rules& rules);
-/// Returns the shipped networks that the profile draws.
+/// Returns the networks that the profile draws.
 std::vector<const NetworkInfo*> networks_in(Profile profile, const Rules& rules);
-/// Returns the family of the programs that the profile draws.
-constexpr Family drawn_family(Profile profile) {
-  return family_of(profile) == Family::stock ? Family::network : family_of(profile);
-}
-/// Returns the first of the profiles that such a program belongs to. A stored program of stock-hook
-/// lines belongs to `device` or `stock`.
+/// Returns the first of the profiles that such a program belongs to. One for a network that no
+/// profile draws belongs to any profile of networks.
 std::optional<Profile> profile_of(const Program& program, std::span<const Profile> profiles,
                                   const Rules& rules);
 /// Returns the profile of a search's `index`th program. The profiles of probe hooks take turns, and

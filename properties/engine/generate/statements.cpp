@@ -8,11 +8,7 @@ StatementGenerator::StatementGenerator(Random& random, const Rules& rules)
     auto& chances = chances_.emplace_back();
     if (syntax.family == Family::network) continue;
     for (const Slot& slot : syntax.slots) {
-      // Streams, and the steps after the first, are where most of the machinery is.
-      const bool matters = slot.accelerated || slot.name == "steps";
-      chances.push_back(matters          ? random.pick({0, 80, 100, 100})
-                        : slot.is_flag() ? random.pick({0, 0, 50, 100})
-                                         : random.pick({0, 70, 100}));
+      chances.push_back(slot.is_flag() ? random.pick({0, 0, 50, 100}) : random.pick({0, 70, 100}));
     }
   }
 }

@@ -34,7 +34,7 @@ class TreeBuilder {
     const bool mixed = random.percent(15);
     for (std::size_t id = 0; mixed && id < modules_.size(); ++id) {
       if (children_[id] > 0) continue;
-      modules_[id].kind = static_cast<ModuleKind>(random.below(layer_kinds));
+      modules_[id].kind = static_cast<ModuleKind>(random.below(module_kind_names.size()));
     }
     return std::move(modules_);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <ranges>
 
 #include "model/program/network.h"
 #include "model/program/program.h"
@@ -40,6 +41,7 @@ class Writer {
 
   Writer& on(const ToggleInfo& toggle, std::string_view options = {}) {
     prepare(toggle).on_.push_back(&toggle);
+    used_.push_back(&toggle);
     return line("enable", {toggle.name}, "options", options);
   }
 
@@ -48,7 +50,7 @@ class Writer {
     return line("disable", {toggle.name});
   }
 
-  Writer& run() { return line("run", {network_.calls.front().name}); }
+  Writer& run() { return line("run", {calls().front()}); }
 
   /// Makes two calls in two threads, which are switched after so many module boundaries each.
   Writer& overlap(const CallInfo& call, const CallInfo& other, std::string_view first,
@@ -70,34 +72,45 @@ class Writer {
   /// pass through the same modules and might put them right.
   Writer& raise_in_each(const std::vector<std::string>& modules) {
     for (const std::string& module : modules) {
-      line("raise", {network_.calls.front().name}, "in", module);
-      if (network_.calls.size() > 1) line("run", {network_.calls.back().name});
+      line("raise", {calls().front()}, "in", module);
+      if (calls().size() > 1) line("run", {calls().back()});
       run();
     }
     return *this;
   }
 
   Writer& each_call(std::string_view keyword) {
-    for (const CallInfo& call : network_.calls) line(keyword, {call.name});
+    for (const std::string& call : calls()) line(keyword, {call});
     return *this;
   }
 
   Writer& use() { return each_call("run").each_call("train"); }
 
-  [[nodiscard]] bool is_on(const ToggleInfo& toggle) const {
-    return std::ranges::count(on_, &toggle) > 0;
-  }
-
-  Program take() { return std::move(program_); }
-
   /// Disables what is still on, and looks for what has not been restored.
   Program finish() {
-    while (!on_.empty()) off(*on_.back());
-    return std::move(run().line("inspect").program_);
+    const bool can_restore = std::ranges::all_of(on_, &ToggleInfo::can_disable);
+    const bool can_change = on_.empty() || std::ranges::any_of(on_, &ToggleInfo::can_disable);
+    while (can_change && !on_.empty()) off(*on_.back());
+    if (can_change) run();
+    if (can_restore) line("inspect");
+    return std::move(program_);
   }
 
  private:
+  /// Returns the calls that show the toggles which the program has enabled, the latest one's first.
+  [[nodiscard]] std::vector<std::string> calls() const {
+    std::vector<std::string> names;
+    const auto add = [&](const std::string& name) {
+      if (std::ranges::count(names, name) == 0) names.push_back(name);
+    };
+    for (const ToggleInfo* toggle : std::views::reverse(used_))
+      std::ranges::for_each(toggle->calls, add);
+    if (names.empty()) std::ranges::for_each(network_.calls, add, &CallInfo::name);
+    return names;
+  }
+
   const NetworkInfo& network_;
+  std::vector<const ToggleInfo*> used_;
   std::vector<const ToggleInfo*> on_;
   Program program_;
 };

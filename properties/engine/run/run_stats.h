@@ -20,7 +20,7 @@ struct RunStats {
   /// Those of the events that are callbacks of a second registry's hooks.
   std::array<std::size_t, event_kind_names.size()> second_events{};
   /// Runs of a module's own forward, by its kind.
-  std::array<std::size_t, layer_kinds> forwards{};
+  std::array<std::size_t, module_kind_names.size()> forwards{};
   /// The toggles that have been enabled, by NetworkInfo::index_of().
   std::bitset<max_toggles> toggles{};
   std::size_t refusals = 0;

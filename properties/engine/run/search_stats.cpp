@@ -3,8 +3,8 @@
 namespace hookproof {
 namespace {
 
-template <class MaybeConstTally, class Visit>
-void for_each_count(MaybeConstTally& search_stats, const Visit& visit) {
+template <class MaybeConstStats, class Visit>
+void for_each_count(MaybeConstStats& search_stats, const Visit& visit) {
   const auto each = [&](const std::string& group, auto& counts, const auto& names) {
     for (std::size_t i = 0; i < counts.size(); ++i) {
       visit(group + "/" + std::string(names[i]), counts[i]);
@@ -26,9 +26,11 @@ void for_each_count(MaybeConstTally& search_stats, const Visit& visit) {
   visit("left out/operations lost to known bugs", search_stats.operations_lost);
 }
 
-std::string toggle_key(std::size_t index) { return "toggles/" + std::to_string(index); }
-
 }  // namespace
+
+std::string toggle_key(std::string_view network, std::string_view toggle) {
+  return std::string("toggles/").append(network).append(network.empty() ? "" : "/").append(toggle);
+}
 
 void SearchStats::count(const GeneratedProgram& drawn, bool met_known_bug) {
   ++programs;
@@ -51,24 +53,31 @@ double SearchStats::share_lost() const {
   return drawn == 0 ? 0 : static_cast<double>(lost) / static_cast<double>(drawn);
 }
 
-NamedCounts SearchStats::named() const {
+NamedCounts SearchStats::named(const Rules& rules) const {
   NamedCounts counts;
   for_each_count(*this, [&](const std::string& name, std::size_t count) {
     if (count > 0) counts[name] = count;
   });
-  for (std::size_t i = 0; i < max_toggles; ++i) {
-    if (run_stats.toggles[i]) counts[toggle_key(i)] = 1;
+  for (const NetworkInfo& network : rules.networks()) {
+    for (const ToggleInfo& toggle : network.toggles) {
+      if (run_stats.toggles[network.index_of(toggle)])
+        counts[toggle_key(network.name, toggle.name)] = 1;
+    }
   }
   return counts;
 }
 
-SearchStats SearchStats::from(const NamedCounts& counts) {
+SearchStats SearchStats::from(const NamedCounts& counts, const Rules& rules) {
   SearchStats search_stats;
   for_each_count(search_stats, [&](const std::string& name, std::size_t& count) {
     if (const auto found = counts.find(name); found != counts.end()) count = found->second;
   });
-  for (std::size_t i = 0; i < max_toggles; ++i)
-    search_stats.run_stats.toggles[i] = counts.contains(toggle_key(i));
+  for (const NetworkInfo& network : rules.networks()) {
+    for (const ToggleInfo& toggle : network.toggles) {
+      search_stats.run_stats.toggles[network.index_of(toggle)] =
+          counts.contains(toggle_key(network.name, toggle.name));
+    }
+  }
   return search_stats;
 }
 

@@ -13,6 +13,9 @@ namespace hookproof {
 
 using NamedCounts = std::map<std::string, std::size_t>;
 
+/// Returns the name under which a toggle's use is counted. A subject's only network has no name.
+std::string toggle_key(std::string_view network, std::string_view toggle);
+
 struct SearchStats {
   std::size_t programs = 0;
   std::array<std::size_t, profile_names.size()> by_profile{};
@@ -28,11 +31,11 @@ struct SearchStats {
   /// a trigger that was met.
   [[nodiscard]] double share_lost() const;
 
-  /// Returns the counts that are not zero, under names such as `operations/add`. Campaign folders
-  /// store these names.
-  [[nodiscard]] NamedCounts named() const;
+  /// Returns the counts that are not zero, under names such as `operations/add` and
+  /// `toggles/flux/skip`. Campaign folders store these names.
+  [[nodiscard]] NamedCounts named(const Rules& rules) const;
   /// The reverse of named(). It ignores names that it does not know.
-  static SearchStats from(const NamedCounts& counts);
+  static SearchStats from(const NamedCounts& counts, const Rules& rules);
 };
 
 }  // namespace hookproof

@@ -19,21 +19,8 @@ Step take_step(StatementSubject& subject, const Operation* line) {
     subject.close(step.observations);
     return true;
   };
-  step.outcome = attempt(work, step.message);
+  step.outcome = attempt(work, step.message, &step.origin);
   return step;
-}
-
-/// Expects whatever number was observed, unless it is above the bound. What an unexpected exception
-/// has left behind is not checked.
-void apply(const Bound& bound, Step& expected, const Step& actual) {
-  for (const Observation& observation : actual.observations) {
-    if (observation.kind != bound.kind) continue;
-    expected.observations.push_back(observation);
-    if (bound.most && actual.outcome != Outcome::threw &&
-        std::stoll(observation.value) > static_cast<long long>(*bound.most)) {
-      expected.observations.back().value = "at most " + std::to_string(*bound.most);
-    }
-  }
 }
 
 auto is_among(const std::vector<std::string>& kinds) {
@@ -102,14 +89,13 @@ class StatementLockstep : public Lockstep {
                           actual.observations);
         return true;
       };
-      actual.outcome = attempt(work, actual.message);
+      actual.outcome = attempt(work, actual.message, &actual.origin);
     }
     oracle_->review(expected, actual);
     for (Step* side : {&expected, &actual})
       std::erase_if(side->observations, is_among(plan_.unchecked));
     stats.excused += std::erase_if(actual.observations, is_among(excused_));
     std::erase_if(expected.observations, is_among(excused_));
-    for (const Bound& bound : plan_.bounds) apply(bound, expected, actual);
     if (plan_.may_refuse && actual.outcome == Outcome::refused) return std::nullopt;
     if (expected.outcome == Outcome::threw) {
       // The twin has failed, so there is no expected result. Only an exception is certainly wrong.
@@ -135,7 +121,7 @@ class StatementLockstep : public Lockstep {
 
   [[nodiscard]] std::unique_ptr<StatementSubject> build() const {
     return program_.family() == Family::network
-               ? library_->build_network(program_.network)
+               ? library_->build_network(program_.network, program_.modules)
                : library_->build_for(program_.family(), program_.modules);
   }
 

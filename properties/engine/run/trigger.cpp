@@ -95,10 +95,9 @@ Condition parse_condition(std::string_view word) {
 Trigger parse_statement_trigger(const std::string& first, std::istream& words, bool of_network) {
   Trigger trigger{.syntax = find_syntax(first, of_network)};
   std::string word;
-  if (!trigger.syntax && of_network) reject_word("moment", first, "a keyword of a network's lines");
-  if (!trigger.syntax && words >> word) trigger.syntax = find_syntax(first + " " + word);
+  if (!trigger.syntax && of_network) reject_word("action", first, "a keyword of a network's lines");
   if (!trigger.syntax)
-    reject_word("moment", first, joined(action_kind_names) + " or a line's keyword");
+    reject_word("action", first, joined(action_kind_names) + " or a line's keyword");
   while (words >> word) {
     const bool wanted = !word.starts_with('!');
     if (!wanted) word.erase(0, 1);

@@ -20,7 +20,7 @@ class TwinCache {
  public:
   /// Returns how much the cache may hold, which for a large network is a few sets of gradients.
   static std::size_t megabytes_for(const Rules& rules) {
-    return std::max<std::size_t>(32, rules.network() ? rules.network()->megabytes * 2 : 0);
+    return std::max<std::size_t>(32, 2 * rules.most_of(&NetworkInfo::megabytes));
   }
 
   explicit TwinCache(const Rules& rules) : room_(megabytes_for(rules) << 20U) {}

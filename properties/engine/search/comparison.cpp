@@ -1,7 +1,6 @@
 #include "properties/engine/search/comparison.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "properties/engine/shrink/pattern.h"
 #include "properties/engine/shrink/shrink.h"
@@ -17,20 +16,9 @@ constexpr std::size_t first_tries = 100;
 constexpr int runs_to_be_certain = 4;
 constexpr int runs_if_intermittent = 32;
 
-/// Tells a wrong value from NaN or a missing one, but not from another wrong value: a change may
-/// reorder harmless arithmetic. An exception's wording may change too.
-std::string way_of(const Program& program, const Failure& failure) {
-  const Observation* seen = failure.wrong_observation().second;
-  std::string words = seen && failure.actual.outcome == Outcome::done ? seen->value : "";
-  const bool is_digest = words.find(' ') == std::string::npos;
-  if (is_digest) words.clear();
-  words.erase(std::ranges::find_if(words, [](unsigned char c) { return std::isdigit(c) != 0; }),
-              words.end());
-  return signature_of(program, failure) + words;
-}
-
 bool is_same(const Program& program, const std::optional<Failure>& before, const Failure& now) {
-  return before && way_of(program, *before) == way_of(program, now);
+  return before &&
+         key_of(program, *before, Strictness::step) == key_of(program, now, Strictness::step);
 }
 
 const OldFailure* contained_in(const Program& program, const std::vector<OldFailure>& failures) {

@@ -22,22 +22,15 @@ constexpr std::size_t max_tries_at_a_run = 1500;
 
 using Options = Worker::Options;
 
-/// Returns the kind of the wrong observation. For an exception, it returns its type and the
-/// function that raised it, or else the start of its message.
-std::string symptom_of(const Failure& failure) {
-  if (failure.symptom == Symptom::worded) return std::string(failure.wrong_kind());
-  const std::string& message = failure.actual.message;
-  const std::size_t frame = message.find("): ", message.find("\n\nAt:\n"));
-  return message.substr(0, message.find_first_of(":\n0123456789")) +
-         (frame == std::string::npos ? ""
-                                     : message.substr(frame, message.find('\n', frame) - frame));
-}
-
 /// Tries other programs in place of a finding's, and keeps the latest that fails in the same way.
 class Trials {
  public:
   Trials(Worker& worker, const Finding& found, Options options, IsWanted is_wanted = {})
-      : worker_(worker), best_(found), options_(options), is_wanted_(std::move(is_wanted)) {}
+      : worker_(worker),
+        best_(found),
+        cause_(key_of(found.program, found.failure, Strictness::cause)),
+        options_(options),
+        is_wanted_(std::move(is_wanted)) {}
 
   /// Once the time is up, it runs nothing more.
   bool fails(const Program& program) {
@@ -55,7 +48,9 @@ class Trials {
     if (!options_.fresh && worker_.has_passed(program)) return false;
     try {
       const Verdict verdict = worker_.run(program, options_);
-      if (!verdict.failure || verdict.known || !is_alike(*verdict.failure)) return false;
+      if (!verdict.failure || verdict.known ||
+          key_of(program, *verdict.failure, Strictness::cause) != cause_)
+        return false;
       if (is_wanted_ && !is_wanted_(program, *verdict.failure)) return false;
       best_.program = program;
       best_.failure = *verdict.failure;
@@ -112,15 +107,6 @@ class Trials {
   [[nodiscard]] const Finding& best() const { return best_; }
 
  private:
-  /// A crash and a hang break the same law, but seldom have the same cause. The same holds for a
-  /// compiler's exception and its wrong result.
-  [[nodiscard]] bool is_alike(const Failure& failure) const {
-    // A network's law depends on what else is on, so it may change as the program shrinks.
-    if (best_.program.family() == Family::network) return fail_alike(failure, best_.failure);
-    return failure.law == best_.law() && failure.is_hang_or_oom() == best_.is_hang_or_oom() &&
-           (best_.law() != Law::parity || failure.actual.outcome == best_.failure.actual.outcome);
-  }
-
   /// Throws Stopped to leave the shrinker, whose remaining passes can take long.
   bool fails_or_stop(const Program& program) {
     if (!program.earlier.empty() && ++tries_at_a_run_ > max_tries_at_a_run) best_.cut_short = true;
@@ -140,6 +126,7 @@ class Trials {
 
   Worker& worker_;
   Finding best_;
+  std::string cause_;
   Options options_;
   IsWanted is_wanted_;
   Stopwatch watch_;
@@ -187,24 +174,6 @@ Finding confirmed(Worker& worker, const Finding& found, const Finding& shrunk,
 
 Program up_to_failure(const Program& program, const Failure& failure) {
   return without_operations(program, failure.step + 1, program.operations.size());
-}
-
-bool fail_alike(const Failure& one, const Failure& other) {
-  return symptom_of(one) == symptom_of(other);
-}
-
-bool may_share_a_cause(const Finding& one, const Finding& other) {
-  if (one.program.family() != other.program.family()) return false;
-  return one.program.family() == Family::network ? fail_alike(one.failure, other.failure)
-                                                 : one.law() == other.law();
-}
-
-bool look_alike(const Failure& a, const Failure& b) {
-  const auto first_line = [](const Step& step) {
-    return step.message.substr(0, step.message.find('\n'));
-  };
-  return a.law == b.law && a.actual.outcome == b.actual.outcome &&
-         first_line(a.actual) == first_line(b.actual);
 }
 
 Finding shrink_finding(Worker& worker, const Finding& found, std::span<const Program> avoided,

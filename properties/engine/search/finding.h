@@ -6,6 +6,7 @@
 
 #include "model/program/program.h"
 #include "properties/engine/run/runner.h"
+#include "properties/engine/search/key.h"
 #include "properties/engine/worker/worker.h"
 
 namespace hookproof {
@@ -21,27 +22,19 @@ struct Finding {
 
   [[nodiscard]] Law law() const { return failure.law; }
   [[nodiscard]] bool is_hang_or_oom() const { return failure.is_hang_or_oom(); }
+  [[nodiscard]] bool fails_like(const Finding& other, Strictness strictness) const {
+    return key_of(program, failure, strictness) == key_of(other.program, other.failure, strictness);
+  }
 };
 
 /// Returns the program without the operations after the one that failed.
 Program up_to_failure(const Program& program, const Failure& failure);
 
-/// Whether two failures have the same kind of wrong observation, or the same type of exception from
-/// the same function.
-bool fail_alike(const Failure& one, const Failure& other);
-
-/// Whether two findings break the same law. On a network the law depends on what else is on, so
-/// there they must fail alike.
-bool may_share_a_cause(const Finding& one, const Finding& other);
-
-/// Whether two failures that no single program shows look like one fault.
-bool look_alike(const Failure& a, const Failure& b);
-
 /// A further condition on a program that has failed.
 using IsWanted = std::function<bool(const Program&, const Failure&)>;
 
-/// Shrinks the finding through programs that break the same law, contain none of `avoided` and meet
-/// no known bug. If the worker is told to stop, it returns the smallest program so far.
+/// Shrinks the finding through programs that fail for the same cause, contain none of `avoided` and
+/// meet no known bug. If the worker is told to stop, it returns the smallest program so far.
 Finding shrink_finding(Worker& worker, const Finding& found, std::span<const Program> avoided = {},
                        const IsWanted& is_wanted = {});
 
@@ -69,11 +62,11 @@ Recurrence recur(Worker& worker, const Program& program, Worker::Wait wait,
 
 /// Whether two findings on a network make the same edits, and so show one cause through different
 /// calls, or through a call and an inspection.
-bool have_one_cause(const Finding& one, const Finding& other);
+bool show_the_same_edits(const Finding& one, const Finding& other);
 
 /// One mistake in a library can give many findings. None is dropped, since two that look alike may
 /// yet have two causes, but those that seem to have one cause form a group. Each group begins with
-/// its smallest finding, and the groups are in order of law. docs/architecture.md has the rules.
+/// its smallest finding, and the groups are in order of law. docs/searching.md has the rules.
 std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings, const Rules& rules);
 
 }  // namespace hookproof

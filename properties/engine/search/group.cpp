@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <string_view>
-#include <tuple>
 #include <utility>
 
 #include "model/text/format.h"
@@ -10,15 +9,6 @@
 
 namespace hookproof {
 namespace {
-
-auto symptom_of(const Finding& finding) {
-  const Failure& failure = finding.failure;
-  const std::string_view message = finding.failure.actual.message;
-  return std::tuple(failure.law, failure.symptom, failure.actual_event.kind,
-                    failure.actual_count > failure.expected_count,
-                    message.substr(0, message.find('\n')),
-                    std::string_view(finding.failure.phrase));
-}
 
 /// Returns what a program of probe hooks needs, apart from the lines and flags that any program has
 /// or that only show damage. Examples are `remove`, `around`, and an exception in a detach.
@@ -127,10 +117,10 @@ bool only_adds_lines_to(const Program& program, const Program& pattern) {
 
 /// If one toggle breaks another, it usually does so for one reason, however that shows. The other
 /// order has its own. A toggle that fails alone may have several, so its failures must be alike.
-bool share_a_cause_on_networks(const Finding& shorter, const Finding& later, const Rules& rules) {
+bool belong_together(const Finding& shorter, const Finding& later, const Rules& rules) {
   const bool is_pair = enables_in(shorter.program).size() > 1;
   if (is_pair && enable_alike(shorter.program, later.program, rules, false)) return true;
-  if (have_one_cause(shorter, later) && shorter.program.network == later.program.network)
+  if (show_the_same_edits(shorter, later) && shorter.program.network == later.program.network)
     return true;
   // A hook that is left behind shows in an inspection, and as a leak in a cycle.
   const auto leaves_hooks = [](const Finding& f) {
@@ -139,7 +129,7 @@ bool share_a_cause_on_networks(const Finding& shorter, const Finding& later, con
   if (leaves_hooks(shorter) && leaves_hooks(later) && make_the_same_edits(shorter, later))
     return true;
   if (only_adds_lines_to(later.program, shorter.program)) return true;
-  if (!fail_alike(shorter.failure, later.failure)) return false;
+  if (!shorter.fails_like(later, Strictness::cause)) return false;
   const Program edits = edits_in(shorter.program);
   return enable_alike(shorter.program, later.program, rules, is_pair) ||
          (edits.operations.size() > 1 && contains(edits_in(later.program), edits));
@@ -162,9 +152,8 @@ std::vector<std::size_t> homes_of(const Finding& finding, const std::vector<Grou
   };
   if (family == Family::network) {
     return where([&](const Group& group) {
-      return std::ranges::any_of(group, [&](const Finding& other) {
-        return share_a_cause_on_networks(other, finding, rules);
-      });
+      return std::ranges::any_of(
+          group, [&](const Finding& other) { return belong_together(other, finding, rules); });
     });
   }
   auto homes = where(
@@ -172,14 +161,15 @@ std::vector<std::size_t> homes_of(const Finding& finding, const std::vector<Grou
   if (homes.empty() && family == Family::hooks)
     homes = where([&](const Group& g) { return needs_all_that(g.front(), finding); });
   if (homes.empty())
-    homes = where([&](const Group& g) { return symptom_of(g.front()) == symptom_of(finding); });
+    homes =
+        where([&](const Group& g) { return g.front().fails_like(finding, Strictness::symptom); });
   homes.resize(std::min<std::size_t>(homes.size(), 1));
   return homes;
 }
 
 }  // namespace
 
-bool have_one_cause(const Finding& one, const Finding& other) {
+bool show_the_same_edits(const Finding& one, const Finding& other) {
   const auto ends_in_a_call = [](const Finding& finding) {
     const std::string_view last = finding.program.operations.back().keyword();
     return last == "run" || last == "train";

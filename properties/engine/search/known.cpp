@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "model/text/upgrade.h"
 #include "properties/engine/generate/profile.h"
 #include "properties/engine/run/avoid.h"
 #include "properties/engine/shrink/pattern.h"
@@ -25,11 +26,13 @@ std::vector<Entry> by_cause(std::vector<Witness> witnesses) {
   return entries;
 }
 
-/// Returns the entry's triggers that a program of that family could meet.
-std::vector<Trigger> triggers_for(const Entry& entry, Family family) {
+/// Returns the entry's triggers that such a program could meet.
+std::vector<Trigger> triggers_for(const Entry& entry, const Program& program) {
   std::vector<Trigger> found;
   for (const Witness& witness : entry.witnesses) {
-    if (witness.source.program.family() != family) continue;
+    const Program& own = witness.source.program;
+    if (own.family() != program.family() || has_stock_network(own) != has_stock_network(program))
+      continue;
     for (const WrittenTrigger& written : witness.triggers) found.push_back(written.trigger);
   }
   return found;
@@ -51,7 +54,7 @@ void check_network_limits(const Witness& witness, const Rules& rules) {
 /// Rejects a witness that meets none of its triggers. A search would find it again as a new bug.
 void check_triggers(const Entry& entry, const Witness& witness, const Rules& rules) {
   const Program& program = witness.source.program;
-  const std::vector<Trigger> triggers = triggers_for(entry, program.family());
+  const std::vector<Trigger> triggers = triggers_for(entry, program);
   if (triggers.empty() || meets(program, rules, triggers)) return;
   const Position at = witness.triggers.empty() ? witness.source.operation_positions.front()
                                                : witness.triggers.front().position;
@@ -78,6 +81,8 @@ bool is_as_recorded(const Witness& witness, const Failure& failure) {
   // A signature begins with its law and its step. Any other `fails:` comment is someone's remark.
   std::vector<std::string> recorded = find_notes(witness.source, "fails");
   std::erase_if(recorded, [](auto& text) { return text.find(" at step ") != text.find(' '); });
+  // Translated lines have other steps and observations, so any failure of theirs will do.
+  if (witness.source.is_translated) return !witness.is_fixed;
   const bool same_law = !witness.law || witness.law == failure.law;
   const bool same_signature =
       std::ranges::count(recorded, signature_of(witness.source.program, failure)) > 0;
@@ -184,7 +189,7 @@ const Witness& Entry::main() const {
 }
 
 bool Entry::is_met_by(const Program& program, const Rules& rules) const {
-  const std::vector<Trigger> triggers = triggers_for(*this, program.family());
+  const std::vector<Trigger> triggers = triggers_for(*this, program);
   if (!triggers.empty()) return meets(program, rules, triggers);
   return std::ranges::any_of(witnesses, [&](const Witness& witness) {
     return witness.finding && contains(program, witness.source.program);
@@ -203,6 +208,7 @@ KnownList::KnownList(Workers& workers, std::vector<Witness> witnesses, const Ver
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     replay(entries_[index], workers, installed);
     if (entries_[index].status == WitnessStatus::present) activate(index);
+    if (entries_[index].status == WitnessStatus::unsupported) assume(entries_[index], installed);
   }
   workers.set_output(Worker::Output::until_lost);
   workers.watch_for(triggers_);
@@ -213,7 +219,7 @@ void KnownList::activate(std::size_t index) {
   for (const Witness& witness : entry.witnesses) {
     if (!witness.finding) continue;
     const Program& program = witness.source.program;
-    if (triggers_for(entry, program.family()).empty()) {
+    if (triggers_for(entry, program).empty()) {
       by_pattern_.push_back({pattern_of(program), witness.finding->failure});
     }
     for (const WrittenTrigger& written : witness.triggers) {
@@ -222,7 +228,18 @@ void KnownList::activate(std::size_t index) {
   }
 }
 
+void KnownList::assume(const Entry& entry, const Versions& installed) {
+  for (const Witness& witness : entry.witnesses) {
+    if (find_note(witness.source, "applies") != "any network" ||
+        should_be_fixed(witness, installed))
+      continue;
+    for (const WrittenTrigger& written : witness.triggers) assumed_.push_back(written.trigger);
+  }
+}
+
 Program KnownList::avoid_known_bugs(Program program, const Rules& rules) const {
+  if (!assumed_.empty() && program.family() == Family::network)
+    program = avoid(std::move(program), rules, assumed_);
   for (const Finding& finding : by_pattern_) {
     program = avoid(std::move(program), {&finding.program, 1});
   }

@@ -84,6 +84,9 @@ class KnownList {
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   /// Returns the triggers of the entries that are present.
   [[nodiscard]] const std::vector<Trigger>& triggers() const { return triggers_; }
+  /// Returns the triggers of the witnesses that say `applies: any network` and cannot run on this
+  /// subject. Their bugs are taken to be there until a release is recorded to have fixed them.
+  [[nodiscard]] const std::vector<Trigger>& assumed() const { return assumed_; }
   /// Returns the present witnesses with no trigger. A search avoids programs that contain them.
   [[nodiscard]] const std::vector<Finding>& by_pattern() const { return by_pattern_; }
 
@@ -98,9 +101,11 @@ class KnownList {
 
  private:
   void activate(std::size_t index);
+  void assume(const Entry& entry, const Versions& installed);
 
   std::vector<Entry> entries_;
   std::vector<Trigger> triggers_;
+  std::vector<Trigger> assumed_;
   std::vector<Finding> by_pattern_;
 };
 

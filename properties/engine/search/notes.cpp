@@ -10,6 +10,7 @@
 #include "model/program/printable.h"
 #include "model/text/format.h"
 #include "model/text/line.h"
+#include "model/text/upgrade.h"
 
 namespace hookproof {
 namespace {
@@ -45,10 +46,10 @@ std::optional<Note> read_note(const Comment& comment, std::string_view key) {
 /// trigger is an error only if it goes on with a kind of action and has a colon.
 bool is_meant_as_trigger(const Note& note) {
   const std::string first(note.text.substr(0, note.text.find_first_of(spaces)));
-  const bool has_moment = index_of(first, action_kind_names) || find_syntax(first) ||
-                          first == "enable" || first == "disable";
+  const bool has_action =
+      index_of(first, action_kind_names) || find_syntax(first) || StockReader::knows(first);
   return note.is_regular ||
-         (has_moment && (note.has_colon || note.text.find(':') < note.text.find(": ")));
+         (has_action && (note.has_colon || note.text.find(':') < note.text.find(": ")));
 }
 
 std::string events_of(const Program& program, const Step& step) {
@@ -130,7 +131,10 @@ std::vector<WrittenTrigger> find_triggers(const Source& source) {
     if (!note) continue;
     const std::string_view text = trimmed(note->text.substr(0, note->text.find('#')));
     try {
-      found.push_back({(when ? parse_trigger : parse_excuse)(text, of_network), position});
+      const auto parse = when ? parse_trigger : parse_excuse;
+      for (const std::string& each :
+           source.is_translated ? upgrade_trigger(text) : std::vector{std::string(text)})
+        found.push_back({parse(each, of_network), position});
     } catch (const std::invalid_argument& error) {
       if (is_meant_as_trigger(*note)) throw ParseError(position, error.what());
     }

@@ -17,9 +17,8 @@ constexpr std::size_t probe_programs_in_a_claim = 64;
 }  // namespace
 
 std::size_t findings_limit(const Rules& rules, std::span<const Profile> profiles) {
-  const auto has_networks = [&](Profile profile) { return !networks_in(profile, rules).empty(); };
-  return !rules.network() && std::ranges::any_of(profiles, has_networks) ? 5 * max_findings
-                                                                         : max_findings;
+  const auto has_many = [&](Profile profile) { return networks_in(profile, rules).size() > 1; };
+  return std::ranges::any_of(profiles, has_many) ? 5 * max_findings : max_findings;
 }
 
 Program closing_program(const Rules& rules) {
@@ -27,10 +26,8 @@ Program closing_program(const Rules& rules) {
     const NetworkInfo& network = rules.networks().front();
     return {{}, {{0, network_line("run", {network.calls.front().name})}}, {}, network.name};
   }
-  const std::vector<Module> modules{{"root", std::nullopt}};
-  if (has_probes(rules)) return {modules, {{0, Call{}}}};
-  if (rules.knows("backward")) return {{}, {{0, Statement("backward", {"x"})}}};
-  return {modules, {{0, Statement("run")}}};
+  if (has_probes(rules)) return {{{"root", std::nullopt}}, {{0, Call{}}}};
+  return {{}, {{0, Statement("backward", {"x"})}}};
 }
 
 Search::Search(Worker& worker, SearchPlan plan, GoOn go_on)
@@ -44,8 +41,12 @@ Search::Search(Worker& worker, SearchPlan plan, GoOn go_on)
 SearchResult Search::run() && {
   const Sequence random = [this](std::size_t index) {
     const Profile profile = profile_at(index, plan_.profiles);
-    return avoiding_known_bugs({generate(plan_.seed, index, profile, worker_.rules()), profile});
+    return avoiding_known_bugs({networks_ ? networks_->program(index)
+                                          : generate(plan_.seed, index, profile, worker_.rules()),
+                                profile});
   };
+  if (plan_.profiles.size() == 1 && family_of(plan_.profiles.front()) == Family::network)
+    networks_.emplace(plan_.profiles.front(), worker_.rules(), plan_.seed);
   if (const NetworkInfo* network = worker_.rules().network()) make_table(*network);
   try {
     // Only a worker's start has a deadline, so this shows first that the subject can be forked.
@@ -73,10 +74,9 @@ void Search::make_table(const NetworkInfo& network) {
         network.are_exclusive(network.toggles[i / size], network.toggles[i % size]);
     result_.table.push_back({i / size, i % size, 0, is_excluded});
   }
-  table_programs_ = table_programs(network);
-  for (std::size_t row = 0; row < table_programs_.size(); ++row)
-    cell_of(row).programs_left += table_programs_[row].is_required ? 1 : 0;
-  result_.table_programs_left = table_programs_.size();
+  for (std::size_t row = 0; row < table().size(); ++row)
+    cell_of(row).programs_left += table()[row].is_required ? 1 : 0;
+  result_.table_programs_left = table().size();
 }
 
 void Search::work(const Sequence& sequence) {
@@ -100,9 +100,7 @@ void Search::work(const Sequence& sequence) {
 }
 
 /// A network's programs are slow enough to be sent one by one, and some need a new process.
-bool Search::runs_batches() const {
-  return plan_.programs && !worker_.rules().network() && !plan_.comparison;
-}
+bool Search::runs_batches() const { return plan_.programs && !networks_ && !plan_.comparison; }
 
 bool Search::take_next(const Sequence& sequence) {
   if (next_ == claimed_end_) {
@@ -111,7 +109,7 @@ bool Search::take_next(const Sequence& sequence) {
     claimed_end_ = std::min(claimed_end_, plan_.programs.value_or(claimed_end_));
     if (next_ >= claimed_end_) return false;
   }
-  if (next_ < table_programs_.size()) {
+  if (next_ < table().size()) {
     take_from_table(next_++);
     return true;
   }
@@ -131,7 +129,10 @@ bool Search::take_next(const Sequence& sequence) {
 
 void Search::take_from_table(std::size_t row) {
   row_ = row;
-  GeneratedProgram drawn{avoid(table_programs_[row].program, hangs_or_ooms_), Profile::network};
+  Program program = avoid(networks_->program(row), hangs_or_ooms_);  // NOLINT: it has the table.
+  // A cell shows the user's own known bugs, but not those that a probe alone would cause.
+  if (plan_.known) program = avoid(std::move(program), worker_.rules(), plan_.known->assumed());
+  GeneratedProgram drawn{std::move(program), Profile::network};
   Verdict verdict = run_within_limits(drawn.program, false);
   if (verdict.run_stats.refused_enables > 0)
     learn({.kind = Update::Kind::cell_refused, .row = row});

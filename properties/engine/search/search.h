@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "properties/engine/generate/table.h"
+#include "properties/engine/generate/plan.h"
 #include "properties/engine/run/search_stats.h"
 #include "properties/engine/search/comparison.h"
 #include "properties/engine/search/finding.h"
@@ -20,7 +20,7 @@ namespace hookproof {
 /// A search stops at this many findings. On a registry that is broken throughout, more would only
 /// hide the first ones.
 inline constexpr std::size_t max_findings = 50;
-/// Returns that limit, or a higher one if the profiles have shipped networks, whose dozens of
+/// Returns that limit, or a higher one if the profiles have several networks, whose dozens of
 /// features have many faults between them.
 std::size_t findings_limit(const Rules& rules, std::span<const Profile> profiles);
 
@@ -90,7 +90,7 @@ class Search {
   void look_for_late_failure();
   [[nodiscard]] const SearchResult& result() const { return result_; }
 
-  /// Runs the plan's own programs. On a network, those of its table come first.
+  /// Runs the plan's own programs. On networks, they are those of a NetworkPlan.
   SearchResult run() &&;
 
  private:
@@ -99,6 +99,9 @@ class Search {
   [[nodiscard]] Worker::Wait wait() const;
   [[nodiscard]] bool runs_batches() const;
   void make_table(const NetworkInfo& network);
+  [[nodiscard]] std::span<const NetworkPlan::Row> table() const {
+    return networks_ ? networks_->table() : std::span<const NetworkPlan::Row>();
+  }
   /// One job's part of run().
   void work(const Sequence& sequence);
   /// Returns false past the sequence's end.
@@ -145,7 +148,8 @@ class Search {
   /// The numbers that this job has claimed and not yet run. The table's programs come first.
   std::size_t next_ = 0;
   std::size_t claimed_end_ = 0;
-  std::vector<TableProgram> table_programs_;
+  /// Set if the search is of one profile of networks.
+  std::optional<NetworkPlan> networks_;
   /// The number of the table's program that is being run, if one is.
   std::optional<std::size_t> row_;
   /// This job's own counts. Those of all jobs are in `result_`.
@@ -158,8 +162,8 @@ class Search {
   std::vector<std::pair<Finding, Program>> causes_;
   std::size_t known_causes_ = 0;
   std::vector<Program> hangs_or_ooms_;
-  /// The failures of the findings that no single program repeats.
-  std::vector<Failure> needing_others_;
+  /// The findings that no single program repeats.
+  std::vector<Finding> needing_others_;
   SearchResult result_;
 };
 

@@ -95,15 +95,16 @@ const Program* Search::explanation(const Program& program, const Finding& like) 
 
 /// A known bug of a network stands for every failure of its lines, since a search leaves them out.
 bool Search::may_explain(std::size_t cause, const Finding& like) const {
-  return may_share_a_cause(causes_[cause].first, like) ||
+  return causes_[cause].first.fails_like(like, Strictness::cause) ||
          (cause < known_causes_ && like.program.family() == Family::network);
 }
 
 /// Whether there is nothing to add: the subject lacks a fault that was excused, or this is another
 /// case of a finding that needs other programs before it.
 bool Search::is_nothing_new(const Finding& found, bool was_excused) {
-  const bool is_familiar = std::ranges::any_of(
-      needing_others_, [&](const Failure& other) { return look_alike(other, found.failure); });
+  const bool is_familiar = std::ranges::any_of(needing_others_, [&](const Finding& other) {
+    return other.fails_like(found, Strictness::symptom);
+  });
   try {
     if (is_familiar) return !worker_.run(found.program, {.fresh = true}).failure;
     return was_excused && !worker_.run(found.program, {.plain = true}).failure &&
@@ -113,8 +114,8 @@ bool Search::is_nothing_new(const Finding& found, bool was_excused) {
   }
 }
 
-/// Shipped networks share their toggles, and shrinking one cause on each would use up the budget.
-/// So the lines of an earlier finding are tried on this network first.
+/// A subject's networks share their toggles, and shrinking one cause on each would use up the
+/// budget. So the lines of an earlier finding are tried on this network first.
 bool Search::recurs_from_another_network(const Finding& found) {
   const Program failing = up_to_failure(found.program, found.failure);
   for (std::size_t i = 0; !failing.network.empty() && i < causes_.size(); ++i) {
@@ -136,7 +137,7 @@ bool Search::recurs_from_another_network(const Finding& found) {
     };
     if (std::ranges::count_if(result_.findings, is_alike) == 1) keep(again);
     learn({Update::Kind::pattern, again, cause});
-    if (may_share_a_cause(again, found)) return true;
+    if (again.fails_like(found, Strictness::cause)) return true;
   }
   return false;
 }
@@ -160,7 +161,7 @@ bool Search::investigate(const Finding& found, bool was_excused) {
   catch_up();  // Another job may have found the same fault meanwhile.
   const Program* pattern = explanation(shrunk.program, found);
   const auto earlier = std::ranges::find_if(causes_, [&](const auto& cause) {
-    return pattern ? cause.first.program == *pattern : have_one_cause(cause.first, shrunk);
+    return pattern ? cause.first.program == *pattern : show_the_same_edits(cause.first, shrunk);
   });
   if (earlier != causes_.end()) {
     const Program cause = earlier->second;

@@ -31,7 +31,7 @@ void Search::apply(const Update& update) {
       causes_.emplace_back(finding, update.program);
       if (finding.is_hang_or_oom()) hangs_or_ooms_.push_back(finding.program);
       break;
-    case Update::Kind::unrepeatable: needing_others_.push_back(finding.failure); break;
+    case Update::Kind::unrepeatable: needing_others_.push_back(finding); break;
     case Update::Kind::finding:
       if (!result_.is_full) add_finding(finding);
       break;
@@ -46,10 +46,10 @@ void Search::apply(const Update& update) {
           .causes.push_back({update.program, finding.failure.symptom != Symptom::worded});
       break;
     case Update::Kind::cell_refused:
-      cell_of(update.row).was_refused |= table_programs_[update.row].is_required;
+      cell_of(update.row).was_refused |= table()[update.row].is_required;
       break;
     case Update::Kind::cell_done:
-      cell_of(update.row).programs_left -= table_programs_[update.row].is_required ? 1 : 0;
+      cell_of(update.row).programs_left -= table()[update.row].is_required ? 1 : 0;
       --result_.table_programs_left;
       break;
     case Update::Kind::broken: result_.broken = update.text;
@@ -63,13 +63,13 @@ void Search::add_finding(const Finding& finding) {
   if (finding.flaky && std::ranges::any_of(findings, same_law)) return;
   // Two jobs may have shrunk one fault at the same time, and to different runs of programs.
   const auto is_same_run = [&](const Finding& other) {
-    return !other.program.earlier.empty() && look_alike(other.failure, finding.failure);
+    return !other.program.earlier.empty() && other.fails_like(finding, Strictness::symptom);
   };
   if (!jobs_.is_alone() && !finding.program.earlier.empty() &&
       std::ranges::any_of(findings, is_same_run))
     return;
   std::erase_if(findings, [&](const Finding& other) {
-    return may_share_a_cause(other, finding) && !other.is_hang_or_oom() &&
+    return other.fails_like(finding, Strictness::cause) && !other.is_hang_or_oom() &&
            other.program.earlier.empty() && finding.program.earlier.empty() &&
            contains(other.program, finding.program);
   });
@@ -83,9 +83,10 @@ bool Search::has_hang_or_oom() const {
 }
 
 Cell& Search::cell_of(std::size_t row) {
-  const TableProgram& program = table_programs_[row];
-  return result_
-      .table[program.first * worker_.rules().networks().front().toggles.size() + program.second];
+  const NetworkPlan::Row& own = table()[row];
+  const NetworkInfo& network = *own.network;
+  return result_.table[network.index_of(*own.first.toggle) * network.toggles.size() +
+                       network.index_of(*own.second.toggle)];
 }
 
 }  // namespace hookproof

@@ -1,4 +1,5 @@
 #include "properties/engine/search/suspects.h"
+#include "properties/engine/search/key.h"
 
 #include <algorithm>
 
@@ -61,7 +62,9 @@ std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& f
       }
       const Verdict& verdict = verdict_on(worker, neighbour);
       // Another kind of failure may have another cause, so it says nothing either way.
-      if (verdict.failure && !fail_alike(*verdict.failure, finding.failure)) continue;
+      if (verdict.failure && key_of(neighbour, *verdict.failure, Strictness::symptom) !=
+                                 key_of(program, finding.failure, Strictness::symptom))
+        continue;
       runs.push_back(
           {verdict.executed_lines, verdict.failure.has_value(), weight_of(neighbour, program)});
     }

@@ -180,7 +180,7 @@ Pass merge_modules(ShrinkState& s) {
 Pass simplify_kinds(ShrinkState& s) {
   const ModuleTree tree(s.best.modules);
   for (ModuleId id = 0; id < s.best.modules.size(); ++id) {
-    if (!tree.children(id).empty() || is_network(s.best.modules[id].kind)) continue;
+    if (!tree.children(id).empty()) continue;
     co_yield changed(s.best, [&](Program& p) { p.modules[id].kind = ModuleKind::linear; });
   }
 }

@@ -47,12 +47,9 @@ bool covers(const Statement& statement, const Statement& wanted) {
     if (slot.declared == Slot::Declared::options) {
       return std::ranges::includes(split(statement.words[i]), split(wanted.words[i]));
     }
-    const bool is_count = !slot.positional && slot.default_word() == "1";
     // Most schedules of two threads show the same race.
-    if (is_count && wanted.has("second")) continue;
-    if (is_count ? statement.words[i] < wanted.words[i] : statement.words[i] != wanted.words[i]) {
-      return false;
-    }
+    const bool is_schedule = slot.name == "first" || slot.name == "second";
+    if (!is_schedule && statement.words[i] != wanted.words[i]) return false;
   }
   return true;
 }
@@ -234,7 +231,7 @@ class Matcher {
     // The shrinker makes a leaf linear unless its kind matters.
     const ModuleKind kind = pattern_.modules[wanted].kind;
     if (kind != ModuleKind::linear &&
-        pattern_.modules[wanted].kind_word() != program_.modules[module].kind_word())
+        pattern_.modules[wanted].kind != program_.modules[module].kind)
       return false;
     const auto related_alike = [&](const std::pair<ModuleId, ModuleId>& known) {
       const auto [from, to] = known;

@@ -142,8 +142,7 @@ bool is_well_formed(const Program& program) {
   return !(modules.empty() && operations.empty()) &&
          std::none_of(modules.begin(), modules.end(), is_bad_tie) &&
          std::all_of(operations.begin(), operations.end(), [&](const Operation& op) {
-           return !validate(op, program.family(), program.modules) &&
-                  is_well_formed(op, program.modules);
+           return !validate(op, program) && is_well_formed(op, program.modules);
          });
 }
 

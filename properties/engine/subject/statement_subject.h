@@ -42,9 +42,11 @@ class StatementLibrary {
  public:
   virtual ~StatementLibrary() = default;
   [[nodiscard]] virtual Capabilities capabilities() const = 0;
-  /// Checks a network's declaration, in a fork, after which capabilities() has what was measured.
-  /// Each of the user's functions may take `seconds`. Throws EnvironmentError with what to change.
-  virtual void examine(const std::string& /*device*/, double /*seconds*/) {}
+  /// Measures those networks, in a fork, after which capabilities() has their facts. Each of their
+  /// functions may take `seconds`. For a subject's only network it also checks the declaration, and
+  /// throws EnvironmentError with what to change.
+  virtual void examine(const Words& /*networks*/, const std::string& /*device*/,
+                       double /*seconds*/) {}
   /// Does the start-up for one family, such as imports, that every worker would otherwise repeat.
   /// It runs before the workers are forked, so it must not touch a device.
   virtual void prepare(Family /*family*/) {}
@@ -53,8 +55,9 @@ class StatementLibrary {
                                                       const std::vector<Module>& /*modules*/) {
     return nullptr;
   }
-  /// A user's network has an empty name.
-  virtual std::unique_ptr<StatementSubject> build_network(const std::string& /*name*/) {
+  /// A subject's only network has an empty name. `tree` is for a network that takes one.
+  virtual std::unique_ptr<StatementSubject> build_network(const std::string& /*name*/,
+                                                          const std::vector<Module>& /*tree*/) {
     return nullptr;
   }
 };

@@ -65,6 +65,7 @@ void transfer_step(Stream& stream, MaybeConstStep& step) {
   stream.sequence(step.events);
   stream.value(step.outcome);
   stream.sequence(step.message);
+  stream.sequence(step.origin);
   stream.size_of(step.observations);
   for (auto& [kind, about, value] : step.observations) {
     for (auto* text : {&kind, &about, &value}) stream.sequence(*text);

@@ -46,8 +46,10 @@ Worker::Duration Worker::idle_time_allowed(Wait wait) const {
   const Duration brief =
       std::min(timeout_, brief_timeout) * info_of(shared_->family).step_timeout_factor;
   Duration for_size(shared_->size / size_per_millisecond);
-  if (const NetworkInfo* network = rules_.network(); network && wait != Wait::full)
-    for_size += Duration(std::lround(1000 * calls_in_a_short_wait * network->seconds));
+  if (wait != Wait::full && shared_->family == Family::network) {
+    const double slowest = rules_.most_of(&NetworkInfo::seconds);
+    for_size += Duration(std::lround(1000 * calls_in_a_short_wait * slowest));
+  }
   // Building the modules may have to load parts of the library.
   if (shared_->progress.steps == 0) return std::max(brief, start_up_limit(timeout_)) + for_size;
   if (wait == Wait::hasty) return brief / static_cast<int>(timeout_divisor) + for_size;

@@ -4,6 +4,7 @@
 
 #include <torch/nn/module.h>
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -29,7 +30,15 @@ struct ToggleOptions {
   std::vector<std::string> leaves{};
   /// It moves, and the network's `threads` holds all the same while it is on.
   bool threads = false;
+  /// The options of `enable_with`, each with its choices. The simplest choice comes first.
+  std::map<std::string, std::vector<std::string>> choices{};
+  /// If this is not zero, the accelerator may hold at most so many bytes in a call with no other
+  /// toggle, and must be empty again at the end of each program.
+  std::int64_t most_bytes = 0;
 };
+
+/// One choice for each of a toggle's options.
+using Chosen = std::map<std::string, std::string>;
 
 /// Switches a toggle off again. An empty one makes the toggle one-way.
 using Disable = std::function<void()>;
@@ -37,10 +46,12 @@ using Disable = std::function<void()>;
 /// A feature that users switch on. Its functions refuse by throwing std::invalid_argument.
 template <class Model>
 struct Toggle {
-  std::function<Disable(Model& model, c10::Device device)> enable;
+  std::function<Disable(Model& model, c10::Device device)> enable{};
   ToggleOptions options{};
   /// An independent way to the same result, which the twin uses in place of `enable`.
   std::function<void(Model& model, c10::Device device)> reference{};
+  /// Takes the place of `enable` for a toggle that has `choices`.
+  std::function<Disable(Model& model, c10::Device device, const Chosen& chosen)> enable_with{};
 };
 
 /// `Model` is a module holder, or a shared pointer to a module.
@@ -56,6 +67,9 @@ struct Network {
   bool is_edited = false;
   /// Two threads may call one model at once, and may clone it at once if it is edited.
   bool threads = false;
+  /// The paths of the modules on which probes and exceptions are put, with "root" for the model.
+  /// By default they are up to five of the outermost modules that can have hooks.
+  std::vector<std::string> blocks{};
 };
 
 namespace detail {
@@ -70,8 +84,8 @@ std::unique_ptr<Library> network_library(Network<AnyModel> network);
 template <class Model>
 Network<AnyModel> without_type(const Network<Model>& network) {
   const auto erased = [](const auto& function) {
-    return [function](AnyModel& any, c10::Device device) {
-      return function(*static_cast<Model*>(any.model.get()), device);
+    return [function](AnyModel& any, const auto&... rest) {
+      return function(*static_cast<Model*>(any.model.get()), rest...);
     };
   };
   Network<AnyModel> made;
@@ -83,9 +97,11 @@ Network<AnyModel> without_type(const Network<Model>& network) {
   for (const auto& [name, toggle] : network.toggles) {
     made.toggles.push_back({name, {erased(toggle.enable), toggle.options}});
     if (toggle.reference) made.toggles.back().second.reference = erased(toggle.reference);
+    if (toggle.enable_with) made.toggles.back().second.enable_with = erased(toggle.enable_with);
   }
   made.is_edited = network.is_edited;
   made.threads = network.threads;
+  made.blocks = network.blocks;
   return made;
 }
 

@@ -111,6 +111,11 @@ std::string describe_error(const py::error_already_set& error, bool whole) {
   return printable(error_type("describe")(error.value(), trace, whole).cast<std::string>());
 }
 
+std::string origin_of(const py::error_already_set& error) {
+  const py::object trace = error.trace() ? error.trace() : py::none();
+  return error_type("origin_of")(error.value(), trace).cast<std::string>();
+}
+
 PYBIND11_MODULE(_engine, module) {
   py::register_local_exception_translator([](std::exception_ptr thrown) {  // NOLINT: its signature.
     try {

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "hookproof/adapter.h"
+#include "properties/engine/subject/attempt.h"
 #include "properties/engine/subject/locatable.h"
 
 namespace hookproof {
@@ -22,7 +23,7 @@ const Probe* probe_in(pybind11::handle object);
 /// `library` is a hookproof._library.Library.
 std::unique_ptr<Library> make_python_library(pybind11::object library);
 
-/// `library` is a hookproof._networks.library.NetworkLibrary.
+/// `library` is a hookproof._network.library.Networks.
 std::unique_ptr<Library> make_python_network(pybind11::object library);
 
 /// Calls a hookproof._suspects.Locator, which is the library's attribute `locator`.
@@ -50,6 +51,9 @@ void rethrow_declared(const pybind11::error_already_set& error);
 /// Returns a Python error's text and traceback. Unless `whole`, it omits hookproof's own frames.
 std::string describe_error(const pybind11::error_already_set& error, bool whole);
 
+/// Returns its type, and the function that raised it.
+std::string origin_of(const pybind11::error_already_set& error);
+
 /// Runs Python code outside a program. An undeclared exception becomes an EnvironmentError.
 template <class Work>
 auto setting_up(const Work& work) {
@@ -68,7 +72,7 @@ auto in_program(const Work& work) {
     return work();
   } catch (const pybind11::error_already_set& error) {
     rethrow_declared(error);
-    throw std::runtime_error(describe_error(error, false));
+    throw Raised(describe_error(error, false), origin_of(error));
   }
 }
 

@@ -42,9 +42,10 @@ class PythonStatementSubject : public StatementSubject {
   }
 };
 
-/// These two take a Python library that has the methods `describe_networks` and `build_network`.
+/// These two take a hookproof._network.library.Networks. The first also takes None.
 std::vector<NetworkInfo> networks_of(const pybind11::object& library);
 std::unique_ptr<StatementSubject> build_python_network(const pybind11::object& library,
-                                                       const std::string& name);
+                                                       const std::string& name,
+                                                       const std::vector<Module>& tree);
 
 }  // namespace hookproof

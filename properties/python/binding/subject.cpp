@@ -174,7 +174,7 @@ class PythonLibrary : public Library,
   void collect() override { library_.attr("collect")(); }
 
   [[nodiscard]] Capabilities capabilities() const override {
-    Capabilities declared{.words = {}, .networks = networks_of(library_)};
+    Capabilities declared{.words = {}, .networks = networks_of(library_.attr("networks"))};
     for (const py::handle word : library_.attr("words")())
       declared.words.insert(word.cast<std::string>());
     declaring([&] {
@@ -191,8 +191,13 @@ class PythonLibrary : public Library,
     return std::make_unique<PythonStatementSubject>(setting_up(
         [&] { return library_.attr("build_for")(info_of(family).name, to_json(modules)); }));
   }
-  std::unique_ptr<StatementSubject> build_network(const std::string& name) override {
-    return build_python_network(library_, name);
+  void examine(const Words& networks, const std::string& device, double seconds) override {
+    setting_up(
+        [&] { return library_.attr("networks").attr("examine")(networks, device, seconds); });
+  }
+  std::unique_ptr<StatementSubject> build_network(const std::string& name,
+                                                  const std::vector<Module>& tree) override {
+    return build_python_network(library_.attr("networks"), name, tree);
   }
 
   [[nodiscard]] bool can_trace() const override {

@@ -7,8 +7,8 @@ from hookproof import toggles
 from hookproof._adapter import LIFECYCLE, Adapter
 from hookproof._engine import Probe
 from hookproof._errors import PlannedError
-from hookproof._networks.declaration import Network, Toggle
-from hookproof._testing import check
+from hookproof._network.declaration import Network, Toggle
+from hookproof._testing import check, replay
 from hookproof._virtual import virtual_device
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Probe",
     "Toggle",
     "check",
+    "replay",
     "toggles",
     "virtual_device",
 ]

@@ -21,7 +21,7 @@ from hookproof._earlier import first_on_path
 from hookproof._errors import BadUsage, Unavailable
 from hookproof._libraries import SHIPPED
 from hookproof._library import Library
-from hookproof._networks.declaration import Network
+from hookproof._network.declaration import Network
 from hookproof._scratch import until_the_command_ends
 from hookproof._shipped import Shipped, pip_command
 from hookproof._statements.emitter import Emitter
@@ -40,7 +40,7 @@ class Entry:
     libraries: tuple[Shipped, ...] = ()
     framework: Shipped = SHIPPED["torch"]
     emitters: tuple[type[Emitter], ...] = ()
-    # A user's network or a library's own ones, once they have been loaded.
+    # The subject's networks, once they have been loaded.
     loaded: list[Any] = field(default_factory=list)
 
     def missing(self) -> dict[str, str]:
@@ -60,7 +60,8 @@ class Entry:
         if not top.is_dir():
             top = PACKAGE.parents[2] / "corpus/known"
         names = dict.fromkeys([*(library.name for library in self.libraries), self.name])
-        folders = [top / name for name in names if self.libraries]
+        # A user's network gets only the bugs that our own probes would meet on any model.
+        folders = [top / name for name in names] if self.libraries else [top / "diffusers/probes"]
         return [str(folder) if folder.is_dir() else "" for folder in folders]
 
     def export_templates(self) -> list[str]:
@@ -73,7 +74,7 @@ class Entry:
 
     def emit_statements(self, program: str) -> tuple[str, dict[str, str]]:
         if json.loads(program)["family"] == "network":
-            from hookproof._networks import export
+            from hookproof._network import export
 
             return export.template_for(program, self.loaded[0], self.name)
         return template_for(program, self.emitters)
@@ -99,16 +100,21 @@ class Entry:
                 cause += f" Try: {pip_command('--upgrade', *requirements)}"
             raise Unavailable(cause) from error
         if isinstance(found, Network):
-            from hookproof._networks.library import NetworkLibrary  # It imports torch.
-
-            self.loaded.append(NetworkLibrary(found))
-            return self.loaded[0]
+            return self.keep({"": found}, {"": "network"}, ())
         networks = None
-        if len(self.libraries) == 1 and self.libraries[0].networks:
-            from hookproof._networks.shipped import ShippedNetworks
-
-            self.loaded.append(networks := ShippedNetworks(self.libraries[0]))
+        if len(self.libraries) == 1 and (profile := self.libraries[0].networks):
+            models = importlib.import_module(f"hookproof._models.{self.name}")
+            drawn = models.networks()
+            stored = models.stored_networks() if hasattr(models, "stored_networks") else {}
+            profiles = dict.fromkeys(drawn, profile) | dict.fromkeys(stored, "")
+            networks = self.keep(drawn | stored, profiles, (self.name, *models.USES))
         return Library(found, self.emitters, self.framework, networks) if found else networks
+
+    def keep(self, nets: dict[str, Network], profiles: dict[str, str], uses: Sequence[str]) -> Any:  # noqa: ANN401
+        from hookproof._network.library import Networks  # It imports torch.
+
+        self.loaded.append(Networks(nets, profiles, uses))
+        return self.loaded[0]
 
 
 def is_subject(value: object) -> bool:

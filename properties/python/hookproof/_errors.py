@@ -31,17 +31,28 @@ def describe(error: BaseException, trace: TracebackType | None, whole: bool) -> 
         message = "(its message cannot be shown)"
     lines = [f"{type(error).__name__}: {message}", "", "At:"]
     frames = list(traceback.walk_tb(trace))[::-1]
-    is_network = any("/hookproof/_networks/" in frame.f_code.co_filename for frame, _ in frames)
+    is_network = any("/hookproof/_network/" in frame.f_code.co_filename for frame, _ in frames)
     for frame, line in frames:
         file = frame.f_code.co_filename
         if not whole and (file.endswith("hookproof/_library.py") or file.startswith("<program")):
             break
         # A real model's traceback has two of torch's frames for each module that was entered.
-        is_noise = "/hookproof/_networks/" in file or frame.f_code.co_name.endswith("_call_impl")
+        is_noise = "/hookproof/_network/" in file or frame.f_code.co_name.endswith("_call_impl")
         if not whole and is_network and is_noise:
             continue
         lines.append(f"  {file}({line}): {frame.f_code.co_name}")
     return "\n".join(lines).removesuffix("\n\nAt:").encode(errors="backslashreplace")
+
+
+def origin_of(error: BaseException, trace: TracebackType | None) -> bytes:
+    """Returns the error's type, and the innermost function that does more than pass a call on."""
+    functions = [
+        frame.f_code.co_name
+        for frame, _ in traceback.walk_tb(trace)
+        if "/hookproof/_network/" not in frame.f_code.co_filename
+        and not frame.f_code.co_name.endswith("_call_impl")
+    ]
+    return " in ".join([type(error).__name__, *functions[-1:]]).encode(errors="backslashreplace")
 
 
 class Strays:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextlib
 import copy
 import gc
-import importlib.metadata
+import importlib
 import io
 import pickle
-import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
@@ -17,14 +16,14 @@ from hookproof._adapter import Adapter
 from hookproof._appearance import ObservedChange
 from hookproof._engine import Layer, Probe
 from hookproof._errors import PlannedError, Unavailable, strays
-from hookproof._shipped import Shipped
+from hookproof._shipped import Shipped, version_of
 from hookproof._statements.emitter import EmittedSubject, Emitter
 from hookproof._suspects import Locator
 from hookproof._tracer import Tracer
 
 if TYPE_CHECKING:
     from hookproof._libraries.torch.network import Network, Twins
-    from hookproof._networks.shipped import ShippedNetworks
+    from hookproof._network.library import Networks
 
 T = TypeVar("T")
 
@@ -148,16 +147,6 @@ def check_declaration(adapter: type[Adapter]) -> None:
             raise Unavailable(f"{adapter.__name__} needs the method {method}, for its features")
 
 
-def version_of(package: str) -> str:
-    """Prefers the imported module's version to the installed one, since it may be a checkout."""
-    if version := getattr(sys.modules.get(package), "__version__", None):
-        return str(version)
-    try:
-        return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:
-        return "unknown"
-
-
 class Library:
     """The library under test, with the methods that the engine calls."""
 
@@ -166,13 +155,12 @@ class Library:
         adapter: type[Adapter],
         emitters: Sequence[type[Emitter]],
         framework: Shipped,
-        networks: ShippedNetworks | None = None,
+        networks: Networks | None = None,
     ) -> None:
-        self._networks = networks
+        self.networks = networks
         self._modules = importlib.import_module(f"{framework.package}.network")
         self.adapter = adapter
         self._emitters = {emitter.family: emitter for emitter in emitters}
-        self._warm: set[str] = set()
         self._classes = [adapter, adapter.second] if adapter.second else [adapter]
         for cls in self._classes:
             check_declaration(cls)
@@ -189,10 +177,9 @@ class Library:
         # The same warning would otherwise be printed for thousands of programs.
         warnings.simplefilter("ignore")
         strays.listen()
-        self._is_cuda = device == "cuda"
         self._device = self._modules.open_device(device)
-        if self._networks:
-            self._networks.start(device)
+        if self.networks:
+            self.networks.start(device)
         self._twins = [self._modules.Twins(self._device, seed) for seed in (0, 1)]
         # Most objects then meet the collector only once, after their program has ended.
         gc.set_threshold(YOUNG_OBJECTS_BETWEEN_COLLECTIONS)
@@ -212,27 +199,14 @@ class Library:
         return [flag for emitter in self._emitters.values() for flag in emitter.dialect]
 
     def prepare(self, family: str) -> None:
-        if family == "network" and self._networks:
-            self._networks.prepare(family)
+        if family == "network" and self.networks:
+            self.networks.prepare()
         else:
             self._emitters[family].load_helpers()
         gc.freeze()
 
-    def describe_networks(self) -> list[dict[str, object]]:
-        return self._networks.describe_networks() if self._networks else []
-
-    def build_network(self, name: str) -> object:
-        assert self._networks
-        return self._networks.build_network(name)
-
     def build_for(self, family: str, modules: str) -> EmittedSubject:
-        emitter = self._emitters[family]
-        if self._is_cuda and family not in self._warm:
-            self._warm.add(family)
-            helpers = emitter.load_helpers()
-            getattr(helpers, "warm_up", lambda device: None)(self._device)
-            helpers.observations.clear()
-        return EmittedSubject(emitter, modules, self._device)
+        return EmittedSubject(self._emitters[family], modules, self._device)
 
     def set_grad(self, enabled: bool) -> None:
         self._modules.set_grad_enabled(enabled)

@@ -23,6 +23,16 @@ def series(version: str) -> tuple[int, ...]:
     return tuple(map(int, match.groups())) if match else ()
 
 
+def version_of(package: str) -> str:
+    """Prefers the imported module's version to the installed one, since it may be a checkout."""
+    if version := getattr(sys.modules.get(package), "__version__", None):
+        return str(version)
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return "unknown"
+
+
 @dataclass(frozen=True)
 class Shipped:
     # The name that is imported. A subject for two libraries has both names, joined by "+".
@@ -40,7 +50,7 @@ class Shipped:
     framework: str = "torch"
     # One for each family of statements that the library performs.
     emitters: tuple[type[Emitter], ...] = ()
-    # The profile that draws the networks of the folder's `networks.py`, if it has that file.
+    # The profile that draws its networks, if `hookproof._models` has a module of its name.
     networks: str = ""
 
     @property

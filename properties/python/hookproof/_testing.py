@@ -15,8 +15,7 @@ from hookproof._catalogue import ENTRIES, Entry, host, is_subject
 from hookproof._child import run_in_child
 from hookproof._earlier import fresh_interpreter
 from hookproof._forking import Needs, Way, choose_way, use_no_autograd_threads
-from hookproof._networks.declaration import Network
-from hookproof._statements.stock import Stock
+from hookproof._network.declaration import Network
 
 SERVE_REQUEST = "from hookproof._testing import _serve_request\n_serve_request(int(sys.argv[1]))"
 OFFLOADING_PROFILES = {"device", "stock"}
@@ -44,7 +43,6 @@ def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool)
         "core",
         "lifecycle",
     }
-    offloads = has_networks or any(issubclass(emitter, Stock) for emitter in emitters)
     if isinstance(subject, str):
         has_grad = True
     else:
@@ -52,7 +50,7 @@ def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool)
     # The core profile has no gradients, but the program of a known bug may.
     without_gradients = OFFLOADING_PROFILES | (set() if known or entry else {"core"})
     return Needs(
-        devices=[device] if device else ["cpu", "virtual"] if offloads else ["cpu"],
+        devices=[device] if device else ["cpu", "virtual"] if has_networks else ["cpu"],
         backward=has_networks or (has_grad and not profiles <= without_gradients),
         may_touch_cuda=has_networks or bool(emitters),
     )
@@ -108,6 +106,37 @@ def _run_fresh(arguments: Sequence[str], adapter: Own | None, cause: str, output
             os.execv(sys.executable, [*fresh_interpreter(SERVE_REQUEST), str(request.fileno())])
 
         return run_in_child(become_fresh, output)
+
+
+def _run(arguments: list[str], adapter: Own | None, needs: Needs) -> str:
+    """Prints the command's report, and returns a short form of it if there is a new finding."""
+    __tracebackhide__ = True
+    way, cause = choose_way(needs)
+
+    def in_fork() -> int:
+        tempfile.tempdir = scratch  # A fork ends without cleaning up.
+        if way is Way.FORK_WITHOUT_AUTOGRAD_THREADS:
+            use_no_autograd_threads()
+        return _host(arguments, adapter)
+
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryDirectory() as scratch:
+        brief = Path(scratch, "brief")
+        arguments = [*arguments, "--brief", str(brief)]
+        if way is Way.FRESH_INTERPRETER:
+            status = _run_fresh(arguments, adapter, cause, output)
+        else:
+            status = run_in_child(in_fork, output)
+        output.seek(0)
+        report = output.read().decode(errors="replace")
+        if status not in (0, 1):
+            raise RuntimeError(f"hookproof:\n\n{report}")
+        print(report, end="")
+        if status == 0:
+            return ""
+        message = brief.read_text(encoding="utf-8", errors="replace")
+    if way is Way.FRESH_INTERPRETER:  # The report begins with why, and which patches it sees.
+        return report.partition("\n\n")[0] + "\n" + message
+    return message
 
 
 def _name_of(subject: Own) -> str:
@@ -176,31 +205,29 @@ def check(
     paths = {"out": out, "known": known or None, "markdown": markdown, "html": html}
     for option, path in (paths | {"against": against}).items():
         arguments += [] if path is None else [f"--{option}", os.fspath(path)]
-    way, cause = choose_way(_needs_of(subject, profile, device, bool(known)))
+    failure = _run(arguments, adapter, _needs_of(subject, profile, device, bool(known)))
+    if failure and name == UNNAMED:
+        failure += "To replay or export a finding, define the network at the top level of a file.\n"
+    if failure:
+        raise AssertionError(f"hookproof: {failure}")
 
-    def in_fork() -> int:
-        tempfile.tempdir = scratch  # A fork ends without cleaning up.
-        if way is Way.FORK_WITHOUT_AUTOGRAD_THREADS:
-            use_no_autograd_threads()
-        return _host(arguments, adapter)
 
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryDirectory() as scratch:
-        brief = Path(scratch, "brief")
-        arguments += ["--brief", str(brief)]
-        if way is Way.FRESH_INTERPRETER:
-            status = _run_fresh(arguments, adapter, cause, output)
-        else:
-            status = run_in_child(in_fork, output)
-        output.seek(0)
-        report = output.read().decode(errors="replace")
-        if status not in (0, 1):
-            raise RuntimeError(f"hookproof:\n\n{report}")
-        print(report, end="")
-        if status == 0:
-            return
-        message = brief.read_text(encoding="utf-8", errors="replace")
-    if way is Way.FRESH_INTERPRETER:  # The report begins with why, and which patches it sees.
-        message = report.partition("\n\n")[0] + "\n" + message
-    if name == UNNAMED:
-        message += "To replay or export a finding, define the network at the top level of a file.\n"
-    raise AssertionError(f"hookproof: {message}")
+def replay(program: str, subject: str, *, device: str = "cpu") -> None:
+    """Runs `hookproof replay` on a program's text, with no known bugs. It raises as `check` does.
+
+    `subject` is a library's name, or FILE.py:NAME.
+    """
+    __tracebackhide__ = True
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "program.hooks")
+        file.write_text(program, encoding="utf-8")
+        arguments = [
+            "replay",
+            str(file),
+            f"--subject={subject}",
+            f"--device={device}",
+            "--no-known",
+        ]
+        failure = _run(arguments, None, Needs([device], backward=True, may_touch_cuda=True))
+    if failure:
+        raise AssertionError(f"hookproof: {failure}")

@@ -3,7 +3,6 @@
 #include <torch/torch.h>
 
 #include "hookchain/hookchain.h"
-#include "properties/subjects/network/describe.h"
 #include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
@@ -11,14 +10,6 @@ namespace {
 
 namespace nn = torch::nn;
 using hookchain::select;
-using Toggles = std::vector<std::pair<std::string, Toggle<Model>>>;
-
-/// A toggle from a function that adds hooks.
-template <class Add>
-Toggle<Model> hooking(Add add, ToggleOptions options = {}) {
-  return {[add](Model& model, c10::Device device) { return removing(add(model, device)); },
-          std::move(options)};
-}
 
 Toggle<Model> aligning(bool offload, std::vector<std::string> excludes) {
   const auto add = [offload](Model& model, c10::Device device) {
@@ -111,154 +102,96 @@ Toggles operator+(Toggles first, const Toggles& second) {
   return first;
 }
 
-void add_towers(ShippedNetworks& networks) {
+void add(NetworkList& networks, const char* name, const char* profile,
+         const Network<Model>& network) {
+  networks.add(detail::without_type(network), name, profile);
+}
+
+void add_towers(NetworkList& networks) {
   const Toggles cast{{"cast", casting(at::kBFloat16, {})}};
   const std::vector<std::string> blocks{"root", "0", "2", "3", "4"};
   const auto narrow = [] { return build_tower(8); };
-  networks.add({narrow,
-                {{"whole", call_once()},
+  add(networks, "tower", "device",
+      {.build = narrow,
+       .calls = {{"whole", call_once()},
                  {"reversed", call_once("reversed")},
                  {"short", call_once("short")},
                  {"twice", call_once("twice")},
                  {"reentered", call_once("reentered")},
                  {"then-write", call_and_write()}},
-                placing() + cast + Toggles{{"split", splitting()}},
-                true},
-               {.name = "tower",
-                .profile = "device",
-                .blocks = blocks,
-                .trained = {"whole", "reversed", "short", "twice"},
-                .turns = 3});
-  networks.add({narrow,
-                {{"whole", call_once()}, {"steps", call_in_steps()}},
-                skipping() + cast + watching() + placing(),
-                true},
-               {.name = "sampler", .profile = "stock", .blocks = blocks, .trained = {"whole"}});
+       .toggles = placing() + cast + Toggles{{"split", splitting()}},
+       .is_edited = true,
+       .blocks = blocks});
+  add(networks, "sampler", "stock",
+      {.build = narrow,
+       .calls = {{"whole", call_once()}, {"steps", call_in_steps()}},
+       .toggles = skipping() + cast + watching() + placing(),
+       .is_edited = true,
+       .blocks = blocks});
 
   // The root's weight stays, beside one group or two. Half a weight is room for all else.
   constexpr std::int64_t width = 128;
-  const auto room_for = [](std::int64_t weights) { return (4 * weights + 2) * width * width; };
-  networks.add(
-      {[] { return build_tower(width); },
-       {{"whole", call_once()}, {"reversed", call_once("reversed")}, {"short", call_once("short")}},
-       placing(),
-       /*is_edited=*/false,
-       /*threads=*/true},
-      {.name = "wide-tower",
-       .profile = "device",
-       .blocks = blocks,
-       .most_bytes = {{"align", room_for(4)},
-                      {"offload", room_for(2)},
-                      {"groups", room_for(2)},
-                      {"pairs", room_for(3)},
-                      {"prefetch", room_for(3)},
-                      {"prefetch-pairs", room_for(4)}}});
+  const std::map<std::string, std::int64_t> weights{{"align", 4},    {"offload", 2},
+                                                    {"groups", 2},   {"pairs", 3},
+                                                    {"prefetch", 3}, {"prefetch-pairs", 4}};
+  Toggles limited = placing();
+  for (auto& [name, toggle] : limited)
+    toggle.options.most_bytes = (4 * weights.at(name) + 2) * width * width;
+  add(networks, "wide-tower", "device",
+      {.build = [] { return build_tower(width); },
+       .calls = {{"whole", call_once()},
+                 {"reversed", call_once("reversed")},
+                 {"short", call_once("short")}},
+       .toggles = limited,
+       .threads = true,
+       .blocks = blocks});
 }
 
-void add_layers(ShippedNetworks& networks) {
-  const std::vector<std::string> blocks{"root", "0", "1", "3", "5"};
+void add_layers(NetworkList& networks) {
+  const auto of_layers = [](Toggles toggles) {
+    return Network<Model>{.build = build_layers,
+                          .calls = {{"forward", call_once()}},
+                          .toggles = std::move(toggles),
+                          .is_edited = true,
+                          .threads = true,
+                          .blocks = {"root", "0", "1", "3", "5"}};
+  };
   // The twin has these two as well, so that it can be trained in the same way.
   const Toggles trained{{"cast", casting(at::kBFloat16, {}, {.changes_output = true})},
                         {"norm", normalising({.changes_output = true})}};
-  networks.add({build_layers, {{"forward", call_once()}}, placing() + trained, true, true},
-               {.name = "layers",
-                .profile = "device",
-                .blocks = blocks,
-                .trained = {"forward"},
-                .turns = 2});
+  add(networks, "layers", "device", of_layers(placing() + trained));
   // Here the twin has no hooks, and the results are equal but for rounding.
-  const Toggles rounding{
-      {"half-cast",
-       casting(at::kHalf, {}, {.trains = false, .excludes = {"lossy-cast"}, .rtol = 0.02})},
-      {"lossy-cast", casting(at::kHalf, {.keep_exact = false}, {.trains = false, .rtol = 0.02})},
-      {"plain-norm", normalising({.trains = false, .rtol = 0.001})},
-      {"prefetch", grouping({1, true}, {})}};
-  networks.add({build_layers, {{"forward", call_once()}}, rounding, true, true},
-               {.name = "rounded-layers", .profile = "stock", .blocks = blocks});
-}
-
-void add_zeroed_layers(ShippedNetworks& networks) {
-  const Toggles on_zeros{
-      {"norm", normalising({.changes_output = true, .excludes = {"plain-norm"}})},
-      {"plain-norm", normalising({.trains = false, .rtol = 0.001})},
-      {"offload", aligning(true, {})}};
-  networks.add({build_zeroed_layers, {{"forward", call_once()}}, on_zeros, true, true},
-               {.name = "zeroed-layers",
-                .profile = "stock",
-                .blocks = {"root", "0", "2"},
-                .trained = {"forward"}});
+  const Toggle<Model> plain_norm = normalising({.trains = false, .rtol = 0.001});
+  add(networks, "rounded-layers", "stock",
+      of_layers(
+          {{"half-cast",
+            casting(at::kHalf, {}, {.trains = false, .excludes = {"lossy-cast"}, .rtol = 0.02})},
+           {"lossy-cast",
+            casting(at::kHalf, {.keep_exact = false}, {.trains = false, .rtol = 0.02})},
+           {"plain-norm", plain_norm},
+           {"prefetch", grouping({1, true}, {})}}));
+  Network<Model> zeroed =
+      of_layers({{"norm", normalising({.changes_output = true, .excludes = {"plain-norm"}})},
+                 {"plain-norm", plain_norm},
+                 {"offload", aligning(true, {})}});
+  zeroed.build = build_zeroed_layers;
+  zeroed.blocks = {"root", "0", "2"};
+  add(networks, "zeroed-layers", "stock", zeroed);
 }
 
 }  // namespace
 
-void ShippedNetworks::add(const Network<Model>& network, Facts facts) {
-  ExaminedNetwork made{.declared = detail::without_type(network),
-                       .most_bytes = std::move(facts.most_bytes)};
-  NetworkInfo& info = made.info = describe(made.declared);
-  info.name = std::move(facts.name);
-  info.profile = std::move(facts.profile);
-  info.turns = facts.turns;
-  info.blocks = std::move(facts.blocks);
-  offer_probes(info);
-  for (CallInfo& call : info.calls) {
-    call.has_gradient = facts.trained.contains(call.name);
-    call.updates_when_run = facts.updating.contains(call.name);
-  }
-  networks_.push_back(std::move(made));
-}
-
-std::vector<NetworkInfo> ShippedNetworks::infos() const {
-  std::vector<NetworkInfo> infos(networks_.size());
-  std::ranges::transform(networks_, infos.begin(), &ExaminedNetwork::info);
-  return infos;
-}
-
-void ShippedNetworks::start(c10::Device device) {
-  for (ExaminedNetwork& network : networks_) {
-    for (const c10::Device each : {device.is_cuda() ? other_device(device) : device, device}) {
-      network.device = each;
-      if (!device.is_cuda()) continue;
-      NetworkSubject subject(network);
-      Observations unused;
-      subject.perform(network_line("place"), 0, unused);
-      subject.perform(network_line("run", {network.info.calls.back().name}), 0, unused);
-      for (const CallInfo& call : network.info.calls) {
-        if (call.has_gradient) subject.perform(network_line("train", {call.name}), 0, unused);
-      }
-      if (!network.info.allows_threads) continue;
-      // Each thread that is alive has a workspace of its own, so both must get as far as a product.
-      const std::string& call = network.info.calls.back().name;
-      Statement overlap = network_line("overlap", {call, call});
-      for (const char* thread : {"first", "second"}) overlap.set(thread, "16");
-      subject.perform(overlap, 0, unused);
-    }
-  }
-}
-
-std::unique_ptr<StatementSubject> ShippedNetworks::build(const std::string& name) const {
-  const auto is_it = [&](const ExaminedNetwork& network) { return network.info.name == name; };
-  return std::make_unique<NetworkSubject>(*std::ranges::find_if(networks_, is_it));
-}
-
-ShippedNetworks hookchain_networks() {
-  ShippedNetworks networks;
+void add_hookchain_networks(NetworkList& networks) {
   add_towers(networks);
   add_layers(networks);
-  networks.add({build_tables,
-                {{"forward", call_once()},
+  add(networks, "tables", "device",
+      {.build = build_tables,
+       .calls = {{"forward", call_once()},
                  {"tally", call_once("tally")},
                  {"overwrite", call_once("overwrite")}},
-                placing() + watching() + Toggles{{"cast", casting(at::kBFloat16, {})}},
-                true},
-               {.name = "tables",
-                .profile = "device",
-                .blocks = {"root", "view", "after_view", "frozen", "tally"},
-                .trained = {"forward", "tally"},
-                .updating = {"tally", "overwrite"},
-                .turns = 2});
-  // Campaign folders store each toggle by its position, so a new network must come last.
-  add_zeroed_layers(networks);
-  return networks;
+       .toggles = placing() + watching() + Toggles{{"cast", casting(at::kBFloat16, {})}},
+       .is_edited = true,
+       .blocks = {"root", "view", "after_view", "frozen", "tally"}});
 }
 
 hookchain::Selection all_parts(const Model& model) {

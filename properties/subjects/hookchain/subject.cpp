@@ -8,8 +8,8 @@
 #include "hookchain/hookchain.h"
 #include "properties/subjects/hookchain/gradient.h"
 #include "properties/subjects/hookchain/networks.h"
-#include "properties/subjects/hookchain/stock_subject.h"
 #include "properties/subjects/hookchain/torch_layers.h"
+#include "properties/subjects/hookchain/tree.h"
 #include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
@@ -204,8 +204,13 @@ class HookchainSubject : public Subject, public InspectableSubject {
   std::vector<std::optional<hookchain::Tree>> trees_;
 };
 
-class HookchainLibrary : public Library, public StatementLibrary {
+class HookchainLibrary : public Library, public NetworkList {
  public:
+  HookchainLibrary() {
+    add_hookchain_networks(*this);
+    add_tree_network(*this);
+  }
+
   [[nodiscard]] Versions versions() const override {
     return {{"hookchain", HOOKCHAIN_VERSION}, {"libtorch", TORCH_VERSION}};
   }
@@ -222,7 +227,7 @@ class HookchainLibrary : public Library, public StatementLibrary {
 
   void start(const std::string& name) override {
     const torch::Device device = device_ = open_device(name);
-    networks_.start(device);
+    start_on(device);
     twins_ = std::make_unique<BothTwins>(BothTwins{Twins(device, 0), Twins(device, 1)});
   }
 
@@ -234,25 +239,16 @@ class HookchainLibrary : public Library, public StatementLibrary {
   }
 
   [[nodiscard]] Capabilities capabilities() const override {
-    Words words = stock_words();
-    words.merge(hookchain_gradient_words());
-    return {words, {.bounded = true, .unwinds = true}, networks_.infos()};
+    return {hookchain_gradient_words(), {}, NetworkList::capabilities().networks};
   }
 
-  std::unique_ptr<StatementSubject> build_for(Family family,
+  std::unique_ptr<StatementSubject> build_for(Family /*family*/,
                                               const std::vector<Module>& modules) override {
-    if (family == Family::autograd)
-      return make_gradient_subject(modules, device_, {watch_with_hookchain});
-    return make_stock_subject(modules, device_);
-  }
-
-  std::unique_ptr<StatementSubject> build_network(const std::string& name) override {
-    return networks_.build(name);
+    return make_gradient_subject(modules, device_, {watch_with_hookchain});
   }
 
  private:
   torch::Device device_ = torch::kCPU;
-  ShippedNetworks networks_ = hookchain_networks();
   std::unique_ptr<BothTwins> twins_;
 };
 

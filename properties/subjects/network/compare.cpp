@@ -34,12 +34,13 @@ std::string error_of(const at::Tensor& due, const at::Tensor& seen, Tolerance to
   if (due.dtype() == seen.dtype() && due.equal(seen)) return "";
   if (!due.is_floating_point() && !due.is_complex())
     return tolerance.rtol + tolerance.atol < rounding ? "different from the twin's" : "";
-  if (seen.isnan().any().item<bool>()) return "NaN in places";
+  if ((seen.isnan() & ~due.isnan()).any().item<bool>()) return "NaN in places";
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const at::Tensor distance = (due.to(at::kComplexDouble) - seen.to(at::kComplexDouble)).abs();
-  // Equal infinities are equal.
+  // Equal infinities are equal, and so are two NaNs.
+  const at::Tensor equal = (due == seen) | (due.isnan() & seen.isnan());
   const auto error =
-      distance.masked_fill(due == seen, 0).nan_to_num(infinity, infinity).max().item<double>();
+      distance.masked_fill(equal, 0).nan_to_num(infinity, infinity).max().item<double>();
   const double largest = largest_in(due);
   if (error <= tolerance.atol + tolerance.rtol * (largest >= negligible * scale ? largest : scale))
     return "";
@@ -116,6 +117,13 @@ void find_differences(const Results& twin, const Results& own, Tolerance toleran
     for (const auto& [name, due] : named) {
       differences.add(kind, name, "the twin's",
                       seen.contains(name) ? error_of(due, seen.at(name), tolerance, 0) : "absent");
+    }
+    if (kind != "output") continue;
+    // An output that is NaN is wrong even if the twin's is too.
+    for (const auto& [name, tensor] : seen) {
+      if (!named.contains(name)) differences.add(kind, name, "absent", "a tensor");
+      if (tensor.defined() && tensor.isnan().any().item<bool>())
+        differences.add(kind, name, "the twin's", "NaN in places");
     }
   }
 }

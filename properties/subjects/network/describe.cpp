@@ -42,7 +42,16 @@ ToggleInfo describe_toggle(const std::string& name, const Toggle<detail::AnyMode
                   .allows_threads = options.threads,
                   .needs = {options.needs.begin(), options.needs.end()},
                   .excludes = {options.excludes.begin(), options.excludes.end()},
-                  .tolerance = {options.rtol, options.atol}};
+                  .tolerance = {options.rtol, options.atol},
+                  .saves = true,
+                  .loads = true};
+  for (const auto& [option, choices] : options.choices) {
+    if (choices.empty() || !toggle.enable_with)
+      reject("the option " + option + " of " + name + " needs choices, and an `enable_with`.");
+    check_name(option);
+    std::ranges::for_each(choices, check_name);
+    info.options.push_back({option, choices});
+  }
   for (const std::string& word : options.leaves) info.leaves.insert(kind_left(word, name));
   return info;
 }
@@ -56,13 +65,8 @@ NetworkInfo describe(const Network<detail::AnyModel>& declared) {
                    .can_save = declared.is_edited,
                    .allows_threads = declared.threads,
                    .is_edited = declared.is_edited};
-  for (const auto& [name, toggle] : declared.toggles) {
+  for (const auto& [name, toggle] : declared.toggles)
     info.toggles.push_back(describe_toggle(name, toggle));
-    if (declared.is_edited && toggle.reference)
-      reject("the toggle " + name +
-             " has a reference, which the twin of an edited network could not disable. Remove one "
-             "of the two.");
-  }
   for (const auto& [name, call] : declared.calls) {
     check_name(name);
     info.calls.push_back({name});

@@ -1,6 +1,7 @@
 // The lines of a network with `is_edited`, which do what users do to a model between its calls.
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "hookchain/stock.h"
 #include "properties/subjects/network/edits.h"
@@ -9,6 +10,9 @@
 
 namespace hookproof {
 namespace {
+
+/// A `load` gives the weights of a fresh build, each made a sixteenth larger.
+constexpr double loaded_scale = 1.0625;
 
 /// Under weight norm, a user who forgets the PlainWeights must get an error and not a wrong model.
 /// So we forget it first, and what comes of that is compared unless it is an error.
@@ -47,8 +51,13 @@ void NetworkSubject::copy() {
 
 void NetworkSubject::load() {
   root().zero_grad();  // A load moves the weights to the file's device, and not their gradients.
-  seed("load");
+  seed("");
   const detail::AnyModel other = build_alike();
+  std::set<const void*> scaled;  // A tied weight has several names.
+  for (const at::Tensor& weight : other.root->parameters()) {
+    if (weight.is_floating_point() && scaled.insert(weight.unsafeGetTensorImpl()).second)
+      weight.data().mul_(loaded_scale);
+  }
   try_without_plain_weights(root(), [&] { save_and_load(*other.root, root()); });
 }
 
@@ -83,7 +92,7 @@ bool NetworkSubject::convert(const std::string& target) {
 }
 
 detail::AnyModel NetworkSubject::build_alike() const {
-  detail::AnyModel model = network_.declared.build();
+  detail::AnyModel model = build();
   model.root->to(home());
   if (type_) model.root->to(*type_);
   return model;

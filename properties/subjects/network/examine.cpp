@@ -39,11 +39,14 @@ class Examination {
   void run() {
     for (const CallInfo& call : network_.info.calls) examine_call(call.name);
     for (const ToggleInfo& toggle : network_.info.toggles) examine_toggle(toggle);
-    choose_blocks();
+    for (const std::string& path : network_.declared.blocks) tell("block", path);
+    if (network_.declared.blocks.empty()) choose_blocks();
     tell("seconds", std::to_string(2 * slowest_));
   }
 
  private:
+  [[nodiscard]] bool is_checked() const { return network_.info.name.empty(); }
+
   /// Performs a line, and throws std::invalid_argument if it is refused.
   Results step(NetworkSubject& subject, std::string_view keyword,
                std::initializer_list<std::string> operands = {}) {
@@ -91,7 +94,12 @@ class Examination {
       step(placed, "place");
       step(placed, "run", {name});
     }
-    Results trained = call_twice("train", name);
+    Results trained;
+    try {
+      trained = call_twice("train", name);
+    } catch (const c10::Error&) {  // Many models cannot be trained through one of their calls.
+      tell("untrainable", name);
+    }
     const auto is_there = [](const auto& named) { return named.second.defined(); };
     if (std::ranges::any_of(trained.tensors["gradient"], is_there)) tell("has_gradient", name);
   }
@@ -103,6 +111,7 @@ class Examination {
       if (each != &toggle || is_on) step(subject, "enable", {each->name});
     }
     if (is_on && !subject.can_disable(toggle.name)) tell("one_way", toggle.name);
+    if (!is_checked()) return {};
     if (!is_on && toggle.moves) step(subject, "place");
     std::vector<Results> results;
     for (const CallInfo& call : network_.info.calls) {
@@ -131,6 +140,7 @@ class Examination {
     try {
       const std::vector<Results> with = results_with(toggle, true);
       working_.push_back(&toggle);
+      if (!is_checked()) return;
       for (const CallInfo& call : network_.info.calls) {
         if (toggle.has_reference) compare_draws(toggle, "run", call.name);
         if (toggle.has_reference && toggle.trains) compare_draws(toggle, "train", call.name);
@@ -138,6 +148,7 @@ class Examination {
       if (!toggle.changes_output || !std::ranges::equal(with, results_with(toggle, false), agree))
         return;
     } catch (const std::invalid_argument& error) {
+      if (!is_checked()) return;
       reject("the toggle " + toggle.name + " is refused on a fresh build, so it would never be " +
              "checked. Correct it, or say what it needs.\n\n" + error.what());
     } catch (const std::exception&) {
@@ -188,6 +199,9 @@ class Examination {
 
 void take_answer(ExaminedNetwork& network, const std::string& key, const std::string& value) {
   NetworkInfo& info = network.info;
+  const auto leave_out = [&](const std::string& part) {
+    info.not_compared += (info.not_compared.empty() ? "" : "; ") + part;
+  };
   for (CallInfo& call : info.calls) {
     if (call.name != value) continue;
     call.has_gradient |= key == "has_gradient";
@@ -200,10 +214,12 @@ void take_answer(ExaminedNetwork& network, const std::string& key, const std::st
     if (key != "unlike_reference" || !value.starts_with(toggle.name + " ")) continue;
     const std::string use = value.substr(toggle.name.size() + 1);
     toggle.unlike_reference.insert(use);
-    info.not_compared += (info.not_compared.empty() ? "`" : "; `") + use +
-                         "` with the reference of " + toggle.name +
-                         ", which draws other random numbers";
+    leave_out("`" + use + "` with the reference of " + toggle.name +
+              ", which draws other random numbers");
   }
+  if (key == "untrainable" && info.name.empty())
+    leave_out("the gradients of " + value + ", since training through it throws");
+  if (key == "failed") leave_out(value);
   if (key == "updated") network.updated.insert(value);
   if (key == "block") info.blocks.push_back(value);
   if (key == "seconds") info.seconds = std::stod(value);
@@ -243,8 +259,11 @@ void examine_in_fork(ExaminedNetwork& network, const std::string& device, double
     take_answer(network, key, line.substr(space + 1));
     said.clear();
   }
-  if (status == rejected) throw EnvironmentError(said);
   if (status == 0) return;
+  if (!network.info.name.empty())
+    return take_answer(network, "failed",
+                       "all that needs measuring, since `" + latest_step + "` failed");
+  if (status == rejected) throw EnvironmentError(said);
   const char* how = status == -SIGALRM ? "did not end. If it is only slow, raise --hang-seconds."
                     : status < 0       ? "crashed."
                                        : "threw. Every call must work there, also on `device`.";

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <sstream>
 
 #include "hookchain/select.h"
@@ -29,6 +30,16 @@ const Toggle<detail::AnyModel>& toggle_of(const ExaminedNetwork& network, const 
   return std::ranges::find_if(network.declared.toggles,
                               [&](const auto& named) { return named.first == name; })
       ->second;
+}
+
+Chosen chosen_in(const Statement& line, const ToggleOptions& options) {
+  Chosen chosen;
+  for (const auto& [name, choices] : options.choices) chosen[name] = choices.front();
+  for (const std::string_view word : split(line["options"])) {
+    const std::size_t equals = word.find('=');
+    chosen[std::string(word.substr(0, equals))] = word.substr(equals + 1);
+  }
+  return chosen;
 }
 
 c10::Device home_of(const ExaminedNetwork& network) {
@@ -60,18 +71,25 @@ at::Tensor weighted_sum(const at::Tensor& output) {
 
 }  // namespace
 
+detail::AnyModel NetworkSubject::build() const {
+  return tree_.empty() ? network_.declared.build() : network_.build_tree(tree_);
+}
+
 torch::nn::Module& NetworkSubject::root() {
   if (model_.root) return *model_.root;
   take_race();
   bytes_before_ = live_bytes(network_.device);
   seed("");
-  model_ = network_.declared.build();
+  model_ = build();
   if (!model_.root) throw std::runtime_error("`build` returned no module");
   if (!home_of(network_).is_cpu()) model_.root->to(home_of(network_));
-  for (const std::string& path : network_.info.blocks) {
+  std::set<const torch::nn::Module*> watched;  // A module of a tree may have two paths.
+  for (const std::string& given :
+       tree_.empty() ? network_.info.blocks : model_.root->named_modules().keys()) {
     if (network_.info.registries.empty()) break;
-    const auto selection = hookchain::select(*model_.root, path == "root" ? "" : path);
-    blocks_.try_emplace(path, path, selection.begin()->hooks);
+    const std::string path = given.empty() ? "root" : given;
+    const auto hooks = hookchain::select(*model_.root, path == "root" ? "" : path).begin()->hooks;
+    if (watched.insert(&hooks->module()).second) blocks_.try_emplace(path, path, hooks);
   }
   return *model_.root;
 }
@@ -114,14 +132,16 @@ bool NetworkSubject::perform_in_mode(const Statement& line, Observations& observ
   switch (line.kind()) {
     case NetworkLine::enable:
     case NetworkLine::imitate:
-    case NetworkLine::disable: return switch_toggle(line.kind(), line["toggle"]);
-    case NetworkLine::cycle: return cycle(line["toggle"], observations);
+    case NetworkLine::disable: return switch_toggle(line.kind(), line);
+    case NetworkLine::cycle: return cycle(line, observations);
     case NetworkLine::probe:
       probes_[line["hook"]] = blocks_.at(line["module"]).add_probe(line["hook"]);
       break;
     case NetworkLine::unprobe: probes_.extract(line["hook"]).mapped().remove(); break;
     case NetworkLine::clone:
-    case NetworkLine::swap: throw std::logic_error("a network in C++ has no second model");
+    case NetworkLine::swap:
+      refusal_ = "LibTorch's copy of a module has no hooks, so it would not be the same model";
+      return false;
     case NetworkLine::overlap:
     case NetworkLine::both: call_both(line, observations); break;
     case NetworkLine::raise: raise(line, observations); break;
@@ -146,11 +166,11 @@ bool NetworkSubject::perform_in_mode(const Statement& line, Observations& observ
   return true;
 }
 
-bool NetworkSubject::cycle(const std::string& name, Observations& observations) {
+bool NetworkSubject::cycle(const Statement& line, Observations& observations) {
   const auto work = [&] {
-    return switch_toggle(NetworkLine::enable, name) && switch_toggle(NetworkLine::disable, name);
+    return switch_toggle(NetworkLine::enable, line) && switch_toggle(NetworkLine::disable, line);
   };
-  return look_for_growth(work, "enable and disable of " + name, observations);
+  return look_for_growth(work, "enable and disable of " + line["toggle"], observations);
 }
 
 void NetworkSubject::raise(const Statement& line, Observations& observations) {
@@ -174,28 +194,32 @@ void NetworkSubject::run(const Statement& line, Observations& observations) {
   const torch::NoGradGuard no_grad;
   look_at_memory(network_.device);
   conclude(line["call"], call(line, observations), observations);
-  if (on_.size() != 1 || !network_.most_bytes.contains(on_.begin()->first)) return;
+  if (on_.size() != 1) return;
   const std::int64_t most =
-      network_.most_bytes.at(on_.begin()->first) * (type_ == at::kDouble ? 2 : 1);
+      toggle_of(network_, on_.begin()->first).options.most_bytes * (type_ == at::kDouble ? 2 : 1);
   const std::int64_t peak = look_at_memory(network_.device).value_or(DeviceMemory{}).peak;
-  if (peak - bytes_before_ <= most) return;
+  if (most == 0 || peak - bytes_before_ <= most) return;
   observations.push_back(
       {"more-memory", "",
        c10::str("the device held ", peak - bytes_before_, " bytes, where ", most, " are enough")});
 }
 
-bool NetworkSubject::switch_toggle(NetworkLine kind, const std::string& name) {
+bool NetworkSubject::switch_toggle(NetworkLine kind, const Statement& line) {
+  const std::string& name = line["toggle"];
   const auto& toggle = toggle_of(network_, name);
   const c10::Device where = network_.info.toggle(name)->moves ? network_.device : device();
   seed(name);
   try {
     if (kind == NetworkLine::enable) {
-      on_[name] = toggle.enable(model_, where);
+      on_[name] = toggle.enable_with
+                      ? toggle.enable_with(model_, where, chosen_in(line, toggle.options))
+                      : toggle.enable(model_, where);
     } else if (kind == NetworkLine::imitate) {
       toggle.reference(model_, where);
     } else {
       on_.at(name)();
       on_.erase(name);
+      is_placed_ = is_placed_ || network_.info.toggle(name)->stays_on_device;
       if (on_.empty()) is_displaced_ = false;
     }
   } catch (const std::invalid_argument& error) {
@@ -357,7 +381,8 @@ bool NetworkSubject::look_for_growth(const std::function<bool()>& work, const st
 }
 
 void NetworkSubject::close(Observations& observations) {
-  const bool is_measured = model_.root && !network_.most_bytes.empty();
+  const auto has_limit = [](const auto& named) { return named.second.options.most_bytes > 0; };
+  const bool is_measured = model_.root && std::ranges::any_of(network_.declared.toggles, has_limit);
   probes_.clear();
   on_.clear();
   blocks_.clear();

@@ -1,4 +1,4 @@
-// One program's model of a user's network in C++.
+// One program's model of a network in C++.
 #pragma once
 
 #include <map>
@@ -20,15 +20,15 @@ struct ExaminedNetwork {
   Words updated{};
   /// The accelerator, or the only device if no toggle moves the model.
   c10::Device device = c10::kCPU;
-  /// For some toggles, the most bytes that the device may hold in a `run` with no other toggle. If
-  /// there are any, the device must also be empty again at the end of a program.
-  std::map<std::string, std::int64_t> most_bytes{};
+  /// For a network that takes a tree: builds it from a program's modules.
+  std::function<detail::AnyModel(const std::vector<Module>&)> build_tree{};
 };
 
 class NetworkSubject : public StatementSubject {
  public:
   /// The model is built at the first line, so that a failure there is a finding.
-  explicit NetworkSubject(const ExaminedNetwork& network) : network_(network) {}
+  explicit NetworkSubject(const ExaminedNetwork& network, std::vector<Module> tree = {})
+      : network_(network), tree_(std::move(tree)) {}
 
   bool perform(const Statement& line, ModuleId module, Observations& observations) override;
   void close(Observations& observations) override;
@@ -47,8 +47,9 @@ class NetworkSubject : public StatementSubject {
   [[nodiscard]] c10::Device home() const;
   [[nodiscard]] bool is_moved_by_a_toggle() const;
   /// Performs `enable`, `imitate` or `disable`. Returns false after a refusal.
-  bool switch_toggle(NetworkLine kind, const std::string& name);
-  bool cycle(const std::string& name, Observations& observations);
+  bool switch_toggle(NetworkLine kind, const Statement& line);
+  bool cycle(const Statement& line, Observations& observations);
+  [[nodiscard]] detail::AnyModel build() const;
   /// Returns false if the line is performed outside InferenceMode.
   [[nodiscard]] bool is_inferred(const Statement& line) const;
   bool perform_in_mode(const Statement& line, Observations& observations);
@@ -89,6 +90,7 @@ class NetworkSubject : public StatementSubject {
                        Observations& observations);
 
   const ExaminedNetwork& network_;
+  std::vector<Module> tree_;
   detail::AnyModel model_;
   std::map<std::string, WatchedBlock> blocks_;
   std::map<std::string, hookchain::Handle> probes_;

@@ -8,8 +8,7 @@
 
 #include "hookchain/lambda.h"
 #include "properties/subjects/hookchain/gradient.h"
-#include "properties/subjects/hookchain/networks.h"
-#include "properties/subjects/hookchain/stock_subject.h"
+#include "properties/subjects/hookchain/tree.h"
 #include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
@@ -91,61 +90,39 @@ class Copier {
   std::map<const c10::TensorImpl*, Loaded> loaded_;
 };
 
-class OffloadLibrary : public StatementsOnly {
- public:
-  explicit OffloadLibrary(OffloadFault fault)
-      : offloader_([fault](const hookchain::Selection& modules, c10::Device device) {
-          const auto copier = std::make_shared<Copier>(fault, device);
-          const auto copy = [copier](auto& call, const auto& inner) {
-            copier->around(call, inner);
-          };
-          return modules.add("offload", hookchain::around(copy));
-        }) {
-    const auto enable = [add = offloader_](Model& model, c10::Device device) {
-      return removing(add(all_parts(model), device));
-    };
-    const Toggle<Model> offload{enable, {.moves = true}};
-    networks_.add(
-        {[] { return build_tower(8); },
-         {{"whole", call_once()}, {"short", call_once("short")}, {"then-write", call_and_write()}},
-         {{"offload", offload}}},
-        {.name = "tower", .profile = "device", .blocks = {"root", "0", "1", "2", "4"}});
-    networks_.add({build_tables, {{"forward", call_once()}}, {{"offload", offload}}},
-                  {.name = "tables",
-                   .profile = "device",
-                   .blocks = {"root", "view", "after_view", "after_frozen"}});
-  }
-
-  void start(const std::string& name) override { networks_.start(device_ = open_device(name)); }
-
-  [[nodiscard]] Capabilities capabilities() const override {
-    return {{"linear", "sequential", "ties", "place", "enable groups", "disable groups", "omit",
-             "run", "steps", "inspect"},
-            {},
-            networks_.infos()};
-  }
-
-  std::unique_ptr<StatementSubject> build_for(Family /*family*/,
-                                              const std::vector<Module>& modules) override {
-    return make_stock_subject(modules, device_, offloader_);
-  }
-
-  std::unique_ptr<StatementSubject> build_network(const std::string& name) override {
-    return networks_.build(name);
-  }
-
- private:
-  Offloader offloader_;
-  ShippedNetworks networks_;
-  c10::Device device_ = c10::kCPU;
-};
+std::unique_ptr<Library> load_offloader(OffloadFault fault) {
+  const Offloader offloader = [fault](const hookchain::Selection& modules, c10::Device device) {
+    const auto copier = std::make_shared<Copier>(fault, device);
+    const auto copy = [copier](auto& call, const auto& inner) { copier->around(call, inner); };
+    return modules.add("offload", hookchain::around(copy));
+  };
+  const auto add = [=](Model& model, c10::Device device) {
+    return offloader(all_parts(model), device);
+  };
+  const Toggles toggles{{"offload", hooking(add, {.moves = true, .trains = false})}};
+  const Network<Model> tower{.build = [] { return build_tower(8); },
+                             .calls = {{"whole", call_once()},
+                                       {"short", call_once("short")},
+                                       {"then-write", call_and_write()}},
+                             .toggles = toggles,
+                             .blocks = {"root", "0", "1", "2", "4"}};
+  const Network<Model> tables{.build = build_tables,
+                              .calls = {{"forward", call_once()}},
+                              .toggles = toggles,
+                              .blocks = {"root", "view", "after_view", "after_frozen"}};
+  auto library = std::make_unique<NetworkLibrary>();
+  library->add(detail::without_type(tower), "tower", "device");
+  library->add(detail::without_type(tables), "tables", "device");
+  add_tree_network(*library, offloader);
+  return library;
+}
 
 }  // namespace
 
 void register_seeded_on_torch(std::vector<CatalogueEntry>& subjects) {
   const auto add = [&](OffloadFault fault, const std::string& name, const char* mistake) {
-    subjects.push_back({"seeded:" + name, mistake,
-                        [fault] { return std::make_unique<OffloadLibrary>(fault); }, true});
+    subjects.push_back(
+        {"seeded:" + name, mistake, [fault] { return load_offloader(fault); }, true});
   };
   using enum OffloadFault;
   add(none, "none-on-device", "no fault, with the device profile");

@@ -12,7 +12,7 @@ def tensor(line: Line, slot: str = "tensor") -> str:
 
 class Autograd(Emitter):
     family = "autograd"
-    helpers = "autograd_helpers"
+    helpers = ("hookproof._statements.autograd_helpers", "..autograd_helpers")
     words: ClassVar[Collection[str]] = (
         *("mul", "sum", "view", "apply", "inplace", "ties", "backward", "pack", "endpack"),
         *("watch", "once", "adds", "removes", "watch-weight", "unwatch"),

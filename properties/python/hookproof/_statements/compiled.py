@@ -9,7 +9,7 @@ from hookproof._statements.emitter import Emitter, Line, Module, refusable
 
 class Compiled(Emitter):
     family = "compile"
-    helpers = "compile_helpers"
+    helpers = ("..autograd_helpers", "hookproof._statements.compile_helpers", "..compile_helpers")
     words: ClassVar[Collection[str]] = (
         *("scale", "combine", "layer", "tap", "on", "closure", "if", "dynamic", "else", "for"),
         *("while", "with", "try", "end", "hook", "at", "inner", "unhook"),

@@ -54,7 +54,7 @@ def refusable(code: str) -> str:
 class Emitter:
     """Writes one library's code for one program. Its Python module must not import that library.
 
-    The code can use `device` and the names of the module `helpers`, which include a list
+    The code can use `device` and the names in the modules `helpers`, which include a list
     `observations` and an exception `Refused`. The line `enable cache` is written by the method
     `enable_cache`.
     """
@@ -64,8 +64,8 @@ class Emitter:
     # See Capabilities and StatementDialect in model/program/rules.h. An unknown word is an error.
     words: ClassVar[Collection[str]]
     dialect: ClassVar[Collection[str]] = ()
-    # The name of a module in the library's folder.
-    helpers: ClassVar[str]
+    # The names of modules. One that begins with two dots is in the library's folder.
+    helpers: ClassVar[Sequence[str]]
     framework: ClassVar[str] = "torch"
     # How an exported script names each device.
     devices: ClassVar[dict[str, str]] = {
@@ -86,8 +86,8 @@ class Emitter:
         return cls.words
 
     @classmethod
-    def load_helpers(cls) -> ModuleType:
-        return importlib.import_module(f"..{cls.helpers}", cls.__module__)
+    def load_helpers(cls) -> list[ModuleType]:
+        return [importlib.import_module(name, cls.__module__) for name in cls.helpers]
 
     def opening(self) -> str:
         raise NotImplementedError
@@ -109,8 +109,8 @@ class EmittedSubject:
 
     def __init__(self, emitter: type[Emitter], modules: str, device: object) -> None:
         self._emitter = emitter([Module(**module) for module in json.loads(modules)])
-        self._helpers = emitter.load_helpers()
-        self._fresh = {**vars(self._helpers), "device": device}
+        self._fresh = {k: v for module in emitter.load_helpers() for k, v in vars(module).items()}
+        self._fresh["device"] = device
         self._scope = dict(self._fresh)
         self._run(self._emitter.opening())
 
@@ -123,7 +123,7 @@ class EmittedSubject:
     def perform(self, line: str) -> bool:
         try:
             self._run(self._emitter.emit(Line(**json.loads(line))))
-        except self._helpers.Refused:
+        except self._fresh["Refused"]:
             return False
         return True
 
@@ -138,5 +138,6 @@ class EmittedSubject:
             self._run(code)
 
     def take_observations(self) -> list[Any]:
-        observations, self._helpers.observations[:] = self._helpers.observations[:], []
-        return list(observations)
+        taken = [*self._fresh["observations"]]
+        self._fresh["observations"].clear()
+        return taken

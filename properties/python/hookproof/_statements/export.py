@@ -1,7 +1,6 @@
 """Supplies the export template for a program of statements, and the code that ran its lines."""
 
 import ast
-import importlib
 import importlib.util
 import inspect
 import json
@@ -15,22 +14,14 @@ from typing import Any
 from hookproof._statements.emitter import REFUSABLE, Emitter, Line, Module
 
 
-def definitions(helpers: ModuleType | Path) -> Iterator[tuple[set[str], str]]:
-    """Yields the names and the code of each top-level statement, with those of imported helpers."""
-    file = helpers if isinstance(helpers, Path) else Path(inspect.getfile(helpers))
+def definitions(file: Path) -> Iterator[tuple[set[str], str]]:
+    """Yields the names and the code of each top-level statement."""
     source = importlib.util.decode_source(file.read_bytes())
     lines = source.split("\n")
     for node in ast.parse(source).body:
         start = min([node.lineno, *(d.lineno for d in getattr(node, "decorator_list", ()))])
         text = re.sub(r"  # (noqa|type):.*", "", "\n".join(lines[start - 1 : node.end_lineno]))
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("hookproof"):
-            # The template has stand-ins for the other names that come from hookproof.
-            if (node.module or "").endswith(("_helpers", ".declaration")):
-                named = {alias.name for alias in node.names}
-                for names, code in definitions(importlib.import_module(node.module or "")):
-                    if "*" in named or names & named or is_import(code):
-                        yield names, code
-        elif isinstance(node, ast.Import | ast.ImportFrom):
+        if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
                 origin = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
                 name = alias.asname or alias.name.partition(".")[0]
@@ -46,11 +37,12 @@ def is_import(code: str) -> bool:
     return code.startswith(("import ", "from "))
 
 
-def with_definitions(template: str, helpers: ModuleType) -> str:
-    for names, code in definitions(helpers):
-        if names:
-            kind = "import" if is_import(code) else "define"
-            template += f"@@ {kind} {' '.join(names)}\n{code}\n"
+def with_definitions(template: str, helpers: Sequence[ModuleType]) -> str:
+    for module in helpers:
+        for names, code in definitions(Path(inspect.getfile(module))):
+            if names and not code.startswith("from hookproof"):
+                kind = "import" if is_import(code) else "define"
+                template += f"@@ {kind} {' '.join(names)}\n{code}\n"
     return template
 
 
@@ -61,8 +53,6 @@ def function(name: str, emitter: Emitter, lines: list[dict[str, Any]], closes: b
         code = emitter.emit(Line(**line))
         if number == len(lines) and not closes:
             body += ["observations.clear()", code]
-        elif line["keyword"] == "run" and any(other["keyword"] == "raise" for other in lines):
-            body += ["with contextlib.suppress(PlannedError):", textwrap.indent(code, "    ")]
         elif REFUSABLE in code:
             before, refusable, rest = code.partition(REFUSABLE)
             body += [before, "with contextlib.suppress(Refused):"]

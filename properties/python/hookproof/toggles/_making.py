@@ -1,23 +1,28 @@
-"""What the ready-made toggles share."""
+"""Makes a ready-made toggle from its functions and its settings."""
 
 import functools
-from collections.abc import Callable
+import inspect
 from typing import Any
 
-from hookproof._networks.declaration import Toggle
+from hookproof._network.declaration import Function, Toggle
 
 
 def toggle(
-    functions: list[Callable[..., Any]],
+    enable: Function,
+    disable: Function | None,
     settings: dict[str, Any],
-    defaults: dict[str, Any],
     given: dict[str, Any],
+    **defaults: Any,
 ) -> Toggle:
-    """`functions` are `enable` and perhaps `disable`. Each gets the settings that it names."""
+    """Each function gets the settings that it names. The user's keywords go over `defaults`."""
 
-    def bound(function: Callable[..., Any]) -> Callable[..., Any]:
-        names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    def bound(function: Any) -> Any:
+        if isinstance(function, tuple):
+            return tuple(map(bound, function))
+        names = inspect.signature(function).parameters if function else ()
         own = {name: value for name, value in settings.items() if name in names}
         return functools.partial(function, **own) if own else function
 
-    return Toggle(*map(bound, functions), **(defaults | given))
+    functions = {"enable": enable, "disable": disable}
+    functions |= {name: defaults.get(name) for name in ("reference", "verify")}
+    return Toggle(**(defaults | {name: bound(f) for name, f in functions.items()} | given))

@@ -1,10 +1,15 @@
-"""Toggles for LoRA with peft."""
+"""Toggles for peft's adapters. `lora` is the name of the toggle that adds the first one."""
 
-from collections.abc import Sequence
+import contextlib
+import copy
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hookproof._networks.declaration import Toggle
+from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
+from hookproof.toggles._modules import Declined, check_deleted, runs_its_lora
+from hookproof.toggles.transformers import follows_the_map, map_of_blocks
 
 
 def _add_lora(model: Any, targets: Any, rank: int) -> Any:
@@ -19,10 +24,48 @@ def _unload(model: Any) -> Any:
     return model.unload()
 
 
-def lora(targets: str | Sequence[str] | None = None, rank: int = 2, **options: Any) -> Toggle:
+def _is_as_trainable_as_asked(model: Any, entered: Any) -> None:
+    if entered is not None:
+        return
+    flags = [weight.requires_grad for weight in model.parameters()]
+    with model.disable_adapter():
+        pass
+    afterwards = [weight.requires_grad for weight in model.parameters()]
+    for weight, flag in zip(model.parameters(), flags, strict=True):
+        weight.requires_grad = flag
+    is_frozen = model.peft_config["default"].inference_mode
+    assert any(flags) != is_frozen, "the adapter is not as trainable as it was asked to be"
+    assert flags == afterwards, "switching it off and on changed what is trained"
+
+
+def _adapting(enable: Any, settings: dict[str, Any], given: dict[str, Any]) -> Toggle:
+    verify = (_is_as_trainable_as_asked, runs_its_lora)
+    return toggle(enable, _unload, settings, given, changes_output=True, wraps=True, verify=verify)
+
+
+def lora(
+    targets: str | Sequence[str] | None = None,
+    rank: int = 2,
+    always_runs: bool = False,
+    **options: Any,
+) -> Toggle:
     """Wraps the model in a PeftModel, and unloads it again. peft knows many models' targets."""
-    defaults = {"changes_output": True, "wraps": True}
-    return toggle([_add_lora, _unload], {"targets": targets, "rank": rank}, defaults, options)
+    settings = {"targets": targets, "rank": rank, "always_runs": always_runs}
+    return _adapting(_add_lora, settings, options)
+
+
+def _add_adapter(model: Any, config: str, arguments: Any) -> Any:
+    import peft
+
+    return peft.get_peft_model(model, getattr(peft, config)(**arguments)).train(model.training)
+
+
+def adapter(
+    config: str, arguments: Mapping[str, Any], always_runs: bool = False, **options: Any
+) -> Toggle:
+    """Adds any adapter, by the name of its configuration in peft. It must not start at zero."""
+    settings = {"config": config, "arguments": arguments, "always_runs": always_runs}
+    return _adapting(_add_adapter, settings, options)
 
 
 def _merge(model: Any) -> None:
@@ -33,10 +76,16 @@ def _unmerge(model: Any) -> None:
     model.unmerge_adapter()
 
 
+def is_merged(model: Any, entered: Any) -> None:
+    """Choosing the active adapter later undoes a merge, by design."""
+    if entered is None:
+        assert any(vars(m).get("merged_adapters") for m in model.modules()), "no layer is merged"
+
+
 def merged(lora: str = "lora", **options: Any) -> Toggle:
-    """Merges the LoRA of the toggle of that name into the weights, which must keep the results."""
-    defaults = {"needs": [lora], "trains": False, "saves": False, "rtol": 1e-4}
-    return toggle([_merge, _unmerge], {}, defaults, options)
+    """Merges the adapter into the weights, which must keep the results."""
+    more = {"needs": [lora], "trains": False, "saves": False, "rtol": 1e-4}
+    return toggle(_merge, _unmerge, {}, options, verify=is_merged, **more)
 
 
 def _switch_off(model: Any) -> None:
@@ -48,6 +97,175 @@ def _switch_on(model: Any) -> None:
 
 
 def disabled(lora: str = "lora", **options: Any) -> Toggle:
-    """Switches the LoRA of the toggle of that name off for a while, which must give no LoRA."""
-    defaults = {"needs": [lora], "trains": False, "reference": _unload}
-    return toggle([_switch_off, _switch_on], {}, defaults, options)
+    """Switches the adapter off for a while, which must give the results of no adapter."""
+    more = {"needs": [lora], "trains": False, "reference": _unload}
+    return toggle(_switch_off, _switch_on, {}, options, **more)
+
+
+def _add_another(model: Any, targets: Any, name: str = "other") -> None:
+    """One model can hold only one type of adapter."""
+    import peft
+
+    first = model.peft_config["default"]
+    targets = targets or first.target_modules
+    if isinstance(first, peft.IA3Config):
+        config = peft.IA3Config(
+            target_modules=targets, feedforward_modules=[], init_ia3_weights=False
+        )
+    else:
+        config = peft.LoraConfig(r=2, target_modules=targets, init_lora_weights=False)
+    model.add_adapter(name, config)
+    model.train(model.training)
+
+
+def _delete_another(model: Any) -> None:
+    model.delete_adapter("other")
+    check_deleted(model, "other")
+
+
+def _has_another(model: Any) -> None:
+    assert "other" in model.peft_config, "the model lacks the second adapter"
+
+
+def second_adapter(
+    targets: Sequence[str] | None = None, lora: str = "lora", **options: Any
+) -> Toggle:
+    """Adds another LoRA or IA3, which must change nothing while it is not the active one."""
+    more = {"needs": [lora], "verify": _has_another}
+    return toggle(_add_another, _delete_another, {"targets": targets}, options, **more)
+
+
+def _switch_to_another(model: Any) -> None:
+    model.set_adapter("other")
+
+
+def _switch_back(model: Any) -> None:
+    model.set_adapter("default")
+
+
+def _uses_another(model: Any) -> None:
+    assert model.active_adapters == ["other"], f"the active adapters are {model.active_adapters}"
+
+
+def switched(second: str = "second", **options: Any) -> Toggle:
+    """Makes the second adapter the active one. peft documents that it becomes trainable."""
+    more = {"needs": [second], "changes_output": True, "leaves": ["requires_grad"]}
+    return toggle(_switch_to_another, _switch_back, {}, options, verify=_uses_another, **more)
+
+
+def _adapters_of_rows(args: Any, kwargs: Any) -> list[str]:
+    """ "__base__" is peft's name for no adapter."""
+    batch = next(value for value in (*args, *kwargs.values()) if hasattr(value, "shape"))
+    return [("default", "__base__", "other")[row % 3] for row in range(len(batch))]
+
+
+def _name_the_adapters(model: Any, args: Any, kwargs: Any) -> Any:
+    return args, kwargs | {"adapter_names": _adapters_of_rows(args, kwargs)}
+
+
+def _mix_batches(model: Any) -> Any:
+    config = model.peft_config["default"]
+    if config.peft_type != "LORA" or config.use_dora or config.modules_to_save:
+        raise Declined("peft mixes only plain LoRAs, which have copied the same modules")
+    return model.register_forward_pre_hook(_name_the_adapters, with_kwargs=True)
+
+
+def _stop_mixing(model: Any, handle: Any) -> None:
+    handle.remove()
+
+
+def _rows_apart(model: Any, args: Any, kwargs: Any, output: Any) -> Any:
+    import torch
+    from torch.utils._pytree import tree_map, tree_map_only
+
+    rows = []
+    for row, name in enumerate(_adapters_of_rows(args, kwargs)):
+        given = tree_map_only(torch.Tensor, lambda x, row=row: x[row : row + 1], (args, kwargs))  # type: ignore[misc]
+        model.set_adapter("default" if name == "__base__" else name)
+        with model.disable_adapter() if name == "__base__" else contextlib.nullcontext():
+            rows.append(model.forward(*given[0], **given[1]))
+    model.set_adapter("default")
+    return tree_map(lambda *xs: torch.cat(xs) if getattr(xs[0], "ndim", 0) else xs[0], *rows)
+
+
+def _run_rows_apart(model: Any) -> None:
+    model.register_forward_hook(_rows_apart, with_kwargs=True, prepend=True)
+
+
+def mixed_batches(second: str = "second", **options: Any) -> Toggle:
+    """In a forward, the rows take the first adapter, none and the second in turn.
+
+    Each must get what it would get alone. The call must not return a loss, which is a mean.
+    """
+    more = {"needs": [second], "trains": False, "rtol": 1e-4, "reference": _run_rows_apart}
+    return toggle(_mix_batches, _stop_mixing, {}, options, **more)
+
+
+def _merge_and_delete(model: Any, targets: Any) -> None:
+    _add_another(model, targets, "passing")
+    model.merge_adapter(["passing"])
+    try:
+        model.delete_adapter("passing")
+    except ValueError:
+        model.unmerge_adapter()
+        model.delete_adapter("passing")
+    model.unmerge_adapter()
+
+
+def merged_and_deleted(
+    targets: Sequence[str] | None = None, lora: str = "lora", **options: Any
+) -> Toggle:
+    """Adds an adapter, merges it and deletes it. peft must refuse that, or take it out again."""
+    return toggle(_merge_and_delete, None, {"targets": targets}, options, needs=[lora], rtol=1e-4)
+
+
+def _scale_by_one(model: Any) -> None:
+    from peft.tuners.lora import LoraLayer
+
+    for module in model.modules():
+        if isinstance(module, LoraLayer):
+            module.set_scale("default", 1.0)
+
+
+def scaled_by_one(lora: str = "lora", **options: Any) -> Toggle:
+    """Sets the LoRA's scale to what it is, which must change nothing."""
+    return toggle(_scale_by_one, None, {}, options, needs=[lora])
+
+
+def _load_onto_a_map(model: Any, device: Any, tmp_path: Any, blocks: str) -> Any:
+    from peft import PeftModel
+
+    model.save_pretrained(tmp_path / "adapter")
+    base = model.unload()
+    base.save_pretrained(tmp_path / "base")
+    given = {"offload_folder": str(tmp_path / "offloaded")}
+    # peft drops the leading slash of a path that it writes to, and would fill the working folder.
+    os.chdir(tmp_path.anchor)
+    places = map_of_blocks(base, device, blocks, "name")
+    base = type(base).from_pretrained(tmp_path / "base", device_map=places, **given)
+    places = {f"base_model.model.{path}": place for path, place in places.items()}
+    return PeftModel.from_pretrained(base, tmp_path / "adapter", device_map=places, **given)
+
+
+def reloaded(blocks: str = "cpu", lora: str = "lora", **options: Any) -> Toggle:
+    """Saves a model of transformers' and its adapter, and loads both as `device_map` does."""
+    more = {"moves": True, "wraps": True, "rebuilds": True, "trains": False, "saves": False}
+    more |= {"needs": [lora], "verify": follows_the_map}  # type: ignore[dict-item]
+    return toggle(_load_onto_a_map, None, {"blocks": blocks}, options, **more)
+
+
+def _add_mixture(model: Any, tmp_path: Any, targets: Any) -> Any:
+    import peft
+
+    experts = {name: str(tmp_path / name) for name in "01"}
+    for folder in experts.values():
+        _add_lora(type(model)(copy.deepcopy(model.config)), targets, 2).save_pretrained(folder)
+    size = model.config.hidden_size
+    config = peft.XLoraConfig(task_type="CAUSAL_LM", hidden_size=size, adapters=experts)
+    return peft.get_peft_model(model, config).eval()
+
+
+def mixture(targets: Sequence[str] | None = None, **options: Any) -> Toggle:
+    """X-LoRA's mixture of two LoRAs, on a language model without `use_cache`. It is one-way."""
+    more = {"changes_output": True, "wraps": True, "trains": False}
+    return toggle(_add_mixture, None, {"targets": targets}, options, **more)

@@ -3,26 +3,32 @@
 from collections.abc import Callable
 from typing import Any
 
-from hookproof._networks.declaration import Toggle
+from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
+from hookproof.toggles._modules import Declined, check_recomputing, module_at
+
+
+def _do_nothing(*arguments: Any) -> None:
+    pass
 
 
 def _add_hook(model: Any, on: str, method: str, hook: Any) -> Any:
-    # A wrapper renames the modules inside it, so the path need only end with `on`.
-    modules = [m for path, m in model.named_modules() if not on or f".{path}".endswith(f".{on}")]
-    if not modules:
-        raise LookupError(f"the model has no module {on!r}")
-    return getattr(modules[0], method)(hook or (lambda *_: None))
+    return getattr(module_at(model, on), method)(hook)
 
 
 def _remove_hook(model: Any, handle: Any) -> None:
     handle.remove()
 
 
+def _is_registered(model: Any, handle: Any) -> None:
+    """The table goes with its module, which a wrapper may have taken with it."""
+    table = handle.hooks_dict_ref()
+    assert table is None or handle.id in table, "something else has removed the hook"
+
+
 def _hook(method: str, on: str, hook: Callable[..., Any] | None, options: dict[str, Any]) -> Toggle:
-    return toggle(
-        [_add_hook, _remove_hook], {"on": on, "method": method, "hook": hook}, {}, options
-    )
+    settings = {"on": on, "method": method, "hook": hook or _do_nothing}
+    return toggle(_add_hook, _remove_hook, settings, options, verify=_is_registered)
 
 
 def forward_hook(on: str = "", hook: Callable[..., Any] | None = None, **options: Any) -> Toggle:
@@ -38,29 +44,47 @@ def backward_hook(on: str = "", hook: Callable[..., Any] | None = None, **option
     return _hook("register_full_backward_hook", on, hook, options)
 
 
-def _reparametrize(model: Any, on: str, amount: float | None) -> Any:
-    from torch.nn.utils import parametrizations, prune
+def _weighted_layer(model: Any, on: str) -> Any:
+    for path, module in model.named_modules():
+        if (
+            (not on or f".{path}".removesuffix(".base_layer").endswith(f".{on}"))
+            and getattr(getattr(module, "weight", None), "ndim", 0) > 1
+            and not hasattr(module, "base_layer")
+            and not hasattr(module, "num_embeddings")
+        ):
+            return module
+    raise LookupError(f"the model has no module {on!r} with a weight matrix")
 
-    weighted = [
-        module
-        for path, module in model.named_modules()
-        if (not on or f".{path}".removesuffix(".base_layer").endswith(f".{on}"))
-        and getattr(getattr(module, "weight", None), "ndim", 0) > 1
-        and not hasattr(module, "base_layer")
-        and not hasattr(module, "num_embeddings")
-    ]
-    if not weighted:
-        raise LookupError(f"the model has no module {on!r} with a weight matrix")
-    if amount is None:
-        return parametrizations.weight_norm(weighted[0])
-    return prune.l1_unstructured(weighted[0], "weight", amount)  # type: ignore[no-untyped-call]
+
+def _prune(model: Any, on: str, amount: float) -> Any:
+    from torch.nn.utils.prune import l1_unstructured
+
+    return l1_unstructured(_weighted_layer(model, on), "weight", amount)  # type: ignore[no-untyped-call]
 
 
 def _undo_pruning(model: Any, handle: Any) -> None:
-    from torch.nn.utils import prune
+    from torch.nn.utils.prune import remove
 
     handle.weight_mask.fill_(1)  # Otherwise the pruned weights would stay zero.
-    prune.remove(handle, "weight")  # type: ignore[no-untyped-call]
+    remove(handle, "weight")  # type: ignore[no-untyped-call]
+
+
+def _is_masked(model: Any, handle: Any, amount: float) -> None:
+    weight = handle.weight
+    due = amount if isinstance(amount, int) else round(amount * weight.numel())
+    assert weight.is_meta or (weight == 0).sum() >= due, "too few of the weights are zero"
+
+
+def prune(on: str = "", amount: float = 0.5, **options: Any) -> Toggle:
+    """Masks the smallest weights of one layer, which by default is the first."""
+    settings = {"on": on, "amount": amount}
+    return toggle(_prune, _undo_pruning, settings, options, changes_output=True, verify=_is_masked)
+
+
+def _add_weight_norm(model: Any, on: str) -> Any:
+    from torch.nn.utils import parametrizations
+
+    return parametrizations.weight_norm(_weighted_layer(model, on))
 
 
 def _remove_weight_norm(model: Any, handle: Any) -> None:
@@ -69,48 +93,49 @@ def _remove_weight_norm(model: Any, handle: Any) -> None:
     parametrize.remove_parametrizations(handle, "weight")
 
 
-def prune(on: str = "", amount: float = 0.5, **options: Any) -> Toggle:
-    """Masks the smallest weights of one layer, which by default is the first."""
-    settings = {"on": on, "amount": amount}
-    return toggle([_reparametrize, _undo_pruning], settings, {"changes_output": True}, options)
+def _is_split(model: Any, handle: Any) -> None:
+    assert "weight" in getattr(handle, "parametrizations", ()), "the weight is a plain one"
 
 
 def weight_norm(on: str = "", **options: Any) -> Toggle:
     """Splits one layer's weight into a length and a direction."""
-    settings = {"on": on, "amount": None}
-    return toggle([_reparametrize, _remove_weight_norm], settings, {"rtol": 1e-4}, options)
+    more = {"rtol": 1e-4, "verify": _is_split}
+    return toggle(_add_weight_norm, _remove_weight_norm, {"on": on}, options, **more)
+
+
+class _Checkpointed:
+    """Unlike a closure, this follows its module into a deep copy."""
+
+    def __init__(self, forward: Any) -> None:
+        self.__wrapped__ = forward
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        from torch.utils.checkpoint import checkpoint
+
+        return checkpoint(self.__wrapped__, *args, use_reentrant=False, **kwargs)
 
 
 def _checkpoint(model: Any, on: str) -> Any:
-    import types
-
-    from torch.utils.checkpoint import checkpoint
-
-    class Checkpointed:
-        """Unlike a closure, this follows its module into a deep copy."""
-
-        def __init__(self, forward: Any) -> None:
-            self.__wrapped__ = forward
-
-        def __call__(self, *args: Any, **kwargs: Any) -> Any:
-            return checkpoint(self.__wrapped__, *args, use_reentrant=False, **kwargs)
-
-    modules = [m for path, m in model.named_modules() if f".{path}".endswith(f".{on}")]
-    if not modules:
-        raise LookupError(f"the model has no module {on!r}")
-    wrapper = modules[0].forward = Checkpointed(modules[0].forward)
-    return types.SimpleNamespace(module=modules[0], wrapper=wrapper)
+    module = module_at(model, on)
+    module.forward = _Checkpointed(module.forward)
+    return module, module.forward
 
 
 def _stop_checkpointing(model: Any, handle: Any) -> None:
-    if vars(handle.module).get("forward") is not handle.wrapper:
-        raise NotImplementedError("something else has replaced the module's forward since")
-    handle.module.forward = handle.wrapper.__wrapped__
+    module, wrapper = handle
+    if vars(module).get("forward") is not wrapper:
+        raise Declined("something else has replaced the module's forward since")
+    module.forward = wrapper.__wrapped__
+
+
+def _recomputes_its_layers(model: Any, handle: Any, entered: Any) -> None:
+    check_recomputing([*handle[0].modules()][1:], entered)
 
 
 def checkpointing(on: str = "", **options: Any) -> Toggle:
     """Recomputes one module's activations in the backward pass."""
-    return toggle([_checkpoint, _stop_checkpointing], {"on": on}, {}, options)
+    more = {"verify": _recomputes_its_layers}
+    return toggle(_checkpoint, _stop_checkpointing, {"on": on}, options, **more)
 
 
 def _compile(model: Any, backend: str, fullgraph: bool) -> Any:
@@ -127,6 +152,15 @@ def _stop_compiling(model: Any, handle: Any) -> None:
 
 def compile(backend: str = "eager", fullgraph: bool = False, **options: Any) -> Toggle:
     """Compiles the model in place. The default backend traces as any does, and is the quickest."""
-    defaults = {} if backend == "eager" else {"rtol": 1e-4}
     settings = {"backend": backend, "fullgraph": fullgraph}
-    return toggle([_compile, _stop_compiling], settings, defaults, options)
+    rtol = 0.0 if backend == "eager" else 1e-4
+    return toggle(_compile, _stop_compiling, settings, options, rtol=rtol)
+
+
+def _move(model: Any, device: Any) -> None:
+    model.to(device)
+
+
+def moved(**options: Any) -> Toggle:
+    """Moves the model to the accelerator. It stays there when the toggle goes off."""
+    return toggle(_move, _do_nothing, {}, options, moves=True, leaves=["devices"])

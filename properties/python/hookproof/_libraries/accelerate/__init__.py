@@ -1,4 +1,3 @@
-from hookproof._libraries.accelerate.emitters import AccelerateStock
 from hookproof._shipped import Shipped
 
 SUBJECT = Shipped(
@@ -7,6 +6,5 @@ SUBJECT = Shipped(
     package=__name__,
     adapter="Accelerate",
     oldest="0.26",
-    emitters=(AccelerateStock,),
     networks="device",
 )

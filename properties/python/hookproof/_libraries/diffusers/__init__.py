@@ -1,4 +1,3 @@
-from hookproof._libraries.diffusers.emitters import DiffusersStock
 from hookproof._shipped import Shipped
 
 SUBJECT = Shipped(
@@ -7,6 +6,5 @@ SUBJECT = Shipped(
     package=__name__,
     adapter="Diffusers",
     oldest="0.35",
-    emitters=(DiffusersStock,),
     networks="stock",
 )

@@ -6,8 +6,6 @@ import paddle
 from paddle import nn
 from paddle.autograd import saved_tensors_hooks  # noqa: F401
 
-from hookproof._statements.autograd_helpers import *  # noqa: F403
-
 
 def leaf(device: str, value: float) -> paddle.Tensor:
     return paddle.to_tensor([[value]], dtype="float64", place=device, stop_gradient=False)

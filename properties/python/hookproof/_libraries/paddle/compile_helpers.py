@@ -10,8 +10,7 @@ import paddle
 from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
 from paddle.jit.sot.symbolic.compile_cache import CompileSIRCache
 
-from hookproof._libraries.paddle.autograd_helpers import clear, leaf, linear  # noqa: F401
-from hookproof._statements.compile_helpers import *  # noqa: F403
+from hookproof._libraries.paddle.autograd_helpers import linear
 from hookproof._statements.compile_helpers import Refused
 
 

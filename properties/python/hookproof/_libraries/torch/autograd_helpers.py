@@ -9,7 +9,6 @@ from torch import nn
 from torch.autograd.graph import save_on_cpu, saved_tensors_hooks  # noqa: F401
 from torch.utils.checkpoint import checkpoint  # noqa: F401
 
-from hookproof._statements.autograd_helpers import *  # noqa: F403
 from hookproof._statements.autograd_helpers import Refused
 
 

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 import torch._dynamo
 
-from hookproof._libraries.torch.autograd_helpers import clear, leaf, linear  # noqa: F401
-from hookproof._statements.compile_helpers import *  # noqa: F403
+from hookproof._libraries.torch.autograd_helpers import linear
 from hookproof._statements.compile_helpers import Refused
 
 SKIPS_GUARDS = torch._dynamo.config.skip_nnmodule_hook_guards

@@ -1,0 +1,440 @@
+#include "model/oracles/network.h"
+
+#include <algorithm>
+
+namespace hookproof {
+namespace {
+
+/// What a subject gives as the expected side of a tensor that differs.
+constexpr std::string_view the_twins = "the twin's";
+
+/// Adds the toggle's name and kinds, and `NAME=VALUE` for each option. An option that does not have
+/// its default is also added as `NAME`.
+void add_tags(const ToggleInfo& toggle, const Statement& line, const std::string& prefix,
+              Tags& tags) {
+  tags.insert(prefix + toggle.name);
+  for (const std::string& kind : toggle.kinds) tags.insert(prefix + kind);
+  const std::vector<std::string_view> given = split(line["options"]);
+  for (const auto& [name, choices] : toggle.options) {
+    const std::string key = name + "=";
+    const auto word = std::ranges::find_if(given, [&](auto each) { return each.starts_with(key); });
+    const std::string_view choice =
+        word == given.end() ? choices.front() : word->substr(key.size());
+    tags.insert(std::string(prefix).append(key).append(choice));
+    if (choice != choices.front()) tags.insert(prefix + name);
+  }
+}
+
+/// Whether the model gives other results than a fresh build once the toggle has been disabled.
+bool leaves_other_results(const ToggleInfo& toggle) {
+  const Words& left = toggle.leaves;
+  return left.contains("output") || left.contains("mode") ||
+         (toggle.changes_output && (left.contains("weight") || left.contains("type")));
+}
+
+/// What a call leaves on the accelerator or in memory is checked only as the toggles promise.
+void leave_unpromised_unchecked(const std::vector<const ToggleInfo*>& on, Plan& plan) {
+  const auto any = [&](const auto& holds) { return std::ranges::any_of(on, holds); };
+  if (!any(&ToggleInfo::offloads_parameters)) plan.unchecked.emplace_back("resident-parameter");
+  if (!any(&ToggleInfo::offloads_buffers)) plan.unchecked.emplace_back("resident-buffer");
+  if (any([](const ToggleInfo* toggle) { return toggle->leaves.contains("more-memory"); }))
+    plan.unchecked.emplace_back("more-memory");
+}
+
+Law law_of_result(std::string_view kind, const std::vector<const ToggleInfo*>& on) {
+  if (on.empty()) return Law::restore;
+  if (kind == "gradient" || kind == "trainable") return Law::grad;
+  return on.size() == 1 || std::ranges::any_of(on, &ToggleInfo::moves) ? Law::ready : Law::isolate;
+}
+
+bool is_move(const Statement& line) {
+  return line["target"] == "device" || line["target"] == "host";
+}
+
+}  // namespace
+
+NetworkOracle::NetworkOracle(const NetworkInfo& network, const std::vector<Module>& tree)
+    : network_(network), side_{TwinHistory(network.is_edited)} {
+  if (!network.name.empty()) side_.states.insert("on:" + network.name);
+  for (const Module& module : tree) {
+    if (module.shares) side_.states.insert(module.tie ? "tied" : "shared");
+    if (module.tie && std::ranges::count(tree, module) > 1) side_.states.insert("tied-twice");
+  }
+}
+
+Plan NetworkOracle::plan(const Operation& operation) {
+  const Statement& line = *operation.as<Statement>();
+  Plan plan{.operation = operation,
+            .unchecked = {side_.unspecified.begin(), side_.unspecified.end()},
+            .tolerance = side_.tolerance,
+            .twin_must_be_first = std::ranges::any_of(toggles_on(), &ToggleInfo::is_process_wide),
+            .tags = side_.states};
+  if (side_.unspecified.contains("weight"))
+    plan.unchecked.insert(plan.unchecked.end(), {"saved", "copied", "read"});
+  for (const Toggle& toggle : side_.on) {
+    add_tags(*toggle.info, toggle.line, "with:", plan.tags);
+    if (!toggle.has_run) add_tags(*toggle.info, toggle.line, "untried:", plan.tags);
+  }
+  if (!side_.probes.empty()) plan.tags.insert("probed");
+  for (const std::string& word : side_.probes.places()) plan.tags.insert("probed:" + word);
+  if_refused_.reset();
+  if (is_lost_) return {};
+  count_line();
+  if (!take(line, plan)) return {};
+  latest_ = line.kind();
+  add_tags(line, "", plan.tags);
+  return plan;
+}
+
+bool NetworkOracle::take(const Statement& line, Plan& plan) {
+  if (line.has("toggle") || line.is(NetworkLine::clone) || line.is(NetworkLine::save) ||
+      line.is(NetworkLine::load) || is_move(line))
+    allow_refusal(plan);
+  // A model that is built under InferenceMode can never be trained, or be changed outside it.
+  const bool is_for_inference = side_.states.contains("inference=always");
+  switch (line.kind()) {
+    case NetworkLine::enable: return enable(line, plan);
+    case NetworkLine::disable: return disable(*network_.toggle(line["toggle"]), plan);
+    case NetworkLine::cycle: return cycle(line, plan);
+    case NetworkLine::probe:
+      return side_.probes.add(line, *network_.registry(line["via"]), toggles_on());
+    case NetworkLine::unprobe: return side_.probes.remove(line["hook"], toggles_on(), plan.tags);
+    case NetworkLine::clone: return clone(line);
+    case NetworkLine::swap:
+      if (spare_) std::swap(side_, *spare_);
+      return spare_.has_value();
+    case NetworkLine::load: return load(line);
+    case NetworkLine::overlap: return overlap(line, plan);
+    case NetworkLine::raise:
+    case NetworkLine::run:
+    case NetworkLine::repeat: return call(line, plan);
+    case NetworkLine::train: return !is_for_inference && call(line, plan);
+    case NetworkLine::inspect: return inspect(plan);
+    case NetworkLine::save: return save(line, plan);
+    case NetworkLine::step:
+    case NetworkLine::fit: return !is_for_inference && optimise(line, plan);
+    case NetworkLine::write:
+      return std::ranges::all_of(toggles_on(), &ToggleInfo::trains) && edit(line, plan);
+    case NetworkLine::inference:
+      return !is_for_inference && !(line["inference"] == "always" && latest_) && edit(line, plan);
+    case NetworkLine::overlap_copies: return network_.allows_threads && edit(line, plan);
+    case NetworkLine::copy:
+    case NetworkLine::read:
+    case NetworkLine::to:
+    case NetworkLine::mode: return edit(line, plan);
+    case NetworkLine::both:
+    case NetworkLine::imitate:
+    case NetworkLine::place:
+    case NetworkLine::renew: break;
+  }
+  throw std::logic_error("only a twin has the line `" + std::string(line.syntax().keyword) + "`");
+}
+
+void NetworkOracle::allow_refusal(Plan& plan) {
+  plan.may_refuse = true;
+  if_refused_ = {side_, spare_};
+}
+
+std::vector<const ToggleInfo*> NetworkOracle::toggles_on() const {
+  std::vector<const ToggleInfo*> infos(side_.on.size());
+  std::ranges::transform(side_.on, infos.begin(), &Toggle::info);
+  return infos;
+}
+
+bool NetworkOracle::is_on_device() const {
+  return side_.is_placed || std::ranges::any_of(toggles_on(), &ToggleInfo::moves);
+}
+
+bool NetworkOracle::enable(const Statement& line, Plan& plan) {
+  const ToggleInfo& toggle = *network_.toggle(line["toggle"]);
+  const auto on = toggles_on();
+  const auto is_in_the_way = [&](const ToggleInfo* other) {
+    return other == &toggle || network_.are_exclusive(toggle, *other);
+  };
+  const auto is_on = [&](const std::string& name) {
+    return std::ranges::count(on, name, &ToggleInfo::name) > 0;
+  };
+  if (std::ranges::any_of(on, is_in_the_way) || !side_.probes.allow(toggle) ||
+      !std::ranges::all_of(toggle.needs, is_on) || (toggle.is_process_wide && spare_)) {
+    return false;
+  }
+  add_tags(toggle, line, "", plan.tags);
+  side_.on.push_back({&toggle, line});
+  side_.probes.note_edit(toggle);
+  if (side_.ever_on.insert(toggle.name).second) {
+    side_.tolerance.rtol += toggle.tolerance.rtol;
+    side_.tolerance.atol += toggle.tolerance.atol;
+  }
+  return true;
+}
+
+bool NetworkOracle::disable(const ToggleInfo& toggle, Plan& plan) {
+  const auto own = std::ranges::find(side_.on, &toggle, &Toggle::info);
+  // A wrapper's `disable` is handed the model, so it must be the outermost wrapper.
+  const auto is_in_the_way = [&](const Toggle& newer) {
+    return newer.info->needs.contains(toggle.name) || (newer.info->wraps && toggle.wraps);
+  };
+  if (!toggle.can_disable || own == side_.on.end() ||
+      std::any_of(own + 1, side_.on.end(), is_in_the_way))
+    return false;
+  for (auto each = own; each != side_.on.end(); ++each)
+    add_tags(*each->info, each->line, each == own ? "" : "under:", plan.tags);
+  add_tags(toggle, own->line, "after:", side_.states);
+  // In an edited network, putting a toggle's own tensors back counts as a change of the weights.
+  const bool changes_weights = network_.is_edited && toggle.changes_output;
+  if (changes_weights) side_.twin.reach(setup());
+  side_.on.erase(own);
+  side_.is_placed = side_.is_placed || toggle.stays_on_device;
+  if (changes_weights) side_.twin.reach(setup());
+  // If it is enabled again, it begins with new buffers, and so must the twin's.
+  if (toggle.has_state) side_.twin.drop_setup();
+  side_.probes.note_edit(toggle);
+  side_.unspecified.insert(toggle.leaves.begin(), toggle.leaves.end());
+  if (toggle.leaves.contains("hooks")) side_.unspecified.insert("kept-hook");
+  if (leaves_other_results(toggle)) side_.unspecified.insert({"output", "gradient", "weight"});
+  if (toggle.leaves.contains("tie")) side_.unspecified.insert("gradient");
+  if (toggle.leaves.contains("requires_grad")) side_.unspecified.insert("trainable");
+  return true;
+}
+
+bool NetworkOracle::cycle(const Statement& line, Plan& plan) {
+  const ToggleInfo& toggle = *network_.toggle(line["toggle"]);
+  if (toggle.leaves.contains("hooks")) plan.unchecked.emplace_back("more-hooks");
+  if (toggle.leaves.contains("more-memory")) plan.unchecked.emplace_back("more-memory");
+  // The twin cannot know how often a cycle will change the weights.
+  if (!toggle.can_disable || (network_.is_edited && toggle.changes_output)) return false;
+  return enable(line, plan) && disable(toggle, plan);
+}
+
+bool NetworkOracle::updates(const Statement& call) const {
+  const CallInfo& info = *network_.call(call["call"]);
+  if (std::ranges::any_of(toggles_on(), &ToggleInfo::has_state)) return true;
+  // An edited network's gradients add up until a `step`.
+  if (call.is(NetworkLine::train)) return info.updates_when_trained || network_.is_edited;
+  return info.updates_when_run || side_.states.contains("training");
+}
+
+bool NetworkOracle::call(const Statement& line, Plan& plan) {
+  const CallInfo& call = *network_.call(line["call"]);
+  const auto on = toggles_on();
+  const bool trains = line.is(NetworkLine::train);
+  const bool repeats = line.is(NetworkLine::repeat);
+  const bool raises = line.is(NetworkLine::raise);
+  if (trains && !(call.has_gradient && std::ranges::all_of(on, &ToggleInfo::trains))) return false;
+  if (raises && std::ranges::any_of(on, &ToggleInfo::compiles)) return false;
+  // The twin cannot know how often a `repeat` will run, and the edits need it.
+  if (repeats && updates(line) && network_.is_edited) return false;
+  leave_unpromised_unchecked(on, plan);
+  if (call.installs_hooks) side_.hooking_calls.insert(call.name);
+  side_.states.insert(raises ? "after:raise" : "used");
+
+  const std::string use = (trains ? "train " : "run ") + call.name;
+  std::vector<Operation> lines = twin(line, use);
+  if (updates(line) && (repeats || lines.empty())) {
+    side_.unspecified.insert({"output", "gradient", "weight"});
+  } else if (updates(line)) {
+    remember(line, network_.is_edited ? "" : use);
+  }
+  if (raises) {
+    if (updates(line) && !network_.is_edited) side_.unspecified.insert("weight");
+    if (call.installs_hooks) side_.unspecified.insert("hooks");
+    return true;
+  }
+  for (Toggle& toggle : side_.on) toggle.has_run = true;
+  if (repeats) return true;
+  plan.expected.observations = side_.probes.expected();
+  plan.twin = std::move(lines);
+  return true;
+}
+
+bool NetworkOracle::inspect(Plan& plan) const {
+  if (!side_.on.empty() || !side_.probes.empty()) return false;
+  plan.twin = side_.twin.lines_for(setup());
+  for (const std::string& name : side_.hooking_calls) {
+    if (const Statement run = network_line("run", {name}); !updates(run))
+      plan.twin.emplace_back(0, run);
+  }
+  plan.twin.emplace_back(0, network_line("inspect"));
+  return true;
+}
+
+/// Calls that change the model have no one right result when they overlap. Few libraries that move
+/// or compile a model promise that their hooks can run twice at once.
+bool NetworkOracle::overlap(const Statement& line, Plan& plan) {
+  const auto is_in_the_way = [](const ToggleInfo* toggle) {
+    return (toggle->moves && !toggle->allows_threads) || toggle->compiles ||
+           toggle->is_process_wide;
+  };
+  const std::array calls{network_.call(line["call"]), network_.call(line["other"])};
+  if (!network_.allows_threads || std::ranges::any_of(toggles_on(), is_in_the_way) ||
+      updates(line) || calls.back()->updates_when_run) {
+    return false;
+  }
+  leave_unpromised_unchecked({}, plan);
+  for (const CallInfo* call : calls) {
+    if (call->installs_hooks) side_.hooking_calls.insert(call->name);
+  }
+  side_.states.insert({"used", "after:overlap"});
+  plan.twin = twin(network_line("both", {line["call"], line["other"]}), "run " + line["call"]);
+  return true;
+}
+
+bool NetworkOracle::save(const Statement& line, Plan& plan) const {
+  if (!(line.has("pretrained") ? network_.can_save_pretrained : network_.can_save) ||
+      !std::ranges::all_of(toggles_on(), &ToggleInfo::saves)) {
+    return false;
+  }
+  if (side_.unspecified.contains("type")) plan.unchecked.emplace_back("saved");
+  plan.twin = twin(line);
+  return true;
+}
+
+bool NetworkOracle::load(const Statement& line) {
+  const auto is_in_the_way = [](const ToggleInfo* toggle) {
+    return !toggle->loads || toggle->is_process_wide || toggle->has_state;
+  };
+  if (!network_.can_save || std::ranges::any_of(toggles_on(), is_in_the_way)) return false;
+  side_.states.insert("after:load");
+  remember(line);
+  return true;
+}
+
+bool NetworkOracle::clone(const Statement& line) {
+  if (std::ranges::any_of(toggles_on(), &ToggleInfo::is_process_wide)) return false;
+  side_.states.insert("after:clone");
+  if (line.has("restart")) side_.states.insert("after:restart");
+  spare_ = side_;
+  return true;
+}
+
+bool NetworkOracle::optimise(const Statement& line, Plan& plan) {
+  // The optimizers of `fit` scale each gradient to one size, so they would magnify any rounding.
+  if (line.is(NetworkLine::fit) && (!network_.call(line["call"])->has_gradient ||
+                                    side_.tolerance.rtol + side_.tolerance.atol > 0)) {
+    return false;
+  }
+  return std::ranges::all_of(toggles_on(), &ToggleInfo::trains) && edit(line, plan);
+}
+
+bool NetworkOracle::edit(const Statement& line, Plan& plan) {
+  side_.states.insert("after:" + std::string(line.syntax().keyword));
+  if (line["mode"] == "train") side_.states.insert("training");
+  if (line["mode"] == "eval") side_.states.erase("training");
+  if (line["inference"] == "always") side_.states.insert("inference=always");
+  if (line.syntax().is_read_only) {
+    plan.twin = twin(network_line(line.syntax().keyword));
+  } else if (is_move(line)) {
+    // A toggle may go on keeping the model on the accelerator, and then the twin stays there too.
+    side_.twin.reach(setup());
+    side_.is_placed = line["target"] == "device";
+    Statement place = network_line("place");
+    place.set("back", is_on_device() ? "" : "back");
+    place.set("bare", "bare");
+    side_.twin.add({0, place}, setup());
+  } else {
+    remember(line);
+  }
+  return true;
+}
+
+TwinHistory::Setup NetworkOracle::setup(const std::string& use) const {
+  Words wanted;
+  for (const ToggleInfo* toggle : toggles_on()) {
+    if (!toggle->changes_output) continue;
+    for (const ToggleInfo* needed : network_.with_needs(*toggle)) wanted.insert(needed->name);
+  }
+  // A reference cannot be disabled, which the twin of an edited network may have to do.
+  const bool may_imitate = !use.empty() && (!network_.is_edited || side_.twin.empty());
+  TwinHistory::Setup lines;
+  bool is_placed = side_.is_placed;
+  if (is_placed) lines.emplace_back(0, network_line("place"));
+  for (const Toggle& toggle : side_.on) {
+    const ToggleInfo& info = *toggle.info;
+    const bool imitates = may_imitate && info.has_reference && !info.unlike_reference.contains(use);
+    if (wanted.contains(info.name)) {
+      lines.emplace_back(0, network_line(imitates ? "imitate" : "enable", {info.name}));
+      lines.back().as<Statement>()->set("options", toggle.line["options"]);
+    }
+    const bool moves_itself = wanted.contains(info.name) && !imitates;
+    if (info.moves && !std::exchange(is_placed, true) && !moves_itself)
+      lines.emplace_back(0, network_line("place"));
+  }
+  return lines;
+}
+
+std::vector<Operation> NetworkOracle::twin(const Statement& last, const std::string& use) const {
+  const TwinHistory::Setup wanted = setup(use);
+  const auto has_state = [](const Toggle& on) { return on.info->has_state && on.has_run; };
+  if (side_.twin.renews_for(wanted) && std::ranges::any_of(side_.on, has_state)) return {};
+  std::vector<Operation> lines = side_.twin.lines_for(wanted);
+  lines.emplace_back(0, last);
+  return lines;
+}
+
+void NetworkOracle::remember(const Statement& line, const std::string& use) {
+  const TwinHistory::Setup now = setup(use);
+  side_.twin.reach(now);
+  side_.twin.add({0, line}, now);
+}
+
+void NetworkOracle::review(Step& expected, Step& actual) {
+  if (actual.outcome == Outcome::refused && if_refused_) {
+    side_ = std::move(if_refused_->current);
+    spare_ = std::move(if_refused_->spare);
+    is_lost_ = latest_ == NetworkLine::cycle;
+    // A refusal of a copy, a file or a move is no library's refusal of a change.
+    side_.was_refused |=
+        is_lost_ || latest_ == NetworkLine::enable || latest_ == NetworkLine::disable;
+  }
+  // A block that was not entered shows nothing, and some chains are not checked.
+  const auto drop_unmatched = [](Observations& these, const Observations& others) {
+    std::erase_if(these, [&](const Observation& observation) {
+      return observation.kind == probes_kind && !counterpart(observation, others);
+    });
+  };
+  drop_unmatched(expected.observations, actual.observations);
+  drop_unmatched(actual.observations, expected.observations);
+}
+
+void NetworkOracle::explain(Failure& failure) const {
+  const auto [due, seen] = failure.wrong_observation();
+  const std::string_view kind = failure.wrong_kind();
+  if (kind == probes_kind) return explain_probes(*due, *seen, failure);
+  failure.phrase = failure.describe_difference();
+  if (seen && (!due || due->value == the_twins))
+    failure.phrase = failure.topic() + " was " + seen->value;
+  if (kind == "copied" && seen) failure.phrase = "the copy " + seen->about + " was " + seen->value;
+  if ((kind == "saved" || kind == "read") && seen)
+    failure.phrase = "what was " + std::string(kind) + " " + seen->about + " was " + seen->value;
+  if (kind == "hooks" && due && seen)
+    failure.phrase = failure.topic() + " were " + seen->value + " instead of " + due->value;
+  if (kind == "tie" && due && seen)
+    failure.phrase =
+        seen->about.substr(3) + " was " + seen->value + ", but the twin's is " + due->value;
+  if (kind.starts_with("more-") || kind.starts_with("resident-") || kind == "kept-hook") {
+    failure.law = Law::release;
+    failure.phrase = seen->value;
+  } else if (kind == "effect") {
+    failure.law = Law::effect;
+    failure.phrase = seen->value;
+  } else if (kind == "race") {
+    failure.law = Law::ready;
+    failure.phrase = seen->value;
+  } else if (side_.was_refused) {
+    failure.law = Law::atomic;
+  } else if (side_.states.contains("after:raise")) {
+    failure.law = Law::balance;
+  } else if (spare_ || side_.states.contains("after:overlap")) {
+    failure.law = Law::isolate;
+  } else {
+    failure.law = law_of_result(kind, toggles_on());
+  }
+}
+
+std::unique_ptr<Oracle> make_network_oracle(const Program& program, const Rules& rules) {
+  const NetworkInfo* network = rules.network_of(program);
+  if (!network) throw std::logic_error("only a network has an oracle for its lines");
+  return std::make_unique<NetworkOracle>(*network, program.modules);
+}
+
+}  // namespace hookproof

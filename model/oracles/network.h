@@ -1,0 +1,96 @@
+// The oracle for a network's lines.
+//
+// We cannot predict a real model's output, so we require that of a twin, whose lines twin.h gives.
+// This oracle follows which toggles are on, decides whether a line applies, and names the law that
+// a difference breaks.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "model/oracles/oracle.h"
+#include "model/oracles/probes.h"
+#include "model/oracles/twin.h"
+
+namespace hookproof {
+
+class NetworkOracle : public Oracle {
+ public:
+  /// `network` must outlive the oracle. `tree` has the modules that the program declares.
+  explicit NetworkOracle(const NetworkInfo& network, const std::vector<Module>& tree = {});
+
+  Plan plan(const Operation& operation) override;
+  void review(Step& expected, Step& actual) override;
+  void explain(Failure& failure) const override;
+
+ private:
+  struct Toggle {
+    const ToggleInfo* info;
+    /// The line that enabled it.
+    Statement line;
+    bool has_run = false;
+  };
+
+  /// One model. After a `clone` there are two, and each follows its own history.
+  struct Side {
+    TwinHistory twin;
+    /// The toggles that are on, oldest first.
+    std::vector<Toggle> on{};
+    Tags states{};
+    bool was_refused = false;
+    bool is_placed = false;
+    /// The names of the toggles that have ever been on, and the sum of their tolerances.
+    Words ever_on{};
+    Tolerance tolerance{};
+    /// The kinds of observation that are no longer compared.
+    Words unspecified{};
+    Probes probes{};
+    /// The calls that have left hooks on the model.
+    Words hooking_calls{};
+  };
+
+  struct Sides {
+    Side current;
+    std::optional<Side> spare;
+  };
+
+  // Each of these performs a line on the model, and returns false if the line has no effect.
+  bool take(const Statement& line, Plan& plan);
+  bool enable(const Statement& line, Plan& plan);
+  bool disable(const ToggleInfo& toggle, Plan& plan);
+  bool cycle(const Statement& line, Plan& plan);
+  bool call(const Statement& line, Plan& plan);
+  bool inspect(Plan& plan) const;
+  bool overlap(const Statement& line, Plan& plan);
+  bool save(const Statement& line, Plan& plan) const;
+  bool load(const Statement& line);
+  bool clone(const Statement& line);
+  bool edit(const Statement& line, Plan& plan);
+  bool optimise(const Statement& line, Plan& plan);
+  /// Lets the subject refuse the line of `plan`. Call it before the line changes the model.
+  void allow_refusal(Plan& plan);
+
+  [[nodiscard]] std::vector<const ToggleInfo*> toggles_on() const;
+  [[nodiscard]] bool is_on_device() const;
+  [[nodiscard]] bool updates(const Statement& call) const;
+  /// Returns the twin's setup. It has the toggles' references if it is for a `use` such as
+  /// `run logits`, and otherwise the toggles themselves.
+  [[nodiscard]] TwinHistory::Setup setup(const std::string& use = {}) const;
+  /// Returns the twin's lines up to and with `last`, or none if no twin can be as this model is.
+  [[nodiscard]] std::vector<Operation> twin(const Statement& last,
+                                            const std::string& use = {}) const;
+  /// Has every later twin repeat the line.
+  void remember(const Statement& line, const std::string& use = {});
+
+  const NetworkInfo& network_;
+  Side side_;
+  std::optional<Side> spare_;
+  /// The state before the latest line, if the subject may refuse that line.
+  std::optional<Sides> if_refused_;
+  /// Empty until a line has had an effect.
+  std::optional<NetworkLine> latest_;
+  /// A `cycle` was refused half-way, so the toggle may be on or off.
+  bool is_lost_ = false;
+};
+
+}  // namespace hookproof

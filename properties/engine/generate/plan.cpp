@@ -1,0 +1,187 @@
+#include "properties/engine/generate/plan.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "properties/engine/generate/generate.h"
+#include "properties/engine/generate/random.h"
+#include "properties/engine/generate/rows.h"
+#include "properties/engine/generate/writer.h"
+
+namespace hookproof {
+namespace {
+
+using Row = NetworkPlan::Row;
+using Rows = std::vector<Row>;
+
+std::size_t choices_of(const ToggleInfo& toggle) {
+  std::size_t most = 1;
+  for (const ToggleOption& option : toggle.options) most = std::max(most, option.choices.size());
+  return most;
+}
+
+/// The rows of each kind. A subject's networks share toggles by name, and a row whose toggles and
+/// options an earlier network has had is among the `repeats`.
+struct Sources {
+  Rows singles;
+  Rows options;
+  Rows repeated_singles;
+  Rows pairs;
+  Rows disturbances;
+  /// Pairs and disturbances with further choices of options.
+  Rows variations;
+  Rows repeats;
+};
+
+class SourceMaker {
+ public:
+  SourceMaker(const Rules& rules, std::uint64_t seed, bool has_table)
+      : rules_(rules), random_(rc::Random({seed, 0, 1, 0})), has_table_(has_table) {}
+
+  void add(const NetworkInfo& network) {
+    std::vector<const ToggleInfo*> toggles;
+    for (const ToggleInfo& toggle : network.toggles) {
+      if (rules_.can_enable(toggle, network)) toggles.push_back(&toggle);
+    }
+    for (const ToggleInfo* toggle : toggles) add_alone(network, *toggle);
+    for (const ToggleInfo* first : toggles) {
+      for (const ToggleInfo* second : toggles) {
+        if (first != second && !network.are_exclusive(*first, *second))
+          add_pair(network, *first, *second);
+      }
+    }
+  }
+
+  /// A search seldom gets through the rows of several networks, so there the seed orders them.
+  Sources finish() && {
+    for (Rows* rows : {&made_.pairs, &made_.disturbances, &made_.variations, &made_.repeats}) {
+      for (std::size_t left = has_table_ ? 0 : rows->size(); left > 1; --left)
+        std::swap((*rows)[left - 1], (*rows)[random_.below(left)]);
+    }
+    return std::move(made_);
+  }
+
+ private:
+  void keep(const Row& row, Rows& if_new, Rows& otherwise) {
+    const auto words = [](const NetworkPlan::Chosen& chosen) {
+      return chosen.toggle->name + " " + rows::options_of(chosen);
+    };
+    const bool is_new = seen_.emplace(row.write, words(row.first), words(row.second)).second;
+    (is_new ? if_new : otherwise).push_back(row);
+  }
+
+  /// A table's cell stands for the default options. Without one, any choice may come first.
+  std::size_t first_choice(const ToggleInfo& toggle) {
+    return has_table_ ? 0 : random_.below(choices_of(toggle));
+  }
+
+  /// Whether no earlier network has had these toggles in that kind of row.
+  bool is_first_visit(rows::Write write, const ToggleInfo& first, const ToggleInfo& second) {
+    return seen_.emplace(write, first.name, second.name).second;
+  }
+
+  void add_alone(const NetworkInfo& network, const ToggleInfo& toggle) {
+    keep({rows::alone, &network, {&toggle}, {&toggle}, true}, made_.singles,
+         made_.repeated_singles);
+    for (std::size_t choice = 1; choice < choices_of(toggle); ++choice) {
+      const NetworkPlan::Chosen chosen{&toggle, choice};
+      keep({rows::with_other_options, &network, chosen, chosen}, made_.options,
+           made_.repeated_singles);
+    }
+    for (const rows::Write write : rows::disturbances(network, toggle)) {
+      const bool is_first = is_first_visit(write, toggle, toggle);
+      const std::size_t start = first_choice(toggle);
+      for (std::size_t turn = 0; turn < choices_of(toggle); ++turn) {
+        const NetworkPlan::Chosen chosen{&toggle, start + turn};
+        Rows& source = turn == 0 && is_first ? made_.disturbances : made_.repeats;
+        source.push_back({write, &network, chosen, chosen});
+      }
+    }
+  }
+
+  void add_pair(const NetworkInfo& network, const ToggleInfo& first, const ToggleInfo& second) {
+    constexpr std::array<rows::Write, 2> orders{rows::nested_pair, rows::crossed_pair};
+    const bool is_first = is_first_visit(nullptr, first, second);
+    const std::array starts{first_choice(first), first_choice(second)};
+    // A table has both orders of removal with the defaults, before any other choice.
+    const std::size_t defaults = has_table_ ? 1 : 0;
+    const std::size_t turns =
+        std::max({choices_of(first) + defaults, choices_of(second) + defaults, orders.size()});
+    for (std::size_t turn = 0; turn < turns; ++turn) {
+      const std::size_t step = turn - std::min(turn, defaults);
+      const bool is_required = turn < orders.size();
+      Rows& source = !is_first ? made_.repeats : is_required ? made_.pairs : made_.variations;
+      source.push_back({orders.at(turn % orders.size()),
+                        &network,
+                        {&first, starts[0] + step},
+                        {&second, starts[1] + step},
+                        is_required});
+    }
+  }
+
+  const Rules& rules_;
+  Random random_;
+  bool has_table_;
+  Sources made_;
+  std::set<std::tuple<rows::Write, std::string, std::string>> seen_;
+};
+
+/// One source's part in a stage of the plan. A null source stands for random programs.
+struct Share {
+  const Rows* source;
+  std::size_t weight = 1;
+};
+
+/// Takes `weight` rows from each source in turn, until all are used up.
+void add_stage(Rows& rows, std::initializer_list<Share> shares) {
+  const auto has_more = [](const Share& share, std::size_t round) {
+    return share.source && round * share.weight < share.source->size();
+  };
+  for (std::size_t round = 0;
+       std::ranges::any_of(shares, [&](const Share& each) { return has_more(each, round); });
+       ++round) {
+    for (const auto& [source, weight] : shares) {
+      for (std::size_t i = round * weight; i < (round + 1) * weight; ++i) {
+        if (!source || i < source->size()) rows.push_back(source ? (*source)[i] : Row{});
+      }
+    }
+  }
+}
+
+bool is_quick(const Row& row) {
+  return !row.first.toggle->compiles && !row.second.toggle->compiles;
+}
+
+}  // namespace
+
+NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed)
+    : profile_(profile), rules_(rules), seed_(seed) {
+  const bool has_table = rules.network() != nullptr;
+  SourceMaker maker(rules, seed, has_table);
+  for (const NetworkInfo* network : networks_in(profile, rules)) maker.add(*network);
+  const Sources all = std::move(maker).finish();
+  add_stage(rows_, {{&all.singles}});
+  if (has_table) {
+    for (const Rows* source : {&all.pairs, &all.options, &all.disturbances})
+      add_stage(rows_, {{source}});
+    // Compiling costs as much as dozens of other programs, so a short budget leaves it for last.
+    std::stable_partition(rows_.begin() + std::ssize(all.singles), rows_.end(), is_quick);
+    table_rows_ = rows_.size();
+  } else {
+    add_stage(rows_, {{&all.options}});
+    add_stage(rows_, {{&all.repeated_singles}});
+    add_stage(rows_, {{&all.pairs, 6}, {&all.disturbances, 2}, {&all.variations, 2}, {nullptr}});
+  }
+  add_stage(rows_, {{has_table ? &all.variations : nullptr}, {&all.repeats, 2}, {nullptr}});
+}
+
+Program NetworkPlan::program(std::size_t index) const {
+  if (index >= rows_.size() || !rows_[index].write) return generate(seed_, index, profile_, rules_);
+  const Row& row = rows_[index];
+  Writer writer(*row.network);
+  row.write(writer, row);
+  return writer.finish();
+}
+
+}  // namespace hookproof

@@ -1,0 +1,51 @@
+// The programs that a search runs on a list of networks. Most reported bugs need two features at
+// most, so the plan tries each toggle alone, each ordered pair, and each toggle with disturbances
+// such as an exception or a copy. Random programs follow.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "properties/engine/generate/profile.h"
+
+namespace hookproof {
+
+class Writer;
+
+class NetworkPlan {
+ public:
+  /// A toggle, and a number that chooses for each of its options. 0 chooses the defaults.
+  struct Chosen {
+    const ToggleInfo* toggle = nullptr;
+    std::size_t choice = 0;
+  };
+  /// One program. It is written only when its turn comes.
+  struct Row {
+    /// Null for a random program.
+    void (*write)(Writer&, const Row&) = nullptr;
+    const NetworkInfo* network = nullptr;
+    /// In the order in which they are enabled. They are equal for a toggle alone.
+    Chosen first{};
+    Chosen second{};
+    /// The table's cell for these toggles counts as tried once all its required rows have run.
+    bool is_required = false;
+  };
+
+  /// `rules` must outlive the plan, and the profile must have networks.
+  NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed);
+
+  /// Returns the program with that index. There is one for every index.
+  [[nodiscard]] Program program(std::size_t index) const;
+  /// Returns the first rows, which fill the table of a subject's only network. A subject with
+  /// several has too many pairs for a table, and none of these.
+  [[nodiscard]] std::span<const Row> table() const { return std::span(rows_).first(table_rows_); }
+
+ private:
+  Profile profile_;
+  const Rules& rules_;
+  std::uint64_t seed_;
+  std::vector<Row> rows_;
+  std::size_t table_rows_ = 0;
+};
+
+}  // namespace hookproof

@@ -1,0 +1,155 @@
+#include "properties/engine/generate/rows.h"
+
+#include "model/program/names.h"
+#include "properties/engine/generate/writer.h"
+
+namespace hookproof::rows {
+namespace {
+
+/// Saving a larger model under each toggle would be slow, so only random programs do that.
+constexpr std::size_t most_megabytes_to_save = 64;
+
+bool is_saved(const NetworkInfo& network) {
+  return network.can_save && network.megabytes < most_megabytes_to_save;
+}
+
+Writer& on(Writer& writer, const NetworkPlan::Chosen& chosen) {
+  return writer.on(*chosen.toggle, options_of(chosen));
+}
+
+/// Returns the network's usual blocks, and those that the toggle changes.
+std::vector<std::string> blocks_of(const Row& row) {
+  std::vector<std::string> blocks = row.first.toggle->blocks;
+  for (const std::string& block : row.network->blocks) {
+    if (std::ranges::count(blocks, block) == 0) blocks.push_back(block);
+  }
+  return blocks;
+}
+
+void repeated(Writer& writer, const Row& row) { on(writer.run(), row.first).each_call("repeat"); }
+
+void cycled(Writer& writer, const Row& row) {
+  const ToggleInfo& toggle = *row.first.toggle;
+  writer.prepare(toggle).line("cycle", {toggle.name}, "options", options_of(row.first));
+  on(writer, row.first).run();
+}
+
+void disabled_on_a_copy(Writer& writer, const Row& row) {
+  on(writer, row.first).line("clone").run().off(*row.first.toggle).run().line("swap").run();
+}
+
+void disabled_on_the_original(Writer& writer, const Row& row) {
+  on(writer, row.first).line("clone").line("swap").off(*row.first.toggle).line("swap").use();
+}
+
+void saved(Writer& writer, const Row& row) {
+  on(writer, row.first).line("save").run().line("load").run();
+  writer.line("save", {}, "pretrained", "pretrained").line("clone", {}, "saved", "saved").run();
+}
+
+/// A hook that is added to a copy must not take the place of one that was copied.
+void restarted(Writer& writer, const Row& row) {
+  const std::string& block = row.network->blocks.front();
+  on(writer, row.first).line("probe", {"a", block});
+  writer.line("clone", {}, "saved", "saved").set("restart", "restart");
+  writer.line("probe", {"b", block}).run();
+}
+
+void overlapped(Writer& writer, const Row& row) { on(writer, row.first).overlap_each(); }
+
+void interrupted(Writer& writer, const Row& row) {
+  on(writer, row.first).raise_in_each(blocks_of(row));
+}
+
+/// A probe that is added before the toggle and one that is added after it must both stay, and one
+/// that is removed meanwhile must not come back. Each block gets all three.
+void probed_through(const std::string& registry, Writer& writer, const Row& row) {
+  const std::vector<std::string> blocks = blocks_of(row);
+  const auto name = [&](std::size_t probe, std::size_t block) {
+    return plain_hook_name(probe * blocks.size() + block);
+  };
+  const auto add = [&](std::size_t probe) {
+    for (std::size_t i = 0; i < blocks.size(); ++i)
+      writer.line("probe", {name(probe, i), blocks[i]}, "via", registry);
+  };
+  const auto remove = [&](std::size_t probe) {
+    for (std::size_t i = 0; i < blocks.size(); ++i) writer.line("unprobe", {name(probe, i)});
+  };
+  add(0);
+  add(1);
+  on(writer, row.first);
+  add(2);
+  writer.run();
+  remove(0);
+  writer.run().off(*row.first.toggle).run();
+  remove(1);
+  remove(2);
+}
+
+void probed(Writer& writer, const Row& row) { probed_through("", writer, row); }
+
+void probed_in_its_registry(Writer& writer, const Row& row) {
+  probed_through(row.first.toggle->registry, writer, row);
+}
+
+}  // namespace
+
+std::string options_of(const NetworkPlan::Chosen& chosen) {
+  std::string words;
+  for (const auto& [name, choices] : chosen.toggle->options) {
+    if (const std::size_t index = chosen.choice % choices.size(); index > 0)
+      words = with_option(words, name, choices[index]);
+  }
+  return words;
+}
+
+void alone(Writer& writer, const Row& row) {
+  // The second run meets what the first has left behind.
+  on(writer, row.first).use().run();
+  if (!row.first.toggle->can_disable) return;
+  writer.off(*row.first.toggle).run().line("inspect").use();
+}
+
+void with_other_options(Writer& writer, const Row& row) {
+  on(writer, row.first).use().run();
+  if (is_saved(*row.network)) writer.line("save");
+}
+
+void nested_pair(Writer& writer, const Row& row) {
+  const ToggleInfo& second = *row.second.toggle;
+  on(on(writer, row.first), row.second).use();
+  // A leak seldom depends on the order, and looking for one takes several calls.
+  if (row.first.toggle < &second) writer.line("repeat", {row.network->calls.front().name});
+  if (!second.can_disable) return;
+  writer.off(second).run().line("cycle", {second.name}, "options", options_of(row.second));
+}
+
+void crossed_pair(Writer& writer, const Row& row) {
+  // The calls in between may make a toggle keep something.
+  on(on(writer, row.first).run(), row.second).each_call("run");
+  if (row.first.toggle->can_disable) writer.off(*row.first.toggle).use();
+  writer.off(*row.second.toggle).off(*row.first.toggle);
+}
+
+std::vector<Write> disturbances(const NetworkInfo& network, const ToggleInfo& toggle) {
+  const bool has_probes = !network.registries.empty();
+  const auto all = std::to_array<std::pair<Write, bool>>({
+      {repeated, true},
+      {cycled, toggle.can_disable},
+      {disabled_on_a_copy, network.can_clone},
+      {disabled_on_the_original, network.can_clone && toggle.can_disable},
+      {saved, is_saved(network)},
+      {restarted, network.restarts && has_probes},
+      {overlapped, network.allows_threads},
+      {interrupted, true},
+      {probed, has_probes},
+      {probed_in_its_registry, has_probes && !toggle.registry.empty()},
+  });
+  std::vector<Write> applying;
+  for (const auto& [write, applies] : all) {
+    if (applies) applying.push_back(write);
+  }
+  return applying;
+}
+
+}  // namespace hookproof::rows

@@ -1,0 +1,26 @@
+// The kinds of program in a NetworkPlan. Each function writes a row's lines, up to the point at
+// which every program disables what is still on.
+#pragma once
+
+#include <vector>
+
+#include "properties/engine/generate/plan.h"
+
+namespace hookproof::rows {
+
+using Row = NetworkPlan::Row;
+using Write = decltype(Row::write);
+
+/// Returns the words for the chosen options, such as `level=leaf`.
+std::string options_of(const NetworkPlan::Chosen& chosen);
+
+void alone(Writer& writer, const Row& row);
+void with_other_options(Writer& writer, const Row& row);
+/// Disables the second toggle first, and looks for leaks while both are on.
+void nested_pair(Writer& writer, const Row& row);
+/// Disables the first toggle first, which is the order that libraries get wrong more often.
+void crossed_pair(Writer& writer, const Row& row);
+/// Returns those that apply to the toggle: repeats, copies, files, threads, exceptions and probes.
+std::vector<Write> disturbances(const NetworkInfo& network, const ToggleInfo& toggle);
+
+}  // namespace hookproof::rows

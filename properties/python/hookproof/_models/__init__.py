@@ -1,0 +1,6 @@
+"""The networks of the libraries' own subjects, one module for each library.
+
+They are plain `Network`s, made from tiny models and the public toggles. A module has `networks()`,
+`USES`, which names the other libraries that those use, and perhaps `stored_networks()`, which no
+search draws. docs/library-networks.md lists them all.
+"""

@@ -1,0 +1,71 @@
+"""Builds a tiny model once in each process, and copies it for each program."""
+
+import contextlib
+import copy
+import functools
+import io
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+
+@functools.cache
+def pickled(make: Callable[..., Any], *arguments: Any) -> tuple[bytes, dict[int, Any]]:
+    """Returns a new model without its tensors and its objects of local classes, and those by id."""
+    file, apart = io.BytesIO(), {}
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            if not (isinstance(value, torch.Tensor) or "<locals>" in type(value).__qualname__):
+                return None
+            apart[id(value)] = value
+            return id(value)
+
+    torch.manual_seed(0)
+    Pickler(file).dump(make(*arguments))
+    return file.getvalue(), apart
+
+
+def copy_of_part(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return copy.deepcopy(value)
+    made = value.detach().clone()
+    if isinstance(value, torch.nn.Parameter):
+        made = torch.nn.Parameter(made, value.requires_grad)
+    vars(made).update(vars(value))
+    return made
+
+
+def copy_of(make: Callable[..., Any], *arguments: Any) -> Any:
+    """This is several times as fast as making the model again, or as a deep copy."""
+    text, apart = pickled(make, *arguments)
+    copies = {key: copy_of_part(value) for key, value in apart.items()}
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, key: int) -> Any:
+            return copies[key]
+
+    return Unpickler(io.BytesIO(text)).load()
+
+
+def copies_of(make: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    return functools.partial(copy_of, make, *arguments)
+
+
+def prepare_copies(build: Callable[..., Any]) -> None:
+    """Makes the original of a `copies_of` now, so that no fork has to."""
+    if isinstance(build, functools.partial) and build.func is copy_of:
+        torch.set_num_threads(1)  # A fork cannot use threads that its parent has started.
+        with contextlib.suppress(Exception):  # A program will meet it again, and report it.
+            pickled(*build.args)
+
+
+@functools.cache
+def drawn(number: int, *shape: int) -> torch.Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(number))
+
+
+def noise(device: Any, number: int, *shape: int) -> torch.Tensor:
+    return drawn(number, *shape).to(device, copy=True)

@@ -1,0 +1,244 @@
+"""diffusers' networks."""
+
+from functools import partial
+from typing import Any
+
+import torch
+
+from hookproof._models import cache_plans as caches
+from hookproof._models import denoisers as models
+from hookproof._models.copying import copies_of
+from hookproof._models.declaring import Toggles, choices, given, network
+from hookproof._network.declaration import Network, Toggle
+from hookproof.toggles import diffusers
+from hookproof.toggles.diffusers.parts import remove_named_hooks
+from hookproof.toggles.torch import moved
+
+USES = ("accelerate", "transformers", "peft")
+STEPS = {"step": models.one_step, "steps": models.all_steps, "guided": models.guided_steps}
+STEP = {"step": models.one_step}
+# For each choice: the patterns and the classes of the modules that keep their type. The last two
+# ignore the layers that a model names, so they suit only one that names none.
+UNCAST: dict[str, Any] = {
+    "default": {},
+    "chosen": {"patterns": (r"\.1\b",), "classes": ("Conv2d", "Embedding")},
+    "class": {"patterns": (), "classes": ("LayerNorm", "Conv3d")},
+    "auto": {"patterns": "auto"},
+    "nothing": {"patterns": ()},
+}
+SKIPPED_PARTS = ("whole", "feed-forward", "attention")
+REMOVALS: dict[str, Any] = {"always_runs": True, "options": {"removal": ["delete", "unload"]}}
+
+
+def groups(stream: bool, disk: bool, has_one_path: bool = False) -> Toggle:
+    """A stream loads ahead, so what a call then leaves out rightly stays on the accelerator."""
+    levels: Any = {"block": {}, "leaf": {"level": "leaf_level"}}
+    if disk or not stream:  # A stream makes single blocks of pairs, which one toggle can show.
+        levels["pair"] = {"blocks": 2}
+    recorded, unpinned = {"record_stream": True}, {"low_cpu_mem_usage": True}
+    copies = choices("arguments", pinned={}, recorded=recorded, unpinned=unpinned)
+    return diffusers.group_offload(
+        stream=stream,
+        disk=disk,
+        offloads=has_one_path or not stream,
+        options={"level": levels} | ({"copies": copies} if stream else {}),
+        loads=True,
+        kinds=["groups", *["stream"] * stream, *["disk"] * disk],
+        excludes=["groups", "align"],
+        calls=["step", "whole", "short", "conditioned", "encode", "decode", "pipeline"],
+    )
+
+
+def casting(*skipped: str, **more: Any) -> Toggle:
+    storage = {"torch.bfloat16": {}, "torch.float16": {"storage": "float16"}}
+    options = {"skipped": {word: UNCAST[word] for word in skipped}, "storage": storage}
+    calls = ["step", "whole", "encode", "decode"]
+    return diffusers.layerwise_casting(options=options, kinds=["cast"], calls=calls, **more)
+
+
+def skipping(blocks: str, is_plain: bool = False) -> Toggles:
+    """Only plain attention can skip its scores, and only a single output can have dropout."""
+    parts: Any = {part: {"part": part} for part in SKIPPED_PARTS}
+    if is_plain:
+        parts["scores"] = {"part": "scores"}
+        parts |= {f"{part}-dropout": {"part": part, "dropout": 0.5} for part in SKIPPED_PARTS}
+    options = {"part": parts, "block": choices("block", last=-1, first=0)}
+    return {"skip": diffusers.layer_skip(blocks=blocks, options=options, calls=["step"])}
+
+
+def pipeline(kind: str, *names: str) -> Network:
+    on = "transformer" if kind == "flux" else "unet"
+    placing: Any = {"kinds": ["placing"], "excludes": ["placing"]}
+    every = {
+        **given(
+            "accelerate",
+            model_offload=diffusers.model_offload(**placing),
+            sequential_offload=diffusers.sequential_offload(**placing),
+            align=diffusers.aligned_components(**placing | {"excludes": ["placing", "groups"]}),
+        ),
+        **given("peft", lora=diffusers.loaded_lora(**REMOVALS)),
+        "fuse-lora": diffusers.fused_lora(excludes=["sequential-offload", "cast"]),
+        "own-hook": diffusers.input_hook(on),
+        "first-block": diffusers.first_block_cache(on, 10.0, kinds=["cache", "spanning"]),
+        "cast": diffusers.layerwise_casting(on),
+        "offload": groups(stream=False, disk=False),
+        "prefetch": groups(stream=True, disk=False),
+    }
+    return network(
+        copies_of(models.make_pipeline, kind),
+        {"pipeline": models.two_steps},
+        {name: every[name] for name in names if name in every},
+        blocks=(on, *[f"{on}.transformer_blocks.0"] * (kind == "flux"), "vae.decoder"),
+    )
+
+
+def transformer(kind: str, calls: Any, toggles: Toggles, *blocks: str) -> Network:
+    if kind == "flux":
+        blocks = "transformer_blocks.0", "transformer_blocks.1.attn", "single_transformer_blocks.0"
+    build = copies_of(models.make_transformer, kind)
+    return network(build, calls, toggles, blocks=("root", *blocks))
+
+
+def networks() -> dict[str, Network]:
+    """A toggle's options are tried first on the first network that has it, so that is cheap."""
+    offload, prefetch = {"offload": groups(False, False)}, {"prefetch": groups(True, False)}
+    to_disk = {"offload-to-disk": groups(stream=False, disk=True)}
+    in_memory, cast = offload | prefetch, {"cast": casting("default", "chosen", "class")}
+    lora = given("peft", "transformers", lora=diffusers.lora(calls=["step"], **REMOVALS))
+    adapted = lora | {
+        "fuse": diffusers.fused_projections(loads=True, calls=["step"]),
+        "checkpoint": diffusers.gradient_checkpointing(calls=["step"]),
+    }
+    # peft's layers must not cast their inputs to the type in which their weights are stored.
+    over_lora = {"cast-over-lora": casting("class", "default", needs=["lora"], excludes=["cast"])}
+    of_stacks = in_memory | to_disk | {"prefetch-from-disk": groups(stream=True, disk=True)}
+    of_stacks |= {"cast": casting(*UNCAST), "own-hook": diffusers.input_hook(calls=["whole"])}
+    of_blocks = caches.pyramid_cache() | caches.faster_cache("batched", "distilled")
+    of_blocks |= skipping("transformer_blocks", is_plain=True) | offload
+    # Flux's output is no image, so its unconditional half cannot be extrapolated.
+    of_flux = caches.usual_caches() | caches.faster_cache("distilled")
+    of_flux["applied-first-block"] = caches.first_block(0.1, direct=True, excludes=["cache"])
+    of_flux |= caches.sea_cache() | skipping("transformer_blocks") | in_memory
+    of_wan = (
+        caches.sea_cache() | caches.faster_cache("batched", "distilled") | caches.usual_caches()
+    )
+    of_wan |= skipping("auto") | cast | prefetch
+    coding = {"encode": models.encoded, "decode": models.decoded}
+    placed = "model-offload", "sequential-offload", "align", "lora", "own-hook"
+    return {
+        "stack": network(
+            copies_of(models.make_stack, False),
+            {"whole": models.whole_stack, "short": models.short_stack},
+            of_stacks,
+            blocks=("root", "blocks.0", "blocks.1", "blocks.2", "blocks.3.linear"),
+        ),
+        "one-path": network(
+            copies_of(models.make_stack, True),
+            {"whole": models.whole_stack},
+            {"prefetch": groups(stream=True, disk=False, has_one_path=True)},
+            blocks=("root", "blocks.0"),
+        ),
+        "blocks": transformer(
+            "blocks",
+            STEP | {"steps": models.all_steps},
+            of_blocks,
+            *("transformer_blocks.0", "transformer_blocks.1.attn1"),
+        ),
+        "flux": transformer("flux", STEPS, of_flux),
+        "flux-lora": transformer("flux", STEP, lora | cast | in_memory),
+        "flux-fused": transformer("flux", STEP, adapted | cast | over_lora | to_disk),
+        "wan": transformer("wan", STEPS, of_wan, "blocks.0", "blocks.1.attn1", "blocks.2"),
+        **given(
+            "diffusers 0.42",
+            cosmos=transformer("cosmos", STEPS, caches.sea_cache() | offload, "layers.0"),
+        ),
+        **given(
+            "diffusers 0.38",
+            nucleus=transformer(
+                "nucleus",
+                STEP | {"guided": models.guided_steps},
+                caches.text_cache() | offload,
+                "transformer_blocks.0",
+            ),
+        ),
+        "unet": network(
+            copies_of(models.make_unet),
+            {"step": models.unet_step, "conditioned": models.conditioned_unet_step},
+            in_memory | adapted | cast,
+            blocks=("root", "down_blocks.0", "mid_block", "conv_out"),
+        ),
+        "vae": network(
+            copies_of(models.make_vae),
+            coding,
+            in_memory | cast | {"slice": diffusers.slicing()},
+            blocks=("encoder", "decoder", "decoder.mid_block"),
+        ),
+        "video-vae": network(
+            copies_of(models.make_video_vae),
+            coding,
+            in_memory | cast,
+            blocks=("encoder", "decoder"),
+        ),
+        **given(
+            "transformers",
+            placed_pipeline=pipeline("unet", *placed),
+            flux_pipeline=pipeline("flux", *placed, "first-block", "cast", "offload"),
+            unet_pipeline=pipeline("unet", "lora", "fuse-lora", "model-offload", "prefetch"),
+        ),
+    }
+
+
+def remove_casting(model: Any) -> None:
+    remove_named_hooks(model, "layerwise_casting")
+
+
+def stored_networks() -> dict[str, Network]:
+    """model/text/upgrade.h says what the lines of earlier files become.
+
+    Those lines were compared with the same features on a plain model, and with no reference.
+    """
+    plainly: Any = {"reference": None, "changes_output": True}
+    flags = {
+        "leaf": {"level": "leaf_level"},
+        "stream": {"stream": True},
+        "record": {"arguments": {"record_stream": True}},
+        "disk": {"disk": True},
+    }
+    grouping: Any = {name: {"no": {}, "yes": settings} for name, settings in flags.items()}
+    grouping["size"] = {str(size): {"blocks": size} for size in (1, 2, 3)}
+    series = {"cache_interval": 2, "disable_cache_before_step": 1}
+    methods = {
+        "first-block": ("FirstBlockCacheConfig", {}),
+        "pyramid": (
+            "PyramidAttentionBroadcastConfig",
+            {"current_timestep_callback": partial(int, 500)},
+        ),
+        "taylor": ("TaylorSeerCacheConfig", series | {"taylor_factors_dtype": torch.float32}),
+        "magnitude": ("MagCacheConfig", {"num_inference_steps": 5, "mag_ratios": [1.0] * 5}),
+    }
+    caching = {
+        "method": {word: {"config": c, "arguments": a} for word, (c, a) in methods.items()},
+        "direct": choices("direct", no=False, yes=True),
+    }
+    toggles = {
+        "groups": diffusers.group_offload(options=grouping),
+        "place": moved(excludes=["groups"]),
+        "cast": diffusers.layerwise_casting(
+            disable=remove_casting, refusal=NotImplementedError, **plainly
+        ),
+        "cache": diffusers.first_block_cache(options=caching, **plainly),
+    }
+    calls = STEP | {
+        "steps": partial(models.denoise, steps=5),
+        "guided": partial(models.denoise, steps=5, branches=("cond", "uncond")),
+    }
+
+    def of(kind: str, blocks: str) -> Network:
+        skips = {}
+        for block in range(4):
+            kinds = ["skip", *["block"] * (block > 0)]
+            more = {"options": {"part": SKIPPED_PARTS}, "kinds": kinds, **plainly}
+            skips[f"skip-{block}"] = diffusers.layer_skip("", block, blocks, **more)
+        return network(copies_of(models.make_transformer, kind, 4, 4), calls, toggles | skips)
+
+    return {"flux-4": of("flux", "transformer_blocks"), "wan-4": of("wan", "blocks")}

@@ -1,0 +1,51 @@
+"""Measures what the engine needs to know of a network, and may check its declaration on the way.
+
+This runs in a process of its own, because it uses the device and backward passes.
+"""
+
+import gc
+import resource
+
+from hookproof._network.examine_calls import choose_blocks, examine_call
+from hookproof._network.examine_toggles import examine_toggle
+from hookproof._network.facts import Facts
+from hookproof._network.mistakes import reject
+from hookproof._network.state import modules_of, own_tensors, roots_of
+from hookproof._network.trial import Trial
+
+
+def peak_kilobytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def examine(trial: Trial) -> Facts:
+    """Raises Unavailable for a mistake."""
+    net, facts = trial.net, trial.facts
+    for call in net.calls if trial.checks else ():
+        trial.results(trial.fresh(), "run", call)  # It may import a library, which is no measure.
+    gc.freeze()
+    facts.seconds, start = 0, peak_kilobytes()
+    entered = {path for call in net.calls for path in examine_call(trial, call)}
+    side = trial.fresh().side
+    size = (
+        2
+        * sum(
+            w.numel() * w.element_size()
+            for w in {*own_tensors(side, "_parameters", "_buffers").values()}
+        )
+        >> 20
+    )
+    facts.megabytes = max(size, (peak_kilobytes() - start) // 2 >> 10 if trial.checks else 0)
+    facts.modules = [path for path, _ in modules_of(side.model)]
+    facts.blocks = [*net.blocks] or choose_blocks(side.model, entered)
+    if trial.checks and (unknown := {*net.blocks} - {*facts.modules}):
+        reject(f"`blocks` names {min(unknown)}, which is no module's path.")
+    facts.modules += net.blocks
+    roots = roots_of(side.model).values()
+    facts.can_save_pretrained = any(hasattr(root, "save_pretrained") for root in roots)
+    del side, roots
+    for name in net.toggles:
+        examine_toggle(trial, name)
+        touched = [key for key in facts.toggles[name].blocks if key in entered]
+        facts.toggles[name].blocks = [*dict.fromkeys([*touched[:1], *touched[-1:]])]
+    return facts

@@ -1,0 +1,41 @@
+"""What is measured of a network, under the names that model/program/network.h explains."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+
+@dataclass
+class ToggleFacts:
+    is_refused: bool = False
+    is_process_wide: bool = False
+    compiles: bool = False
+    has_state: bool = False
+    replaces_forward: bool = False
+    stays_on_device: bool = False
+    unlike_reference: list[str] = field(default_factory=list)
+    registry: str = ""
+    # The libraries whose hooks it adds, even if probes cannot share their registry.
+    kinds: list[str] = field(default_factory=list)
+    blocks: list[str] = field(default_factory=list)
+
+
+@dataclass
+class CallFacts:
+    has_gradient: bool = False
+    updates_when_run: bool = False
+    updates_when_trained: bool = False
+    installs_hooks: bool = False
+
+
+@dataclass
+class Facts:
+    toggles: dict[str, ToggleFacts] = field(default_factory=lambda: defaultdict(ToggleFacts))
+    calls: dict[str, CallFacts] = field(default_factory=lambda: defaultdict(CallFacts))
+    modules: list[str] = field(default_factory=lambda: ["root"])
+    blocks: list[str] = field(default_factory=lambda: ["root"])
+    can_save_pretrained: bool = False
+    # The tensors and modes that calls update.
+    updated: set[str] = field(default_factory=set)
+    not_compared: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    megabytes: int = 0

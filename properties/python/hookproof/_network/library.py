@@ -1,0 +1,191 @@
+"""A subject's networks, in the form that the engine calls."""
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import importlib.util
+import json
+import logging
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import warnings
+from collections.abc import Collection, Mapping
+from typing import IO, Any
+
+import torch
+
+from hookproof._child import run_in_child
+from hookproof._errors import Unavailable, strays
+from hookproof._libraries import SHIPPED
+from hookproof._libraries.torch.network import open_device
+from hookproof._models.copying import prepare_copies
+from hookproof._network.declaration import Network
+from hookproof._network.describe import describe
+from hookproof._network.examine import examine
+from hookproof._network.facts import Facts
+from hookproof._network.lines import LACKED
+from hookproof._network.mistakes import check_declaration, reject
+from hookproof._network.state import State
+from hookproof._network.subject import NetworkSubject
+from hookproof._network.trial import Trial
+from hookproof._scratch import scratch_folder
+from hookproof._shipped import version_of
+from hookproof._statements.emitter import Module
+from hookproof._suspects import Locator
+
+# A report gives the versions of those of these that the networks use.
+PACKAGES = ("torch", "transformers", "diffusers", "accelerate", "peft", "timm", "torchvision")
+SHOWN_BYTES_OF_OUTPUT = 4000
+
+
+def keep_freed_memory() -> None:
+    """Each program allocates the same large tensors. New pages for them would triple its time."""
+    trim_threshold, most_mappings = -1, -4  # These are glibc's numbers for the two settings.
+    ctypes.CDLL(None).mallopt(most_mappings, 0)
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+
+
+def quieten_libraries() -> None:
+    logging.getLogger("accelerate").setLevel(logging.ERROR)
+    for name in ("transformers", "diffusers"):
+        if name in sys.modules:
+            log = importlib.import_module(f"{name}.utils.logging")
+            log.set_verbosity(log.CRITICAL)
+            log.disable_progress_bar()
+
+
+def adapter_of(registry: str) -> object:
+    adapters = importlib.import_module(f"{SHIPPED[registry].package}.adapter")
+    return getattr(adapters, SHIPPED[registry].adapter)
+
+
+class Networks:
+    """`profiles` gives the profile that draws each network, or "" for one that nothing draws.
+
+    A subject's only network has the name "". `packages` are the libraries that the networks use,
+    the one under test first, if those are known before a model is built.
+    """
+
+    def __init__(
+        self,
+        nets: Mapping[str, Network],
+        profiles: Mapping[str, str],
+        packages: Collection[str] = (),
+    ) -> None:
+        for net in nets.values():
+            check_declaration(net)
+        self.nets, self._profiles = nets, profiles
+        self._packages = [name for name in packages if importlib.util.find_spec(name)]
+        self.facts = {name: Facts() for name in nets}
+        self.locator = Locator(self._packages[:1], self._packages[1:]) if packages else Locator()
+        # Holds every `tmp_path`, so that none is left behind by a worker that is killed.
+        self._scratch = scratch_folder()
+
+    def versions(self) -> dict[str, str]:
+        used = ["torch", *self._packages] if self._packages else sys.modules
+        return {name: version_of(name) for name in PACKAGES if name in used}
+
+    def describe(self) -> list[tuple[str, Collection[str], dict[str, object]]]:
+        """Returns each network's fields as JSON, the lines that it lacks, and its registries."""
+        described: list[tuple[str, Collection[str], dict[str, object]]] = []
+        for name, net in self.nets.items():
+            used = [facts.registry for facts in self.facts[name].toggles.values() if facts.registry]
+            registries = {registry: adapter_of(registry) for registry in ("torch", *used)}
+            fields = describe(name, self._profiles[name], net, self.facts[name])
+            described.append((fields, LACKED, registries))
+        return described
+
+    def prepare(self) -> None:
+        """Imports the libraries here, so that no worker has to."""
+        with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
+            warnings.simplefilter("ignore")
+            for name in self._packages:
+                try:
+                    importlib.import_module(name)
+                except Exception as error:
+                    cause = f"{name} is installed, but cannot be imported: {error}"
+                    raise Unavailable(cause) from error
+        if self._packages:
+            quieten_libraries()
+
+    def start(self, device: str) -> None:
+        """Sets up a process that will run networks."""
+        warnings.simplefilter("ignore")
+        strays.listen()
+        keep_freed_memory()
+        tempfile.tempdir = self._scratch
+        self._device = open_device(device)
+        # The backward pass then works in any fork, and a probe sees what it calls.
+        torch.autograd.set_multithreading_enabled(False)
+        gc.freeze()
+
+    def _start_for_measuring(self, device: str, may_fall_back: bool) -> None:
+        try:
+            self.start(device)
+        except Unavailable:
+            # The search then runs on the CPU too, or says that it cannot run.
+            if not may_fall_back:
+                raise
+            self.start("cpu")
+
+    def _measure(self, names: list[str], device: str, seconds: float, answers: IO[bytes]) -> int:
+        """Runs in a fork. It answers for each network in turn, in case the next one crashes."""
+        known = set(sys.modules)
+        for name in names:
+            answer: Facts | str
+            try:
+                if name == names[0]:
+                    self._start_for_measuring(device, may_fall_back=bool(name))
+                answer = examine(Trial(self.nets[name], self._device, seconds, checks=not name))
+            except Exception as error:
+                if not name and not isinstance(error, Unavailable):
+                    raise
+                answer = str(error)
+            pickle.dump((answer, [each for each in sys.modules if each not in known]), answers)
+            answers.flush()
+            known = set(sys.modules)
+        return 0
+
+    def examine(self, names: Collection[str], device: str, seconds: float) -> None:
+        """A network that fails among several is left to the search, which will meet that fault."""
+        ordered = [name for name in self.nets if name in names]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            for name in ordered:
+                prepare_copies(self.nets[name].build)
+        with tempfile.TemporaryFile() as answers, tempfile.TemporaryFile() as output:
+            status = run_in_child(lambda: self._measure(ordered, device, seconds, answers), output)
+            how = f"crashed ({signal.strsignal(-status)})" if status < 0 else "ended the process"
+            output.seek(max(output.seek(0, os.SEEK_END) - SHOWN_BYTES_OF_OUTPUT, 0))
+            if status and "" in names:
+                reject(f"a first use of it {how}.\n\n{output.read().decode(errors='replace')}")
+            answers.seek(0)
+            for name in ordered:
+                answer, imported = pickle.load(answers) if answers.peek(1) else (how, [])
+                self._take(name, answer, imported)
+        gc.freeze()
+
+    def _take(self, name: str, answer: Facts | str, imported: list[str]) -> None:
+        if isinstance(answer, Facts):
+            self.facts[name] = answer
+        elif not name:
+            raise Unavailable(answer)
+        else:
+            cause = answer.partition("\n")[0]
+            self.facts[name].not_compared = [
+                f"gradients and probes, since a first use failed ({cause})"
+            ]
+        # Otherwise each new worker would import these again.
+        with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
+            warnings.simplefilter("ignore")
+            for module in imported:
+                with contextlib.suppress(Exception):
+                    importlib.import_module(module)
+
+    def build_network(self, name: str, tree: str) -> NetworkSubject:
+        modules: list[Any] = [Module(**module) for module in json.loads(tree)]
+        return NetworkSubject(State(self.nets[name], self._device, self.facts[name], modules))

@@ -1,0 +1,111 @@
+"""Finds the mistakes in a declaration that show without running it."""
+
+import inspect
+import math
+from collections.abc import Collection, Mapping
+from typing import NoReturn
+
+from hookproof._errors import Unavailable
+from hookproof._network.declaration import Network, Toggle
+from hookproof._network.state import signature_of
+from hookproof._network.words import LEAVES, left_by
+
+
+def reject(cause: str) -> NoReturn:
+    raise Unavailable(f"the network's declaration is wrong: {cause}")
+
+
+def check_function(
+    what: str, function: object, offered: Collection[str], takes_model: bool = True
+) -> None:
+    is_a_model = hasattr(function, "named_modules") and not isinstance(function, type)
+    if not callable(function) or is_a_model:
+        reject(f"{what} is a {type(function).__name__}. Give a function, such as a lambda.")
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        reject(f"the parameters of {what} cannot be read. Wrap it in a lambda.")
+    if takes_model and not (parameters and parameters[0].kind <= inspect.Parameter.VAR_POSITIONAL):
+        reject(f"{what} takes no model. Give it a first parameter for that.")
+    for parameter in parameters[takes_model:]:
+        is_starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if (
+            parameter.default is parameter.empty
+            and not is_starred
+            and parameter.name not in offered
+        ):
+            reject(
+                f"{what} asks for `{parameter.name}`, which hookproof cannot supply. It may ask "
+                f"for {', '.join(offered)}. Rename the parameter, or give it a default."
+            )
+
+
+def check_options(what: str, toggle: Toggle) -> None:
+    if not isinstance(toggle.options, Mapping):
+        reject(f"the options of {what} must be a dict, such as {{'size': [1, 2]}}.")
+    for option, choices in toggle.options.items():
+        are_sets = isinstance(choices, dict) and all(isinstance(c, dict) for c in choices.values())
+        if not (are_sets or isinstance(choices, list | tuple | range)) or not choices:
+            reject(f"the option {option} of {what} needs a list of choices, such as [1, 2].")
+    check_function(
+        f"`enable` of {what}", toggle.enable, ["device", "tmp_path", *toggle.keywords({})]
+    )
+    wanted, takes_any = signature_of(toggle.enable)
+    if callable(toggle.disable) and toggle.options:
+        wanted = wanted | signature_of(toggle.disable)[0]
+    for option, choices in toggle.options.items():
+        if option not in wanted and not takes_any and not isinstance(choices, dict):
+            reject(f"`enable` of {what} has no parameter for the option {option}. Add one.")
+
+
+def check_toggle(what: str, toggle: object) -> None:
+    if not isinstance(toggle, Toggle):
+        reject(f"{what} is a {type(toggle).__name__}. Give a hookproof.Toggle(enable, disable).")
+    check_options(what, toggle)
+    options = [*toggle.keywords({})]
+    if toggle.disable is not None:
+        offered = ["device", "tmp_path", "handle", *options]
+        check_function(f"`disable` of {what}", toggle.disable, offered)
+    if toggle.reference is not None:
+        check_function(f"`reference` of {what}", toggle.reference, ["device", "tmp_path", *options])
+    for function in toggle.verifiers:
+        offered = ["device", "handle", *options]
+        if not inspect.isgeneratorfunction(function):
+            offered.append("entered")
+        check_function(f"`verify` of {what}", function, offered)
+    if toggle.offloads not in (False, True, "parameters"):
+        reject(f'`offloads` of {what} is {toggle.offloads!r}. Give True or "parameters".')
+    for name in ("rtol", "atol"):
+        value = getattr(toggle, name)
+        if not (isinstance(value, int | float) and 0 <= value < math.inf):
+            reject(f"`{name}` of {what} is {value!r}. Give a number that is not negative.")
+    for name in ("needs", "excludes", "leaves", "kinds", "calls"):
+        value = getattr(toggle, name)
+        if not (isinstance(value, Collection) and all(isinstance(each, str) for each in value)):
+            reject(f"`{name}` of {what} must be a list of names.")
+    for left in left_by(toggle.leaves):
+        if left not in LEAVES:
+            reject(
+                f"{what} leaves '{left}', which is not checked. Choose from {', '.join(LEAVES)}."
+            )
+    for each in toggle.refusals:
+        is_a_type = isinstance(each, type) and issubclass(each, Exception)
+        if not (is_a_type or (isinstance(each, str) and each)):
+            reject(
+                f"`refusal` of {what} must be exception types or parts of their messages, such as "
+                "(ValueError,)."
+            )
+
+
+def check_declaration(net: Network) -> None:
+    check_function(
+        "`build`", net.build, ["device", "tmp_path", "declared_modules"], takes_model=False
+    )
+    for part in ("calls", "toggles"):
+        named = getattr(net, part)
+        if not (isinstance(named, Mapping) and all(isinstance(name, str) for name in named)):
+            reject(f"`{part}` must be a dict with a name for each.")
+    for name, call in net.calls.items():
+        check_function(f"the call {name}", call, ["device", "tmp_path"])
+    for name, toggle in net.toggles.items():
+        check_toggle(f"the toggle {name}", toggle)

@@ -1,0 +1,207 @@
+"""One built model with its toggles, and how the user's functions are called on it."""
+
+import functools
+import inspect
+import random
+import sys
+import tempfile
+import weakref
+import zlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils.hooks import RemovableHandle
+
+from hookproof._network.declaration import Network
+from hookproof._network.facts import Facts
+from hookproof._statements.emitter import Module
+
+# What a function may ask for by name, beside its toggle's options.
+SUPPLIED = ("device", "handle", "entered", "declared_modules")
+
+
+class Refused(Exception):
+    pass
+
+
+@dataclass
+class Side:
+    """A model and what is on it. After a `clone` there are two."""
+
+    model: Any
+    # What `enable` returned, for each toggle that is on, oldest first.
+    handles: dict[str, Any] = field(default_factory=dict)
+    # Wrapping renames modules, so each keeps the key that it got when it was first seen.
+    keys: Any = field(default_factory=weakref.WeakKeyDictionary)
+    # The probes by name, and each module and registry that has had one.
+    probes: dict[str, Any] = field(default_factory=dict)
+    probed: list[tuple[str, str]] = field(default_factory=list)
+    is_placed: bool = False
+    # The options of each toggle that is on.
+    chosen: dict[str, dict[str, Any]] = field(default_factory=dict)
+    is_loaded: bool = False
+    # The type that a `to` line has given the model.
+    dtype: torch.dtype | None = None
+    # The keys of each root's `state_dict` as it was built.
+    saved_keys: dict[str, set[str]] = field(default_factory=dict)
+    # Each hook of diffusers' or accelerate's that a `disable` has taken off.
+    removed: list[tuple[str, Any]] = field(default_factory=list)
+
+
+@dataclass
+class State:
+    """Everything that one program works on."""
+
+    net: Network
+    # The accelerator, or the only device if no toggle moves the model.
+    device: torch.device
+    facts: Facts
+    # The modules that the program declares, for a network whose `build` asks for them.
+    tree: Sequence[Module] = ()
+    side: Side = field(default_factory=lambda: Side(None))
+    spare: Side | None = None
+    # The latest line's tensors and texts, by the kind of observation and then by name.
+    results: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # What the lines have seen apart from that, each as its kind, its subject and its value.
+    observations: list[tuple[str, str, str]] = field(default_factory=list)
+    writes: int = 0
+    folders: list[Any] = field(default_factory=list)
+    delayed_calls: int = 0
+    # The number that torch gives to the program's first hook.
+    first_hook_id: int = field(default_factory=lambda: RemovableHandle.next_id)
+
+
+def roots_of(model: Any) -> dict[str, nn.Module]:
+    """Returns the model itself as `root`, or the modules that a pipeline holds."""
+    if isinstance(model, nn.Module):
+        return {"root": model}
+    parts = model if isinstance(model, dict) else getattr(model, "__dict__", {})
+    return {str(name): part for name, part in parts.items() if isinstance(part, nn.Module)}
+
+
+def modules_of(model: Any) -> Iterator[tuple[str, nn.Module]]:
+    seen: set[nn.Module] = set()
+    for name, root in roots_of(model).items():
+        for path, module in root.named_modules(seen, "" if root is model else name):
+            yield path or name, module
+
+
+def follow(side: Side, toggle: str) -> None:
+    """Gives a key to each module that the toggle has added, or has put in another's place."""
+    modules = list(modules_of(side.model))
+    gone = {*side.keys.values()} - {side.keys.get(module) for _, module in modules}
+    added = 0
+    for path, module in modules:
+        if module not in side.keys:
+            added += bool(module._parameters)
+            side.keys[module] = path if path in gone or not toggle else f"{toggle}#{added}"
+
+
+def is_moved(state: State) -> bool:
+    return any(state.net.toggles[name].is_moving for name in state.side.handles)
+
+
+def device_of(state: State) -> torch.device:
+    """Returns the accelerator while a toggle moves the model, and otherwise where the model is."""
+    side = state.side
+    if side.is_placed or is_moved(state):
+        return state.device
+    weights = (w for root in roots_of(side.model).values() for w in root.parameters())
+    return next((weight.device for weight in weights if not weight.is_meta), home_of(state))
+
+
+def home_of(state: State) -> torch.device:
+    can_move = any(toggle.is_moving for toggle in state.net.toggles.values())
+    return torch.device("cpu") if can_move else state.device
+
+
+def seed(name: str, device: torch.device) -> None:
+    """Makes random weights, dropout and sampling come out the same in the twin."""
+    number = zlib.crc32(name.encode())
+    random.seed(number)
+    torch.default_generator.manual_seed(number)
+    if device.type == "cuda":
+        torch.cuda.manual_seed_all(number)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(number)
+
+
+@functools.lru_cache(maxsize=1024)
+def parameters_of(function: Callable[..., Any], skipped: int) -> tuple[set[str], bool]:
+    """Returns the names of the parameters after the first few, and whether it takes any keyword."""
+    wanted = list(inspect.signature(function).parameters.values())[skipped:]
+    return {each.name for each in wanted}, any(each.kind is each.VAR_KEYWORD for each in wanted)
+
+
+def signature_of(function: Callable[..., Any], skipped: int = 1) -> tuple[set[str], bool]:
+    """The first parameters are for the model, whatever they are called."""
+    look_up = parameters_of if isinstance(function, Hashable) else parameters_of.__wrapped__
+    return look_up(function, skipped)
+
+
+def invoke(state: State, function: Callable[..., Any], *model: Any, **offered: Any) -> Any:
+    """Calls a user's function with the model, and with whatever else it asks for by name."""
+    names, takes_any = signature_of(function, len(model))
+    given = {name: offered.pop(name) for name in SUPPLIED if name in offered}
+    if "tmp_path" in names:
+        state.folders.append(tempfile.TemporaryDirectory())
+        given["tmp_path"] = Path(state.folders[-1].name)
+    given |= offered
+    return function(
+        *model, **{k: v for k, v in given.items() if k in names or (takes_any and k in offered)}
+    )
+
+
+def move(model: Any, device: torch.device) -> None:
+    for root in roots_of(model).values():
+        root.to(device)
+
+
+def parameter_names(root: nn.Module) -> set[str]:
+    return {name for name, _ in root.named_parameters(remove_duplicate=False)}
+
+
+def build(state: State) -> None:
+    home = home_of(state)
+    seed("", home)
+    tree = {"declared_modules": state.tree} if state.tree else {}
+    with torch.enable_grad():
+        state.side = Side(invoke(state, state.net.build, device=home, **tree))
+    if home.type != "cpu":
+        move(state.side.model, home)
+    # A lazy module draws its weights in its first call, which must be the same call in the twin.
+    if any("_initialize_hook" in vars(module) for _, module in modules_of(state.side.model)):
+        with torch.no_grad():
+            for call in state.net.calls.values():
+                invoke(state, call, state.side.model, device=home)
+    follow(state.side, "")
+    state.side.saved_keys = {
+        name: parameter_names(root) for name, root in roots_of(state.side.model).items()
+    }
+
+
+def begin(like: State) -> State:
+    """Returns a state that has a fresh build of the same network."""
+    state = State(like.net, like.device, like.facts, like.tree)
+    build(state)
+    return state
+
+
+def own_forward(module: nn.Module) -> Any:
+    """Returns the forward of the module's class. A plain lookup raises for TorchScript."""
+    return inspect.getattr_static(type(module), "forward")
+
+
+def own_tensors(side: Side, *tables: str) -> dict[str, torch.Tensor]:
+    """Returns the `_parameters` or `_buffers` of each module, under names that follow the build."""
+    return {
+        f"{side.keys.get(module, path)}.{name}".removeprefix("root."): tensor
+        for path, module in modules_of(side.model)
+        for table in tables
+        for name, tensor in getattr(module, table).items()
+        if tensor is not None and not nn.parameter.is_lazy(tensor)
+    }

@@ -1,0 +1,122 @@
+"""The lines that change which toggles are on."""
+
+import contextlib
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from hookproof._network.calls import clear_gradients
+from hookproof._network.copies import load
+from hookproof._network.declaration import Toggle
+from hookproof._network.state import (
+    Refused,
+    State,
+    build,
+    device_of,
+    follow,
+    home_of,
+    invoke,
+    modules_of,
+    move,
+    own_tensors,
+    seed,
+    signature_of,
+)
+from hookproof._network.verifying import library_hooks, verify_now
+from hookproof._network.words import names_in
+
+
+def is_refusal(toggle: Toggle, error: Exception) -> bool:
+    return "the virtual device lacks" not in str(error) and any(
+        each in str(error) if isinstance(each, str) else isinstance(error, each)
+        for each in toggle.refusals
+    )
+
+
+def switch(state: State, name: str, function: Callable[..., Any] | None, **offered: Any) -> Any:
+    """Calls one of the toggle's functions, and raises Refused if the library declines."""
+    assert function
+    toggle = state.net.toggles[name]
+    device = state.device if toggle.is_moving else device_of(state)
+    seed(name, device)
+    try:
+        with torch.enable_grad():
+            return invoke(state, function, state.side.model, device=device, **offered)
+    except Exception as error:
+        if not is_refusal(toggle, error):
+            raise
+        raise Refused(f"{type(error).__name__}: {error}") from error
+
+
+def enable(state: State, name: str, /, **choices: int) -> None:
+    toggle, side = state.net.toggles[name], state.side
+    if toggle.rebuilds and side.handles.keys() - names_in(toggle.needs):
+        raise Refused("it gives a new model, which would have none of the other toggles")
+    options = toggle.keywords(choices)
+    handle = switch(state, name, toggle.enable, **options)
+    side.handles[name], side.chosen[name] = handle, options
+    if toggle.wraps:
+        side.model = handle
+    follow(side, name)
+    verify_now(state, name, None)
+
+
+def imitate(state: State, name: str, /, **choices: int) -> None:
+    toggle, side = state.net.toggles[name], state.side
+    result = switch(state, name, toggle.reference, **toggle.keywords(choices))
+    if toggle.wraps and result is not None:
+        side.model = result
+    follow(side, name)
+
+
+def disable(state: State, name: str) -> None:
+    toggle, side = state.net.toggles[name], state.side
+    before = library_hooks(side.model)
+    # A `disable` that takes any keywords, as `nn.Module.to` does, does not mean the options.
+    asked = signature_of(toggle.disable)[0] if toggle.disable else ()
+    options = {key: value for key, value in side.chosen[name].items() if key in asked}
+    result = switch(state, name, toggle.disable, handle=side.handles[name], **options)
+    del side.handles[name]
+    if toggle.wraps:
+        side.model = result
+    left = {*map(id, library_hooks(side.model))} if before else ()
+    side.removed = [(by, link) for by, link in side.removed if link() is not None]
+    side.removed += [(name, weakref.ref(hook)) for hook in before if id(hook) not in left]
+    follow(side, name)
+
+
+def place(state: State, back: bool = False, bare: bool = False) -> None:
+    if bare:
+        clear_gradients(state)
+    move(state.side.model, home_of(state) if back else state.device)
+    state.side.is_placed = not back
+
+
+def disable_all(state: State) -> None:
+    """A toggle may have changed the whole process. Its removal is not checked here."""
+    for name in reversed([*state.side.handles]):
+        if state.net.toggles[name].disable:
+            with contextlib.suppress(Exception):
+                disable(state, name)
+
+
+def renew(state: State) -> None:
+    """Goes on with a fresh build, which gets the weights and modes that lines have changed."""
+    updated, was_loaded = state.facts.updated, state.side.is_loaded
+    tensors = own_tensors(state.side, "_parameters", "_buffers")
+    tensors = {name: tensor.detach().clone() for name, tensor in tensors.items() if name in updated}
+    modes = {state.side.keys.get(m): m.training for _, m in modules_of(state.side.model)}
+    disable_all(state)
+    build(state)
+    if was_loaded:
+        load(state)
+    for path, module in modules_of(state.side.model):
+        prefix = f"{path}.".removeprefix("root.")
+        if f"{prefix}training" in updated:
+            module.training = modes[path]
+        for table in (module._parameters, module._buffers):
+            for name, own in table.items():
+                if own is not None and prefix + name in updated:
+                    own.data = tensors[prefix + name].to(own.device, own.dtype)

@@ -1,0 +1,114 @@
+"""Checks that a toggle does its job, and that a removed hook is let go."""
+
+import contextlib
+import gc
+import inspect
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from hookproof._network.declaration import Function
+from hookproof._network.state import State, device_of, invoke, modules_of, signature_of
+
+
+@contextlib.contextmanager
+def noting_failure(state: State, name: str) -> Iterator[None]:
+    try:
+        yield
+    except AssertionError as error:
+        cause = str(error).partition("\n")[0] or "its `verify` failed"
+        state.observations.append(("effect", f"of {name}", f"{name} did not do its job: {cause}"))
+
+
+def call_verifier(state: State, name: str, function: Function, **more: Any) -> Any:
+    side = state.side
+    offered = {"device": device_of(state), "handle": side.handles[name], **side.chosen[name]}
+    return invoke(state, function, side.model, **offered, **more)
+
+
+def follows_entries(function: Function) -> bool:
+    return "entered" in signature_of(function)[0]
+
+
+def verify_now(
+    state: State, name: str, entered: list[nn.Module] | None, trains: bool = False
+) -> None:
+    for function in state.net.toggles[name].verifiers:
+        if not inspect.isgeneratorfunction(function) and (follows_entries(function) or not trains):
+            with noting_failure(state, name):
+                call_verifier(state, name, function, entered=entered)
+
+
+@contextlib.contextmanager
+def verifying(state: State, trains: bool = False) -> Iterator[None]:
+    """Goes round one call, and checks each toggle that is on."""
+    names = [*state.side.handles]
+    functions = [(name, each) for name in names for each in state.net.toggles[name].verifiers]
+    entered: list[nn.Module] = []
+
+    def note(module: nn.Module, _: object) -> None:
+        if not torch.compiler.is_compiling():
+            entered.append(module)
+
+    with contextlib.ExitStack() as stack:
+        # Under a compiler a call enters only some of its modules, which would prove nothing.
+        is_compiled = any(state.facts.toggles[name].compiles for name in names)
+        if not is_compiled and any(follows_entries(function) for _, function in functions):
+            stack.enter_context(nn.modules.module.register_module_forward_pre_hook(note))
+        watchers = [
+            (name, stack.enter_context(contextlib.closing(call_verifier(state, name, function))))
+            for name, function in functions
+            if inspect.isgeneratorfunction(function) and not trains
+        ]
+
+        def advance() -> None:
+            for name, watcher in watchers:
+                with noting_failure(state, name):
+                    next(watcher, None)
+
+        advance()
+        yield
+        advance()
+    for name in names:
+        verify_now(state, name, entered, trains)
+
+
+def library_hooks(model: Any) -> list[Any]:
+    """Returns the hook objects that diffusers and accelerate have on the model."""
+    found: list[Any] = []
+    for _, module in modules_of(model):
+        found += getattr(vars(module).get("_diffusers_hook"), "hooks", {}).values()
+        if hook := vars(module).get("_hf_hook"):
+            found += [hook, *getattr(hook, "hooks", ())]
+    return found
+
+
+def held_by(model: Any) -> set[int]:
+    """Returns the ids of all that the model refers to, apart from code and its globals."""
+    seen, left = set(), [model]
+    while left:
+        value = left.pop()
+        if id(value) in seen or isinstance(value, type | types.ModuleType):
+            continue
+        seen.add(id(value))
+        if isinstance(value, types.FunctionType):
+            left += [value.__closure__, value.__defaults__, vars(value)]
+        else:
+            left += gc.get_referents(value)
+    return seen
+
+
+def look_for_kept_hooks(state: State) -> None:
+    """A user may well keep a hook. Only the model must not."""
+    alive = [(name, hook) for name, link in state.side.removed if (hook := link()) is not None]
+    held = held_by(state.side.model) if alive else ()
+    for name, hook in alive:
+        if id(hook) in held:
+            seen = (
+                f"the model still held the {type(hook).__name__} that `disable {name}` had removed"
+            )
+            state.observations.append(("kept-hook", "", seen))
+            return

@@ -1,0 +1,97 @@
+"""Finds the modules on which a toggle acts, and checks what several libraries' toggles share."""
+
+import re
+from typing import Any
+
+
+class Declined(NotImplementedError):
+    """The toggle does not apply to the model as it is now."""
+
+
+def module_at(model: Any, on: str) -> Any:
+    """A wrapper renames the modules inside it, so a path need only end with `on`."""
+    for path, module in model.named_modules():
+        if not on or f".{path}".endswith(f".{on}"):
+            return module
+    raise LookupError(f"the model has no module {on!r}")
+
+
+def is_on_the_accelerator(module: Any) -> bool:
+    return any(weight.device.type not in ("cpu", "meta") for weight in module.parameters())
+
+
+def layers_outside(model: Any, kinds: Any, patterns: Any, classes: Any) -> list[Any]:
+    """Returns the layers of those kinds that no module with such a path or class holds."""
+    left = [
+        f"{path}.".lstrip(".")
+        for path, module in model.named_modules()
+        if isinstance(module, classes) or any(re.search(each, path) for each in patterns)
+    ]
+    return [
+        module
+        for path, module in model.named_modules()
+        if isinstance(module, kinds) and not f"{path}.".startswith(tuple(left))
+    ]
+
+
+def torch_classes(names: Any) -> Any:
+    import torch
+
+    return tuple(getattr(torch.nn, name) for name in names)
+
+
+def round_weights(layers: Any, storage: str) -> None:
+    import torch
+
+    for layer in layers:
+        layer.to(getattr(torch, storage)).float()
+
+
+def types_in(model: Any) -> dict[str, Any]:
+    return {name: weight.dtype for name, weight in model.named_parameters()}
+
+
+def stores_the_smaller_type(model: Any, handle: Any, entered: Any, storage: str) -> None:
+    """`handle` has the module, its types before the cast, and the layers that are to be cast.
+
+    A layer in which a call has raised keeps the larger type until it runs again.
+    """
+    module, before, layers = handle
+    layers = layers if entered is None else {*layers} & {*entered}
+    small = {w for layer in layers for w in layer.parameters() if w.is_floating_point()}
+    for name, weight in module.named_parameters():
+        due = f"torch.{storage}" if weight in small else str(before.get(name))
+        if weight in small or entered is None:
+            assert str(weight.dtype) == due, f"{name} is stored as {weight.dtype}, not as {due}"
+
+
+def check_recomputing(parts: Any, entered: Any) -> None:
+    """The gradient of a weight matrix needs its layer's input, so that layer must run again."""
+    import torch
+
+    if not (entered and torch.is_grad_enabled()):
+        return
+    weights = {part: part._parameters.get("weight") for part in {*parts} & {*entered}}
+    trained = [part for part, w in weights.items() if w is not None and w.grad is not None]
+    counts = [entered.count(part) for part in trained if not hasattr(part, "num_embeddings")]
+    counts = counts if any(weights[part].ndim > 1 for part in trained) else []
+    assert max(counts, default=2) > 1, "no layer ran again in the backward pass"
+
+
+def runs_its_lora(model: Any, entered: Any, always_runs: bool) -> None:
+    """A call may switch every adapter off by itself, unless the LoRA `always_runs`."""
+    seen = {*(entered or ())}
+    ran = [
+        bool(seen & {*layer.lora_B.values()})
+        for layer in seen
+        if type(layer).__name__ in ("Linear", "Conv2d")
+        and getattr(layer, "base_layer", None) in seen
+        and {*layer.active_adapters} & {*getattr(layer, "lora_B", ())}
+        and not (layer.merged or layer.disable_adapters)
+    ]
+    assert all(ran) or not (always_runs or any(ran)), "a layer ran without its LoRA"
+
+
+def check_deleted(model: Any, adapter: str) -> None:
+    left = [name for name, _ in model.named_parameters() if adapter in name.split(".")]
+    assert not left, f"the model still has {left[0]}"
