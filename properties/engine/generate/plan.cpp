@@ -27,6 +27,7 @@ struct Sources {
   Rows singles;
   Rows options;
   Rows repeated_singles;
+  Rows repeated_options;
   Rows pairs;
   Rows disturbances;
   /// Pairs and disturbances with further choices of options.
@@ -87,7 +88,7 @@ class SourceMaker {
     for (std::size_t choice = 1; choice < choices_of(toggle); ++choice) {
       const NetworkPlan::Chosen chosen{&toggle, choice};
       keep({rows::with_other_options, &network, chosen, chosen}, made_.options,
-           made_.repeated_singles);
+           made_.repeated_options);
     }
     for (const rows::Write write : rows::disturbances(network, toggle)) {
       const bool is_first = is_first_visit(write, toggle, toggle);
@@ -171,7 +172,11 @@ NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed
   } else {
     add_stage(rows_, {{&all.options}});
     add_stage(rows_, {{&all.repeated_singles}});
-    add_stage(rows_, {{&all.pairs, 6}, {&all.disturbances, 2}, {&all.variations, 2}, {nullptr}});
+    add_stage(rows_, {{&all.pairs, 6},
+                      {&all.repeated_options, 2},
+                      {&all.disturbances, 2},
+                      {&all.variations, 2},
+                      {nullptr}});
   }
   add_stage(rows_, {{has_table ? &all.variations : nullptr}, {&all.repeats, 2}, {nullptr}});
 }

@@ -69,8 +69,8 @@ TEST(Trigger, EachConditionHoldsWhereItShouldAndNotElsewhere) {
 }
 
 TEST(Trigger, AWrongWordIsNamed) {
-  for (const auto& [text, cause] : {std::pair{"", "unknown moment ''"},
-                                    {"delete", "unknown moment 'delete'"},
+  for (const auto& [text, cause] : {std::pair{"", "unknown action ''"},
+                                    {"delete", "unknown action 'delete'"},
                                     {"add big", "unknown condition 'big'"},
                                     {"add left:pre", "unknown relation 'left'"},
                                     {"add in:scope", "unknown point 'scope'"}}) {

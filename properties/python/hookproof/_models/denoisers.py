@@ -207,10 +207,12 @@ def one_step(model: Any, device: Any) -> Any:
     return denoise(model, device, 1)
 
 
+@torch.no_grad()
 def all_steps(model: Any, device: Any) -> Any:
     return denoise(model, device, len(TIMESTEPS))
 
 
+@torch.no_grad()
 def guided_steps(model: Any, device: Any) -> Any:
     return denoise(model, device, 3, ("cond", "uncond"))
 

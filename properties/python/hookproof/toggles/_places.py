@@ -45,6 +45,8 @@ def places_of_tensors(model: Any, device: Any, device_map: Any, buffers: bool) -
             key = f"{path}.{name}.".lstrip(".")
             place = next((to for k, to in device_map.items() if key.startswith(f"{k}.")), None)
             place = device_map.get("", device) if place is None else place
+            if place in ("cpu", "disk") and key[:-1] in device_map:
+                continue  # accelerate offloads only whole modules.
             if place in ("cpu", "disk"):
                 is_saved = name not in module._non_persistent_buffers_set
                 place = "meta" if name in module._parameters or (buffers and is_saved) else device
