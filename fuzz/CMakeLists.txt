@@ -18,7 +18,7 @@ endif()
 set_source_files_properties(guide/libfuzzer.cpp PROPERTIES COMPILE_DEFINITIONS HOOKPROOF_HAS_LIBFUZZER=${has_libfuzzer})
 add_layer(folder COLD USES command LINKS nlohmann_json::nlohmann_json)
 add_layer(page COLD USES folder)
-add_layer(cluster COLD USES folder LINKS nlohmann_json::nlohmann_json EMBEDS cluster.py cluster_task.py)
+add_layer(cluster COLD USES folder LINKS nlohmann_json::nlohmann_json EMBEDS client.py task.py)
 add_layer(campaign COLD USES guide page cluster)
 set_source_files_properties(campaign/campaign.cpp
   PROPERTIES COMPILE_DEFINITIONS HOOKPROOF_SANITIZED=$<BOOL:${HOOKPROOF_SANITIZE}>)

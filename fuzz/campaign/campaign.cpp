@@ -1,4 +1,9 @@
 // hookproof fuzz: supervises the jobs, replays their findings and updates campaign.json.
+#include <sys/wait.h>
+
+#include <iostream>
+#include <thread>
+
 #include "fuzz/campaign/findings.h"
 #include "fuzz/campaign/fuzz_loop.h"
 #include "fuzz/campaign/verbs.h"
@@ -16,6 +21,7 @@ namespace hookproof {
 namespace {
 
 constexpr std::size_t max_samples = 400;
+constexpr std::size_t max_losses = 100;
 
 std::string describe_feedback(const Library& library) {
   const auto* traced = dynamic_cast<const Traced*>(&library);
@@ -69,9 +75,10 @@ class Campaign {
   }
 
   int run() {
-    const std::uint64_t seed = invocation_.report.seed.value_or(0) + ((record_.runs - 1) << 32U);
-    auto pool =
-        (invocation_.options.scheduler ? start_cluster : start_jobs)(invocation_, folder_, seed);
+    std::optional<Pool> pool(std::in_place, [this] { return invocation_.library->fork(); });
+    const Options& options = invocation_.options;
+    const std::size_t jobs = options.scheduler ? 1 : options.jobs.value_or(cores());
+    for (std::size_t job = 0; job < jobs; ++job) start_job(*pool, job == 0);
     watch_ = {};
     // The time budget also applies to replaying the jobs' findings.
     invocation_.is_overdue = [this] {
@@ -82,10 +89,10 @@ class Campaign {
       supervise(*pool);
     } catch (const EnvironmentError& error) {
       findings_.collect(0);
-      if (findings_.count() == 0 && !pool->job_stats().has_failure) throw;
+      if (findings_.count() == 0 && !pool->stats_of_others().has_failure) throw;
       broken = error.what();
     }
-    const JobStats job_stats = pool->job_stats();
+    const JobStats job_stats = pool->stats_of_others();
     pool.reset();
     findings_.collect(job_stats.cpu_seconds);
     return conclude(job_stats, broken);
@@ -94,16 +101,44 @@ class Campaign {
  private:
   [[nodiscard]] double seconds() const { return watch_.seconds(); }
 
-  void supervise(JobPool& pool) {
+  void start_job(Pool& pool, bool shrinks_pending) {
+    pool.start([&] {
+      const Supervisor supervisor = [&](const JobStats& job_stats) {
+        pool.post(job_stats);
+        return interrupted() ? Order::stop_now : pool.order();
+      };
+      const std::uint64_t seed =
+          invocation_.report.seed.value_or(0) + ((record_.runs - 1) << 32U) + pool.own() - 1;
+      if (invocation_.options.scheduler) return run_rounds(invocation_, folder_, seed, supervisor);
+      run_fuzz_loop(invocation_, folder_, seed, shrinks_pending, supervisor);
+    });
+  }
+
+  /// A subject's crash ends only its worker, so a signal that ends a job has come from outside.
+  void replace_lost_jobs(Pool& pool) {
+    for (const int status : pool.take_losses()) {
+      if (WIFEXITED(status) || ++losses_ > max_losses || invocation_.options.scheduler) {
+        throw EnvironmentError("the campaign has stopped, because a job " +
+                               describe_ending(status) + ". The same command resumes it");
+      }
+      std::cerr << "hookproof: a job " << describe_ending(status) << ", and is replaced\n";
+      start_job(pool, true);
+    }
+  }
+
+  void supervise(Pool& pool) {
     const Options& options = invocation_.options;
     const std::size_t found_before = findings_.count();
     StatusLine status_line(record_.subject);
     double sampled_at = 0;
-    while (pool.poll()) {
-      const JobStats job_stats = pool.job_stats();
-      if (is_over(job_stats) || interrupted()) pool.request_stop();
+    while (pool.is_running()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      if (interrupted()) pool.give(Order::stop_now);
+      replace_lost_jobs(pool);
+      const JobStats job_stats = pool.stats_of_others();
+      if (is_over(job_stats)) pool.give(Order::finish);
       findings_.collect(job_stats.cpu_seconds);
-      if (options.first && findings_.count() > found_before) pool.request_stop();
+      if (options.first && findings_.count() > found_before) pool.give(Order::finish);
       status_line.update(
           seconds(), job_stats.search_stats.programs, findings_.count(),
           ", " + counted(job_stats.situation_signals + job_stats.code_signals, "mark"));
@@ -115,7 +150,7 @@ class Campaign {
 
   [[nodiscard]] bool is_over(const JobStats& job_stats) const {
     const Options& options = invocation_.options;
-    // A cluster's client enforces the budget itself, since statistics arrive only after each round.
+    // A cluster's job enforces the budget itself, since that begins when the cluster has a worker.
     if (options.scheduler || seconds() < options.seconds) return false;
     return options.round || findings_.count() > 0 || job_stats.has_failure ||
            !invocation_.required(invocation_.report.profiles)
@@ -136,9 +171,6 @@ class Campaign {
   void add_sample(const SearchStats& total, const JobStats& job_stats) {
     auto& samples = record_.samples;
     const Sample last = earlier_.samples.empty() ? Sample{} : earlier_.samples.back();
-    if (!samples.empty() && samples.back().programs == total.programs &&
-        invocation_.options.scheduler)
-      return;
     if (samples.size() >= max_samples) {
       std::erase_if(samples, [kept = false](const Sample&) mutable { return kept = !kept; });
     }
@@ -199,6 +231,7 @@ class Campaign {
   Findings findings_;
   GracePeriod grace_period_;
   Stopwatch watch_;
+  std::size_t losses_ = 0;
 };
 
 }  // namespace

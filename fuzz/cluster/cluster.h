@@ -1,13 +1,15 @@
 // Runs campaigns and exhaustive searches on the workers of a Dask cluster.
 #pragma once
 
-#include "fuzz/folder/job_pool.h"
+#include "fuzz/folder/folder.h"
+#include "properties/engine/worker/pool.h"
 
 namespace hookproof {
 
-/// `seed` differs from run to run. `invocation` and `folder` must outlive the result.
-std::unique_ptr<JobPool> start_cluster(const Invocation& invocation, const Folder& folder,
-                                       std::uint64_t seed);
+/// A campaign's only job, if it has a scheduler. It has the cluster run rounds until the budget is
+/// used, and saves their files in the folder. Throws EnvironmentError.
+void run_rounds(const Invocation& invocation, const Folder& folder, std::uint64_t seed,
+                const Supervisor& supervisor);
 
 /// Runs the shards of an exhaustive search, and replays their findings on this machine.
 SearchResult search_on_cluster(Invocation& invocation);

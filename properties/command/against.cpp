@@ -1,5 +1,7 @@
 #include "properties/command/against.h"
 
+#include <thread>
+
 #include "model/text/format.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/verbs.h"
@@ -30,7 +32,8 @@ std::vector<FiledFinding> filed(const std::vector<OldFailure>& failures,
 }  // namespace
 
 std::unique_ptr<EarlierVersion> start_earlier_version(const Options& options,
-                                                      const CatalogueEntry& subject) {
+                                                      const CatalogueEntry& subject,
+                                                      std::size_t jobs) {
   if (!options.against && !options.against_rev) return nullptr;
   if (!subject.fresh_command) {
     throw UsageError("hookproof: --against compares two versions of a Python library, and " +
@@ -46,14 +49,14 @@ std::unique_ptr<EarlierVersion> start_earlier_version(const Options& options,
   if (options.device) command.push_back("--device=" + *options.device);
   for (const Profile profile : options.profiles)
     command.push_back("--profile=" + std::string(profile_name(profile)));
-  command.emplace_back("--socket");
-  return std::make_unique<EarlierVersion>(std::move(command), interrupted);
+  command.emplace_back("--sockets");
+  return std::make_unique<EarlierVersion>(std::move(command), jobs, interrupted);
 }
 
 std::vector<Finding> begin_comparison(Invocation& invocation, EarlierVersion& earlier) {
   try {
     invocation.report.against = Against{earlier.greeting().versions};
-  } catch (const EarlierVersionEnded& ended) {
+  } catch (const PeerEnded& ended) {
     const std::string message = "the earlier version could not start, for the reason above";
     if (ended.status == exit_code::usage) throw UsageError("hookproof: " + message);
     throw EnvironmentError(ended.status == exit_code::broken ? message : ended.what());
@@ -76,13 +79,23 @@ int serve_earlier(const Options& options, const CatalogueEntry& subject) {
   if (!subject.use_earlier) throw UsageError("hookproof: only `check --against` runs this verb");
   subject.use_earlier(options.against.value_or(""), options.against_rev.value_or(""));
   Invocation invocation(options, subject);
-  invocation.workers->set_output(Worker::Output::hidden);
   const std::string source =
       options.against ? " in " + *options.against : " at " + options.against_rev.value_or("");
-  serve_as_earlier_version(
-      options.socket,
-      {describe_versions(invocation.report) + "," + source, subject.earlier_folders()},
-      *invocation.workers);
+  greet(options.sockets.front(),
+        {describe_versions(invocation.report) + "," + source, subject.earlier_folders()});
+  Pool pool([&] { return invocation.library->fork(); });
+  for (const int socket : options.sockets) {
+    pool.start([&] {
+      const auto workers = invocation.make_workers();
+      workers->set_output(Worker::Output::hidden);
+      serve_job(socket, *workers);
+    });
+  }
+  while (pool.is_running() && !interrupted()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    if (const auto losses = pool.take_losses(); !losses.empty())
+      throw EnvironmentError("a job of the earlier version " + describe_ending(losses.front()));
+  }
   return exit_code::clean;
 }
 

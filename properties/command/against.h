@@ -10,7 +10,8 @@ namespace hookproof {
 /// Returns null unless the options name an earlier version. It starts while this one is loading.
 /// Throws UsageError if the subject cannot have another version.
 std::unique_ptr<EarlierVersion> start_earlier_version(const Options& options,
-                                                      const CatalogueEntry& subject);
+                                                      const CatalogueEntry& subject,
+                                                      std::size_t jobs);
 
 /// Waits for the earlier version, and makes the invocation compare with it. Returns the known bugs'
 /// witnesses that are newly broken.

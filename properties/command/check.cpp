@@ -15,14 +15,18 @@
 namespace hookproof {
 namespace {
 
-/// By default, a search with a budget in seconds has a job for each core, as far as the memory
-/// allows.
-std::size_t jobs_for(const Invocation& invocation, const Worker& worker, bool is_timed) {
-  if (invocation.options.jobs) return *invocation.options.jobs;
+/// By default, a search with a budget in seconds uses every core. With an earlier version, each job
+/// keeps two workers busy.
+std::size_t most_jobs(const Options& options, std::size_t most_workers = cores()) {
+  const std::size_t for_each_job = options.against || options.against_rev ? 2 : 1;
+  const std::size_t usual = options.is_timed() ? most_workers / for_each_job : 1;
+  return options.jobs.value_or(std::clamp<std::size_t>(usual, 1, Pool::most_jobs));
+}
+
+std::size_t jobs_for(const Options& options, const Worker& worker) {
   // Each job would take its own share of a GPU's memory.
-  if (!is_timed || invocation.comparison || worker.device() == "cuda") return 1;
-  const std::size_t affordable = physical_megabytes() / (2 * worker.memory_limit());
-  return std::clamp<std::size_t>(affordable, 1, cores());
+  if (worker.device() == "cuda") return most_jobs(options, 1);
+  return most_jobs(options, std::min(cores(), physical_megabytes() / (2 * worker.memory_limit())));
 }
 
 /// Profiles that are searched together, and their part of the budget.
@@ -68,8 +72,7 @@ class Check {
   /// `found` are findings that were made before the search.
   Check(Invocation& invocation, std::vector<Finding> found)
       : invocation_(invocation),
-        is_timed_(!invocation.options.programs &&
-                  (!invocation.options.exhaustive || invocation.options.seconds_given)),
+        is_timed_(invocation.options.is_timed()),
         grace_period_(invocation.options.seconds),
         status_line_(invocation.report.subject) {
     total_.findings = std::move(found);
@@ -95,7 +98,7 @@ class Check {
                     .most_findings = invocation_.options.first
                                          ? 1
                                          : findings_limit(worker.rules(), phase.profiles),
-                    .jobs = jobs_for(invocation_, worker, is_timed_),
+                    .jobs = jobs_for(invocation_.options, worker),
                     .keeps_order = !is_timed_,
                     .on_failure = [this](const Finding& found) {
                       needs_coverage_ = false;
@@ -198,7 +201,7 @@ int check_subject(const Options& options, const CatalogueEntry& subject,
                   const Catalogue& catalogue) {
   check_folder(options.out);
   if (options.html) check_file("--html", *options.html);
-  const auto earlier = start_earlier_version(options, subject);
+  const auto earlier = start_earlier_version(options, subject, most_jobs(options));
   Invocation invocation(options, subject);
   std::vector<Finding> found;
   if (earlier) found = begin_comparison(invocation, *earlier);

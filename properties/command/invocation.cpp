@@ -137,6 +137,7 @@ Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
       options.searches() && std::ranges::any_of(known.entries(), [](const auto& entry) {
         return entry.status != WitnessStatus::unsupported;
       });
+  start_up_seconds = cpu_seconds_of(0);
 }
 
 Worker::Duration Invocation::timeout() const {

@@ -75,6 +75,7 @@ class Invocation {
   std::vector<std::string> earlier_folders;
   /// If set, says whether the time is up, so that the workers should abandon their programs.
   std::function<bool()> is_overdue;
+  double start_up_seconds = 0;
   /// The CPU time of a campaign's jobs or a cluster's tasks.
   double other_cpu_seconds = 0;
   /// A cluster's worker has reported a new finding, so the run fails even if that is known here.

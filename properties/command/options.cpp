@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "properties/engine/generate/exhaustive.h"
-#include "properties/engine/worker/jobs.h"
+#include "properties/engine/worker/pool.h"
 
 namespace hookproof {
 namespace {
@@ -92,7 +92,7 @@ void add_budgets(CLI::App& check, Options& options) {
       ->excludes("--scheduler");
   check.get_option("--scheduler")->needs(exhaustive);
   add_count(check, "--jobs", "Workers [one for each core if the budget is in seconds, or else 1]",
-            options.jobs, Jobs::most);
+            options.jobs, Pool::most_jobs);
   add_text(check, "--markdown", "Also write a network's table, or else the findings, as Markdown",
            options.markdown)
       ->type_name("FILE");
@@ -111,7 +111,6 @@ void add_against(CLI::App& check, Options& options) {
       ->check(CLI::ExistingDirectory.description(""))
       ->excludes("--scheduler");
   revision->type_name("REV")->excludes(folder)->excludes("--scheduler");
-  if (auto* jobs = check.get_option_no_throw("--jobs")) jobs->excludes(folder)->excludes(revision);
 }
 
 void add_campaign(CLI::App& fuzz, Options& options) {
@@ -120,7 +119,7 @@ void add_campaign(CLI::App& fuzz, Options& options) {
       ->type_name("DIR")
       ->required();
   add_count(fuzz, "--jobs", "Workers [one for each core, or each thread of the cluster]",
-            options.jobs, Jobs::most);
+            options.jobs, Pool::most_jobs);
   fuzz.add_option("--from", options.paths,
                   "Programs to begin from, which are only read; repeatable")
       ->type_name("PATH")
@@ -169,7 +168,7 @@ void add_group(CLI::App& command, Options& options, OptionGroup group, const Ver
     case OptionGroup::budgets: return add_budgets(command, options);
     case OptionGroup::against: return add_against(command, options);
     case OptionGroup::earlier:
-      command.group("")->add_option("--socket", options.socket)->required();
+      command.group("")->add_option("--sockets", options.sockets)->required();
       return;
     case OptionGroup::exporting:
       command.add_flag("--pytest", options.pytest, "Print a short test to put in a pull request");

@@ -90,8 +90,8 @@ struct Options {
   /// The earlier version to compare with, as a folder or as a git revision.
   std::optional<std::string> against;
   std::optional<std::string> against_rev;
-  /// In the process that runs the earlier version: where its programs come from.
-  int socket = -1;
+  /// In the process that runs the earlier version: where each job's programs come from.
+  std::vector<int> sockets;
   double seconds = 10;
   bool seconds_given = false;
   /// If these two are not set, a network's limits follow its measured cost.
@@ -107,7 +107,6 @@ struct Options {
   std::optional<std::string> scheduler;
   std::string regressions = "corpus/regressions";
   std::string name;
-  /// What chooses a campaign's programs: libfuzzer, own or none.
   bool first = false;
   bool trace = false;
   bool json = false;
@@ -120,6 +119,8 @@ struct Options {
 
   /// Returns the limits that the user has set, as options for another run of the command.
   [[nodiscard]] std::vector<std::string> limit_arguments() const;
+  /// Whether a check's budget is in seconds.
+  [[nodiscard]] bool is_timed() const { return !programs && (!exhaustive || seconds_given); }
   [[nodiscard]] bool searches() const { return verb->has(OptionGroup::search); }
   [[nodiscard]] bool uses_known() const {
     return !no_known && (verb->has(OptionGroup::known) || verb->open_campaign);

@@ -42,7 +42,7 @@ std::vector<Finding> Comparison::compare_witnesses(Workers& workers) {
       if (witness.status == WitnessStatus::unsupported) continue;
       const Program& program = witness.source.program;
       const auto verdict =
-          earlier_.run(program, workers.of(program.family()), {.wait = wait_for(witness.source)});
+          earlier_.run(program, workers.of(program.family()), wait_for(witness.source));
       const std::optional<Failure> before = verdict ? verdict->failure : std::nullopt;
       if (!witness.finding) {
         if (before) fixed_.push_back({{program, *before}, witness.file});
@@ -60,6 +60,18 @@ std::vector<Finding> Comparison::compare_witnesses(Workers& workers) {
       broken.push_back(*confirmed);
   }
   return broken;
+}
+
+bool Comparison::apply(const Update& update) {
+  auto& failures = update.kind == Update::Kind::fixed ? fixed_ : in_both_;
+  if (contained_in(update.finding.program, failures)) return false;
+  failures.push_back({update.finding});
+  if (!update.text.empty()) failures.back().known = update.text;
+  return true;
+}
+
+void Comparison::learn(const Update& update) {
+  if (apply(update)) unsent_.push_back(update);
 }
 
 bool Comparison::may_shrink_more(const Worker& worker) const {
@@ -92,7 +104,7 @@ void Comparison::note_fix(Worker& worker, Finding before) {
   for (int run = 0; run < runs_to_be_certain; ++run) {
     if (!is_fixed(worker, before.program, before.failure)) return;
   }
-  if (!contained_in(before.program, fixed_)) fixed_.push_back({std::move(before)});
+  learn({Update::Kind::fixed, std::move(before)});
 }
 
 Comparison::NothingNew Comparison::past_old_failures(Program program,
@@ -118,15 +130,15 @@ std::optional<Comparison::NothingNew> Comparison::sort(Worker& worker, const Pro
       return NothingNew{std::move(rest), failing};
     if (!verdict) return std::nullopt;
     if (!may_shrink_more(worker) || failure->is_hang_or_oom()) {
-      if (in_both_.empty()) in_both_.push_back({{failing, *failure}});
+      if (in_both_.empty()) learn({Update::Kind::failing_in_both, {failing, *failure}});
       return NothingNew{program, failing};
     }
     const auto in_both = [&](const Program& smaller, const Failure& now) {
       ++tries_;
       return !differs(worker, smaller, now);
     };
-    Finding shrunk = shrink_finding(worker, {program, *failure}, {}, in_both);
-    if (!contained_in(shrunk.program, in_both_)) in_both_.push_back({std::move(shrunk)});
+    learn(
+        {Update::Kind::failing_in_both, shrink_finding(worker, {program, *failure}, {}, in_both)});
     return past_old_failures(program, failing);
   }
   // A fix lets a program get further, where it may meet another old bug.
@@ -155,9 +167,10 @@ bool Comparison::is_intermittent_in_both(Worker& worker, const Finding& finding)
 std::optional<Finding> Comparison::confirm_as_new(Worker& worker, const Finding& finding) {
   if (finding.is_hang_or_oom() || worker.urgency() == Urgency::now) return finding;
   const auto note_as_old = [&](const Finding& old) {
-    if (contained_in(old.program, in_both_)) return std::nullopt;
     const KnownList::Entry* entry = known_.entry_with(old.program);
-    in_both_.push_back({old, entry ? std::optional(entry->main().file) : std::nullopt});
+    learn({.kind = Update::Kind::failing_in_both,
+           .finding = old,
+           .text = entry ? entry->main().file : ""});
     return std::nullopt;
   };
   if (is_intermittent_in_both(worker, finding)) return note_as_old(finding);

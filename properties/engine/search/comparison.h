@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "properties/engine/search/known.h"
+#include "properties/engine/search/update.h"
 #include "properties/engine/worker/earlier_version.h"
 
 namespace hookproof {
@@ -50,7 +51,14 @@ class Comparison {
   [[nodiscard]] const std::vector<OldFailure>& fixed() const { return fixed_; }
   [[nodiscard]] const std::vector<OldFailure>& failing_in_both() const { return in_both_; }
 
+  /// Each job of a search calls this first, and then passes on to the others what it has learnt.
+  void use_for_job(std::size_t job) { earlier_.use_for_job(job); }
+  std::vector<Update> take_unsent() { return std::exchange(unsent_, {}); }
+  /// Notes a failure that is fixed or in both versions. Returns false if it is nothing new.
+  bool apply(const Update& update);
+
  private:
+  void learn(const Update& update);
   bool is_fixed(Worker& worker, const Program& program, Failure& before);
   void note_fix(Worker& worker, Finding before);
   bool is_intermittent_in_both(Worker& worker, const Finding& finding);
@@ -61,6 +69,7 @@ class Comparison {
   const KnownList& known_;
   std::vector<OldFailure> fixed_;
   std::vector<OldFailure> in_both_;
+  std::vector<Update> unsent_;
   /// The programs that were sorted, and the tries that went into shrinking old failures.
   std::size_t programs_ = 0;
   std::size_t tries_ = 0;

@@ -80,6 +80,7 @@ void Search::make_table(const NetworkInfo& network) {
 }
 
 void Search::work(const Sequence& sequence) {
+  if (plan_.comparison) plan_.comparison->use_for_job(jobs_.own());
   try {
     try {
       if (runs_batches()) worker_.feed(sequence);

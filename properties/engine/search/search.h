@@ -55,7 +55,7 @@ struct SearchPlan {
   /// Otherwise only the first such program is kept, and it is shrunk at the end.
   bool shrinks_hangs_at_once = false;
   std::size_t most_findings = max_findings;
-  /// How many processes run() uses. A comparison allows only one.
+  /// How many processes run() uses.
   std::size_t jobs = 1;
   /// If set, the jobs examine failures in the order of their programs, so that the findings do not
   /// depend on the number of jobs. Otherwise each shrinks its own without waiting.

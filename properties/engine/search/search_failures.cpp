@@ -61,7 +61,7 @@ void Search::shrink_hangs() {
   for (Finding& hang : unshrunk_hangs_) {
     hang.cut_short = false;
     Finding shrunk = confirm(worker_, hang, shrink_finding(worker_, hang), log_before_hang_);
-    shrunk.cpu_seconds += jobs_.cpu_seconds_of_others();
+    shrunk.cpu_seconds += jobs_.stats_of_others().cpu_seconds;
     learn({Update::Kind::shrunk_hang, std::move(shrunk), hang.program});
   }
 }
@@ -183,7 +183,7 @@ bool Search::investigate(const Finding& found, bool was_excused) {
 }
 
 void Search::keep(Finding finding, Update::Kind kind) {
-  finding.cpu_seconds += jobs_.cpu_seconds_of_others();
+  finding.cpu_seconds += jobs_.stats_of_others().cpu_seconds;
   if (finding.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) unshrunk_hangs_.push_back(finding);
   learn({kind, std::move(finding)});
 }

@@ -17,10 +17,13 @@ void Search::learn(const Update& update) {
 }
 
 void Search::catch_up() {
+  if (plan_.comparison && !jobs_.is_alone()) {
+    for (const Update& update : plan_.comparison->take_unsent()) jobs_.publish(encode(update));
+  }
   for (const std::string& message : jobs_.news()) apply(decode_update(message));
   jobs_.post(counts_);
   static_cast<SearchStats&>(result_) = counts_;
-  jobs_.add_others_to(result_);
+  if (!jobs_.is_alone()) result_.merge(jobs_.stats_of_others().search_stats);
 }
 
 void Search::apply(const Update& update) {
@@ -52,6 +55,8 @@ void Search::apply(const Update& update) {
       cell_of(update.row).programs_left -= table()[update.row].is_required ? 1 : 0;
       --result_.table_programs_left;
       break;
+    case Update::Kind::fixed:
+    case Update::Kind::failing_in_both: plan_.comparison->apply(update); break;
     case Update::Kind::broken: result_.broken = update.text;
   }
   result_.is_full = findings.size() >= plan_.most_findings;

@@ -23,6 +23,9 @@ struct Update {
     cell_failed,
     cell_refused,
     cell_done,
+    /// These two are what a Comparison has learnt of `finding`. `text` may name its known bug.
+    fixed,
+    failing_in_both,
     /// The subject cannot go on, for the reason in `text`.
     broken
   };

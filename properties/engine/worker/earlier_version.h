@@ -1,12 +1,13 @@
 // An earlier version of the library under test. One process can import only one version, so this
-// one is in another hookproof process, which has workers of its own and runs the programs that it
-// is sent.
+// one is in another hookproof process, which has a job for each job of the search and runs the
+// programs that it is sent.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "properties/engine/worker/peer.h"
 #include "properties/engine/worker/workers.h"
 
 namespace hookproof {
@@ -19,43 +20,38 @@ struct Greeting {
   std::vector<std::string> folders;
 };
 
-/// The process has ended, and has printed why.
-struct EarlierVersionEnded : EnvironmentError {
-  explicit EarlierVersionEnded(int ending);
-  /// Its exit status, or -1 if a signal ended it.
-  int status;
-};
-
-/// Not thread-safe. Its methods throw Stopped once `is_interrupted` holds, and EarlierVersionEnded.
+/// Not thread-safe. Its methods throw Stopped once `is_interrupted` holds, and PeerEnded.
 class EarlierVersion {
  public:
-  /// Starts `command` with the number of its socket as one more word, and does not wait for it.
-  EarlierVersion(std::vector<std::string> command, std::function<bool()> is_interrupted);
-  EarlierVersion(const EarlierVersion&) = delete;
-  EarlierVersion& operator=(const EarlierVersion&) = delete;
-  ~EarlierVersion();
+  /// Starts `command` as a Peer with a socket for each job, and does not wait for it.
+  EarlierVersion(std::vector<std::string> command, std::size_t jobs,
+                 std::function<bool()> is_interrupted);
 
-  /// Waits until the process has started.
+  /// Each job of a search calls this before it runs a program.
+  void use_for_job(std::size_t job);
+  /// Waits until the process has started. Call this before any program is sent.
   const Greeting& greeting();
   /// Sends a program and returns at once, so that both versions can run it at the same time.
-  void begin(const Program& program, const Worker& like, Worker::Options options = {});
+  void begin(const Program& program, const Worker& like, Worker::Wait wait = Worker::Wait::full);
   /// Runs the program on the device of `like`, unless begin() has just sent it. Returns nothing if
   /// that version lacks something that the program needs.
   std::optional<Verdict> run(const Program& program, const Worker& like,
-                             Worker::Options options = {});
+                             Worker::Wait wait = Worker::Wait::full);
 
  private:
   std::string receive();
+  std::string await_reply();
 
   std::function<bool()> is_interrupted_;
-  pid_t process_ = -1;
-  int socket_ = -1;
+  Peer peer_;
   std::optional<Greeting> greeting_;
   /// The request that has not been answered yet.
   std::string pending_;
 };
 
-/// The other end. It returns when the socket is closed.
-void serve_as_earlier_version(int socket, const Greeting& greeting, Workers& workers);
+/// These are the other end. The greeting goes to the first socket. serve_job() returns when its
+/// socket is closed.
+void greet(int socket, const Greeting& greeting);
+void serve_job(int socket, Workers& workers);
 
 }  // namespace hookproof

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -11,6 +12,7 @@
 #include <new>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace hookproof {
@@ -131,6 +133,23 @@ class Stopwatch {
 
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// A clock for timeouts. It stands still while this process is suspended, so that the others do not
+/// seem to have been silent when it goes on.
+class WakingClock {
+ public:
+  /// Call this several times a second. Returns the seconds since the last call.
+  double tick() {
+    const double passed = std::min(std::exchange(watch_, {}).seconds(), 1.0);
+    seconds_ += passed;
+    return passed;
+  }
+  [[nodiscard]] double seconds() const { return seconds_; }
+
+ private:
+  Stopwatch watch_;
+  double seconds_ = 0;
 };
 
 }  // namespace hookproof

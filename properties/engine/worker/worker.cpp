@@ -76,12 +76,10 @@ void Worker::prepare(Family family) {
 }
 
 pid_t Worker::fork_job() {
-  std::cout.flush();
   std::fflush(nullptr);
   const double seconds = cpu_seconds();
   const pid_t job = library_.fork();
-  if (job < 0) fail_system("start a job");
-  if (job > 0) return job;
+  if (job != 0) return job;
   if (std::exchange(child_, -1) > 0) close(socket_);
   shared_ = share<Shared>();
   requests_ = 0;

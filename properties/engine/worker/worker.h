@@ -62,8 +62,8 @@ class Worker {
   /// Sets how much one program may add to the child's memory.
   void limit_memory(std::size_t megabytes) { max_megabytes_ = megabytes; }
   [[nodiscard]] std::size_t memory_limit() const { return max_megabytes_; }
-  /// Forks this process. In the fork, which gets 0, this worker has no child yet, and its clock
-  /// goes on from the present time. Throws EnvironmentError.
+  /// Works as fork(2) does. In the fork, this worker has no child yet, and its clock goes on from
+  /// the present time.
   pid_t fork_job();
 
   /// Sets the triggers and excuses for all later runs.
