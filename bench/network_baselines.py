@@ -25,8 +25,6 @@ from typing import Any
 runpy.run_path(f"{sys.argv[1]}/properties/python/launch.py")
 
 import torch  # noqa: E402
-
-from hookproof._libraries import SHIPPED  # noqa: E402
 from hookproof._networks import model_helpers as models  # noqa: E402
 from hookproof._networks.call_helpers import leaves_of  # noqa: E402
 from hookproof._networks.declaration import Network  # noqa: E402
@@ -34,6 +32,8 @@ from hookproof._networks.library import start_worker  # noqa: E402
 from hookproof._networks.shipped import ShippedNetworks  # noqa: E402
 from hookproof._networks.shipped_helpers import copy_of  # noqa: E402
 from hookproof._networks.words import word_for, words_for  # noqa: E402
+
+from hookproof._shipped import SHIPPED  # noqa: E402
 
 STEPS = 12
 # Two exceptions are alike if their types and this many letters are.

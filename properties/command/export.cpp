@@ -15,22 +15,20 @@ namespace {
   throw UsageError("hookproof: " + file.path + " cannot be exported, because " + cause);
 }
 
-void check_exportable(const ProgramFile& file, const CatalogueEntry& subject, bool as_test) {
+/// A subject in C++ cannot be replayed from a script, so its export is always a plain test.
+void check_plain_test(const ProgramFile& file, const CatalogueEntry& subject, bool as_pytest) {
   const Program& program = file.source.program;
   const bool has_probes = program.family() == Family::hooks;
-  if (!program.earlier.empty()) refuse(file, "it holds a run of several programs");
-  if (has_probes && subject.export_templates.empty()) {
-    refuse(file,
-           "only hookchain and the subjects on torch's modules that come with hookproof can export "
-           "probe hooks, and " +
-               subject.name + " is not one of those libraries");
-  }
-  if (has_probes && std::ranges::any_of(program.modules, &Module::tie))
-    refuse(file, "a script of probe hooks has no ties");
-  if (!has_probes && !subject.emit_statements)
+  if (!has_probes && !subject.write_test)
     refuse(file, "only subjects in Python can export these lines");
-  if (as_test && (!subject.try_test || (!has_probes && program.family() != Family::network)))
+  if (as_pytest && (!subject.try_test || (!has_probes && program.family() != Family::network)))
     refuse(file, "--pytest is for the probe hooks and networks of Python subjects. Leave it out");
+  const std::string advice = as_pytest ? ". Leave out --pytest" : "";
+  if (!program.earlier.empty()) refuse(file, "it holds a run of several programs" + advice);
+  if (has_probes && subject.export_templates.empty())
+    refuse(file, "there is no plain test for the probe hooks of " + subject.name + advice);
+  if (has_probes && std::ranges::any_of(program.modules, &Module::tie))
+    refuse(file, "a plain test of probe hooks has no ties" + advice);
 }
 
 /// Makes the hooks visible, if the program then still fails in the same step.
@@ -64,7 +62,8 @@ void check_test(const std::string& test, const ProgramFile& file, const Catalogu
 
 int export_file(const Options& options, const CatalogueEntry& subject) {
   ProgramFile file = read_one_program(options.paths.front(), "export");
-  check_exportable(file, subject, options.pytest);
+  const bool is_exact = subject.try_test && !options.pytest;
+  if (!is_exact) check_plain_test(file, subject, options.pytest);
   Invocation invocation(options, subject, {&file, 1});
   check_support(file, invocation.report.rules, subject.name);
   Worker& worker = invocation.worker_for(file);
@@ -86,8 +85,10 @@ int export_file(const Options& options, const CatalogueEntry& subject) {
                               describe_versions(invocation.report),
                               invocation.report.device,
                               options.pytest};
-  const auto script = file.source.program.family() == Family::hooks ? export_probes(request)
-                                                                    : export_statements(request);
+  const bool has_probes = file.source.program.family() == Family::hooks;
+  const auto script = is_exact     ? export_exactly(request)
+                      : has_probes ? export_probes(request)
+                                   : export_network(request);
   if (!script)
     refuse(file, "only a Python script can compare the modules' gradients and attributes");
   if (options.pytest && verdict.failure) check_test(*script, file, subject, *verdict.failure);

@@ -1,4 +1,5 @@
-// Writes a program as a script or a test that needs only the library under test.
+// Writes a program as a reproducer that imports hookproof, or as a test that needs only the
+// library.
 #pragma once
 
 #include <optional>
@@ -25,7 +26,7 @@ struct ExportRequest {
   /// The libraries' versions and the device, on which the program has just run.
   std::string tested;
   std::string device;
-  /// Asks for a short pytest case in place of a script. There must be a failure.
+  /// Asks for a short pytest case. There must be a failure.
   bool is_test = false;
 
   /// Returns the program up to its failure.
@@ -38,12 +39,14 @@ struct ExportRequest {
 /// it also shows a wrong fix under which such a hook runs when it should not.
 Program with_visible_hooks(Program program);
 
-/// Returns nothing if the subject's template has no way to check for this kind of failure.
+/// Returns a Python script that has hookproof replay the program. It works for any program.
+std::string export_exactly(const ExportRequest& request);
+/// These two return a plain test. The first returns nothing if the subject's template has no way to
+/// check for this kind of failure.
 std::optional<std::string> export_probes(const ExportRequest& request);
-std::string export_statements(const ExportRequest& request);
+std::string export_network(const ExportRequest& request);
 
-/// These describe a program's parts for the Python package, which turns them into code, both to run
-/// them and to export them. This JSON is not a stored format.
+/// These describe a program's parts for the Python package. This JSON is not a stored format.
 std::string to_json(const std::vector<Module>& modules);
 std::string to_json(const Statement& statement, ModuleId module);
 

@@ -57,8 +57,7 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return text;
 }
 
-ExportTemplate::ExportTemplate(const std::string& text, bool is_for_a_test) {
-  std::set<std::string> only_for_tests;
+ExportTemplate::ExportTemplate(const std::string& text) {
   // Whatever comes before the first section is a comment.
   for (std::size_t at = text.find("\n@@ "); at != std::string::npos;) {
     const std::size_t body = text.find('\n', at + 1);
@@ -68,17 +67,9 @@ ExportTemplate::ExportTemplate(const std::string& text, bool is_for_a_test) {
     code = code.substr(0, code.find_last_not_of('\n') + 1).erase(0, 1);
     const std::size_t end = header.find_first_of("=#");
     if (end != std::string::npos && header[end] == '=') code = header.substr(end + 2);
-    auto words = words_of(header.substr(0, end));
-    const bool is_tests = words.size() > 1 && words[0] == "test";
-    if (is_tests) words.erase(words.begin());
-    const std::string name = words.size() == 1 ? words[0] : "define " + words.at(1);
-    if (is_tests ? !is_for_a_test : only_for_tests.contains(name)) continue;
-    if (is_tests && only_for_tests.insert(name).second && words.size() > 1)
-      std::erase_if(definitions_,
-                    [&](const Definition& other) { return other.words[0] == words[1]; });
+    const auto words = words_of(header.substr(0, end));
     if (words.size() == 1) sections_[words[0]] = code;
-    if (words.size() > 1 && !code.empty() &&
-        std::ranges::count(definitions_, code, &Definition::code) == 0) {
+    if (words.size() > 1 && std::ranges::count(definitions_, code, &Definition::code) == 0) {
       definitions_.push_back({{words.begin() + 1, words.end()}, words[0] == "import", code});
     }
   }

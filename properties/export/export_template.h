@@ -8,8 +8,6 @@
 //     $[recurse !global:text]   The text appears only if `recurse` is set and `global` is empty.
 //     @@ define helper          Code that a script gets only if it uses the word `helper`.
 //     @@ import torch           The same, for a line that must stand at the top of the script.
-//     @@ test remove            With `test` before it, any of these is only for `export --pytest`,
-//                               and takes the place of the other with that name.
 //
 // A line that comes out empty is dropped. A value of several lines takes the indentation of its
 // line. Values are never expanded themselves, so a user's names stay text.
@@ -36,7 +34,7 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 class ExportTemplate {
  public:
   /// If two sections have one name, the later one counts.
-  explicit ExportTemplate(const std::string& text, bool is_for_a_test = false);
+  explicit ExportTemplate(const std::string& text);
 
   [[nodiscard]] bool has(const std::string& section) const { return sections_.contains(section); }
   /// Throws std::logic_error for a section or a value that is missing, so that a forgotten

@@ -54,8 +54,8 @@ class Writer {
       : reproducer_(reproducer),
         program_(reproducer.program),
         tree_(program_.modules),
-        common_(join(templates, "\n"), reproducer.is_test) {
-    for (const std::string& text : templates) templates_.emplace_back(text, reproducer.is_test);
+        templates_(templates.begin(), templates.end()),
+        common_(join(templates, "\n")) {
     describe_program();
     build_modules();
   }
@@ -69,10 +69,7 @@ class Writer {
     const Values parts{{"steps", join(steps, "\n")},
                        {"classes", join(hooks_, "\n\n")},
                        {"has_guards", flag(guards_ > 0)}};
-    const std::string main = common_.fill("main", with(values_, parts));
-    // A test has its classes inside its function.
-    return common_.script(
-        heading, reproducer_.is_test ? main : join({join(hooks_, "\n\n\n"), main}, "\n\n\n"));
+    return common_.script(heading, common_.fill("main", with(values_, parts)));
   }
 
  private:
@@ -81,50 +78,34 @@ class Writer {
     for (std::size_t i = 0; i < detail_names.size(); ++i) {
       values_["shows_" + std::string(detail_names[i])] = flag(detail == static_cast<Detail>(i));
     }
-    const auto any = [&](const auto& is_it) {
-      bool found = false;
-      for_each_operation(program_,
-                         [&](const Operation& op, OperationId) { found = found || is_it(op); });
-      return found;
-    };
+    // The script leaves out whatever its program does not need.
+    std::map<std::string, std::size_t> counts;
+    std::vector<std::string> keywords;
+    for_each_operation(program_, [&](const Operation& operation, OperationId id) {
+      if (++counts[std::string(operation.keyword())] == 1)
+        keywords.emplace_back(operation.keyword());
+      for (const auto& [field, value] : fields_of(operation, id))
+        counts[field] += value.empty() ? 0 : 1;
+      logs_attachments_ |= !operation.nested.empty();
+    });
+    for (const std::string word : {"call", "context", "reset", "remove", "fail", "key", "global"})
+      values_["has_" + word] = flag(counts[word] > 0);
     values_["real_layers"] =
         flag(detail == Detail::tensor || detail == Detail::leftover || detail == Detail::gradient);
     values_["watches_modules"] = flag(detail == Detail::leak && !reproducer_.leaked_hook);
-    values_["has_fail"] = flag(any([](const Operation& op) { return op.as<Fail>(); }));
-    values_["has_keys"] =
-        flag(any([](const Operation& op) { return op.as<Call>() && op.as<Call>()->kwargs; }));
-    values_["has_globals"] =
-        flag(any([](const Operation& op) { return op.as<Add>() && op.as<Add>()->spec.global; }));
     values_["has_spare"] = "";
-    values_["rebuilds"] =
-        values_["real_layers"] + flag(any([](const Operation& op) { return op.as<Drop>(); }));
+    values_["rebuilds"] = values_["real_layers"] + flag(counts["drop"] > 0);
     // A script that checks only plain calls has no need of attach and detach callbacks.
-    logs_attachments_ = any([](const Operation& op) { return !op.nested.empty(); });
     for (OperationId id = 0; id < reproducer_.checks.size(); ++id) {
       const Operation* operation = program_.find(id);
       logs_attachments_ |= reproducer_.checks[id].expected &&
                            !(operation && (operation->as<Call>() || operation->as<List>()));
     }
-    describe_for_tests();
-  }
-
-  /// A test leaves out whatever its program does not need.
-  void describe_for_tests() {
-    std::map<std::string, std::size_t> counts;
-    bool repeats = false;
-    std::vector<std::string> keywords;
-    for_each_operation(program_, [&](const Operation& operation, OperationId) {
-      const std::string keyword(operation.keyword());
-      if (++counts[keyword] == 1) keywords.push_back(keyword);
-      repeats |= operation.as<Add>() && operation.as<Add>()->spec.around == Around::twice;
-    });
-    for (const std::string keyword : {"call", "context", "reset", "remove"})
-      values_["has_" + keyword] = flag(counts[keyword] > 0);
     values_["needs_names"] = flag(counts["list"] > 0 || reproducer_.indeterminate_hook);
     values_["is_bare"] = flag(reproducer_.is_bare);
     values_["keywords"] = join(keywords, "_");
     calls_each_hook_once_ =
-        reproducer_.is_test && counts["call"] == 1 && !repeats &&
+        counts["call"] == 1 && counts["twice"] == 0 &&
         std::ranges::none_of(program_.modules, [](auto& m) { return m.shares.has_value(); });
   }
 

@@ -26,8 +26,7 @@ std::optional<std::string> log_line(const Reproducer& reproducer, const Event& e
   if (event.kind == EventKind::forward && reproducer.is_bare) return std::nullopt;
   std::string line(event_kind_names[static_cast<std::size_t>(event.kind)]);
   // A test asserts these two where they happen.
-  if (event.kind == EventKind::refused || event.kind == EventKind::caught)
-    return reproducer.is_test ? std::nullopt : std::optional(line);
+  if (event.kind == EventKind::refused || event.kind == EventKind::caught) return std::nullopt;
   if (event.kind != EventKind::output && !reproducer.is_bare)
     line += " " + describe_module(program, event.module);
   if (event.hook != no_hook) {
@@ -42,8 +41,6 @@ std::optional<std::string> log_line(const Reproducer& reproducer, const Event& e
   if (detail == Detail::grad && event.grad) line += " grad";
   return line;
 }
-
-std::string word_for(Outcome outcome) { return outcome == Outcome::refused ? "refused" : "caught"; }
 
 struct DryRun {
   std::vector<std::optional<std::vector<std::string>>> logs;
@@ -70,7 +67,6 @@ DryRun dry_run(const Reproducer& reproducer, const Rules& rules, bool kept) {
       if (event.kind == EventKind::caught) result.outcomes[event.value] = Outcome::failed;
     }
     if (step.outcome != Outcome::done) result.outcomes[id] = step.outcome;
-    if (!reproducer.is_test && step.outcome != Outcome::done) log.push_back(word_for(step.outcome));
     result.logs.push_back(plan.relaxed_from ? std::nullopt : std::optional(std::move(log)));
     for (const IndeterminateHook& hook : plan.indeterminate) {
       reference.settle(hook, kept);
@@ -141,7 +137,6 @@ Reproducer make_reproducer(const ExportRequest& request, bool is_bare) {
   const Rules& rules = request.rules;
   Reproducer result;
   result.program = request.program();
-  result.is_test = request.is_test;
   result.is_bare = is_bare;
   result.detail = failure ? detail_for(*failure) : Detail::value;
   if (failure && result.detail == Detail::leak && failure->actual_event.hook != no_hook) {

@@ -33,7 +33,6 @@ struct Reproducer {
   /// One for each operation, and one more if the modules' destruction is checked.
   std::vector<Check> checks;
   Detail detail = Detail::none;
-  bool is_test = false;
   /// The script uses plain layers, and its log has neither their forwards nor their names.
   bool is_bare = false;
   std::optional<HookId> indeterminate_hook;

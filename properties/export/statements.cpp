@@ -1,6 +1,6 @@
-// Exports a program of statements. The subject supplies the code that it runs for those lines, and
-// its ExportTemplate adds the check.
-#include <algorithm>
+// Exports that the Python package completes or runs: the exact reproducer, and a network's test.
+#include <filesystem>
+#include <sstream>
 
 #include "model/oracles/oracle.h"
 #include "model/program/tree.h"
@@ -45,28 +45,47 @@ Json describe(std::span<const Operation> lines) {
   return described;
 }
 
-/// Returns the plan of the line to check, and sets `lines` to those that have an effect, up to and
-/// with that line. In a program that passes, the last read-only line is checked.
-Plan plan_lines(const Program& program, const ExportRequest& request,
-                std::vector<Operation>& lines) {
+/// Returns the plan of the failing line, and sets `lines` to those that have an effect.
+Plan plan_lines(const ExportRequest& request, std::vector<Operation>& lines) {
+  const Program program = request.program();
   const auto oracle = make_oracle(program, request.rules);
-  Plan checked;
-  std::ptrdiff_t kept = 0;
+  Plan last;
   for (std::size_t step = 0; step < program.operations.size(); ++step) {
-    const Operation& line = program.operations[step];
-    Plan plan = oracle->plan(line);
+    Plan plan = oracle->plan(program.operations[step]);
     if (!plan.operation) continue;
-    Step expected = plan.expected;
     Step actual = step < request.trace.size() ? request.trace[step] : Step{};
-    oracle->review(expected, actual);
+    oracle->review(plan.expected, actual);
     lines.push_back(*plan.operation);
-    if (!request.failure && !line.is_read_only() && kept > 0) continue;
-    checked = std::move(plan);
-    kept = std::ssize(lines);
+    last = std::move(plan);
   }
-  lines.erase(lines.begin() + kept, lines.end());
-  return checked;
+  return last;
 }
+
+/// A user's file is looked for where it was given, and then at its absolute path.
+constexpr const char* python_template = R"(
+@@ comment = # $text
+@@ script
+$heading
+$imports
+$body
+@@ import os = import os
+@@ exact
+import hookproof
+
+PROGRAM = [
+    $lines
+]
+
+
+# Run this file with python, which exits 1 if the fault is there, or with pytest.
+def test_the_program():
+    subject = $subject$[file: if os.path.exists($file) else $absolute]
+    hookproof.replay("\n".join(PROGRAM), subject, device=$device)
+
+
+if __name__ == "__main__":
+    test_the_program()
+)";
 
 }  // namespace
 
@@ -76,43 +95,36 @@ std::string to_json(const Statement& statement, ModuleId module) {
   return text_of(describe(statement, module));
 }
 
-std::string export_statements(const ExportRequest& request) {
-  const Program program = request.program();
-  const std::optional<Failure>& failure = request.failure;
+std::string export_exactly(const ExportRequest& request) {
+  const std::string& subject = request.subject.name;
+  const std::string file = subject.substr(0, subject.rfind(':'));
+  std::string lines;
+  std::istringstream text(format(request.program()));
+  for (std::string line; std::getline(text, line);) lines += literal(line) + ",\n";
+  const ExportTemplate python(python_template);
+  return python.script(
+      request.heading(),
+      python.fill("exact", {{"lines", lines},
+                            {"subject", literal(subject)},
+                            {"file", file == subject ? "" : literal(file)},
+                            {"absolute", literal(std::filesystem::absolute(subject).string())},
+                            {"device", literal(request.device)}}));
+}
+
+std::string export_network(const ExportRequest& request) {
   std::vector<Operation> lines;
-  Plan plan = plan_lines(program, request, lines);
-  const Step& expected = failure ? failure->expected : plan.expected;
-  // The script compares the observations of one kind, or else only the line's outcome.
-  std::string kind(failure ? failure->wrong_kind() : "");
-  if (!failure && !expected.observations.empty()) kind = expected.observations.back().kind;
-  if (!failure && !plan.compared.empty()) kind = plan.compared.back();
-  const bool of_network = program.family() == Family::network;
-  if (std::ranges::count(plan.compared, kind) == 0 && !of_network) plan.twin.clear();
-  std::vector<std::string> due;
-  for (const auto& [its_kind, about, value] : expected.observations) {
-    if (its_kind == kind) due.push_back("(" + literal(about) + ", " + literal(value) + ")");
-  }
-  const bool closes = failure && failure->step == program.operations.size();
-  const auto [text, code] =
-      request.subject.emit_statements(text_of({{"family", info_of(program.family()).name},
-                                               {"device", request.device},
-                                               {"network", program.network},
-                                               {"modules", describe(program.modules)},
-                                               {"lines", describe(lines)},
-                                               {"twin", describe(plan.twin)},
-                                               {"closes", closes},
-                                               {"is_test", request.is_test},
-                                               {"kind", kind},
-                                               {"text", format(program)},
-                                               {"rtol", plan.tolerance.rtol},
-                                               {"atol", plan.tolerance.atol}}));
-  const Values check{{"kind", kind.empty() ? "" : literal(kind)},
-                     {"expected", join(due, ", ")},
-                     {"has_twin", flag(!plan.twin.empty())},
-                     {"is_refused", flag(expected.outcome == Outcome::refused)},
-                     {"closes", flag(closes)}};
-  const ExportTemplate subject(text);
-  return subject.script(request.heading(), subject.fill("main", with(code, check)));
+  const Plan plan = plan_lines(request, lines);
+  const std::string test = request.subject.write_test(
+      text_of({{"device", request.device},
+               {"network", request.source.program.network},
+               {"has_tree", !request.source.program.modules.empty()},
+               {"lines", describe(lines)},
+               {"twin", describe(plan.twin)},
+               {"kind", request.failure.value_or(Failure()).wrong_kind()},
+               {"rtol", plan.tolerance.rtol},
+               {"atol", plan.tolerance.atol}}));
+  // The test brings its own imports.
+  return ExportTemplate(python_template).script(request.heading(), "") + test + '\n';
 }
 
 }  // namespace hookproof

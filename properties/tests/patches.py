@@ -59,13 +59,13 @@ def use_other_known_lists():
 
 
 def change_dialect(library, field, value):
-    module = importlib.import_module(f"hookproof._libraries.{library}.adapter")
+    module = importlib.import_module(f"hookproof._registries.{library}.adapter")
     getattr(module, library.title()).dialect |= {field: value}
 
 
 def flip_word(library, index, word):
     """Adds the word to the dialect of one of the library's profiles, or takes it out."""
-    emitter = importlib.import_module("hookproof._libraries").SHIPPED[library].emitters[index]
+    emitter = importlib.import_module("hookproof._registries").SHIPPED[library].emitters[index]
     emitter.dialect = {*emitter.dialect} ^ {word}
 
 

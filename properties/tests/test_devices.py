@@ -161,7 +161,7 @@ def test_the_probe_hooks_of_torch_have_only_their_known_bugs_on_cuda(search, gpu
 
 def test_on_cuda_a_library_may_ask_for_the_gpu_as_it_is_imported_but_not_use_it(hookproof, gpu):
     def check(line):
-        adapter = "from hookproof._libraries.torch.adapter import Torch"
+        adapter = "from hookproof._registries.torch.adapter import Torch"
         Path("ours.py").write_text(f"import torch\n{adapter}\n{line}\n")
         options = "--profile core --device cuda --programs 50 --seed 1"
         return hookproof("check", "ours.py:Torch", *options.split(), fresh=True)

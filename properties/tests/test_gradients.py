@@ -135,7 +135,7 @@ def test_a_compiler_remembers_nothing_of_an_earlier_program(search, python_of, l
 def test_paddle_remembers_nothing_of_a_trace_that_it_refused(run_script, python_of):
     python_of("EXTRAS")
     code = """
-        from hookproof._libraries.paddle.compile_helpers import *
+        from hookproof._registries.paddle.compile_helpers import *
         from paddle.jit.dy2static.parameter_recorder import _global_parameter_recorder as recorder
 
         layer = linear("cpu", 2.0)
@@ -163,7 +163,7 @@ def test_torch_runs_a_late_hook_if_it_is_asked_to_guard(search):
 
 def test_the_gradient_hooks_accept_a_missing_gradient(run_script):
     code = """
-        from hookproof._libraries.torch.autograd_helpers import *
+        from hookproof._registries.torch.autograd_helpers import *
         from hookproof._statements.compile_helpers import triple
 
         class Cut(torch.autograd.Function):

@@ -180,7 +180,7 @@ from hookproof._statements.export import definitions
 
 for library in {libraries}:
     seen = {{}}
-    networks = importlib.import_module(f"hookproof._libraries.{{library}}.networks")
+    networks = importlib.import_module(f"hookproof._registries.{{library}}.networks")
     for module in (line_helpers, *networks.HELPERS):
         for names, code in definitions(module):
             for name in names if not code.startswith("import ") else ():

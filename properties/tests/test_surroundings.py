@@ -101,7 +101,7 @@ def test_a_release_that_is_too_old_gets_exit_3(hookproof, python_of, library):
 def test_the_documented_oldest_releases_are_the_ones_that_are_enforced(launcher):
     runpy.run_path(str(launcher))
     from hookproof._errors import Unavailable
-    from hookproof._libraries import SHIPPED
+    from hookproof._shipped import SHIPPED
 
     page = (Path(__file__).parents[2] / "docs/libraries.md").read_text().lower()
     for package in ("diffusers", "accelerate", "torch", "paddle"):

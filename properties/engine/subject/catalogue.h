@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,14 +20,13 @@ struct CatalogueEntry {
   /// The folders of its known bugs: those of its first registry, of its second, and of the two
   /// together. Any of them may be empty or left off.
   std::vector<std::string> known{};
-  /// For `export` of probe hooks: the text of an ExportTemplate for each registry. Empty if the
-  /// subject's probe hooks cannot be exported.
+  /// For a plain test of probe hooks: the text of an ExportTemplate for each registry. Empty if the
+  /// subject has none.
   std::vector<std::string> export_templates{};
-  /// For `export` of statements, unless the subject cannot do that. Takes the program as JSON.
-  /// Returns the text of an ExportTemplate, and the values that hold the program's code.
-  std::function<std::pair<std::string, std::map<std::string, std::string>>(const std::string&)>
-      emit_statements{};
-  /// For `export --pytest`: runs a test in a fork. Returns the type of its exception, or "".
+  /// These two are set for subjects in Python. This returns a plain test of a network's program,
+  /// which it takes as JSON.
+  std::function<std::string(const std::string&)> write_test{};
+  /// Runs a test in a fork. Returns the type of its exception, or "".
   std::function<std::string(const std::string& test)> try_test{};
   /// load() cannot hang, so no thread has to watch it. A process that has never had a second thread
   /// allocates and counts references without locks, and so do its forks.

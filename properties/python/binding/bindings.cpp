@@ -32,9 +32,8 @@ CatalogueEntry entry_of(const py::object& entry) {
                           },
                       .known = entry.attr("known_folders")().cast<std::vector<std::string>>()};
   made.export_templates = entry.attr("export_templates")().cast<std::vector<std::string>>();
-  made.emit_statements = [entry](const std::string& program) {
-    return setting_up([&] { return entry.attr("emit_statements")(program); })
-        .cast<std::pair<std::string, std::map<std::string, std::string>>>();
+  made.write_test = [entry](const std::string& program) {
+    return setting_up([&] { return entry.attr("write_test")(program); }).cast<std::string>();
   };
   made.try_test = [entry](const std::string& test) {
     return setting_up([&] { return entry.attr("try_test")(py::bytes(test)); }).cast<std::string>();

@@ -8,7 +8,7 @@
 
 namespace hookproof {
 
-/// Wraps a Python object that has the methods of hookproof._statements.emitter.EmittedSubject.
+/// Wraps a Python object that has the methods of hookproof._statements.lines.Performer.
 class PythonStatementSubject : public StatementSubject {
  public:
   explicit PythonStatementSubject(pybind11::object subject) : subject_(std::move(subject)) {}

@@ -19,13 +19,11 @@ from hookproof import _engine
 from hookproof._adapter import Adapter
 from hookproof._earlier import first_on_path
 from hookproof._errors import BadUsage, Unavailable
-from hookproof._libraries import SHIPPED
 from hookproof._library import Library
 from hookproof._network.declaration import Network
 from hookproof._scratch import until_the_command_ends
-from hookproof._shipped import Shipped, pip_command
-from hookproof._statements.emitter import Emitter
-from hookproof._statements.export import template_for
+from hookproof._shipped import SHIPPED, Shipped, pip_command
+from hookproof._trying import exception_of_test
 
 PACKAGE = Path(__file__).resolve().parent
 
@@ -39,9 +37,12 @@ class Entry:
     # For a subject that comes with hookproof: its libraries, in the order of its registries.
     libraries: tuple[Shipped, ...] = ()
     framework: Shipped = SHIPPED["torch"]
-    emitters: tuple[type[Emitter], ...] = ()
     # The subject's networks, once they have been loaded.
     loaded: list[Any] = field(default_factory=list)
+
+    @property
+    def is_framework(self) -> bool:
+        return self.libraries == (self.framework,)
 
     def missing(self) -> dict[str, str]:
         """Returns the libraries that are not installed, each with its name on PyPI."""
@@ -72,16 +73,13 @@ class Entry:
         common = (PACKAGE / "export.template").read_text()
         return [common + file.read_text() for file in files]
 
-    def emit_statements(self, program: str) -> tuple[str, dict[str, str]]:
-        if json.loads(program)["family"] == "network":
-            from hookproof._network import export
+    def write_test(self, program: str) -> str:
+        from hookproof._network.short_test import short_test  # It imports torch.
 
-            return export.template_for(program, self.loaded[0], self.name)
-        return template_for(program, self.emitters)
+        given = json.loads(program)
+        return short_test(self.loaded[0].nets[given["network"]], given)
 
     def try_test(self, source: bytes) -> str:
-        from hookproof._trying import exception_of_test
-
         return exception_of_test(source)
 
     def load(self) -> object:
@@ -108,7 +106,9 @@ class Entry:
             stored = models.stored_networks() if hasattr(models, "stored_networks") else {}
             profiles = dict.fromkeys(drawn, profile) | dict.fromkeys(stored, "")
             networks = self.keep(drawn | stored, profiles, (self.name, *models.USES))
-        return Library(found, self.emitters, self.framework, networks) if found else networks
+        if not found:
+            return networks
+        return Library(found, self.framework, networks, has_statements=self.is_framework)
 
     def keep(self, nets: dict[str, Network], profiles: dict[str, str], uses: Sequence[str]) -> Any:  # noqa: ANN401
         from hookproof._network.library import Networks  # It imports torch.
@@ -144,7 +144,7 @@ def entry_for(subject: Shipped) -> Entry:
             return None
         return subject_in(importlib.import_module(f"{subject.package}.adapter"), subject.adapter)
 
-    return Entry(subject.name, subject.summary, find, libraries, framework, subject.emitters)
+    return Entry(subject.name, subject.summary, find, libraries, framework)
 
 
 ENTRIES = [entry_for(subject) for subject in SHIPPED.values()]

@@ -34,7 +34,7 @@ def describe(error: BaseException, trace: TracebackType | None, whole: bool) -> 
     is_network = any("/hookproof/_network/" in frame.f_code.co_filename for frame, _ in frames)
     for frame, line in frames:
         file = frame.f_code.co_filename
-        if not whole and (file.endswith("hookproof/_library.py") or file.startswith("<program")):
+        if not whole and file.endswith(("hookproof/_library.py", "_statements/lines.py")):
             break
         # A real model's traceback has two of torch's frames for each module that was entered.
         is_noise = "/hookproof/_network/" in file or frame.f_code.co_name.endswith("_call_impl")

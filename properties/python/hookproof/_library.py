@@ -7,6 +7,7 @@ import copy
 import gc
 import importlib
 import io
+import json
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -17,13 +18,13 @@ from hookproof._appearance import ObservedChange
 from hookproof._engine import Layer, Probe
 from hookproof._errors import PlannedError, Unavailable, strays
 from hookproof._shipped import Shipped, version_of
-from hookproof._statements.emitter import EmittedSubject, Emitter
+from hookproof._statements.lines import Module, Performer
 from hookproof._suspects import Locator
 from hookproof._tracer import Tracer
 
 if TYPE_CHECKING:
-    from hookproof._libraries.torch.network import Network, Twins
     from hookproof._network.library import Networks
+    from hookproof._registries.torch.network import Network, Twins
 
 T = TypeVar("T")
 
@@ -153,14 +154,17 @@ class Library:
     def __init__(
         self,
         adapter: type[Adapter],
-        emitters: Sequence[type[Emitter]],
         framework: Shipped,
-        networks: Networks | None = None,
+        networks: Networks | None,
+        has_statements: bool,
     ) -> None:
         self.networks = networks
         self._modules = importlib.import_module(f"{framework.package}.network")
         self.adapter = adapter
-        self._emitters = {emitter.family: emitter for emitter in emitters}
+        self._performers: dict[str, type[Performer]] = {}
+        if has_statements:
+            statements = importlib.import_module(f"{framework.package}.statements")
+            self._performers = {each.family: each for each in statements.PERFORMERS}
         self._classes = [adapter, adapter.second] if adapter.second else [adapter]
         for cls in self._classes:
             check_declaration(cls)
@@ -193,20 +197,21 @@ class Library:
         return Subject(network, adapters, self._twins, False)
 
     def words(self) -> list[str]:
-        return [word for emitter in self._emitters.values() for word in emitter.supported()]
+        return [word for each in self._performers.values() for word in each.supported()]
 
     def statement_dialect(self) -> list[str]:
-        return [flag for emitter in self._emitters.values() for flag in emitter.dialect]
+        return [flag for each in self._performers.values() for flag in each.dialect]
 
     def prepare(self, family: str) -> None:
         if family == "network" and self.networks:
             self.networks.prepare()
         else:
-            self._emitters[family].load_helpers()
+            self._performers[family].prepare()
         gc.freeze()
 
-    def build_for(self, family: str, modules: str) -> EmittedSubject:
-        return EmittedSubject(self._emitters[family], modules, self._device)
+    def build_for(self, family: str, modules: str) -> Performer:
+        declared = [Module(**module) for module in json.loads(modules)]
+        return self._performers[family](declared, self._device)
 
     def set_grad(self, enabled: bool) -> None:
         self._modules.set_grad_enabled(enabled)

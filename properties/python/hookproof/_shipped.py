@@ -1,4 +1,4 @@
-"""How a library that comes with hookproof is declared, and which of its releases can be checked."""
+"""The subjects that come with hookproof, and which of their releases can be checked."""
 
 import contextlib
 import importlib
@@ -9,7 +9,6 @@ import sys
 from dataclasses import dataclass
 
 from hookproof._errors import Unavailable
-from hookproof._statements.emitter import Emitter
 
 
 def pip_command(*arguments: str) -> str:
@@ -38,24 +37,24 @@ class Shipped:
     # The name that is imported. A subject for two libraries has both names, joined by "+".
     name: str
     summary: str
-    # The subject's folder as a package, and the name of the Adapter in its `adapter.py`. A
-    # library that has no registry of its own has no adapter.
-    package: str
+    # The name of its Adapter, which in lower case is also that of its folder in `_registries`.
     adapter: str = ""
     # The oldest release that can be checked. docs/libraries.md lists it, and ci/matrix runs it.
     oldest: str = "0.0"
     # The name on PyPI, if it differs.
     project: str = ""
-    # The library whose folder has the `network.py` that builds the modules.
+    # The library whose folder has `network.py`, which builds the modules, and `statements.py`.
     framework: str = "torch"
-    # One for each family of statements that the library performs.
-    emitters: tuple[type[Emitter], ...] = ()
     # The profile that draws its networks, if `hookproof._models` has a module of its name.
     networks: str = ""
 
     @property
     def requirement(self) -> str:
         return self.project or self.name
+
+    @property
+    def package(self) -> str:
+        return f"hookproof._registries.{self.adapter.lower()}".removesuffix(".")
 
     def refuse_if_old(self, version: str) -> None:
         # A build from source may have no version, or 0.0.0 as Paddle's has. It is not old.
@@ -77,3 +76,44 @@ class Shipped:
             raise
         # Prefer the module's version to the installed metadata, since it may be a checkout.
         self.refuse_if_old(str(getattr(module, "__version__", "")))
+
+
+SUBJECTS = (
+    Shipped(
+        "diffusers",
+        "the installed diffusers' HookRegistry",
+        "Diffusers",
+        oldest="0.35",
+        networks="stock",
+    ),
+    Shipped(
+        "accelerate",
+        "the installed accelerate's model hooks",
+        "Accelerate",
+        oldest="0.26",
+        networks="device",
+    ),
+    Shipped("diffusers+accelerate", "both of those on the same modules", "Mixed"),
+    Shipped(
+        "transformers",
+        "the installed transformers' features, on its own models",
+        oldest="4.56",
+        networks="stock",
+    ),
+    Shipped(
+        "peft",
+        "the installed peft's adapters, on transformers' models",
+        oldest="0.15",
+        networks="stock",
+    ),
+    Shipped("torch", "the installed torch's hooks, eager and compiled", "Torch", oldest="2.4"),
+    Shipped(
+        "paddle",
+        "the installed Paddle's hooks, eager and static",
+        "Paddle",
+        oldest="2.6",
+        project="paddlepaddle",
+        framework="paddle",
+    ),
+)
+SHIPPED = {subject.name: subject for subject in SUBJECTS}

@@ -38,11 +38,8 @@ def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool)
     if entry and entry.framework.name != "torch":
         return Needs(devices=(), backward=False, may_touch_cuda=False)
     profiles = set(profile.split(","))
-    emitters = entry.emitters if entry and not profiles <= {"core", "lifecycle"} else ()
-    has_networks = bool(entry and entry.libraries[0].networks) and not profiles <= {
-        "core",
-        "lifecycle",
-    }
+    has_statements = entry is not None and not profiles <= {"core", "lifecycle"}
+    has_networks = has_statements and bool(entry and entry.libraries[0].networks)
     if isinstance(subject, str):
         has_grad = True
     else:
@@ -52,7 +49,7 @@ def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool)
     return Needs(
         devices=[device] if device else ["cpu", "virtual"] if has_networks else ["cpu"],
         backward=has_networks or (has_grad and not profiles <= without_gradients),
-        may_touch_cuda=has_networks or bool(emitters),
+        may_touch_cuda=has_networks or (has_statements and subject == "torch"),
     )
 
 

@@ -20,8 +20,6 @@ import torch
 
 from hookproof._child import run_in_child
 from hookproof._errors import Unavailable, strays
-from hookproof._libraries import SHIPPED
-from hookproof._libraries.torch.network import open_device
 from hookproof._models.copying import prepare_copies
 from hookproof._network.declaration import Network
 from hookproof._network.describe import describe
@@ -32,9 +30,10 @@ from hookproof._network.mistakes import check_declaration, reject
 from hookproof._network.state import State
 from hookproof._network.subject import NetworkSubject
 from hookproof._network.trial import Trial
+from hookproof._registries.torch.network import open_device
 from hookproof._scratch import scratch_folder
-from hookproof._shipped import version_of
-from hookproof._statements.emitter import Module
+from hookproof._shipped import SHIPPED, version_of
+from hookproof._statements.lines import Module
 from hookproof._suspects import Locator
 
 # A report gives the versions of those of these that the networks use.

@@ -10,7 +10,7 @@ from typing import Any
 from hookproof._network import calls, copies, edits, inspection, probes, switching, threads
 from hookproof._network.declaration import Network
 from hookproof._network.words import named, words_for
-from hookproof._statements.emitter import Line
+from hookproof._statements.lines import Line
 
 LINES: dict[str, Callable[..., None]] = {
     "enable": switching.enable,

@@ -12,13 +12,18 @@ from typing import Any
 from hookproof._network.declaration import Network
 from hookproof._network.lines import arguments_of
 from hookproof._network.sources import Sources, refuse
-from hookproof._statements.emitter import Emitter, Line
+from hookproof._statements.lines import Line
 
 ALWAYS_AT_HAND = {
     "torch": "import torch",
     "copy": "import copy",
     "functools": "import functools",
     "hookproof": "import hookproof",
+}
+DEVICES = {
+    "cpu": 'torch.device("cpu")',
+    "cuda": 'torch.device("cuda", 0)',
+    "virtual": "hookproof.virtual_device()  # Any accelerator will do, such as a GPU.",
 }
 TENSORS = "[*{0}.named_parameters(remove_duplicate=False), *{0}.named_buffers()]"
 # For each kind of observation that `inspect` makes: the same as an expression, on the model {0}.
@@ -176,7 +181,7 @@ def assertions(given: dict[str, Any], own: Statements, twin: Statements) -> Iter
 
 
 def short_test(net: Network, given: dict[str, Any]) -> str:
-    if given["modules"]:
+    if given["has_tree"]:
         refuse("it has no form for a declared tree")
     sources = Sources()
     sources.definitions |= ALWAYS_AT_HAND
@@ -198,7 +203,7 @@ def short_test(net: Network, given: dict[str, Any]) -> str:
                 rf"^{name} = (None|{{}})\n|{name} = ", "", body + "\n", flags=re.M
             ).rstrip()
     if re.search(r"(?<![.\w])device\b(?!=)", body):
-        body = f"device = {Emitter.devices[given['device']]}\n{body}"
+        body = f"device = {DEVICES[given['device']]}\n{body}"
     fixtures = "tmp_path" if "tmp_path" in body else ""
     heading = f"@torch.no_grad()\ndef test_features_together({fixtures}):"
     test = "\n    ".join([heading, *body.splitlines()])

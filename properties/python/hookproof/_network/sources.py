@@ -1,7 +1,6 @@
 """Finds the source of a network's functions, and turns their calls into a test's statements."""
 
 import ast
-import copy
 import functools
 import importlib
 import inspect
@@ -14,7 +13,6 @@ from typing import Any, NoReturn
 from hookproof._errors import BadUsage
 from hookproof._models.copying import copy_of
 from hookproof._network.state import SUPPLIED
-from hookproof._statements.export import definitions, is_import
 
 # A function is written out in the test if it has only these statements, and then perhaps a return.
 PLAIN = (ast.Import, ast.ImportFrom, ast.Assign, ast.Expr)
@@ -24,9 +22,35 @@ def refuse(cause: str) -> NoReturn:
     raise BadUsage(f"a short test cannot be written, because {cause}. Leave out --pytest")
 
 
-def tidied(code: str) -> str:
+def is_import(code: str) -> bool:
+    return code.startswith(("import ", "from "))
+
+
+def imports_in(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
+    """Yields each name that the statement binds, with a statement for that name alone."""
+    origin = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
+    for alias in node.names:
+        yield alias.asname or alias.name.partition(".")[0], f"{origin}import {ast.unparse(alias)}"
+
+
+def definitions(file: str) -> Iterator[tuple[str, str]]:
+    """Yields each top-level name of the file, with the code that defines it."""
+    for node in ast.parse(Path(file).read_bytes()).body:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from imports_in(node)
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node.name, tidied(node)
+        else:
+            yield from ((name, tidied(node)) for name in stored_in(node))
+
+
+def stored_in(*nodes: ast.AST) -> set[str]:
+    names = (each for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
+def tidied(tree: ast.AST) -> str:
     """Leaves out annotations, docstrings and comments, and puts each statement on one line."""
-    tree = ast.parse(code)
     for node in ast.walk(tree):
         if isinstance(node, ast.arg):
             node.annotation = None
@@ -73,13 +97,12 @@ class Sources:
         if file in self._files:
             return
         self._files.add(file)
-        for names, code in definitions(Path(file)):
+        for name, code in definitions(file):
             # The ready-made toggles and our models share some functions.
             if shared := re.match(r"from (hookproof\.(?:toggles\.|_models\.)[\w.]+) import", code):
                 self.add_file(inspect.getfile(importlib.import_module(shared[1])))
-            elif names and "hookproof" not in tidied(code) and "= Network(" not in code:
-                for name in names:
-                    self.definitions.setdefault(name, tidied(code))
+            elif "hookproof" not in code and "= Network(" not in code:
+                self.definitions.setdefault(name, code)
 
     def name_of(self, function: Any, wish: str) -> str:
         """Returns an expression for the function. A lambda becomes a function named `wish`."""
@@ -150,7 +173,7 @@ class Sources:
             by_position = dict.fromkeys(names[index : index + 1], argument)
             values |= {keyword[1]: keyword[2]} if keyword else by_position
         inner = [each for part in [*node.body, result] if part for each in ast.walk(part)]
-        stored = {n.id for n in inner if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        stored = stored_in(*inner)
         if (
             not all(isinstance(each, PLAIN) for each in node.body)
             or values.keys() != {*names}
@@ -163,12 +186,7 @@ class Sources:
         lines = []
         for each in node.body:
             if isinstance(each, ast.Import | ast.ImportFrom):
-                for alias in each.names:
-                    one = copy.copy(each)
-                    one.names = [alias]
-                    self.definitions[alias.asname or alias.name.partition(".")[0]] = ast.unparse(
-                        one
-                    )
+                self.definitions.update(imports_in(each))
             else:
                 lines.append(ast.unparse(substitute.visit(each)))
         value = ast.unparse(substitute.visit(result.value)) if result and result.value else ""

@@ -18,7 +18,7 @@ from torch.utils.hooks import RemovableHandle
 
 from hookproof._network.declaration import Network
 from hookproof._network.facts import Facts
-from hookproof._statements.emitter import Module
+from hookproof._statements.lines import Module
 
 # What a function may ask for by name, beside its toggle's options.
 SUPPLIED = ("device", "handle", "entered", "declared_modules")

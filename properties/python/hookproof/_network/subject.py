@@ -13,7 +13,7 @@ from hookproof._network.copies import swap
 from hookproof._network.lines import LINES, arguments_of
 from hookproof._network.state import Refused, Side, State, build
 from hookproof._network.switching import disable_all
-from hookproof._statements.emitter import Line
+from hookproof._statements.lines import Line
 from hookproof._virtual import take_race
 
 BYTES_FOR_A_RESULT = 512

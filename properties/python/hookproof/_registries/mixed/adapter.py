@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from hookproof._libraries.accelerate.adapter import Accelerate
-from hookproof._libraries.diffusers.adapter import Diffusers
+from hookproof._registries.accelerate.adapter import Accelerate
+from hookproof._registries.diffusers.adapter import Diffusers
 
 
 class Mixed(Diffusers):
