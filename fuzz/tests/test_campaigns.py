@@ -177,7 +177,7 @@ def test_a_saved_failure_that_passes_is_cured_only_if_it_used_to_repeat(
         assert search("fuzz seeded:none --seconds 0.1 --jobs 1 --out night")[0] == status
 
 
-@pytest.mark.parametrize("text", ["", "{", "[]", '{"format": 2}', '{"format": 1, "samples": 3}'])
+@pytest.mark.parametrize("text", ["", "{", "[]", '{"format": 3}', '{"format": 1, "samples": 3}'])
 def test_a_record_that_cannot_be_read_is_refused_and_left_as_it_is(hookproof, text):
     Path("night").mkdir()
     Path("night/campaign.json").write_text(text)

@@ -203,7 +203,7 @@ def test_a_task_that_is_always_killed_is_given_up_with_the_cause(dask, start, ve
     dask.run_on_workers("set -m; sleep 600 & kill -9 $$")
     status, _, errors = finish(start(f"{verb} seeded:none --scheduler {dask.address}"))
     assert (status, dask.commands()) == (3, {})
-    assert "signal 9 (Killed), and it has been lost 10 times" in errors
+    assert "lost too often. The last time, it was ended by signal 9" in errors
 
 
 def test_a_worker_that_cannot_run_the_command_is_reported_in_its_own_words(dask, start):
@@ -212,21 +212,20 @@ def test_a_worker_that_cannot_run_the_command_is_reported_in_its_own_words(dask,
     assert (status, "exited with status 3: no such library" in errors) == (3, True)
 
 
-def test_what_a_killed_round_had_saved_is_returned_unchanged(dask, start, wait_for):
+def test_what_a_killed_round_had_saved_is_returned_unchanged(dask, start):
     finding = f"hookproof 1\n# Law `once` is broken: it is.\n#  A comment.\n{FAILING}"
     Path("finding").write_text(finding)
     Path("pending").write_text(f"hookproof 1\n{FAILING}call root\n")
     dask.run_on_workers(
         """mkdir "$top/once" || { cp out/pending/b.hooks "$top/sent"; real "$@"; }
-        mkdir out/findings
+        mkdir -p out/findings out/pending
         cp "$top/finding" out/findings/a.hooks
         cp "$top/pending" out/pending/b.hooks
         kill -9 $$"""
     )
-    process = start(f"fuzz {SPLICE} {ALL_NIGHT} --scheduler {dask.address}")
-    wait_for(lambda: Path("sent").exists() and not Path("night/pending/b.hooks").exists())
-    process.terminate()
+    process = start(f"fuzz {SPLICE} --seconds 8 --out night --json --scheduler {dask.address}")
     assert finish(process)[0] == 1
+    assert (Path("sent").exists(), Path("night/pending/b.hooks").exists()) == (True, False)
     assert Path("night/findings/a.hooks").read_text() == finding
 
 

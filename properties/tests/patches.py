@@ -65,8 +65,9 @@ def change_dialect(library, field, value):
 
 def flip_word(library, index, word):
     """Adds the word to the dialect of one of the library's profiles, or takes it out."""
-    emitter = importlib.import_module("hookproof._registries").SHIPPED[library].emitters[index]
-    emitter.dialect = {*emitter.dialect} ^ {word}
+    statements = importlib.import_module(f"hookproof._registries.{library}.statements")
+    performer = statements.PERFORMERS[index]
+    performer.dialect = {*performer.dialect} ^ {word}
 
 
 def fix_splice():

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from test_export import RUN_THE_TEST
 
 PROBES = "check diffusers --profile core,lifecycle --programs 150 --seed 1 --json --against before"
 STEERING = """
@@ -196,7 +197,6 @@ PATCHES = {
     "torch/global-always-call-without-kwargs": "fix_global_always",
     "torch/edit-while-unwinding": "fix_unwinding",
 }
-RUN_THE_TEST = "\n[test() for name, test in [*globals().items()] if name.startswith('test_')]\n"
 
 
 @pytest.mark.parametrize(("bug", "fix"), PATCHES.items())

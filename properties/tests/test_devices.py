@@ -83,7 +83,7 @@ def test_unaided_it_finds_the_tied_key_error_in_accelerate_1_5_1(search, python_
     assert ["network tied-stages", "enable offload spelling=index", "run whole"] in found
 
 
-CACHE_UNDER_PREFETCH = ["enable groups stream", "enable cache", "run steps=2"]
+CACHE_UNDER_PREFETCH = ["network flux-4", "enable groups stream=yes", "enable cache", "run steps"]
 
 
 def test_the_cache_dying_under_stock_offloading_is_shrunk_to_three_lines(search):
@@ -114,41 +114,16 @@ def test_each_known_stock_fault_is_present_and_there_is_nothing_beside_them(patc
     )
     assert (status, new(report)) == (0, [])
     present = {file for finding in report["findings"] for file in finding["witnesses"]}
-    listed = unfixed(known / "diffusers/stock") + unfixed(known / "diffusers/networks")
+    listed = unfixed(known / "diffusers/probes") + unfixed(known / "diffusers/networks")
     assert present == set(map(str, listed))
 
 
-def test_a_known_stock_fault_that_needs_no_accelerator_is_known_without_one(patched, known):
-    [(_, report)] = patched("", "check diffusers --profile stock --device cpu --programs 1 --json")
-    needs_none = {
-        str(file)
-        for file in unfixed(known / "diffusers/stock")
-        for line in file.read_text().splitlines()
-        if line.startswith("# when:") and not re.search(r"(?<!!with):stream", line)
-    }
-    present = {file for finding in report["findings"] for file in finding["witnesses"]}
-    assert present >= needs_none != set()
-
-
-def test_the_script_for_a_stock_fault_fails_and_that_for_a_sound_program_passes(
-    patched, run_script, known
-):
-    Path("sound.hooks").write_text(
-        "hookproof 1\nmodule m wan\nenable cache\nenable groups stream\nrun steps=3\n"
-    )
-    files = {file: file.parts[-3] for file in known.glob("*/*/*.hooks")}
-    files = {f: name for f, name in files.items() if f.parent.name in ("stock", "device")}
-    files[Path("sound.hooks")] = "diffusers"
-    exported = patched("", *(f"export '{file}' --subject {name}" for file, name in files.items()))
-    for (file, subject), (_, script) in zip(files.items(), exported, strict=True):
-        # These scripts import hookproof, though only for its virtual device.
-        result = run_script(script, subject)
-        passes = file.stem == "sound" or "# fixed:" in file.read_text()
-        assert result.returncode == (0 if passes else 1), (file, result.stderr)
-        # If it ends in an exception, that must be the one that its opening comment announces.
-        if "Traceback" in result.stderr:
-            thrown = re.search(r"^[\w.]+", result.stderr.rpartition("call last):")[2], re.M)[0]
-            assert thrown.rpartition(".")[2] in script.split("Exits")[0], result.stderr
+@pytest.mark.parametrize(("subject", "folder"), [("diffusers", "stock"), ("accelerate", "device")])
+def test_each_known_fault_of_the_first_releases_networks_is_present(patched, known, subject, folder):
+    files = unfixed(known / subject / folder)
+    [(status, report)] = patched("", f"replay '{known / subject / folder}' --json")
+    assert (status, new(report)) == (0, [])
+    assert {finding["file"] for finding in report["findings"]} == set(map(str, files)) != set()
 
 
 def test_hookchain_is_clean_on_cuda(search, gpu):

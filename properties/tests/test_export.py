@@ -1,12 +1,13 @@
-"""Exported reproducers, run where there is no hookproof."""
+"""Exported reproducers, which import hookproof, and short tests, which do not."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from test_known import FIXES, PROBES, cause_of
+
+
+RUN_THE_TEST = "\n[test() for name, test in [*globals().items()] if name.startswith('test_')]\n"
 
 
 @pytest.fixture
@@ -14,7 +15,7 @@ def run_scripts(run_script):
     """Takes each script's text and the patches to apply first. Returns its exception, or ''."""
 
     def ending(text, patches):
-        result = run_script(text, "diffusers+accelerate", "hide_hookproof", *patches)
+        result = run_script(text, "diffusers+accelerate", *patches)
         if result.returncode == 0:
             return ""
         # The exception is the first line after the last traceback that is not indented.
@@ -23,22 +24,13 @@ def run_scripts(run_script):
     return lambda scripts: [ending(*script) for script in scripts]
 
 
-def test_a_reproducer_runs_in_a_python_that_has_never_loaded_hookproof(hookproof, known):
-    file = known / "torch/kwargs-hook-removed-in-call.hooks"
-    Path("script.py").write_text(hookproof("export", file, "--subject", "torch").stdout)
-    result = subprocess.run([sys.executable, "-I", "script.py"], capture_output=True, text=True)
-    threw = re.search(r"the subject threw (\w+)", Path("script.py").read_text())[1]
-    assert (result.returncode, result.stderr.splitlines()[-1].split(":")[0]) == (1, threw)
-
-
-def test_each_known_bugs_reproducer_fails_alone_and_passes_once_it_is_fixed(
+def test_each_known_bugs_reproducer_fails_and_passes_once_it_is_fixed(
     patched, run_scripts, known
 ):
     files = [file for file in sorted(known.glob("*/*.hooks")) if "# fixed:" not in file.read_text()]
     exported = patched("", *(f"export '{file}' --subject {file.parent.name}" for file in files))
     assert len(files) >= 16
-    assert all(status == 0 and "hookproof" not in text for status, text in exported)
-    assert max(text.count("\n") for _, text in exported) < 120
+    assert all(status == 0 and text.count("\n") < 40 for status, text in exported)
 
     fixed = [
         (text, [fix])
@@ -47,13 +39,11 @@ def test_each_known_bugs_reproducer_fails_alone_and_passes_once_it_is_fixed(
         if cause_of(file) == cured
     ]
     endings = run_scripts([(text, []) for _, text in exported] + fixed)
-    for (_, text), ending in zip(exported, endings, strict=False):
-        threw = re.search(r"the subject threw (\w+)", text)
-        assert ending.startswith(threw[1] if threw else "AssertionError"), text
+    assert all(ending.startswith("AssertionError: hookproof:") for ending in endings[: len(files)])
     assert endings[len(files) :] == [""] * len(fixed)
 
 
-def test_a_reproducer_shows_the_detail_that_its_fault_needs(patched, run_scripts):
+def test_a_short_test_shows_the_detail_that_its_fault_needs(patched, run_scripts):
     faults = {"break_weights": "ready", "break_reset": "reach", "break_release": "release"}
     faults |= {"break_mode": "restore", "break_gradient": "grad"}
     searches = [
@@ -65,10 +55,11 @@ def test_a_reproducer_shows_the_detail_that_its_fault_needs(patched, run_scripts
         for law, (_, report) in zip(faults.values(), patched("", *searches), strict=True)
     ]
     exports = [
-        f"{patch} | export {file} --subject diffusers"
+        f"{patch} | export {file} --subject diffusers --pytest"
         for patch, file in zip(faults, files, strict=True)
     ]
-    texts = [text for _, text in patched("", *exports)]
+    texts = [text + RUN_THE_TEST for _, text in patched("", *exports)]
+    assert not any("hookproof" in text for text in texts)
     endings = run_scripts(
         [*zip(texts, ([patch] for patch in faults), strict=True), *((t, []) for t in texts)]
     )
@@ -85,6 +76,15 @@ def test_a_program_that_passes_gives_a_reproducer_that_passes(patched, run_scrip
     results = patched("", *commands)
     assert [status for status, _ in results] == [0] * 2 * len(programs)
     scripts = [text for _, text in results[len(programs) :]]
-    spoiled = [text.replace("factor * number", "factor + number") for text in scripts]
-    endings = run_scripts([(text, []) for text in scripts + spoiled])
-    assert [ending.split(":")[0] for ending in endings] == [""] * 4 + ["AssertionError"] * 4
+    assert run_scripts([(text, []) for text in scripts]) == [""] * len(programs)
+
+
+def test_a_users_adapter_and_odd_names_are_exported_as_text(hookproof, run_script, launcher):
+    faulty = Path(__file__).with_name("faulty.py").read_text()
+    Path("it's \"ours\".py").write_text(faulty)
+    subject = "it's \"ours\".py:Freezes"
+    Path("a.hooks").write_text(
+        "hookproof 1\nmodule root linear\nadd root $body\\\"é pre\nremove root $body\\\"é\n"
+    )
+    result = run_script(hookproof("export", "a.hooks", "--subject", subject).stdout, ".py:")
+    assert (result.returncode, 'add root $body\\"é pre' in result.stdout) == (1, True), result

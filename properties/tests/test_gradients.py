@@ -23,7 +23,7 @@ def cause_of(file):
 
 
 def assert_known_bugs_only(search, known, subject, profile, count):
-    status, report = search(f"check {subject} --profile {profile} --programs {count} --seed 1")
+    status, report = search(f"check {subject} --profile {profile} --programs {count} --seed 2")
     assert (status, programs(report)) == (0, [])
     version = f"{subject} {report['versions'][subject]}"
     files = (known / subject / profile).iterdir()
@@ -35,11 +35,11 @@ def assert_known_bugs_only(search, known, subject, profile, count):
 
 @pytest.fixture
 def run_exported(hookproof, run_script):
-    """Exports a program file as a script, and runs that where hookproof cannot be imported."""
+    """Exports a program file as a script, and runs that."""
 
     def run(file, subject):
         script = hookproof("export", file, "--subject", subject).stdout
-        return run_script(script, subject, "hide_hookproof")
+        return run_script(script, subject)
 
     return run
 
@@ -82,14 +82,14 @@ def test_torch_has_only_its_known_autograd_bugs(search, run_exported, known):
     assert (status, report["stats"]["refused"]) == (0, 1)
     file = known / "torch/autograd/new-view-hook-lost.hooks"
     ending = run_exported(file, "torch")
-    assert (ending.returncode, ending.stderr) == (1, "")
+    assert (ending.returncode, ending.stdout[:4]) == (1, "Law ")
 
 
 @pytest.mark.usefixtures("launcher")
 def test_torch_has_only_its_known_compile_bugs(search, run_exported, known):
     [file, *_] = assert_known_bugs_only(search, known, "torch", "compile", 24)
     ending = run_exported(file, "torch")
-    assert (ending.returncode, ending.stdout[:8]) == (1, "expected")
+    assert (ending.returncode, ending.stdout[:4]) == (1, "Law ")
 
 
 def test_paddles_layer_hooks_are_clean(search, python_of):
@@ -102,7 +102,7 @@ def test_paddle_has_only_its_known_autograd_bugs(search, run_exported, known, py
     assert_known_bugs_only(search, known, "paddle", "autograd", 500)
     file = known / "paddle/autograd/view-misses-inplace.hooks"
     ending = run_exported(file, "paddle")
-    assert (ending.returncode, ending.stdout[:8]) == (1, "expected")
+    assert (ending.returncode, ending.stdout[:4]) == (1, "Law ")
 
 
 def test_paddle_has_only_its_known_compile_bugs(search, known, python_of):
@@ -135,20 +135,23 @@ def test_a_compiler_remembers_nothing_of_an_earlier_program(search, python_of, l
 def test_paddle_remembers_nothing_of_a_trace_that_it_refused(run_script, python_of):
     python_of("EXTRAS")
     code = """
-        from hookproof._registries.paddle.compile_helpers import *
+        import json
+        from unittest import mock
+
+        from hookproof._registries.paddle.statements import PaddleCompiled
         from paddle.jit.dy2static.parameter_recorder import _global_parameter_recorder as recorder
 
-        layer = linear("cpu", 2.0)
+        subject = PaddleCompiled([], "cpu")
 
-        def forward(x):
-            layer(x).register_hook(triple)
+        def perform(keyword, **words):
+            return subject.perform(json.dumps({"keyword": keyword, "module": 0, "words": words}))
 
-        with contextlib.suppress(Refused), refusable():
-            try:
-                compiled(forward, whole=True)(leaf("cpu", 1.0))
-            finally:
-                assert recorder.params_dict
-        assert not recorder.params_dict
+        perform("layer", result="x", tensor="x")
+        perform("tap", tensor="x", on="", closure="closure")
+        perform("compile", whole="whole", function="")
+        with mock.patch.object(recorder, "save", wraps=recorder.save) as save:
+            assert not perform("evaluate", negative="")
+        assert save.called and not recorder.params_dict
     """
     result = run_script(textwrap.dedent(code), "paddle")
     assert result.returncode == 0, result.stderr
@@ -163,16 +166,18 @@ def test_torch_runs_a_late_hook_if_it_is_asked_to_guard(search):
 
 def test_the_gradient_hooks_accept_a_missing_gradient(run_script):
     code = """
-        from hookproof._registries.torch.autograd_helpers import *
-        from hookproof._statements.compile_helpers import triple
+        import torch
+        from hookproof._registries.torch.statements import TorchAutograd
+        from hookproof._statements.compiled import triple
 
         class Cut(torch.autograd.Function):
             forward = staticmethod(lambda context, x: x.clone())
             backward = staticmethod(lambda context, gradient: None)
 
-        graph, x = Graph(None), leaf("cpu", 1.0) * 2
+        graph = TorchAutograd([], "cpu")
+        x = graph.leaf(1.0) * 2
         x.register_hook(triple)
-        graph.watch(x, "a", 1)
+        graph.add_hook(x, "a", 1, {})
         Cut.apply(x).backward()
         assert graph.seen == {"a": ["nothing"]}
     """

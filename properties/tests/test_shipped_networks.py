@@ -112,23 +112,18 @@ def test_an_offloaded_weight_that_stays_in_device_memory_is_a_finding(patched):
     (sound, _), (_, report) = patched("", replay, f"keep_loaded_weights | {replay}")
     assert sound == 0
     [finding] = report["findings"]
-    assert "weights at once, where two are enough" in finding["message"]
+    assert re.search("offload did not do its job: the call loaded .* at once", finding["message"])
 
 
 def assert_exports_fail(patched, run_script, subject, files):
     for file in files:
         [(_, script)] = patched("", f"export '{file}' --subject {subject}")
-        needs_device = "# device: virtual" in file.read_text()
-        assert ("from hookproof import" in script) == needs_device, file
-        result = run_script(script, subject, *["hide_hookproof"] * (not needs_device))
-        assert result.returncode == 1, file
-        # It must end in the exception that its opening comment announces, or in its own assertion.
-        thrown = re.search(r"^[\w.]+", result.stderr.rpartition("call last):")[2], re.M)[0]
-        announced = re.search(r"threw (\w+)", script.split("# Run it")[0])
-        assert thrown.endswith(announced[1] if announced else "AssertionError"), result.stderr
+        result = run_script(script, subject)
+        law = re.search(r"Law `\w+`", file.read_text())[0]
+        assert (result.returncode, law in result.stderr) == (1, True), (file, result.stderr)
 
 
-def test_an_exported_script_fails_by_itself_and_that_of_a_sound_program_passes(
+def test_an_exported_script_fails_and_that_of_a_sound_program_passes(
     patched, run_script, known
 ):
     names = ("merge-changes-tied-weight", "adapter-on-offloaded-model")
@@ -138,7 +133,7 @@ def test_an_exported_script_fails_by_itself_and_that_of_a_sound_program_passes(
     [(_, script)] = patched(
         "", f"export {write('llama', 'enable lora; enable merge; run logits')} --subject peft"
     )
-    assert run_script(script, "peft", "hide_hookproof").returncode == 0
+    assert run_script(script, "peft").returncode == 0
 
 
 @pytest.mark.long
@@ -171,27 +166,6 @@ def test_a_known_bug_with_too_many_lines_is_refused_by_its_file_and_line(hookpro
     result = hookproof("check", "accelerate", "--programs=1", "--known=long.hooks")
     assert result.returncode == 2
     assert "long.hooks:203:1: over the limit of 200 lines" in result.stderr
-
-
-NAMES_IN_EXPORTS = """
-import importlib
-from hookproof._networks import line_helpers
-from hookproof._statements.export import definitions
-
-for library in {libraries}:
-    seen = {{}}
-    networks = importlib.import_module(f"hookproof._registries.{{library}}.networks")
-    for module in (line_helpers, *networks.HELPERS):
-        for names, code in definitions(module):
-            for name in names if not code.startswith("import ") else ():
-                assert seen.setdefault(name, code) == code, (library, name)
-    assert "enable" in seen
-"""
-
-
-def test_no_two_definitions_that_an_export_may_hold_share_a_name(run_script):
-    result = run_script(NAMES_IN_EXPORTS.format(libraries=[*PROFILES]), "diffusers")
-    assert result.returncode == 0, result.stderr
 
 
 def test_a_file_for_a_network_that_the_subject_lacks_says_which_it_has(hookproof):

@@ -3,6 +3,7 @@
 import inspect
 import os
 import pickle
+import re
 import sys
 import tempfile
 import warnings
@@ -226,5 +227,5 @@ def replay(program: str, subject: str, *, device: str = "cpu") -> None:
             "--no-known",
         ]
         failure = _run(arguments, None, Needs([device], backward=True, may_touch_cuda=True))
-    if failure:
-        raise AssertionError(f"hookproof: {failure}")
+    if failure:  # The line that says how to replay it names a file that has gone.
+        raise AssertionError("hookproof: " + re.sub(r"(?m)^  replay .*\n", "", failure))

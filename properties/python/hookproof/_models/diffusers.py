@@ -206,15 +206,16 @@ def stored_networks() -> dict[str, Network]:
     }
     grouping: Any = {name: {"no": {}, "yes": settings} for name, settings in flags.items()}
     grouping["size"] = {str(size): {"blocks": size} for size in (1, 2, 3)}
-    series = {"cache_interval": 2, "disable_cache_before_step": 1}
+    series = {"cache_interval": 2, "disable_cache_before_step": 1, "taylor_factors_dtype": torch.float32}
+    ratios = {"num_inference_steps": 5, "mag_ratios": [1.0] * 5}
     methods = {
         "first-block": ("FirstBlockCacheConfig", {}),
         "pyramid": (
             "PyramidAttentionBroadcastConfig",
             {"current_timestep_callback": partial(int, 500)},
         ),
-        "taylor": ("TaylorSeerCacheConfig", series | {"taylor_factors_dtype": torch.float32}),
-        "magnitude": ("MagCacheConfig", {"num_inference_steps": 5, "mag_ratios": [1.0] * 5}),
+        **given("diffusers 0.36", taylor=("TaylorSeerCacheConfig", series)),
+        **given("diffusers 0.37", magnitude=("MagCacheConfig", ratios)),
     }
     caching = {
         "method": {word: {"config": c, "arguments": a} for word, (c, a) in methods.items()},
@@ -241,4 +242,5 @@ def stored_networks() -> dict[str, Network]:
             skips[f"skip-{block}"] = diffusers.layer_skip("", block, blocks, **more)
         return network(copies_of(models.make_transformer, kind, 4, 4), calls, toggles | skips)
 
-    return {"flux-4": of("flux", "transformer_blocks"), "wan-4": of("wan", "blocks")}
+    # diffusers 0.35 accepts torch 2.4, but its attention uses an argument from 2.5.
+    return given("torch 2.5", flux_4=of("flux", "transformer_blocks"), wan_4=of("wan", "blocks"))

@@ -11,13 +11,8 @@ import torch
 from hookproof._network.delays import delaying_streams
 from hookproof._network.probes import Planned, watching
 from hookproof._network.state import (
+    Side,
     State,
-    device_of,
-    invoke,
-    is_moved,
-    modules_of,
-    own_tensors,
-    roots_of,
     seed,
 )
 from hookproof._network.verifying import verifying
@@ -54,10 +49,10 @@ def kept(value: Any) -> Any:
 
 
 def call(state: State, name: str, raises_in: str = "", is_watched: bool = True) -> dict[str, Any]:
-    device = device_of(state)
+    device = state.model_device()
     seed(name, device)
     with contextlib.ExitStack() as stack:
-        if device.type == "cuda" and is_moved(state):
+        if device.type == "cuda" and state.is_moved():
             stack.enter_context(delaying_streams(device, state.delayed_calls))
             state.delayed_calls += 1
         if state.side.dtype:  # The call then makes its inputs in the model's type.
@@ -65,7 +60,7 @@ def call(state: State, name: str, raises_in: str = "", is_watched: bool = True) 
             torch.set_default_dtype(state.side.dtype)
         if is_watched:
             stack.enter_context(watching(state, raises_in))
-        result = invoke(state, state.net.calls[name], state.side.model, device=device)
+        result = state.invoke(state.net.calls[name], state.side.model, device=device)
     return dict(leaves_of(result, name))
 
 
@@ -75,12 +70,12 @@ def conclude(state: State, outputs: dict[str, Any]) -> None:
     if state.device.type == "cpu":
         return
     if race := take_race():
-        state.observations.append(("race", "", race))
+        state.observe("race", race)
     for kind in ("parameter", "buffer"):
-        for name, tensor in own_tensors(state.side, f"_{kind}s").items():
+        for name, tensor in state.side.tensors(f"_{kind}s").items():
             if tensor.device.type == state.device.type:
                 seen = f"the {kind} {name} was still on the accelerator after the call"
-                state.observations.append((f"resident-{kind}", "", seen))
+                state.observe(f"resident-{kind}", seen)
                 break
 
 
@@ -103,9 +98,9 @@ def raise_(state: State, name: str, module: str = "") -> None:
 
 
 @contextlib.contextmanager
-def in_training_mode(model: Any) -> Iterator[None]:
-    modes = {module: module.training for _, module in modules_of(model)}
-    roots = roots_of(model).values()
+def in_training_mode(side: Side) -> Iterator[None]:
+    modes = {module: module.training for _, module in side.modules()}
+    roots = side.roots().values()
     for root in roots:
         root.train()
     try:
@@ -124,21 +119,16 @@ def weighted_sum(output: torch.Tensor) -> torch.Tensor:
     return (torch.where(real.isfinite(), real, 0) * weights.to(real.device)).sum()
 
 
-def clear_gradients(state: State) -> None:
-    for weight in own_tensors(state.side, "_parameters").values():
-        weight.grad = None
-
-
 def train(state: State, name: str) -> None:
     """In an edited network, the gradients add up until a `step`."""
     if not state.net.is_edited:
-        clear_gradients(state)
-    with in_training_mode(state.side.model), torch.enable_grad(), verifying(state, trains=True):
+        state.side.clear_gradients()
+    with in_training_mode(state.side), torch.enable_grad(), verifying(state, trains=True):
         outputs = call(state, name)
         tensors = [value for value in outputs.values() if isinstance(value, torch.Tensor)]
         if sums := [weighted_sum(tensor) for tensor in tensors if tensor.requires_grad]:
             torch.autograd.backward(sums)
-    weights = own_tensors(state.side, "_parameters")
+    weights = state.side.tensors("_parameters")
     found = {weight: weight.grad for weight in weights.values()}
     on_host = {
         weight: None if g is None or g.is_meta else g.detach().to("cpu", copy=state.net.is_edited)
@@ -147,5 +137,5 @@ def train(state: State, name: str) -> None:
     state.results["gradient"] = {key: on_host[weight] for key, weight in weights.items()}
     state.results["trainable"] = {key: weight.requires_grad for key, weight in weights.items()}
     if not state.net.is_edited:
-        clear_gradients(state)
+        state.side.clear_gradients()
     conclude(state, outputs)

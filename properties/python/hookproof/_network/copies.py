@@ -12,15 +12,12 @@ from typing import Any
 import torch
 from torch.utils.hooks import RemovableHandle
 
-from hookproof._network.calls import clear_gradients, kept
+from hookproof._network.calls import kept
 from hookproof._network.state import (
     Refused,
     Side,
     State,
-    begin,
-    modules_of,
     parameter_names,
-    roots_of,
     seed,
 )
 
@@ -50,7 +47,7 @@ def clone(state: State, saved: bool = False, restart: bool = False) -> None:
     side = state.side
     if holds_a_closure(side.handles):
         raise Refused("a handle is a function that would act on the original")
-    keys = [(module, side.keys.get(module, path)) for path, module in modules_of(side.model)]
+    keys = [(module, key) for key, module in side.modules()]
     with refusing(), torch.enable_grad():
         whole = side.model, side.handles, side.probes, keys
         model, handles, probes, keys = through_a_file(whole) if saved else copy.deepcopy(whole)
@@ -69,7 +66,7 @@ def swap(state: State) -> None:
 
 def roots_as_built(side: Side) -> dict[str, Any]:
     """A file fits a fresh build only while no toggle has renamed a parameter."""
-    roots = roots_of(side.model)
+    roots = side.roots()
     for name, keys in side.saved_keys.items():
         if name not in roots or not keys <= parameter_names(roots[name]):
             raise Refused("a parameter has another name than in a fresh build")
@@ -89,9 +86,8 @@ def save(state: State, pretrained: bool = False) -> None:
     """Keeps what a fresh build would load. An offloaded tensor may have no values, by design."""
     tensors = {}
     with contextlib.nullcontext() if state.net.must_save else refusing():
-        for name, root in (
-            roots_as_built(state.side) if pretrained else roots_of(state.side.model)
-        ).items():
+        roots = roots_as_built(state.side) if pretrained else state.side.roots()
+        for name, root in roots.items():
             source = saved_and_loaded(root) if pretrained else root
             for key, value in source.state_dict().items():
                 if isinstance(value, torch.Tensor) and not value.is_meta:
@@ -102,8 +98,8 @@ def save(state: State, pretrained: bool = False) -> None:
 def load(state: State) -> None:
     """Loads the tensors of a fresh build, with each parameter made a sixteenth larger."""
     roots = roots_as_built(state.side)
-    clear_gradients(state)
-    for name, fresh in roots_of(begin(state).side.model).items():
+    state.side.clear_gradients()
+    for name, fresh in state.fresh().side.roots().items():
         tensors = {
             key: tensor.detach() * 1.0625 if is_weight(tensor) else tensor
             for key, tensor in fresh.state_dict(keep_vars=True).items()

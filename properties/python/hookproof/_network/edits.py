@@ -2,8 +2,7 @@
 
 import torch
 
-from hookproof._network.calls import clear_gradients
-from hookproof._network.state import State, own_tensors, roots_of
+from hookproof._network.state import State
 from hookproof._network.switching import place
 
 # With a power of two, every device rounds the update alike.
@@ -11,10 +10,10 @@ RATE = 1 / 256
 
 
 def step(state: State) -> None:
-    weights = dict.fromkeys(own_tensors(state.side, "_parameters").values())
+    weights = dict.fromkeys(state.side.tensors("_parameters").values())
     if weights:
         torch.optim.SGD([*weights], RATE).step()
-    clear_gradients(state)
+    state.side.clear_gradients()
 
 
 def write(state: State, data: bool = False, zeros: bool = False, by: str = "fill") -> None:
@@ -24,7 +23,7 @@ def write(state: State, data: bool = False, zeros: bool = False, by: str = "fill
     # A buffer may be a variance, and one of zero would magnify every rounding error.
     tables = ["_parameters"] if zeros else ["_parameters", "_buffers"]
     with torch.no_grad():
-        for tensor in dict.fromkeys(own_tensors(state.side, *tables).values()):
+        for tensor in dict.fromkeys(state.side.tensors(*tables).values()):
             if not tensor.is_floating_point() or tensor.numel() == 0:
                 continue
             changed = tensor.data if data else tensor
@@ -46,12 +45,11 @@ def to(state: State, target: str) -> None:
     if target in ("device", "host"):
         place(state, back=target == "host", bare=True)
         return
-    clear_gradients(state)
+    state.side.clear_gradients()
     state.side.dtype = torch.float64 if target == "double" else torch.float32
-    for root in roots_of(state.side.model).values():
-        root.to(state.side.dtype)
+    state.side.to(state.side.dtype)
 
 
 def mode(state: State, mode: str) -> None:
-    for root in roots_of(state.side.model).values():
+    for root in state.side.roots().values():
         root.train(mode == "train")

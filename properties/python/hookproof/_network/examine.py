@@ -10,7 +10,6 @@ from hookproof._network.examine_calls import choose_blocks, examine_call
 from hookproof._network.examine_toggles import examine_toggle
 from hookproof._network.facts import Facts
 from hookproof._network.mistakes import reject
-from hookproof._network.state import modules_of, own_tensors, roots_of
 from hookproof._network.trial import Trial
 
 
@@ -31,17 +30,17 @@ def examine(trial: Trial) -> Facts:
         2
         * sum(
             w.numel() * w.element_size()
-            for w in {*own_tensors(side, "_parameters", "_buffers").values()}
+            for w in {*side.tensors("_parameters", "_buffers").values()}
         )
         >> 20
     )
     facts.megabytes = max(size, (peak_kilobytes() - start) // 2 >> 10 if trial.checks else 0)
-    facts.modules = [path for path, _ in modules_of(side.model)]
-    facts.blocks = [*net.blocks] or choose_blocks(side.model, entered)
+    facts.modules = [path for path, _ in side.modules()]
+    facts.blocks = [*net.blocks] or choose_blocks(side, entered)
     if trial.checks and (unknown := {*net.blocks} - {*facts.modules}):
         reject(f"`blocks` names {min(unknown)}, which is no module's path.")
     facts.modules += net.blocks
-    roots = roots_of(side.model).values()
+    roots = side.roots().values()
     facts.can_save_pretrained = any(hasattr(root, "save_pretrained") for root in roots)
     del side, roots
     for name in net.toggles:

@@ -9,7 +9,7 @@ from hookproof._errors import Unavailable
 from hookproof._network.compare import differences
 from hookproof._network.inspection import hook_tables
 from hookproof._network.mistakes import reject
-from hookproof._network.state import State, modules_of, own_tensors
+from hookproof._network.state import Side, State
 from hookproof._network.trial import Trial, changes, state_of
 from hookproof._network.words import word_for
 
@@ -35,7 +35,7 @@ def agree(name: str, how: str, one: Any, other: Any) -> None:
 
 def second_build(trial: Trial, one: State) -> State:
     other = trial.fresh()
-    weights = [own_tensors(state.side, "_parameters").values() for state in (one, other)]
+    weights = [state.side.tensors("_parameters").values() for state in (one, other)]
     if one.side.model is other.side.model or {*map(id, weights[0])} & {*map(id, weights[1])}:
         reject("`build` returned the same model twice. Make a new one each time, or a deep copy.")
     return other
@@ -60,7 +60,7 @@ def examine_call(trial: Trial, name: str) -> list[str]:
         examine_training(trial, name, one, other)
     return [
         path
-        for path, module in modules_of(one.side.model)
+        for path, module in one.side.modules()
         if module in seen
         and word_for(path) == path
         and not isinstance(module, torch.jit.ScriptModule)
@@ -89,9 +89,9 @@ def examine_training(trial: Trial, name: str, one: State, other: State | None) -
         agree(name, " in training mode", trained, trial.results(other, "train", name))
 
 
-def choose_blocks(model: Any, seen: set[str]) -> list[str]:
+def choose_blocks(side: Side, seen: set[str]) -> list[str]:
     """Returns the few of the modules that calls enter which programs usually name."""
-    modules = dict(modules_of(model))
+    modules = dict(side.modules())
     entered = [path for path in modules if path in seen]
     lists = [path for path, m in modules.items() if isinstance(m, nn.ModuleList | nn.Sequential)]
     blocks = [p for p in entered if (p.rpartition(".")[0] or "root") in lists and p != "root"]

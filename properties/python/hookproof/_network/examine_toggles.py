@@ -14,7 +14,7 @@ from hookproof._network.compare import differences
 from hookproof._network.facts import ToggleFacts
 from hookproof._network.inspection import hooks_in, inspect_
 from hookproof._network.mistakes import reject
-from hookproof._network.state import Refused, State, device_of, home_of, modules_of, own_tensors
+from hookproof._network.state import Refused, State
 from hookproof._network.switching import disable_all, place
 from hookproof._network.trial import Trial, changes, is_a_slip, state_of, users_traceback
 from hookproof._network.words import left_by, word_for
@@ -27,7 +27,7 @@ REGISTRIES = {"accelerate's": "accelerate", "diffusers'": "diffusers"}
 def looks_of(state: State) -> dict[str, Any]:
     """Returns something for each module that differs if the module has been changed in any way."""
     found = {}
-    for path, module in modules_of(state.side.model):
+    for key, module in state.side.modules():
         own = vars(module)
         held = [
             v.values() if isinstance(v, dict) else v
@@ -35,7 +35,7 @@ def looks_of(state: State) -> dict[str, Any]:
             if v.__class__ in HOLDERS and v
         ]
         tensors = [t for t in dict(own["_parameters"].items()).values() if t is not None]
-        found[state.side.keys.get(module, path)] = (
+        found[key] = (
             type(module),
             hooks_in(module),
             [*own, *map(id, own.values()), *map(id, itertools.chain(*held))],
@@ -130,7 +130,7 @@ def measure(trial: Trial, name: str, choices: dict[str, int]) -> None:
     facts, state = trial.facts.toggles[name], trial.prepared(name)
     bystander = trial.fresh() if toggle.changes_output and trial.checks else None
     before, compiled = looks_of(state), compiled_frames()
-    buffers = own_tensors(state.side, "_buffers").keys()
+    buffers = state.side.tensors("_buffers").keys()
     classes = [its_class for its_class, *_ in before.values()]
     shared = shared_by_all_models(classes)
     trial.switch(state, "enable", name, choices)
@@ -144,9 +144,7 @@ def measure(trial: Trial, name: str, choices: dict[str, int]) -> None:
         if bystander and not facts.is_process_wide:
             seen = trial.results(bystander, "run", call, may_fail=True)
             facts.is_process_wide = bool(differences(trial.baseline("run", call, False), seen))
-        own = (
-            own_tensors(state.side, "_buffers").keys() - buffers if toggle.changes_output else set()
-        )
+        own = state.side.tensors("_buffers").keys() - buffers if toggle.changes_output else set()
         marks = state_of(state) if own else {}
         trial.results(state, "run", call, may_fail=True)
         facts.compiles = compiled_frames() > compiled
@@ -156,7 +154,7 @@ def measure(trial: Trial, name: str, choices: dict[str, int]) -> None:
         if toggle.disable:
             with contextlib.suppress(Refused):
                 trial.switch(state, "disable", name, {})
-                is_away = device_of(state) != home_of(state)
+                is_away = state.model_device() != state.home()
                 facts.stays_on_device = is_away and "devices" in left_by(toggle.leaves)
     finally:
         disable_all(state)

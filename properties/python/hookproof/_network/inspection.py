@@ -12,9 +12,7 @@ from torch import nn
 from hookproof._network.calls import call
 from hookproof._network.state import (
     State,
-    modules_of,
     own_forward,
-    own_tensors,
 )
 from hookproof._network.switching import disable, enable
 from hookproof._network.verifying import look_for_kept_hooks
@@ -58,16 +56,15 @@ def hooks_in(owner: Any) -> collections.Counter[str]:
 
 
 def hook_tables(state: State) -> dict[str, collections.Counter[str]]:
-    modules = modules_of(state.side.model)
-    tables = {state.side.keys.get(module, path): hooks_in(module) for path, module in modules}
+    tables = {key: hooks_in(module) for key, module in state.side.modules()}
     return tables | {"all modules": hooks_in(nn.modules.module)}
 
 
 def inspect_(state: State) -> None:
     """Modules that a toggle has added are left out, since they need not go when it does."""
-    tensors = own_tensors(state.side, "_parameters", "_buffers")
+    tensors = state.side.tensors("_parameters", "_buffers")
     tensors = {name: tensor for name, tensor in tensors.items() if "#" not in name}
-    modes = {state.side.keys.get(m, path): m.training for path, m in modules_of(state.side.model)}
+    modes = {key: module.training for key, module in state.side.modules()}
     owners: dict[int, str] = {}
     ties = {name: owners.setdefault(id(tensors[name]), name) for name in sorted(tensors)}
     values = {
@@ -122,10 +119,10 @@ def look_for_growth(state: State, work: Callable[[], object], what: str) -> None
     hooks, tensors, heap = ((now - was) // REPEATS for was, now in zip(first, last, strict=True))
     if growing[0]:
         seen = f"each {what} left {hooks} more hook{'s' * (hooks > 1)}"
-        state.observations.append(("more-hooks", "", seen))
+        state.observe("more-hooks", seen)
     if growing[1] or growing[2]:
         seen = f"each {what} kept {tensors if growing[1] else heap:,} more bytes"
-        state.observations.append(("more-memory", "", seen))
+        state.observe("more-memory", seen)
 
 
 def repeat(state: State, name: str) -> None:

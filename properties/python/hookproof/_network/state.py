@@ -51,6 +51,48 @@ class Side:
     # Each hook of diffusers' or accelerate's that a `disable` has taken off.
     removed: list[tuple[str, Any]] = field(default_factory=list)
 
+    def roots(self) -> dict[str, nn.Module]:
+        """Returns the model itself as `root`, or the modules that a pipeline holds."""
+        if isinstance(self.model, nn.Module):
+            return {"root": self.model}
+        parts = self.model if isinstance(self.model, dict) else getattr(self.model, "__dict__", {})
+        return {str(name): part for name, part in parts.items() if isinstance(part, nn.Module)}
+
+    def modules(self) -> Iterator[tuple[str, nn.Module]]:
+        """Yields each module with its key, or with its path if it has no key yet."""
+        seen: set[nn.Module] = set()
+        for name, root in self.roots().items():
+            for path, module in root.named_modules(seen, "" if root is self.model else name):
+                yield self.keys.get(module, path or name), module
+
+    def tensors(self, *tables: str) -> dict[str, torch.Tensor]:
+        """Returns each module's `_parameters` or `_buffers`, under names that follow the build."""
+        return {
+            f"{key}.{name}".removeprefix("root."): tensor
+            for key, module in self.modules()
+            for table in tables
+            for name, tensor in getattr(module, table).items()
+            if tensor is not None and not nn.parameter.is_lazy(tensor)
+        }
+
+    def follow(self, toggle: str) -> None:
+        """Gives a key to each module that the toggle has added, or has put in another's place."""
+        modules = [*self.modules()]
+        gone = {*self.keys.values()} - {self.keys.get(module) for _, module in modules}
+        added = 0
+        for path, module in modules:
+            if module not in self.keys:
+                added += bool(module._parameters)
+                self.keys[module] = path if path in gone or not toggle else f"{toggle}#{added}"
+
+    def to(self, target: torch.device | torch.dtype) -> None:
+        for root in self.roots().values():
+            root.to(target)
+
+    def clear_gradients(self) -> None:
+        for weight in self.tensors("_parameters").values():
+            weight.grad = None
+
 
 @dataclass
 class State:
@@ -74,49 +116,54 @@ class State:
     # The number that torch gives to the program's first hook.
     first_hook_id: int = field(default_factory=lambda: RemovableHandle.next_id)
 
+    def observe(self, kind: str, seen: str, about: str = "") -> None:
+        self.observations.append((kind, about, seen))
 
-def roots_of(model: Any) -> dict[str, nn.Module]:
-    """Returns the model itself as `root`, or the modules that a pipeline holds."""
-    if isinstance(model, nn.Module):
-        return {"root": model}
-    parts = model if isinstance(model, dict) else getattr(model, "__dict__", {})
-    return {str(name): part for name, part in parts.items() if isinstance(part, nn.Module)}
+    def is_moved(self) -> bool:
+        return any(self.net.toggles[name].is_moving for name in self.side.handles)
 
+    def home(self) -> torch.device:
+        can_move = any(toggle.is_moving for toggle in self.net.toggles.values())
+        return torch.device("cpu") if can_move else self.device
 
-def modules_of(model: Any) -> Iterator[tuple[str, nn.Module]]:
-    seen: set[nn.Module] = set()
-    for name, root in roots_of(model).items():
-        for path, module in root.named_modules(seen, "" if root is model else name):
-            yield path or name, module
+    def model_device(self) -> torch.device:
+        """Returns the accelerator while a toggle moves the model, and otherwise where it is."""
+        if self.side.is_placed or self.is_moved():
+            return self.device
+        weights = (w for root in self.side.roots().values() for w in root.parameters())
+        return next((weight.device for weight in weights if not weight.is_meta), self.home())
 
+    def invoke(self, function: Callable[..., Any], /, *model: Any, **offered: Any) -> Any:
+        """Calls a user's function with the model, and with whatever else it asks for by name."""
+        names, takes_any = signature_of(function, len(model))
+        given = {name: offered.pop(name) for name in SUPPLIED if name in offered}
+        if "tmp_path" in names:
+            self.folders.append(tempfile.TemporaryDirectory())
+            given["tmp_path"] = Path(self.folders[-1].name)
+        given = {name: value for name, value in (given | offered).items() if name in names}
+        return function(*model, **(given | offered if takes_any else given))
 
-def follow(side: Side, toggle: str) -> None:
-    """Gives a key to each module that the toggle has added, or has put in another's place."""
-    modules = list(modules_of(side.model))
-    gone = {*side.keys.values()} - {side.keys.get(module) for _, module in modules}
-    added = 0
-    for path, module in modules:
-        if module not in side.keys:
-            added += bool(module._parameters)
-            side.keys[module] = path if path in gone or not toggle else f"{toggle}#{added}"
+    def build(self) -> None:
+        home = self.home()
+        seed("", home)
+        tree = {"declared_modules": self.tree} if self.tree else {}
+        with torch.enable_grad():
+            side = self.side = Side(self.invoke(self.net.build, device=home, **tree))
+        if home.type != "cpu":
+            side.to(home)
+        # A lazy module draws its weights in its first call, which must be the same in the twin.
+        if any("_initialize_hook" in vars(module) for _, module in side.modules()):
+            with torch.no_grad():
+                for call in self.net.calls.values():
+                    self.invoke(call, side.model, device=home)
+        side.follow("")
+        side.saved_keys = {name: parameter_names(root) for name, root in side.roots().items()}
 
-
-def is_moved(state: State) -> bool:
-    return any(state.net.toggles[name].is_moving for name in state.side.handles)
-
-
-def device_of(state: State) -> torch.device:
-    """Returns the accelerator while a toggle moves the model, and otherwise where the model is."""
-    side = state.side
-    if side.is_placed or is_moved(state):
-        return state.device
-    weights = (w for root in roots_of(side.model).values() for w in root.parameters())
-    return next((weight.device for weight in weights if not weight.is_meta), home_of(state))
-
-
-def home_of(state: State) -> torch.device:
-    can_move = any(toggle.is_moving for toggle in state.net.toggles.values())
-    return torch.device("cpu") if can_move else state.device
+    def fresh(self) -> "State":
+        """Returns a state that has a fresh build of the same network."""
+        state = State(self.net, self.device, self.facts, self.tree)
+        state.build()
+        return state
 
 
 def seed(name: str, device: torch.device) -> None:
@@ -143,65 +190,10 @@ def signature_of(function: Callable[..., Any], skipped: int = 1) -> tuple[set[st
     return look_up(function, skipped)
 
 
-def invoke(state: State, function: Callable[..., Any], *model: Any, **offered: Any) -> Any:
-    """Calls a user's function with the model, and with whatever else it asks for by name."""
-    names, takes_any = signature_of(function, len(model))
-    given = {name: offered.pop(name) for name in SUPPLIED if name in offered}
-    if "tmp_path" in names:
-        state.folders.append(tempfile.TemporaryDirectory())
-        given["tmp_path"] = Path(state.folders[-1].name)
-    given |= offered
-    return function(
-        *model, **{k: v for k, v in given.items() if k in names or (takes_any and k in offered)}
-    )
-
-
-def move(model: Any, device: torch.device) -> None:
-    for root in roots_of(model).values():
-        root.to(device)
-
-
 def parameter_names(root: nn.Module) -> set[str]:
     return {name for name, _ in root.named_parameters(remove_duplicate=False)}
-
-
-def build(state: State) -> None:
-    home = home_of(state)
-    seed("", home)
-    tree = {"declared_modules": state.tree} if state.tree else {}
-    with torch.enable_grad():
-        state.side = Side(invoke(state, state.net.build, device=home, **tree))
-    if home.type != "cpu":
-        move(state.side.model, home)
-    # A lazy module draws its weights in its first call, which must be the same call in the twin.
-    if any("_initialize_hook" in vars(module) for _, module in modules_of(state.side.model)):
-        with torch.no_grad():
-            for call in state.net.calls.values():
-                invoke(state, call, state.side.model, device=home)
-    follow(state.side, "")
-    state.side.saved_keys = {
-        name: parameter_names(root) for name, root in roots_of(state.side.model).items()
-    }
-
-
-def begin(like: State) -> State:
-    """Returns a state that has a fresh build of the same network."""
-    state = State(like.net, like.device, like.facts, like.tree)
-    build(state)
-    return state
 
 
 def own_forward(module: nn.Module) -> Any:
     """Returns the forward of the module's class. A plain lookup raises for TorchScript."""
     return inspect.getattr_static(type(module), "forward")
-
-
-def own_tensors(side: Side, *tables: str) -> dict[str, torch.Tensor]:
-    """Returns the `_parameters` or `_buffers` of each module, under names that follow the build."""
-    return {
-        f"{side.keys.get(module, path)}.{name}".removeprefix("root."): tensor
-        for path, module in modules_of(side.model)
-        for table in tables
-        for name, tensor in getattr(module, table).items()
-        if tensor is not None and not nn.parameter.is_lazy(tensor)
-    }

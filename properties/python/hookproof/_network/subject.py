@@ -11,7 +11,7 @@ from hookproof._errors import strays
 from hookproof._network.compare import differences
 from hookproof._network.copies import swap
 from hookproof._network.lines import LINES, arguments_of
-from hookproof._network.state import Refused, Side, State, build
+from hookproof._network.state import Refused, Side, State
 from hookproof._network.switching import disable_all
 from hookproof._statements.lines import Line
 from hookproof._virtual import take_race
@@ -38,7 +38,7 @@ class NetworkSubject:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             if state.side.model is None:
                 take_race()
-                build(state)
+                state.build()
             try:
                 LINES[line.keyword](state, *arguments, **keywords)
             except Refused:

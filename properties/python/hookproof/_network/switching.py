@@ -7,20 +7,11 @@ from typing import Any
 
 import torch
 
-from hookproof._network.calls import clear_gradients
 from hookproof._network.copies import load
 from hookproof._network.declaration import Toggle
 from hookproof._network.state import (
     Refused,
     State,
-    build,
-    device_of,
-    follow,
-    home_of,
-    invoke,
-    modules_of,
-    move,
-    own_tensors,
     seed,
     signature_of,
 )
@@ -39,11 +30,11 @@ def switch(state: State, name: str, function: Callable[..., Any] | None, **offer
     """Calls one of the toggle's functions, and raises Refused if the library declines."""
     assert function
     toggle = state.net.toggles[name]
-    device = state.device if toggle.is_moving else device_of(state)
+    device = state.device if toggle.is_moving else state.model_device()
     seed(name, device)
     try:
         with torch.enable_grad():
-            return invoke(state, function, state.side.model, device=device, **offered)
+            return state.invoke(function, state.side.model, device=device, **offered)
     except Exception as error:
         if not is_refusal(toggle, error):
             raise
@@ -59,7 +50,7 @@ def enable(state: State, name: str, /, **choices: int) -> None:
     side.handles[name], side.chosen[name] = handle, options
     if toggle.wraps:
         side.model = handle
-    follow(side, name)
+    side.follow(name)
     verify_now(state, name, None)
 
 
@@ -68,12 +59,12 @@ def imitate(state: State, name: str, /, **choices: int) -> None:
     result = switch(state, name, toggle.reference, **toggle.keywords(choices))
     if toggle.wraps and result is not None:
         side.model = result
-    follow(side, name)
+    side.follow(name)
 
 
 def disable(state: State, name: str) -> None:
     toggle, side = state.net.toggles[name], state.side
-    before = library_hooks(side.model)
+    before = library_hooks(side)
     # A `disable` that takes any keywords, as `nn.Module.to` does, does not mean the options.
     asked = signature_of(toggle.disable)[0] if toggle.disable else ()
     options = {key: value for key, value in side.chosen[name].items() if key in asked}
@@ -81,16 +72,16 @@ def disable(state: State, name: str) -> None:
     del side.handles[name]
     if toggle.wraps:
         side.model = result
-    left = {*map(id, library_hooks(side.model))} if before else ()
+    left = {*map(id, library_hooks(side))} if before else ()
     side.removed = [(by, link) for by, link in side.removed if link() is not None]
     side.removed += [(name, weakref.ref(hook)) for hook in before if id(hook) not in left]
-    follow(side, name)
+    side.follow(name)
 
 
 def place(state: State, back: bool = False, bare: bool = False) -> None:
     if bare:
-        clear_gradients(state)
-    move(state.side.model, home_of(state) if back else state.device)
+        state.side.clear_gradients()
+    state.side.to(state.home() if back else state.device)
     state.side.is_placed = not back
 
 
@@ -105,14 +96,14 @@ def disable_all(state: State) -> None:
 def renew(state: State) -> None:
     """Goes on with a fresh build, which gets the weights and modes that lines have changed."""
     updated, was_loaded = state.facts.updated, state.side.is_loaded
-    tensors = own_tensors(state.side, "_parameters", "_buffers")
+    tensors = state.side.tensors("_parameters", "_buffers")
     tensors = {name: tensor.detach().clone() for name, tensor in tensors.items() if name in updated}
-    modes = {state.side.keys.get(m): m.training for _, m in modules_of(state.side.model)}
+    modes = {key: module.training for key, module in state.side.modules()}
     disable_all(state)
-    build(state)
+    state.build()
     if was_loaded:
         load(state)
-    for path, module in modules_of(state.side.model):
+    for path, module in state.side.modules():
         prefix = f"{path}.".removeprefix("root.")
         if f"{prefix}training" in updated:
             module.training = modes[path]

@@ -18,7 +18,7 @@ from hookproof._network.declaration import Network
 from hookproof._network.facts import Facts
 from hookproof._network.lines import LINES
 from hookproof._network.mistakes import reject
-from hookproof._network.state import Refused, State, begin, modules_of, own_tensors, roots_of
+from hookproof._network.state import Refused, State
 from hookproof._network.words import names_in, word_for
 
 PACKAGE = str(Path(__file__).parents[1])
@@ -54,12 +54,12 @@ def state_of(state: State) -> dict[str, Any]:
     """Returns what a call may update: copies of the buffers, and marks of the parameters."""
     marks: dict[str, Any] = {
         name: (weight._version, float(weight.detach().flatten()[:64].float().sum()))
-        for name, weight in own_tensors(state.side, "_parameters").items()
+        for name, weight in state.side.tensors("_parameters").items()
         if not weight.is_meta
     }
-    for name, buffer in own_tensors(state.side, "_buffers").items():
+    for name, buffer in state.side.tensors("_buffers").items():
         marks[name] = kept(buffer)
-    for path, module in modules_of(state.side.model):
+    for path, module in state.side.modules():
         marks[f"{path}.training".removeprefix("root.")] = module.training
     return marks
 
@@ -120,8 +120,8 @@ class Trial:
         if self.facts.megabytes or self.checks:
             gc.collect()
         with self.step("`build`", "It must return a new model each time."):
-            state = begin(State(self.net, self.device, self.facts))
-        if not roots_of(state.side.model):
+            state = State(self.net, self.device, self.facts).fresh()
+        if not state.side.roots():
             kind = type(state.side.model).__name__
             reject(f"`build` returned a {kind}. Return an nn.Module, or an object that holds some.")
         return state
@@ -161,7 +161,7 @@ class Trial:
         what = f"`{'reference' if line == 'imitate' else line}` of the toggle {name}"
         with self.step(what, "Correct the function.", may_fail=True):
             LINES[line](state, name, **choices)
-        if not roots_of(state.side.model):
+        if not state.side.roots():
             kind = type(state.side.model).__name__
             reject(
                 f"{what} returned a {kind}. With wraps=True it must return the model to go on with."

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from hookproof._network.declaration import Function
-from hookproof._network.state import State, device_of, invoke, modules_of, signature_of
+from hookproof._network.state import Side, State, signature_of
 
 
 @contextlib.contextmanager
@@ -20,13 +20,13 @@ def noting_failure(state: State, name: str) -> Iterator[None]:
         yield
     except AssertionError as error:
         cause = str(error).partition("\n")[0] or "its `verify` failed"
-        state.observations.append(("effect", f"of {name}", f"{name} did not do its job: {cause}"))
+        state.observe("effect", f"{name} did not do its job: {cause}", f"of {name}")
 
 
 def call_verifier(state: State, name: str, function: Function, **more: Any) -> Any:
     side = state.side
-    offered = {"device": device_of(state), "handle": side.handles[name], **side.chosen[name]}
-    return invoke(state, function, side.model, **offered, **more)
+    offered = {"device": state.model_device(), "handle": side.handles[name], **side.chosen[name]}
+    return state.invoke(function, side.model, **offered, **more)
 
 
 def follows_entries(function: Function) -> bool:
@@ -76,10 +76,10 @@ def verifying(state: State, trains: bool = False) -> Iterator[None]:
         verify_now(state, name, entered, trains)
 
 
-def library_hooks(model: Any) -> list[Any]:
+def library_hooks(side: Side) -> list[Any]:
     """Returns the hook objects that diffusers and accelerate have on the model."""
     found: list[Any] = []
-    for _, module in modules_of(model):
+    for _, module in side.modules():
         found += getattr(vars(module).get("_diffusers_hook"), "hooks", {}).values()
         if hook := vars(module).get("_hf_hook"):
             found += [hook, *getattr(hook, "hooks", ())]
@@ -107,8 +107,8 @@ def look_for_kept_hooks(state: State) -> None:
     held = held_by(state.side.model) if alive else ()
     for name, hook in alive:
         if id(hook) in held:
-            seen = (
-                f"the model still held the {type(hook).__name__} that `disable {name}` had removed"
+            kind = type(hook).__name__
+            state.observe(
+                "kept-hook", f"the model still held the {kind} that `disable {name}` had removed"
             )
-            state.observations.append(("kept-hook", "", seen))
             return

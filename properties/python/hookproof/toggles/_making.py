@@ -7,14 +7,11 @@ from typing import Any
 from hookproof._network.declaration import Function, Toggle
 
 
-def toggle(
-    enable: Function,
-    disable: Function | None,
-    settings: dict[str, Any],
-    given: dict[str, Any],
-    **defaults: Any,
-) -> Toggle:
-    """Each function gets the settings that it names. The user's keywords go over `defaults`."""
+def toggle(enable: Function, disable: Function | None, settings: Any, **defaults: Any) -> Toggle:
+    """`settings` are the locals of the function that makes the toggle.
+
+    Each function gets those that it names. The user's keywords, in `options`, go over `defaults`.
+    """
 
     def bound(function: Any) -> Any:
         if isinstance(function, tuple):
@@ -25,4 +22,5 @@ def toggle(
 
     functions = {"enable": enable, "disable": disable}
     functions |= {name: defaults.get(name) for name in ("reference", "verify")}
-    return Toggle(**(defaults | {name: bound(f) for name, f in functions.items()} | given))
+    bound_functions = {name: bound(function) for name, function in functions.items()}
+    return Toggle(**(defaults | bound_functions | settings["options"]))

@@ -60,10 +60,10 @@ def _lists_its_weights(model: Any) -> None:
             assert len(weights.dataset) == len(keys) == len({*keys}), "a weight is listed twice"
 
 
-def _placing(enable: Any, settings: dict[str, Any], given: dict[str, Any], **more: Any) -> Toggle:
+def _placing(enable: Any, settings: dict[str, Any], **more: Any) -> Toggle:
     verify = (_follows_its_map, *more.pop("verify", ()))
     defaults: Any = {"moves": True, "trains": False, "verify": verify} | more
-    return toggle(enable, defaults.pop("disable", _remove_hooks), settings, given, **defaults)
+    return toggle(enable, defaults.pop("disable", _remove_hooks), settings, **defaults)
 
 
 def _follows_its_map(model: Any, device: Any, handle: Any, entered: Any, buffers: bool) -> None:
@@ -102,10 +102,7 @@ def cpu_offload(
     **options: Any,
 ) -> Toggle:
     """`reads_back` also checks accelerate's reader of offloaded weights, which saving uses."""
-    settings = {"buffers": buffers, "preloaded": preloaded, "infers_device": infers_device}
-    settings["reads_back"] = reads_back
-    more = {"offloads": "parameters", "verify": (_can_be_read_back,)}
-    return _placing(_cpu_offload, settings, options, **more)
+    return _placing(_cpu_offload, locals(), offloads="parameters", verify=(_can_be_read_back,))
 
 
 def _disk_offload(
@@ -125,8 +122,7 @@ def disk_offload(
     infers_device: bool = False,
     **options: Any,
 ) -> Toggle:
-    settings = {"buffers": buffers, "preloaded": preloaded, "infers_device": infers_device}
-    return _placing(_disk_offload, settings, options, offloads="parameters")
+    return _placing(_disk_offload, locals(), offloads="parameters")
 
 
 def _hook_each_layer(model: Any, device: Any, buffers: bool, preloaded: Any) -> dict[str, Any]:
@@ -143,8 +139,7 @@ def offload_hooks(
     buffers: bool = False, preloaded: Sequence[str] | None = None, **options: Any
 ) -> Toggle:
     """Gives each layer a hook that keeps its own weights. It does not tie weights again."""
-    settings = {"buffers": buffers, "preloaded": preloaded}
-    return _placing(_hook_each_layer, settings, options, offloads="parameters")
+    return _placing(_hook_each_layer, locals(), offloads="parameters")
 
 
 def _align(model: Any, device: Any, parts: Any, each_layer: bool, skip_keys: Any) -> dict[str, Any]:
@@ -163,8 +158,7 @@ def align(
     parts: Sequence[str] = (), each_layer: bool = False, skip_keys: Any = None, **options: Any
 ) -> Toggle:
     """Moves the model, with hooks that only move inputs: on the root, `parts` or each layer."""
-    settings = {"parts": parts, "each_layer": each_layer, "skip_keys": skip_keys, "buffers": False}
-    return _placing(_align, settings, options, trains=True)
+    return _placing(_align, locals() | {"buffers": False}, trains=True)
 
 
 def _dispatch(
@@ -229,14 +223,12 @@ def dispatch(
     that a call may add at once, and that it may leave. `places` may be a function of the model,
     `rest` and `main`, and `limits` one of the model and the map.
     """
-    settings = {
-        "places": places if callable(places) else dict.fromkeys(offloaded, "cpu") | (places or {}),
-        "arguments": {"force_hooks": True} if arguments is None else arguments,
-    }
-    settings |= {"rest": rest, "main": main, "buffers": buffers, "limits": limits}
-    more = {"trains": not (offloaded or places or rest != "device")}
+    if not callable(places):
+        places = dict.fromkeys(offloaded, "cpu") | (places or {})
+    arguments = {"force_hooks": True} if arguments is None else arguments
+    trains = not places and rest == "device"
     return _placing(
-        _dispatch, settings, options, verify=(_is_dispatched, stays_within_limits), **more
+        _dispatch, locals(), verify=(_is_dispatched, stays_within_limits), trains=trains
     )
 
 
@@ -309,9 +301,8 @@ def load_and_dispatch(
     The map has `places`, as in `dispatch`, or accelerate makes it from `room`, which has the bytes
     on the accelerator and on the host. `arguments` go to `load_checkpoint_and_dispatch`.
     """
-    settings: Any = {"places": places or {}, "room": room, "arguments": arguments or {}}
-    settings |= {"buffers": buffers, "file": file}
-    return _placing(_load_and_dispatch, settings, options, disable=None, verify=(_is_dispatched,))
+    places, arguments = places or {}, arguments or {}
+    return _placing(_load_and_dispatch, locals(), disable=None, verify=(_is_dispatched,))
 
 
 def _offload_in_turn(model: Any, device: Any, parts: Any) -> list[Any]:
@@ -340,7 +331,7 @@ def _holds_one_part(model: Any, device: Any, handle: Any, entered: Any) -> None:
 def offload_in_turn(*parts: str, **options: Any) -> Toggle:
     """Each part stays on the accelerator until the next one runs, as in a pipeline."""
     more = {"moves": True, "trains": False, "verify": _holds_one_part}
-    return toggle(_offload_in_turn, _remove_in_turn, {"parts": parts}, options, **more)
+    return toggle(_offload_in_turn, _remove_in_turn, locals(), **more)
 
 
 def _layers_for_accelerate(model: Any, patterns: Any, classes: Any) -> list[Any]:
@@ -373,6 +364,5 @@ def layerwise_casting(
 
     Modules whose paths match `patterns`, or of those `classes` of torch.nn, keep their type.
     """
-    settings = {"storage": storage, "patterns": patterns, "classes": classes}
     more = {"reference": _round_like_accelerate, "verify": stores_the_smaller_type, "trains": False}
-    return toggle(_attach_casting, None, settings, options, **more)
+    return toggle(_attach_casting, None, locals(), **more)

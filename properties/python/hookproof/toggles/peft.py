@@ -38,9 +38,9 @@ def _is_as_trainable_as_asked(model: Any, entered: Any) -> None:
     assert flags == afterwards, "switching it off and on changed what is trained"
 
 
-def _adapting(enable: Any, settings: dict[str, Any], given: dict[str, Any]) -> Toggle:
+def _adapting(enable: Any, settings: dict[str, Any]) -> Toggle:
     verify = (_is_as_trainable_as_asked, runs_its_lora)
-    return toggle(enable, _unload, settings, given, changes_output=True, wraps=True, verify=verify)
+    return toggle(enable, _unload, settings, changes_output=True, wraps=True, verify=verify)
 
 
 def lora(
@@ -50,8 +50,7 @@ def lora(
     **options: Any,
 ) -> Toggle:
     """Wraps the model in a PeftModel, and unloads it again. peft knows many models' targets."""
-    settings = {"targets": targets, "rank": rank, "always_runs": always_runs}
-    return _adapting(_add_lora, settings, options)
+    return _adapting(_add_lora, locals())
 
 
 def _add_adapter(model: Any, config: str, arguments: Any) -> Any:
@@ -64,8 +63,7 @@ def adapter(
     config: str, arguments: Mapping[str, Any], always_runs: bool = False, **options: Any
 ) -> Toggle:
     """Adds any adapter, by the name of its configuration in peft. It must not start at zero."""
-    settings = {"config": config, "arguments": arguments, "always_runs": always_runs}
-    return _adapting(_add_adapter, settings, options)
+    return _adapting(_add_adapter, locals())
 
 
 def _merge(model: Any) -> None:
@@ -85,7 +83,7 @@ def is_merged(model: Any, entered: Any) -> None:
 def merged(lora: str = "lora", **options: Any) -> Toggle:
     """Merges the adapter into the weights, which must keep the results."""
     more = {"needs": [lora], "trains": False, "saves": False, "rtol": 1e-4}
-    return toggle(_merge, _unmerge, {}, options, verify=is_merged, **more)
+    return toggle(_merge, _unmerge, locals(), verify=is_merged, **more)
 
 
 def _switch_off(model: Any) -> None:
@@ -99,7 +97,7 @@ def _switch_on(model: Any) -> None:
 def disabled(lora: str = "lora", **options: Any) -> Toggle:
     """Switches the adapter off for a while, which must give the results of no adapter."""
     more = {"needs": [lora], "trains": False, "reference": _unload}
-    return toggle(_switch_off, _switch_on, {}, options, **more)
+    return toggle(_switch_off, _switch_on, locals(), **more)
 
 
 def _add_another(model: Any, targets: Any, name: str = "other") -> None:
@@ -132,7 +130,7 @@ def second_adapter(
 ) -> Toggle:
     """Adds another LoRA or IA3, which must change nothing while it is not the active one."""
     more = {"needs": [lora], "verify": _has_another}
-    return toggle(_add_another, _delete_another, {"targets": targets}, options, **more)
+    return toggle(_add_another, _delete_another, locals(), **more)
 
 
 def _switch_to_another(model: Any) -> None:
@@ -150,7 +148,7 @@ def _uses_another(model: Any) -> None:
 def switched(second: str = "second", **options: Any) -> Toggle:
     """Makes the second adapter the active one. peft documents that it becomes trainable."""
     more = {"needs": [second], "changes_output": True, "leaves": ["requires_grad"]}
-    return toggle(_switch_to_another, _switch_back, {}, options, verify=_uses_another, **more)
+    return toggle(_switch_to_another, _switch_back, locals(), verify=_uses_another, **more)
 
 
 def _adapters_of_rows(args: Any, kwargs: Any) -> list[str]:
@@ -198,7 +196,7 @@ def mixed_batches(second: str = "second", **options: Any) -> Toggle:
     Each must get what it would get alone. The call must not return a loss, which is a mean.
     """
     more = {"needs": [second], "trains": False, "rtol": 1e-4, "reference": _run_rows_apart}
-    return toggle(_mix_batches, _stop_mixing, {}, options, **more)
+    return toggle(_mix_batches, _stop_mixing, locals(), **more)
 
 
 def _merge_and_delete(model: Any, targets: Any) -> None:
@@ -216,7 +214,7 @@ def merged_and_deleted(
     targets: Sequence[str] | None = None, lora: str = "lora", **options: Any
 ) -> Toggle:
     """Adds an adapter, merges it and deletes it. peft must refuse that, or take it out again."""
-    return toggle(_merge_and_delete, None, {"targets": targets}, options, needs=[lora], rtol=1e-4)
+    return toggle(_merge_and_delete, None, locals(), needs=[lora], rtol=1e-4)
 
 
 def _scale_by_one(model: Any) -> None:
@@ -229,7 +227,7 @@ def _scale_by_one(model: Any) -> None:
 
 def scaled_by_one(lora: str = "lora", **options: Any) -> Toggle:
     """Sets the LoRA's scale to what it is, which must change nothing."""
-    return toggle(_scale_by_one, None, {}, options, needs=[lora])
+    return toggle(_scale_by_one, None, locals(), needs=[lora])
 
 
 def _load_onto_a_map(model: Any, device: Any, tmp_path: Any, blocks: str) -> Any:
@@ -250,8 +248,7 @@ def _load_onto_a_map(model: Any, device: Any, tmp_path: Any, blocks: str) -> Any
 def reloaded(blocks: str = "cpu", lora: str = "lora", **options: Any) -> Toggle:
     """Saves a model of transformers' and its adapter, and loads both as `device_map` does."""
     more = {"moves": True, "wraps": True, "rebuilds": True, "trains": False, "saves": False}
-    more |= {"needs": [lora], "verify": follows_the_map}  # type: ignore[dict-item]
-    return toggle(_load_onto_a_map, None, {"blocks": blocks}, options, **more)
+    return toggle(_load_onto_a_map, None, locals(), needs=[lora], verify=follows_the_map, **more)
 
 
 def _add_mixture(model: Any, tmp_path: Any, targets: Any) -> Any:
@@ -268,4 +265,4 @@ def _add_mixture(model: Any, tmp_path: Any, targets: Any) -> Any:
 def mixture(targets: Sequence[str] | None = None, **options: Any) -> Toggle:
     """X-LoRA's mixture of two LoRAs, on a language model without `use_cache`. It is one-way."""
     more = {"changes_output": True, "wraps": True, "trains": False}
-    return toggle(_add_mixture, None, {"targets": targets}, options, **more)
+    return toggle(_add_mixture, None, locals(), **more)

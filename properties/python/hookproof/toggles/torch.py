@@ -13,7 +13,7 @@ def _do_nothing(*arguments: Any) -> None:
 
 
 def _add_hook(model: Any, on: str, method: str, hook: Any) -> Any:
-    return getattr(module_at(model, on), method)(hook)
+    return getattr(module_at(model, on), method)(hook or _do_nothing)
 
 
 def _remove_hook(model: Any, handle: Any) -> None:
@@ -27,8 +27,7 @@ def _is_registered(model: Any, handle: Any) -> None:
 
 
 def _hook(method: str, on: str, hook: Callable[..., Any] | None, options: dict[str, Any]) -> Toggle:
-    settings = {"on": on, "method": method, "hook": hook or _do_nothing}
-    return toggle(_add_hook, _remove_hook, settings, options, verify=_is_registered)
+    return toggle(_add_hook, _remove_hook, locals(), verify=_is_registered)
 
 
 def forward_hook(on: str = "", hook: Callable[..., Any] | None = None, **options: Any) -> Toggle:
@@ -77,8 +76,7 @@ def _is_masked(model: Any, handle: Any, amount: float) -> None:
 
 def prune(on: str = "", amount: float = 0.5, **options: Any) -> Toggle:
     """Masks the smallest weights of one layer, which by default is the first."""
-    settings = {"on": on, "amount": amount}
-    return toggle(_prune, _undo_pruning, settings, options, changes_output=True, verify=_is_masked)
+    return toggle(_prune, _undo_pruning, locals(), changes_output=True, verify=_is_masked)
 
 
 def _add_weight_norm(model: Any, on: str) -> Any:
@@ -100,7 +98,7 @@ def _is_split(model: Any, handle: Any) -> None:
 def weight_norm(on: str = "", **options: Any) -> Toggle:
     """Splits one layer's weight into a length and a direction."""
     more = {"rtol": 1e-4, "verify": _is_split}
-    return toggle(_add_weight_norm, _remove_weight_norm, {"on": on}, options, **more)
+    return toggle(_add_weight_norm, _remove_weight_norm, locals(), **more)
 
 
 class _Checkpointed:
@@ -135,7 +133,7 @@ def _recomputes_its_layers(model: Any, handle: Any, entered: Any) -> None:
 def checkpointing(on: str = "", **options: Any) -> Toggle:
     """Recomputes one module's activations in the backward pass."""
     more = {"verify": _recomputes_its_layers}
-    return toggle(_checkpoint, _stop_checkpointing, {"on": on}, options, **more)
+    return toggle(_checkpoint, _stop_checkpointing, locals(), **more)
 
 
 def _compile(model: Any, backend: str, fullgraph: bool) -> Any:
@@ -152,9 +150,8 @@ def _stop_compiling(model: Any, handle: Any) -> None:
 
 def compile(backend: str = "eager", fullgraph: bool = False, **options: Any) -> Toggle:
     """Compiles the model in place. The default backend traces as any does, and is the quickest."""
-    settings = {"backend": backend, "fullgraph": fullgraph}
     rtol = 0.0 if backend == "eager" else 1e-4
-    return toggle(_compile, _stop_compiling, settings, options, rtol=rtol)
+    return toggle(_compile, _stop_compiling, locals(), rtol=rtol)
 
 
 def _move(model: Any, device: Any) -> None:
@@ -163,4 +160,4 @@ def _move(model: Any, device: Any) -> None:
 
 def moved(**options: Any) -> Toggle:
     """Moves the model to the accelerator. It stays there when the toggle goes off."""
-    return toggle(_move, _do_nothing, {}, options, moves=True, leaves=["devices"])
+    return toggle(_move, _do_nothing, locals(), moves=True, leaves=["devices"])

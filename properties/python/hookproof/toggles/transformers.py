@@ -29,8 +29,8 @@ def _recomputes_its_blocks(model: Any, entered: Any) -> None:
 
 
 def gradient_checkpointing(reentrant: bool = False, **options: Any) -> Toggle:
-    settings, more = {"reentrant": reentrant}, {"verify": _recomputes_its_blocks}
-    return toggle(_enable_checkpointing, _disable_checkpointing, settings, options, **more)
+    more = {"verify": _recomputes_its_blocks}
+    return toggle(_enable_checkpointing, _disable_checkpointing, locals(), **more)
 
 
 def _enable_input_gradients(model: Any) -> Any:
@@ -62,8 +62,8 @@ def _embeddings_need_gradients(model: Any, handle: Any) -> Iterator[None]:
 
 def input_gradients(on_submodels: bool = False, **options: Any) -> Toggle:
     """With `on_submodels`, it is switched off on each tower, as code that freezes one does."""
-    settings, more = {"on_submodels": on_submodels}, {"verify": _embeddings_need_gradients}
-    return toggle(_enable_input_gradients, _disable_input_gradients, settings, options, **more)
+    more = {"verify": _embeddings_need_gradients}
+    return toggle(_enable_input_gradients, _disable_input_gradients, locals(), **more)
 
 
 def _has_tied_embeddings(model: Any) -> bool:
@@ -95,7 +95,7 @@ def _keeps_rows_and_ties(model: Any, handle: Any, entered: Any, size: int) -> No
 def resized_embeddings(size: int, **options: Any) -> Toggle:
     """Changes the size of the vocabulary. It is one-way."""
     more = {"changes_output": True, "verify": _keeps_rows_and_ties}
-    return toggle(_resize, None, {"size": size}, options, **more)
+    return toggle(_resize, None, locals(), **more)
 
 
 def _initialise_again(model: Any) -> None:
@@ -104,7 +104,7 @@ def _initialise_again(model: Any) -> None:
 
 def initialised_again(**options: Any) -> Toggle:
     """Calls `post_init`, which must leave alone each weight that is initialised or tied."""
-    return toggle(_initialise_again, None, {}, options)
+    return toggle(_initialise_again, None, locals())
 
 
 def map_of_blocks(model: Any, device: Any, blocks: str, rest: str) -> dict[str, Any]:
@@ -137,8 +137,7 @@ def device_map(blocks: str = "cpu", rest: str = "name", **options: Any) -> Toggl
     A place is "cpu", "disk", or "name" for the accelerator. It is one-way.
     """
     more = {"moves": True, "wraps": True, "rebuilds": True, "trains": False}
-    settings = {"blocks": blocks, "rest": rest}
-    return toggle(_load_with_a_map, None, settings, options, verify=follows_the_map, **more)
+    return toggle(_load_with_a_map, None, locals(), verify=follows_the_map, **more)
 
 
 def _add_extra_adapter(model: Any, targets: Any, copied: Any) -> None:
@@ -163,7 +162,6 @@ def adapter(
     **options: Any,
 ) -> Toggle:
     """Adds a LoRA with the model's own `add_adapter`. It trains copies of `copied` too."""
-    settings = {"targets": targets, "copied": copied, "always_runs": always_runs}
     # Adding an adapter freezes the other weights, and nothing says that deleting it thaws them.
     more = {"changes_output": True, "leaves": ["requires_grad"], "verify": runs_its_lora}
-    return toggle(_add_extra_adapter, _delete_extra_adapter, settings, options, **more)
+    return toggle(_add_extra_adapter, _delete_extra_adapter, locals(), **more)

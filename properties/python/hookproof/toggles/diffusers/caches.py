@@ -114,14 +114,12 @@ def cache(
     function, as older guides do, and not by `enable_cache`.
     """
     like = REFERENCES.get(config)
-    settings = {"on": on, "config": config, "arguments": arguments, "contexts": contexts}
-    settings |= {"like": like, "direct": direct}
     more: dict[str, Any] = {"reference": _imitate_cache, "rtol": 1e-4}
     if config == "TextKVCacheConfig":  # It saves work, and must keep the results.
         more = {"verify": _projects_text_once, "rtol": 1e-4}
     elif not like:
         more = {"changes_output": True}
-    return toggle(_enable_cache, _disable_cache, settings, options, trains=False, **more)
+    return toggle(_enable_cache, _disable_cache, locals(), trains=False, **more)
 
 
 def first_block_cache(on: str = "", threshold: float = 0.2, **options: Any) -> Toggle:

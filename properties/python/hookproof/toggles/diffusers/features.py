@@ -83,14 +83,13 @@ def layer_skip(
 ) -> Toggle:
     """Skips one block of the list of modules `blocks`, or its "feed-forward", its "attention" or
     its attention's "scores". With a `dropout` below 1, the part runs and its output is dropped."""
-    settings = {"on": on, "block": block, "blocks": blocks, "part": part, "dropout": dropout}
-    return toggle(_skip, _stop_skipping, settings, options, reference=_bypass, rtol=1e-5)
+    return toggle(_skip, _stop_skipping, locals(), reference=_bypass, rtol=1e-5)
 
 
 def _add_style(model: Any, on: str, targets: Any) -> None:
     from peft import LoraConfig
 
-    config = LoraConfig(r=2, target_modules=targets, init_lora_weights=False)
+    config = LoraConfig(r=2, target_modules=[*targets], init_lora_weights=False)
     component(model, on).add_adapter(config, "style")
 
 
@@ -116,17 +115,16 @@ def lora(
     **options: Any,
 ) -> Toggle:
     """Adds a LoRA with the model's own `add_adapter`. `removal` is "delete" or "unload"."""
-    settings = {"on": on, "targets": [*targets], "removal": removal, "always_runs": always_runs}
-    return toggle(_add_style, _remove_style, settings, options, verify=runs_its_lora, **ADAPTING)
+    return toggle(_add_style, _remove_style, locals(), verify=runs_its_lora, **ADAPTING)
 
 
 def _call_method(model: Any, on: str, method: str) -> None:
     getattr(component(model, on), method)()
 
 
-def _by_methods(enable: str, disable: str, on: str, given: dict[str, Any], **more: Any) -> Toggle:
+def _by_methods(enable: str, disable: str, settings: dict[str, Any], **more: Any) -> Toggle:
     on_, off = (functools.partial(_call_method, method=name) for name in (enable, disable))
-    return toggle(on_, off, {"on": on}, given, **more)
+    return toggle(on_, off, settings, **more)
 
 
 def _has_fused_layers(model: Any, on: str) -> None:
@@ -136,7 +134,7 @@ def _has_fused_layers(model: Any, on: str) -> None:
 
 def fused_projections(on: str = "", **options: Any) -> Toggle:
     more = {"rtol": 1e-4, "trains": False, "verify": _has_fused_layers}
-    return _by_methods("fuse_qkv_projections", "unfuse_qkv_projections", on, options, **more)
+    return _by_methods("fuse_qkv_projections", "unfuse_qkv_projections", locals(), **more)
 
 
 def _recomputes_listed_blocks(model: Any, entered: Any, on: str) -> None:
@@ -148,7 +146,7 @@ def _recomputes_listed_blocks(model: Any, entered: Any, on: str) -> None:
 
 def gradient_checkpointing(on: str = "", **options: Any) -> Toggle:
     methods = "enable_gradient_checkpointing", "disable_gradient_checkpointing"
-    return _by_methods(*methods, on, options, verify=_recomputes_listed_blocks)
+    return _by_methods(*methods, locals(), verify=_recomputes_listed_blocks)
 
 
 def _decodes_in_slices(model: Any, on: str) -> None:
@@ -158,7 +156,7 @@ def _decodes_in_slices(model: Any, on: str) -> None:
 def slicing(on: str = "", **options: Any) -> Toggle:
     """Makes a VAE work on one row of a batch at a time."""
     more = {"rtol": 1e-4, "verify": _decodes_in_slices}
-    return _by_methods("enable_slicing", "disable_slicing", on, options, **more)
+    return _by_methods("enable_slicing", "disable_slicing", locals(), **more)
 
 
 def _halve_image(args: Any, kwargs: Any) -> Any:
@@ -203,6 +201,4 @@ def input_hook(on: str = "", change: Callable[..., Any] = _halve_image, **option
     `change` takes the arguments and the keyword arguments, and returns both.
     """
     more = {"reference": _change_inputs_with_torch, "verify": _keeps_the_signature}
-    return toggle(
-        _add_input_hook, _remove_input_hook, {"on": on, "change": change}, options, **more
-    )
+    return toggle(_add_input_hook, _remove_input_hook, locals(), **more)

@@ -155,10 +155,9 @@ def group_offload(
     **options: Any,
 ) -> Toggle:
     """On a pipeline without `on`, it offloads each component. `arguments` go to diffusers."""
-    settings = {"on": on, "level": level, "blocks": blocks, "stream": stream, "disk": disk}
-    settings["arguments"] = arguments or {}
+    arguments = arguments or {}
     more = {"moves": True, "trains": False, "verify": (_is_offloaded, _loads_in_turn)}
-    return toggle(_offload_groups, None, settings, options, **more)
+    return toggle(_offload_groups, None, locals(), **more)
 
 
 def _skipped_patterns(module: Any, patterns: Any) -> Any:
@@ -210,6 +209,5 @@ def layerwise_casting(
     Modules whose paths match `patterns`, or of those `classes` of torch.nn, keep their type. By
     default the model chooses, and with "auto" `apply_layerwise_casting` does.
     """
-    settings = {"on": on, "storage": storage, "patterns": patterns, "classes": classes}
     more = {"reference": _round_like_diffusers, "verify": stores_the_smaller_type, "trains": False}
-    return toggle(_cast_layers, None, settings, options, **more)
+    return toggle(_cast_layers, None, locals(), **more)

@@ -43,7 +43,7 @@ def _holds_one_model(model: Any) -> Iterator[None]:
 
 def model_offload(**options: Any) -> Toggle:
     more = {"offloads": True, "trains": False, "verify": _holds_one_model}
-    return toggle(_offload_models, _stop_placing, {}, options, **more)
+    return toggle(_offload_models, _stop_placing, locals(), **more)
 
 
 def _offload_sequentially(model: Any, device: Any) -> None:
@@ -52,7 +52,7 @@ def _offload_sequentially(model: Any, device: Any) -> None:
 
 def sequential_offload(**options: Any) -> Toggle:
     more = {"offloads": "parameters", "trains": False, "saves": False}
-    return toggle(_offload_sequentially, _stop_placing, {}, options, **more)
+    return toggle(_offload_sequentially, _stop_placing, locals(), **more)
 
 
 def _align_components(model: Any, device: Any) -> None:
@@ -70,7 +70,7 @@ def _stays_resident(model: Any, device: Any) -> None:
 def aligned_components(**options: Any) -> Toggle:
     """Moves each component, and gives it a hook that only moves inputs, as a device map does."""
     more = {"moves": True, "trains": False, "verify": _stays_resident}
-    return toggle(_align_components, _stop_placing, {}, options, **more)
+    return toggle(_align_components, _stop_placing, locals(), **more)
 
 
 def _load_style(model: Any, device: Any, target: str) -> None:
@@ -98,8 +98,7 @@ def loaded_lora(
     target: str = "to_v", removal: str = "delete", always_runs: bool = False, **options: Any
 ) -> Toggle:
     """Loads a LoRA for one layer of the denoiser. `removal` is "delete" or "unload"."""
-    settings = {"target": target, "removal": removal, "always_runs": always_runs}
-    return toggle(_load_style, _unload_style, settings, options, verify=runs_its_lora, **ADAPTING)
+    return toggle(_load_style, _unload_style, locals(), verify=runs_its_lora, **ADAPTING)
 
 
 def _fuse_style(model: Any) -> None:
@@ -118,4 +117,4 @@ def fused_lora(lora: str = "lora", **options: Any) -> Toggle:
     """Fuses the LoRA of the toggle of that name. Weights that accelerate has offloaded have no
     values to merge into, so it must exclude `sequential_offload`."""
     more = {"needs": [lora], "rtol": 1e-4, "saves": False, "verify": _is_fused}
-    return toggle(_fuse_style, _unfuse_style, {}, options, **more)
+    return toggle(_fuse_style, _unfuse_style, locals(), **more)
