@@ -196,13 +196,13 @@ class Campaign {
     notes.emplace_back("report", write_page(folder_, record_));
     invocation_.other_cpu_seconds = job_stats.cpu_seconds;
     invocation_.has_failed_on_cluster = job_stats.has_failed_task;
-    findings_.collect_pending();
+    const std::string damage = findings_.collect_pending();
     SearchResult result{job_stats.search_stats, findings_.all()};
     result.broken = broken;
     const int status = invocation_.finish_search(
         std::move(result),
         [&](const Finding& finding, const FiledFinding*) { return findings_.file(finding); },
-        findings_.damage());
+        damage);
     add_suspects_to_page();
     return status;
   }

@@ -86,20 +86,16 @@ void Findings::collect(double cpu_seconds) {
   if (!files.empty()) update_record();
 }
 
-void Findings::collect_pending() {
+std::string Findings::collect_pending() {
   FolderWatcher pending(folder_.pending);
   for (const ProgramFile& file : pending.take(invocation_.report.rules)) take(file, Age::pending);
-  note_damage(watcher_);
-  note_damage(pending);
-}
-
-void Findings::note_damage(const FolderWatcher& watcher) {
-  for (const auto& [path, cause] : watcher.damaged()) {
-    damage_ += (damage_.empty() ? "" : "\n") +
-               ("hookproof: this is not a pass, because a failure that was saved cannot be run "
-                "again. Mend or delete " +
-                cause);
-  }
+  auto damaged = watcher_.damaged();
+  damaged.insert(pending.damaged().begin(), pending.damaged().end());
+  return join(damaged, "\n", [](const auto& path_and_cause) {
+    return "hookproof: this is not a pass, because a failure that was saved cannot be run again. "
+           "Mend or delete " +
+           path_and_cause.second;
+  });
 }
 
 std::vector<Finding> Findings::all() const {

@@ -19,21 +19,19 @@ class Findings {
   /// Replays the files that are new since the last call. `cpu_seconds` is the run's time so far.
   void collect(double cpu_seconds);
   /// At the end of a run, adds the failures that a job saved but did not finish shrinking.
-  void collect_pending();
+  /// Returns an error message for the saved failures that cannot be run again, or an empty string.
+  [[nodiscard]] std::string collect_pending();
 
   [[nodiscard]] std::size_t count() const { return filed_.size(); }
   [[nodiscard]] std::vector<Finding> all() const;
   [[nodiscard]] FiledFinding file(const Finding& finding) const;
   /// Whether a file in Record::cured still fails, but now as a known bug.
   [[nodiscard]] bool is_known(const std::string& name) const { return known_.contains(name); }
-  /// Returns an error message for the saved failures that cannot be run again, or an empty string.
-  [[nodiscard]] std::string damage() const { return damage_; }
 
  private:
   enum class Age : std::uint8_t { old, fresh, pending };
   void take(const ProgramFile& file, Age age, double cpu_seconds = 0);
   void restore(const FindingRecord& recorded);
-  void note_damage(const FolderWatcher& watcher);
   void update_record();
 
   Invocation& invocation_;
@@ -45,7 +43,6 @@ class Findings {
   std::set<std::string> known_;
   /// The key is the program's text.
   std::map<std::string, FiledFinding> filed_;
-  std::string damage_;
 };
 
 }  // namespace hookproof

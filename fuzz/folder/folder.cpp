@@ -4,7 +4,6 @@
 #include <sys/file.h>
 
 #include <iostream>
-#include <sstream>
 #include <thread>
 
 #include "model/program/printable.h"
@@ -54,11 +53,8 @@ namespace {
 void keep_settings(Options& options, const Record& record) {
   if (!options.device) options.device = record.device;
   if (!record.second_device.empty()) options.second_device = record.second_device;
-  if (options.profile_given || !options.searches()) return;
-  std::vector<std::string> names;
-  std::istringstream list(record.profile);
-  for (std::string name; std::getline(list, name, ',');) names.push_back(name);
-  options.profiles = profiles_named(names);
+  if (options.searches() && !options.profile_given)
+    options.profiles = profiles_named(split_at(record.profile, ','));
 }
 
 }  // namespace

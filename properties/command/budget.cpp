@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "properties/report/describe.h"
+
 namespace hookproof {
 namespace {
 
@@ -83,16 +85,14 @@ std::vector<std::string> toggles_left(const RequiredCoverage& required, const Ru
 }  // namespace
 
 std::string RequiredCoverage::left_after(const SearchStats& search_stats) const {
-  std::string text;
-  const auto add = [&](const char* what, const std::vector<std::string>& names) {
-    if (names.empty()) return;
-    text += (text.empty() ? "these " : "; these ") + std::string(what) +
-            " never ran: " + joined(std::vector<std::string_view>(names.begin(), names.end()));
+  std::vector<std::string> parts;
+  const auto add = [&](const std::string& what, const std::vector<std::string>& names) {
+    if (!names.empty()) parts.push_back("these " + what + " never ran: " + join(names, ", "));
   };
   add("toggles", toggles_left(*this, search_stats.run_stats));
   add("operations", operations_left(*this, search_stats.run_stats));
   add("callbacks", callbacks_left(*this, search_stats.run_stats));
-  return text;
+  return join(parts, "; ");
 }
 
 bool RequiredCoverage::keep_going(const SearchStats& search_stats, double seconds_over) const {

@@ -4,6 +4,7 @@
 #include "properties/command/invocation.h"
 #include "properties/command/recorded.h"
 #include "properties/command/watchdog.h"
+#include "properties/report/describe.h"
 
 namespace hookproof {
 namespace {
@@ -20,14 +21,6 @@ bool needs_accelerator(const Program& program) {
 std::vector<Profile> profiles_on_an_accelerator(Rules rules) {
   rules.accelerator = true;
   return profiles_for(rules);
-}
-
-std::string names_of(const std::vector<Profile>& profiles) {
-  std::string names;
-  for (const Profile profile : profiles) {
-    names.append(names.empty() ? "" : ",").append(profile_name(profile));
-  }
-  return names;
 }
 
 }  // namespace
@@ -137,12 +130,12 @@ void Invocation::choose_profiles() {
     if (std::ranges::count(applying, profile) > 0) continue;
     throw UsageError("hookproof: the subject declares no feature of the " +
                      std::string(profile_name(profile)) + " profile; on " + report.device +
-                     " it has " + names_of(applying));
+                     " it has " + join(applying, ",", profile_name));
   }
   if (applying.empty()) throw UsageError("hookproof: the subject needs --device virtual or cuda");
   report.profiles = options.profiles.empty() ? applying : options.profiles;
   const bool all = options.profiles.empty() && applying.size() > 1;
-  report.profile = all ? "all" : names_of(report.profiles);
+  report.profile = all ? "all" : join(report.profiles, ",", profile_name);
   for (const Profile profile : profiles_on_an_accelerator(report.rules)) {
     if (std::ranges::count(report.profiles, profile) == 0) {
       report.not_run.try_emplace(profile, options.profiles.empty()

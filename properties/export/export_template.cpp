@@ -7,17 +7,11 @@
 #include <sstream>
 
 #include "model/program/printable.h"
+#include "properties/report/describe.h"
 #include "properties/report/json.h"
 
 namespace hookproof {
 namespace {
-
-std::vector<std::string> lines_of(const std::string& text) {
-  std::vector<std::string> lines;
-  std::istringstream stream(text);
-  for (std::string line; std::getline(stream, line);) lines.push_back(line);
-  return lines;
-}
 
 std::vector<std::string> words_of(std::string_view text) {
   std::istringstream stream{std::string(text)};
@@ -49,14 +43,6 @@ Values with(const Values& values, Values more) {
 
 std::string literal(std::string_view text) { return text_of(Json(text)); }
 
-std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (const std::string& part : parts) {
-    if (!part.empty()) text.append(text.empty() ? "" : separator).append(part);
-  }
-  return text;
-}
-
 ExportTemplate::ExportTemplate(const std::string& text) {
   // Whatever comes before the first section is a comment.
   for (std::size_t at = text.find("\n@@ "); at != std::string::npos;) {
@@ -78,10 +64,10 @@ ExportTemplate::ExportTemplate(const std::string& text) {
 std::string ExportTemplate::fill(const std::string& section, const Values& values) const {
   if (!has(section)) throw std::logic_error("an export template has no section " + section);
   std::string text;
-  for (const std::string& line : lines_of(sections_.at(section))) {
+  for (const std::string& line : split_at(sections_.at(section), '\n')) {
     const std::size_t indent = std::min(line.find_first_not_of(' '), line.size());
     if (line.empty()) text += '\n';
-    for (const std::string& part : lines_of(expand(line.substr(indent), values))) {
+    for (const std::string& part : split_at(expand(line.substr(indent), values), '\n')) {
       text.append(part.empty() ? 0 : indent, ' ').append(part) += '\n';
     }
   }
@@ -131,7 +117,7 @@ std::vector<const ExportTemplate::Definition*> ExportTemplate::needed_by(
 }
 
 std::string ExportTemplate::script(const std::string& heading, const std::string& body) const {
-  std::vector<std::string> comments = lines_of(printable(heading));
+  std::vector<std::string> comments = split_at(printable(heading), '\n');
   for (std::string& line : comments) line = fill("comment", {{"text", line}});
   std::vector<std::string> imports;
   std::string definitions;

@@ -28,8 +28,6 @@ inline std::string flag(bool is_set) { return is_set ? "yes" : ""; }
 Values with(const Values& values, Values more);
 /// Returns the text as a string literal that is valid in both Python and C++.
 std::string literal(std::string_view text);
-/// Joins the parts that are not empty.
-std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
 class ExportTemplate {
  public:

@@ -7,6 +7,7 @@
 #include "model/text/format.h"
 #include "properties/export/export_template.h"
 #include "properties/export/reproducer.h"
+#include "properties/report/describe.h"
 
 namespace hookproof {
 namespace {

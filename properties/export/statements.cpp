@@ -1,12 +1,12 @@
 // Exports that the Python package completes or runs: the exact reproducer, and a network's test.
 #include <filesystem>
-#include <sstream>
 
 #include "model/oracles/oracle.h"
 #include "model/program/tree.h"
 #include "model/text/format.h"
 #include "properties/export/export.h"
 #include "properties/export/export_template.h"
+#include "properties/report/describe.h"
 #include "properties/report/json.h"
 
 namespace hookproof {
@@ -98,13 +98,11 @@ std::string to_json(const Statement& statement, ModuleId module) {
 std::string export_exactly(const ExportRequest& request) {
   const std::string& subject = request.subject.name;
   const std::string file = subject.substr(0, subject.rfind(':'));
-  std::string lines;
-  std::istringstream text(format(request.program()));
-  for (std::string line; std::getline(text, line);) lines += literal(line) + ",\n";
+  const std::vector<std::string> lines = split_at(format(request.program()), '\n');
   const ExportTemplate python(python_template);
   return python.script(
       request.heading(),
-      python.fill("exact", {{"lines", lines},
+      python.fill("exact", {{"lines", join(lines, ",\n", literal) + ","},
                             {"subject", literal(subject)},
                             {"file", file == subject ? "" : literal(file)},
                             {"absolute", literal(std::filesystem::absolute(subject).string())},

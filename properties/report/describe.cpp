@@ -50,8 +50,6 @@ std::string did(const Event& event) {
   return event.kind == EventKind::listed ? " was listed" : " ran";
 }
 
-std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
-
 std::string symptom_phrase(const Source& source, const Failure& failure) {
   const auto actual = [&] { return event_phrase(source, failure.actual_event); };
   switch (failure.symptom) {
@@ -113,7 +111,7 @@ std::string describe_event(const Source& source, const Event& event) {
   if (event.hook != no_hook) text += " " + hook_name(source, event.hook);
   constexpr std::array with_value{EventKind::pre, EventKind::around, EventKind::post,
                                   EventKind::forward, EventKind::output};
-  if (std::find(with_value.begin(), with_value.end(), event.kind) != with_value.end()) {
+  if (std::ranges::count(with_value, event.kind) > 0) {
     text += " (" + std::to_string(positional_of(event.value));
     if (keyword_of(event.value) != 0) text += ", key=" + std::to_string(keyword_of(event.value));
     text += ")";
@@ -163,6 +161,13 @@ std::string in_hex(std::size_t number, int digits) {
   std::ostringstream text;
   text << std::hex << std::setfill('0') << std::setw(digits) << number;
   return text.str();
+}
+
+std::vector<std::string> split_at(const std::string& text, char separator) {
+  std::vector<std::string> parts;
+  std::istringstream stream(text);
+  for (std::string part; std::getline(stream, part, separator);) parts.push_back(part);
+  return parts;
 }
 
 }  // namespace hookproof

@@ -37,7 +37,7 @@ std::vector<std::string> not_exercised(const Report& report) {
   if (!report.is_search()) return gaps;
   for (const auto& [profile, reason] : report.not_run)
     gaps.push_back("The profile " + std::string(profile_name(profile)) + ", because " +
-                   reason.substr(0, reason.find('\n')));
+                   first_line(reason));
   if (const Names lines = lines_never_run(report); !lines.empty())
     gaps.push_back("The lines " + joined(lines));
   for (const Profile profile : report.profiles) {

@@ -23,17 +23,13 @@ std::string share(std::size_t part, std::size_t whole) {
          "%";
 }
 
-template <class Counts, class Names>
-std::string counts_of(const Counts& counts, const Names& names,
-                      const std::vector<std::size_t>& shown) {
-  std::string text;
-  for (const std::size_t i : shown) {
-    text.append(text.empty() ? "" : ", ")
-        .append(names[i])
-        .append(" ")
-        .append(with_commas(counts[i]));
-  }
-  return text;
+/// Returns a text like `add 12, call 1,024`, for the indices or enumerators in `shown`.
+template <class Counts, class Names, class Index = std::size_t>
+std::string counts_of(const Counts& counts, const Names& names, const std::vector<Index>& shown) {
+  return join(shown, ", ", [&](Index index) {
+    const auto i = static_cast<std::size_t>(index);
+    return std::string(names[i]) + " " + with_commas(counts[i]);
+  });
 }
 
 void print_hook_coverage(std::ostream& out, const Report& report) {
@@ -83,12 +79,8 @@ void print_networks(std::ostream& out, const Report& report) {
 
 void print_coverage(std::ostream& out, const Report& report) {
   if (report.profiles.size() > 1) {
-    std::vector<std::size_t> shown;
-    shown.reserve(report.profiles.size());
-    for (const Profile profile : report.profiles)
-      shown.push_back(static_cast<std::size_t>(profile));
-    out << "  programs    " << counts_of(report.search_stats.by_profile, profile_names, shown)
-        << '\n';
+    out << "  programs    "
+        << counts_of(report.search_stats.by_profile, profile_names, report.profiles) << '\n';
   }
   const RunStats& covered = report.search_stats.run_stats;
   if (family_of(report.profiles.front()) == Family::hooks) print_hook_coverage(out, report);
@@ -140,7 +132,7 @@ void print_profiles(std::ostream& out, const Report& report) {
     if (device != report.device) by_device[device].push_back(profile_name(profile));
   }
   for (const auto& [profile, reason] : report.not_run) {
-    by_reason[reason.substr(0, reason.find('\n'))].push_back(profile_name(profile));
+    by_reason[first_line(reason)].push_back(profile_name(profile));
   }
   for (const auto& [device, names] : by_device) {
     out << "  on " << std::left << std::setw(9) << device << std::right << joined(names) << '\n';

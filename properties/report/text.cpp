@@ -107,17 +107,14 @@ void print_in_full(std::ostream& out, const Report& report, const FiledFinding& 
 }  // namespace
 
 std::string describe_versions(const Report& report) {
-  std::string text;
-  for (const auto& [package, version] : report.versions) {
-    text.append(text.empty() ? "" : ", ").append(package).append(" ").append(version);
-  }
+  const std::string text =
+      join(report.versions, ", ", [](const auto& each) { return each.first + " " + each.second; });
   return text.empty() ? report.subject : text;
 }
 
 std::string one_line(const Program& program) {
-  std::string text;
-  for (const Operation& line : program.operations)
-    text.append(text.empty() ? "" : "; ").append(format_operation(program.modules, line));
+  const std::string text =
+      join(program.operations, "; ", std::bind_front(format_operation, program.modules));
   return program.network.empty() ? text : "on " + program.network + ": " + text;
 }
 
