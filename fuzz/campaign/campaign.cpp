@@ -208,18 +208,18 @@ class Campaign {
   }
 
   void add_suspects_to_page() {
-    Record latest;
-    take_findings(latest, invocation_.report);
+    const std::vector<FindingRecord> latest = pictures_of(invocation_.report);
     for (FindingRecord& finding : record_.findings) {
-      const auto same = std::ranges::find(latest.findings, finding.file, &FindingRecord::file);
-      if (same != latest.findings.end()) finding.suspects = same->suspects;
+      const auto same = std::ranges::find(latest, finding.file, &FindingRecord::file);
+      if (same != latest.end()) finding.suspects = same->suspects;
     }
     // An earlier run may have exercised what this one has not.
-    if (record_.runs > 1) {
-      std::erase_if(latest.not_exercised,
-                    [&](auto& gap) { return std::ranges::count(record_.not_exercised, gap) == 0; });
-    }
-    record_.not_exercised = latest.not_exercised;
+    std::vector<std::string> gaps = not_exercised(invocation_.report);
+    const auto is_new = [&](auto& gap) {
+      return std::ranges::count(record_.not_exercised, gap) == 0;
+    };
+    if (record_.runs > 1) std::erase_if(gaps, is_new);
+    record_.not_exercised = gaps;
     write_or_fail(folder_.record, to_text(record_));
     write_page(folder_, record_);
   }

@@ -195,14 +195,13 @@ void print_counts(std::ostream& out, const NamedCounts& counts) {
 std::vector<std::string> unrecorded(const Folder& folder, const Record& record) {
   std::vector<std::string> files;
   for (const std::string& part : {folder.findings, folder.pending}) {
-    for (const fs::path path :
-         fs::exists(part) ? program_files(part) : std::vector<std::string>{}) {
+    if (!fs::exists(part)) continue;
+    for (const fs::path path : program_files(part)) {
       const std::string name = path.filename();
-      if (std::ranges::count(record.findings, name, &FindingRecord::file) +
-              std::ranges::count(record.cured, name) ==
-          0) {
-        files.push_back(path.parent_path().filename() / name);
-      }
+      const bool is_recorded =
+          std::ranges::count(record.findings, name, &FindingRecord::file) > 0 ||
+          std::ranges::count(record.cured, name) > 0;
+      if (!is_recorded) files.push_back(path.parent_path().filename() / name);
     }
   }
   return files;
@@ -239,9 +238,8 @@ std::string write_page(const Folder& folder, const Record& record) {
 }
 
 std::string page_for(const Report& report) {
-  Record record;
-  take_findings(record, report);
-  const std::size_t count = record.findings.size();
+  const std::vector<FindingRecord> findings = pictures_of(report);
+  const std::size_t count = findings.size();
   const char* noun = report.against ? "newly broken program" : "finding";
   std::ostringstream out;
   const std::string verdict = count > 0        ? counted(count, noun)
@@ -256,13 +254,13 @@ std::string page_for(const Report& report) {
       << ".</span></p>\n";
   if (!report.problem.empty()) out << "<p class='bad'>" << escaped(report.problem) << "</p>";
   print_pairs(out, report);
-  print_groups(out, report.against ? "Newly broken" : "Findings", record.findings);
+  print_groups(out, report.against ? "Newly broken" : "Findings", findings);
   if (report.against) {
     print_list(out, "Fixed", sentences_for(report.against->fixed, false));
     print_list(out, "Failing in both versions",
                sentences_for(report.against->failing_in_both, false));
   }
-  print_list(out, "What was not exercised", record.not_exercised);
+  print_list(out, "What was not exercised", not_exercised(report));
   print_counts(out, report.search_stats.named(report.rules));
   print_list(out, "Known bugs that the search went round", sentences_for(report.findings, true));
   out << "</html>\n";

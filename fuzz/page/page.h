@@ -28,7 +28,7 @@ std::string describe_time(double seconds);
 
 /// Converts a saved finding to the record that the campaign's report shows.
 FindingRecord picture_of(const FiledFinding& filed, const Report& report);
-/// Replaces the record's findings, and what it lists as not exercised, with those of the report.
-void take_findings(Record& record, const Report& report);
+/// Does that for each of the report's new findings.
+std::vector<FindingRecord> pictures_of(const Report& report);
 
 }  // namespace hookproof

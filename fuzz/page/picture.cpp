@@ -58,12 +58,12 @@ FindingRecord picture_of(const FiledFinding& filed, const Report& report) {
   return record;
 }
 
-void take_findings(Record& record, const Report& report) {
-  record.findings.clear();
+std::vector<FindingRecord> pictures_of(const Report& report) {
+  std::vector<FindingRecord> pictures;
   for (const FiledFinding& filed : report.findings) {
-    if (!filed.known) record.findings.push_back(picture_of(filed, report));
+    if (!filed.known) pictures.push_back(picture_of(filed, report));
   }
-  record.not_exercised = not_exercised(report);
+  return pictures;
 }
 
 }  // namespace hookproof

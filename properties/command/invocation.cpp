@@ -6,7 +6,6 @@
 #include <iostream>
 #include <random>
 #include <set>
-#include <sstream>
 #include <utility>
 
 #include "model/program/printable.h"
@@ -68,21 +67,11 @@ Report blank_report(const Options& options, const std::string& subject) {
   return report;
 }
 
-void print_report(const Options& options, const Report& report, const std::string& problem) {
-  (options.json ? print_json : print_summary)(std::cout, report);
-  if (options.junit) {
-    std::ostringstream xml;
-    print_junit(xml, report, problem);
-    write_or_fail(*options.junit, xml.str());
-  }
-  for (const auto& [file, print] :
-       {std::pair{options.markdown, &print_markdown}, {options.brief, &print_brief}}) {
-    std::ostringstream text;
-    if (!file) continue;
-    print(text, report);
-    write_or_fail(*file, text.str());
-  }
-  if (!problem.empty()) std::cerr << printable(problem) << '\n';
+void print_report(const Options& options, const Report& report) {
+  std::cout << (options.json ? json_for(report) : summary_for(report));
+  if (options.junit) write_or_fail(*options.junit, junit_for(report));
+  if (options.markdown) write_or_fail(*options.markdown, markdown_for(report));
+  if (options.brief) write_or_fail(*options.brief, brief_for(report));
 }
 
 }  // namespace
@@ -93,9 +82,10 @@ std::string command_name() {
 }
 
 void report_interrupted_start(const Options& options, const std::string& subject) {
-  const std::string problem = "hookproof: interrupted before the run was complete";
-  if (options.verb->prints_script) return void(std::cerr << problem << '\n');
-  print_report(options, blank_report(options, subject), problem);
+  Report report = blank_report(options, subject);
+  report.problem = "hookproof: interrupted before the run was complete";
+  if (!options.verb->prints_script) print_report(options, report);
+  std::cerr << report.problem << '\n';
 }
 
 Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
@@ -216,7 +206,8 @@ void Invocation::locate(FiledFinding& filed) {
 void Invocation::show(FiledFinding filed) {
   if (filed.device.empty()) filed.device = device_of(filed.finding.program.family());
   const bool is_detail = report.is_search() && (filed.known || (filed.follows && filed.file));
-  if (!options.json && (options.details || !is_detail)) print_finding(std::cout, report, filed);
+  if (!options.json && (options.details || !is_detail))
+    std::cout << describe_finding(report, filed);
   report.findings.push_back(std::move(filed));
 }
 
@@ -229,7 +220,9 @@ int Invocation::finish(std::string problem) {
         "hookproof: this is not a pass, because a worker of the cluster found a new failure, "
         "which counts as known here. Compare the libraries' versions there and here.";
   }
-  print_report(options, report, report.problem = problem);
+  report.problem = problem;
+  print_report(options, report);
+  if (!problem.empty()) std::cerr << printable(problem) << '\n';
   if (has_new || has_failed_on_cluster) return exit_code::finding;
   if (problem.empty()) return exit_code::clean;
   return interrupted() ? exit_code::interrupted : exit_code::usage;

@@ -1,5 +1,4 @@
 // The report that a failing test shows. It fits on a screen.
-#include <ostream>
 #include <sstream>
 
 #include "model/program/printable.h"
@@ -21,7 +20,7 @@ std::string shortened(std::string text) {
 
 }  // namespace
 
-void print_brief(std::ostream& out, const Report& report) {
+std::string brief_for(const Report& report) {
   std::ostringstream text;
   text << describe_verdict(report) << '\n';
   std::size_t groups = 0;
@@ -39,7 +38,7 @@ void print_brief(std::ostream& out, const Report& report) {
   text << '\n';
   if (groups > groups_shown) text << "There are " << groups - groups_shown << " more. ";
   text << "The test's output has the whole report.\n";
-  out << printable(text.str());
+  return printable(text.str());
 }
 
 }  // namespace hookproof

@@ -48,7 +48,7 @@ std::string keep_and_report(const SearchResult& result, const std::string& subje
     const std::string name = "seed-" + std::to_string(seed) + "-" + std::to_string(i + 1);
     FiledFinding filed = keep(result.findings[i], folder_of_this_test() / (name + ".hooks"));
     filed.device = device;
-    print_finding(out, report, filed);
+    out << describe_finding(report, filed);
   }
   return out.str();
 }

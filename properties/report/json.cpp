@@ -1,7 +1,5 @@
 #include "properties/report/json.h"
 
-#include <ostream>
-
 #include "model/text/format.h"
 #include "properties/engine/search/notes.h"
 #include "properties/report/describe.h"
@@ -9,8 +7,12 @@
 #include "properties/report/table.h"
 
 namespace hookproof {
-
 namespace {
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json(nullptr);
+}
 
 Json describe(const FiledFinding& filed) {
   const Finding& finding = filed.finding;
@@ -64,21 +66,21 @@ Json describe(const std::vector<ReplayedEntry>& entries) {
 
 }  // namespace
 
-void print_json(std::ostream& out, const Report& report) {
+std::string json_for(const Report& report) {
+  const SearchStats& stats = report.search_stats;
   Json operations;
   for (std::size_t i = 0; i < operation_keywords.size(); ++i) {
-    operations[std::string(operation_keywords[i])] = report.search_stats.run_stats.operations[i];
+    operations[std::string(operation_keywords[i])] = stats.run_stats.operations[i];
   }
   for (std::size_t i = 0; i < syntaxes().size(); ++i) {
-    const std::size_t count = report.search_stats.run_stats.statements[i];
+    const std::size_t count = stats.run_stats.statements[i];
     const std::string keyword(syntaxes()[i].keyword);
     if (count > 0) operations[keyword] = operations.value(keyword, std::size_t{0}) + count;
   }
   Json programs = Json::object();
-  for (const Profile profile : report.profiles) {
+  for (const Profile profile : report.profiles)
     programs[std::string(profile_name(profile))] =
-        report.search_stats.by_profile[static_cast<std::size_t>(profile)];
-  }
+        stats.by_profile[static_cast<std::size_t>(profile)];
   const auto by_name = [](const std::map<Profile, std::string>& texts) {
     Json named = Json::object();
     for (const auto& [profile, text] : texts) named[std::string(profile_name(profile))] = text;
@@ -95,35 +97,34 @@ void print_json(std::ostream& out, const Report& report) {
          {"finding", or_null(cell.finding)},
          {"file", cell.finding ? or_null(report.findings[*cell.finding].file) : Json()}});
   }
-  const Json whole{
-      {"subject", report.subject},
-      {"versions", report.versions},
-      {"device", report.device},
-      {"devices", by_name(report.devices)},
-      {"not_run", by_name(report.not_run)},
-      {"seed", or_null(report.seed)},
-      {"profile", report.is_search() ? Json(report.profile) : Json()},
-      {"stats",
-       {{"programs", report.search_stats.programs},
-        {"ops", report.search_stats.run_stats.total_operations()},
-        {"cpu_seconds", report.cpu_seconds},
-        {"ops_by_kind", operations},
-        {"programs_by_profile", programs},
-        {"refused", report.search_stats.run_stats.refused_statements},
-        {"unspecified", report.search_stats.run_stats.unspecified},
-        {"cut_short", report.search_stats.cut_short},
-        {"ops_lost", report.search_stats.operations_lost + report.search_stats.run_stats.lost},
-        {"share_lost", report.search_stats.share_lost()},
-        {"counts", report.search_stats.named(report.rules)}}},
-      {"notes", std::map(report.notes.begin(), report.notes.end())},
-      {"expired", report.expired},
-      {"changed", report.changed_entries},
-      {"entries", describe(report.entries)},
-      {"against", describe_against(report)},
-      {"not_exercised", not_exercised(report)},
-      {"pairs", pairs},
-      {"findings", describe(report.findings)}};
-  out << text_of(whole, 2) << '\n';
+  const Json whole{{"subject", report.subject},
+                   {"versions", report.versions},
+                   {"device", report.device},
+                   {"devices", by_name(report.devices)},
+                   {"not_run", by_name(report.not_run)},
+                   {"seed", or_null(report.seed)},
+                   {"profile", report.is_search() ? Json(report.profile) : Json()},
+                   {"stats",
+                    {{"programs", stats.programs},
+                     {"ops", stats.run_stats.total_operations()},
+                     {"cpu_seconds", report.cpu_seconds},
+                     {"ops_by_kind", operations},
+                     {"programs_by_profile", programs},
+                     {"refused", stats.run_stats.refused_statements},
+                     {"unspecified", stats.run_stats.unspecified},
+                     {"cut_short", stats.cut_short},
+                     {"ops_lost", stats.operations_lost + stats.run_stats.lost},
+                     {"share_lost", stats.share_lost()},
+                     {"counts", stats.named(report.rules)}}},
+                   {"notes", std::map(report.notes.begin(), report.notes.end())},
+                   {"expired", report.expired},
+                   {"changed", report.changed_entries},
+                   {"entries", describe(report.entries)},
+                   {"against", describe_against(report)},
+                   {"not_exercised", not_exercised(report)},
+                   {"pairs", pairs},
+                   {"findings", describe(report.findings)}};
+  return text_of(whole, 2) + '\n';
 }
 
 }  // namespace hookproof

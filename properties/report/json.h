@@ -2,17 +2,11 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
-#include <optional>
 #include <string>
 
 namespace hookproof {
 
 using Json = nlohmann::ordered_json;
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json(nullptr);
-}
 
 /// Serializes the value and replaces invalid UTF-8, which a name or a path may contain.
 inline std::string text_of(const Json& json, int indent = -1) {

@@ -1,4 +1,3 @@
-#include <ostream>
 #include <sstream>
 
 #include "properties/report/describe.h"
@@ -6,7 +5,7 @@
 
 namespace hookproof {
 
-void print_junit(std::ostream& out, const Report& report, const std::string& problem) {
+std::string junit_for(const Report& report) {
   std::ostringstream cases;
   std::size_t count = 0;
   const auto add_case = [&](const std::string& name, std::string_view element = {},
@@ -23,30 +22,28 @@ void print_junit(std::ostream& out, const Report& report, const std::string& pro
 
   const std::size_t known = report.known_findings();
   const std::size_t failures = report.findings.size() - known;
-  if (!problem.empty()) {
-    add_case(report.is_search() ? "search" : "unsupported", "error", problem);
+  if (!report.problem.empty()) {
+    add_case(report.is_search() ? "search" : "unsupported", "error", report.problem);
   } else if (report.is_search() && failures == 0) {
     add_case("search");
   }
   for (const std::string& file : report.passed) add_case(file);
   for (const FiledFinding& filed : report.findings) {
-    std::ostringstream text;
     FiledFinding in_full = filed;
     in_full.follows.reset();
-    print_finding(text, report, in_full);
     add_case(filed.file.value_or(std::string(law_name(filed.finding.law()))),
              filed.known ? "skipped" : "failure",
              (filed.known ? "Known: " : "") + describe_failure(filed.source, filed.finding.failure),
-             text.str());
+             describe_finding(report, in_full));
   }
-  std::ostringstream summary;
-  print_summary(summary, report);
+  std::ostringstream out;
   out << "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\""
       << escaped(report.subject) << "\" tests=\"" << count << "\" failures=\"" << failures
-      << "\" errors=\"" << (problem.empty() ? 0 : 1) << "\" skipped=\"" << known << "\" time=\""
-      << std::to_string(report.cpu_seconds) << "\">\n"
-      << cases.str() << "    <system-out>" << escaped(summary.str())
+      << "\" errors=\"" << (report.problem.empty() ? 0 : 1) << "\" skipped=\"" << known
+      << "\" time=\"" << std::to_string(report.cpu_seconds) << "\">\n"
+      << cases.str() << "    <system-out>" << escaped(summary_for(report))
       << "</system-out>\n  </testsuite>\n</testsuites>\n";
+  return out.str();
 }
 
 }  // namespace hookproof

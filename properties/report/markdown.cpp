@@ -1,5 +1,5 @@
 // A report for a project's docs or for a pull request. A user's text never becomes markup.
-#include <ostream>
+#include <sstream>
 
 #include "model/program/printable.h"
 #include "model/text/format.h"
@@ -34,7 +34,8 @@ void print_item(std::ostream& out, std::size_t number, const FiledFinding& filed
     out << "        " << printable(format_operation(program.modules, line)) << '\n';
 }
 
-void print_grid(std::ostream& out, const Report& report, const ShownTable& table) {
+std::string grid_for(const Report& report, const ShownTable& table) {
+  std::ostringstream out;
   for (const auto& row : table.rows) {
     const bool is_first = &row == table.rows.data();
     for (std::size_t i = 0; i < row.size(); ++i) {
@@ -52,6 +53,7 @@ void print_grid(std::ostream& out, const Report& report, const ShownTable& table
     out << '\n' << markdown_text(table.remarks[i]) << '\n';
   for (std::size_t i = 0; i < table.findings.size(); ++i)
     print_item(out, i + 1, report.findings[table.findings[i]]);
+  return out.str();
 }
 
 void print_groups(std::ostream& out, const Report& report) {
@@ -77,9 +79,10 @@ void print_old(std::ostream& out, const char* heading, const std::vector<FiledFi
 
 }  // namespace
 
-void print_markdown(std::ostream& out, const Report& report) {
+std::string markdown_for(const Report& report) {
   const ShownTable table = shown_table(report);
-  if (!table.rows.empty() && !report.against) return print_grid(out, report, table);
+  if (!table.rows.empty() && !report.against) return grid_for(report, table);
+  std::ostringstream out;
   out << "## hookproof\n\n"
       << markdown_text(describe_verdict(report)) << "\n\nChecked with "
       << markdown_text(describe_versions(report));
@@ -90,9 +93,8 @@ void print_markdown(std::ostream& out, const Report& report) {
     print_old(out, "Fixed", report.against->fixed);
     print_old(out, "Failing in both versions", report.against->failing_in_both);
   }
-  if (table.rows.empty()) return;
-  out << "\n### The table\n\n";
-  print_grid(out, report, table);
+  if (!table.rows.empty()) out << "\n### The table\n\n" << grid_for(report, table);
+  return out.str();
 }
 
 }  // namespace hookproof

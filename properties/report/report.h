@@ -123,17 +123,17 @@ std::string describe_verdict(const Report& report);
 std::vector<std::string> not_exercised(const Report& report);
 
 /// A search's known bugs, and all but the first finding of a group, get only a sentence and a path.
-void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed);
-/// Prints the verdict, and for a search what it covered.
-void print_summary(std::ostream& out, const Report& report);
+std::string describe_finding(const Report& report, const FiledFinding& filed);
 /// Prints each operation with the subject's events, up to the first failure.
 void print_trace(std::ostream& out, const Source& source, const std::vector<Step>& trace);
-/// Prints the verdict and the first few groups, in at most one screen.
-void print_brief(std::ostream& out, const Report& report);
-/// Prints a network's table, or else the verdict and the groups, for a pull request.
-void print_markdown(std::ostream& out, const Report& report);
-void print_json(std::ostream& out, const Report& report);
-/// `problem` is why a run with no finding is still not a pass, or empty.
-void print_junit(std::ostream& out, const Report& report, const std::string& problem);
+
+/// Returns the verdict, and for a search what it covered.
+std::string summary_for(const Report& report);
+/// Returns the verdict and the first few groups, in at most one screen.
+std::string brief_for(const Report& report);
+/// Returns a network's table, or else the verdict and the groups, for a pull request.
+std::string markdown_for(const Report& report);
+std::string json_for(const Report& report);
+std::string junit_for(const Report& report);
 
 }  // namespace hookproof

@@ -1,7 +1,6 @@
 #include "properties/report/side_by_side.h"
 
 #include <algorithm>
-#include <functional>
 #include <ostream>
 #include <span>
 
@@ -67,8 +66,7 @@ std::vector<Row> observation_rows(const Observations& expected, const Observatio
   for (const Observation& due : expected) {
     if (!counterpart(due, actual)) rows.push_back({describe_observation(due), "-", true});
   }
-  const auto equal =
-      std::find_if(rows.begin(), rows.end(), std::mem_fn(&Row::differs)) - rows.begin();
+  const auto equal = std::ranges::find_if(rows, &Row::differs) - rows.begin();
   const auto elided = [](std::size_t count) {
     return Row{"... " + counted(count, "fact"), "... " + counted(count, "fact")};
   };
@@ -88,8 +86,8 @@ std::vector<Row> observation_rows(const Observations& expected, const Observatio
 std::vector<Row> side_by_side(const Source& source, const Step& expected, const Step& actual) {
   std::span<const Event> left = expected.events;
   std::span<const Event> right = actual.events;
-  const auto equal = static_cast<std::size_t>(
-      std::mismatch(left.begin(), left.end(), right.begin(), right.end()).first - left.begin());
+  const auto equal =
+      static_cast<std::size_t>(std::ranges::mismatch(left, right).in1 - left.begin());
   const std::size_t skipped =
       std::max(left.size(), right.size()) > events_shown && equal > events_before
           ? equal - events_before

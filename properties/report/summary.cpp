@@ -18,11 +18,6 @@ std::string fixed(double number) {
   return text.str();
 }
 
-std::string share(std::size_t part, std::size_t whole) {
-  return fixed(whole == 0 ? 0 : 100.0 * static_cast<double>(part) / static_cast<double>(whole)) +
-         "%";
-}
-
 /// Returns a text like `add 12, call 1,024`, for the indices or enumerators in `shown`.
 template <class Counts, class Names, class Index = std::size_t>
 std::string counts_of(const Counts& counts, const Names& names, const std::vector<Index>& shown) {
@@ -144,9 +139,10 @@ void print_profiles(std::ostream& out, const Report& report) {
 
 void print_known_bugs(std::ostream& out, const Report& report) {
   const SearchStats& stats = report.search_stats;
-  out << "  known bugs  " << share(stats.cut_short, stats.programs)
-      << " of programs were cut short, and " << fixed(100 * stats.share_lost())
-      << "% of all operations drawn were lost";
+  const auto programs = static_cast<double>(stats.programs);
+  const double percent = programs == 0 ? 0 : 100 * static_cast<double>(stats.cut_short) / programs;
+  out << "  known bugs  " << fixed(percent) << "% of programs were cut short, and "
+      << fixed(100 * stats.share_lost()) << "% of all operations drawn were lost";
   if (stats.run_stats.excused > 0) {
     out << "; " << counted(stats.run_stats.excused, "difference") << " excused";
   }
@@ -183,7 +179,37 @@ void print_old_failures(std::ostream& out, const char* heading,
   out << '\n';
 }
 
-void write_summary(std::ostream& out, const Report& report) {
+}  // namespace
+
+std::size_t Report::known_findings() const {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(findings, [](const FiledFinding& f) { return f.known.has_value(); }));
+}
+
+std::string describe_verdict(const Report& report) {
+  const auto hookless = static_cast<std::size_t>(
+      std::ranges::count(report.findings, false, &FiledFinding::needs_hook));
+  const std::size_t known = report.known_findings();
+  const std::size_t fresh = report.findings.size() - known;
+  const auto groups = static_cast<std::size_t>(std::ranges::count_if(
+      report.findings, [](const FiledFinding& f) { return !f.known && !f.follows; }));
+  const std::string noun = known > 0 ? "new finding" : "finding";
+  std::string text = fresh == 0 ? "no " + noun + "s" : counted(fresh, noun);
+  if (report.against) text = (fresh == 0 ? "nothing" : with_commas(fresh)) + " newly broken";
+  if (groups < fresh) text += " (" + counted(groups, "group") + ")";
+  if (known > 0) text += " and " + with_commas(known) + " known";
+  if (hookless > 0) text += " (" + with_commas(hookless) + " with no hook)";
+  if (report.against) {
+    text += ", " + with_commas(report.against->fixed.size()) + " fixed and " +
+            with_commas(report.against->failing_in_both.size()) + " failing in both,";
+  }
+  return report.subject + ": " + text + " in " + counted(report.search_stats.programs, "program") +
+         " (" + counted(report.search_stats.run_stats.total_operations(), "operation") + ", " +
+         fixed(report.cpu_seconds) + " CPU-seconds)";
+}
+
+std::string summary_for(const Report& report) {
+  std::ostringstream out;
   if (report.is_search() && !report.shows_details && report.known_findings() > 0)
     out << "Known: " << counted(report.known_findings(), "bug") << ", which --details lists.\n\n";
   if (report.against) {
@@ -210,41 +236,7 @@ void write_summary(std::ostream& out, const Report& report) {
   for (const auto& [label, text] : report.notes) {
     out << "  " << std::left << std::setw(11) << label << std::right << ' ' << text << '\n';
   }
-}
-
-}  // namespace
-
-std::size_t Report::known_findings() const {
-  return static_cast<std::size_t>(std::count_if(
-      findings.begin(), findings.end(), [](const FiledFinding& f) { return f.known.has_value(); }));
-}
-
-std::string describe_verdict(const Report& report) {
-  const auto hookless = static_cast<std::size_t>(
-      std::ranges::count(report.findings, false, &FiledFinding::needs_hook));
-  const std::size_t known = report.known_findings();
-  const std::size_t fresh = report.findings.size() - known;
-  const auto groups = static_cast<std::size_t>(std::ranges::count_if(
-      report.findings, [](const FiledFinding& f) { return !f.known && !f.follows; }));
-  const std::string noun = known > 0 ? "new finding" : "finding";
-  std::string text = fresh == 0 ? "no " + noun + "s" : counted(fresh, noun);
-  if (report.against) text = (fresh == 0 ? "nothing" : with_commas(fresh)) + " newly broken";
-  if (groups < fresh) text += " (" + counted(groups, "group") + ")";
-  if (known > 0) text += " and " + with_commas(known) + " known";
-  if (hookless > 0) text += " (" + with_commas(hookless) + " with no hook)";
-  if (report.against) {
-    text += ", " + with_commas(report.against->fixed.size()) + " fixed and " +
-            with_commas(report.against->failing_in_both.size()) + " failing in both,";
-  }
-  return report.subject + ": " + text + " in " + counted(report.search_stats.programs, "program") +
-         " (" + counted(report.search_stats.run_stats.total_operations(), "operation") + ", " +
-         fixed(report.cpu_seconds) + " CPU-seconds)";
-}
-
-void print_summary(std::ostream& out, const Report& report) {
-  std::ostringstream text;
-  write_summary(text, report);
-  out << printable(text.str());
+  return printable(out.str());
 }
 
 }  // namespace hookproof

@@ -14,11 +14,11 @@ using Result = Cell::Result;
 
 /// A wider table on the terminal has numbers in place of its columns' names.
 constexpr std::size_t widest_table = 110;
-constexpr std::string_view how_to_read =
+constexpr const char* how_to_read =
     "The row's toggle is enabled first, and then the column's. The diagonal has each toggle alone.";
-constexpr std::string_view not_compared =
-    "Both toggles change results and neither has a reference, so only their removal is checked.";
-constexpr std::string_view alone =
+constexpr const char* not_compared =
+    "* Both toggles change results and neither has a reference, so only their removal is checked.";
+constexpr const char* alone =
     "A number in parentheses is a finding that needs only one of the two toggles.";
 
 bool uses(const Program& program, const ToggleInfo& toggle) {
@@ -74,43 +74,22 @@ Cell with_later_findings(Cell cell, const Report& report) {
   return cell;
 }
 
-/// Numbers the findings that cells point to, in the order in which the table has them.
-struct Footnotes {
-  std::vector<std::size_t> findings;
-  bool has_not_compared = false;
-  bool has_alone = false;
+bool is_ok_but_not_compared(const ShownCell& cell) {
+  return cell.result == Result::ok && !cell.is_compared;
+}
 
-  std::string text_of(const ShownCell& cell) {
-    std::string text(cell.result_name());
-    has_alone = has_alone || cell.fails_alone;
-    if (cell.result == Result::ok && !cell.is_compared) {
-      has_not_compared = true;
-      return text + "*";
-    }
-    if (!cell.finding) return text;
-    text +=
-        cell.fails_alone ? " (" + number_of(*cell.finding) + ")" : " " + number_of(*cell.finding);
-    for (const std::size_t finding : cell.further) text += ", " + number_of(finding);
-    return text;
-  }
-
-  std::string number_of(std::size_t finding) {
-    if (std::ranges::count(findings, finding) == 0) findings.push_back(finding);
-    return std::to_string(1 + (std::ranges::find(findings, finding) - findings.begin()));
-  }
-};
-
-/// Returns the text of each cell, under a row of names and beside a column of them.
-std::vector<std::vector<std::string>> grid_of(const Report& report, Footnotes& footnotes) {
-  std::vector<std::vector<std::string>> rows{{""}};
-  for (const ShownCell& cell : cells_of(report)) {
-    if (cell.second == report.rules.network()->toggles.data()) {
-      rows.front().push_back(cell.first->title);
-      rows.push_back({cell.first->title});
-    }
-    rows.back().push_back(footnotes.text_of(cell));
-  }
-  return rows;
+/// Numbers the cell's findings by their place in `numbered`, and appends those that are new.
+std::string text_of(const ShownCell& cell, std::vector<std::size_t>& numbered) {
+  const auto number_of = [&](std::size_t finding) {
+    if (std::ranges::count(numbered, finding) == 0) numbered.push_back(finding);
+    return std::to_string(1 + (std::ranges::find(numbered, finding) - numbered.begin()));
+  };
+  std::string text(cell.result_name());
+  if (is_ok_but_not_compared(cell)) return text + "*";
+  if (!cell.finding) return text;
+  text += cell.fails_alone ? " (" + number_of(*cell.finding) + ")" : " " + number_of(*cell.finding);
+  for (const std::size_t finding : cell.further) text += ", " + number_of(finding);
+  return text;
 }
 
 std::vector<std::size_t> widths_of(const std::vector<std::vector<std::string>>& rows) {
@@ -176,11 +155,17 @@ void print_table(std::ostream& out, const Report& report) {
 
 ShownTable shown_table(const Report& report) {
   if (report.table.empty()) return {};
-  Footnotes footnotes;
-  ShownTable table{grid_of(report, footnotes), {std::string(how_to_read)}, {}};
-  if (footnotes.has_alone) table.remarks.emplace_back(alone);
-  if (footnotes.has_not_compared) table.remarks.push_back("* " + std::string(not_compared));
-  table.findings = footnotes.findings;
+  const std::vector<ShownCell> cells = cells_of(report);
+  ShownTable table{.rows = {{""}}, .remarks = {how_to_read}, .findings = {}};
+  for (const ShownCell& cell : cells) {
+    if (cell.second == report.rules.network()->toggles.data()) {
+      table.rows.front().push_back(cell.first->title);
+      table.rows.push_back({cell.first->title});
+    }
+    table.rows.back().push_back(text_of(cell, table.findings));
+  }
+  if (std::ranges::any_of(cells, &ShownCell::fails_alone)) table.remarks.emplace_back(alone);
+  if (std::ranges::any_of(cells, is_ok_but_not_compared)) table.remarks.emplace_back(not_compared);
   return table;
 }
 

@@ -152,7 +152,7 @@ std::string replay_command(const Report& report, const FiledFinding& filed) {
          (report.ignores_known ? " --no-known" : "");
 }
 
-void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed) {
+std::string describe_finding(const Report& report, const FiledFinding& filed) {
   std::ostringstream text;
   if (filed.known && report.is_search()) {
     print_known(text, filed, *filed.known);
@@ -163,7 +163,7 @@ void print_finding(std::ostream& out, const Report& report, const FiledFinding& 
   } else {
     print_in_full(text, report, filed);
   }
-  out << printable(text.str());
+  return printable(text.str());
 }
 
 void print_trace(std::ostream& out, const Source& source, const std::vector<Step>& trace) {
