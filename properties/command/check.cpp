@@ -72,14 +72,14 @@ class Check {
   /// `found` are findings that were made before the search.
   Check(Invocation& invocation, std::vector<Finding> found)
       : invocation_(invocation),
-        is_timed_(invocation.options.is_timed()),
-        grace_period_(invocation.options.seconds),
+        options_(invocation.options),
+        grace_period_(options_.seconds),
         status_line_(invocation.report.subject) {
     total_.findings = std::move(found);
-    total_.is_full = invocation.options.first && !total_.findings.empty();
+    total_.is_full = options_.first && !total_.findings.empty();
     invocation_.is_overdue = [this] {
-      return grace_period_.is_used_up(is_timed_ && !needs_coverage_ && !finishes_table_ &&
-                                      spent() >= invocation_.options.seconds);
+      return grace_period_.is_used_up(options_.is_timed() && !needs_coverage_ && !finishes_table_ &&
+                                      spent() >= options_.seconds);
     };
   }
   Check(const Check&) = delete;
@@ -89,21 +89,20 @@ class Check {
   void run(const Phase& phase, Sequence sequence = {}) {
     if (phase.programs == 0 || !total_.broken.empty() || !goes_on(phase, {})) return;
     Worker& worker = invocation_.workers->of(family_of(phase.profiles.front()));
-    SearchPlan plan{.seed = invocation_.report.seed.value_or(0),
-                    .profiles = phase.profiles,
-                    .known = invocation_.comparison ? nullptr : &invocation_.known,
-                    .comparison = invocation_.comparison.get(),
-                    .programs = phase.programs,
-                    .sequence = std::move(sequence),
-                    .most_findings = invocation_.options.first
-                                         ? 1
-                                         : findings_limit(worker.rules(), phase.profiles),
-                    .jobs = jobs_for(invocation_.options, worker),
-                    .keeps_order = !is_timed_,
-                    .on_failure = [this](const Finding& found) {
-                      needs_coverage_ = false;
-                      if (found.is_hang_or_oom()) grace_period_.renew();
-                    }};
+    SearchPlan plan{
+        .seed = invocation_.report.seed.value_or(0),
+        .profiles = phase.profiles,
+        .known = invocation_.comparison ? nullptr : &invocation_.known,
+        .comparison = invocation_.comparison.get(),
+        .programs = phase.programs,
+        .sequence = std::move(sequence),
+        .most_findings = options_.first ? 1 : findings_limit(worker.rules(), phase.profiles),
+        .jobs = jobs_for(options_, worker),
+        .keeps_order = !options_.is_timed(),
+        .on_failure = [this](const Finding& found) {
+          needs_coverage_ = false;
+          if (found.is_hang_or_oom()) grace_period_.renew();
+        }};
     try {
       Search search(worker, std::move(plan), [&](const SearchResult& so_far) {
         if (!watch_) watch_.emplace();
@@ -117,7 +116,7 @@ class Check {
     }
     // Making sure of a hang can take longer than the whole budget, and later profiles keep theirs.
     if (phase.until < 1 && std::ranges::any_of(total_.findings, &Finding::is_hang_or_oom))
-      seconds_lost_ += std::max(spent() - invocation_.options.seconds * phase.until, 0.0);
+      seconds_lost_ += std::max(spent() - options_.seconds * phase.until, 0.0);
   }
 
   SearchResult finish() && { return std::move(total_); }
@@ -126,18 +125,17 @@ class Check {
   [[nodiscard]] double spent() const { return watch_ ? watch_->seconds() - seconds_lost_ : 0; }
 
   bool goes_on(const Phase& phase, const SearchResult& so_far) {
-    const Options& options = invocation_.options;
     const std::size_t findings = total_.findings.size() + so_far.findings.size();
     status_line_.update(spent(), total_.programs + so_far.programs, findings);
     if (interrupted() || total_.is_full) return false;
-    finishes_table_ = !options.seconds_given && so_far.table_programs_left > 0;
-    if (!is_timed_ || finishes_table_) return true;
+    finishes_table_ = !options_.seconds_given && so_far.table_programs_left > 0;
+    if (!options_.is_timed() || finishes_table_) return true;
     // After a finding the run fails anyway, so only each phase's first program is still required.
-    const double seconds_over = spent() - options.seconds;
+    const double seconds_over = spent() - options_.seconds;
     const bool may_go_over = findings == 0 || (so_far.programs == 0 && seconds_over < 0);
     needs_coverage_ =
         may_go_over && invocation_.required(phase.profiles).keep_going(so_far, seconds_over);
-    return needs_coverage_ || spent() < options.seconds * phase.until;
+    return needs_coverage_ || spent() < options_.seconds * phase.until;
   }
 
   void add(SearchResult result) {
@@ -149,7 +147,7 @@ class Check {
   }
 
   Invocation& invocation_;
-  bool is_timed_;
+  const Options& options_;
   /// RequiredCoverage is not met yet, so the search goes on even if its time is up.
   bool needs_coverage_ = false;
   /// With no budget given, a network's whole table is tried however long that takes.

@@ -161,9 +161,9 @@ std::vector<Verb> verbs_of(const Catalogue& catalogue, const Arguments& argument
 int dispatch(Options options, const Catalogue& catalogue, const Arguments& arguments) {
   const Verb& verb = *options.verb;
   if (verb.run_without_subject) return verb.run_without_subject(options);
-  if (verb.open_campaign)
+  if (verb.open_campaign) {
     options = verb.open_campaign(std::move(options), catalogue.default_subject);
-  if (!verb.open_campaign && !options.searches() && !options.subject) {
+  } else if (!options.searches() && !options.subject) {
     const auto files = verb.has(OptionGroup::programs)
                            ? read_programs(options.paths)
                            : std::vector{read_one_program(options.paths.front(), verb.name)};

@@ -14,6 +14,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Returns the error with `FILE:LINE:COLUMN: ` before its message.
+UsageError located(const std::string& path, const ParseError& error) {
+  return UsageError(path + ":" + std::to_string(error.position.line) + ":" +
+                    std::to_string(error.position.column) + ": " + error.what());
+}
+
 void check_limits(const Source& source, const Rules& rules) {
   if (const auto obstacle = first_obstacle(source.program, rules)) {
     throw ParseError(source.operation_positions[obstacle->step], obstacle->over_limit);
@@ -34,53 +40,30 @@ ProgramFile read_program(const std::string& path) {
   }
 }
 
-[[noreturn]] void reject_as_unsupported(const Source& source, Position position,
-                                        std::string_view feature, const Rules& rules,
-                                        const std::string& subject) {
-  if (feature == an_accelerator) {
-    throw ParseError(position, "unsupported: this line needs --device virtual or cuda");
-  }
-  if (feature == a_network && source.is_translated)
-    throw ParseError(position, "unsupported: " + subject + " cannot run these stock-hook lines");
-  if (feature == a_network && !rules.networks().empty() &&
-      (!rules.network() || !source.program.network.empty())) {
-    if (rules.network())
-      throw ParseError(source.module_positions.front(),
-                       "unsupported: a user's network takes no 'network' line");
+[[noreturn]] void reject(Position position, const std::string& cause) {
+  throw ParseError(position, "unsupported: " + cause);
+}
+
+[[noreturn]] void reject_network(const Source& source, Position position, const Rules& rules,
+                                 const std::string& subject) {
+  if (source.is_translated) reject(position, subject + " cannot run these stock-hook lines");
+  const std::string& name = source.program.network;
+  const Position top = source.module_positions.empty() ? position : source.module_positions.front();
+  if (rules.network() && !name.empty()) reject(top, "a user's network takes no 'network' line");
+  if (!rules.network() && !rules.networks().empty()) {
     std::vector<std::string_view> names;
     for (const NetworkInfo& network : rules.networks()) {
       if (!network.profile.empty()) names.emplace_back(network.name);
     }
-    throw ParseError(
-        source.module_positions.empty() ? position : source.module_positions.front(),
-        "unsupported: this program needs a 'network' line that names one of the networks of " +
-            subject + ": " + joined(names));
+    reject(top, "this program needs a 'network' line that names one of the networks of " + subject +
+                    ": " + joined(names));
   }
-  if (feature == a_network && !source.program.network.empty()) {
-    throw ParseError(
-        source.module_positions.front(),
-        "unsupported: " + subject + " has no network '" + source.program.network + "'");
-  }
-  if (feature == a_network) {
-    throw ParseError(position,
-                     "unsupported: no module has been declared, so this is a network's line, and " +
-                         subject + " is no network. Name one with --subject FILE.py:NAME");
-  }
-  if (source.program.family() == Family::network) {
-    throw ParseError(position, "unsupported: " + subject +
-                                   " has no line, toggle, call, option, module or registry '" +
-                                   std::string(feature) + "'");
-  }
-  throw ParseError(position,
-                   "unsupported: " + subject + " lacks the feature '" + std::string(feature) + "'");
+  if (!name.empty()) reject(top, subject + " has no network '" + name + "'");
+  reject(position, "no module has been declared, so this is a network's line, and " + subject +
+                       " is no network. Name one with --subject FILE.py:NAME");
 }
 
 }  // namespace
-
-UsageError located(const std::string& path, const ParseError& error) {
-  return UsageError(path + ":" + std::to_string(error.position.line) + ":" +
-                    std::to_string(error.position.column) + ": " + error.what());
-}
 
 std::string read_bytes(const std::string& path) {
   // Each file is read twice, for its subject and then to run it. Cache pipes, which allow one read.
@@ -158,24 +141,26 @@ std::vector<Witness> read_witnesses(const std::string& path, Role role) {
 
 void check_support(const ProgramFile& file, const Rules& rules, const std::string& subject) {
   const Source& source = file.source;
-  const auto reject = [&](Position position, std::string_view feature) {
-    reject_as_unsupported(source, position, feature, rules, subject);
+  const Program& program = source.program;
+  const auto reject_feature = [&](Position position, std::string_view feature) {
+    if (feature == an_accelerator) reject(position, "this line needs --device virtual or cuda");
+    if (feature == a_network) reject_network(source, position, rules, subject);
+    const char* lacks = program.family() == Family::network
+                            ? " has no line, toggle, call, option, module or registry '"
+                            : " lacks the feature '";
+    reject(position, subject + lacks + std::string(feature) + "'");
   };
   try {
-    for (std::size_t i = 0; i < source.program.modules.size(); ++i) {
-      if (const auto feature = lacking(source.program.modules[i], source.program, rules)) {
-        reject(source.module_positions[i + (source.program.network.empty() ? 0 : 1)], *feature);
-      }
+    for (std::size_t i = 0; i < program.modules.size(); ++i) {
+      if (const auto feature = lacking(program.modules[i], program, rules))
+        reject_feature(source.module_positions[i + (program.network.empty() ? 0 : 1)], *feature);
     }
-    for (std::size_t i = 0; i < source.program.operations.size(); ++i) {
-      if (const auto feature =
-              lacking(source.program.operations[i], rules, source.program.network)) {
-        reject(source.operation_positions[i], *feature);
-      }
+    for (std::size_t i = 0; i < program.operations.size(); ++i) {
+      if (const auto feature = lacking(program.operations[i], rules, program.network))
+        reject_feature(source.operation_positions[i], *feature);
     }
-    if (!supports(rules, source.program) && !source.program.earlier.empty()) {
-      throw ParseError({}, "unsupported: " + subject + " cannot run one of the earlier programs");
-    }
+    if (!supports(rules, program) && !program.earlier.empty())
+      reject({}, subject + " cannot run one of the earlier programs");
     check_limits(source, rules);
   } catch (const ParseError& error) {
     throw located(file.path, error);

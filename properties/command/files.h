@@ -15,9 +15,6 @@ struct ProgramFile {
   Source source;
 };
 
-/// Returns the error with `FILE:LINE:COLUMN: ` before its message.
-UsageError located(const std::string& path, const ParseError& error);
-
 /// Reads each file, and the .hooks files under each folder. Rejects a program with no operations,
 /// but leaves the limits that depend on the subject to check_support(). Throws one UsageError with
 /// a line for each bad file.

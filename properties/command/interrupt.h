@@ -1,14 +1,10 @@
 #pragma once
 
-#include <string_view>
-
 namespace hookproof {
 
 /// After this call, SIGINT or SIGTERM only sets interrupted(). A further signal kills the process,
 /// unless it comes within a second: that is usually the first one again, sent to the process group.
 void catch_interrupts();
 bool interrupted();
-
-inline constexpr std::string_view unfinished = "interrupted before the budget was used";
 
 }  // namespace hookproof

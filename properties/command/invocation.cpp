@@ -14,7 +14,6 @@
 #include "properties/command/interrupt.h"
 #include "properties/command/output.h"
 #include "properties/command/recorded.h"
-#include "properties/command/watchdog.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -139,12 +138,6 @@ Worker::Duration Invocation::timeout() const {
       Seconds(options.hang_seconds.value_or(usual)));
 }
 
-void Invocation::watched(const std::function<void()>& work) const {
-  const Watchdog watchdog(Worker::start_up_limit(timeout()),
-                          [this] { report_interrupted_start(options, report.subject); });
-  work();
-}
-
 std::optional<FiledFinding> Invocation::replay(const ProgramFile& file, bool insistently) {
   const Program& program = file.source.program;
   Worker& worker = worker_for(file);
@@ -179,10 +172,9 @@ FiledFinding Invocation::save(const Finding& finding, const std::string& folder)
   filed.device = device;
   try {
     const std::string sentence = printable(describe_failure(filed.source, finding.failure));
-    write_file(path, format(finding.program, sentence + notes));
-  } catch (const std::system_error& error) {
-    std::cerr << "hookproof: cannot write " << printable(path) << ": " << error.code().message()
-              << '\n';
+    write_or_fail(path, format(finding.program, sentence + notes));
+  } catch (const EnvironmentError& error) {
+    std::cerr << "hookproof: " << printable(error.what()) << '\n';
     filed.file.reset();
   }
   return filed;
@@ -213,7 +205,7 @@ void Invocation::show(FiledFinding filed) {
 
 int Invocation::finish(std::string problem) {
   report.cpu_seconds = workers->cpu_seconds() + other_cpu_seconds;
-  if (interrupted()) problem = "hookproof: " + std::string(unfinished);
+  if (interrupted()) problem = "hookproof: interrupted before the budget was used";
   const bool has_new = report.findings.size() > report.known_findings();
   if (has_failed_on_cluster && !has_new) {
     problem =

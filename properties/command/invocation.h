@@ -97,8 +97,9 @@ class Invocation {
   void prepare(const std::vector<const Program*>& programs);
 
   void show_known(std::vector<Finding>& findings);
-  /// Runs the library's own code in this process, under a Watchdog.
-  void watched(const std::function<void()>& work) const;
+  /// Runs the library's own code in this process, and ends the command if that is interrupted or
+  /// idle for `limit`, which is by default that of a worker's start. `work` must not fork a worker.
+  void watched(const std::function<void()>& work, std::optional<Worker::Duration> limit = {}) const;
   void show_group(const std::vector<Finding>& group, const Filer& file);
 
   std::optional<SuspectSearch> suspects_;

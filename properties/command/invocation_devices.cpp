@@ -3,7 +3,6 @@
 
 #include "properties/command/invocation.h"
 #include "properties/command/recorded.h"
-#include "properties/command/watchdog.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -61,15 +60,12 @@ void Invocation::examine_networks(const std::vector<const Program*>& programs, b
   if (names.empty()) return;
   auto& subject = dynamic_cast<StatementLibrary&>(*library);
   watched([&] { subject.prepare(Family::network); });
-  {
-    // The library times each of the user's functions itself, so that it can say which one hung.
-    const Watchdog watchdog(Worker::Duration::max(),
-                            [this] { report_interrupted_start(options, report.subject); });
-    const std::string second = only ? "" : wanted_second_device();
-    const double usual = std::chrono::duration<double>(timeout()).count();
-    subject.examine(names, second.empty() ? report.device : second,
-                    only ? options.hang_seconds.value_or(seconds_for_a_first_use) : usual);
-  }
+  const std::string second = only ? "" : wanted_second_device();
+  const double usual = std::chrono::duration<double>(timeout()).count();
+  const double seconds = only ? options.hang_seconds.value_or(seconds_for_a_first_use) : usual;
+  // The library times each of the user's functions itself, so that it can say which one hung.
+  watched([&] { subject.examine(names, second.empty() ? report.device : second, seconds); },
+          Worker::Duration::max());
   report.rules = rules_of(*library, report.device);
   for (const NetworkInfo& network : report.rules.networks()) {
     if (network.not_compared.empty()) continue;

@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
-#include <cmath>
+#include <limits>
 
 #include "properties/engine/generate/exhaustive.h"
 #include "properties/engine/worker/pool.h"
@@ -12,53 +12,43 @@ namespace hookproof {
 namespace {
 
 /// CLI11's own conversion wraps negative numbers, clamps huge ones and reads 010 as octal.
-template <class Number>
+template <class Number, class Target>
 CLI::Option* add_number(CLI::App& command, const std::string& name, const std::string& help,
-                        const std::string& wanted, const std::function<bool(Number)>& accept) {
-  const auto read = [=](const std::string& text) {
+                        Target& target, const std::string& wanted, Number least,
+                        Number most = std::numeric_limits<Number>::max()) {
+  const auto read = [=, &target](const std::string& text) {
     Number number{};
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (error != std::errc() || end != text.data() + text.size() || !accept(number)) {
+    const bool is_in_range = number >= least && number <= most;  // NaN is in no range.
+    if (error != std::errc() || end != text.data() + text.size() || !is_in_range) {
       throw CLI::ValidationError(name + " takes " + wanted + ", not '" + text + "'");
     }
+    target = number;
   };
   return command.add_option_function<std::string>(name, read, help);
 }
 
 template <class Target>
 CLI::Option* add_count(CLI::App& command, const std::string& name, const std::string& help,
-                       Target& target, std::size_t most = 0) {
-  const std::string wanted =
-      most == 0 ? "a whole number above 0" : "a whole number from 1 to " + std::to_string(most);
-  const auto accept = [&target, most](std::size_t number) {
-    target = number;
-    return number > 0 && (most == 0 || number <= most);
-  };
-  return add_number<std::size_t>(command, name, help, wanted, accept)->type_name("N");
+                       Target& target, std::size_t most = SIZE_MAX) {
+  const std::string wanted = most == SIZE_MAX ? "a whole number above 0"
+                                              : "a whole number from 1 to " + std::to_string(most);
+  return add_number<std::size_t>(command, name, help, target, wanted, 1, most)->type_name("N");
 }
 
-template <class Target>
 CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& help,
-                      Target& target) {
+                      std::optional<std::string>& target) {
   return command.add_option_function<std::string>(
       name, [&target](const std::string& text) { target = text; }, help);
 }
 
 void add_search(CLI::App& command, Options& options) {
-  add_number<double>(command, "--seconds", "Search this long after start-up [10]",
-                     "a number above 0",
-                     [&](double number) {
-                       options.seconds = number;
-                       options.seconds_given = true;
-                       return std::isfinite(number) && number > 0;
-                     })
+  add_number(command, "--seconds", "Search this long after start-up [10]", options.seconds,
+             "a number above 0", std::numeric_limits<double>::denorm_min())
+      ->each([&](const std::string&) { options.seconds_given = true; })
       ->type_name("S");
   add_number<std::uint64_t>(command, "--seed", "Where the random choices begin [random]",
-                            "a whole number below 2^64",
-                            [&](std::uint64_t number) {
-                              options.seed = number;
-                              return true;
-                            })
+                            options.seed, "a whole number below 2^64", 0)
       ->type_name("K");
   command.add_flag("--first", options.first, "Stop at the first finding");
   command.add_flag("--details", options.details,
@@ -144,14 +134,9 @@ void add_profiles(CLI::App& command, Options& options) {
 }
 
 void add_limits(CLI::App& command, Options& options) {
-  constexpr double max_seconds = 1e6;
-  add_number<double>(command, "--hang-seconds",
-                     "A step that is silent this long has hung [20, or more for a slow network]",
-                     "a number from 0.1 to 1000000",
-                     [&](double number) {
-                       options.hang_seconds = number;
-                       return number >= 0.1 && number <= max_seconds;
-                     })
+  add_number(command, "--hang-seconds",
+             "A step that is silent this long has hung [20, or more for a slow network]",
+             options.hang_seconds, "a number from 0.1 to 1000000", 0.1, 1e6)
       ->type_name("S");
   add_count(command, "--memory-mb",
             "How much memory one program may add [1024, or more for a large network]",
@@ -265,7 +250,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments,
   }
 
   try {
-    std::reverse(arguments.begin(), arguments.end());
+    std::ranges::reverse(arguments);
     app.parse(arguments);
   } catch (const CLI::Success& help) {
     app.exit(help);

@@ -26,27 +26,7 @@ std::optional<std::string> obstacle_to_writing_in(const fs::path& folder) {
   return std::nullopt;
 }
 
-}  // namespace
-
-void check_folder(const std::string& folder) {
-  if (folder.empty()) throw UsageError("hookproof: --out needs the name of a folder");
-  if (const auto cause = obstacle_to_writing_in(folder)) {
-    throw UsageError("hookproof: findings cannot be saved in " + folder + ", because " + *cause +
-                     "; choose another with --out");
-  }
-}
-
-void check_file(const std::string& option, const std::string& path) {
-  std::error_code ignored;
-  auto cause = obstacle_to_writing_in(fs::absolute(path, ignored).parent_path());
-  if (fs::path(path).filename().empty()) cause = "that is not the name of a file";
-  if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
-    cause = "it is not a plain file";
-  }
-  if (cause)
-    throw UsageError("hookproof: " + option + " cannot write '" + path + "', because " + *cause);
-}
-
+/// Throws std::system_error.
 void write_file(const std::string& path, const std::string& text) {
   const fs::path folder = fs::absolute(path).parent_path();
   fs::create_directories(folder);
@@ -73,6 +53,27 @@ void write_file(const std::string& path, const std::string& text) {
   if (sound) return;
   unlink(partial.c_str());
   throw std::system_error(cause, std::generic_category());
+}
+
+}  // namespace
+
+void check_folder(const std::string& folder) {
+  if (folder.empty()) throw UsageError("hookproof: --out needs the name of a folder");
+  if (const auto cause = obstacle_to_writing_in(folder)) {
+    throw UsageError("hookproof: findings cannot be saved in " + folder + ", because " + *cause +
+                     "; choose another with --out");
+  }
+}
+
+void check_file(const std::string& option, const std::string& path) {
+  std::error_code ignored;
+  auto cause = obstacle_to_writing_in(fs::absolute(path, ignored).parent_path());
+  if (fs::path(path).filename().empty()) cause = "that is not the name of a file";
+  if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
+    cause = "it is not a plain file";
+  }
+  if (cause)
+    throw UsageError("hookproof: " + option + " cannot write '" + path + "', because " + *cause);
 }
 
 void write_or_fail(const std::string& path, const std::string& text) {

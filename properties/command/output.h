@@ -11,9 +11,7 @@ void check_folder(const std::string& folder);
 void check_file(const std::string& option, const std::string& path);
 
 /// Creates the file's folder if needed. The file appears whole or not at all, even on `kill -9`.
-/// Throws std::system_error.
-void write_file(const std::string& path, const std::string& text);
-/// Like write_file(), but throws EnvironmentError.
+/// Throws EnvironmentError.
 void write_or_fail(const std::string& path, const std::string& text);
 
 }  // namespace hookproof

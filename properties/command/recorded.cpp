@@ -27,8 +27,10 @@ std::map<std::string, std::vector<std::string>> by_recorded_subject(
     const std::vector<ProgramFile>& files) {
   std::map<std::string, std::vector<std::string>> paths;
   for (const ProgramFile& file : files) {
-    const auto subject = find_note(file.source, "subject");
-    paths[was_saved_by_a_search(file.source) ? subject.value_or("") : ""].push_back(file.path);
+    const std::string subject = find_note(file.source, "subject").value_or("");
+    // A user's comment may begin with "subject:" too, but it has spaces and no `device:` note.
+    const bool is_ours = find_note(file.source, "device") || subject.find(' ') == std::string::npos;
+    paths[is_ours ? subject : ""].push_back(file.path);
   }
   return paths;
 }
@@ -40,13 +42,6 @@ std::optional<std::string> recorded_device(const ProgramFile& file, const std::s
   if (const auto index = index_of(*device, devices)) return std::string(devices[*index]);
   throw UsageError(file.path + ": its comment names the unknown device " +
                    hookproof::quoted(*device) + "; expected one of " + joined(devices));
-}
-
-bool was_saved_by_a_search(const Source& source) {
-  // A user's comment may begin with "subject:" too, but it has spaces and no `device:` note.
-  const std::string subject = find_note(source, "subject").value_or("");
-  return !subject.empty() &&
-         (find_note(source, "device") || subject.find(' ') == std::string::npos);
 }
 
 bool was_found_with_no_known(const Source& source) {

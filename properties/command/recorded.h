@@ -19,7 +19,6 @@ std::map<std::string, std::vector<std::string>> by_recorded_subject(
     const std::vector<ProgramFile>& files);
 /// Returns the file's device if it was found on `subject`. Throws UsageError for an unknown device.
 std::optional<std::string> recorded_device(const ProgramFile& file, const std::string& subject);
-bool was_saved_by_a_search(const Source& source);
 bool was_found_with_no_known(const Source& source);
 bool is_recorded_as_flaky(const Source& source);
 

@@ -32,7 +32,6 @@ void StatusLine::update(double seconds, std::size_t programs, std::size_t findin
   const double gap = on_terminal_ ? seconds_on_terminal : std::max(seconds_in_log, shown_at_ / 4);
   if (seconds < shown_at_ + gap || getpid() != owner_) return;
   shown_at_ = seconds;
-  showing_ = on_terminal_;
   const std::string line = std::to_string(static_cast<long>(seconds)) + " s, " +
                            counted(programs, "program") + ", " + counted(findings, "new finding") +
                            more;
@@ -40,8 +39,8 @@ void StatusLine::update(double seconds, std::size_t programs, std::size_t findin
                              : "hookproof: " + subject_ + ": " + line + "\n");
 }
 
-void StatusLine::clear() {
-  if (std::exchange(showing_, false)) std::cerr << erase_line;
+StatusLine::~StatusLine() {
+  if (on_terminal_ && shown_at_ > 0) std::cerr << erase_line;
 }
 
 }  // namespace hookproof

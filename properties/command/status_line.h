@@ -14,19 +14,18 @@ class StatusLine {
   explicit StatusLine(std::string subject);
   StatusLine(const StatusLine&) = delete;
   StatusLine& operator=(const StatusLine&) = delete;
-  ~StatusLine() { clear(); }
+  /// Erases the line from the terminal, to make room for other output.
+  ~StatusLine();
 
   void update(double seconds, std::size_t programs, std::size_t findings,
               const std::string& more = "");
-  /// Erases the line from the terminal, to make room for other output.
-  void clear();
 
  private:
   std::string subject_;
   /// A fork of this process shows nothing.
   pid_t owner_;
   bool on_terminal_;
-  bool showing_ = false;
+  /// Zero until a line has been shown.
   double shown_at_ = 0;
 };
 

@@ -12,24 +12,6 @@
 namespace hookproof {
 namespace {
 
-Json describe(const std::vector<Module>& declared) {
-  Json modules = Json::array();
-  const ModuleTree tree(declared);
-  const auto ties = ties_of(declared);
-  for (ModuleId id = 0; id < tree.size(); ++id) {
-    const Module& module = declared[id];
-    modules.push_back(
-        {{"path", format_path(declared, id)},
-         {"real", !module.shares},
-         {"ties", ties[id]},
-         {"tied",
-          module.tie ? Json{module.parent.value_or(0), module.shares.value_or(0)} : Json::array()},
-         {"kind", kind_name(module.kind)},
-         {"children", tree.children(id)}});
-  }
-  return modules;
-}
-
 Json describe(const Statement& statement, ModuleId module) {
   Json words = Json::object();
   for (std::size_t i = 0; i < statement.words.size(); ++i) {
@@ -43,22 +25,6 @@ Json describe(std::span<const Operation> lines) {
   for (const Operation& line : lines)
     described.push_back(describe(*line.as<Statement>(), line.module));
   return described;
-}
-
-/// Returns the plan of the failing line, and sets `lines` to those that have an effect.
-Plan plan_lines(const ExportRequest& request, std::vector<Operation>& lines) {
-  const Program program = request.program();
-  const auto oracle = make_oracle(program, request.rules);
-  Plan last;
-  for (std::size_t step = 0; step < program.operations.size(); ++step) {
-    Plan plan = oracle->plan(program.operations[step]);
-    if (!plan.operation) continue;
-    Step actual = step < request.trace.size() ? request.trace[step] : Step{};
-    oracle->review(plan.expected, actual);
-    lines.push_back(*plan.operation);
-    last = std::move(plan);
-  }
-  return last;
 }
 
 /// A user's file is looked for where it was given, and then at its absolute path.
@@ -89,7 +55,23 @@ if __name__ == "__main__":
 
 }  // namespace
 
-std::string to_json(const std::vector<Module>& modules) { return text_of(describe(modules)); }
+std::string to_json(const std::vector<Module>& modules) {
+  Json described = Json::array();
+  const ModuleTree tree(modules);
+  const auto ties = ties_of(modules);
+  for (ModuleId id = 0; id < tree.size(); ++id) {
+    const Module& module = modules[id];
+    described.push_back(
+        {{"path", format_path(modules, id)},
+         {"real", !module.shares},
+         {"ties", ties[id]},
+         {"tied",
+          module.tie ? Json{module.parent.value_or(0), module.shares.value_or(0)} : Json::array()},
+         {"kind", kind_name(module.kind)},
+         {"children", tree.children(id)}});
+  }
+  return text_of(described);
+}
 
 std::string to_json(const Statement& statement, ModuleId module) {
   return text_of(describe(statement, module));
@@ -110,17 +92,28 @@ std::string export_exactly(const ExportRequest& request) {
 }
 
 std::string export_network(const ExportRequest& request) {
+  const Program program = request.program();
+  const auto oracle = make_oracle(program, request.rules);
+  // The test has only the lines that have an effect, and the last of them fails.
   std::vector<Operation> lines;
-  const Plan plan = plan_lines(request, lines);
+  Plan last;
+  for (std::size_t step = 0; step < program.operations.size(); ++step) {
+    Plan plan = oracle->plan(program.operations[step]);
+    if (!plan.operation) continue;
+    Step actual = step < request.trace.size() ? request.trace[step] : Step{};
+    oracle->review(plan.expected, actual);
+    lines.push_back(*plan.operation);
+    last = std::move(plan);
+  }
   const std::string test = request.subject.write_test(
       text_of({{"device", request.device},
                {"network", request.source.program.network},
                {"has_tree", !request.source.program.modules.empty()},
                {"lines", describe(lines)},
-               {"twin", describe(plan.twin)},
+               {"twin", describe(last.twin)},
                {"kind", request.failure.value_or(Failure()).wrong_kind()},
-               {"rtol", plan.tolerance.rtol},
-               {"atol", plan.tolerance.atol}}));
+               {"rtol", last.tolerance.rtol},
+               {"atol", last.tolerance.atol}}));
   // The test brings its own imports.
   return ExportTemplate(python_template).script(request.heading(), "") + test + '\n';
 }
