@@ -8,7 +8,6 @@
 #include "fuzz/campaign/fuzz_loop.h"
 #include "fuzz/campaign/verbs.h"
 #include "fuzz/cluster/cluster.h"
-#include "fuzz/folder/upgrade.h"
 #include "fuzz/guide/libfuzzer.h"
 #include "fuzz/page/page.h"
 #include "properties/command/interrupt.h"
@@ -66,23 +65,23 @@ class Campaign {
  public:
   Campaign(Invocation& invocation, const Folder& folder)
       : invocation_(invocation),
+        options_(invocation.options),
         folder_(folder),
         record_(next_record(invocation, folder)),
         earlier_(record_),
         findings_(invocation, folder, record_),
-        grace_period_(invocation.options.seconds) {
+        grace_period_(options_.seconds) {
     write_or_fail(folder.record, to_text(record_));
   }
 
   int run() {
     std::optional<Pool> pool(std::in_place, [this] { return invocation_.library->fork(); });
-    const Options& options = invocation_.options;
-    const std::size_t jobs = options.scheduler ? 1 : options.jobs.value_or(cores());
+    const std::size_t jobs = options_.scheduler ? 1 : options_.jobs.value_or(cores());
     for (std::size_t job = 0; job < jobs; ++job) start_job(*pool, job == 0);
     watch_ = {};
     // The time budget also applies to replaying the jobs' findings.
     invocation_.is_overdue = [this] {
-      return grace_period_.is_used_up(seconds() >= invocation_.options.seconds);
+      return grace_period_.is_used_up(seconds() >= options_.seconds);
     };
     std::string broken;
     try {
@@ -109,7 +108,7 @@ class Campaign {
       };
       const std::uint64_t seed =
           invocation_.report.seed.value_or(0) + ((record_.runs - 1) << 32U) + pool.own() - 1;
-      if (invocation_.options.scheduler) return run_rounds(invocation_, folder_, seed, supervisor);
+      if (options_.scheduler) return run_rounds(invocation_, folder_, seed, supervisor);
       run_fuzz_loop(invocation_, folder_, seed, shrinks_pending, supervisor);
     });
   }
@@ -117,7 +116,7 @@ class Campaign {
   /// A subject's crash ends only its worker, so a signal that ends a job has come from outside.
   void replace_lost_jobs(Pool& pool) {
     for (const int status : pool.take_losses()) {
-      if (WIFEXITED(status) || ++losses_ > max_losses || invocation_.options.scheduler) {
+      if (WIFEXITED(status) || ++losses_ > max_losses || options_.scheduler) {
         throw EnvironmentError("the campaign has stopped, because a job " +
                                describe_ending(status) + ". The same command resumes it");
       }
@@ -127,7 +126,6 @@ class Campaign {
   }
 
   void supervise(Pool& pool) {
-    const Options& options = invocation_.options;
     const std::size_t found_before = findings_.count();
     StatusLine status_line(record_.subject);
     double sampled_at = 0;
@@ -138,23 +136,22 @@ class Campaign {
       const JobStats job_stats = pool.stats_of_others();
       if (is_over(job_stats)) pool.give(Order::finish);
       findings_.collect(job_stats.cpu_seconds);
-      if (options.first && findings_.count() > found_before) pool.give(Order::finish);
+      if (options_.first && findings_.count() > found_before) pool.give(Order::finish);
       status_line.update(
           seconds(), job_stats.search_stats.programs, findings_.count(),
           ", " + counted(job_stats.situation_signals + job_stats.code_signals, "mark"));
-      if (seconds() < sampled_at + std::clamp(options.seconds / 200, 0.5, 30.0)) continue;
+      if (seconds() < sampled_at + std::clamp(options_.seconds / 200, 0.5, 30.0)) continue;
       sampled_at = seconds();
       update_record(job_stats);
     }
   }
 
   [[nodiscard]] bool is_over(const JobStats& job_stats) const {
-    const Options& options = invocation_.options;
     // A cluster's job enforces the budget itself, since that begins when the cluster has a worker.
-    if (options.scheduler || seconds() < options.seconds) return false;
-    return options.round || findings_.count() > 0 || job_stats.has_failure ||
+    if (options_.scheduler || seconds() < options_.seconds) return false;
+    return options_.round || findings_.count() > 0 || job_stats.has_failure ||
            !invocation_.required(invocation_.report.profiles)
-                .keep_going(job_stats.search_stats, seconds() - options.seconds);
+                .keep_going(job_stats.search_stats, seconds() - options_.seconds);
   }
 
   void update_record(const JobStats& job_stats) {
@@ -225,6 +222,7 @@ class Campaign {
   }
 
   Invocation& invocation_;
+  const Options& options_;
   const Folder& folder_;
   Record record_;
   Record earlier_;

@@ -22,10 +22,12 @@ class FuzzLoop {
   FuzzLoop(const Invocation& invocation, const Folder& folder, std::uint64_t seed,
            const Supervisor& supervisor)
       : invocation_(invocation),
+        rules_(invocation.report.rules),
+        profiles_(invocation.report.profiles),
         folder_(folder),
         supervisor_(supervisor),
         workers_(invocation.make_workers()),
-        guide_(invocation.report.rules, invocation.report.profiles, seed),
+        guide_(rules_, profiles_, seed),
         grace_period_(invocation.options.seconds),
         corpus_files_(folder.corpus),
         findings_(folder.findings) {
@@ -45,9 +47,7 @@ class FuzzLoop {
     try {
       exchange();
       if (shrinks_pending) {
-        for (const ProgramFile& file :
-             FolderWatcher(folder_.pending).take(invocation_.report.rules))
-          resume(file);
+        for (const ProgramFile& file : FolderWatcher(folder_.pending).take(rules_)) resume(file);
       }
       while (goes_on()) take_next();
       for (auto& [worker, search] : searches_) search.look_for_late_failure();
@@ -64,12 +64,11 @@ class FuzzLoop {
   Search& search_for(const Program& program) {
     Worker& worker = workers_->of(program.family());
     if (const auto found = searches_.find(&worker); found != searches_.end()) return found->second;
-    SearchPlan plan{
-        .known = &invocation_.known,
-        .shrinks_hangs_at_once = true,
-        .most_findings = findings_limit(invocation_.report.rules, invocation_.report.profiles),
-        .on_failure = [this](const Finding& found) { hold(found); },
-        .on_finding = [this, &worker](const Finding& found) { keep(found, worker); }};
+    SearchPlan plan{.known = &invocation_.known,
+                    .shrinks_hangs_at_once = true,
+                    .most_findings = findings_limit(rules_, profiles_),
+                    .on_failure = [this](const Finding& found) { hold(found); },
+                    .on_finding = [this, &worker](const Finding& found) { keep(found, worker); }};
     const auto goes_on = [this](const SearchResult&) {
       return supervisor_(job_stats_) == Order::go_on;
     };
@@ -77,9 +76,8 @@ class FuzzLoop {
   }
 
   [[nodiscard]] GeneratedProgram as_generated(Program program) const {
-    const auto& profiles = invocation_.report.profiles;
-    const auto profile = profile_of(program, profiles, invocation_.report.rules);
-    return {std::move(program), profile.value_or(profiles.front())};
+    const auto profile = profile_of(program, profiles_, rules_);
+    return {std::move(program), profile.value_or(profiles_.front())};
   }
 
   bool goes_on() {
@@ -130,16 +128,15 @@ class FuzzLoop {
 
   /// Reads the findings and corpus programs that other jobs and earlier runs have saved.
   void exchange() {
-    for (const ProgramFile& file : findings_.take(invocation_.report.rules)) {
+    for (const ProgramFile& file : findings_.take(rules_)) {
       const Program& program = file.source.program;
       const Verdict verdict =
           workers_->of(program.family()).run(program, {.wait = Worker::Wait::brief});
       if (verdict.failure && !verdict.known)
         search_for(program).recognise({program, *verdict.failure});
     }
-    const auto& profiles = invocation_.report.profiles;
-    for (ProgramFile& file : corpus_files_.take(invocation_.report.rules)) {
-      if (!profile_of(file.source.program, profiles, invocation_.report.rules)) continue;
+    for (ProgramFile& file : corpus_files_.take(rules_)) {
+      if (!profile_of(file.source.program, profiles_, rules_)) continue;
       imports_.push_back(std::move(file.source.program));
     }
     next_exchange_ = Clock::now() + std::chrono::seconds(5);
@@ -173,6 +170,8 @@ class FuzzLoop {
   }
 
   const Invocation& invocation_;
+  const Rules& rules_;
+  const std::vector<Profile>& profiles_;
   const Folder& folder_;
   const Supervisor& supervisor_;
   std::unique_ptr<Workers> workers_;

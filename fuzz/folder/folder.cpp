@@ -16,13 +16,6 @@ namespace hookproof {
 
 namespace fs = std::filesystem;
 
-Folder::Folder(const std::string& path)
-    : top(path),
-      record(fs::path(path) / "campaign.json"),
-      corpus(fs::path(path) / "corpus"),
-      pending(fs::path(path) / "pending"),
-      findings(fs::path(path) / "findings") {}
-
 std::optional<Record> Folder::read_record() const {
   if (std::error_code ignored; !fs::exists(record, ignored)) return std::nullopt;
   return record_from(read_bytes(record), record);
@@ -47,38 +40,30 @@ void Folder::claim() const {
   }
 }
 
-namespace {
-
-/// Fills in the devices and profiles from the record, where the user did not choose them.
-void keep_settings(Options& options, const Record& record) {
-  if (!options.device) options.device = record.device;
-  if (!record.second_device.empty()) options.second_device = record.second_device;
-  if (options.searches() && !options.profile_given)
-    options.profiles = profiles_named(split_at(record.profile, ','));
-}
-
-}  // namespace
-
 Options campaign_options(Options options, const std::string& default_subject) {
   const Folder folder(options.out);
   const bool minimises = !options.searches();
   if (!minimises) check_folder(options.out);
   const auto record = minimises ? folder.existing_record() : folder.read_record();
-  if (record) keep_settings(options, *record);
-  if (record && !options.subject && minimises) {
-    options.subject = record->subject;
-    options.subject_is_recorded = true;
-  }
-  if (record && record->subject != options.subject.value_or(default_subject)) {
-    throw UsageError("hookproof: " + folder.top + " holds a campaign on " + record->subject +
-                     "; name that subject, or choose another folder with --out");
-  }
-  // Minimising deletes from corpus/, so it must hold nothing but what a campaign put there.
-  if (std::error_code ignored;
-      !record && !fs::exists(folder.pending, ignored) && fs::exists(folder.corpus, ignored)) {
+  if (!record) {
+    // Minimising deletes from corpus/, so it must hold nothing but what a campaign put there.
+    std::error_code ignored;
+    if (fs::exists(folder.pending, ignored) || !fs::exists(folder.corpus, ignored)) return options;
     throw UsageError("hookproof: " + folder.corpus +
                      " is not a campaign's; choose another folder "
                      "with --out, and begin from those programs with --from");
+  }
+  if (!options.device) options.device = record->device;
+  if (!record->second_device.empty()) options.second_device = record->second_device;
+  if (!minimises && !options.profile_given)
+    options.profiles = profiles_named(split_at(record->profile, ','));
+  if (minimises && !options.subject) {
+    options.subject = record->subject;
+    options.subject_is_recorded = true;
+  }
+  if (record->subject != options.subject.value_or(default_subject)) {
+    throw UsageError("hookproof: " + folder.top + " holds a campaign on " + record->subject +
+                     "; name that subject, or choose another folder with --out");
   }
   return options;
 }

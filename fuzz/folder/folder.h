@@ -14,15 +14,15 @@
 namespace hookproof {
 
 struct Folder {
-  explicit Folder(const std::string& path);
+  explicit Folder(std::string path) : top(std::move(path)) {}
 
   std::string top;
-  std::string record;
+  std::string record = std::filesystem::path(top) / "campaign.json";
   /// Programs that produced a new signal.
-  std::string corpus;
+  std::string corpus = std::filesystem::path(top) / "corpus";
   /// Programs that failed and have not been shrunk yet.
-  std::string pending;
-  std::string findings;
+  std::string pending = std::filesystem::path(top) / "pending";
+  std::string findings = std::filesystem::path(top) / "findings";
 
   /// Returns nothing if there is no record. Throws UsageError if the record cannot be read.
   [[nodiscard]] std::optional<Record> read_record() const;

@@ -56,7 +56,7 @@ struct FindingRecord {
 };
 
 struct Record {
-  /// Version 1 numbered the toggles in `counts`. upgrade.h names them.
+  /// Version 1 numbered the toggles in `counts`. upgrade() names them.
   int format = 2;
   std::string subject;
   std::string device;
@@ -81,5 +81,8 @@ struct Record {
 std::string to_text(const Record& record);
 /// Parses a record. Throws UsageError, with `path` in the message.
 Record record_from(const std::string& text, const std::string& path);
+/// Version 1 counted a toggle under its position among all of the subject's toggles, as in
+/// `toggles/17`. This gives each its name. `rules` are those of the record's subject.
+void upgrade(Record& record, const Rules& rules);
 
 }  // namespace hookproof

@@ -1,4 +1,5 @@
-#include "fuzz/folder/upgrade.h"
+// Brings a campaign's record from an earlier version of the format up to the present one.
+#include "fuzz/folder/record.h"
 
 namespace hookproof {
 namespace {
