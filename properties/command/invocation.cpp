@@ -6,7 +6,6 @@
 #include <iostream>
 #include <random>
 #include <set>
-#include <sstream>
 #include <utility>
 
 #include "model/program/printable.h"
@@ -15,7 +14,6 @@
 #include "properties/command/interrupt.h"
 #include "properties/command/output.h"
 #include "properties/command/recorded.h"
-#include "properties/command/watchdog.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -68,21 +66,11 @@ Report blank_report(const Options& options, const std::string& subject) {
   return report;
 }
 
-void print_report(const Options& options, const Report& report, const std::string& problem) {
-  (options.json ? print_json : print_summary)(std::cout, report);
-  if (options.junit) {
-    std::ostringstream xml;
-    print_junit(xml, report, problem);
-    write_or_fail(*options.junit, xml.str());
-  }
-  for (const auto& [file, print] :
-       {std::pair{options.markdown, &print_markdown}, {options.brief, &print_brief}}) {
-    std::ostringstream text;
-    if (!file) continue;
-    print(text, report);
-    write_or_fail(*file, text.str());
-  }
-  if (!problem.empty()) std::cerr << printable(problem) << '\n';
+void print_report(const Options& options, const Report& report) {
+  std::cout << (options.json ? json_for(report) : summary_for(report));
+  if (options.junit) write_or_fail(*options.junit, junit_for(report));
+  if (options.markdown) write_or_fail(*options.markdown, markdown_for(report));
+  if (options.brief) write_or_fail(*options.brief, brief_for(report));
 }
 
 }  // namespace
@@ -93,9 +81,10 @@ std::string command_name() {
 }
 
 void report_interrupted_start(const Options& options, const std::string& subject) {
-  const std::string problem = "hookproof: interrupted before the run was complete";
-  if (options.verb->prints_script) return void(std::cerr << problem << '\n');
-  print_report(options, blank_report(options, subject), problem);
+  Report report = blank_report(options, subject);
+  report.problem = "hookproof: interrupted before the run was complete";
+  if (!options.verb->prints_script) print_report(options, report);
+  std::cerr << report.problem << '\n';
 }
 
 Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
@@ -149,12 +138,6 @@ Worker::Duration Invocation::timeout() const {
       Seconds(options.hang_seconds.value_or(usual)));
 }
 
-void Invocation::watched(const std::function<void()>& work) const {
-  const Watchdog watchdog(Worker::start_up_limit(timeout()),
-                          [this] { report_interrupted_start(options, report.subject); });
-  work();
-}
-
 std::optional<FiledFinding> Invocation::replay(const ProgramFile& file, bool insistently) {
   const Program& program = file.source.program;
   Worker& worker = worker_for(file);
@@ -189,10 +172,9 @@ FiledFinding Invocation::save(const Finding& finding, const std::string& folder)
   filed.device = device;
   try {
     const std::string sentence = printable(describe_failure(filed.source, finding.failure));
-    write_file(path, format(finding.program, sentence + notes));
-  } catch (const std::system_error& error) {
-    std::cerr << "hookproof: cannot write " << printable(path) << ": " << error.code().message()
-              << '\n';
+    write_or_fail(path, format(finding.program, sentence + notes));
+  } catch (const EnvironmentError& error) {
+    std::cerr << "hookproof: " << printable(error.what()) << '\n';
     filed.file.reset();
   }
   return filed;
@@ -216,20 +198,23 @@ void Invocation::locate(FiledFinding& filed) {
 void Invocation::show(FiledFinding filed) {
   if (filed.device.empty()) filed.device = device_of(filed.finding.program.family());
   const bool is_detail = report.is_search() && (filed.known || (filed.follows && filed.file));
-  if (!options.json && (options.details || !is_detail)) print_finding(std::cout, report, filed);
+  if (!options.json && (options.details || !is_detail))
+    std::cout << describe_finding(report, filed);
   report.findings.push_back(std::move(filed));
 }
 
 int Invocation::finish(std::string problem) {
   report.cpu_seconds = workers->cpu_seconds() + other_cpu_seconds;
-  if (interrupted()) problem = "hookproof: " + std::string(unfinished);
+  if (interrupted()) problem = "hookproof: interrupted before the budget was used";
   const bool has_new = report.findings.size() > report.known_findings();
   if (has_failed_on_cluster && !has_new) {
     problem =
         "hookproof: this is not a pass, because a worker of the cluster found a new failure, "
         "which counts as known here. Compare the libraries' versions there and here.";
   }
-  print_report(options, report, report.problem = problem);
+  report.problem = problem;
+  print_report(options, report);
+  if (!problem.empty()) std::cerr << printable(problem) << '\n';
   if (has_new || has_failed_on_cluster) return exit_code::finding;
   if (problem.empty()) return exit_code::clean;
   return interrupted() ? exit_code::interrupted : exit_code::usage;

@@ -3,7 +3,7 @@
 
 #include "properties/command/invocation.h"
 #include "properties/command/recorded.h"
-#include "properties/command/watchdog.h"
+#include "properties/report/describe.h"
 
 namespace hookproof {
 namespace {
@@ -20,14 +20,6 @@ bool needs_accelerator(const Program& program) {
 std::vector<Profile> profiles_on_an_accelerator(Rules rules) {
   rules.accelerator = true;
   return profiles_for(rules);
-}
-
-std::string names_of(const std::vector<Profile>& profiles) {
-  std::string names;
-  for (const Profile profile : profiles) {
-    names.append(names.empty() ? "" : ",").append(profile_name(profile));
-  }
-  return names;
 }
 
 }  // namespace
@@ -68,15 +60,12 @@ void Invocation::examine_networks(const std::vector<const Program*>& programs, b
   if (names.empty()) return;
   auto& subject = dynamic_cast<StatementLibrary&>(*library);
   watched([&] { subject.prepare(Family::network); });
-  {
-    // The library times each of the user's functions itself, so that it can say which one hung.
-    const Watchdog watchdog(Worker::Duration::max(),
-                            [this] { report_interrupted_start(options, report.subject); });
-    const std::string second = only ? "" : wanted_second_device();
-    const double usual = std::chrono::duration<double>(timeout()).count();
-    subject.examine(names, second.empty() ? report.device : second,
-                    only ? options.hang_seconds.value_or(seconds_for_a_first_use) : usual);
-  }
+  const std::string second = only ? "" : wanted_second_device();
+  const double usual = std::chrono::duration<double>(timeout()).count();
+  const double seconds = only ? options.hang_seconds.value_or(seconds_for_a_first_use) : usual;
+  // The library times each of the user's functions itself, so that it can say which one hung.
+  watched([&] { subject.examine(names, second.empty() ? report.device : second, seconds); },
+          Worker::Duration::max());
   report.rules = rules_of(*library, report.device);
   for (const NetworkInfo& network : report.rules.networks()) {
     if (network.not_compared.empty()) continue;
@@ -137,12 +126,12 @@ void Invocation::choose_profiles() {
     if (std::ranges::count(applying, profile) > 0) continue;
     throw UsageError("hookproof: the subject declares no feature of the " +
                      std::string(profile_name(profile)) + " profile; on " + report.device +
-                     " it has " + names_of(applying));
+                     " it has " + join(applying, ",", profile_name));
   }
   if (applying.empty()) throw UsageError("hookproof: the subject needs --device virtual or cuda");
   report.profiles = options.profiles.empty() ? applying : options.profiles;
   const bool all = options.profiles.empty() && applying.size() > 1;
-  report.profile = all ? "all" : names_of(report.profiles);
+  report.profile = all ? "all" : join(report.profiles, ",", profile_name);
   for (const Profile profile : profiles_on_an_accelerator(report.rules)) {
     if (std::ranges::count(report.profiles, profile) == 0) {
       report.not_run.try_emplace(profile, options.profiles.empty()

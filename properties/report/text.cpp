@@ -107,17 +107,14 @@ void print_in_full(std::ostream& out, const Report& report, const FiledFinding& 
 }  // namespace
 
 std::string describe_versions(const Report& report) {
-  std::string text;
-  for (const auto& [package, version] : report.versions) {
-    text.append(text.empty() ? "" : ", ").append(package).append(" ").append(version);
-  }
+  const std::string text =
+      join(report.versions, ", ", [](const auto& each) { return each.first + " " + each.second; });
   return text.empty() ? report.subject : text;
 }
 
 std::string one_line(const Program& program) {
-  std::string text;
-  for (const Operation& line : program.operations)
-    text.append(text.empty() ? "" : "; ").append(format_operation(program.modules, line));
+  const std::string text =
+      join(program.operations, "; ", std::bind_front(format_operation, program.modules));
   return program.network.empty() ? text : "on " + program.network + ": " + text;
 }
 
@@ -155,7 +152,7 @@ std::string replay_command(const Report& report, const FiledFinding& filed) {
          (report.ignores_known ? " --no-known" : "");
 }
 
-void print_finding(std::ostream& out, const Report& report, const FiledFinding& filed) {
+std::string describe_finding(const Report& report, const FiledFinding& filed) {
   std::ostringstream text;
   if (filed.known && report.is_search()) {
     print_known(text, filed, *filed.known);
@@ -166,7 +163,7 @@ void print_finding(std::ostream& out, const Report& report, const FiledFinding& 
   } else {
     print_in_full(text, report, filed);
   }
-  out << printable(text.str());
+  return printable(text.str());
 }
 
 void print_trace(std::ostream& out, const Source& source, const std::vector<Step>& trace) {
