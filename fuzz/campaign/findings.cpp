@@ -91,7 +91,7 @@ std::string Findings::collect_pending() {
   for (const ProgramFile& file : pending.take(invocation_.report.rules)) take(file, Age::pending);
   auto damaged = watcher_.damaged();
   damaged.insert(pending.damaged().begin(), pending.damaged().end());
-  return join(damaged, "\n", [](const auto& path_and_cause) {
+  return joined(damaged, "\n", [](const auto& path_and_cause) {
     return "hookproof: this is not a pass, because a failure that was saved cannot be run again. "
            "Mend or delete " +
            path_and_cause.second;

@@ -65,6 +65,7 @@ class Scratch:
 
     def __init__(self, top: Path, order: dict[str, Any]) -> None:
         self.top, self.out, self.order = top, top / "out", order
+        (self.out / "pending").mkdir(parents=True)
         for name, content in order["files"].items():
             (top / name).parent.mkdir(parents=True, exist_ok=True)
             (top / name).write_bytes(content.encode(errors=ANY_BYTES))

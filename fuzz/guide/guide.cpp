@@ -1,6 +1,5 @@
 #include "fuzz/guide/guide.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "fuzz/mutate/mutate.h"

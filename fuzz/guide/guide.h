@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "fuzz/guide/libfuzzer.h"
+#include "properties/engine/generate/generate.h"
 #include "properties/engine/generate/plan.h"
-#include "properties/engine/run/search_stats.h"
 #include "properties/engine/run/signals.h"
 
 namespace hookproof {

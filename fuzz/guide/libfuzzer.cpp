@@ -8,7 +8,6 @@
 #include <csignal>
 #include <utility>
 
-#include "fuzz/mutate/input.h"
 #include "fuzz/mutate/mutate.h"
 #include "model/text/format.h"
 #include "properties/engine/worker/process.h"
@@ -100,6 +99,7 @@ Driver* driver = nullptr;
                                  "-handle_term=0",
                                  "-handle_segv=0",
                                  "-handle_abrt=0",
+                                 "-handle_xfsz=0",
                                  "-verbosity=0",
                                  "-report_slow_units=1000000000",
                                  "-max_len=" + std::to_string(max_input_bytes),

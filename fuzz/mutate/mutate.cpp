@@ -5,7 +5,9 @@
 #include "model/program/limits.h"
 #include "model/program/names.h"
 #include "model/program/tree.h"
+#include "model/text/format.h"
 #include "properties/engine/generate/generate.h"
+#include "properties/engine/generate/profile.h"
 #include "properties/engine/generate/random.h"
 #include "properties/engine/shrink/rewrite.h"
 
@@ -229,6 +231,29 @@ bool is_affordable(const Program& program) {
             << shift;
   });
   return twice_hooks <= max_twice_hooks && work <= max_work;
+}
+
+std::optional<Source> read_input(std::span<const std::uint8_t> input, const Rules& rules) {
+  try {
+    Source source = parse({reinterpret_cast<const char*>(input.data()), input.size()});
+    const Program& program = source.program;
+    const bool fits =
+        !program.operations.empty() && supports(rules, program) && is_affordable(program);
+    return fits ? std::optional(std::move(source)) : std::nullopt;
+  } catch (const ParseError&) {
+    return std::nullopt;
+  }
+}
+
+std::size_t write_input(Program program, std::span<std::uint8_t> room) {
+  std::string text = format(program);
+  while (text.size() > room.size() && !program.operations.empty()) {
+    program.operations.pop_back();
+    text = format(program);
+  }
+  const std::size_t size = std::min(text.size(), room.size());
+  std::copy_n(text.begin(), size, room.begin());
+  return size;
 }
 
 }  // namespace hookproof

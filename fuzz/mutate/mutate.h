@@ -1,9 +1,13 @@
-// Mutates programs. Every operation is allowed in every state, so a mutant needs no repair pass.
+// The mutator for libFuzzer, whose inputs are the texts of .hooks files. Every operation is allowed
+// in every state, so a mutant needs no repair pass.
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 
-#include "properties/engine/generate/profile.h"
+#include "model/program/rules.h"
+#include "model/text/parse.h"
 
 namespace hookproof {
 
@@ -14,5 +18,10 @@ Program mutate(Program program, const Program& donor, const Rules& rules, std::u
 
 /// Whether the program is small enough to be run thousands of times.
 bool is_affordable(const Program& program);
+
+/// Returns nothing unless the input is a program that the rules support and that is affordable.
+std::optional<Source> read_input(std::span<const std::uint8_t> input, const Rules& rules);
+/// Writes as many of the program's operations as there is room for, and returns the size.
+std::size_t write_input(Program program, std::span<std::uint8_t> room);
 
 }  // namespace hookproof

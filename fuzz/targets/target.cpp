@@ -4,7 +4,6 @@
 
 #include <iostream>
 
-#include "fuzz/mutate/input.h"
 #include "fuzz/mutate/mutate.h"
 #include "properties/engine/generate/generate.h"
 #include "properties/engine/run/runner.h"

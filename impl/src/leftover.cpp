@@ -1,6 +1,5 @@
 #include "leftover.h"
 
-#include <ATen/TensorOperators.h>
 #include <ATen/ops/where.h>
 
 #include "lease.h"
@@ -22,8 +21,7 @@ Tensor over(c10::DataPtr memory, const Tensor& model) {
 }  // namespace
 
 Tensor with_changes(const Tensor& real, const Tensor& before, const Tensor& now) {
-  const Tensor is_unchanged = (now == before) | (now.isnan() & before.isnan());
-  return at::where(is_unchanged.to(real.device()), real, now.to(real.device()));
+  return at::where(same_elements(now, before).to(real.device()), real, now.to(real.device()));
 }
 
 std::shared_ptr<Leftover> Leftover::of(const Tensor& temporary, const Tensor& real,
@@ -49,7 +47,7 @@ c10::DataPtr Leftover::share(const Tensor& temporary) {
 
 bool Leftover::write_back() {
   const Untracked untracked(real_);
-  if (now_.equal(before_)) return false;
+  if (same_values(now_, before_)) return false;
   real_.copy_(with_changes(real_, before_, now_));
   before_.copy_(now_);
   return true;

@@ -82,7 +82,7 @@ bool Temporary::close(Leftovers& leftovers, bool keeps_values) {
   if (leftover_) return leftover_->write_back();
   // A kernel may have asked for a writable pointer only to read, and the weight may be read-only.
   const Tensor before = may_be_written() ? maker()() : Tensor();
-  const bool is_written = before.defined() && !values_.equal(before);
+  const bool is_written = before.defined() && !same_values(values_, before);
   if (is_written) real_.copy_(is_rounded() ? with_changes(real_, before, values_) : values_);
   if (values_.storage().use_count() > 1) {
     let_go();

@@ -1,6 +1,7 @@
 // Helpers for working on a tensor's memory.
 #pragma once
 
+#include <ATen/TensorOperators.h>
 #include <ATen/core/Tensor.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
@@ -41,6 +42,17 @@ struct Layout {
 /// Unlike Tensor::is_alias_of(), this also takes tensors with no storage, such as sparse ones.
 inline bool share_memory(const at::Tensor& one, const at::Tensor& other) {
   return one.has_storage() && other.has_storage() && one.storage().is_alias_of(other.storage());
+}
+
+/// Returns a mask of the elements that are equal, or NaN in both tensors.
+inline at::Tensor same_elements(const at::Tensor& one, const at::Tensor& other) {
+  return (one == other) | (one.isnan() & other.isnan());
+}
+
+/// Like Tensor::equal(), but a NaN equals a NaN, so that it is not taken for a write.
+inline bool same_values(const at::Tensor& one, const at::Tensor& other) {
+  if (one.equal(other)) return true;
+  return one.sizes() == other.sizes() && same_elements(one, other).all().item<bool>();
 }
 
 /// Returns `values` with the shape and strides of `model`, which may be a transposed or reshaped

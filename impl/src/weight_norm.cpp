@@ -6,6 +6,7 @@
 
 #include "chain.h"
 #include "hookchain/stock.h"
+#include "tensor_memory.h"
 #include "walk.h"
 #include "weight.h"
 
@@ -14,6 +15,7 @@ namespace {
 
 using at::Tensor;
 using detail::Lease;
+using detail::same_values;
 using detail::Untracked;
 using torch::nn::Module;
 using Named = torch::OrderedDict<std::string, Tensor>;
@@ -84,10 +86,11 @@ class SplitWeight {
     detail::WriteWatch watch((member_ = product()).storage());
     const auto writes = watch.count();
     inner();
-    TORCH_CHECK((watch.is_of(member_) && watch.count() == writes) || member_.equal(product()),
-                "hookchain: the forward of ", module_.name(),
-                " writes to its weight, as an Embedding with max_norm does. That write cannot be "
-                "kept under weight_norm.");
+    TORCH_CHECK(
+        (watch.is_of(member_) && watch.count() == writes) || same_values(member_, product()),
+        "hookchain: the forward of ", module_.name(),
+        " writes to its weight, as an Embedding with max_norm does. That write cannot be "
+        "kept under weight_norm.");
   }
 
   /// Makes the direction the whole weight, until split() has been called as often as this. Its own
@@ -116,11 +119,11 @@ class SplitWeight {
     const Tensor own = std::exchange(own_memory_, {});
     const bool fits = own.dtype() == direction_.dtype() && own.device() == direction_.device() &&
                       own.sizes() == direction_.sizes();
-    const bool is_changed = !fits || !joined.equal(direction_);
+    const bool is_changed = !fits || !same_values(joined, direction_);
     const Tensor whole = direction_.variable_data();
     if (fits) direction_.set_data(own);
     // If there is nothing to write, a graph that has saved the weight stays valid.
-    if (fits && (is_changed || is_removed_) && !own.equal(whole)) direction_.copy_(whole);
+    if (fits && (is_changed || is_removed_) && !same_values(own, whole)) direction_.copy_(whole);
     if (is_removed_) return;
     if (is_changed) magnitude_.set_data(length());
     if (was_trainable_ != direction_.requires_grad()) magnitude_.set_requires_grad(!was_trainable_);

@@ -32,6 +32,37 @@ TEST_F(Weights, WithoutTheExactValuesTheyStayRounded) {
   EXPECT_TRUE(weight.equal(rounded));
 }
 
+TEST_F(Weights, ANaNInACastWeightIsNotTakenForAWrite) {
+  struct Table : nn::Module {
+    torch::Tensor rows = register_parameter("rows", torch::tensor({0.1F, NAN}));
+    torch::Tensor forward(bool keeps_view) {
+      (void)rows.data_ptr();  // Some kernels ask for a writable pointer only to read.
+      if (keeps_view) kept = rows.view({2});
+      return rows.clone();
+    }
+    torch::Tensor kept;
+  };
+  for (const bool keeps_view : {false, true}) {
+    const Hooked<Table> table;
+    cast_layers(select(*table, ""), torch::kBFloat16);
+    const torch::Tensor rounded = table->rows[0].to(torch::kBFloat16).to(torch::kFloat);
+    for (int call = 0; call < 3; ++call) EXPECT_TRUE(table(keeps_view)[0].equal(rounded)) << call;
+    table->kept.reset();
+    EXPECT_EQ(table->rows[0].item<float>(), 0.1F);
+  }
+}
+
+TEST_F(Weights, PlainWeightsGivesTheSamePartsBackIfOneElementIsNaN) {
+  weight[0][0] = NAN;
+  select(*model, "0").add("norm", weight_norm<nn::Linear>());
+  model[0]->named_parameters()["weight_g"].mul_(2);
+  const auto direction = weight[1].clone();
+  {
+    const PlainWeights plain(*model);
+  }
+  EXPECT_TRUE(weight[1].equal(direction));
+}
+
 TEST_F(Weights, BadOptionsAreRefusedAndChangeNothing) {
   const Selection all = select(*model, "*");
   EXPECT_THROW(cast_layers(all, torch::kInt), std::invalid_argument);

@@ -11,6 +11,7 @@
 //
 // The files beside this one add exceptions, reactions, contexts, copies and the flat call order.
 #include <algorithm>
+#include <ranges>
 
 #include "model/chain/reference.h"
 
@@ -112,12 +113,12 @@ void Reference::take_out(const std::vector<Node*>& nodes, OperationId id, bool w
 void Reference::reset(ModuleId top, bool recurse) {
   for (const ModuleId reached : tree_.scope(without_side(top), recurse)) {
     const auto chain = history_.chain(reached | side_);
-    std::for_each(chain.rbegin(), chain.rend(), [&](Node* node) {
-      if (!node->spec().state) return;
+    for (Node* node : std::views::reverse(chain)) {
+      if (!node->spec().state) continue;
       node->uses.clear();
       if (dialect().reset == Dialect::Reset::clears) node->context.reset();
       emit({EventKind::reset, node->module, node->id});
-    });
+    }
   }
 }
 

@@ -80,10 +80,8 @@ std::vector<std::pair<const Node*, ModuleId>> Reference::removed_but_retained() 
 }
 
 bool Reference::is_registered(HookId hook) const {
-  return std::ranges::any_of(std::array<ModuleId, 2>{0, side_bit}, [&](ModuleId side) {
-    const Node* node = history_.find(hook, side);
-    return node && node->alive();
-  });
+  const auto is_alive = [](const Node* node) { return node && node->alive(); };
+  return is_alive(history_.find(hook, 0)) || is_alive(history_.find(hook, side_bit));
 }
 
 std::set<HookId> Reference::retained() const {

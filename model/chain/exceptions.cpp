@@ -101,7 +101,7 @@ void Reference::unwind_flat(const std::vector<Node*>& hooks, const std::set<cons
     callback(*node, module, Point::unwind);
     const auto now = due(flat_order(module, node->spec().second));
     const auto is_new = [&](const Node* other) { return other->added > began; };
-    if (!snapshot && std::any_of(now.begin(), now.end(), is_new)) relax();
+    if (!snapshot && std::ranges::any_of(now, is_new)) relax();
   }
 }
 

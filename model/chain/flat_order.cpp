@@ -27,8 +27,7 @@ Value Reference::run_flat(bool second, Node* inner, const Frame& frame, Value va
       const auto is_nograd = [&](Node* node) {
         return switches_gradients_off(*node, frame.module);
       };
-      const Temporarily<bool> mode(
-          grad_, grad_ && std::none_of(at_entry.begin(), at_entry.end(), is_nograd));
+      const Temporarily<bool> mode(grad_, grad_ && std::ranges::none_of(at_entry, is_nograd));
       value = run_from(inner, frame, value);
     }
     for (Node* node : in_phase(frame, second)) {
@@ -68,10 +67,7 @@ std::vector<Node*> Reference::in_phase(const Frame& frame, bool second) {
   const auto shows = [](const Node* node) {
     return node->spec().has_callback() || node->spec().always;
   };
-  if (std::none_of(at_entry.begin(), at_entry.end(), shows) &&
-      std::any_of(now.begin(), now.end(), shows)) {
-    relax();
-  }
+  if (std::ranges::none_of(at_entry, shows) && std::ranges::any_of(now, shows)) relax();
   return now;
 }
 

@@ -39,8 +39,7 @@ std::vector<Node*> HookHistory::destroy(ModuleId side) {
     unlink(*node);
     left.push_back(node);
   }
-  auto& modules = modules_[side ? 1 : 0];
-  std::fill(modules.begin(), modules.end(), ModuleState{});
+  std::ranges::fill(modules_[side ? 1 : 0], ModuleState{});
   return left;
 }
 

@@ -1,6 +1,7 @@
 #include "model/chain/laws.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <utility>
 
@@ -30,8 +31,7 @@ const Node* node_of(const Evidence& e, const Event& event) {
 }
 
 bool is_expected(const Evidence& e, const Event& event) {
-  return std::any_of(e.expected.events.begin(), e.expected.events.end(),
-                     [&](const Event& other) { return identity(other) == identity(event); });
+  return std::ranges::find(e.expected.events, identity(event), identity) != e.expected.events.end();
 }
 
 /// A call that goes wrong with no hook in its scope breaks `restore`, whatever the symptom.
@@ -41,8 +41,7 @@ Law unless_unhooked(const Evidence& e, Law law) {
   const auto scope = e.reference.tree().scope(e.operation->module);
   const auto has_hook = [&](ModuleId id) { return history.newest(id | e.reference.side()); };
   const bool edited = history.now() != e.reference.step_began();
-  const bool hooked =
-      !history.globals().empty() || std::any_of(scope.begin(), scope.end(), has_hook);
+  const bool hooked = !history.globals().empty() || std::ranges::any_of(scope, has_hook);
   return hooked || edited ? law : Law::restore;
 }
 
@@ -60,14 +59,12 @@ Result check_ending(const Evidence& e) {
                                (thrown.size() > 1 && thrown.back().kind == EventKind::detach))) {
       thrown.pop_back();
     }
-    const auto& seen = e.actual.events;
-    const bool ran =
-        std::mismatch(thrown.begin(), thrown.end(), seen.begin(), seen.end()).first == thrown.end();
+    const bool ran = std::ranges::mismatch(thrown, e.actual.events).in1 == thrown.end();
     return ran ? Result(Failure{Law::safe, Symptom::exception_lost}) : std::nullopt;
   }
   const std::string* name = e.operation ? e.operation->hook_name() : nullptr;
   const auto& nodes = e.reference.history().nodes();
-  const bool lingers = name && std::any_of(nodes.begin(), nodes.end(), [&](const Node& node) {
+  const bool lingers = name && std::ranges::any_of(nodes, [&](const Node& node) {
                          return without_side(node.module) == e.operation->module &&
                                 node.hook.name == *name && node.removed != never;
                        });
@@ -135,14 +132,14 @@ Result check_counts(const Evidence& e) {
   return of_module;
 }
 
-/// Returns a failure for the first pair of an expected and an actual event that `differ`.
-template <class Differ>
-Result first_pair(const Evidence& e, Law law, Symptom symptom, Differ differ) {
+/// Returns a failure for the first pair of an expected and an actual event that differ in `part`.
+template <class Part>
+Result first_pair(const Evidence& e, Law law, Symptom symptom, Part part) {
   auto next = e.expected.events.begin();
   for (const Event& actual : e.actual.events) {
     if (actual.kind == EventKind::drift || next == e.expected.events.end()) continue;
     const Event& expected = *next++;
-    if (differ(expected, actual)) {
+    if (std::invoke(part, expected) != std::invoke(part, actual)) {
       return Failure{unless_unhooked(e, law), symptom, expected, actual};
     }
   }
@@ -150,18 +147,15 @@ Result first_pair(const Evidence& e, Law law, Symptom symptom, Differ differ) {
 }
 
 Result check_order(const Evidence& e) {
-  return first_pair(e, Law::order, Symptom::misordered,
-                    [](const Event& a, const Event& b) { return identity(a) != identity(b); });
+  return first_pair(e, Law::order, Symptom::misordered, identity);
 }
 
 Result check_modules(const Evidence& e) {
-  return first_pair(e, Law::isolate, Symptom::wrong_module,
-                    [](const Event& a, const Event& b) { return a.module != b.module; });
+  return first_pair(e, Law::isolate, Symptom::wrong_module, &Event::module);
 }
 
 Result check_states(const Evidence& e) {
-  auto failure = first_pair(e, Law::reach, Symptom::wrong_state,
-                            [](const Event& a, const Event& b) { return a.state != b.state; });
+  auto failure = first_pair(e, Law::reach, Symptom::wrong_state, &Event::state);
   const Node* node = failure ? node_of(e, failure->expected_event) : nullptr;
   if (failure && node && node->left_scope && failure->expected_event.state == StateSeen{}) {
     failure->law = Law::balance;
@@ -170,13 +164,11 @@ Result check_states(const Evidence& e) {
 }
 
 Result check_values(const Evidence& e) {
-  return first_pair(e, Law::order, Symptom::wrong_value,
-                    [](const Event& a, const Event& b) { return a.value != b.value; });
+  return first_pair(e, Law::order, Symptom::wrong_value, &Event::value);
 }
 
 Result check_grad_mode(const Evidence& e) {
-  return first_pair(e, Law::grad, Symptom::wrong_grad_mode,
-                    [](const Event& a, const Event& b) { return a.grad != b.grad; });
+  return first_pair(e, Law::grad, Symptom::wrong_grad_mode, &Event::grad);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // What happens inside a callback. It records its event and may throw. It may also perform nested
 // operations, called reactions, which can edit the very chain that is running.
 #include <algorithm>
+#include <ranges>
 
 #include "model/chain/reference.h"
 
@@ -53,8 +54,7 @@ void Reference::react(const Node& node, Point point) {
     const Operation& operation = node.reactions[i].operation;
     const Injection injection{Injection::Kind::reaction, nested_id(node.id, i), point};
     if (node.reactions[i].point != point || !spent_.insert(injection).second) continue;
-    if (std::any_of(edits_.begin(), edits_.end(),
-                    [&](const Edit& edit) { return is_undefined(operation, edit); })) {
+    if (std::ranges::any_of(edits_, [&](const Edit& e) { return is_undefined(operation, e); })) {
       ++plan_.omitted;
       continue;
     }
@@ -79,10 +79,7 @@ bool Reference::is_being_attached(const Add& hook, ModuleId module) const {
 bool Reference::is_undefined(const Operation& operation, const Edit& edit) const {
   if (edit.name && rules_.of(edit.second).features.has(Feature::exact_names)) return false;
   const auto in_scope = [&](const Nested& scope) { return is_undefined(scope.operation, edit); };
-  if (operation.as<Call>() &&
-      std::any_of(operation.nested.begin(), operation.nested.end(), in_scope)) {
-    return true;
-  }
+  if (operation.as<Call>() && std::ranges::any_of(operation.nested, in_scope)) return true;
   const ModuleId edited = without_side(edit.module);
   if (edit.sweeps) {
     return operation.as<Add>() && tree_.contains(edited, operation.module) &&
@@ -126,9 +123,9 @@ Reference::Frame Reference::begin_call(ModuleId module) {
 
 void Reference::end_call(const Frame& frame) {
   const Temporarily<std::size_t> nested(nested_operations_, nested_operations_ + 1);
-  std::for_each(frame.kept_attached.rbegin(), frame.kept_attached.rend(), [&](Node* node) {
+  for (Node* node : std::views::reverse(frame.kept_attached)) {
     if (--node->users == 0 && !node->alive()) detach(*node, false);
-  });
+  }
 }
 
 }  // namespace hookproof

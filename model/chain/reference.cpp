@@ -1,5 +1,4 @@
 // Turns each operation into the methods that perform it, and collects the events of its step.
-#include <algorithm>
 #include <utility>
 
 #include "model/chain/reference.h"

@@ -225,11 +225,12 @@ class AutogradOracle : public Oracle {
     return true;
   }
 
-  std::optional<std::size_t> find(const std::string& name) {
-    for (std::size_t i = 0; i < hooks_.size(); ++i) {
-      if (hooks_[i].alive && hooks_[i].name == name) return i;
+  /// Returns null if no hook of that name is alive.
+  Hook* find(const std::string& name) {
+    for (Hook& hook : hooks_) {
+      if (hook.alive && hook.name == name) return &hook;
     }
-    return std::nullopt;
+    return nullptr;
   }
 
   bool watch(const Statement& line, ModuleId module, Plan& plan) {
@@ -263,10 +264,9 @@ class AutogradOracle : public Oracle {
   }
 
   bool unwatch(const std::string& name, Plan& plan) {
-    const auto index = find(name);
-    if (!index) return false;
-    remove(hooks_[*index], plan.tags);
-    return true;
+    Hook* hook = find(name);
+    if (hook) remove(*hook, plan.tags);
+    return hook != nullptr;
   }
 
   void remove(Hook& hook, Tags& tags) const {
@@ -291,10 +291,8 @@ class AutogradOracle : public Oracle {
         leaves.push_back({"gradient", nodes_[id].leaf, written_number(gradient)});
     }
     Observations observations;
-    for (const auto& [name, gradients_seen] : seen) {
-      const std::vector<std::string_view> each(gradients_seen.begin(), gradients_seen.end());
-      observations.push_back({"gradient", "that hook " + name + " saw", joined(each)});
-    }
+    for (const auto& [name, gradients_seen] : seen)
+      observations.push_back({"gradient", "that hook " + name + " saw", joined(gradients_seen)});
     for (const std::size_t scope : unpacked)
       observations.push_back({"unpacking", "by scope " + std::to_string(scope), "done"});
     observations.insert(observations.end(), leaves.begin(), leaves.end());
@@ -320,9 +318,8 @@ class AutogradOracle : public Oracle {
       gradient = hooked_gradient(gradient, hook.number);
       if (hook.once) remove(hooks_[i], tags);
       // A hook may remove only its own tensor's hooks, since no order between tensors is promised.
-      const auto other = find(hook.removes);
-      if (other && !hooks_[*other].module && hooks_[*other].tensor == hook.tensor)
-        remove(hooks_[*other], tags);
+      Hook* other = find(hook.removes);
+      if (other && !other->module && other->tensor == hook.tensor) remove(*other, tags);
       if (hook.alive && !hooks_[i].alive) tags.insert("removes-itself");
       if (std::exchange(hooks_[i].adds, false)) {
         tags.insert("adds");

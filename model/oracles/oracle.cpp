@@ -31,13 +31,10 @@ void add_tags(const Statement& statement, std::string_view prefix, Tags& tags) {
 
 bool is_tag(Family family, std::string_view tag) {
   if (family == Family::network) return !tag.empty();
-  const std::string listed = " " + std::string(info_of(family).trigger_tags) + " ";
-  const auto is_listed = [&](std::string_view word) {
-    return listed.find(" " + std::string(word) + " ") != std::string::npos;
-  };
+  const std::vector<std::string_view> listed = split(info_of(family).trigger_tags);
   const std::string_view prefix = tag.substr(0, tag.find(':') + 1);
-  if (prefix.empty() && is_listed(tag)) return true;
-  if (is_listed(prefix)) tag.remove_prefix(prefix.size());
+  if (prefix.empty() && std::ranges::count(listed, tag) > 0) return true;
+  if (std::ranges::count(listed, prefix) > 0) tag.remove_prefix(prefix.size());
   Tags words;
   for (const Syntax& syntax : syntaxes()) {
     if (syntax.family != family) continue;

@@ -21,14 +21,13 @@ bool clashes(const ToggleInfo& toggle, const RegistryInfo& registry) {
 std::string one_entry(const RegistryInfo& registry, const std::vector<Operation>& edits) {
   Reference reference({{"block", std::nullopt}}, {registry.traits});
   for (const Operation& edit : edits) reference.apply(edit);
-  std::string text;
+  std::vector<std::string> callbacks;
   for (const Event& event : reference.apply({0, Call{}}).events) {
     if (event.hook == no_hook) continue;
-    text.append(text.empty() ? "" : ", ")
-        .append(event_kind_names[static_cast<std::size_t>(event.kind)])
-        .append(" " + *edits[event.hook].hook_name());
+    const std::string kind(event_kind_names[static_cast<std::size_t>(event.kind)]);
+    callbacks.push_back(kind + " " + *edits[event.hook].hook_name());
   }
-  return text.empty() ? "none" : text;
+  return callbacks.empty() ? "none" : joined(callbacks);
 }
 
 /// Returns the callbacks of an entry, such as `pre a`.

@@ -20,8 +20,6 @@ struct FamilyInfo {
   int step_timeout_factor = 1;
   /// How often a program that once failed must pass before we believe that it passes.
   std::size_t runs_to_believe_a_pass = 2;
-  /// A program must declare at least one module.
-  bool needs_modules = false;
   /// The observed values are the same on every machine, so a known bug's file may record them.
   bool has_portable_values = true;
   /// A line with an option does something else than the line without it, and not something more.
@@ -34,10 +32,7 @@ struct FamilyInfo {
 
 inline constexpr auto families = std::to_array<FamilyInfo>({
     // A fault that shows on half of the runs passes 32 of them once in 4 billion times.
-    {.family = Family::hooks,
-     .name = "probe-hook",
-     .runs_to_believe_a_pass = 32,
-     .needs_modules = true},
+    {.family = Family::hooks, .name = "probe-hook", .runs_to_believe_a_pass = 32},
     {.family = Family::autograd,
      .name = "autograd",
      .step_timeout_factor = 4,

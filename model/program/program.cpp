@@ -50,16 +50,12 @@ std::optional<std::string> validate(const Operation& operation, const Program& p
   const Family family = program.family();
   const std::vector<Module>& modules = program.modules;
   const auto name = [](Family of) { return std::string(info_of(of).name); };
-  const auto keyword = [&] { return "'" + std::string(operation.keyword()) + "'"; };
   if (operation.family() != family) {
-    return keyword() + " is one of the " + name(operation.family()) +
+    return "'" + std::string(operation.keyword()) + "' is one of the " + name(operation.family()) +
            " lines, and this program began with the " + name(family) + " ones";
   }
-  if (modules.empty()) {
-    if (!info_of(family).needs_modules) return std::nullopt;
-    return "no module has been declared";
-  }
-  if (family == Family::hooks) return std::nullopt;
+  if (family == Family::hooks && modules.empty()) return "no module has been declared";
+  if (family == Family::hooks || modules.empty()) return std::nullopt;
   if (family == Family::compile) return "the compile lines take no modules";
   if (family == Family::network && program.network.empty())
     return "a network's program declares modules only after a 'network' line";
@@ -86,11 +82,5 @@ OperationId nested_id(OperationId parent, std::size_t index) {
 }
 
 std::size_t top_index(OperationId id) { return id & ((1U << index_bits) - 1); }
-
-std::string joined(std::span<const std::string_view> words) {
-  std::string text;
-  for (const auto word : words) text.append(text.empty() ? "" : ", ").append(word);
-  return text;
-}
 
 }  // namespace hookproof

@@ -2,8 +2,6 @@
 // every state, so every subsequence of a program is a program too.
 #pragma once
 
-#include <span>
-
 #include "model/program/operation.h"
 
 namespace hookproof {
@@ -73,8 +71,5 @@ void for_each_operation(MaybeConstProgram& program, const Visit& visit) {
     for_each_nested(program.operations[i], static_cast<OperationId>(i), visit);
   }
 }
-
-/// Returns the words with commas between them, as in `a, b, c`.
-std::string joined(std::span<const std::string_view> words);
 
 }  // namespace hookproof

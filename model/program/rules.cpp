@@ -11,7 +11,7 @@ namespace {
 
 std::size_t choose(std::string_view what, std::string_view name,
                    std::span<const std::string_view> choices) {
-  const auto found = std::find(choices.begin(), choices.end(), name);
+  const auto found = std::ranges::find(choices, name);
   if (found != choices.end()) return static_cast<std::size_t>(found - choices.begin());
   throw std::invalid_argument("unknown " + std::string(what) + " '" + std::string(name) +
                               "'; expected one of " + joined(choices));
@@ -35,72 +35,60 @@ void set_member(Dialect& dialect, std::size_t value) {
   dialect.*member = static_cast<std::remove_reference_t<decltype(dialect.*member)>>(value);
 }
 
-/// Goes through the features that one operation needs, and keeps the first that is missing.
-struct Needs {
-  const Rules& rules;
-  const Traits& traits;
-  const NetworkInfo* network;
-  std::optional<std::string_view> missing{};
+std::optional<std::string_view> lacking_word(const Statement& line, const Rules& rules,
+                                             std::string_view network_name) {
+  if (line.syntax().family != Family::network)
+    return rules.statements ? missing_word(line, rules.statements->words) : line.syntax().keyword;
+  const NetworkInfo* network = rules.network(network_name);
+  if (!network) return a_network;
+  if (const auto word = unknown_word(line, *network)) return word;
+  if (line.has("toggle") && !rules.can_enable(*network->toggle(line["toggle"]), *network))
+    return an_accelerator;
+  return std::nullopt;
+}
 
-  void operator()(Feature feature, bool needed = true) {
-    if (needed && !missing && !traits.features.has(feature)) missing = feature_name(feature);
-  }
-
-  void of_spec(const HookSpec& spec) {
-    for (const Flag& flag : flags) (*this)(flag.feature, spec.*flag.member);
-    (*this)(Feature::around, spec.around != Around::none);
-    (*this)(Feature::exceptions, spec.throws != 0);
-    (*this)(Feature::attach, spec.throws_at(Point::attach) || spec.throws_at(Point::detach));
-    (*this)(Feature::failing_detach, spec.throws_at(Point::detach));
-  }
-
-  void of_network_line(const Statement& line) {
-    missing = network ? unknown_word(line, *network) : a_network;
-    if (!missing && line.has("toggle") &&
-        !rules.can_enable(*network->toggle(line["toggle"]), *network)) {
-      missing = an_accelerator;
-    }
-  }
-
-  void of_action(const Action& action) {
-    Needs& need = *this;
-    if (action.index() < action_infos.size()) {
-      if (const auto feature = action_infos[action.index()].needs) need(*feature);
-    }
-    std::visit(Overloaded{
-                   [&](const Add& add) { of_spec(add.spec); },
-                   [&](const Remove& remove) { need(Feature::recurse, remove.recurse); },
-                   [&](const Reset& reset) { need(Feature::recurse, reset.recurse); },
-                   [&](const Call& call) { need(Feature::kwargs, call.kwargs); },
-                   [&](const Clone& clone) { need(Feature::pickle, clone.saved); },
-                   [](const Context&) {},
-                   [](const List&) {},
-                   [](const Grad&) {},
-                   [](const WithoutFields auto&) {},
-                   [&](const Statement& statement) {
-                     if (statement.syntax().family == Family::network) {
-                       of_network_line(statement);
-                       return;
-                     }
-                     missing = rules.statements ? missing_word(statement, rules.statements->words)
-                                                : statement.syntax().keyword;
-                   },
-               },
-               action);
-  }
-
-  void of_nested(const Nested& nested) {
+/// Returns the first feature that a probe-hook operation, or one nested in it, needs and lacks.
+std::optional<std::string_view> lacking_feature(const Operation& operation, const Rules& rules) {
+  const Features& features = rules.of(operation.second()).features;
+  std::optional<std::string_view> missing;
+  const auto need = [&](Feature feature, bool needed = true) {
+    if (needed && !missing && !features.has(feature)) missing = feature_name(feature);
+  };
+  if (const auto feature = action_infos[operation.action.index()].needs) need(*feature);
+  std::visit(Overloaded{
+                 [&](const Add& add) {
+                   const HookSpec& spec = add.spec;
+                   for (const Flag& flag : flags) need(flag.feature, spec.*flag.member);
+                   need(Feature::around, spec.around != Around::none);
+                   need(Feature::exceptions, spec.throws != 0);
+                   need(Feature::attach,
+                        spec.throws_at(Point::attach) || spec.throws_at(Point::detach));
+                   need(Feature::failing_detach, spec.throws_at(Point::detach));
+                 },
+                 [&](const Remove& remove) { need(Feature::recurse, remove.recurse); },
+                 [&](const Reset& reset) { need(Feature::recurse, reset.recurse); },
+                 [&](const Call& call) { need(Feature::kwargs, call.kwargs); },
+                 [&](const Clone& clone) { need(Feature::pickle, clone.saved); },
+                 [](const Context&) {},
+                 [](const List&) {},
+                 [](const Grad&) {},
+                 [](const Statement&) {},
+                 [](const WithoutFields auto&) {},
+             },
+             operation.action);
+  for (const Nested& nested : operation.nested) {
     if (nested.point != Point::scope) {
-      (*this)(Feature::reactions);
-      (*this)(Feature::attach, nested.point == Point::attach || nested.point == Point::detach);
+      need(Feature::reactions);
+      need(Feature::attach, nested.point == Point::attach || nested.point == Point::detach);
     } else if (nested.operation.as<Context>()) {
-      (*this)(Feature::context_scope);
+      need(Feature::context_scope);
     } else if (!missing && !rules.of(nested.operation.second()).features.has(Feature::hook_scope)) {
       missing = feature_name(Feature::hook_scope);
     }
     if (!missing) missing = lacking(nested.operation, rules);
   }
-};
+  return missing;
+}
 
 /// Whether a subject's Capabilities may have the word.
 bool is_word(std::string_view word) {
@@ -208,15 +196,10 @@ std::optional<std::string> contradiction(const Traits& traits) {
 
 std::optional<std::string_view> lacking(const Operation& operation, const Rules& rules,
                                         std::string_view network) {
+  if (const auto* line = operation.as<Statement>()) return lacking_word(*line, rules, network);
   if (operation.second() && !rules.second) return "second";
-  if (!operation.as<Statement>() && rules.statements && !has_probes(rules)) {
-    return operation.keyword();
-  }
-  Needs needs{rules, rules.of(operation.second()),
-              operation.family() == Family::network ? rules.network(network) : nullptr};
-  needs.of_action(operation.action);
-  for (const Nested& nested : operation.nested) needs.of_nested(nested);
-  return needs.missing;
+  if (rules.statements && !has_probes(rules)) return operation.keyword();
+  return lacking_feature(operation, rules);
 }
 
 std::optional<std::string_view> lacking(const Module& module, const Program& program,

@@ -7,8 +7,7 @@ namespace hookproof {
 namespace {
 
 std::size_t slot_named(const Syntax& syntax, std::string_view name) {
-  const auto found = std::find_if(syntax.slots.begin(), syntax.slots.end(),
-                                  [&](const Slot& slot) { return slot.name == name; });
+  const auto found = std::ranges::find(syntax.slots, name, &Slot::name);
   return static_cast<std::size_t>(found - syntax.slots.begin());
 }
 
@@ -74,9 +73,7 @@ std::string with_option(std::string_view options, std::string_view name, std::st
   for (const std::string_view word : split(options)) {
     if (!word.starts_with(key)) words.emplace(word);
   }
-  std::string text;
-  for (const std::string& word : words) text.append(text.empty() ? "" : " ").append(word);
-  return text;
+  return joined(words, " ");
 }
 
 Words options_of(const Syntax& syntax) {

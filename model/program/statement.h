@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <set>
@@ -101,6 +102,16 @@ inline Statement network_line(std::string_view keyword,
 
 /// Returns the parts of `text` that lie between its spaces.
 std::vector<std::string_view> split(std::string_view text);
+/// Returns the items' texts with `separator` between them, and leaves out those that are empty.
+template <class Items = std::vector<std::string>, class TextOf = std::identity>
+std::string joined(const Items& items, std::string_view separator = ", ", TextOf text_of = {}) {
+  std::string text;
+  for (const auto& item : items) {
+    const auto& part = text_of(item);
+    if (!part.empty()) text.append(text.empty() ? "" : separator).append(part);
+  }
+  return text;
+}
 /// Returns `options` with the option of that name set to `value`, or left out if that is empty.
 std::string with_option(std::string_view options, std::string_view name, std::string_view value);
 

@@ -133,20 +133,14 @@ std::optional<Syntax> syntax_of(NetworkLine line) {
   return std::nullopt;
 }
 
-std::vector<Syntax> network_syntax() {
-  std::vector<Syntax> rows;
-  while (auto row = syntax_of(static_cast<NetworkLine>(rows.size()))) rows.push_back(*row);
-  return rows;
-}
-
 }  // namespace
 
 std::span<const Syntax> syntaxes() {
   static const std::vector<Syntax> all = [] {
     std::vector<Syntax> table = autograd_syntax();
-    for (const auto& more : {compile_syntax(), network_syntax()}) {
-      table.insert(table.end(), more.begin(), more.end());
-    }
+    for (const Syntax& row : compile_syntax()) table.push_back(row);
+    for (int line = 0; const auto row = syntax_of(static_cast<NetworkLine>(line)); ++line)
+      table.push_back(*row);
     if (table.size() > max_syntaxes) throw std::logic_error("max_syntaxes is too small");
     return table;
   }();

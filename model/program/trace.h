@@ -97,9 +97,8 @@ struct Step {
 
   /// Used when modules are destroyed, because no registry promises an order for that.
   void sort_events() {
-    std::stable_sort(events.begin(), events.end(), [](const Event& a, const Event& b) {
-      return std::pair(a.hook, a.module) < std::pair(b.hook, b.module);
-    });
+    std::ranges::stable_sort(events, {},
+                             [](const Event& e) { return std::pair(e.hook, e.module); });
   }
 };
 

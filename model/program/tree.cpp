@@ -37,9 +37,7 @@ bool ModuleTree::contains(ModuleId outer, ModuleId inner) const {
   for (std::optional<ModuleId> at = inner; at; at = parents_[*at]) {
     if (*at == outer) return true;
   }
-  if (!has_shares_) return false;
-  const auto below = scope(outer);
-  return std::find(below.begin(), below.end(), inner) != below.end();
+  return has_shares_ && std::ranges::count(scope(outer), inner) > 0;
 }
 
 std::size_t ModuleTree::depth(ModuleId module) const {
@@ -56,7 +54,7 @@ bool ModuleTree::deeper_than(std::size_t levels) const {
     for (const ModuleId module : level) {
       next.insert(next.end(), children_[module].begin(), children_[module].end());
     }
-    std::sort(next.begin(), next.end());
+    std::ranges::sort(next);
     next.erase(std::unique(next.begin(), next.end()), next.end());
     level = std::move(next);
   }

@@ -23,11 +23,35 @@ void append_spec(std::string& line, const HookSpec& spec) {
   }
 }
 
-/// `path_of` turns a ModuleId into the module's path.
-template <class PathOf>
-void append_operation(std::string& line, const Operation& operation, const PathOf& path_of) {
-  line += operation.keyword();
-  if (operation.names_module()) append_word(line, path_of(operation.module));
+std::string format_declaration(const std::vector<Module>& modules, ModuleId module) {
+  if (const auto other = modules[module].shares) {
+    return (modules[module].tie ? "tie " : "share ") + format_path(modules, module) + " " +
+           format_path(modules, *other);
+  }
+  std::string line = "module " + format_path(modules, module);
+  append_word(line, kind_name(modules[module].kind));
+  return line;
+}
+
+}  // namespace
+
+std::string format_path(const std::vector<Module>& modules, ModuleId module) {
+  const Module& declared = modules[module];
+  if (!declared.parent) return declared.name;
+  return format_path(modules, *declared.parent) + (declared.tie ? "" : "." + declared.name);
+}
+
+std::vector<std::string> format_declarations(const Program& program) {
+  std::vector<std::string> lines;
+  if (!program.network.empty()) lines.push_back("network " + program.network);
+  for (ModuleId id = 0; id < program.modules.size(); ++id)
+    lines.push_back(format_declaration(program.modules, id));
+  return lines;
+}
+
+std::string format_operation(const std::vector<Module>& modules, const Operation& operation) {
+  std::string line(operation.keyword());
+  if (operation.names_module()) append_word(line, format_path(modules, operation.module));
   std::visit(Overloaded{
                  [&](const Add& add) {
                    append_word(line, add.name);
@@ -54,40 +78,8 @@ void append_operation(std::string& line, const Operation& operation, const PathO
   if (operation.second()) append_word(line, "second");
   for (const Nested& nested : operation.nested) {
     line.append(" ").append(point_name(nested.point)).append(":(");
-    append_operation(line, nested.operation, path_of);
-    line += ')';
+    line.append(format_operation(modules, nested.operation)).append(")");
   }
-}
-
-}  // namespace
-
-std::string format_path(const std::vector<Module>& modules, ModuleId module) {
-  const Module& declared = modules[module];
-  if (!declared.parent) return declared.name;
-  return format_path(modules, *declared.parent) + (declared.tie ? "" : "." + declared.name);
-}
-
-std::string format_declaration(const std::vector<Module>& modules, ModuleId module) {
-  if (const auto other = modules[module].shares) {
-    return (modules[module].tie ? "tie " : "share ") + format_path(modules, module) + " " +
-           format_path(modules, *other);
-  }
-  std::string line = "module " + format_path(modules, module);
-  append_word(line, kind_name(modules[module].kind));
-  return line;
-}
-
-std::vector<std::string> format_declarations(const Program& program) {
-  std::vector<std::string> lines;
-  if (!program.network.empty()) lines.push_back("network " + program.network);
-  for (ModuleId id = 0; id < program.modules.size(); ++id)
-    lines.push_back(format_declaration(program.modules, id));
-  return lines;
-}
-
-std::string format_operation(const std::vector<Module>& modules, const Operation& operation) {
-  std::string line;
-  append_operation(line, operation, [&](ModuleId id) { return format_path(modules, id); });
   return line;
 }
 
@@ -102,17 +94,9 @@ std::string format(const Program& program, std::string_view comment) {
   for (const Program& earlier : program.earlier) {
     text.append(format(earlier).substr(header.size())).append("\n").append(header);
   }
-  if (!program.network.empty()) text.append("network " + program.network + "\n");
-  std::vector<std::string> paths;
-  paths.reserve(program.modules.size());
-  for (ModuleId id = 0; id < program.modules.size(); ++id) {
-    paths.push_back(format_path(program.modules, id));
-    text.append(format_declaration(program.modules, id)).append("\n");
-  }
-  for (const Operation& operation : program.operations) {
-    append_operation(text, operation, [&](ModuleId id) { return std::string_view(paths[id]); });
-    text += '\n';
-  }
+  for (const std::string& line : format_declarations(program)) text.append(line).append("\n");
+  for (const Operation& operation : program.operations)
+    text.append(format_operation(program.modules, operation)).append("\n");
   return text;
 }
 

@@ -10,7 +10,6 @@
 namespace hookproof {
 
 std::string format_path(const std::vector<Module>& modules, ModuleId module);
-std::string format_declaration(const std::vector<Module>& modules, ModuleId module);
 /// Returns the lines that come before a program's operations.
 std::vector<std::string> format_declarations(const Program& program);
 std::string format_operation(const std::vector<Module>& modules, const Operation& operation);

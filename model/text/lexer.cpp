@@ -30,8 +30,8 @@ std::string hexadecimal(const char* prefix, int digits, char32_t number) {
 
 Position position_after(std::string_view text) {
   const auto last_line = text.substr(text.rfind('\n') + 1);
-  const auto continuations = std::count_if(last_line.begin(), last_line.end(), is_continuation);
-  return {1 + static_cast<std::size_t>(std::count(text.begin(), text.end(), '\n')),
+  const auto continuations = std::ranges::count_if(last_line, is_continuation);
+  return {1 + static_cast<std::size_t>(std::ranges::count(text, '\n')),
           1 + last_line.size() - static_cast<std::size_t>(continuations)};
 }
 

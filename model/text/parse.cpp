@@ -76,9 +76,8 @@ class Parser {
     auto& operations = source_.program.operations;
     while (line_.start(lexer_)) {
       const Word& keyword = line_.take("a keyword");
-      if (const bool shares = is_keyword(keyword.text, "share");
-          shares || is_keyword(keyword.text, "module")) {
-        read_declaration(keyword, shares);
+      if (is_keyword(keyword.text, "module") || is_keyword(keyword.text, "share")) {
+        read_declaration(keyword);
       } else if (is_keyword(keyword.text, "tie")) {
         read_tie(keyword);
       } else if (is_keyword(keyword.text, "network")) {
@@ -164,7 +163,7 @@ class Parser {
 
   Module read_place(const Word& path) {
     const auto& modules = source_.program.modules;
-    const auto dots = static_cast<std::size_t>(std::count(path.text.begin(), path.text.end(), '.'));
+    const auto dots = static_cast<std::size_t>(std::ranges::count(path.text, '.'));
     check_limit(path, dots + 1, limits::module_depth, "levels of modules");
     const std::size_t dot = path.text.rfind('.');
     Module module{checked_name(path, path.text.substr(dot + 1)), std::nullopt};
@@ -220,10 +219,10 @@ class Parser {
     declare(keyword, {.name = "", .parent = holder, .shares = owner, .tie = true});
   }
 
-  void read_declaration(const Word& keyword, bool shares) {
+  void read_declaration(const Word& keyword) {
     const Word& path = line_.take("a module path");
     Module module = read_place(path);
-    if (shares) {
+    if (is_keyword(keyword.text, "share")) {
       if (!module.parent) reject(path, "a shared module's further place must be inside a module");
       module.shares = take_module();
       last_share_ = keyword.position;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "model/program/program.h"
-
 namespace hookproof {
 namespace {
 
@@ -17,13 +15,12 @@ std::string read_value(const Slot& slot, const Word& word, std::string_view text
 }
 
 [[noreturn]] void reject_option(const Syntax& syntax, const Word& word) {
-  std::string choices;
+  std::vector<std::string> choices;
   for (const Slot& slot : syntax.slots) {
-    if (slot.positional) continue;
-    choices.append(choices.empty() ? "" : ", ").append(slot.name).append(slot.is_flag() ? "" : "=");
+    if (!slot.positional) choices.push_back(std::string(slot.name) + (slot.is_flag() ? "" : "="));
   }
   reject(word, "unexpected " + quoted(word.text) + "; " + std::string(syntax.keyword) + " takes " +
-                   (choices.empty() ? "nothing more" : choices));
+                   (choices.empty() ? "nothing more" : joined(choices)));
 }
 
 /// Reads one of a toggle's own options. Only the subject knows whether it has that option.
@@ -61,7 +58,7 @@ void read_slots(Statement& statement, Line& line) {
       continue;
     }
     const std::size_t equals = word.text.find('=');
-    const auto slot = std::find_if(slots.begin(), slots.end(), [&](const Slot& candidate) {
+    const auto slot = std::ranges::find_if(slots, [&](const Slot& candidate) {
       return !candidate.positional && is_keyword(word.text.substr(0, equals), candidate.name) &&
              candidate.is_flag() == (equals == std::string_view::npos);
     });

@@ -87,12 +87,12 @@ std::vector<std::string> toggles_left(const RequiredCoverage& required, const Ru
 std::string RequiredCoverage::left_after(const SearchStats& search_stats) const {
   std::vector<std::string> parts;
   const auto add = [&](const std::string& what, const std::vector<std::string>& names) {
-    if (!names.empty()) parts.push_back("these " + what + " never ran: " + join(names, ", "));
+    if (!names.empty()) parts.push_back("these " + what + " never ran: " + joined(names, ", "));
   };
   add("toggles", toggles_left(*this, search_stats.run_stats));
   add("operations", operations_left(*this, search_stats.run_stats));
   add("callbacks", callbacks_left(*this, search_stats.run_stats));
-  return join(parts, "; ");
+  return joined(parts, "; ");
 }
 
 bool RequiredCoverage::keep_going(const SearchStats& search_stats, double seconds_over) const {

@@ -126,12 +126,12 @@ void Invocation::choose_profiles() {
     if (std::ranges::count(applying, profile) > 0) continue;
     throw UsageError("hookproof: the subject declares no feature of the " +
                      std::string(profile_name(profile)) + " profile; on " + report.device +
-                     " it has " + join(applying, ",", profile_name));
+                     " it has " + joined(applying, ",", profile_name));
   }
   if (applying.empty()) throw UsageError("hookproof: the subject needs --device virtual or cuda");
   report.profiles = options.profiles.empty() ? applying : options.profiles;
   const bool all = options.profiles.empty() && applying.size() > 1;
-  report.profile = all ? "all" : join(report.profiles, ",", profile_name);
+  report.profile = all ? "all" : joined(report.profiles, ",", profile_name);
   for (const Profile profile : profiles_on_an_accelerator(report.rules)) {
     if (std::ranges::count(report.profiles, profile) == 0) {
       report.not_run.try_emplace(profile, options.profiles.empty()

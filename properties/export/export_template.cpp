@@ -129,14 +129,14 @@ std::string ExportTemplate::script(const std::string& heading, const std::string
     }
     const bool is_one_line = definition->code.find('\n') == std::string::npos;
     const bool is_close = std::exchange(follows_one_line, is_one_line) && is_one_line;
-    definitions = join({definitions, definition->code}, is_close ? "\n" : "\n\n\n");
+    definitions = joined({definitions, definition->code}, is_close ? "\n" : "\n\n\n");
   }
   std::ranges::sort(imports, {}, [](const std::string& line) {
     return std::pair(line.starts_with("from "), line);
   });
-  return fill("script", {{"heading", join(comments, "\n")},
-                         {"imports", join(imports, "\n")},
-                         {"body", join({definitions, body}, "\n\n\n")}}) +
+  return fill("script", {{"heading", joined(comments, "\n")},
+                         {"imports", joined(imports, "\n")},
+                         {"body", joined({definitions, body}, "\n\n\n")}}) +
          '\n';
 }
 

@@ -16,8 +16,8 @@ constexpr std::size_t longest_inline_list = 78;
 
 std::string list_of(std::vector<std::string> texts) {
   for (std::string& text : texts) text = literal(text);
-  const std::string line = join(texts, ", ");
-  return line.size() < longest_inline_list ? line : "\n    " + join(texts, ",\n    ") + ",\n";
+  const std::string line = joined(texts, ", ");
+  return line.size() < longest_inline_list ? line : "\n    " + joined(texts, ",\n    ") + ",\n";
 }
 
 /// Returns the fields of an operation, under the names that templates use.
@@ -56,7 +56,7 @@ class Writer {
         program_(reproducer.program),
         tree_(program_.modules),
         templates_(templates.begin(), templates.end()),
-        common_(join(templates, "\n")) {
+        common_(joined(templates, "\n")) {
     describe_program();
     build_modules();
   }
@@ -67,8 +67,8 @@ class Writer {
     for (OperationId id = 0; id < steps.size(); ++id) steps[id] = step(id);
     hooks_.insert(hooks_.begin(),
                   {common_.fill("layer_class", values_), common_.fill("builder", values_)});
-    const Values parts{{"steps", join(steps, "\n")},
-                       {"classes", join(hooks_, "\n\n")},
+    const Values parts{{"steps", joined(steps, "\n")},
+                       {"classes", joined(hooks_, "\n\n")},
                        {"has_guards", flag(guards_ > 0)}};
     return common_.script(heading, common_.fill("main", with(values_, parts)));
   }
@@ -104,7 +104,7 @@ class Writer {
     }
     values_["needs_names"] = flag(counts["list"] > 0 || reproducer_.indeterminate_hook);
     values_["is_bare"] = flag(reproducer_.is_bare);
-    values_["keywords"] = join(keywords, "_");
+    values_["keywords"] = joined(keywords, "_");
     calls_each_hook_once_ =
         counts["call"] == 1 && counts["twice"] == 0 &&
         std::ranges::none_of(program_.modules, [](auto& m) { return m.shares.has_value(); });
@@ -119,10 +119,10 @@ class Writer {
       roots.push_back(common_.fill("root", {{"index", index}, {"is_first", flag(roots.empty())}}));
       layers.push_back(build(id, roots.back()));
     }
-    values_["root_list"] = join(roots, ", ");
+    values_["root_list"] = joined(roots, ", ");
     values_["one_root"] = flag(roots.size() == 1);
-    values_["layers"] = join(layers, ", ");
-    values_["shared_layers"] = join(shared_, "\n");
+    values_["layers"] = joined(layers, ", ");
+    values_["shared_layers"] = joined(shared_, "\n");
     values_["rebuilds"] += values_["shared_layers"];
   }
 
@@ -140,7 +140,7 @@ class Writer {
       parts.push_back(common_.fill(std::string(kind_name(kind)), {}));
     }
     std::string layer = common_.fill(
-        "layer", with(with(values_, module_values(id)), {{"parts", join(parts, ", ")}}));
+        "layer", with(with(values_, module_values(id)), {{"parts", joined(parts, ", ")}}));
     if (std::ranges::count(program_.modules, id, &Module::shares) == 0) return layer;
     shared_.push_back(common_.fill("shared_layer", {{"variable", variable}, {"layer", layer}}));
     return variable;
@@ -181,7 +181,7 @@ class Writer {
       const std::string code = guarded(add.nested[i].operation, nested_id(id, i));
       once(add.as<Add>()->spec.thread ? common_.fill("on_a_thread", {{"body", code}}) : code);
     }
-    return join(parts, "\n");
+    return joined(parts, "\n");
   }
 
   /// Defines the hook's class, and returns an expression that makes one.
@@ -212,7 +212,7 @@ class Writer {
     }
     if (spec.state) sections.emplace_back("reset_method");
     for (std::string& section : sections) section = template_of(add).fill(section, values);
-    values["methods"] = join(sections, "\n\n");
+    values["methods"] = joined(sections, "\n\n");
     values["class"] = "Hook" + std::to_string(hooks_.size() + 1);
     values["is_watched"] = flag(reproducer_.leaked_hook == id);
     hooks_.push_back(template_of(add).fill("hook_class", values));

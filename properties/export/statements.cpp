@@ -84,7 +84,7 @@ std::string export_exactly(const ExportRequest& request) {
   const ExportTemplate python(python_template);
   return python.script(
       request.heading(),
-      python.fill("exact", {{"lines", join(lines, ",\n", literal) + ","},
+      python.fill("exact", {{"lines", joined(lines, ",\n", literal) + ","},
                             {"subject", literal(subject)},
                             {"file", file == subject ? "" : literal(file)},
                             {"absolute", literal(std::filesystem::absolute(subject).string())},

@@ -1,7 +1,6 @@
 // Describes events and failures in words, with the names that the program uses.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,17 +34,6 @@ std::string in_hex(std::size_t number, int digits);
 inline std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 /// A separator at the end of the text adds no empty part.
 std::vector<std::string> split_at(const std::string& text, char separator);
-
-/// Joins the items' texts, and leaves out those that are empty.
-template <class Items = std::vector<std::string>, class TextOf = std::identity>
-std::string join(const Items& items, std::string_view separator, TextOf text_of = {}) {
-  std::string text;
-  for (const auto& item : items) {
-    const auto& part = text_of(item);
-    if (!part.empty()) text.append(text.empty() ? "" : separator).append(part);
-  }
-  return text;
-}
 
 /// Escapes text for an element or an attribute in XML or HTML. It accepts any bytes, because names,
 /// paths and a library's messages need not be valid UTF-8.

@@ -21,7 +21,7 @@ std::string fixed(double number) {
 /// Returns a text like `add 12, call 1,024`, for the indices or enumerators in `shown`.
 template <class Counts, class Names, class Index = std::size_t>
 std::string counts_of(const Counts& counts, const Names& names, const std::vector<Index>& shown) {
-  return join(shown, ", ", [&](Index index) {
+  return joined(shown, ", ", [&](Index index) {
     const auto i = static_cast<std::size_t>(index);
     return std::string(names[i]) + " " + with_commas(counts[i]);
   });
@@ -62,7 +62,7 @@ void print_hook_coverage(std::ostream& out, const Report& report) {
 void print_networks(std::ostream& out, const Report& report) {
   const char* before = "  toggles     ";
   for (const NetworkInfo& network : report.rules.networks()) {
-    if (network.profile.empty()) continue;
+    if (std::ranges::count(report.profiles, network.profile, profile_name) == 0) continue;
     const auto was_enabled = [&](const ToggleInfo& toggle) {
       return report.search_stats.run_stats.toggles[network.index_of(toggle)];
     };

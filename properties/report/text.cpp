@@ -107,14 +107,14 @@ void print_in_full(std::ostream& out, const Report& report, const FiledFinding& 
 }  // namespace
 
 std::string describe_versions(const Report& report) {
-  const std::string text =
-      join(report.versions, ", ", [](const auto& each) { return each.first + " " + each.second; });
+  const std::string text = joined(report.versions, ", ",
+                                  [](const auto& each) { return each.first + " " + each.second; });
   return text.empty() ? report.subject : text;
 }
 
 std::string one_line(const Program& program) {
   const std::string text =
-      join(program.operations, "; ", std::bind_front(format_operation, program.modules));
+      joined(program.operations, "; ", std::bind_front(format_operation, program.modules));
   return program.network.empty() ? text : "on " + program.network + ": " + text;
 }
 

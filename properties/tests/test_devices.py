@@ -119,7 +119,9 @@ def test_each_known_stock_fault_is_present_and_there_is_nothing_beside_them(patc
 
 
 @pytest.mark.parametrize(("subject", "folder"), [("diffusers", "stock"), ("accelerate", "device")])
-def test_each_known_fault_of_the_first_releases_networks_is_present(patched, known, subject, folder):
+def test_each_known_fault_of_the_first_releases_networks_is_present(
+    patched, known, subject, folder
+):
     files = unfixed(known / subject / folder)
     [(status, report)] = patched("", f"replay '{known / subject / folder}' --json")
     assert (status, new(report)) == (0, [])

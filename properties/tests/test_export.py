@@ -24,9 +24,7 @@ def run_scripts(run_script):
     return lambda scripts: [ending(*script) for script in scripts]
 
 
-def test_each_known_bugs_reproducer_fails_and_passes_once_it_is_fixed(
-    patched, run_scripts, known
-):
+def test_each_known_bugs_reproducer_fails_and_passes_once_it_is_fixed(patched, run_scripts, known):
     files = [file for file in sorted(known.glob("*/*.hooks")) if "# fixed:" not in file.read_text()]
     exported = patched("", *(f"export '{file}' --subject {file.parent.name}" for file in files))
     assert len(files) >= 16
@@ -81,10 +79,10 @@ def test_a_program_that_passes_gives_a_reproducer_that_passes(patched, run_scrip
 
 def test_a_users_adapter_and_odd_names_are_exported_as_text(hookproof, run_script, launcher):
     faulty = Path(__file__).with_name("faulty.py").read_text()
-    Path("it's \"ours\".py").write_text(faulty)
-    subject = "it's \"ours\".py:Freezes"
+    Path('it\'s "ours".py').write_text(faulty)
+    subject = 'it\'s "ours".py:Freezes'
     Path("a.hooks").write_text(
-        "hookproof 1\nmodule root linear\nadd root $body\\\"é pre\nremove root $body\\\"é\n"
+        'hookproof 1\nmodule root linear\nadd root $body\\"é pre\nremove root $body\\"é\n'
     )
     result = run_script(hookproof("export", "a.hooks", "--subject", subject).stdout, ".py:")
     assert (result.returncode, 'add root $body\\"é pre' in result.stdout) == (1, True), result

@@ -123,9 +123,7 @@ def assert_exports_fail(patched, run_script, subject, files):
         assert (result.returncode, law in result.stderr) == (1, True), (file, result.stderr)
 
 
-def test_an_exported_script_fails_and_that_of_a_sound_program_passes(
-    patched, run_script, known
-):
+def test_an_exported_script_fails_and_that_of_a_sound_program_passes(patched, run_script, known):
     names = ("merge-changes-tied-weight", "adapter-on-offloaded-model")
     assert_exports_fail(
         patched, run_script, "peft", [known / f"peft/networks/{name}.hooks" for name in names]

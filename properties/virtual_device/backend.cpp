@@ -54,9 +54,9 @@ struct DeviceMemory final : c10::DeviceAllocator {
     default_copy_data(to, from, bytes);
   }
   void recordStream(const c10::DataPtr& data, Stream stream) override {
-    const auto lock = Timeline::instance().lock();
     // CUDA's allocator too ignores memory whose deleter is not its own.
-    if (data.get_deleter() == free_block) block_of(data)->recorded.set(queue_of(stream));
+    if (data.get_deleter() != free_block) return;
+    locked([&](Timeline& t) { t.block_at(data.get())->recorded.set(queue_of(stream)); });
   }
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(DeviceIndex device) override {
     const Usage usage = locked([&](Timeline& t) { return t.usage(index_of(device)); });
@@ -201,8 +201,6 @@ bool is_pinned(const void* data) {
   return below != PinnedMemory::ranges().end() &&
          !std::less<const void*>()(&below->second.back(), data);
 }
-
-Block* block_of(const c10::DataPtr& data) { return Timeline::instance().block_at(data.get()); }
 
 }  // namespace hookproof::device
 

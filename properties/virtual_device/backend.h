@@ -16,8 +16,6 @@ Queue current_queue(c10::Device device);
 Queue queue_of(const c10::Stream& stream);
 c10::Allocator* allocator();
 bool is_pinned(const void* data);
-/// Returns null if the memory is empty or does not belong to the virtual device.
-Block* block_of(const c10::DataPtr& data);
 
 }  // namespace hookproof::device
 

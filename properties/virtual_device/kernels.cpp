@@ -36,7 +36,9 @@ using std::optional;
 
 constexpr c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
 
-Block* block_of(const Tensor& tensor) { return device::block_of(tensor.storage().data_ptr()); }
+Block* block_of(const Tensor& tensor) {
+  return Timeline::instance().block_at(tensor.storage().data());
+}
 
 /// Returns a CPU tensor over `storage`, with the sizes, strides and offset of `tensor`.
 Tensor laid_out_as(const Tensor& tensor, c10::Storage storage) {
@@ -87,10 +89,6 @@ class CopyOnWrite {
   std::vector<std::pair<Tensor, Tensor>> watched_;
 };
 
-void spoil(const c10::Storage& storage) {
-  if (storage.nbytes() > 0) std::memset(storage.mutable_data(), poison, storage.nbytes());
-}
-
 /// One operator's execution on the device's current stream. It holds the timeline's lock.
 class Work {
  public:
@@ -105,7 +103,7 @@ class Work {
       return on_host(tensor, tensor.storage().data());
     const c10::Storage spoilt(c10::Storage::use_byte_size_t(), tensor.storage().sym_nbytes(),
                               c10::GetCPUAllocator(), true);
-    spoil(spoilt);
+    std::memset(spoilt.mutable_data(), poison, spoilt.nbytes());
     return laid_out_as(tensor, spoilt);
   }
 

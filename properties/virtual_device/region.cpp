@@ -33,7 +33,10 @@ bool Region::overlaps(const Region& other) const {
   if (std::max(begin, other.begin) >= std::min(end, other.end)) return false;
   if (axes.empty() && other.axes.empty()) return true;
   std::vector<bool> is_own(end - begin);
-  any_byte(*this, [&](std::size_t byte) { return is_own[byte - begin] = true, false; });
+  any_byte(*this, [&](std::size_t byte) {
+    is_own[byte - begin] = true;
+    return false;
+  });
   return any_byte(
       other, [&](std::size_t byte) { return byte >= begin && byte < end && is_own[byte - begin]; });
 }

@@ -19,8 +19,6 @@ bool includes(const Clock& later, const Clock& earlier) {
   return std::equal(later.begin(), later.end(), earlier.begin(), std::greater_equal());
 }
 
-void spoil(Block& block) { std::fill(block.bytes.begin(), block.bytes.end(), poison); }
-
 }  // namespace
 
 std::string name_of(Queue queue) {
@@ -104,7 +102,7 @@ void Timeline::overtake(Queue queue, Moment used, const char* deed) {
   report(name_of(queue) + deed + " while " + name_of(used.queue) + " still had to use it");
   // The host has not waited for that work, so it cannot have read these blocks yet.
   for (auto& [data, block] : blocks_) {
-    if (block.written[used.queue] >= used.time) spoil(block);
+    if (block.written[used.queue] >= used.time) std::ranges::fill(block.bytes, poison);
   }
 }
 

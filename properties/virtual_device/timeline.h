@@ -23,7 +23,7 @@ inline constexpr std::size_t devices = 2;
 /// Stream 0 is the default. New streams reuse the other numbers in turn, like CUDA's pool of 32.
 inline constexpr std::size_t streams_per_device = 33;
 /// Memory that is filled with this byte reads as NaN in every floating type.
-inline constexpr int poison = 0xFF;
+inline constexpr unsigned char poison = 0xFF;
 
 /// A stream, numbered across the devices.
 using Queue = std::size_t;

@@ -84,11 +84,14 @@ void finish_transfers() {
   const Timeline& timeline = Timeline::instance();
   auto& [uploads, downloads, watch] = transfers();
   uploads.remove_if([&](const Upload& upload) {
-    return upload.memory.expired() ||
-           (timeline.host_has_waited(upload.when) && (check(upload), true));
+    if (!timeline.host_has_waited(upload.when)) return upload.memory.expired();
+    check(upload);
+    return true;
   });
   downloads.remove_if([&](Download& download) {
-    return timeline.host_has_waited(download.when) && (download.arrive(), true);
+    if (!timeline.host_has_waited(download.when)) return false;
+    download.arrive();
+    return true;
   });
   if (downloads.empty() && watch != at::INVALID_CALLBACK_HANDLE)
     at::removeCallback(std::exchange(watch, at::INVALID_CALLBACK_HANDLE));

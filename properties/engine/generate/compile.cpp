@@ -9,12 +9,7 @@ namespace {
 class CompileGenerator {
  public:
   CompileGenerator(Random& random, const Rules& rules)
-      : random_(random),
-        statements_(random, rules),
-        tensors_(random.between(1, 3)),
-        blocks_(random.pick({0, 25, 50})),
-        taps_(random.pick({0, 30, 30, 50})),
-        hooks_(random.pick({0, 0, 40})) {}
+      : random_(random), statements_(random, rules) {}
 
   Program finish() && {
     write_block(random_.scale(1, 6), 0);
@@ -70,11 +65,11 @@ class CompileGenerator {
 
   Random& random_;
   StatementGenerator statements_;
-  std::size_t tensors_;
+  std::size_t tensors_ = random_.between(1, 3);
   /// Chances, in percent.
-  std::size_t blocks_;
-  std::size_t taps_;
-  std::size_t hooks_;
+  std::size_t blocks_ = random_.pick({0, 25, 50});
+  std::size_t taps_ = random_.pick({0, 30, 30, 50});
+  std::size_t hooks_ = random_.pick({0, 0, 40});
   Program program_;
 };
 

@@ -212,11 +212,9 @@ class Generator {
   /// Calls and lists, removes every hook, and calls and lists again. That shows a hook that stays.
   void draw_ending() {
     std::vector<ModuleId> hooked;
-    for (ModuleId module = 0; module < live_.size(); ++module) {
-      if (!live_[module].empty()) hooked.push_back(module);
-    }
     std::vector<ModuleId> roots;
     for (ModuleId module = 0; module < live_.size(); ++module) {
+      if (!live_[module].empty()) hooked.push_back(module);
       if (!swarm_.modules[module].parent) roots.push_back(module);
     }
     const auto look = [&] {

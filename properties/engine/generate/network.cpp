@@ -17,7 +17,7 @@ class NetworkGenerator {
       : random_(random), network_(network), blocks_{random.pick(network.blocks)} {
     for (std::size_t left = network.toggles.empty() ? 0 : random.pick({1, 2, 2, 3, 3, 3, 4, 6});
          left > 0; --left) {
-      const ToggleInfo* toggle = toggles_.emplace_back(&any_of(network.toggles));
+      const ToggleInfo* toggle = toggles_.emplace_back(&random.pick(network.toggles));
       // Probes meet a toggle most often on the modules that the toggle changes.
       if (!toggle->blocks.empty() && random.percent(60))
         blocks_.push_back(random.pick(toggle->blocks));
@@ -26,6 +26,10 @@ class NetworkGenerator {
       return is_possible ? random.pick(weights) : 0;
     };
     using Self = NetworkGenerator;
+    const auto add_step = [&](void (Self::*step)(), std::size_t weight) {
+      steps_.push_back(step);
+      weights_.push_back(weight);
+    };
     add_step(&Self::flip_any, if_possible(!toggles_.empty(), {8}));
     add_step(&Self::observe, 4);
     add_step(&Self::edit_probes, if_possible(!network.registries.empty(), {0, 0, 4, 8}));
@@ -67,27 +71,19 @@ class NetworkGenerator {
     std::vector<std::string> probes;
   };
 
-  template <class T>
-  const T& any_of(const std::vector<T>& all) {
-    return all[random_.below(all.size())];
-  }
-
   Statement& emit(std::string_view keyword, std::initializer_list<std::string> operands = {}) {
     return *program_.operations.emplace_back(0, network_line(keyword, operands)).as<Statement>();
   }
 
-  void add_step(void (NetworkGenerator::*step)(), std::size_t weight) {
-    steps_.push_back(step);
-    weights_.push_back(weight);
-  }
+  const std::string& any_call() { return random_.pick(network_.calls).name; }
 
   void flip_any() { flip(*random_.pick(toggles_)); }
 
-  void raise() { emit("raise", {any_of(network_.calls).name}).set("in", random_.pick(blocks_)); }
+  void raise() { emit("raise", {any_call()}).set("in", random_.pick(blocks_)); }
 
   void look_for_leak() {
     if (toggles_.empty() || random_.percent(40)) {
-      emit("repeat", {any_of(network_.calls).name});
+      emit("repeat", {any_call()});
     } else {
       emit_with_options("cycle", *random_.pick(toggles_));
     }
@@ -111,19 +107,19 @@ class NetworkGenerator {
   void edit() {
     std::string_view keyword = edits_[random_.weighted(edit_weights_)];
     if (keyword == "overlap-copies" && !network_.allows_threads) keyword = "copy";
-    if (keyword == "step" && random_.percent(80)) emit("train", {any_of(network_.calls).name});
+    if (keyword == "step" && random_.percent(80)) emit("train", {any_call()});
     // A toggle may come or go between the backward pass and the step.
     if (keyword == "step" && !toggles_.empty() && random_.percent(20)) flip_any();
     Statement& line = emit(keyword);
     for (const Slot& slot : line.syntax().slots) {
       if (!slot.choices.empty()) line.set(slot.name, random_.pick(slot.choices));
       if (slot.is_flag() && random_.percent(35)) line.set(slot.name, slot.name);
-      if (slot.name == "call") line.set("call", any_of(network_.calls).name);
+      if (slot.name == "call") line.set("call", any_call());
     }
   }
 
   void overlap() {
-    Statement& line = emit("overlap", {any_of(network_.calls).name, any_of(network_.calls).name});
+    Statement& line = emit("overlap", {any_call(), any_call()});
     for (const Slot& slot : line.syntax().slots) {
       if (!slot.choices.empty()) line.set(slot.name, random_.pick(slot.choices));
     }
@@ -140,7 +136,7 @@ class NetworkGenerator {
   }
 
   void observe() {
-    const CallInfo& call = any_of(network_.calls);
+    const CallInfo& call = random_.pick(network_.calls);
     const bool trains = call.has_gradient && std::ranges::all_of(side_.on, &ToggleInfo::trains);
     emit(trains && random_.percent(30) ? "train" : "run", {call.name});
   }
@@ -150,7 +146,7 @@ class NetworkGenerator {
     if (std::erase(side_.probes, name) > 0) return void(emit("unprobe", {name}));
     side_.probes.push_back(name);
     Statement& line = emit("probe", {name, random_.pick(blocks_)});
-    const RegistryInfo& registry = any_of(network_.registries);
+    const RegistryInfo& registry = random_.pick(network_.registries);
     if (&registry != network_.registries.data()) line.set("via", registry.name);
     if (registry.traits.features.has(Feature::prepend) && random_.percent(25))
       line.set("prepend", "prepend");

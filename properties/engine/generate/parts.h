@@ -7,8 +7,8 @@
 
 namespace hookproof {
 
-/// Generates statements that the subject supports. How likely each option is varies from program to
-/// program.
+/// Generates the autograd and compile statements that the subject supports. How likely each option
+/// is varies from program to program.
 class StatementGenerator {
  public:
   StatementGenerator(Random& random, const Rules& rules);

@@ -12,7 +12,7 @@
 namespace hookproof {
 namespace {
 
-using Row = NetworkPlan::Row;
+using rows::Row;
 using Rows = std::vector<Row>;
 
 std::size_t choices_of(const ToggleInfo& toggle) {
@@ -66,7 +66,7 @@ class SourceMaker {
  private:
   void keep(const Row& row, Rows& if_new, Rows& otherwise) {
     const auto words = [](const NetworkPlan::Chosen& chosen) {
-      return chosen.toggle->name + " " + rows::options_of(chosen);
+      return chosen.toggle->name + " " + chosen.options();
     };
     const bool is_new = seen_.emplace(row.write, words(row.first), words(row.second)).second;
     (is_new ? if_new : otherwise).push_back(row);
@@ -155,6 +155,15 @@ bool is_quick(const Row& row) {
 }
 
 }  // namespace
+
+std::string NetworkPlan::Chosen::options() const {
+  std::string words;
+  for (const auto& [name, choices] : toggle->options) {
+    if (const std::size_t index = choice % choices.size(); index > 0)
+      words = with_option(words, name, choices[index]);
+  }
+  return words;
+}
 
 NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed)
     : profile_(profile), rules_(rules), seed_(seed) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "properties/engine/generate/profile.h"
@@ -18,6 +19,9 @@ class NetworkPlan {
   struct Chosen {
     const ToggleInfo* toggle = nullptr;
     std::size_t choice = 0;
+
+    /// Returns the words for the chosen options, such as `level=leaf`.
+    [[nodiscard]] std::string options() const;
   };
   /// One program. It is written only when its turn comes.
   struct Row {

@@ -46,8 +46,9 @@ class Random {
     return weighted(std::span(weights.begin(), weights.size()));
   }
 
+  /// The result refers into the range.
   template <class Range>
-  auto pick(const Range& range) {
+  const auto& pick(const Range& range) {
     return std::data(range)[below(std::size(range))];
   }
   std::size_t pick(std::initializer_list<std::size_t> numbers) {

@@ -13,10 +13,6 @@ bool is_saved(const NetworkInfo& network) {
   return network.can_save && network.megabytes < most_megabytes_to_save;
 }
 
-Writer& on(Writer& writer, const NetworkPlan::Chosen& chosen) {
-  return writer.on(*chosen.toggle, options_of(chosen));
-}
-
 /// Returns the network's usual blocks, and those that the toggle changes.
 std::vector<std::string> blocks_of(const Row& row) {
   std::vector<std::string> blocks = row.first.toggle->blocks;
@@ -26,39 +22,54 @@ std::vector<std::string> blocks_of(const Row& row) {
   return blocks;
 }
 
-void repeated(Writer& writer, const Row& row) { on(writer.run(), row.first).each_call("repeat"); }
+void repeated(Writer& writer, const Row& row) { writer.run().on(row.first).each_call("repeat"); }
 
 void cycled(Writer& writer, const Row& row) {
-  const ToggleInfo& toggle = *row.first.toggle;
-  writer.prepare(toggle).line("cycle", {toggle.name}, "options", options_of(row.first));
-  on(writer, row.first).run();
+  writer.prepare(*row.first.toggle).cycle(row.first).on(row.first).run();
 }
 
 void disabled_on_a_copy(Writer& writer, const Row& row) {
-  on(writer, row.first).line("clone").run().off(*row.first.toggle).run().line("swap").run();
+  writer.on(row.first).line("clone").run().off(*row.first.toggle).run().line("swap").run();
 }
 
 void disabled_on_the_original(Writer& writer, const Row& row) {
-  on(writer, row.first).line("clone").line("swap").off(*row.first.toggle).line("swap").use();
+  writer.on(row.first).line("clone").line("swap").off(*row.first.toggle).line("swap").use();
 }
 
 void saved(Writer& writer, const Row& row) {
-  on(writer, row.first).line("save").run().line("load").run();
-  writer.line("save", {}, "pretrained", "pretrained").line("clone", {}, "saved", "saved").run();
+  writer.on(row.first).line("save").run().line("load").run();
+  writer.line("save").set("pretrained", "pretrained").line("clone").set("saved", "saved").run();
 }
 
 /// A hook that is added to a copy must not take the place of one that was copied.
 void restarted(Writer& writer, const Row& row) {
   const std::string& block = row.network->blocks.front();
-  on(writer, row.first).line("probe", {"a", block});
-  writer.line("clone", {}, "saved", "saved").set("restart", "restart");
+  writer.on(row.first).line("probe", {"a", block});
+  writer.line("clone").set("saved", "saved").set("restart", "restart");
   writer.line("probe", {"b", block}).run();
 }
 
-void overlapped(Writer& writer, const Row& row) { on(writer, row.first).overlap_each(); }
+/// Overlaps each call with the next in two threads, both early and further on. The numbers say
+/// after how many module boundaries the threads are switched.
+void overlapped(Writer& writer, const Row& row) {
+  writer.on(row.first);
+  const std::vector<CallInfo>& calls = row.network->calls;
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    const std::string& next = calls[(i + 1) % calls.size()].name;
+    writer.line("overlap", {calls[i].name, next}).set("first", "3").set("second", "3");
+    writer.line("overlap", {calls[i].name, next}).set("first", "6").set("second", "12");
+  }
+}
 
+/// Raises in each block. Another call comes next, because the call that raised would pass through
+/// the same modules and might put them right.
 void interrupted(Writer& writer, const Row& row) {
-  on(writer, row.first).raise_in_each(blocks_of(row));
+  const std::vector<std::string> calls = writer.on(row.first).calls();
+  for (const std::string& block : blocks_of(row)) {
+    writer.line("raise", {calls.front()}).set("in", block);
+    if (calls.size() > 1) writer.line("run", {calls.back()});
+    writer.run();
+  }
 }
 
 /// A probe that is added before the toggle and one that is added after it must both stay, and one
@@ -70,14 +81,14 @@ void probed_through(const std::string& registry, Writer& writer, const Row& row)
   };
   const auto add = [&](std::size_t probe) {
     for (std::size_t i = 0; i < blocks.size(); ++i)
-      writer.line("probe", {name(probe, i), blocks[i]}, "via", registry);
+      writer.line("probe", {name(probe, i), blocks[i]}).set("via", registry);
   };
   const auto remove = [&](std::size_t probe) {
     for (std::size_t i = 0; i < blocks.size(); ++i) writer.line("unprobe", {name(probe, i)});
   };
   add(0);
   add(1);
-  on(writer, row.first);
+  writer.on(row.first);
   add(2);
   writer.run();
   remove(0);
@@ -94,39 +105,28 @@ void probed_in_its_registry(Writer& writer, const Row& row) {
 
 }  // namespace
 
-std::string options_of(const NetworkPlan::Chosen& chosen) {
-  std::string words;
-  for (const auto& [name, choices] : chosen.toggle->options) {
-    if (const std::size_t index = chosen.choice % choices.size(); index > 0)
-      words = with_option(words, name, choices[index]);
-  }
-  return words;
-}
-
 void alone(Writer& writer, const Row& row) {
   // The second run meets what the first has left behind.
-  on(writer, row.first).use().run();
-  if (!row.first.toggle->can_disable) return;
-  writer.off(*row.first.toggle).run().line("inspect").use();
+  writer.on(row.first).use().run();
+  if (row.first.toggle->can_disable) writer.off(*row.first.toggle).run().line("inspect").use();
 }
 
 void with_other_options(Writer& writer, const Row& row) {
-  on(writer, row.first).use().run();
+  writer.on(row.first).use().run();
   if (is_saved(*row.network)) writer.line("save");
 }
 
 void nested_pair(Writer& writer, const Row& row) {
   const ToggleInfo& second = *row.second.toggle;
-  on(on(writer, row.first), row.second).use();
+  writer.on(row.first).on(row.second).use();
   // A leak seldom depends on the order, and looking for one takes several calls.
   if (row.first.toggle < &second) writer.line("repeat", {row.network->calls.front().name});
-  if (!second.can_disable) return;
-  writer.off(second).run().line("cycle", {second.name}, "options", options_of(row.second));
+  if (second.can_disable) writer.off(second).run().cycle(row.second);
 }
 
 void crossed_pair(Writer& writer, const Row& row) {
   // The calls in between may make a toggle keep something.
-  on(on(writer, row.first).run(), row.second).each_call("run");
+  writer.on(row.first).run().on(row.second).each_call("run");
   if (row.first.toggle->can_disable) writer.off(*row.first.toggle).use();
   writer.off(*row.second.toggle).off(*row.first.toggle);
 }

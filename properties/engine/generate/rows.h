@@ -11,9 +11,6 @@ namespace hookproof::rows {
 using Row = NetworkPlan::Row;
 using Write = decltype(Row::write);
 
-/// Returns the words for the chosen options, such as `level=leaf`.
-std::string options_of(const NetworkPlan::Chosen& chosen);
-
 void alone(Writer& writer, const Row& row);
 void with_other_options(Writer& writer, const Row& row);
 /// Disables the second toggle first, and looks for leaks while both are on.

@@ -22,9 +22,7 @@ Statement StatementGenerator::draw(std::string_view keyword,
   Statement statement(keyword, operands);
   for (std::size_t i = 0; i < statement.words.size(); ++i) {
     const Slot& slot = statement.syntax().slots[i];
-    if (slot.is_name() || slot.declared != Slot::Declared::no ||
-        !(slot.positional || random_.percent(chances_[statement.index][i])))
-      continue;
+    if (slot.is_name() || !random_.percent(chances_[statement.index][i])) continue;
     statement.words[i] = slot.is_flag() ? slot.name : random_.pick(slot.choices);
     if (lacking({0, statement}, rules_)) statement.words[i] = slot.default_word();
   }

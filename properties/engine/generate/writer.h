@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "model/program/network.h"
-#include "model/program/program.h"
+#include "properties/engine/generate/plan.h"
 
 namespace hookproof {
 
@@ -16,11 +15,8 @@ class Writer {
     program_.network = network.name;
   }
 
-  Writer& line(std::string_view keyword, std::initializer_list<std::string> operands = {},
-               std::string_view slot = {}, std::string_view word = {}) {
-    Statement statement = network_line(keyword, operands);
-    if (!slot.empty()) statement.set(slot, word);
-    program_.operations.emplace_back(0, std::move(statement));
+  Writer& line(std::string_view keyword, std::initializer_list<std::string> operands = {}) {
+    program_.operations.emplace_back(0, network_line(keyword, operands));
     return *this;
   }
 
@@ -39,10 +35,14 @@ class Writer {
     return *this;
   }
 
-  Writer& on(const ToggleInfo& toggle, std::string_view options = {}) {
-    prepare(toggle).on_.push_back(&toggle);
-    used_.push_back(&toggle);
-    return line("enable", {toggle.name}, "options", options);
+  Writer& on(const NetworkPlan::Chosen& chosen) {
+    prepare(*chosen.toggle).on_.push_back(chosen.toggle);
+    used_.push_back(chosen.toggle);
+    return line("enable", {chosen.toggle->name}).set("options", chosen.options());
+  }
+
+  Writer& cycle(const NetworkPlan::Chosen& chosen) {
+    return line("cycle", {chosen.toggle->name}).set("options", chosen.options());
   }
 
   Writer& off(const ToggleInfo& toggle) {
@@ -51,33 +51,6 @@ class Writer {
   }
 
   Writer& run() { return line("run", {calls().front()}); }
-
-  /// Makes two calls in two threads, which are switched after so many module boundaries each.
-  Writer& overlap(const CallInfo& call, const CallInfo& other, std::string_view first,
-                  std::string_view second) {
-    return line("overlap", {call.name, other.name}, "first", first).set("second", second);
-  }
-
-  /// Overlaps each call with the next, both early and further on.
-  Writer& overlap_each() {
-    const std::vector<CallInfo>& calls = network_.calls;
-    for (std::size_t i = 0; i < calls.size(); ++i) {
-      const CallInfo& next = calls[(i + 1) % calls.size()];
-      overlap(calls[i], next, "3", "3").overlap(calls[i], next, "6", "12");
-    }
-    return *this;
-  }
-
-  /// Raises in each of the modules. Another call comes next, because the call that raised would
-  /// pass through the same modules and might put them right.
-  Writer& raise_in_each(const std::vector<std::string>& modules) {
-    for (const std::string& module : modules) {
-      line("raise", {calls().front()}, "in", module);
-      if (calls().size() > 1) line("run", {calls().back()});
-      run();
-    }
-    return *this;
-  }
 
   Writer& each_call(std::string_view keyword) {
     for (const std::string& call : calls()) line(keyword, {call});
@@ -96,7 +69,6 @@ class Writer {
     return std::move(program_);
   }
 
- private:
   /// Returns the calls that show the toggles which the program has enabled, the latest one's first.
   [[nodiscard]] std::vector<std::string> calls() const {
     std::vector<std::string> names;
@@ -109,6 +81,7 @@ class Writer {
     return names;
   }
 
+ private:
   const NetworkInfo& network_;
   std::vector<const ToggleInfo*> used_;
   std::vector<const ToggleInfo*> on_;

@@ -50,11 +50,11 @@ Condition parse_neighbour(std::string_view relation, std::string_view word) {
     const auto [older, newer] = action.neighbours();
     if (name == "next" || name == "previous") {
       const auto& side = name == "next" ? newer : older;
-      const auto nearest = foreign ? side.begin() : std::find_if(side.begin(), side.end(), related);
+      const auto nearest = foreign ? side.begin() : std::ranges::find_if(side, related);
       return nearest != side.end() && wanted(*nearest);
     }
-    return (name != "older" && std::any_of(newer.begin(), newer.end(), wanted)) ||
-           (name != "newer" && std::any_of(older.begin(), older.end(), wanted));
+    return (name != "older" && std::ranges::any_of(newer, wanted)) ||
+           (name != "newer" && std::ranges::any_of(older, wanted));
   };
 }
 
@@ -112,9 +112,8 @@ Trigger parse_statement_trigger(const std::string& first, std::istream& words, b
 }  // namespace
 
 bool Trigger::matches(const HookAction& action) const {
-  return !syntax && action.kind == kind &&
-         std::all_of(conditions.begin(), conditions.end(),
-                     [&](const auto& holds) { return holds(action); });
+  const auto holds = [&](const Condition& condition) { return condition(action); };
+  return !syntax && action.kind == kind && std::ranges::all_of(conditions, holds);
 }
 
 bool Trigger::matches(const Operation& line, const Words& its_tags) const {

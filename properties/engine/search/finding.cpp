@@ -63,50 +63,47 @@ class Trials {
     return false;
   }
 
-  /// Shrinks the last program, with the same earlier ones.
-  void shrink_last(std::span<const Program> avoided = {}) {
+  /// Shrinks the earlier programs, and then the last one.
+  void shrink_all(std::span<const Program> avoided = {}) {
+    until_cut_short([&] { shrink_earlier(); });
     best_.program = up_to_failure(best_.program, best_.failure);
-    Program last = best_.program;
-    const std::vector<Program> earlier = std::exchange(last.earlier, {});
-    until_cut_short([&] {
-      shrink(
-          last,
-          [&](Program candidate) {
-            const auto contained = [&](const Program& pattern) {
-              return contains(candidate, pattern);
-            };
-            if (std::ranges::any_of(avoided, contained)) return false;
-            candidate.earlier = earlier;
-            return fails_or_stop(candidate);
-          },
-          worker_.rules().network_of(last));
-    });
-  }
-
-  /// Drops as many of the earlier programs as it can, and shrinks the rest.
-  void shrink_earlier() {
-    const auto count = [&] { return best_.program.earlier.size(); };
-    until_cut_short([&] {
-      for (Runs runs; runs.next(count());) {
-        Program candidate = best_.program;
-        const auto begin = candidate.earlier.begin();
-        candidate.earlier.erase(begin + static_cast<std::ptrdiff_t>(runs.first),
-                                begin + static_cast<std::ptrdiff_t>(runs.end));
-        fails_or_stop(candidate);
-      }
-      for (std::size_t i = 0; i < count(); ++i) {
-        shrink(best_.program.earlier[i], [&](const Program& smaller) {
-          Program candidate = best_.program;
-          candidate.earlier[i] = smaller;
-          return !smaller.operations.empty() && fails_or_stop(candidate);
-        });
-      }
-    });
+    until_cut_short([&] { shrink_last(avoided); });
   }
 
   [[nodiscard]] const Finding& best() const { return best_; }
 
  private:
+  /// Drops as many of the earlier programs as it can, and shrinks the rest.
+  void shrink_earlier() {
+    for (Runs runs; runs.next(best_.program.earlier.size());) {
+      Program candidate = best_.program;
+      const auto begin = candidate.earlier.begin();
+      candidate.earlier.erase(begin + static_cast<std::ptrdiff_t>(runs.first),
+                              begin + static_cast<std::ptrdiff_t>(runs.end));
+      fails_or_stop(candidate);
+    }
+    for (std::size_t i = 0; i < best_.program.earlier.size(); ++i) {
+      shrink(best_.program.earlier[i], [&](const Program& smaller) {
+        Program candidate = best_.program;
+        candidate.earlier[i] = smaller;
+        return !smaller.operations.empty() && fails_or_stop(candidate);
+      });
+    }
+  }
+
+  /// Shrinks the last program, with the same earlier ones.
+  void shrink_last(std::span<const Program> avoided) {
+    Program last = best_.program;
+    const std::vector<Program> earlier = std::exchange(last.earlier, {});
+    const auto still_fails = [&](Program candidate) {
+      const auto contained = [&](const Program& pattern) { return contains(candidate, pattern); };
+      if (std::ranges::any_of(avoided, contained)) return false;
+      candidate.earlier = earlier;
+      return fails_or_stop(candidate);
+    };
+    shrink(last, still_fails, worker_.rules().network_of(last));
+  }
+
   /// Throws Stopped to leave the shrinker, whose remaining passes can take long.
   bool fails_or_stop(const Program& program) {
     if (!program.earlier.empty() && ++tries_at_a_run_ > max_tries_at_a_run) best_.cut_short = true;
@@ -165,8 +162,7 @@ Finding confirmed(Worker& worker, const Finding& found, const Finding& shrunk,
   };
   for (auto left = runs_to_believe_a_pass(found.program); left > 0 && has_gained_others(); --left)
     trials.fails(found.program);
-  if (!trials.best().program.earlier.empty()) trials.shrink_earlier();
-  trials.shrink_last();
+  trials.shrink_all();
   return trials.best();
 }
 
@@ -181,8 +177,7 @@ Finding shrink_finding(Worker& worker, const Finding& found, std::span<const Pro
   Trials trials(worker, found,
                 {.wait = found.is_hang_or_oom() ? Worker::Wait::hasty : Worker::Wait::full},
                 is_wanted);
-  if (!found.program.earlier.empty()) trials.shrink_earlier();
-  trials.shrink_last(avoided);
+  trials.shrink_all(avoided);
   return trials.best();
 }
 

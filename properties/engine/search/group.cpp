@@ -93,15 +93,15 @@ std::vector<Statement> enables_in(const Program& program) {
 /// Toggles whose only common kind is their registry may be quite different features.
 bool enable_alike(const Program& one, const Program& other, const Rules& rules,
                   bool ignores_options) {
-  return std::ranges::equal(
-      enables_in(one), enables_in(other), [&](const Statement& a, const Statement& b) {
-        if (a["toggle"] == b["toggle"]) return ignores_options || a["options"] == b["options"];
-        const Words& kinds = rules.network_of(one)->toggle(a["toggle"])->kinds;
-        const auto is_shared = [&](const std::string& kind) { return kinds.contains(kind); };
-        return std::ranges::count_if(rules.network_of(other)->toggle(b["toggle"])->kinds,
-                                     is_shared) > 1 &&
-               (ignores_options || a["options"] == b["options"]);
-      });
+  const auto is_alike = [&](const Statement& a, const Statement& b) {
+    if (!ignores_options && a["options"] != b["options"]) return false;
+    if (a["toggle"] == b["toggle"]) return true;
+    const Words& kinds = rules.network_of(one)->toggle(a["toggle"])->kinds;
+    const auto is_shared = [&](const std::string& kind) { return kinds.contains(kind); };
+    return std::ranges::count_if(rules.network_of(other)->toggle(b["toggle"])->kinds, is_shared) >
+           1;
+  };
+  return std::ranges::equal(enables_in(one), enables_in(other), is_alike);
 }
 
 /// Whether the program has the pattern's lines, and gives its toggles the very same options.
@@ -181,11 +181,9 @@ bool show_the_same_edits(const Finding& one, const Finding& other) {
 
 std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings,
                                                  const Rules& rules) {
-  const auto size = [](const Finding& finding) {
+  std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
     return std::pair(finding.program.operations.size(), format(finding.program).size());
-  };
-  std::stable_sort(findings.begin(), findings.end(),
-                   [&](const Finding& a, const Finding& b) { return size(a) < size(b); });
+  });
   std::vector<Group> groups;
   for (Finding& finding : findings) {
     const std::vector<std::size_t> homes = homes_of(finding, groups, rules);
@@ -195,9 +193,8 @@ std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings,
     }
     (homes.empty() ? groups.emplace_back() : groups[homes.front()]).push_back(std::move(finding));
   }
-  std::stable_sort(groups.begin(), groups.end(), [](const auto& a, const auto& b) {
-    return std::pair(a.front().flaky, a.front().law()) <
-           std::pair(b.front().flaky, b.front().law());
+  std::ranges::stable_sort(groups, {}, [](const Group& group) {
+    return std::pair(group.front().flaky, group.front().law());
   });
   return groups;
 }

@@ -78,16 +78,16 @@ void note_surroundings(Witness& witness, const std::string& device, const Versio
 /// On a release older than those recorded, or on another device, breaking the same law is
 /// enough for a witness to count as present.
 bool is_as_recorded(const Witness& witness, const Failure& failure) {
+  if (witness.is_fixed) return false;
+  // Translated lines have other steps and observations, so any failure of theirs will do.
+  if (witness.source.is_translated) return true;
   // A signature begins with its law and its step. Any other `fails:` comment is someone's remark.
   std::vector<std::string> recorded = find_notes(witness.source, "fails");
   std::erase_if(recorded, [](auto& text) { return text.find(" at step ") != text.find(' '); });
-  // Translated lines have other steps and observations, so any failure of theirs will do.
-  if (witness.source.is_translated) return !witness.is_fixed;
   const bool same_law = !witness.law || witness.law == failure.law;
   const bool same_signature =
       std::ranges::count(recorded, signature_of(witness.source.program, failure)) > 0;
-  return !witness.is_fixed &&
-         (same_signature || (same_law && (witness.is_elsewhere || recorded.empty())));
+  return same_signature || (same_law && (witness.is_elsewhere || recorded.empty()));
 }
 
 void replay(Witness& witness, Worker& worker, const Versions& installed) {

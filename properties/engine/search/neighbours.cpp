@@ -1,9 +1,9 @@
-#include "properties/engine/search/neighbours.h"
-
+// Programs that differ little from a finding's, for comparing what each of them executes.
 #include <algorithm>
 #include <utility>
 
 #include "properties/engine/generate/profile.h"
+#include "properties/engine/search/suspects.h"
 #include "properties/engine/shrink/rewrite.h"
 
 namespace hookproof {
@@ -53,8 +53,8 @@ Programs with_other_toggles(const Program& program, const NetworkInfo& network) 
   std::vector<std::pair<std::ptrdiff_t, Program>> found;
   for (const Operation& operation : program.operations) {
     const ToggleInfo* own = network.toggle((*operation.as<Statement>())["toggle"]);
+    if (!own) continue;
     for (const ToggleInfo& other : network.toggles) {
-      if (!own) break;
       const auto is_shared = [&](const std::string& kind) { return own->kinds.contains(kind); };
       found.emplace_back(-std::ranges::count_if(other.kinds, is_shared),
                          replacing(program, "toggle", own->name, other.name));

@@ -14,20 +14,20 @@ namespace {
 /// A job claims this many programs of probe hooks at a time, because each takes so little time.
 constexpr std::size_t probe_programs_in_a_claim = 64;
 
+/// Returns the smallest program that a subject can run. It goes last, to show any damage that the
+/// program before it left behind.
+Program closing_program(const Rules& rules) {
+  if (has_probes(rules)) return {{{"root", std::nullopt}}, {{0, Call{}}}};
+  if (rules.networks().empty()) return {{}, {{0, Statement("backward", {"x"})}}};
+  const NetworkInfo& network = rules.networks().front();
+  return {{}, {{0, network_line("run", {network.calls.front().name})}}, {}, network.name};
+}
+
 }  // namespace
 
 std::size_t findings_limit(const Rules& rules, std::span<const Profile> profiles) {
   const auto has_many = [&](Profile profile) { return networks_in(profile, rules).size() > 1; };
   return std::ranges::any_of(profiles, has_many) ? 5 * max_findings : max_findings;
-}
-
-Program closing_program(const Rules& rules) {
-  if (!rules.networks().empty() && !has_probes(rules)) {
-    const NetworkInfo& network = rules.networks().front();
-    return {{}, {{0, network_line("run", {network.calls.front().name})}}, {}, network.name};
-  }
-  if (has_probes(rules)) return {{{"root", std::nullopt}}, {{0, Call{}}}};
-  return {{}, {{0, Statement("backward", {"x"})}}};
 }
 
 Search::Search(Worker& worker, SearchPlan plan, GoOn go_on)

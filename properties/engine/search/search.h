@@ -69,10 +69,6 @@ struct SearchPlan {
 /// finding, in every job and with the counts of them all.
 using GoOn = std::function<bool(const SearchResult&)>;
 
-/// Returns the smallest program that a subject can run. It goes last, to show any damage that the
-/// program before it left behind.
-Program closing_program(const Rules& rules);
-
 /// A search either runs its plan's programs with run(), or is handed programs one by one with
 /// take().
 class Search {
@@ -86,7 +82,7 @@ class Search {
   Signals take(GeneratedProgram& drawn);
   /// Tells the search of a finding that was made elsewhere, so that it is not reported again.
   void recognise(const Finding& finding);
-  /// After the last program: runs closing_program() in the same process, and follows up a failure.
+  /// After the last program: runs one more small one in the same process, and follows up a failure.
   void look_for_late_failure();
   [[nodiscard]] const SearchResult& result() const { return result_; }
 

@@ -1,10 +1,9 @@
 #include "properties/engine/search/suspects.h"
-#include "properties/engine/search/key.h"
 
 #include <algorithm>
 
 #include "model/text/format.h"
-#include "properties/engine/search/neighbours.h"
+#include "properties/engine/search/key.h"
 
 namespace hookproof {
 namespace {

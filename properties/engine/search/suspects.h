@@ -10,6 +10,11 @@
 
 namespace hookproof {
 
+/// Returns supported programs that differ little from this one, the closest first. They leave out a
+/// line or a flag, or use another choice, call, toggle or network. None is the program itself, and
+/// none comes twice.
+std::vector<Program> neighbours_of(const Program& program, const Rules& rules);
+
 /// Runs a finding's program and its neighbours, and has the library compare the lines that they
 /// execute. It remembers the runs, because the findings of one search have many neighbours in
 /// common.

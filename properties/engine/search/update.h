@@ -37,7 +37,4 @@ struct Update {
   std::string text{};
 };
 
-std::string encode(const Update& update);
-Update decode_update(std::string_view message);
-
 }  // namespace hookproof

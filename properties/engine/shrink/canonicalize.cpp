@@ -17,7 +17,7 @@ void split_names(const Program& program, Programs& offers) {
       const Operation& operation = *program.find(other);
       return other != id && operation.as<Add>() && *operation.hook_name() == *add.hook_name();
     };
-    if (!add.as<Add>() || std::none_of(ids.begin(), ids.end(), is_namesake)) continue;
+    if (!add.as<Add>() || std::ranges::none_of(ids, is_namesake)) continue;
     Program split = program;
     const std::string name = *add.hook_name() + "'";
     *split.find(id)->hook_name() = name;
@@ -39,11 +39,10 @@ void name_a_hook(const Program& program, Programs& offers) {
     const auto aimed_at = [&](const Operation* add) {
       return *add->hook_name() == *operation.hook_name();
     };
-    if (!operation.as<Remove>() || std::any_of(adds.begin(), adds.end(), aimed_at)) return;
+    if (!operation.as<Remove>() || std::ranges::any_of(adds, aimed_at)) return;
     for (const Operation* add : adds) {
       if (add->second() != operation.second()) continue;
-      offers.push_back(program);
-      *offers.back().find(id)->hook_name() = *add->hook_name();
+      *offers.emplace_back(program).find(id)->hook_name() = *add->hook_name();
     }
   });
 }
@@ -86,8 +85,7 @@ void merge_exceptions(const Program& program, Programs& offers) {
     const Program shorter = without_operations(program, i, 1);
     for (const OperationId id : ids_in(shorter)) {
       if (!shorter.find(id)->as<Add>()) continue;
-      offers.push_back(shorter);
-      offers.back().find(id)->as<Add>()->spec.set_throw(Point::pre);
+      offers.emplace_back(shorter).find(id)->as<Add>()->spec.set_throw(Point::pre);
     }
   }
 }
@@ -99,8 +97,7 @@ void shortcut_reactions(const Program& program, Programs& offers) {
     if (call == top_index(call) || !program.find(call)->as<Call>()) continue;
     for (const OperationId other : ids) {
       if (other == top_index(other) || top_index(other) == top_index(call)) continue;
-      offers.push_back(program);
-      *offers.back().find(call) = *program.find(other);
+      *offers.emplace_back(program).find(call) = *program.find(other);
       offers.back().erase(other);
     }
   }
@@ -112,8 +109,7 @@ void look_plainly(const Program& program, Programs& offers) {
   const Operation& last = program.operations.back();
   if (last.as<List>() || !last.names_module()) return;
   for (const Action& action : {Action(List{}), Action(List{true}), Action(Call{})}) {
-    offers.push_back(program);
-    offers.back().operations.back() = {last.module, action};
+    offers.emplace_back(program).operations.back() = {last.module, action};
   }
 }
 

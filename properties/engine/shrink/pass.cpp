@@ -8,7 +8,6 @@
 #include "model/program/tree.h"
 #include "model/text/format.h"
 #include "properties/engine/shrink/rewrite.h"
-#include "properties/engine/shrink/shrink.h"
 
 namespace hookproof {
 namespace {

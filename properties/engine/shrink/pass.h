@@ -2,6 +2,7 @@
 // the candidate was accepted.
 #pragma once
 
+#include <algorithm>
 #include <coroutine>
 #include <utility>
 
@@ -62,6 +63,25 @@ class Pass {
   explicit Pass(Handle handle) : handle_(handle) {}
 
   Handle handle_;
+};
+
+/// Goes through the halves of a list, then its quarters, and so on down to single items, each time
+/// from the back. The caller may remove the present run, [first, end), before it asks for the next.
+struct Runs {
+  std::size_t first = 0;
+  std::size_t end = 0;
+  std::optional<std::size_t> length{};
+
+  /// `size` is the list's present size. Returns false when there is no further run.
+  bool next(std::size_t size) {
+    for (; first == 0; first = size) {
+      if (size == 0 || length == 1) return false;
+      length = (length.value_or(size) + 1) / 2;
+    }
+    end = first;
+    first -= std::min(length.value_or(1), first);
+    return true;
+  }
 };
 
 /// What the passes see. `best` changes whenever one of their candidates is accepted.

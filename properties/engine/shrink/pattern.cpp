@@ -32,8 +32,8 @@ bool has_flags(const HookSpec& spec, const HookSpec& wanted) {
   const bool around = wanted.around == Around::none || wanted.around == spec.around ||
                       (wanted.around == Around::once && spec.around != Around::none);
   return around && (wanted.throws & ~spec.throws) == 0 &&
-         std::all_of(flags.begin(), flags.end(),
-                     [&](const Flag& flag) { return spec.*flag.member || !(wanted.*flag.member); });
+         std::ranges::all_of(
+             flags, [&](const Flag& flag) { return spec.*flag.member || !(wanted.*flag.member); });
 }
 
 /// Whether the statement does all that `wanted` does. Names are not compared here.
@@ -104,8 +104,8 @@ std::vector<Item> items_of(const Program& program) {
 /// Whether the program has as many shares, and as many ties, as the pattern.
 bool shares_enough(const Program& program, const Program& pattern) {
   const auto count = [](const Program& in, bool tie) {
-    return std::count_if(in.modules.begin(), in.modules.end(),
-                         [&](const Module& module) { return module.shares && module.tie == tie; });
+    return std::ranges::count_if(
+        in.modules, [&](const Module& module) { return module.shares && module.tie == tie; });
   };
   return count(program, false) >= count(pattern, false) &&
          count(program, true) >= count(pattern, true);
@@ -230,16 +230,13 @@ class Matcher {
     }
     // The shrinker makes a leaf linear unless its kind matters.
     const ModuleKind kind = pattern_.modules[wanted].kind;
-    if (kind != ModuleKind::linear &&
-        pattern_.modules[wanted].kind != program_.modules[module].kind)
-      return false;
+    if (kind != ModuleKind::linear && kind != program_.modules[module].kind) return false;
     const auto related_alike = [&](const std::pair<ModuleId, ModuleId>& known) {
       const auto [from, to] = known;
       return pattern_tree_.contains(from, wanted) == program_tree_.contains(to, module) &&
              pattern_tree_.contains(wanted, from) == program_tree_.contains(module, to);
     };
-    return std::all_of(modules_.begin(), modules_.end(), related_alike) &&
-           pair_up(modules_, wanted, module);
+    return std::ranges::all_of(modules_, related_alike) && pair_up(modules_, wanted, module);
   }
 
   const Program& program_;

@@ -120,14 +120,43 @@ bool is_well_formed(const Operation& operation, const std::vector<Module>& modul
   const auto lacks = [&](Point point) {
     return add->spec.throws_at(point) && !add->spec.has(point);
   };
-  if (add && std::any_of(throwing_points.begin(), throwing_points.end(), lacks)) return false;
-  return std::all_of(operation.nested.begin(), operation.nested.end(), [&](const Nested& nested) {
+  if (add && std::ranges::any_of(throwing_points, lacks)) return false;
+  return std::ranges::all_of(operation.nested, [&](const Nested& nested) {
     const Operation& inner = nested.operation;
     const bool fits = nested.point == Point::scope
                           ? operation.as<Call>() && (inner.as<Add>() || inner.context_name())
                           : add && add->spec.has(nested.point);
     return fits && is_well_formed(inner, modules);
   });
+}
+
+/// Returns the line with a plainer keyword, or with an earlier choice for one option.
+std::vector<Statement> plainer_lines(const Statement& line, const NetworkInfo& network) {
+  std::vector<Statement> lines;
+  if (line.is(NetworkLine::repeat) || line.is(NetworkLine::train))
+    lines.push_back(network_line("run", {line["call"]}));
+  if (line.is(NetworkLine::cycle))
+    lines.emplace_back(network_line("enable", {line["toggle"]})).set("options", line["options"]);
+  if (!line.has("options")) return lines;
+  for (const auto& [name, choices] : network.toggle(line["toggle"])->options) {
+    for (const std::string& choice : choices) {
+      const std::string options =
+          with_option(line["options"], name, choice == choices[0] ? "" : choice);
+      if (options == line["options"]) break;
+      lines.emplace_back(line).set("options", options);
+    }
+  }
+  return lines;
+}
+
+/// Puts `word` in place of what the line at `first` has in that slot, in the lines before `end`.
+Program with_word(Program program, std::size_t first, std::size_t end, const char* slot,
+                  const std::string& word) {
+  for (std::size_t i = end; i-- > first;) {
+    Statement& line = *program.operations[i].as<Statement>();
+    if (line[slot] == (*program.operations[first].as<Statement>())[slot]) line.set(slot, word);
+  }
+  return program;
 }
 
 }  // namespace
@@ -139,9 +168,8 @@ bool is_well_formed(const Program& program) {
            (module.parent == module.shares ||
             program.modules[*module.shares].kind == ModuleKind::sequential);
   };
-  return !(modules.empty() && operations.empty()) &&
-         std::none_of(modules.begin(), modules.end(), is_bad_tie) &&
-         std::all_of(operations.begin(), operations.end(), [&](const Operation& op) {
+  return !(modules.empty() && operations.empty()) && std::ranges::none_of(modules, is_bad_tie) &&
+         std::ranges::all_of(operations, [&](const Operation& op) {
            return !validate(op, program) && is_well_formed(op, program.modules);
          });
 }
@@ -209,7 +237,7 @@ std::vector<Program> with_operands_merged(Program program) {
   std::vector<std::pair<std::string_view, std::string>> names;
   for_each_name(program, [&](const Slot& slot, const std::string& name) {
     const std::pair key(slot.letters, name);
-    if (std::find(names.begin(), names.end(), key) == names.end()) names.push_back(key);
+    if (std::ranges::count(names, key) == 0) names.push_back(key);
   });
   std::vector<Program> merged;
   for (auto later = names.begin(); later != names.end(); ++later) {
@@ -222,39 +250,6 @@ std::vector<Program> with_operands_merged(Program program) {
   }
   return merged;
 }
-
-namespace {
-
-/// Returns the line with a plainer keyword, or with an earlier choice for one option.
-std::vector<Statement> plainer_lines(const Statement& line, const NetworkInfo& network) {
-  std::vector<Statement> lines;
-  if (line.is(NetworkLine::repeat) || line.is(NetworkLine::train))
-    lines.push_back(network_line("run", {line["call"]}));
-  if (line.is(NetworkLine::cycle))
-    lines.emplace_back(network_line("enable", {line["toggle"]})).set("options", line["options"]);
-  if (!line.has("options")) return lines;
-  for (const auto& [name, choices] : network.toggle(line["toggle"])->options) {
-    for (const std::string& choice : choices) {
-      const std::string options =
-          with_option(line["options"], name, choice == choices[0] ? "" : choice);
-      if (options == line["options"]) break;
-      lines.emplace_back(line).set("options", options);
-    }
-  }
-  return lines;
-}
-
-/// Puts `word` in place of what the line at `first` has in that slot, in the lines before `end`.
-Program with_word(Program program, std::size_t first, std::size_t end, const char* slot,
-                  const std::string& word) {
-  for (std::size_t i = end; i-- > first;) {
-    Statement& line = *program.operations[i].as<Statement>();
-    if (line[slot] == (*program.operations[first].as<Statement>())[slot]) line.set(slot, word);
-  }
-  return program;
-}
-
-}  // namespace
 
 std::vector<Program> with_earlier_constants(const Program& program, const NetworkInfo& network) {
   std::vector<std::string> calls(network.calls.size());
@@ -288,8 +283,7 @@ std::vector<Operation> simpler_operations(const Operation& operation) {
   std::vector<Operation> simpler;
   const auto offer = [&](Action action) {
     if (action == operation.action) return;
-    simpler.push_back(operation);
-    simpler.back().action = std::move(action);
+    simpler.emplace_back(operation).action = std::move(action);
     if (!simpler.back().names_module()) simpler.back().module = 0;
   };
   std::visit(Overloaded{
@@ -310,8 +304,7 @@ std::vector<Operation> simpler_operations(const Operation& operation) {
     const Point point = operation.nested[i].point;
     for (const Point plainer : {Point::pre, Point::post}) {
       if (point == Point::pre || point == plainer) break;
-      simpler.push_back(operation);
-      simpler.back().nested[i].point = plainer;
+      simpler.emplace_back(operation).nested[i].point = plainer;
       simpler.back().as<Add>()->spec.include(plainer);
     }
   }

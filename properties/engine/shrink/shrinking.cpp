@@ -11,24 +11,21 @@ namespace {
 /// A Seq must be copyable, and Candidates is not. So copies share the candidates made so far.
 class CandidateSequence {
  public:
-  explicit CandidateSequence(const Program& program) : made_(std::make_shared<Made>(program)) {}
+  explicit CandidateSequence(const Program& program)
+      : source_(std::make_shared<Candidates>(program)) {}
 
   rc::Maybe<Program> operator()() {
-    if (index_ == made_->programs.size()) {
-      const Program* next = made_->source.next();
+    if (index_ == made_->size()) {
+      const Program* next = source_->next();
       if (!next) return rc::Nothing;
-      made_->programs.push_back(*next);
+      made_->push_back(*next);
     }
-    return made_->programs[index_++];
+    return (*made_)[index_++];
   }
 
  private:
-  struct Made {
-    explicit Made(const Program& program) : source(program) {}
-    Candidates source;
-    std::vector<Program> programs;
-  };
-  std::shared_ptr<Made> made_;
+  std::shared_ptr<Candidates> source_;
+  std::shared_ptr<std::vector<Program>> made_ = std::make_shared<std::vector<Program>>();
   std::size_t index_ = 0;
 };
 

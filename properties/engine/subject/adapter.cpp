@@ -40,9 +40,8 @@ HookId Probe::id() const { return data_->id; }
 
 bool Probe::has(Feature flag) const {
   if (flag == Feature::around) return data_->spec.around != Around::none;
-  return std::any_of(flags.begin(), flags.end(), [&](const Flag& known) {
-    return known.feature == flag && data_->spec.*known.member;
-  });
+  return std::ranges::any_of(
+      flags, [&](const Flag& known) { return known.feature == flag && data_->spec.*known.member; });
 }
 
 void Probe::attach(const Layer& layer) const {

@@ -6,27 +6,33 @@
 
 #include <cerrno>
 #include <csignal>
-#include <cstdio>
 #include <cstring>
 #include <iostream>
-#include <memory>
 
 #include "hookproof/adapter.h"
 
 namespace hookproof {
+namespace {
+
+[[noreturn]] void fail_to(const std::string& deed) {
+  throw EnvironmentError("cannot " + deed + ": " + strerror(errno));
+}
+
+void flush() {
+  std::cout.flush();
+  std::fflush(nullptr);
+}
+
+}  // namespace
 
 ForkResult run_in_fork(const std::function<int()>& work) {
-  const auto flush = [] {
-    std::cout.flush();
-    std::fflush(nullptr);
-  };
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::tmpfile(), std::fclose);
+  const SharedFile output;
   flush();
-  const pid_t child = file ? fork() : -1;
-  if (child < 0) throw EnvironmentError(std::string("cannot start a process: ") + strerror(errno));
+  const pid_t child = fork();
+  if (child < 0) fail_to("start a process");
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(fileno(file.get()), stream);
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(output.descriptor(), stream);
     const int status = work();
     flush();
     _exit(status);
@@ -34,11 +40,41 @@ ForkResult run_in_fork(const std::function<int()>& work) {
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
-  ForkResult result{WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), {}};
-  result.output.resize(static_cast<std::size_t>(lseek(fileno(file.get()), 0, SEEK_END)));
-  if (pread(fileno(file.get()), result.output.data(), result.output.size(), 0) < 0)
-    throw EnvironmentError(std::string("cannot read a process's output: ") + strerror(errno));
-  return result;
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), output.read()};
+}
+
+void discard_output() {
+  flush();
+  if (ftruncate(STDOUT_FILENO, 0) == 0) lseek(STDOUT_FILENO, 0, SEEK_SET);
+}
+
+SharedFile::SharedFile() : file_(std::tmpfile(), std::fclose) {
+  if (!file_) fail_to("start a process");
+}
+
+std::string SharedFile::read() const {
+  std::string bytes(static_cast<std::size_t>(lseek(descriptor(), 0, SEEK_END)), '\0');
+  if (pread(descriptor(), bytes.data(), bytes.size(), 0) < 0) fail_to("read a process's output");
+  return bytes;
+}
+
+void SharedFile::send(std::string_view message) const {
+  const std::size_t size = message.size();
+  std::fwrite(&size, sizeof size, 1, file_.get());
+  std::fwrite(message.data(), 1, size, file_.get());
+  std::fflush(file_.get());
+}
+
+std::string SharedFile::latest_message() const {
+  const std::string bytes = read();
+  std::string_view latest;
+  std::string_view rest = bytes;
+  for (std::size_t size = 0; rest.size() >= sizeof size; rest.remove_prefix(sizeof size + size)) {
+    std::memcpy(&size, rest.data(), sizeof size);
+    if (size > rest.size() - sizeof size) break;
+    latest = rest.substr(sizeof size, size);
+  }
+  return std::string(latest);
 }
 
 }  // namespace hookproof

@@ -6,6 +6,7 @@
 #include <torch/version.h>
 
 #include "properties/engine/generate/generate.h"
+#include "properties/engine/subject/statement_subject.h"
 #include "properties/subjects/hookchain/subject.h"
 
 namespace hookproof {
@@ -14,10 +15,16 @@ namespace {
 /// The virtual device needs LibTorch 2.9.
 constexpr const char* device =
     TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 9 ? "cpu" : "virtual";
+constexpr double seconds_for_a_step = 60;
 
 Library& hookchain() {
   static const auto library = [] {
     auto loaded = load_hookchain();
+    // The laws need what is measured here, such as the calls that write to a weight.
+    auto& networks = dynamic_cast<StatementLibrary&>(*loaded);
+    Words names;
+    for (const NetworkInfo& network : networks.capabilities().networks) names.insert(network.name);
+    networks.examine(names, device, seconds_for_a_step);
     loaded->start(device);
     return loaded;
   }();

@@ -196,6 +196,8 @@ ModelCall call_once(const std::string& route) {
 
 ModelCall call_in_steps() {
   return [](Model& model, c10::Device device) {
+    // Sampling has no gradients. Those of six forwards could be added in any order.
+    const torch::NoGradGuard no_grad;
     const auto reset = reset_afterwards(model);
     const Tensor start = torch::randn(model.input_sizes);
     const Tensor direction = torch::randn(model.input_sizes);

@@ -86,48 +86,33 @@ Toggles watching() {
           {"backward", hooking(backward)}};
 }
 
-Toggles skipping() {
-  const auto cache = [](Model& model, c10::Device) {
-    return first_block_cache(select(*model.root, "*"));
-  };
-  const auto skip = [](Model& model, c10::Device) {
-    return select(*model.root, "2").add("skip", std::make_shared<hookchain::Skip>());
-  };
-  return {{"cache", hooking(cache, {.changes_output = true})},
-          {"skip", hooking(skip, {.changes_output = true})}};
-}
-
 Toggles operator+(Toggles first, const Toggles& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
 
-void add(NetworkList& networks, const char* name, const char* profile,
-         const Network<Model>& network) {
-  networks.add(detail::without_type(network), name, profile);
-}
-
-void add_towers(NetworkList& networks) {
+void add_towers(NetworkLibrary& networks) {
   const Toggles cast{{"cast", casting(at::kBFloat16, {})}};
   const std::vector<std::string> blocks{"root", "0", "2", "3", "4"};
   const auto narrow = [] { return build_tower(8); };
-  add(networks, "tower", "device",
-      {.build = narrow,
-       .calls = {{"whole", call_once()},
-                 {"reversed", call_once("reversed")},
-                 {"short", call_once("short")},
-                 {"twice", call_once("twice")},
-                 {"reentered", call_once("reentered")},
-                 {"then-write", call_and_write()}},
-       .toggles = placing() + cast + Toggles{{"split", splitting()}},
-       .is_edited = true,
-       .blocks = blocks});
-  add(networks, "sampler", "stock",
-      {.build = narrow,
-       .calls = {{"whole", call_once()}, {"steps", call_in_steps()}},
-       .toggles = skipping() + cast + watching() + placing(),
-       .is_edited = true,
-       .blocks = blocks});
+  networks.add("tower", "device",
+               Network<Model>{.build = narrow,
+                              .calls = {{"whole", call_once()},
+                                        {"reversed", call_once("reversed")},
+                                        {"short", call_once("short")},
+                                        {"twice", call_once("twice")},
+                                        {"reentered", call_once("reentered")},
+                                        {"then-write", call_and_write()}},
+                              .toggles = placing() + cast + Toggles{{"split", splitting()}},
+                              .is_edited = true,
+                              .blocks = blocks});
+  networks.add("sampler", "stock",
+               Network<Model>{.build = narrow,
+                              .calls = {{"whole", call_once()}, {"steps", call_in_steps()}},
+                              .toggles = Toggles{{"cache", caching()}, {"skip", skipping("2")}} +
+                                         cast + watching() + placing(),
+                              .is_edited = true,
+                              .blocks = blocks});
 
   // The root's weight stays, beside one group or two. Half a weight is room for all else.
   constexpr std::int64_t width = 128;
@@ -137,17 +122,17 @@ void add_towers(NetworkList& networks) {
   Toggles limited = placing();
   for (auto& [name, toggle] : limited)
     toggle.options.most_bytes = (4 * weights.at(name) + 2) * width * width;
-  add(networks, "wide-tower", "device",
-      {.build = [] { return build_tower(width); },
-       .calls = {{"whole", call_once()},
-                 {"reversed", call_once("reversed")},
-                 {"short", call_once("short")}},
-       .toggles = limited,
-       .threads = true,
-       .blocks = blocks});
+  networks.add("wide-tower", "device",
+               Network<Model>{.build = [] { return build_tower(width); },
+                              .calls = {{"whole", call_once()},
+                                        {"reversed", call_once("reversed")},
+                                        {"short", call_once("short")}},
+                              .toggles = limited,
+                              .threads = true,
+                              .blocks = blocks});
 }
 
-void add_layers(NetworkList& networks) {
+void add_layers(NetworkLibrary& networks) {
   const auto of_layers = [](Toggles toggles) {
     return Network<Model>{.build = build_layers,
                           .calls = {{"forward", call_once()}},
@@ -159,10 +144,11 @@ void add_layers(NetworkList& networks) {
   // The twin has these two as well, so that it can be trained in the same way.
   const Toggles trained{{"cast", casting(at::kBFloat16, {}, {.changes_output = true})},
                         {"norm", normalising({.changes_output = true})}};
-  add(networks, "layers", "device", of_layers(placing() + trained));
+  networks.add("layers", "device", of_layers(placing() + trained));
   // Here the twin has no hooks, and the results are equal but for rounding.
   const Toggle<Model> plain_norm = normalising({.trains = false, .rtol = 0.001});
-  add(networks, "rounded-layers", "stock",
+  networks.add(
+      "rounded-layers", "stock",
       of_layers(
           {{"half-cast",
             casting(at::kHalf, {}, {.trains = false, .excludes = {"lossy-cast"}, .rtol = 0.02})},
@@ -176,22 +162,23 @@ void add_layers(NetworkList& networks) {
                  {"offload", aligning(true, {})}});
   zeroed.build = build_zeroed_layers;
   zeroed.blocks = {"root", "0", "2"};
-  add(networks, "zeroed-layers", "stock", zeroed);
+  networks.add("zeroed-layers", "stock", zeroed);
 }
 
 }  // namespace
 
-void add_hookchain_networks(NetworkList& networks) {
+void add_hookchain_networks(NetworkLibrary& networks) {
   add_towers(networks);
   add_layers(networks);
-  add(networks, "tables", "device",
-      {.build = build_tables,
-       .calls = {{"forward", call_once()},
-                 {"tally", call_once("tally")},
-                 {"overwrite", call_once("overwrite")}},
-       .toggles = placing() + watching() + Toggles{{"cast", casting(at::kBFloat16, {})}},
-       .is_edited = true,
-       .blocks = {"root", "view", "after_view", "frozen", "tally"}});
+  networks.add("tables", "device",
+               Network<Model>{.build = build_tables,
+                              .calls = {{"forward", call_once()},
+                                        {"tally", call_once("tally")},
+                                        {"overwrite", call_once("overwrite")}},
+                              .toggles = placing() + watching() +
+                                         Toggles{{"cast", casting(at::kBFloat16, {})}},
+                              .is_edited = true,
+                              .blocks = {"root", "view", "after_view", "frozen", "tally"}});
 }
 
 hookchain::Selection all_parts(const Model& model) {
@@ -202,6 +189,20 @@ hookchain::Selection all_parts(const Model& model) {
 
 Disable removing(const hookchain::Handle& hooks) {
   return [hooks] { hooks.remove(); };
+}
+
+Toggle<Model> caching() {
+  const auto add = [](Model& model, c10::Device) {
+    return first_block_cache(select(*model.root, "*"));
+  };
+  return hooking(add, {.changes_output = true});
+}
+
+Toggle<Model> skipping(const std::string& path) {
+  const auto add = [path](Model& model, c10::Device) {
+    return select(*model.root, path).add("skip", std::make_shared<hookchain::Skip>());
+  };
+  return hooking(add, {.changes_output = true});
 }
 
 }  // namespace hookproof

@@ -9,8 +9,6 @@
 #include "properties/subjects/hookchain/gradient.h"
 #include "properties/subjects/hookchain/networks.h"
 #include "properties/subjects/hookchain/torch_layers.h"
-#include "properties/subjects/hookchain/tree.h"
-#include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
 namespace {
@@ -87,7 +85,8 @@ std::shared_ptr<hookchain::Hook> make_hook(const Probe& probe) {
   return std::make_shared<ProbeHook<hookchain::Hook>>(probe);
 }
 
-using BothTwins = std::array<Twins, 2>;
+/// One for each side of a clone.
+using BothTwins = std::vector<Twins>;
 
 class HookchainSubject : public Subject, public InspectableSubject {
  public:
@@ -204,7 +203,7 @@ class HookchainSubject : public Subject, public InspectableSubject {
   std::vector<std::optional<hookchain::Tree>> trees_;
 };
 
-class HookchainLibrary : public Library, public NetworkList {
+class HookchainLibrary : public NetworkLibrary {
  public:
   HookchainLibrary() {
     add_hookchain_networks(*this);
@@ -226,30 +225,28 @@ class HookchainLibrary : public Library, public NetworkList {
   }
 
   void start(const std::string& name) override {
-    const torch::Device device = device_ = open_device(name);
-    start_on(device);
-    twins_ = std::make_unique<BothTwins>(BothTwins{Twins(device, 0), Twins(device, 1)});
+    NetworkLibrary::start(name);
+    twins_ = {Twins(started_device(), 0), Twins(started_device(), 1)};
   }
 
   void set_grad(bool enabled) override { torch::GradMode::set_enabled(enabled); }
 
   std::unique_ptr<Subject> build(const std::vector<Layer>& layers) override {
-    return std::make_unique<HookchainSubject>(LayerNetwork(layers, twins_->front()), layers.size(),
-                                              *twins_);
+    return std::make_unique<HookchainSubject>(LayerNetwork(layers, twins_.front()), layers.size(),
+                                              twins_);
   }
 
   [[nodiscard]] Capabilities capabilities() const override {
-    return {hookchain_gradient_words(), {}, NetworkList::capabilities().networks};
+    return {hookchain_gradient_words(), {}, NetworkLibrary::capabilities().networks};
   }
 
   std::unique_ptr<StatementSubject> build_for(Family /*family*/,
                                               const std::vector<Module>& modules) override {
-    return make_gradient_subject(modules, device_, {watch_with_hookchain});
+    return make_gradient_subject(modules, started_device(), {watch_with_hookchain});
   }
 
  private:
-  torch::Device device_ = torch::kCPU;
-  std::unique_ptr<BothTwins> twins_;
+  BothTwins twins_;
 };
 
 }  // namespace

@@ -1,10 +1,10 @@
-#include "properties/subjects/hookchain/tree.h"
-
+// The network `tree`, on which stored programs of stock-hook lines run. No search draws it.
 #include <torch/torch.h>
 
 #include "hookchain/hookchain.h"
 #include "model/program/limits.h"
 #include "model/program/tree.h"
+#include "properties/subjects/hookchain/networks.h"
 #include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
@@ -129,9 +129,6 @@ Toggles toggles_of_a_tree(const Offloader& offloader) {
   const auto cast = [](Model& model, c10::Device) {
     return cast_layers(select(model.root->modules()), torch::kBFloat16);
   };
-  const auto cache = [](Model& model, c10::Device) {
-    return first_block_cache(select(model.root->children()));
-  };
   Toggles toggles{
       {"align",
        {.options = {.moves = true,
@@ -147,14 +144,9 @@ Toggles toggles_of_a_tree(const Offloader& offloader) {
         .enable_with = group}},
       {"place", {place, {.moves = true, .excludes = {"align", "groups"}, .leaves = {"devices"}}}},
       {"cast", hooking(cast, {.changes_output = true})},
-      {"cache", hooking(cache, {.changes_output = true})}};
-  for (const std::string block : {"0", "1", "2", "3"}) {
-    const auto skip = [block](Model& model, c10::Device) {
-      return hookchain::select(*model.root, "c" + block)
-          .add("skip", std::make_shared<hookchain::Skip>());
-    };
-    toggles.emplace_back("skip-" + block, hooking(skip, {.changes_output = true}));
-  }
+      {"cache", caching()}};
+  for (const std::string block : {"0", "1", "2", "3"})
+    toggles.emplace_back("skip-" + block, skipping("c" + block));
   for (ModuleId id = 0; id < limits::tree_modules; ++id) {
     toggles.emplace_back("omit-" + std::to_string(id), marking(id, &Node::is_omitted));
     toggles.emplace_back("reenter-" + std::to_string(id), marking(id, &Node::calls_itself));
@@ -164,7 +156,7 @@ Toggles toggles_of_a_tree(const Offloader& offloader) {
 
 }  // namespace
 
-void add_tree_network(NetworkList& networks, const Offloader& offloader) {
+void add_tree_network(NetworkLibrary& networks, const Offloader& offloader) {
   const auto builder = [](const std::vector<Module>& modules) {
     return [modules] { return build_tree(modules); };
   };
@@ -175,7 +167,7 @@ void add_tree_network(NetworkList& networks, const Offloader& offloader) {
                                          {"reversed", call_once("reversed")}},
                                .toggles = toggles_of_a_tree(offloader),
                                .blocks = {"root"}};
-  ExaminedNetwork& added = networks.add(detail::without_type(network), "tree", "");
+  ExaminedNetwork& added = networks.add("tree", "", network);
   added.build_tree = [builder](const std::vector<Module>& modules) {
     return detail::without_type(Network<Model>{builder(modules), {}}).build();
   };

@@ -1,4 +1,4 @@
-// Compares a line's results with the twin's, by the rules of Python's compare_helpers.py.
+// Compares a line's results with the twin's, by the rules of Python's _network/compare.py.
 #pragma once
 
 #include <ATen/core/Tensor.h>

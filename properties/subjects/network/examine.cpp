@@ -6,23 +6,54 @@
 #include <algorithm>
 #include <cmath>
 #include <csignal>
+#include <cstring>
 #include <ctime>
 #include <iostream>
-#include <sstream>
 
-#include "hookchain/select.h"
 #include "properties/engine/subject/fork.h"
 #include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
 namespace {
 
-/// The fork answers in lines of its output that begin with this, then a key and a value.
-constexpr std::string_view answer = "hookproof measured ";
 constexpr std::size_t most_blocks = 5;
 
-void tell(std::string_view key, const std::string& value) {
-  std::cout << '\n' << answer << key << ' ' << value << '\n' << std::flush;
+/// Calls `visit` with each part of the fork's message: the latest step, and all that is measured.
+void for_each_fact(ExaminedNetwork& network, std::string& step, const auto& visit) {
+  const auto each = [&](auto&... facts) { (visit(facts), ...); };
+  NetworkInfo& info = network.info;
+  each(step, network.updated, info.blocks, info.not_compared, info.seconds, info.megabytes);
+  for (CallInfo& call : info.calls)
+    each(call.has_gradient, call.updates_when_run, call.updates_when_trained, call.installs_hooks);
+  for (ToggleInfo& toggle : info.toggles) each(toggle.can_disable, toggle.unlike_reference);
+}
+
+/// A number travels as its bytes, and a text or a list as its size and then its items.
+template <class Fact>
+void put(std::string& message, const Fact& fact) {
+  if constexpr (std::is_arithmetic_v<Fact>) {
+    message.append(reinterpret_cast<const char*>(&fact), sizeof fact);
+  } else {
+    put(message, fact.size());
+    for (const auto& item : fact) put(message, item);
+  }
+}
+
+template <class Fact>
+Fact take(std::string_view& message) {
+  Fact fact{};
+  if constexpr (std::is_arithmetic_v<Fact>) {
+    std::memcpy(&fact, message.data(), sizeof fact);
+    message.remove_prefix(sizeof fact);
+  } else {
+    for (auto left = take<std::size_t>(message); left > 0; --left)
+      fact.insert(fact.end(), take<typename Fact::value_type>(message));
+  }
+  return fact;
+}
+
+void leave_out(NetworkInfo& info, const std::string& part) {
+  info.not_compared += (info.not_compared.empty() ? "" : "; ") + part;
 }
 
 Observations differences(const Results& one, const Results& other) {
@@ -32,16 +63,25 @@ Observations differences(const Results& one, const Results& other) {
   return actual;
 }
 
+/// Fills in the fork's copy of the network.
 class Examination {
  public:
-  Examination(ExaminedNetwork& network, double seconds) : network_(network), seconds_(seconds) {}
+  Examination(ExaminedNetwork& network, double seconds, const SharedFile& messages)
+      : network_(network), seconds_(seconds), messages_(messages) {}
 
   void run() {
-    for (const CallInfo& call : network_.info.calls) examine_call(call.name);
-    for (const ToggleInfo& toggle : network_.info.toggles) examine_toggle(toggle);
-    for (const std::string& path : network_.declared.blocks) tell("block", path);
-    if (network_.declared.blocks.empty()) choose_blocks();
-    tell("seconds", std::to_string(2 * slowest_));
+    for (CallInfo& call : network_.info.calls) examine_call(call);
+    for (ToggleInfo& toggle : network_.info.toggles) examine_toggle(toggle);
+    network_.info.blocks = network_.declared.blocks;
+    if (network_.info.blocks.empty()) choose_blocks();
+    network_.info.seconds = 2 * slowest_;
+  }
+
+  /// This is done before each step too, because the step may crash or hang.
+  void send_facts() {
+    std::string message;
+    for_each_fact(network_, step_, [&](const auto& fact) { put(message, fact); });
+    messages_.send(message);
   }
 
  private:
@@ -50,7 +90,9 @@ class Examination {
   /// Performs a line, and throws std::invalid_argument if it is refused.
   Results step(NetworkSubject& subject, std::string_view keyword,
                std::initializer_list<std::string> operands = {}) {
-    tell("step", std::string(keyword) + (operands.size() > 0 ? " " + *operands.begin() : ""));
+    step_ = std::string(keyword) + (operands.size() > 0 ? " " + *operands.begin() : "");
+    send_facts();
+    discard_output();
     alarm(static_cast<unsigned>(std::ceil(seconds_)));
     const std::clock_t began = std::clock();
     Observations unused;
@@ -60,8 +102,9 @@ class Examination {
     return subject.results();
   }
 
-  /// Makes the call on two builds, and tells of the buffers that it updates.
-  Results call_twice(std::string_view keyword, const std::string& name) {
+  /// Makes the call on two builds, and notes the buffers that it updates.
+  Results call_twice(std::string_view keyword, CallInfo& call) {
+    const std::string& name = call.name;
     NetworkSubject one(network_);
     NetworkSubject other(network_);
     const Results before = step(one, "inspect");
@@ -78,16 +121,17 @@ class Examination {
     for (const auto& [path, tensor] : after.tensors["weight"]) {
       bytes += tensor.nbytes();
       if (tensor.equal(before.tensors.at("weight").at(path))) continue;
-      tell("updated", path);
-      tell(keyword == "run" ? "updates_when_run" : "updates_when_trained", name);
+      network_.updated.insert(path);
+      (keyword == "run" ? call.updates_when_run : call.updates_when_trained) = true;
     }
-    if (after.texts["hooks"] != before.texts.at("hooks")) tell("installs_hooks", name);
-    tell("megabytes", std::to_string(2 * bytes >> 20U));
+    if (after.texts["hooks"] != before.texts.at("hooks")) call.installs_hooks = true;
+    network_.info.megabytes = 2 * bytes >> 20U;
     return results;
   }
 
-  void examine_call(const std::string& name) {
-    if (call_twice("run", name).tensors["output"].empty())
+  void examine_call(CallInfo& call) {
+    const std::string& name = call.name;
+    if (call_twice("run", call).tensors["output"].empty())
       reject("the call " + name + " returns nothing to compare. Return at least one tensor.");
     if (std::ranges::any_of(network_.info.toggles, &ToggleInfo::moves)) {
       NetworkSubject placed(network_);
@@ -96,21 +140,22 @@ class Examination {
     }
     Results trained;
     try {
-      trained = call_twice("train", name);
+      trained = call_twice("train", call);
     } catch (const c10::Error&) {  // Many models cannot be trained through one of their calls.
-      tell("untrainable", name);
+      if (is_checked())
+        leave_out(network_.info, "the gradients of " + name + ", since training through it throws");
     }
     const auto is_there = [](const auto& named) { return named.second.defined(); };
-    if (std::ranges::any_of(trained.tensors["gradient"], is_there)) tell("has_gradient", name);
+    call.has_gradient = std::ranges::any_of(trained.tensors["gradient"], is_there);
   }
 
   /// Returns each call's results with what the toggle needs, and with the toggle if `is_on`.
-  std::vector<Results> results_with(const ToggleInfo& toggle, bool is_on) {
+  std::vector<Results> results_with(ToggleInfo& toggle, bool is_on) {
     NetworkSubject subject(network_);
     for (const ToggleInfo* each : network_.info.with_needs(toggle)) {
       if (each != &toggle || is_on) step(subject, "enable", {each->name});
     }
-    if (is_on && !subject.can_disable(toggle.name)) tell("one_way", toggle.name);
+    if (is_on && !subject.can_disable(toggle.name)) toggle.can_disable = false;
     if (!is_checked()) return {};
     if (!is_on && toggle.moves) step(subject, "place");
     std::vector<Results> results;
@@ -122,7 +167,7 @@ class Examination {
   }
 
   /// A skipped block still draws random numbers for its dropout, and a deleted one does not.
-  void compare_draws(const ToggleInfo& toggle, const std::string& use, const std::string& call) {
+  void compare_draws(ToggleInfo& toggle, const std::string& use, const std::string& call) {
     const auto next_draw = [&](std::string_view keyword) {
       NetworkSubject subject(network_);
       for (const ToggleInfo* each : network_.info.with_needs(toggle))
@@ -131,11 +176,13 @@ class Examination {
       step(subject, use, {call});
       return at::rand({}).item<float>() + at::rand({}, network_.device).item<float>();
     };
-    if (next_draw("enable") != next_draw("imitate"))
-      tell("unlike_reference", toggle.name + " " + use + " " + call);
+    if (next_draw("enable") == next_draw("imitate")) return;
+    toggle.unlike_reference.insert(use + " " + call);
+    leave_out(network_.info, "`" + use + " " + call + "` with the reference of " + toggle.name +
+                                 ", which draws other random numbers");
   }
 
-  void examine_toggle(const ToggleInfo& toggle) {
+  void examine_toggle(ToggleInfo& toggle) {
     const auto agree = [](const Results& a, const Results& b) { return differences(a, b).empty(); };
     try {
       const std::vector<Results> with = results_with(toggle, true);
@@ -164,7 +211,7 @@ class Examination {
     try {
       NetworkSubject subject(network_);
       for (const CallInfo& call : network_.info.calls) step(subject, "run", {call.name});
-      for (const ToggleInfo* toggle : working_) results_with(*toggle, true);
+      for (ToggleInfo* toggle : working_) results_with(*toggle, true);
     } catch (const std::exception&) {
       return false;
     }
@@ -177,54 +224,22 @@ class Examination {
     const auto depth = [](const std::string& path) { return std::ranges::count(path, '.'); };
     std::ranges::stable_sort(paths, {}, depth);
     std::vector<std::string>& blocks = network_.info.blocks;
-    blocks.clear();
     network_.info.registries.emplace_back();
     for (const std::string& path : paths) {
       if (blocks.size() == most_blocks) break;
       blocks.push_back(path.empty() ? "root" : path);
-      if (still_works()) {
-        tell("block", blocks.back());
-      } else {
-        blocks.pop_back();
-      }
+      if (!still_works()) blocks.pop_back();
     }
   }
 
   ExaminedNetwork& network_;
   double seconds_;
+  const SharedFile& messages_;
+  std::string step_;
   double slowest_ = 0;
   /// The toggles that work alone.
-  std::vector<const ToggleInfo*> working_;
+  std::vector<ToggleInfo*> working_;
 };
-
-void take_answer(ExaminedNetwork& network, const std::string& key, const std::string& value) {
-  NetworkInfo& info = network.info;
-  const auto leave_out = [&](const std::string& part) {
-    info.not_compared += (info.not_compared.empty() ? "" : "; ") + part;
-  };
-  for (CallInfo& call : info.calls) {
-    if (call.name != value) continue;
-    call.has_gradient |= key == "has_gradient";
-    call.updates_when_run |= key == "updates_when_run";
-    call.updates_when_trained |= key == "updates_when_trained";
-    call.installs_hooks |= key == "installs_hooks";
-  }
-  for (ToggleInfo& toggle : info.toggles) {
-    toggle.can_disable &= key != "one_way" || toggle.name != value;
-    if (key != "unlike_reference" || !value.starts_with(toggle.name + " ")) continue;
-    const std::string use = value.substr(toggle.name.size() + 1);
-    toggle.unlike_reference.insert(use);
-    leave_out("`" + use + "` with the reference of " + toggle.name +
-              ", which draws other random numbers");
-  }
-  if (key == "untrainable" && info.name.empty())
-    leave_out("the gradients of " + value + ", since training through it throws");
-  if (key == "failed") leave_out(value);
-  if (key == "updated") network.updated.insert(value);
-  if (key == "block") info.blocks.push_back(value);
-  if (key == "seconds") info.seconds = std::stod(value);
-  if (key == "megabytes") info.megabytes = std::stoul(value);
-}
 
 }  // namespace
 
@@ -234,35 +249,31 @@ void reject(const std::string& cause) {
 
 void examine_in_fork(ExaminedNetwork& network, const std::string& device, double seconds) {
   constexpr int rejected = 3;
-  const auto [status, output] = run_in_fork([&] {
+  const SharedFile messages;
+  network.info.blocks.clear();
+  auto [status, said] = run_in_fork([&] {
+    Examination examination(network, seconds, messages);
+    int ending = 0;
     try {
       network.device = open_device(device);
-      Examination(network, seconds).run();
-      return 0;
+      examination.run();
     } catch (const std::exception& error) {
       std::cout << error.what();
-      return dynamic_cast<const EnvironmentError*>(&error) ? rejected : 1;
+      ending = dynamic_cast<const EnvironmentError*>(&error) ? rejected : 1;
     }
+    examination.send_facts();
+    return ending;
   });
-  network.info.blocks.clear();
   std::string latest_step;
-  std::string said;
-  std::istringstream lines(output);
-  for (std::string line; std::getline(lines, line);) {
-    if (!line.starts_with(answer)) {
-      said += (said.empty() ? "" : "\n") + line;
-      continue;
-    }
-    const std::size_t space = line.find(' ', answer.size());
-    const std::string key = line.substr(answer.size(), space - answer.size());
-    if (key == "step") latest_step = line.substr(space + 1);
-    take_answer(network, key, line.substr(space + 1));
-    said.clear();
-  }
+  const std::string message = messages.latest_message();
+  if (std::string_view rest = message; !rest.empty())
+    for_each_fact(network, latest_step, [&]<class Fact>(Fact& fact) { fact = take<Fact>(rest); });
   if (status == 0) return;
+  network.info.blocks.clear();  // One of them may have caused the failure.
   if (!network.info.name.empty())
-    return take_answer(network, "failed",
-                       "all that needs measuring, since `" + latest_step + "` failed");
+    return leave_out(network.info, "all that needs measuring, since `" + latest_step + "` failed");
+  said.erase(0, said.find_first_not_of('\n'));
+  if (said.ends_with('\n')) said.pop_back();
   if (status == rejected) throw EnvironmentError(said);
   const char* how = status == -SIGALRM ? "did not end. If it is only slow, raise --hang-seconds."
                     : status < 0       ? "crashed."

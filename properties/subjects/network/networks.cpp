@@ -2,12 +2,89 @@
 
 #include <torch/version.h>
 
-#include "properties/subjects/network/describe.h"
+#include <algorithm>
+
 #include "properties/subjects/network/examine.h"
 #include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
 namespace {
+
+void check_name(const std::string& name) {
+  const auto is_syntax = [](unsigned char c) {
+    return c <= ' ' ||
+           std::string_view("()#=").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (name.empty() || std::ranges::any_of(name, is_syntax))
+    reject("the name '" + name + "' must be one word, without any of ( ) # and =.");
+}
+
+/// Returns the kind of observation for a word of `leaves`.
+std::string kind_left(const std::string& word, const std::string& toggle) {
+  static const std::map<std::string, std::string> kinds{
+      {"outputs", "output"}, {"weights", "weight"},     {"devices", "device"},
+      {"types", "type"},     {"training", "mode"},      {"requires_grad", "requires_grad"},
+      {"hooks", "hooks"},    {"memory", "more-memory"}, {"ties", "tie"}};
+  if (kinds.contains(word)) return kinds.at(word);
+  std::string choices;
+  for (const auto& [choice, kind] : kinds) choices += (choices.empty() ? "" : ", ") + choice;
+  reject("the toggle " + toggle + " leaves '" + word + "', which is not checked. Choose from " +
+         choices + ".");
+}
+
+ToggleInfo describe_toggle(const std::string& name, const Toggle<detail::AnyModel>& toggle) {
+  check_name(name);
+  const ToggleOptions& options = toggle.options;
+  ToggleInfo info{.name = name,
+                  .title = name,
+                  .changes_output = options.changes_output || toggle.reference,
+                  .has_reference = !!toggle.reference,
+                  .moves = options.moves || options.offloads,
+                  .offloads_parameters = options.offloads,
+                  .trains = options.trains,
+                  .allows_threads = options.threads,
+                  .needs = {options.needs.begin(), options.needs.end()},
+                  .excludes = {options.excludes.begin(), options.excludes.end()},
+                  .tolerance = {options.rtol, options.atol},
+                  .saves = true,
+                  .loads = true};
+  for (const auto& [option, choices] : options.choices) {
+    if (choices.empty() || !toggle.enable_with)
+      reject("the option " + option + " of " + name + " needs choices, and an `enable_with`.");
+    check_name(option);
+    std::ranges::for_each(choices, check_name);
+    info.options.push_back({option, choices});
+  }
+  for (const std::string& word : options.leaves) info.leaves.insert(kind_left(word, name));
+  return info;
+}
+
+/// Leaves out what has to be measured. Throws EnvironmentError with what to change.
+NetworkInfo describe(const Network<detail::AnyModel>& declared) {
+  // LibTorch's copy of a module has no hooks, so a copy would not be the same model.
+  NetworkInfo info{.blocks = {"root"},
+                   .can_clone = false,
+                   .can_save = declared.is_edited,
+                   .allows_threads = declared.threads,
+                   .is_edited = declared.is_edited};
+  for (const auto& [name, toggle] : declared.toggles)
+    info.toggles.push_back(describe_toggle(name, toggle));
+  for (const auto& [name, call] : declared.calls) {
+    check_name(name);
+    info.calls.push_back({name});
+  }
+  return info;
+}
+
+/// Makes `info.blocks` the modules that lines may name, and lets probes go through hookchain there.
+void offer_probes(NetworkInfo& info) {
+  if (info.blocks.empty()) {
+    info.blocks = {"root"};
+  } else {
+    info.registries.push_back({"hookchain", {{Feature::pre, Feature::post}, {}}});
+  }
+  info.modules = {info.blocks.begin(), info.blocks.end()};
+}
 
 void allocate_workspaces(const ExaminedNetwork& network) {
   NetworkSubject subject(network);
@@ -27,8 +104,8 @@ void allocate_workspaces(const ExaminedNetwork& network) {
 
 }  // namespace
 
-ExaminedNetwork& NetworkList::add(Network<detail::AnyModel> declared, const std::string& name,
-                                  const std::string& profile) {
+ExaminedNetwork& NetworkLibrary::add(const std::string& name, const std::string& profile,
+                                     Network<detail::AnyModel> declared) {
   NetworkInfo info = describe(declared);
   info.name = name;
   info.profile = profile;
@@ -36,22 +113,21 @@ ExaminedNetwork& NetworkList::add(Network<detail::AnyModel> declared, const std:
   return networks_.emplace_back(std::move(declared), std::move(info));
 }
 
-void NetworkList::start_on(c10::Device device) {
-  const auto has_limit = [](const auto& named) { return named.second.options.most_bytes > 0; };
+void NetworkLibrary::start(const std::string& device) {
+  device_ = open_device(device);
   for (ExaminedNetwork& network : networks_) {
-    network.device = device;
-    if (device.is_cuda() && std::ranges::any_of(network.declared.toggles, has_limit))
-      allocate_workspaces(network);
+    network.device = device_;
+    if (device_.is_cuda() && network.counts_memory()) allocate_workspaces(network);
   }
 }
 
-Capabilities NetworkList::capabilities() const {
+Capabilities NetworkLibrary::capabilities() const {
   Capabilities declared;
   for (const ExaminedNetwork& network : networks_) declared.networks.push_back(network.info);
   return declared;
 }
 
-void NetworkList::examine(const Words& names, const std::string& device, double seconds) {
+void NetworkLibrary::examine(const Words& names, const std::string& device, double seconds) {
   for (ExaminedNetwork& network : networks_) {
     if (!names.contains(network.info.name)) continue;
     // What is only measured is the same on any device, and a GPU takes seconds to start.
@@ -60,15 +136,13 @@ void NetworkList::examine(const Words& names, const std::string& device, double 
   }
 }
 
-std::unique_ptr<StatementSubject> NetworkList::build_network(const std::string& name,
-                                                             const std::vector<Module>& tree) {
+std::unique_ptr<StatementSubject> NetworkLibrary::build_network(const std::string& name,
+                                                                const std::vector<Module>& tree) {
   const auto is_it = [&](const ExaminedNetwork& network) { return network.info.name == name; };
   return std::make_unique<NetworkSubject>(*std::ranges::find_if(networks_, is_it), tree);
 }
 
 Versions NetworkLibrary::versions() const { return {{"libtorch", TORCH_VERSION}}; }
-
-void NetworkLibrary::start(const std::string& device) { start_on(open_device(device)); }
 
 std::unique_ptr<Library> detail::network_library(Network<AnyModel> network) {
   // A mistake in the declaration belongs in the check's report, so it must not be thrown here.
@@ -80,7 +154,7 @@ std::unique_ptr<Library> detail::network_library(Network<AnyModel> network) {
       return examined.networks.empty() ? Capabilities{{}, {}, {describe(declared_)}} : examined;
     }
     void examine(const Words& names, const std::string& device, double seconds) override {
-      add(declared_);
+      add("", "network", declared_);
       NetworkLibrary::examine(names, device, seconds);
     }
 

@@ -7,31 +7,33 @@
 
 namespace hookproof {
 
-class NetworkList : public StatementLibrary {
+/// It has no probe hooks, unless a subclass adds them.
+class NetworkLibrary : public StatementsOnly {
  public:
   /// `profile` draws the network. A subject's only network has no name. The result is valid until
   /// the next call.
-  ExaminedNetwork& add(Network<detail::AnyModel> declared, const std::string& name = {},
-                       const std::string& profile = "network");
-  /// On CUDA, this uses each network that counts memory, so that no workspace later is a leak.
-  void start_on(c10::Device device);
+  ExaminedNetwork& add(const std::string& name, const std::string& profile,
+                       Network<detail::AnyModel> declared);
+  template <class Model>
+  ExaminedNetwork& add(const std::string& name, const std::string& profile,
+                       const Network<Model>& declared) {
+    return add(name, profile, detail::without_type(declared));
+  }
 
+  [[nodiscard]] Versions versions() const override;
+  /// On CUDA, this uses each network that counts memory, so that no workspace later is a leak.
+  void start(const std::string& device) override;
   [[nodiscard]] Capabilities capabilities() const override;
   void examine(const Words& names, const std::string& device, double seconds) override;
   std::unique_ptr<StatementSubject> build_network(const std::string& name,
                                                   const std::vector<Module>& tree) override;
 
- private:
-  std::vector<ExaminedNetwork> networks_;
-};
+ protected:
+  [[nodiscard]] c10::Device started_device() const { return device_; }
 
-/// A library that has networks and no probe hooks.
-class NetworkLibrary : public Library, public NetworkList {
- public:
-  [[nodiscard]] Versions versions() const override;
-  [[nodiscard]] Traits traits() const override { return {}; }
-  void start(const std::string& device) override;
-  std::unique_ptr<Subject> build(const std::vector<Layer>& /*layers*/) override { return nullptr; }
+ private:
+  c10::Device device_ = c10::kCPU;
+  std::vector<ExaminedNetwork> networks_;
 };
 
 }  // namespace hookproof

@@ -14,7 +14,6 @@
 
 #include "hookchain/select.h"
 #include "hookchain/tree.h"
-#include "properties/subjects/network/edits.h"
 #include "properties/subjects/network/threads.h"
 #include "properties/subjects/torch_common/device.h"
 
@@ -70,6 +69,26 @@ at::Tensor weighted_sum(const at::Tensor& output) {
 }
 
 }  // namespace
+
+std::map<std::string, at::Tensor> tensors_of(const torch::nn::Module& root) {
+  std::map<std::string, at::Tensor> tensors;
+  for (const auto& named : {root.named_parameters(), root.named_buffers()}) {
+    for (const auto& item : named) tensors[item.key()] = item.value();
+  }
+  return tensors;
+}
+
+void seed(const std::string& name) { torch::manual_seed(std::hash<std::string>()(name)); }
+
+bool replaces_tensors(const Statement& line) {
+  return line.is(NetworkLine::to) || line.is(NetworkLine::load) || line.is(NetworkLine::place) ||
+         line["by"] == "set-data" || line["by"] == "load";
+}
+
+bool ExaminedNetwork::counts_memory() const {
+  return std::ranges::any_of(declared.toggles,
+                             [](const auto& named) { return named.second.options.most_bytes > 0; });
+}
 
 detail::AnyModel NetworkSubject::build() const {
   return tree_.empty() ? network_.declared.build() : network_.build_tree(tree_);
@@ -148,8 +167,8 @@ bool NetworkSubject::perform_in_mode(const Statement& line, Observations& observ
     case NetworkLine::run: run(line, observations); break;
     case NetworkLine::repeat: repeat(line, observations); break;
     case NetworkLine::train: train(line, observations); break;
-    case NetworkLine::fit: optimise(line, observations); break;
-    case NetworkLine::step: take_sgd_step(root()); break;
+    case NetworkLine::fit: fit(line, observations); break;
+    case NetworkLine::step: take_sgd_step(); break;
     case NetworkLine::inspect: inspect(); break;
     case NetworkLine::load: load(); break;
     case NetworkLine::save: save(); break;
@@ -230,9 +249,10 @@ bool NetworkSubject::switch_toggle(NetworkLine kind, const Statement& line) {
 }
 
 std::vector<at::Tensor> NetworkSubject::call(const Statement& line, Observations& observations) {
-  const std::string raises_in = line.is(NetworkLine::raise) && line.has("in") ? line["in"]
-                                : line.is(NetworkLine::raise) ? network_.info.blocks.back()
-                                                              : "";
+  std::string raises_in;
+  if (line.is(NetworkLine::raise))
+    raises_in = line.has("in") ? line["in"] : network_.info.blocks.back();
+  const bool is_reported = line.is(NetworkLine::run) || line.is(NetworkLine::train);
   Observations unused;
   const bool is_delayed = network_.device.is_cuda() && is_moved_by_a_toggle();
   const auto on_entry = [this, is_delayed] {
@@ -240,7 +260,6 @@ std::vector<at::Tensor> NetworkSubject::call(const Statement& line, Observations
   };
   std::vector<hookchain::ScopedHook> watches;
   for (auto& [path, block] : blocks_) {
-    const bool is_reported = line.is(NetworkLine::run) || line.is(NetworkLine::train);
     watches.push_back(
         block.watch(is_reported ? observations : unused, path == raises_in, on_entry));
   }
@@ -286,15 +305,6 @@ std::vector<at::Tensor> NetworkSubject::backpropagate(const Statement& line,
   if (!sums.empty()) torch::autograd::backward(sums);
   for (const auto& [module, mode] : modes) module->train(mode);  // Parents come first.
   return outputs;
-}
-
-void NetworkSubject::optimise(const Statement& line, Observations& observations) {
-  {
-    // An optimizer's state stays on its device, and a toggle may move weights at its next call.
-    const torch::NoGradGuard no_grad;
-    call(line, observations);
-  }
-  fit(root(), line["by"], [&] { backpropagate(line, observations); });
 }
 
 void NetworkSubject::train(const Statement& line, Observations& observations) {
@@ -381,8 +391,7 @@ bool NetworkSubject::look_for_growth(const std::function<bool()>& work, const st
 }
 
 void NetworkSubject::close(Observations& observations) {
-  const auto has_limit = [](const auto& named) { return named.second.options.most_bytes > 0; };
-  const bool is_measured = model_.root && std::ranges::any_of(network_.declared.toggles, has_limit);
+  const bool is_measured = model_.root && network_.counts_memory();
   probes_.clear();
   on_.clear();
   blocks_.clear();

@@ -14,6 +14,9 @@ namespace hookproof {
 
 /// A declaration, and what examine() has measured on it.
 struct ExaminedNetwork {
+  /// Whether a toggle limits what the accelerator may hold.
+  [[nodiscard]] bool counts_memory() const;
+
   Network<detail::AnyModel> declared;
   NetworkInfo info{};
   /// The buffers that calls update.
@@ -23,6 +26,14 @@ struct ExaminedNetwork {
   /// For a network that takes a tree: builds it from a program's modules.
   std::function<detail::AnyModel(const std::vector<Module>&)> build_tree{};
 };
+
+/// Returns the parameters and the buffers by their paths.
+std::map<std::string, at::Tensor> tensors_of(const torch::nn::Module& root);
+/// Makes random weights, inputs and dropout come out the same in the twin.
+void seed(const std::string& name);
+/// Whether the line gives the tensors new memory, which would not be fit for training if it were
+/// made under InferenceMode.
+bool replaces_tensors(const Statement& line);
 
 class NetworkSubject : public StatementSubject {
  public:
@@ -54,7 +65,9 @@ class NetworkSubject : public StatementSubject {
   [[nodiscard]] bool is_inferred(const Statement& line) const;
   bool perform_in_mode(const Statement& line, Observations& observations);
 
-  // These are in edit_lines.cpp.
+  // These are in edits.cpp.
+  void take_sgd_step();
+  void fit(const Statement& line, Observations& observations);
   void note_displacement();
   void write(const Statement& line);
   void read();
@@ -79,7 +92,6 @@ class NetworkSubject : public StatementSubject {
   void call_both(const Statement& line, Observations& observations);
   /// Calls the model in training mode, adds to its gradients, and returns its outputs.
   std::vector<at::Tensor> backpropagate(const Statement& line, Observations& observations);
-  void optimise(const Statement& line, Observations& observations);
   void train(const Statement& line, Observations& observations);
   void conclude(const std::string& name, const std::vector<at::Tensor>& outputs,
                 Observations& observations);

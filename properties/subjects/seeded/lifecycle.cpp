@@ -21,15 +21,11 @@ class Registry : public BaseRegistry {
     ModuleHooks& hooks = modules_[module];
     if (named(module, name) || !hooks.attaching.insert(name).second) return false;
     const auto entry = std::make_shared<Entry>(Entry{name, probe, layers_[module]});
-    try {
-      probe.attach(layers_[module]);
-    } catch (const PlannedError&) {
-      hooks.attaching.erase(name);
-      if (has(Fault::failed_attach_stays)) hooks.chain.push_back(entry);
-      throw;
-    }
-    hooks.attaching.erase(name);
-    hooks.chain.push_back(entry);
+    finally([&] { probe.attach(layers_[module]); },
+            [&](bool threw) {
+              hooks.attaching.erase(name);
+              if (!threw || has(Fault::failed_attach_stays)) hooks.chain.push_back(entry);
+            });
     if (has(Fault::hook_owns_module)) process_.retained = {layers_[module]};
     return true;
   }

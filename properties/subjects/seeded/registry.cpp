@@ -32,7 +32,7 @@ class Registry : public BaseRegistry {
       return has(Fault::name_truncated) ? entry->name.substr(0, 32) == name.substr(0, 32)
                                         : entry->name == name;
     };
-    const bool taken = std::any_of(hooks.chain.begin(), hooks.chain.end(), clashes) ||
+    const bool taken = std::ranges::any_of(hooks.chain, clashes) ||
                        (has(Fault::name_not_freed) && hooks.removed.contains(name));
     if (!taken || has(Fault::duplicate_attaches)) probe.attach(layers_[module]);
     if (taken) return false;
@@ -47,7 +47,7 @@ class Registry : public BaseRegistry {
   void remove(ModuleId top, const std::string& name, bool recurse) override {
     for (const ModuleId module : walk(top, recurse)) {
       Chain& chain = modules_[module].chain;
-      const auto found = std::find_if(chain.begin(), chain.end(), [&](const auto& entry) {
+      const auto found = std::ranges::find_if(chain, [&](const auto& entry) {
         return has(Fault::remove_matches_prefix) ? entry->name.starts_with(name)
                                                  : entry->name == name;
       });

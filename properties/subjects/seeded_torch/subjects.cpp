@@ -8,7 +8,7 @@
 
 #include "hookchain/lambda.h"
 #include "properties/subjects/hookchain/gradient.h"
-#include "properties/subjects/hookchain/tree.h"
+#include "properties/subjects/hookchain/networks.h"
 #include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
@@ -111,8 +111,8 @@ std::unique_ptr<Library> load_offloader(OffloadFault fault) {
                               .toggles = toggles,
                               .blocks = {"root", "view", "after_view", "after_frozen"}};
   auto library = std::make_unique<NetworkLibrary>();
-  library->add(detail::without_type(tower), "tower", "device");
-  library->add(detail::without_type(tables), "tables", "device");
+  library->add("tower", "device", tower);
+  library->add("tables", "device", tables);
   add_tree_network(*library, offloader);
   return library;
 }

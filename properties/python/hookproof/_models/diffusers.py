@@ -206,7 +206,11 @@ def stored_networks() -> dict[str, Network]:
     }
     grouping: Any = {name: {"no": {}, "yes": settings} for name, settings in flags.items()}
     grouping["size"] = {str(size): {"blocks": size} for size in (1, 2, 3)}
-    series = {"cache_interval": 2, "disable_cache_before_step": 1, "taylor_factors_dtype": torch.float32}
+    series = {
+        "cache_interval": 2,
+        "disable_cache_before_step": 1,
+        "taylor_factors_dtype": torch.float32,
+    }
     ratios = {"num_inference_steps": 5, "mag_ratios": [1.0] * 5}
     methods = {
         "first-block": ("FirstBlockCacheConfig", {}),
