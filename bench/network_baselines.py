@@ -17,7 +17,6 @@ import os
 import random
 import runpy
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,15 +24,17 @@ from typing import Any
 runpy.run_path(f"{sys.argv[1]}/properties/python/launch.py")
 
 import torch  # noqa: E402
-from hookproof._networks import model_helpers as models  # noqa: E402
-from hookproof._networks.call_helpers import leaves_of  # noqa: E402
-from hookproof._networks.declaration import Network  # noqa: E402
-from hookproof._networks.library import start_worker  # noqa: E402
-from hookproof._networks.shipped import ShippedNetworks  # noqa: E402
-from hookproof._networks.shipped_helpers import copy_of  # noqa: E402
-from hookproof._networks.words import word_for, words_for  # noqa: E402
 
-from hookproof._shipped import SHIPPED  # noqa: E402
+from hookproof._catalogue import ENTRIES  # noqa: E402
+from hookproof._models.copying import copy_of  # noqa: E402
+from hookproof._network.calls import leaves_of  # noqa: E402
+from hookproof._network.declaration import Network  # noqa: E402
+from hookproof._network.facts import Facts  # noqa: E402
+from hookproof._network.library import Networks  # noqa: E402
+from hookproof._network.state import Side, State, seed  # noqa: E402
+from hookproof._network.switching import is_refusal  # noqa: E402
+from hookproof._network.words import word_for, words_for  # noqa: E402
+from hookproof._scratch import until_the_command_ends  # noqa: E402
 
 STEPS = 12
 # Two exceptions are alike if their types and this many letters are.
@@ -51,7 +52,7 @@ class World:
     seconds_in_calls = 0.0
 
     def __init__(self, net: Network) -> None:
-        self.net, self.state = net, models.State(net, accelerator)
+        self.net, self.state = net, State(net, accelerator, Facts())
         self.on: dict[str, tuple[Line, Any]] = {}
         self.rtol = self.atol = 0.0
         self.is_comparable, self.is_placed = True, False
@@ -61,25 +62,29 @@ class World:
                 make, *arguments = net.build.args
                 self.model = make(*arguments)
             else:
-                self.model = models.invoke(self.state, net.build, device=CPU)
+                self.model = self.state.invoke(net.build, device=CPU)
 
     def moves(self, *names: str) -> bool:
-        return any(models.moves(self.net.toggles[n]) for n in names if n in self.net.toggles)
+        return any(self.net.toggles[n].is_moving for n in names if n in self.net.toggles)
 
     def invoke(self, function: Callable[..., Any], name: str, **offered: object) -> Any:  # noqa: ANN401
         device = accelerator if self.is_placed or self.moves(*self.on, name) else CPU
-        models.seed(name, device)
-        return models.invoke(self.state, function, self.model, device=device, **offered)
+        seed(name, device)
+        return self.state.invoke(function, self.model, device=device, **offered)
 
     def allows(self, keyword: str, name: str) -> bool:
         toggles = self.net.toggles
+
+        def excludes(one: str, other: str) -> bool:
+            return bool({other, *toggles[other].kinds} & {*toggles[one].excludes})
+
         if keyword == "disable":
             is_needed = any(name in toggles[other].needs for other in self.on)
             return name in self.on and toggles[name].disable is not None and not is_needed
         return keyword == "run" or not (
             name in self.on
             or {*toggles[name].needs} - {*self.on}
-            or any(name in toggles[o].excludes or o in toggles[name].excludes for o in self.on)
+            or any(excludes(name, other) or excludes(other, name) for other in self.on)
         )
 
     def draw(self, keyword: str, pick: Pick) -> Line | None:
@@ -91,22 +96,31 @@ class World:
         return keyword, name, tuple((k, pick([*range(len(v))])) for k, v in options.items())
 
     def take(self, line: Line) -> None:
-        keyword, name, choices = line
+        keyword, name, _ = line
         if keyword == "run":
             return self.run(name)
+        try:
+            with torch.enable_grad():
+                self.switch(line)
+        except Exception as error:
+            if not is_refusal(self.net.toggles[name], error):
+                raise
+
+    def switch(self, line: Line) -> None:
+        keyword, name, choices = line
         toggle = self.net.toggles[name]
-        refusal: Any = toggle.refusal if isinstance(toggle.refusal, type) else (*toggle.refusal,)
-        with contextlib.suppress(refusal, models.Refused), torch.enable_grad():
-            if keyword == "enable":
-                options = {k: [*toggle.options[k]][index] for k, index in choices}
-                result = self.invoke(toggle.enable, name, is_alone=False, **options)
-                self.on[name] = line, result
-                self.rtol, self.atol = max(self.rtol, toggle.rtol), max(self.atol, toggle.atol)
-            elif toggle.disable:
-                result = self.invoke(toggle.disable, name, is_alone=False, handle=self.on[name][1])
-                del self.on[name]
-                self.is_comparable &= not {"outputs", "output"} & {*toggle.leaves}
-            self.model = result if toggle.wraps else self.model
+        if keyword == "enable":
+            result = self.invoke(toggle.enable, name, **toggle.keywords(dict(choices)))
+            self.on[name] = line, result
+            self.rtol, self.atol = max(self.rtol, toggle.rtol), max(self.atol, toggle.atol)
+        elif toggle.disable:
+            (*_, choices), handle = self.on[name]
+            result = self.invoke(
+                toggle.disable, name, handle=handle, **toggle.keywords(dict(choices))
+            )
+            del self.on[name]
+            self.is_comparable &= not {"outputs", "output"} & {*toggle.leaves}
+        self.model = result if toggle.wraps else self.model
 
     def outputs(self, call: str) -> list[torch.Tensor]:
         leaves = leaves_of(self.invoke(self.net.calls[call], f"run {call}"), call)
@@ -140,7 +154,7 @@ def twin_of(
         for line in lines:
             world.take(line)
         if is_placed:
-            models.move(world.model, accelerator)
+            Side(world.model).to(accelerator)
             world.is_placed = True
         return world.outputs(call)
 
@@ -157,8 +171,7 @@ class Program:
     """Takes steps until one fails, and then notes that."""
 
     def __init__(self, pick: Pick) -> None:
-        turns = [name for name, net in nets.items() for _ in range(getattr(net, "turns", 1))]
-        self.name = pick(turns)
+        self.name = pick([*nets])
         self.world, self.error = World(nets[self.name]), ""
         self.lines: list[Line] = []
 
@@ -171,15 +184,15 @@ class Program:
             failures.append((time.process_time() - start, self.name, self.lines, self.error))
 
 
-def with_a_loop(seed: int) -> None:
-    pick = random.Random(seed).choice
+def with_a_loop(number: int) -> None:
+    pick = random.Random(number).choice
     program = Program(pick)
     for _ in range(STEPS):
         program.step(pick(("enable", "disable", "run")), pick)
     program.world.close()
 
 
-def with_hypothesis(seed: int) -> None:
+def with_hypothesis(number: int) -> None:
     import hypothesis
     from hypothesis import stateful
     from hypothesis import strategies as st
@@ -213,7 +226,7 @@ def with_hypothesis(seed: int) -> None:
     )
     # The time limit and a library's state may change what a repeated prefix draws next.
     with contextlib.suppress(hypothesis.errors.Flaky):
-        stateful.run_state_machine_as_test(hypothesis.seed(seed)(Machine), settings=settings)
+        stateful.run_state_machine_as_test(hypothesis.seed(number)(Machine), settings=settings)
 
 
 def fails_with(net: Network, lines: list[Line], error: str) -> bool:
@@ -261,23 +274,27 @@ def distinct_failures() -> Iterator[dict[str, Any]]:
             yield {"cpu_seconds": spent, "program": text_of(name, known[-1][2]), "error": error}
 
 
-def networks_of(subject: str) -> dict[str, Network]:
+def networks_of(subject: str) -> Networks:
     file, _, name = subject.partition(":")
     if name:
         sys.path.insert(0, os.path.dirname(file))
-        return {"": runpy.run_path(file)[name]}
-    shipped = ShippedNetworks(SHIPPED[subject])
-    shipped.prepare("network")
-    return {**shipped.nets}
+        return Networks({"": runpy.run_path(file)[name]}, {"": "network"})
+    entry = next(entry for entry in ENTRIES if entry.name == subject)
+    entry.load()
+    networks: Networks = entry.loaded[0]
+    networks.prepare()
+    return networks
 
 
 if __name__ == "__main__":
     search = {"hypothesis": with_hypothesis, "loop": with_a_loop}[sys.argv[2]]
     number, seconds = 1_000_000 * int(sys.argv[4]), float(sys.argv[5])
     failures: list[tuple[float, str, list[Line], str]] = []
-    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(sys.stderr):
-        nets = networks_of(sys.argv[3])
-        accelerator = start_worker("virtual", scratch)
+    with until_the_command_ends, contextlib.redirect_stdout(sys.stderr):
+        networks = networks_of(sys.argv[3])
+        nets = {name: net for name, net in networks.nets.items() if networks.profiles[name]}
+        networks.start("virtual")
+        accelerator = networks.device
         World(next(iter(nets.values())))  # A first build imports much.
         start = time.process_time()
         while time.process_time() - start < seconds:

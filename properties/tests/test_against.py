@@ -66,6 +66,13 @@ def test_only_a_wrong_fix_of_the_removal_bug_is_newly_broken(patched, before):
     assert broken["findings"][0]["before"].startswith("It failed in another way.")
 
 
+def test_two_jobs_find_what_one_finds(patched, before):
+    one, two = patched("fix_splice_wrongly", f"{PROBES} --jobs 1", f"{PROBES} --jobs 2")
+    assert (one[0], two[0]) == (1, 1)
+    for part in ("newly_broken", "fixed", "failing_in_both"):
+        assert programs(one[1]["against"][part]) == programs(two[1]["against"][part]), part
+
+
 def test_with_no_known_bugs_a_new_fault_is_told_from_the_old_ones(patched, before):
     [(status, report)] = patched("break_reset,fix_splice", f"{PROBES} --no-known")
     assert status == 1

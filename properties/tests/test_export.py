@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from test_known import FIXES, PROBES, cause_of
 
-
 RUN_THE_TEST = "\n[test() for name, test in [*globals().items()] if name.startswith('test_')]\n"
 
 

@@ -101,8 +101,3 @@ def test_a_job_that_is_lost(build, networks, number, status, message):
         finally:
             process.kill()
     assert (process.returncode, message in errors) == (status, True)
-
-
-def test_a_comparison_refuses_jobs(hookproof):
-    result = hookproof("check", "diffusers", "--against", ".", "--jobs", 2)
-    assert (result.returncode, "excludes" in result.stderr) == (2, True)

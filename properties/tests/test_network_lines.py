@@ -113,7 +113,7 @@ def test_the_fault_is_shrunk_and_its_file_and_its_export_fail(search, hookproof,
     result = run_script(
         hookproof("export", finding["file"], "--subject", "mine.py:net").stdout, "mine.py:"
     )
-    assert "AssertionError: [" in result.stderr
+    assert f"Law `{law}` is broken" in result.stderr
 
 
 @pytest.mark.parametrize("case", SOUND)

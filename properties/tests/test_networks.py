@@ -65,7 +65,7 @@ def test_a_seeded_toggle_breaks_each_law_and_its_export_fails(
     script = hookproof("export", finding["file"], "--subject", f"seeded.py:{law}").stdout
     result = run_script(script, "seeded.py:")
     assert result.returncode == 1
-    assert ("Can't call numpy()" if law == "safe" else "AssertionError: [") in result.stderr
+    assert ("Can't call numpy()" if law == "safe" else f"Law `{law}` is broken") in result.stderr
 
 
 SOUND = {
@@ -363,18 +363,18 @@ def test_a_campaign_finds_a_fault(declare, search):
     assert (status, report["findings"][0]["law"]) == (1, "order")
 
 
-def test_an_export_holds_its_ready_made_toggle_and_passes_once_the_fault_is_gone(
-    declare, search, hookproof, run_script
-):
+def test_an_export_fails_and_passes_once_the_fault_is_gone(declare, search, hookproof, run_script):
     subject = declare("net = network(norm=toggles.torch.weight_norm(), look=look)")
     Path("a.hooks").write_text("hookproof 1\nenable norm\ndisable norm\ninspect\n")
     script = hookproof("export", "a.hooks", "--subject", subject).stdout
-    assert "parametrize.remove_parametrizations(handle" in script
     assert "_load_state_dict_pre_hooks" in run_script(script, subject).stderr
-    mended = script.replace(
-        '(handle, "weight")', '(handle, "weight")\n    handle._load_state_dict_pre_hooks.clear()'
-    )
-    assert run_script(mended, subject).returncode == 0
+    declare("""
+        norm = toggles.torch.weight_norm()
+        def remove_all(model, handle):
+            norm.disable(model, handle)
+            handle._load_state_dict_pre_hooks.clear()
+        net = network(norm=Toggle(norm.enable, remove_all, rtol=1e-4))""")
+    assert run_script(script, subject).returncode == 0
 
 
 def test_check_from_a_test_gives_the_report(declare, run_script):

@@ -49,6 +49,29 @@ RC_GTEST_PROP(Generate, EverySubsequenceRunsCleanOnACorrectRegistry, (bool lifec
   RC_ASSERT(!run(avoid(program, rules, {}), *library, rules, progress).failure);
 }
 
+TEST(Generate, EveryLineOfANetworkIsDrawn) {
+  Capabilities capabilities;
+  capabilities.networks = {{.toggles = {{.name = "log"}},
+                                          .calls = {{.name = "f", .has_gradient = true}},
+                                          .registries = {{"torch", {{Feature::pre}, {}}}},
+                                          .modules = {"root"},
+                                          .blocks = {"root"},
+                                          .can_save = true,
+                                          .allows_threads = true,
+                                          .is_edited = true}};
+  Rules rules;
+  rules.statements = std::make_shared<Capabilities>(capabilities);
+  std::set<std::string_view> drawn;
+  for (std::size_t i = 0; i < 500; ++i) {
+    for (const Operation& line : generate(1, i, Profile::network, rules).operations)
+      drawn.insert(line.keyword());
+  }
+  for (const Syntax& line : syntaxes()) {
+    if (line.family != Family::network) continue;
+    EXPECT_NE(drawn.contains(line.keyword), line.is_for_twins) << line.keyword;
+  }
+}
+
 TEST(Generate, ASeedRepeats) {
   const auto nth = [](std::uint64_t seed, std::size_t index) {
     return generate(seed, index, Profile::lifecycle, any_rules());

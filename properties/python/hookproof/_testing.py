@@ -219,13 +219,7 @@ def replay(program: str, subject: str, *, device: str = "cpu") -> None:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "program.hooks")
         file.write_text(program, encoding="utf-8")
-        arguments = [
-            "replay",
-            str(file),
-            f"--subject={subject}",
-            f"--device={device}",
-            "--no-known",
-        ]
-        failure = _run(arguments, None, Needs([device], backward=True, may_touch_cuda=True))
+        arguments = ["replay", str(file), f"--subject={subject}", f"--device={device}"]
+        failure = _run([*arguments, "--no-known"], None, Needs([device], True, may_touch_cuda=True))
     if failure:  # The line that says how to replay it names a file that has gone.
         raise AssertionError("hookproof: " + re.sub(r"(?m)^  replay .*\n", "", failure))

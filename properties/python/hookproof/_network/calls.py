@@ -10,11 +10,7 @@ import torch
 
 from hookproof._network.delays import delaying_streams
 from hookproof._network.probes import Planned, watching
-from hookproof._network.state import (
-    Side,
-    State,
-    seed,
-)
+from hookproof._network.state import Side, State, seed
 from hookproof._network.verifying import verifying
 from hookproof._virtual import take_race
 

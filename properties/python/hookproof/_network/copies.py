@@ -13,13 +13,7 @@ import torch
 from torch.utils.hooks import RemovableHandle
 
 from hookproof._network.calls import kept
-from hookproof._network.state import (
-    Refused,
-    Side,
-    State,
-    parameter_names,
-    seed,
-)
+from hookproof._network.state import Refused, Side, State, parameter_names, seed
 
 
 @contextlib.contextmanager

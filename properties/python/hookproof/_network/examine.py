@@ -26,14 +26,7 @@ def examine(trial: Trial) -> Facts:
     facts.seconds, start = 0, peak_kilobytes()
     entered = {path for call in net.calls for path in examine_call(trial, call)}
     side = trial.fresh().side
-    size = (
-        2
-        * sum(
-            w.numel() * w.element_size()
-            for w in {*side.tensors("_parameters", "_buffers").values()}
-        )
-        >> 20
-    )
+    size = 2 * sum(w.nbytes for w in {*side.tensors("_parameters", "_buffers").values()}) >> 20
     facts.megabytes = max(size, (peak_kilobytes() - start) // 2 >> 10 if trial.checks else 0)
     facts.modules = [path for path, _ in side.modules()]
     facts.blocks = [*net.blocks] or choose_blocks(side, entered)

@@ -10,10 +10,7 @@ import torch
 from torch import nn
 
 from hookproof._network.calls import call
-from hookproof._network.state import (
-    State,
-    own_forward,
-)
+from hookproof._network.state import State, own_forward
 from hookproof._network.switching import disable, enable
 from hookproof._network.verifying import look_for_kept_hooks
 

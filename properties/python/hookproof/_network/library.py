@@ -77,7 +77,7 @@ class Networks:
     ) -> None:
         for net in nets.values():
             check_declaration(net)
-        self.nets, self._profiles = nets, profiles
+        self.nets, self.profiles = nets, profiles
         self._packages = [name for name in packages if importlib.util.find_spec(name)]
         self.facts = {name: Facts() for name in nets}
         self.locator = Locator(self._packages[:1], self._packages[1:]) if packages else Locator()
@@ -94,7 +94,7 @@ class Networks:
         for name, net in self.nets.items():
             used = [facts.registry for facts in self.facts[name].toggles.values() if facts.registry]
             registries = {registry: adapter_of(registry) for registry in ("torch", *used)}
-            fields = describe(name, self._profiles[name], net, self.facts[name])
+            fields = describe(name, self.profiles[name], net, self.facts[name])
             described.append((fields, LACKED, registries))
         return described
 
@@ -117,7 +117,7 @@ class Networks:
         strays.listen()
         keep_freed_memory()
         tempfile.tempdir = self._scratch
-        self._device = open_device(device)
+        self.device = open_device(device)
         # The backward pass then works in any fork, and a probe sees what it calls.
         torch.autograd.set_multithreading_enabled(False)
         gc.freeze()
@@ -139,7 +139,7 @@ class Networks:
             try:
                 if name == names[0]:
                     self._start_for_measuring(device, may_fall_back=bool(name))
-                answer = examine(Trial(self.nets[name], self._device, seconds, checks=not name))
+                answer = examine(Trial(self.nets[name], self.device, seconds, checks=not name))
             except Exception as error:
                 if not name and not isinstance(error, Unavailable):
                     raise
@@ -187,4 +187,4 @@ class Networks:
 
     def build_network(self, name: str, tree: str) -> NetworkSubject:
         modules: list[Any] = [Module(**module) for module in json.loads(tree)]
-        return NetworkSubject(State(self.nets[name], self._device, self.facts[name], modules))
+        return NetworkSubject(State(self.nets[name], self.device, self.facts[name], modules))

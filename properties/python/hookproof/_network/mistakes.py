@@ -29,11 +29,8 @@ def check_function(
         reject(f"{what} takes no model. Give it a first parameter for that.")
     for parameter in parameters[takes_model:]:
         is_starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if (
-            parameter.default is parameter.empty
-            and not is_starred
-            and parameter.name not in offered
-        ):
+        is_needed = parameter.default is parameter.empty and not is_starred
+        if is_needed and parameter.name not in offered:
             reject(
                 f"{what} asks for `{parameter.name}`, which hookproof cannot supply. It may ask "
                 f"for {', '.join(offered)}. Rename the parameter, or give it a default."

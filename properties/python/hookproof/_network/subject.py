@@ -7,6 +7,8 @@ import json
 import sys
 from typing import Any
 
+import torch
+
 from hookproof._errors import strays
 from hookproof._network.compare import differences
 from hookproof._network.copies import swap
@@ -52,11 +54,7 @@ class NetworkSubject:
     def take_results(self) -> tuple[object, int]:
         """Returns the latest line's results, and about how many bytes they hold."""
         values = [value for named in self._state.results.values() for value in named.values()]
-        distinct = {
-            id(value): getattr(value, "nbytes", 0)
-            for value in values
-            if not isinstance(value, type)
-        }
+        distinct = {id(value): value.nbytes for value in values if isinstance(value, torch.Tensor)}
         return self._state.results, sum(distinct.values()) + BYTES_FOR_A_RESULT * len(values)
 
     def compare(self, twin: Any, rtol: float, atol: float) -> list[list[bytes]]:

@@ -9,12 +9,7 @@ import torch
 
 from hookproof._network.copies import load
 from hookproof._network.declaration import Toggle
-from hookproof._network.state import (
-    Refused,
-    State,
-    seed,
-    signature_of,
-)
+from hookproof._network.state import Refused, State, seed, signature_of
 from hookproof._network.verifying import library_hooks, verify_now
 from hookproof._network.words import names_in
 

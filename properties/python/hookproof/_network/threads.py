@@ -19,12 +19,10 @@ LOOKS_AT_A_BLOCKED_THREAD = 5
 
 def is_asleep(thread: threading.Thread) -> bool:
     try:
-        return (
-            Path(f"/proc/self/task/{thread.native_id}/stat").read_text().rpartition(") ")[2][0]
-            == "S"
-        )
+        status = Path(f"/proc/self/task/{thread.native_id}/stat").read_text()
     except OSError:
         return False
+    return status.rpartition(") ")[2].startswith("S")
 
 
 class Caller(threading.Thread):

@@ -31,21 +31,17 @@ class TooSlow(BaseException):
 
 
 def users_traceback(error: BaseException) -> str:
-    frames = [
-        f
-        for f in traceback.extract_tb(error.__traceback__)
-        if not f.filename.startswith(f"{PACKAGE}/_")
-    ]
-    text = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(f"{PACKAGE}/_")]
+    text = [*traceback.format_list(own), *traceback.format_exception_only(error)]
     return "\n\nTraceback (most recent call last):\n" + "".join(text).rstrip()
 
 
 def is_a_slip(error: BaseException) -> bool:
     frames = traceback.extract_tb(error.__traceback__)
     last = next(f for f in reversed(frames) if f.name not in ("__getattr__", "__getitem__"))
-    is_own = not last.filename.startswith(INSTALLED) or last.filename.startswith(
-        f"{PACKAGE}/toggles"
-    )
+    is_ready_made = last.filename.startswith(f"{PACKAGE}/toggles")
+    is_own = is_ready_made or not last.filename.startswith(INSTALLED)
     is_unmeant = isinstance(error, ValueError) and "raise " not in (last.line or "raise ")
     return isinstance(error, ImportError) or (is_own and (isinstance(error, SLIPS) or is_unmeant))
 
@@ -141,20 +137,15 @@ class Trial:
             if is_placed:
                 with self.step("moving the model", "It must be able to go to the accelerator."):
                     LINES["place"](state)
-            with self.step(
-                f"the call {call}",
-                "The model was on the accelerator, so move the inputs to `device`.",
-            ):
+            advice = "The model was on the accelerator, so move the inputs to `device`."
+            with self.step(f"the call {call}", advice):
                 LINES[line](state, call)
             self.baselines[line, call, is_placed] = state.results
         return self.baselines[line, call, is_placed]
 
     def with_needs(self, name: str) -> list[str]:
-        needs = [
-            n
-            for n in self.net.toggles
-            if word_for(n) in map(word_for, names_in(self.net.toggles[name].needs))
-        ]
+        words = {*map(word_for, names_in(self.net.toggles[name].needs))}
+        needs = [other for other in self.net.toggles if word_for(other) in words]
         return [*dict.fromkeys([*(each for need in needs for each in self.with_needs(need)), name])]
 
     def switch(self, state: State, line: str, name: str, choices: dict[str, int]) -> None:

@@ -16,6 +16,10 @@ def module_at(model: Any, on: str) -> Any:
     raise LookupError(f"the model has no module {on!r}")
 
 
+def remove_handle(model: Any, handle: Any) -> None:
+    handle.remove()
+
+
 def is_on_the_accelerator(module: Any) -> bool:
     return any(weight.device.type not in ("cpu", "meta") for weight in module.parameters())
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import Declined, check_deleted, runs_its_lora
+from hookproof.toggles._modules import Declined, check_deleted, remove_handle, runs_its_lora
 from hookproof.toggles.transformers import follows_the_map, map_of_blocks
 
 
@@ -168,10 +168,6 @@ def _mix_batches(model: Any) -> Any:
     return model.register_forward_pre_hook(_name_the_adapters, with_kwargs=True)
 
 
-def _stop_mixing(model: Any, handle: Any) -> None:
-    handle.remove()
-
-
 def _rows_apart(model: Any, args: Any, kwargs: Any, output: Any) -> Any:
     import torch
     from torch.utils._pytree import tree_map, tree_map_only
@@ -196,7 +192,7 @@ def mixed_batches(second: str = "second", **options: Any) -> Toggle:
     Each must get what it would get alone. The call must not return a loss, which is a mean.
     """
     more = {"needs": [second], "trains": False, "rtol": 1e-4, "reference": _run_rows_apart}
-    return toggle(_mix_batches, _stop_mixing, locals(), **more)
+    return toggle(_mix_batches, remove_handle, locals(), **more)
 
 
 def _merge_and_delete(model: Any, targets: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import Declined, check_recomputing, module_at
+from hookproof.toggles._modules import Declined, check_recomputing, module_at, remove_handle
 
 
 def _do_nothing(*arguments: Any) -> None:
@@ -16,10 +16,6 @@ def _add_hook(model: Any, on: str, method: str, hook: Any) -> Any:
     return getattr(module_at(model, on), method)(hook or _do_nothing)
 
 
-def _remove_hook(model: Any, handle: Any) -> None:
-    handle.remove()
-
-
 def _is_registered(model: Any, handle: Any) -> None:
     """The table goes with its module, which a wrapper may have taken with it."""
     table = handle.hooks_dict_ref()
@@ -27,7 +23,7 @@ def _is_registered(model: Any, handle: Any) -> None:
 
 
 def _hook(method: str, on: str, hook: Callable[..., Any] | None, options: dict[str, Any]) -> Toggle:
-    return toggle(_add_hook, _remove_hook, locals(), verify=_is_registered)
+    return toggle(_add_hook, remove_handle, locals(), verify=_is_registered)
 
 
 def forward_hook(on: str = "", hook: Callable[..., Any] | None = None, **options: Any) -> Toggle:
