@@ -1,6 +1,5 @@
 #include "fuzz/campaign/fuzz_loop.h"
 
-#include <chrono>
 #include <deque>
 #include <filesystem>
 
@@ -15,7 +14,8 @@ namespace hookproof {
 namespace {
 
 namespace fs = std::filesystem;
-using Clock = std::chrono::steady_clock;
+
+constexpr double seconds_between_exchanges = 5;
 
 class FuzzLoop {
  public:
@@ -97,7 +97,7 @@ class FuzzLoop {
   }
 
   void take_next() {
-    if (Clock::now() > next_exchange_) exchange();
+    if (since_exchange_.seconds() > seconds_between_exchanges) exchange();
     // Every eighth program is new, so that a short run is not spent only on replaying the corpus.
     const bool imports = !imports_.empty() && job_stats_.search_stats.programs % 8 != 0;
     GeneratedProgram drawn = imports ? as_generated(std::move(imports_.front())) : guide_.next();
@@ -139,7 +139,7 @@ class FuzzLoop {
       if (!profile_of(file.source.program, profiles_, rules_)) continue;
       imports_.push_back(std::move(file.source.program));
     }
-    next_exchange_ = Clock::now() + std::chrono::seconds(5);
+    since_exchange_ = {};
   }
 
   /// Saves a failure in pending/ before it is shrunk, because the job may be killed meanwhile.
@@ -183,7 +183,7 @@ class FuzzLoop {
   std::deque<Program> imports_;
   /// The current program's files in pending/, which release() deletes.
   std::vector<std::string> held_;
-  Clock::time_point next_exchange_;
+  Stopwatch since_exchange_;
   JobStats job_stats_;
 };
 

@@ -1,7 +1,9 @@
 // The page of a campaign or of a check. Every string from outside goes through escaped().
 #include "fuzz/page/page.h"
 
+#include <cmath>
 #include <filesystem>
+#include <iomanip>
 #include <iostream>
 #include <sstream>
 
@@ -153,6 +155,66 @@ void print_list(std::ostream& out, const char* heading, const std::vector<std::s
   out << "<h2>" << heading << "</h2><ul>";
   for (const std::string& item : items) out << "<li>" << escaped(item);
   out << "</ul>\n";
+}
+
+/// Rounds up to 2, 4, 6 or 10 times a power of ten, so that the middle grid line is round too.
+double round_above(double number) {
+  for (double power = 1;; power *= 10) {
+    for (const double step : {2, 4, 6, 10}) {
+      if (step * power >= number) return step * power;
+    }
+  }
+}
+
+std::string whole(double number) {
+  return with_commas(static_cast<std::size_t>(std::llround(number)));
+}
+
+/// Formats a duration, as in `45 s`, `12 min` or `7.5 h`.
+std::string describe_time(double seconds) {
+  std::ostringstream text;
+  text << std::setprecision(seconds < 10 ? 2 : 3);
+  if (seconds < 180)
+    text << seconds << " s";
+  else if (seconds < 7200)
+    text << seconds / 60 << " min";
+  else
+    text << seconds / 3600 << " h";
+  return text.str();
+}
+
+/// Returns an HTML figure with an SVG line chart. Each point is a time in seconds and a value.
+std::string chart(const std::string& title, const std::vector<std::pair<double, double>>& points) {
+  constexpr double left = 64;
+  constexpr double width = 380;
+  constexpr double top = 10;
+  constexpr double height = 130;
+  double longest = 1;
+  double highest = 0;
+  for (const auto& [time, value] : points) {
+    longest = std::max(longest, time);
+    highest = std::max(highest, value);
+  }
+  if (highest == 0) return "";
+  highest = round_above(highest);
+  std::ostringstream out;
+  out << std::fixed << std::setprecision(1) << "<figure><figcaption>" << escaped(title)
+      << "</figcaption><svg viewBox='0 0 470 165' role='img' aria-label='" << escaped(title)
+      << ", lastly " << whole(points.back().second) << "'>";
+  for (const double share : {0.0, 0.5, 1.0}) {
+    const double y = top + height * (1 - share);
+    out << "<path class='grid' d='M" << left << ' ' << y << 'h' << width << "'/><text x='"
+        << left - 6 << "' y='" << y + 4 << "' text-anchor='end'>" << whole(highest * share)
+        << "</text><text x='" << left + width * share << "' y='158' text-anchor='middle'>"
+        << describe_time(longest * share) << "</text>";
+  }
+  out << "<polyline points='";
+  for (const auto& [time, value] : points) {
+    out << left + width * time / longest << ',' << top + height * (1 - value / highest) << ' ';
+  }
+  out << "'/><circle r='3' cx='" << left + width * points.back().first / longest << "' cy='"
+      << top + height * (1 - points.back().second / highest) << "'/></svg></figure>\n";
+  return out.str();
 }
 
 void print_charts(std::ostream& out, const std::vector<Sample>& samples) {

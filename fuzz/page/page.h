@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "fuzz/folder/folder.h"
@@ -19,12 +18,6 @@ std::string page_for(const Report& report);
 
 /// The verb `report`. Returns the exit status.
 int report_campaign(const Options& options);
-
-/// Returns an HTML figure with an SVG line chart. Each point is a time in seconds and a value.
-std::string chart(const std::string& title, const std::vector<std::pair<double, double>>& points);
-
-/// Formats a duration, as in `45 s`, `12 min` or `7.5 h`.
-std::string describe_time(double seconds);
 
 /// Converts a saved finding to the record that the campaign's report shows.
 FindingRecord picture_of(const FiledFinding& filed, const Report& report);
