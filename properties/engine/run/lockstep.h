@@ -6,7 +6,6 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 
 #include "hookproof/adapter.h"
 #include "model/program/failure.h"
@@ -63,9 +62,7 @@ class Lockstep {
   RunStats stats;
 };
 
-/// Makes the one for the program's family. All arguments must outlive the result.
-std::unique_ptr<Lockstep> make_lockstep(const Program& program, const Rules& rules,
-                                        const RunOptions& options);
+/// All arguments must outlive the result.
 std::unique_ptr<Lockstep> make_probe_lockstep(const Program& program, const Rules& rules,
                                               const RunOptions& options);
 std::unique_ptr<Lockstep> make_statement_lockstep(const Program& program, const Rules& rules,

@@ -5,6 +5,16 @@
 #include "properties/engine/subject/statement_subject.h"
 
 namespace hookproof {
+namespace {
+
+std::unique_ptr<Lockstep> make_lockstep(const Program& program, const Rules& rules,
+                                        const RunOptions& options) {
+  const auto make =
+      program.family() == Family::hooks ? make_probe_lockstep : make_statement_lockstep;
+  return make(program, rules, options);
+}
+
+}  // namespace
 
 Rules rules_of(const Library& library, const std::string& device) {
   const auto refuse_if = [](const std::optional<std::string>& cause) {
@@ -26,13 +36,6 @@ Rules rules_of(const Library& library, const std::string& device) {
   }
   for (const bool second : {false, true}) refuse_if(contradiction(rules.of(second)));
   return rules;
-}
-
-std::unique_ptr<Lockstep> make_lockstep(const Program& program, const Rules& rules,
-                                        const RunOptions& options) {
-  const auto make =
-      program.family() == Family::hooks ? make_probe_lockstep : make_statement_lockstep;
-  return make(program, rules, options);
 }
 
 Verdict run(const Program& program, Library& library, const Rules& rules, Progress& progress,
