@@ -23,8 +23,7 @@ void transfer(wire::Reader& reader, Program& program) {
 template <class Stream, class MaybeConstUpdate>
 void transfer_update(Stream& stream, MaybeConstUpdate& update) {
   auto& finding = update.finding;
-  const auto values = [&](auto&... each) { (stream.value(each), ...); };
-  values(update.kind, update.row, finding.flaky, finding.cut_short, finding.cpu_seconds);
+  stream.value(update.kind, update.row, finding.flaky, finding.cut_short, finding.cpu_seconds);
   transfer(stream, finding.program);
   wire::transfer_failure(stream, finding.failure);
   transfer(stream, update.program);

@@ -12,29 +12,26 @@
 #include "hookproof/adapter.h"
 
 namespace hookproof {
-namespace {
 
-[[noreturn]] void fail_to(const std::string& deed) {
-  throw EnvironmentError("cannot " + deed + ": " + strerror(errno));
+void fail_system(const char* what) {
+  throw EnvironmentError(std::string("cannot ") + what + ": " + std::strerror(errno));
 }
 
-void flush() {
+void flush_output() {
   std::cout.flush();
   std::fflush(nullptr);
 }
 
-}  // namespace
-
 ForkResult run_in_fork(const std::function<int()>& work) {
   const SharedFile output;
-  flush();
+  flush_output();
   const pid_t child = fork();
-  if (child < 0) fail_to("start a process");
+  if (child < 0) fail_system("start a process");
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(output.descriptor(), stream);
     const int status = work();
-    flush();
+    flush_output();
     _exit(status);
   }
   int status = 0;
@@ -44,17 +41,18 @@ ForkResult run_in_fork(const std::function<int()>& work) {
 }
 
 void discard_output() {
-  flush();
+  flush_output();
   if (ftruncate(STDOUT_FILENO, 0) == 0) lseek(STDOUT_FILENO, 0, SEEK_SET);
 }
 
 SharedFile::SharedFile() : file_(std::tmpfile(), std::fclose) {
-  if (!file_) fail_to("start a process");
+  if (!file_) fail_system("start a process");
 }
 
 std::string SharedFile::read() const {
   std::string bytes(static_cast<std::size_t>(lseek(descriptor(), 0, SEEK_END)), '\0');
-  if (pread(descriptor(), bytes.data(), bytes.size(), 0) < 0) fail_to("read a process's output");
+  if (pread(descriptor(), bytes.data(), bytes.size(), 0) < 0)
+    fail_system("read a process's output");
   return bytes;
 }
 

@@ -9,6 +9,12 @@
 
 namespace hookproof {
 
+/// Throws EnvironmentError with errno's cause: `cannot WHAT: ...`.
+[[noreturn]] void fail_system(const char* what);
+
+/// Call this before a fork, which would otherwise write what is buffered a second time.
+void flush_output();
+
 struct ForkResult {
   /// The exit status, or minus the number of the signal that ended the fork.
   int status = 0;

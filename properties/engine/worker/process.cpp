@@ -7,17 +7,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <cerrno>
 #include <csignal>
 #include <cstring>
 #include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
-#include <utility>
-
-#include "hookproof/adapter.h"
 
 namespace hookproof {
 namespace {
@@ -81,10 +76,6 @@ bool wait_for_killed(pid_t process, int* status, rusage* usage) {
 }
 
 }  // namespace
-
-void fail_system(const char* what) {
-  throw EnvironmentError(std::string("cannot ") + what + ": " + std::strerror(errno));
-}
 
 std::shared_ptr<void> map_shared(std::size_t bytes) {
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -15,10 +15,9 @@
 #include <utility>
 #include <vector>
 
-namespace hookproof {
+#include "properties/engine/subject/fork.h"
 
-/// Throws EnvironmentError with errno's cause: `cannot WHAT: ...`.
-[[noreturn]] void fail_system(const char* what);
+namespace hookproof {
 
 std::shared_ptr<void> map_shared(std::size_t bytes);
 /// Makes a T that this process and its later forks all see. Its destructor never runs.

@@ -12,8 +12,7 @@ enum class Tag : char { passed, failed, over_limit, broken };
 /// Writes or reads a verdict, depending on the stream. Its `failure` must already be set or empty.
 template <class Stream, class MaybeConstVerdict>
 void transfer(Stream& stream, MaybeConstVerdict& verdict) {
-  const auto values = [&](auto&... each) { (stream.value(each), ...); };
-  values(verdict.run_stats, verdict.known);
+  stream.value(verdict.run_stats, verdict.known);
   stream.sequence(verdict.signals);
   stream.sequence(verdict.executed_lines);
   stream.size_of(verdict.trace);

@@ -14,10 +14,10 @@ namespace hookproof::wire {
 
 class Writer {
  public:
-  template <class T>
-  void value(const T& plain) {
-    static_assert(std::is_trivially_copyable_v<T>);
-    bytes.append(reinterpret_cast<const char*>(&plain), sizeof plain);
+  template <class... T>
+  void value(const T&... plain) {
+    static_assert((std::is_trivially_copyable_v<T> && ...));
+    (bytes.append(reinterpret_cast<const char*>(&plain), sizeof plain), ...);
   }
   template <class Sequence>
   void size_of(const Sequence& items) {
@@ -35,9 +35,9 @@ class Reader {
  public:
   explicit Reader(std::string_view bytes) : bytes_(bytes) {}
 
-  template <class T>
-  void value(T& plain) {
-    take(&plain, sizeof plain);
+  template <class... T>
+  void value(T&... plain) {
+    (take(&plain, sizeof plain), ...);
   }
   template <class Sequence>
   void size_of(Sequence& items) {
@@ -74,9 +74,8 @@ void transfer_step(Stream& stream, MaybeConstStep& step) {
 
 template <class Stream, class MaybeConstFailure>
 void transfer_failure(Stream& stream, MaybeConstFailure& failure) {
-  const auto values = [&](auto&... each) { (stream.value(each), ...); };
-  values(failure.law, failure.symptom, failure.expected_event, failure.actual_event,
-         failure.expected_count, failure.actual_count, failure.step);
+  stream.value(failure.law, failure.symptom, failure.expected_event, failure.actual_event,
+               failure.expected_count, failure.actual_count, failure.step);
   transfer_step(stream, failure.expected);
   transfer_step(stream, failure.actual);
   stream.sequence(failure.phrase);

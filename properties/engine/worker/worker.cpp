@@ -6,12 +6,10 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
-#include <iostream>
 
 #include "model/text/format.h"
 #include "properties/engine/subject/statement_subject.h"
 #include "properties/engine/worker/wire.h"
-#include "properties/engine/worker/worker_shared.h"
 
 namespace hookproof {
 namespace {
@@ -37,7 +35,7 @@ bool may_have_changed_the_process(const Program& program, const Verdict& verdict
 
 }  // namespace
 
-Failure failure_before_start(const Step& ending) {
+Failure Worker::failure_before_start(const Step& ending) {
   const std::string how = (ending.outcome == Outcome::threw ? "threw " : "") + ending.message;
   return {.symptom = Symptom::worded,
           .phrase = "between two programs, the subject " + how.substr(0, how.find('\n')),
@@ -100,9 +98,8 @@ void Worker::spawn() {
   shared_->begun = shared_->finished = 0;
   shared_->in_earlier = false;
   requests_ = 0;
-  history_ = {};
-  std::cout.flush();
-  std::fflush(nullptr);
+  history_ = ProgramLog(unasked_);
+  flush_output();
   const pid_t parent = getpid();
   child_ = library_.fork();
   if (child_ == 0) {
@@ -212,7 +209,8 @@ Worker::Batch Worker::run_batch(std::size_t first, std::size_t end, Wait wait) {
   } else if (const auto drawn = sequence_(next)) {
     batch.verdict = lost_in(drawn->program, std::get<Step>(reply));
   }
-  history_.add(unasked_, first, batch.verdict ? next + 1 : next);
+  for (std::size_t index = first; index < next; ++index) history_.add(index);
+  if (batch.verdict) history_.add(next);
   return batch;
 }
 

@@ -126,8 +126,31 @@ class Worker {
   [[nodiscard]] std::size_t megabytes() const;
 
  private:
-  struct Shared;
-  struct Request;
+  /// What both processes see. The parent can still read it after the child has crashed.
+  struct Shared {
+    Progress progress;
+    /// The programs that this child has begun, and those that it has finished.
+    std::atomic<std::size_t> begun = 0;
+    std::atomic<std::size_t> finished = 0;
+    /// The running program's family and size, which decide its timeout.
+    std::atomic<Family> family = Family::hooks;
+    std::atomic<std::size_t> size = 0;
+    /// One of Program::earlier is running.
+    std::atomic<bool> in_earlier = false;
+    /// The batch's counts. The parent reads them only after the child has answered or ended.
+    SearchStats passed;
+  };
+
+  /// A request is sent as its raw bytes. Unless it is for a batch, a program's text follows.
+  struct Request {
+    Options options{};
+    bool is_batch = false;
+    std::size_t first = 0;
+    std::size_t end = 0;
+  };
+
+  /// Returns the failure of a program that a reused process lost before its first operation.
+  static Failure failure_before_start(const Step& ending);
 
   // worker.cpp
   void spawn();

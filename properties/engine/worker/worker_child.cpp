@@ -10,13 +10,13 @@
 #include "model/text/parse.h"
 #include "properties/engine/subject/locatable.h"
 #include "properties/engine/worker/wire.h"
-#include "properties/engine/worker/worker_shared.h"
+#include "properties/engine/worker/worker.h"
 
 namespace hookproof {
 namespace {
 
 /// During a batch, the child reports back to the parent at least this often.
-constexpr std::chrono::milliseconds batch_time{100};
+constexpr double batch_seconds = 0.1;
 
 }  // namespace
 
@@ -82,9 +82,8 @@ Verdict Worker::answer(std::string_view message, TwinCache& twins) {
 }
 
 Verdict Worker::serve_batch(std::size_t first, std::size_t end, TwinCache& twins) {
-  const auto deadline = std::chrono::steady_clock::now() + batch_time;
-  for (std::size_t index = first; index < end && std::chrono::steady_clock::now() < deadline;
-       ++index) {
+  const Stopwatch watch;
+  for (std::size_t index = first; index < end && watch.seconds() < batch_seconds; ++index) {
     const auto drawn = sequence_(index);
     if (!drawn || !prepared_[static_cast<std::size_t>(drawn->program.family())]) break;
     try {

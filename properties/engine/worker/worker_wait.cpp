@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "properties/engine/worker/worker_shared.h"
+#include "properties/engine/worker/worker.h"
 
 namespace hookproof {
 namespace {
