@@ -122,7 +122,7 @@ MUTANTS = [
     ),
     Mutant(
         "a write to a returned view is dropped",
-        "leftover.cpp",
+        "temporary.cpp",
         "  real_.copy_(with_changes(real_, before_, now_));\n",
         "",
     ),

@@ -11,9 +11,9 @@ endif()
 set(chain src/call.cpp src/chain.cpp src/handle.cpp src/registry.cpp src/state.cpp)
 list(TRANSFORM chain PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 add_library(hookchain STATIC ${chain}
-  src/cache.cpp src/gradient.cpp src/lease.cpp src/leftover.cpp src/saved.cpp src/schedule.cpp
-  src/select.cpp src/slot.cpp src/stock.cpp src/store.cpp src/temporary.cpp src/tree.cpp src/walk.cpp
-  src/weight.cpp src/weight_norm.cpp src/weights.cpp src/write_watch.cpp)
+  src/cache.cpp src/gradient.cpp src/saved.cpp src/select.cpp src/slot.cpp src/stock.cpp
+  src/store.cpp src/temporary.cpp src/tree.cpp src/walk.cpp src/weight.cpp src/weight_norm.cpp
+  src/weights.cpp src/write_watch.cpp)
 add_library(hookchain::hookchain ALIAS hookchain)
 set_property(TARGET hookchain PROPERTY CHAIN_SOURCES ${chain})
 set_target_properties(hookchain PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -1,6 +1,8 @@
 // Undoes changes when it ends.
 #pragma once
 
+#include <c10/util/Exception.h>
+
 #include <functional>
 #include <utility>
 #include <vector>
@@ -17,11 +19,25 @@ class [[nodiscard]] Lease {
     undos_.swap(other.undos_);
     return *this;
   }
-  ~Lease();
+  ~Lease() {
+    while (!undos_.empty()) {
+      try {
+        end();
+      } catch (const std::exception& error) {
+        TORCH_WARN("hookchain: a weight could not be put back: ", error.what());
+      }
+    }
+  }
 
   void add(std::function<void()> undo) { undos_.push_back(std::move(undo)); }
   /// Runs the undo functions now. If one throws, the others are left for the destructor.
-  void end();
+  void end() {
+    while (!undos_.empty()) {
+      const std::function<void()> undo = std::move(undos_.back());
+      undos_.pop_back();
+      undo();
+    }
+  }
 
  private:
   std::vector<std::function<void()>> undos_;

@@ -4,6 +4,7 @@
 #include "hookchain/saved.h"
 
 #include <ATen/SavedTensorHooks.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/engine.h>
 #include <torch/csrc/autograd/variable.h>
 
@@ -38,17 +39,11 @@ void forget_ended_scopes() {
   std::erase_if(scopes, [](const auto& scope) { return !scope->is_open; });
 }
 
-/// Suspends this thread's scopes for the lifetime of the object.
-class Outside {
- public:
-  Outside() : held_(std::exchange(scopes, {})) {}
-  Outside(const Outside&) = delete;
-  Outside& operator=(const Outside&) = delete;
-  ~Outside() { scopes = std::move(held_); }
-
- private:
-  Scopes held_;
-};
+/// Suspends this thread's scopes for the lifetime of the result.
+auto suspend_scopes() {
+  return c10::make_scope_exit(
+      [held = std::exchange(scopes, {})]() mutable { scopes = std::move(held); });
+}
 
 /// Gives the tensor to the innermost scope that takes it. If there is none, it keeps the tensor.
 class Packed : public autograd::SavedVariableHooks {
@@ -120,14 +115,14 @@ class StandIn : public autograd::Engine {
                                   const autograd::variable_list& inputs, bool keep_graph,
                                   bool create_graph, bool accumulate_grad,
                                   const autograd::edge_list& outputs) override {
-    const Outside outside;
+    const auto outside = suspend_scopes();
     return real_.execute(roots, inputs, keep_graph, create_graph, accumulate_grad, outputs);
   }
 
   c10::intrusive_ptr<at::ivalue::Future> execute_with_graph_task(
       const std::shared_ptr<autograd::GraphTask>& task, decltype(autograd::Edge::function) root,
       autograd::InputBuffer&& inputs) override {
-    const Outside outside;
+    const auto outside = suspend_scopes();
     return real_.execute_with_graph_task(task, std::move(root), std::move(inputs));
   }
 
@@ -170,7 +165,7 @@ std::shared_ptr<void> detail::open_pack_scope(Pack pack, bool packs_all) {
   scope->python_scopes = python_scopes();
   {
     // This is looked up each time, because importing torch into Python installs another engine.
-    const Outside outside;
+    const auto outside = suspend_scopes();
     autograd::Engine& real = autograd::Engine::get_default_engine();
     if (real_engine != &real) real_engine = &real;
     scope->engine = &StandIn::of(real);

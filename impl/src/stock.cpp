@@ -21,8 +21,8 @@ std::vector<Tensor*> output_tensors(Call& call, const char* hook) {
 }
 
 bool has_nan(const std::vector<Tensor*>& tensors) {
-  return std::any_of(tensors.begin(), tensors.end(),
-                     [](const Tensor* tensor) { return tensor->isnan().any().item<bool>(); });
+  return std::ranges::any_of(tensors,
+                             [](const Tensor* each) { return each->isnan().any().item<bool>(); });
 }
 
 }  // namespace
@@ -45,11 +45,8 @@ void Capture::post(Call& call) {
 }
 
 void Skip::around(Call& call, const Inner& /*inner*/) {
-  if (call.returns<detail::TensorPair>()) {
-    call.set_output(detail::TensorPair(call.arg(0), call.arg(1)));
-  } else {
-    call.set_output(call.arg());
-  }
+  if (!call.returns<detail::TensorPair>()) return call.set_output(call.arg());
+  call.set_output(detail::TensorPair(call.arg(0), call.arg(1)));
 }
 
 struct NanFinder::Shared {

@@ -229,9 +229,8 @@ PlainWeights::PlainWeights(Module& root) {
       if (!norm) continue;
       const auto weight = norm->of(hooks->module());
       weight->join();
-      lease->add([weight, hooks] {
-        weight->split(/*for_good=*/false);
-      });  // The registry keeps the module alive.
+      // The registry keeps the module alive.
+      lease->add([weight, hooks] { weight->split(/*for_good=*/false); });
     }
   }
   lease_ = std::move(lease);

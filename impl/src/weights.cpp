@@ -4,23 +4,100 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <algorithm>
+#include <mutex>
 #include <stdexcept>
 #include <unordered_set>
 
 #include "directory.h"
-#include "schedule.h"
 #include "tensors.h"
+#include "weight.h"
 
 namespace hookchain {
 namespace {
 
 using detail::Lease;
 using detail::Needs;
-using detail::Schedule;
 using detail::Weight;
+using detail::Weights;
 using torch::nn::Module;
 /// The weights that one hook manages.
-using Share = std::shared_ptr<const detail::Weights>;
+using Share = std::shared_ptr<const Weights>;
+
+/// Decides which groups of weights are on the device as a call goes through a model.
+///
+/// Thread-safe. Calls from several threads make it predict badly, which costs only time and memory.
+class Schedule {
+ public:
+  using Group = std::vector<std::weak_ptr<const Weights>>;
+  /// The group that is held throughout a call of the model.
+  static constexpr std::size_t root = 0;
+
+  /// If `stream` is set, the next group is prefetched on it.
+  Schedule(std::vector<Group> groups, at::Device device, std::optional<c10::Stream> stream)
+      : groups_(std::move(groups)), device_(device), stream_(stream), next_(groups_.size()) {}
+
+  /// Keeps the group on the device until the lease ends or, if `more_follow`, until another group
+  /// is entered. Outside a call of the root, no group outlasts its lease and none is prefetched.
+  Lease enter(std::size_t group, bool more_follow) {
+    Lease lease;  // It takes the lock as it ends, so it must outlive this hold on the lock.
+    const std::lock_guard lock(mutex_);
+    // Release the groups that turned out not to be needed before loading another.
+    if (lingering_.group != group) lingering_ = {};
+    if (ahead_.group != group && ahead_.group != next_[group]) ahead_ = {};
+    lease = hold(group, std::nullopt);
+    lingering_ = {};
+    if (ahead_.group == group) ahead_ = {};
+
+    if (group == root) {
+      if (root_calls_++ == 0) latest_ = root;
+      lease.add([this] {
+        const std::lock_guard ending(mutex_);
+        if (--root_calls_ > 0) return;
+        lingering_ = {};
+        ahead_ = {};
+      });
+    }
+    if (root_calls_ == 0) return lease;
+    if (latest_ != group) next_[latest_] = group;
+    latest_ = group;
+    if (const auto next = next_[group]; stream_ && next && ahead_.group != next) {
+      ahead_ = {next, hold(*next, stream_)};
+    }
+    if (!more_follow) return lease;
+    lease.add([this, group] {
+      const std::lock_guard ending(mutex_);
+      if (root_calls_ > 0) lingering_ = {group, hold(group, std::nullopt)};
+    });
+    return lease;
+  }
+
+ private:
+  struct Held {
+    std::optional<std::size_t> group;
+    Lease lease;
+  };
+
+  Lease hold(std::size_t group, std::optional<c10::Stream> stream) {
+    Lease lease;
+    for (const auto& member : groups_[group]) {
+      const auto weights = member.lock();
+      if (!weights) continue;
+      for (const auto& weight : *weights) weight->hold(lease, device_, stream);
+    }
+    return lease;
+  }
+
+  std::mutex mutex_;
+  std::vector<Group> groups_;
+  at::Device device_;
+  std::optional<c10::Stream> stream_;
+  /// For each group, the one that was entered after it last time.
+  std::vector<std::optional<std::size_t>> next_;
+  std::size_t latest_ = root;
+  std::size_t root_calls_ = 0;
+  Held lingering_;
+  Held ahead_;
+};
 
 /// The shares of the hooks that were added together. A to() of the model moves them all, and the
 /// next call may never reach some. So the first hook to notice puts back the others' weights too.
@@ -66,7 +143,7 @@ std::vector<Share> shares_of(const Selection& modules, const char* name, bool wi
   };
   std::vector<Share> shares;
   for (const auto& item : modules) {
-    detail::Weights weights;
+    Weights weights;
     std::unordered_set<const Module*> seen;
     const auto gather = [&](const auto& self, const Module& module) -> void {
       std::vector<at::Tensor> tensors = module.parameters(/*recurse=*/false);
@@ -78,7 +155,7 @@ std::vector<Share> shares_of(const Selection& modules, const char* name, bool wi
       }
     };
     gather(gather, item.hooks->module());
-    shares.push_back(std::make_shared<const detail::Weights>(std::move(weights)));
+    shares.push_back(std::make_shared<const Weights>(std::move(weights)));
   }
   return shares;
 }
@@ -117,7 +194,7 @@ class LeasingHook : public AroundHook {
   }
 
  private:
-  virtual void prepare(const detail::Weights& weights, Lease& lease, Call& call) = 0;
+  virtual void prepare(const Weights& weights, Lease& lease, Call& call) = 0;
 
   /// The backward pass fetches each weight again, so the graph keeps none on the device.
   std::shared_ptr<void> pack_weights() {
@@ -157,7 +234,7 @@ class Placement final : public LeasingHook {
   }
 
  private:
-  void prepare(const detail::Weights& weights, Lease& lease, Call& call) override {
+  void prepare(const Weights& weights, Lease& lease, Call& call) override {
     if (member_.schedule) lease = member_.schedule->enter(member_.group, member_.more_follow);
     for (const auto& weight : weights) weight->use(lease, device_);
     for (at::Tensor* argument : detail::argument_tensors(call)) *argument = argument->to(device_);
@@ -174,7 +251,7 @@ class Cast final : public LeasingHook {
   void print(std::ostream& stream) const override { stream << "stored as " << storage_; }
 
  private:
-  void prepare(const detail::Weights& weights, Lease& lease, Call& call) override {
+  void prepare(const Weights& weights, Lease& lease, Call& call) override {
     const auto arguments = detail::argument_tensors(call);
     std::optional<bool> are_on_host;
     if (!arguments.empty()) are_on_host = std::ranges::all_of(arguments, &at::Tensor::is_cpu);
