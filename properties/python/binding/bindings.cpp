@@ -20,36 +20,31 @@ py::object error_type(const char* name) {
 // NOLINTBEGIN(bugprone-exception-escape)
 /// Converts a hookproof._catalogue.Entry.
 CatalogueEntry entry_of(const py::object& entry) {
+  using Texts = std::vector<std::string>;
+  const auto load = [entry] {
+    return setting_up([&] {
+      const py::object library = entry.attr("load")();
+      return py::hasattr(library, "adapter") ? make_python_library(library)
+                                             : make_python_network(library);
+    });
+  };
   CatalogueEntry made{.name = entry.attr("name").cast<std::string>(),
                       .summary = entry.attr("describe")().cast<std::string>(),
-                      .load =
-                          [entry] {
-                            return setting_up([&] {
-                              const py::object library = entry.attr("load")();
-                              return py::hasattr(library, "adapter") ? make_python_library(library)
-                                                                     : make_python_network(library);
-                            });
-                          },
-                      .known = entry.attr("known_folders")().cast<std::vector<std::string>>()};
-  made.export_templates = entry.attr("export_templates")().cast<std::vector<std::string>>();
+                      .load = load,
+                      .known = entry.attr("known_folders")().cast<Texts>(),
+                      .export_templates = entry.attr("export_templates")().cast<Texts>()};
   made.write_test = [entry](const std::string& program) {
-    return setting_up([&] { return entry.attr("write_test")(program); }).cast<std::string>();
+    return call_in_setup(entry, "write_test", program).cast<std::string>();
   };
   made.try_test = [entry](const std::string& test) {
-    return setting_up([&] { return entry.attr("try_test")(py::bytes(test)); }).cast<std::string>();
+    return call_in_setup(entry, "try_test", py::bytes(test)).cast<std::string>();
   };
   const py::module_ earlier = py::module_::import("hookproof._earlier");
-  made.fresh_command = [earlier, entry] {
-    return setting_up([&] { return earlier.attr("fresh_command")(entry); })
-        .cast<std::vector<std::string>>();
+  made.fresh_command = [=] { return call_in_setup(earlier, "fresh_command", entry).cast<Texts>(); };
+  made.use_earlier = [=](const std::string& folder, const std::string& revision) {
+    call_in_setup(earlier, "use", entry, py::bytes(folder), py::bytes(revision));
   };
-  made.use_earlier = [earlier, entry](const std::string& folder, const std::string& revision) {
-    setting_up([&] { return earlier.attr("use")(entry, py::bytes(folder), py::bytes(revision)); });
-  };
-  made.earlier_folders = [earlier] {
-    return setting_up([&] { return earlier.attr("folders_in_use")(); })
-        .cast<std::vector<std::string>>();
-  };
+  made.earlier_folders = [=] { return call_in_setup(earlier, "folders_in_use").cast<Texts>(); };
   return made;
 }
 // NOLINTEND(bugprone-exception-escape)
@@ -75,12 +70,6 @@ py::handle interned(const char* literal) {
   return text;
 }
 
-void PythonLocatable::start_recording() { locator_.attr("start")(); }
-
-std::string PythonLocatable::stop_recording() {
-  return locator_.attr("stop")().cast<std::string>();
-}
-
 std::vector<Suspect> PythonLocatable::rank(const std::vector<ExecutedLines>& runs,
                                            const std::string& message,
                                            const std::vector<std::string>& earlier_folders) const {
@@ -89,8 +78,7 @@ std::vector<Suspect> PythonLocatable::rank(const std::vector<ExecutedLines>& run
     given.append(py::make_tuple(lines, fails, weight));
   py::list folders;
   for (const std::string& folder : earlier_folders) folders.append(py::bytes(folder));
-  const py::object ranked =
-      setting_up([&] { return locator_.attr("rank")(given, py::bytes(message), folders); });
+  const py::object ranked = call_in_setup(locator_, "rank", given, py::bytes(message), folders);
   std::vector<Suspect> suspects;
   for (auto& [function, file, line] :
        ranked.cast<std::vector<std::tuple<std::string, std::string, std::size_t>>>())

@@ -31,8 +31,8 @@ class PythonLocatable : public Locatable {
  public:
   explicit PythonLocatable(const pybind11::object& library) : locator_(library.attr("locator")) {}
 
-  void start_recording() override;
-  std::string stop_recording() override;
+  void start_recording() override { locator_.attr("start")(); }
+  std::string stop_recording() override { return locator_.attr("stop")().cast<std::string>(); }
   [[nodiscard]] std::vector<Suspect> rank(
       const std::vector<ExecutedLines>& runs, const std::string& message,
       const std::vector<std::string>& earlier_folders) const override;
@@ -63,6 +63,12 @@ auto setting_up(const Work& work) {
     rethrow_declared(error);
     throw EnvironmentError(describe_error(error, true));
   }
+}
+
+/// Calls a method under setting_up().
+template <class... Args>
+pybind11::object call_in_setup(pybind11::handle self, const char* method, Args&&... args) {
+  return setting_up([&] { return self.attr(method)(std::forward<Args>(args)...); });
 }
 
 /// Runs Python code as part of a program. An undeclared exception becomes a finding.

@@ -1,6 +1,8 @@
 // A module takes one argument, a pair of a tensor and a number, and perhaps the keyword `key`.
 #include <pybind11/stl.h>
 
+#include <span>
+
 #include "model/program/rules.h"
 #include "model/program/value.h"
 #include "properties/python/binding/bindings.h"
@@ -141,17 +143,42 @@ void notify(const Probe& probe, py::handle module) {
   (probe.*method)(layer_of(module));
 }
 
-/// Puts a quick path before a method that pybind11 has bound. It takes `count` positional
-/// arguments, and leaves calls with keywords or with another count to the slower original.
-template <auto method, Py_ssize_t count>
-void shorten(const py::object& cls, const char* name) {
+bool has(const Probe& probe, std::string_view flag) { return probe.has(feature_named(flag)); }
+
+Value forward(const Layer& layer, Value number, Value key, bool grad) {
+  return layer.forward(with_keyword(number, key), grad);
+}
+
+/// Converts the arguments for `method`, and its result. Returns null if their number is wrong.
+template <class Result, class Self, class... Args>
+py::object call_directly(Result (*method)(const Self&, Args...), py::handle self,
+                         std::span<PyObject* const> args) {
+  if (args.size() != sizeof...(Args)) return {};
+  const auto call = [&]<std::size_t... Index>(std::index_sequence<Index...>) {
+    return method(unwrapped<Self>(self), py::handle(args[Index]).cast<std::decay_t<Args>>()...);
+  };
+  if constexpr (std::is_void_v<Result>) {
+    call(std::index_sequence_for<Args...>());
+    return py::none();
+  } else {
+    return py::detail::object_or_cast(call(std::index_sequence_for<Args...>()));
+  }
+}
+
+/// Binds a method that runs for each callback, where pybind11's dispatch would take longer than the
+/// method does. Only a call with keywords, or with another number of arguments, goes through that.
+template <auto method>
+void def_quick(auto& cls, const char* name, const auto&... names_of_arguments) {
+  cls.def(name, method, names_of_arguments...);
   static const py::handle original = py::object(cls.attr(name)).release();
   const auto call = [](PyObject* self, PyObject* const* args, Py_ssize_t given,
                        PyObject* keywords) -> PyObject* {
     try {
-      if (given == count && !keywords) return method(self, args).release().ptr();
+      const auto count = static_cast<std::size_t>(given);
+      py::object result = keywords ? py::object() : call_directly(method, self, {args, count});
+      if (result) return result.release().ptr();
       const auto bound = py::reinterpret_steal<py::object>(PyMethod_New(original.ptr(), self));
-      return PyObject_Vectorcall(bound.ptr(), args, static_cast<std::size_t>(given), keywords);
+      return PyObject_Vectorcall(bound.ptr(), args, count, keywords);
     } catch (...) {
       py::detail::try_translate_exceptions();
       return nullptr;
@@ -165,37 +192,6 @@ void shorten(const py::object& cls, const char* name) {
       PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(cls.ptr()), &definition));
 }
 
-py::object borrowed(PyObject* object) { return py::reinterpret_borrow<py::object>(object); }
-PyState state_in(py::handle state) { return state.is_none() ? PyState() : state.cast<PyState>(); }
-
-py::object quick_pre(py::handle self, PyObject* const* args) {
-  return pre(unwrapped<Probe>(self), args[0], borrowed(args[1]), borrowed(args[2]),
-             state_in(args[3]));
-}
-py::object quick_post(py::handle self, PyObject* const* args) {
-  return post(unwrapped<Probe>(self), args[0], borrowed(args[1]), state_in(args[2]));
-}
-py::object quick_around(py::handle self, PyObject* const* args) {
-  return around(unwrapped<Probe>(self), args[0], borrowed(args[1]), borrowed(args[2]),
-                borrowed(args[3]), state_in(args[4]));
-}
-template <void (Probe::*method)(const Layer&) const>
-py::object quick_notify(py::handle self, PyObject* const* args) {
-  notify<method>(unwrapped<Probe>(self), args[0]);
-  return py::none();
-}
-bool has(const Probe& probe, std::string_view flag) { return probe.has(feature_named(flag)); }
-py::object quick_has(py::handle self, PyObject* const* args) {
-  return py::bool_(has(unwrapped<Probe>(self), py::handle(args[0]).cast<std::string_view>()));
-}
-Value forward(const Layer& layer, Value number, Value key, bool grad) {
-  return layer.forward(with_keyword(number, key), grad);
-}
-py::object quick_forward(py::handle self, PyObject* const* args) {
-  return py::int_(forward(unwrapped<Layer>(self), py::handle(args[0]).cast<Value>(),
-                          py::handle(args[1]).cast<Value>(), args[2] == Py_True));
-}
-
 /// Implements __copy__ and __deepcopy__. A copied module or hook shares its Layer or Probe.
 py::object itself(const py::object& self, const py::args& /*memo*/) { return self; }
 
@@ -207,37 +203,28 @@ const Probe* probe_in(py::handle object) {
 }
 
 void bind_probe(py::module_& module) {
-  py::class_<Layer>(module, "Layer")
-      .def_property_readonly("id", &Layer::id)
+  py::class_<Layer> layer(module, "Layer");
+  layer.def_property_readonly("id", &Layer::id)
       .def_property_readonly("kind", &Layer::kind)
       .def_property_readonly("children", &Layer::children)
       .def_property_readonly("ties", &Layer::ties)
       .def_property_readonly("side", &Layer::side)
-      .def("forward", forward)
       .def("__deepcopy__", itself);
+  def_quick<forward>(layer, "forward");
 
-  const auto state = py::arg("state") = py::none();
-  py::class_<Probe>(module, "Probe", "The insides of a hook. The adapters' guide has its methods.")
-      .def("has", has)
-      .def("attach", notify<&Probe::attach>)
-      .def("detach", notify<&Probe::detach>)
-      .def("reset", notify<&Probe::reset>)
-      .def("unwind", notify<&Probe::unwind>)
-      .def("pre", pre, py::arg("module"), py::arg("args"), py::arg("kwargs"), state)
-      .def("post", post, py::arg("module"), py::arg("output"), state)
-      .def("around", around, py::arg("module"), py::arg("inward"), py::arg("args"),
-           py::arg("kwargs"), state)
-      .def("__copy__", itself)
-      .def("__deepcopy__", itself);
-  // These run for each callback, and pybind11's dispatch takes longer than they do.
-  shorten<quick_pre, 4>(module.attr("Probe"), "pre");
-  shorten<quick_post, 3>(module.attr("Probe"), "post");
-  shorten<quick_around, 5>(module.attr("Probe"), "around");
-  shorten<quick_notify<&Probe::attach>, 1>(module.attr("Probe"), "attach");
-  shorten<quick_notify<&Probe::detach>, 1>(module.attr("Probe"), "detach");
-  shorten<quick_notify<&Probe::reset>, 1>(module.attr("Probe"), "reset");
-  shorten<quick_has, 1>(module.attr("Probe"), "has");
-  shorten<quick_forward, 3>(module.attr("Layer"), "forward");
+  using py::literals::operator""_a;
+  const auto state = "state"_a = py::none();
+  py::class_<Probe> probe(module, "Probe",
+                          "The insides of a hook. The adapters' guide has its methods.");
+  probe.def("__copy__", itself).def("__deepcopy__", itself);
+  def_quick<has>(probe, "has");
+  def_quick<notify<&Probe::attach>>(probe, "attach");
+  def_quick<notify<&Probe::detach>>(probe, "detach");
+  def_quick<notify<&Probe::reset>>(probe, "reset");
+  def_quick<notify<&Probe::unwind>>(probe, "unwind");
+  def_quick<pre>(probe, "pre", "module"_a, "args"_a, "kwargs"_a, state);
+  def_quick<post>(probe, "post", "module"_a, "output"_a, state);
+  def_quick<around>(probe, "around", "module"_a, "inward"_a, "args"_a, "kwargs"_a, state);
 }
 
 }  // namespace hookproof

@@ -21,20 +21,11 @@ namespace py = pybind11;
 namespace hookproof {
 namespace {
 
-template <class T>
-py::object to_python(T&& value) {
-  if constexpr (std::is_base_of_v<py::handle, std::decay_t<T>>) {
-    return std::forward<T>(value);
-  } else {
-    return py::cast(std::forward<T>(value));
-  }
-}
-
 /// As `self.attr(method)(args...)`, but it makes no string, no bound method and no tuple.
 template <class... Args>
 py::object call_method(const py::object& self, const char* method, Args&&... args) {
-  const std::array<py::object, sizeof...(args) + 1> all{self,
-                                                        to_python(std::forward<Args>(args))...};
+  const std::array<py::object, sizeof...(args) + 1> all{
+      self, py::detail::object_or_cast(std::forward<Args>(args))...};
   std::array<PyObject*, sizeof...(args) + 1> pointers{};
   std::ranges::transform(all, pointers.begin(), [](const py::object& each) { return each.ptr(); });
   PyObject* result =
@@ -163,12 +154,9 @@ class PythonLibrary : public Library,
   [[nodiscard]] Traits traits() const override { return traits_; }
   [[nodiscard]] std::optional<Traits> second_traits() const override { return second_traits_; }
 
-  void start(const std::string& device) override {
-    setting_up([&] { return library_.attr("start")(device); });
-  }
+  void start(const std::string& device) override { call_in_setup(library_, "start", device); }
   std::unique_ptr<Subject> build(const std::vector<Layer>& layers) override {
-    return std::make_unique<PythonSubject>(
-        setting_up([&] { return library_.attr("build")(std::vector(layers)); }));
+    return std::make_unique<PythonSubject>(call_in_setup(library_, "build", std::vector(layers)));
   }
   void set_grad(bool enabled) override { library_.attr("set_grad")(enabled); }
   void collect() override { library_.attr("collect")(); }
@@ -183,17 +171,14 @@ class PythonLibrary : public Library,
     });
     return declared;
   }
-  void prepare(Family family) override {
-    setting_up([&] { return library_.attr("prepare")(info_of(family).name); });
-  }
+  void prepare(Family family) override { call_in_setup(library_, "prepare", info_of(family).name); }
   std::unique_ptr<StatementSubject> build_for(Family family,
                                               const std::vector<Module>& modules) override {
-    return std::make_unique<PythonStatementSubject>(setting_up(
-        [&] { return library_.attr("build_for")(info_of(family).name, to_json(modules)); }));
+    return std::make_unique<PythonStatementSubject>(
+        call_in_setup(library_, "build_for", info_of(family).name, to_json(modules)));
   }
   void examine(const Words& networks, const std::string& device, double seconds) override {
-    setting_up(
-        [&] { return library_.attr("networks").attr("examine")(networks, device, seconds); });
+    call_in_setup(library_.attr("networks"), "examine", networks, device, seconds);
   }
   std::unique_ptr<StatementSubject> build_network(const std::string& name,
                                                   const std::vector<Module>& tree) override {
