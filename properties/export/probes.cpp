@@ -7,17 +7,16 @@
 #include "model/text/format.h"
 #include "properties/export/export_template.h"
 #include "properties/export/reproducer.h"
-#include "properties/report/describe.h"
 
 namespace hookproof {
 namespace {
 
 constexpr std::size_t longest_inline_list = 78;
 
-std::string list_of(std::vector<std::string> texts) {
-  for (std::string& text : texts) text = literal(text);
-  const std::string line = joined(texts, ", ");
-  return line.size() < longest_inline_list ? line : "\n    " + joined(texts, ",\n    ") + ",\n";
+std::string list_of(const std::vector<std::string>& texts) {
+  const std::string line = joined(texts, ", ", literal);
+  if (line.size() < longest_inline_list) return line;
+  return "\n    " + joined(texts, ",\n    ", literal) + ",\n";
 }
 
 /// Returns the fields of an operation, under the names that templates use.

@@ -104,9 +104,8 @@ Program ExportRequest::program() const {
 }
 
 std::string ExportRequest::heading() const {
-  if (failure && is_test) return describe_failure(source, *failure);
-  return failure ? describe_failure(source, *failure) + "\nSeen on " + tested + "."
-                 : "This passes on " + tested + ".";
+  if (!failure) return "This passes on " + tested + ".";
+  return describe_failure(source, *failure) + (is_test ? "" : "\nSeen on " + tested + ".");
 }
 
 Program with_visible_hooks(Program program) {
@@ -134,7 +133,6 @@ bool can_be_bare(const ExportRequest& request) {
 
 Reproducer make_reproducer(const ExportRequest& request, bool is_bare) {
   const std::optional<Failure>& failure = request.failure;
-  const Rules& rules = request.rules;
   Reproducer result;
   result.program = request.program();
   result.is_bare = is_bare;
@@ -142,8 +140,8 @@ Reproducer make_reproducer(const ExportRequest& request, bool is_bare) {
   if (failure && result.detail == Detail::leak && failure->actual_event.hook != no_hook) {
     result.leaked_hook = failure->actual_event.hook;
   }
-  const DryRun kept = dry_run(result, rules, true);
-  const DryRun removed = dry_run(result, rules, false);
+  const DryRun kept = dry_run(result, request.rules, true);
+  const DryRun removed = dry_run(result, request.rules, false);
   result.left_out = kept.skipped;
   result.outcomes = kept.outcomes;
   leave_out_unplayed(result, kept.injections);

@@ -40,7 +40,7 @@ struct Reproducer {
   std::optional<HookId> leaked_hook;
 };
 
-Reproducer make_reproducer(const ExportRequest& request, bool is_bare = false);
+Reproducer make_reproducer(const ExportRequest& request, bool is_bare);
 /// Whether a bare script would still show the failure.
 bool can_be_bare(const ExportRequest& request);
 

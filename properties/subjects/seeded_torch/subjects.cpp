@@ -9,7 +9,6 @@
 #include "hookchain/lambda.h"
 #include "properties/subjects/hookchain/gradient.h"
 #include "properties/subjects/hookchain/networks.h"
-#include "properties/subjects/torch_common/device.h"
 
 namespace hookproof {
 namespace {
