@@ -235,7 +235,7 @@ class Generator {
   }
 
   std::vector<Add>::iterator find(ModuleId module, const std::string& name) {
-    return std::find_if(live_[module].begin(), live_[module].end(), [&](const Add& hook) {
+    return std::ranges::find_if(live_[module], [&](const Add& hook) {
       // Most names of a long chain differ in their last letter, which is quicker to compare.
       return hook.name.back() == name.back() && hook.name == name;
     });

@@ -90,8 +90,8 @@ std::optional<Profile> profile_of(const Program& program, std::span<const Profil
 }
 
 Profile profile_at(std::size_t index, std::span<const Profile> profiles) {
-  std::size_t plain = 0;
-  for (const Profile profile : profiles) plain += family_of(profile) == Family::hooks ? 1 : 0;
+  const auto plain =
+      static_cast<std::size_t>(std::ranges::count(profiles, Family::hooks, family_of));
   if (plain == 0) return profiles[index % profiles.size()];
   for (const Profile profile : profiles.subspan(plain)) {
     if (index % info_of(profile).period == info_of(profile).period / 2) return profile;
@@ -128,15 +128,12 @@ std::vector<std::size_t> syntaxes_in(std::span<const Profile> profiles, const Ru
 
 bool supports(const Rules& rules, const Program& program) {
   const auto& [modules, operations, earlier, network] = program;
-  if (!std::ranges::all_of(earlier, [&](const Program& p) { return supports(rules, p); })) {
-    return false;
-  }
   if (operations.empty() && (!has_probes(rules) || !network.empty())) return false;
-  return std::none_of(modules.begin(), modules.end(),
-                      [&](const Module& m) { return lacking(m, program, rules).has_value(); }) &&
-         std::none_of(operations.begin(), operations.end(), [&](const Operation& op) {
-           return lacking(op, rules, program.network).has_value();
-         });
+  const auto runs = [&](const Program& other) { return supports(rules, other); };
+  const auto builds = [&](const Module& module) { return !lacking(module, program, rules); };
+  const auto performs = [&](const Operation& op) { return !lacking(op, rules, program.network); };
+  return std::ranges::all_of(earlier, runs) && std::ranges::all_of(modules, builds) &&
+         std::ranges::all_of(operations, performs);
 }
 
 void restrict_to(const Rules& rules, Program& program) {

@@ -15,64 +15,49 @@ std::string confusable_name(std::size_t index) {
   return index < names.size() ? names[index] : "n" + std::to_string(index);
 }
 
-class TreeBuilder {
- public:
-  /// A module becomes a sequential on getting its first child.
-  ModuleId add(std::optional<ModuleId> parent) {
-    const std::size_t siblings = parent ? children_[*parent]++ : roots_++;
-    modules_.push_back({parent ? plain_child_name(siblings) : plain_root_name(siblings), parent});
-    children_.push_back(0);
-    if (parent) modules_[*parent].kind = ModuleKind::sequential;
-    return static_cast<ModuleId>(modules_.size() - 1);
-  }
-
-  void scatter(Random& random, std::size_t count) {
-    while (count-- > 0) add(static_cast<ModuleId>(random.below(modules_.size())));
-  }
-
-  std::vector<Module> finish(Random& random) && {
-    const bool mixed = random.percent(15);
-    for (std::size_t id = 0; mixed && id < modules_.size(); ++id) {
-      if (children_[id] > 0) continue;
-      modules_[id].kind = static_cast<ModuleKind>(random.below(module_kind_names.size()));
-    }
-    return std::move(modules_);
-  }
-
- private:
-  std::vector<Module> modules_;
-  std::vector<std::size_t> children_;
-  std::size_t roots_ = 0;
-};
+/// A module becomes a sequential on getting its first child.
+ModuleId add_module(std::vector<Module>& modules, std::optional<ModuleId> parent) {
+  const auto older = static_cast<std::size_t>(std::ranges::count(modules, parent, &Module::parent));
+  modules.push_back({parent ? plain_child_name(older) : plain_root_name(older), parent});
+  if (parent) modules[*parent].kind = ModuleKind::sequential;
+  return static_cast<ModuleId>(modules.size() - 1);
+}
 
 void draw_tree(Swarm& swarm, Random& random, std::size_t size, bool large) {
   enum class Style : std::uint8_t { single, small, forest, deep, wide, bushy };
   constexpr std::size_t side_shoots = 3;
-  TreeBuilder tree;
-  ModuleId last = tree.add(std::nullopt);
+  std::vector<Module>& modules = swarm.modules;
+  const auto add = [&](std::optional<ModuleId> parent) { return add_module(modules, parent); };
+  const auto any_module = [&] { return static_cast<ModuleId>(random.below(modules.size())); };
+  const auto scatter = [&](std::size_t count) {
+    while (count-- > 0) add(any_module());
+  };
+  ModuleId last = add(std::nullopt);
   const std::size_t extent = 4 + size * (limits::module_depth - side_shoots - 5) / 100;
   switch (static_cast<Style>(large ? random.weighted({0, 0, 0, 5, 4, 1})
                                    : random.weighted({9, 10, 1}))) {
     case Style::single: break;
-    case Style::small: tree.scatter(random, random.between(1, 4)); break;
+    case Style::small: scatter(random.between(1, 4)); break;
     case Style::forest:
-      tree.add(std::nullopt);
-      tree.scatter(random, random.below(4));
+      add(std::nullopt);
+      scatter(random.below(4));
       break;
     case Style::deep:
-      for (std::size_t left = random.extent(3, extent); left > 0; --left) last = tree.add(last);
-      tree.scatter(random, random.below(side_shoots + 1));
+      for (std::size_t left = random.extent(3, extent); left > 0; --left) last = add(last);
+      scatter(random.below(side_shoots + 1));
       break;
     case Style::wide:
-      for (std::size_t left = random.extent(4, extent + 16); left > 0; --left) last = tree.add(0);
+      for (std::size_t left = random.extent(4, extent + 16); left > 0; --left) last = add(0);
       break;
-    case Style::bushy: tree.scatter(random, random.scale(4, extent / 2)); break;
+    case Style::bushy: scatter(random.scale(4, extent / 2)); break;
   }
-  swarm.modules = std::move(tree).finish(random);
+  const bool mixes_kinds = random.percent(15);
+  for (Module& module : modules) {
+    if (mixes_kinds && module.kind != ModuleKind::sequential)
+      module.kind = static_cast<ModuleKind>(random.below(module_kind_names.size()));
+  }
   // The far end of a deep or wide tree is what a bounded walk misses.
-  swarm.hot = last > 0 && random.percent(80)
-                  ? last
-                  : static_cast<ModuleId>(random.below(swarm.modules.size()));
+  swarm.hot = last > 0 && random.percent(80) ? last : any_module();
 }
 
 }  // namespace
