@@ -5,14 +5,12 @@ from typing import Any
 
 from hookproof._models import stages, towers
 from hookproof._models.copying import copies_of
-from hookproof._models.declaring import Toggles, choices, given, is_met, network
+from hookproof._models.declaring import PLACING, Toggles, choices, given, is_met, network
 from hookproof._network.declaration import Network, Toggle
 from hookproof.toggles import accelerate, torch
 
 USES = ("safetensors",)
 PRELOADED = ["Fused"]
-# accelerate expects a model to be placed in one way at a time.
-PLACING: dict[str, Any] = {"kinds": ["placing"], "excludes": ["placing"]}
 OFFLOADING: dict[str, Any] = PLACING | {"kinds": ["placing", "offloading"], "trains": False}
 BUFFERS = {"buffers": [False, True]}
 TOWER_PARTS = ("first", "blocks.1", "blocks.10", "blocks.2", "last")
@@ -43,10 +41,8 @@ def dispatches() -> Toggles:
     arguments = {"skip_keys": "note", "preload_module_classes": PRELOADED}
     maps = {word: dict(zip(TOWER_PARTS, its, strict=True)) for word, its in LAYOUTS.items()}
     # Where the map names no accelerator, or two, the main one has to be given.
-    layouts = {
-        word: {"places": places, "main": "device" * (word in ("all-on-disk", "two-devices"))}
-        for word, places in maps.items()
-    }
+    mains = {"all-on-disk": "device", "two-devices": "device"}
+    layouts = {word: {"places": its, "main": mains.get(word, "")} for word, its in maps.items()}
     loaded: dict[str, Any] = {word: {"places": maps[word]} for word in [*maps][:4]}
     whole = arguments | {"no_split_module_classes": ["Unit", "Fused"]}
     loaded["auto"] = {"room": (300, 150), "arguments": whole}  # About a third of the weights fit.
@@ -121,11 +117,12 @@ def stage_limits(model: Any, device_map: dict[str, Any]) -> list[int]:
 SPELLINGS = ("device", "index", "type")
 STAGE_LAYOUTS: dict[str, Any] = {"whole": {}}
 STAGE_LAYOUTS |= choices("places", mixed=by_turns, split=partial(by_turns, is_split=True))
+KEPT_BY_SPELLING = {word: {"main": word, "rest": word} for word in SPELLINGS}
 
 
 def stage_network(kind: str, *routes: str, layouts: int = 2) -> Network:
     layout = {"layout": dict([*STAGE_LAYOUTS.items()][:layouts])}
-    kept = {"spelling": {word: {"main": word, "rest": word} for word in SPELLINGS}} | layout
+    kept = {"spelling": KEPT_BY_SPELLING} | layout
     offloaded = {"spelling": {word: {"main": word} for word in SPELLINGS}} | layout
     toggles = {
         "keep": accelerate.dispatch(limits=stage_limits, options=kept, trains=False, **PLACING),
@@ -151,7 +148,7 @@ def networks() -> dict[str, Network]:
 def stored_networks() -> dict[str, Network]:
     """model/text/upgrade.h says what the lines of earlier files become."""
     options: Any = {
-        "spelling": {word: {"main": word, "rest": word} for word in SPELLINGS},
+        "spelling": KEPT_BY_SPELLING,
         "offload": {"no": {}, "yes": {"rest": "cpu"}},
         **{word: {"no": {}, "yes": STAGE_LAYOUTS[word]} for word in ("mixed", "split")},
     }
@@ -159,9 +156,8 @@ def stored_networks() -> dict[str, Network]:
     toggles = {"align": align, "place": torch.moved(excludes=["align"])}
     for word, flag in (("omit", "is_omitted"), ("reenter", "is_reentered")):
         for number in range(32):
-            on, off = (
-                partial(stages.mark_stage, number=number, flag=flag, value=v) for v in (1, 0)
-            )
+            mark = partial(stages.mark_stage, number=number, flag=flag)
+            on, off = partial(mark, value=1), partial(mark, value=0)
             toggles[f"{word}-{number}"] = Toggle(on, off, changes_output=True, kinds=[word])
     routes = {"step": [""], "steps": [""] * 5, "reversed": ["reversed", ""] * 2 + ["reversed"]}
     calls = {call: partial(stages.along_routes, routes=its) for call, its in routes.items()}

@@ -12,6 +12,9 @@ from hookproof.toggles._modules import Declined
 T = TypeVar("T")
 Toggles = dict[str, Toggle]
 
+# accelerate expects a model to be placed in one way at a time.
+PLACING: dict[str, Any] = {"kinds": ["placing"], "excludes": ["placing"]}
+
 # We know how these libraries decline, so any other exception of theirs is a finding.
 REFUSALS = (
     Declined,

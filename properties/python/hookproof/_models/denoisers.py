@@ -136,9 +136,16 @@ def make_transformer(kind: str, layers: int = 0, text_length: int = 3) -> Any:
         model.pos_embed.neg_freqs = model.pos_embed.neg_freqs[-8:].clone()
     elif kind == "cosmos":
         model = diffusers.Cosmos3OmniTransformer(
-            **{"head_dim": 12, "hidden_size": 12, "intermediate_size": 8, "vocab_size": 8},
-            **{"num_attention_heads": 1, "num_key_value_heads": 1, "num_hidden_layers": 2},
-            **{"latent_channel": 4, "patch_latent_dim": 16, "rope_axes_dim": [2, 2, 2]},
+            head_dim=12,
+            hidden_size=12,
+            intermediate_size=8,
+            vocab_size=8,
+            num_attention_heads=1,
+            num_key_value_heads=1,
+            num_hidden_layers=2,
+            latent_channel=4,
+            patch_latent_dim=16,
+            rope_axes_dim=[2, 2, 2],
         )
     else:
         model = Blocks()
@@ -150,9 +157,8 @@ def make_transformer(kind: str, layers: int = 0, text_length: int = 3) -> Any:
 def inputs_for(model: Any, device: Any, branch: str, text: Any) -> dict[str, Any]:
     """Returns the arguments of the present step. A batch of two serves for guidance."""
     clock, kind = model.clock, model.kind
-    shape = {"blocks": (2, 4, 6, 6), "wan": (2, 4, 2, 6, 6), "cosmos": (1, 4, 2, 4, 4)}.get(
-        kind, (2, 4, 4)
-    )
+    shapes = {"blocks": (2, 4, 6, 6), "wan": (2, 4, 2, 6, 6), "cosmos": (1, 4, 2, 4, 4)}
+    shape = shapes.get(kind, (2, 4, 4))
     latents = noise(device, len(branch), *shape) + DRIFTS[clock.step] * noise(device, 0, *shape)
     # The models' own timestep moves with the input, or no two steps would be alike.
     timestep = torch.full((shape[0],), 1 - DRIFTS[clock.step] / 2, device=device)
@@ -160,22 +166,22 @@ def inputs_for(model: Any, device: Any, branch: str, text: Any) -> dict[str, Any
     if kind == "cosmos":
         places = torch.arange(10, device=device)
         return {
-            **{
-                "input_ids": places[:2],
-                "text_indexes": places[:2],
-                "position_ids": places.expand(3, 10),
-            },
-            **{"und_len": 2, "sequence_length": 10, "vision_tokens": [latents]},
-            **{"vision_token_shapes": [(2, 2, 2)], "vision_noisy_frame_indexes": [places[:2]]},
+            "input_ids": places[:2],
+            "text_indexes": places[:2],
+            "position_ids": places.expand(3, 10),
+            "und_len": 2,
+            "sequence_length": 10,
+            "vision_tokens": [latents],
+            "vision_token_shapes": [(2, 2, 2)],
+            "vision_noisy_frame_indexes": [places[:2]],
             **dict.fromkeys(("vision_sequence_indexes", "vision_mse_loss_indexes"), places[2:]),
             "vision_timesteps": timestep.expand(8),
         }
     inputs = {"hidden_states": latents, "encoder_hidden_states": text, "timestep": timestep}
     if kind == "flux":
         inputs["pooled_projections"] = noise(device, 3, 2, 8)
-        inputs["img_ids"], inputs["txt_ids"] = (
-            noise(device, 4, n, 3) for n in (4, model.text_length)
-        )
+        inputs["img_ids"] = noise(device, 4, 4, 3)
+        inputs["txt_ids"] = noise(device, 4, model.text_length, 3)
     return inputs | ({"img_shapes": [(1, 2, 2)]} if kind == "nucleus" else {})
 
 
@@ -269,9 +275,8 @@ def make_pipeline(kind: str) -> Any:
     if kind == "flux":
         absent = dict.fromkeys(("text_encoder", "tokenizer", "text_encoder_2", "tokenizer_2"))
         parts = {"vae": make_vae(1), "transformer": make_transformer("flux")}
-        pipeline = diffusers.FluxPipeline(
-            diffusers.FlowMatchEulerDiscreteScheduler(), **parts, **absent
-        )
+        scheduler = diffusers.FlowMatchEulerDiscreteScheduler()
+        pipeline = diffusers.FluxPipeline(scheduler, **parts, **absent)
     else:
         absent = dict.fromkeys(("text_encoder", "tokenizer", "safety_checker", "feature_extractor"))
         parts = {"vae": make_vae(), "unet": make_unet()}
@@ -286,11 +291,8 @@ def make_pipeline(kind: str) -> Any:
 def two_steps(model: Any, device: Any) -> Any:
     given = {"prompt_embeds": noise(device, 0, 1, 3, 8), "guidance_scale": 1.0, "output_type": "pt"}
     if hasattr(model, "transformer"):
-        given |= {
-            "pooled_prompt_embeds": noise(device, 1, 1, 8),
-            "latents": noise(device, 2, 1, 4, 4),
-        }
-        return model(**given, height=4, width=4, num_inference_steps=2).images
-    return model(
-        **given, latents=noise(device, 2, 1, 4, 8, 8), height=8, width=8, num_inference_steps=2
-    ).images
+        given["pooled_prompt_embeds"] = noise(device, 1, 1, 8)
+        size, latents = 4, noise(device, 2, 1, 4, 4)
+    else:
+        size, latents = 8, noise(device, 2, 1, 4, 8, 8)
+    return model(**given, latents=latents, height=size, width=size, num_inference_steps=2).images

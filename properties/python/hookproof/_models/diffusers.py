@@ -8,7 +8,7 @@ import torch
 from hookproof._models import cache_plans as caches
 from hookproof._models import denoisers as models
 from hookproof._models.copying import copies_of
-from hookproof._models.declaring import Toggles, choices, given, network
+from hookproof._models.declaring import PLACING, Toggles, choices, given, network
 from hookproof._network.declaration import Network, Toggle
 from hookproof.toggles import diffusers
 from hookproof.toggles.diffusers.parts import remove_named_hooks
@@ -26,6 +26,14 @@ UNCAST: dict[str, Any] = {
     "auto": {"patterns": "auto"},
     "nothing": {"patterns": ()},
 }
+# For each transformer: the modules that get probes and exceptions, beside the root.
+BLOCKS = {
+    "blocks": ("transformer_blocks.0", "transformer_blocks.1.attn1"),
+    "flux": ("transformer_blocks.0", "transformer_blocks.1.attn", "single_transformer_blocks.0"),
+    "wan": ("blocks.0", "blocks.1.attn1", "blocks.2"),
+    "cosmos": ("layers.0",),
+    "nucleus": ("transformer_blocks.0",),
+}
 SKIPPED_PARTS = ("whole", "feed-forward", "attention")
 REMOVALS: dict[str, Any] = {"always_runs": True, "options": {"removal": ["delete", "unload"]}}
 
@@ -37,13 +45,14 @@ def groups(stream: bool, disk: bool, has_one_path: bool = False) -> Toggle:
         levels["pair"] = {"blocks": 2}
     recorded, unpinned = {"record_stream": True}, {"low_cpu_mem_usage": True}
     copies = choices("arguments", pinned={}, recorded=recorded, unpinned=unpinned)
+    kinds = {"groups": True, "stream": stream, "disk": disk}
     return diffusers.group_offload(
         stream=stream,
         disk=disk,
         offloads=has_one_path or not stream,
         options={"level": levels} | ({"copies": copies} if stream else {}),
         loads=True,
-        kinds=["groups", *["stream"] * stream, *["disk"] * disk],
+        kinds=[kind for kind, applies in kinds.items() if applies],
         excludes=["groups", "align"],
         calls=["step", "whole", "short", "conditioned", "encode", "decode", "pipeline"],
     )
@@ -68,13 +77,12 @@ def skipping(blocks: str, is_plain: bool = False) -> Toggles:
 
 def pipeline(kind: str, *names: str) -> Network:
     on = "transformer" if kind == "flux" else "unet"
-    placing: Any = {"kinds": ["placing"], "excludes": ["placing"]}
     every = {
         **given(
             "accelerate",
-            model_offload=diffusers.model_offload(**placing),
-            sequential_offload=diffusers.sequential_offload(**placing),
-            align=diffusers.aligned_components(**placing | {"excludes": ["placing", "groups"]}),
+            model_offload=diffusers.model_offload(**PLACING),
+            sequential_offload=diffusers.sequential_offload(**PLACING),
+            align=diffusers.aligned_components(**PLACING | {"excludes": ["placing", "groups"]}),
         ),
         **given("peft", lora=diffusers.loaded_lora(**REMOVALS)),
         "fuse-lora": diffusers.fused_lora(excludes=["sequential-offload", "cast"]),
@@ -84,19 +92,20 @@ def pipeline(kind: str, *names: str) -> Network:
         "offload": groups(stream=False, disk=False),
         "prefetch": groups(stream=True, disk=False),
     }
-    return network(
-        copies_of(models.make_pipeline, kind),
-        {"pipeline": models.two_steps},
-        {name: every[name] for name in names if name in every},
-        blocks=(on, *[f"{on}.transformer_blocks.0"] * (kind == "flux"), "vae.decoder"),
-    )
+    toggles = {name: every[name] for name in names if name in every}
+    inner = ["transformer.transformer_blocks.0"] if kind == "flux" else []
+    build, calls = copies_of(models.make_pipeline, kind), {"pipeline": models.two_steps}
+    return network(build, calls, toggles, blocks=(on, *inner, "vae.decoder"))
 
 
-def transformer(kind: str, calls: Any, toggles: Toggles, *blocks: str) -> Network:
-    if kind == "flux":
-        blocks = "transformer_blocks.0", "transformer_blocks.1.attn", "single_transformer_blocks.0"
+def transformer(kind: str, calls: Any, toggles: Toggles) -> Network:
     build = copies_of(models.make_transformer, kind)
-    return network(build, calls, toggles, blocks=("root", *blocks))
+    return network(build, calls, toggles, blocks=("root", *BLOCKS[kind]))
+
+
+def autoencoder(make: Any, toggles: Toggles, *blocks: str) -> Network:
+    calls = {"encode": models.encoded, "decode": models.decoded}
+    return network(copies_of(make), calls, toggles, blocks=("encoder", "decoder", *blocks))
 
 
 def networks() -> dict[str, Network]:
@@ -119,11 +128,12 @@ def networks() -> dict[str, Network]:
     of_flux = caches.usual_caches() | caches.faster_cache("distilled")
     of_flux["applied-first-block"] = caches.first_block(0.1, direct=True, excludes=["cache"])
     of_flux |= caches.sea_cache() | skipping("transformer_blocks") | in_memory
-    of_wan = (
-        caches.sea_cache() | caches.faster_cache("batched", "distilled") | caches.usual_caches()
-    )
-    of_wan |= skipping("auto") | cast | prefetch
-    coding = {"encode": models.encoded, "decode": models.decoded}
+    of_wan = caches.sea_cache() | caches.faster_cache("batched", "distilled")
+    of_wan |= caches.usual_caches() | skipping("auto") | cast | prefetch
+    of_vaes, sliced = in_memory | cast, {"slice": diffusers.slicing()}
+    cosmos = transformer("cosmos", STEPS, caches.sea_cache() | offload)
+    guided = STEP | {"guided": models.guided_steps}
+    nucleus = transformer("nucleus", guided, caches.text_cache() | offload)
     placed = "model-offload", "sequential-offload", "align", "lora", "own-hook"
     return {
         "stack": network(
@@ -138,47 +148,21 @@ def networks() -> dict[str, Network]:
             {"prefetch": groups(stream=True, disk=False, has_one_path=True)},
             blocks=("root", "blocks.0"),
         ),
-        "blocks": transformer(
-            "blocks",
-            STEP | {"steps": models.all_steps},
-            of_blocks,
-            *("transformer_blocks.0", "transformer_blocks.1.attn1"),
-        ),
+        "blocks": transformer("blocks", STEP | {"steps": models.all_steps}, of_blocks),
         "flux": transformer("flux", STEPS, of_flux),
         "flux-lora": transformer("flux", STEP, lora | cast | in_memory),
         "flux-fused": transformer("flux", STEP, adapted | cast | over_lora | to_disk),
-        "wan": transformer("wan", STEPS, of_wan, "blocks.0", "blocks.1.attn1", "blocks.2"),
-        **given(
-            "diffusers 0.42",
-            cosmos=transformer("cosmos", STEPS, caches.sea_cache() | offload, "layers.0"),
-        ),
-        **given(
-            "diffusers 0.38",
-            nucleus=transformer(
-                "nucleus",
-                STEP | {"guided": models.guided_steps},
-                caches.text_cache() | offload,
-                "transformer_blocks.0",
-            ),
-        ),
+        "wan": transformer("wan", STEPS, of_wan),
+        **given("diffusers 0.42", cosmos=cosmos),
+        **given("diffusers 0.38", nucleus=nucleus),
         "unet": network(
             copies_of(models.make_unet),
             {"step": models.unet_step, "conditioned": models.conditioned_unet_step},
             in_memory | adapted | cast,
             blocks=("root", "down_blocks.0", "mid_block", "conv_out"),
         ),
-        "vae": network(
-            copies_of(models.make_vae),
-            coding,
-            in_memory | cast | {"slice": diffusers.slicing()},
-            blocks=("encoder", "decoder", "decoder.mid_block"),
-        ),
-        "video-vae": network(
-            copies_of(models.make_video_vae),
-            coding,
-            in_memory | cast,
-            blocks=("encoder", "decoder"),
-        ),
+        "vae": autoencoder(models.make_vae, of_vaes | sliced, "decoder.mid_block"),
+        "video-vae": autoencoder(models.make_video_vae, of_vaes),
         **given(
             "transformers",
             placed_pipeline=pipeline("unet", *placed),
@@ -212,12 +196,10 @@ def stored_networks() -> dict[str, Network]:
         "taylor_factors_dtype": torch.float32,
     }
     ratios = {"num_inference_steps": 5, "mag_ratios": [1.0] * 5}
+    middle = {"current_timestep_callback": partial(int, 500)}
     methods = {
         "first-block": ("FirstBlockCacheConfig", {}),
-        "pyramid": (
-            "PyramidAttentionBroadcastConfig",
-            {"current_timestep_callback": partial(int, 500)},
-        ),
+        "pyramid": ("PyramidAttentionBroadcastConfig", middle),
         **given("diffusers 0.36", taylor=("TaylorSeerCacheConfig", series)),
         **given("diffusers 0.37", magnitude=("MagCacheConfig", ratios)),
     }
@@ -241,7 +223,7 @@ def stored_networks() -> dict[str, Network]:
     def of(kind: str, blocks: str) -> Network:
         skips = {}
         for block in range(4):
-            kinds = ["skip", *["block"] * (block > 0)]
+            kinds = ["skip", "block"] if block > 0 else ["skip"]
             more = {"options": {"part": SKIPPED_PARTS}, "kinds": kinds, **plainly}
             skips[f"skip-{block}"] = diffusers.layer_skip("", block, blocks, **more)
         return network(copies_of(models.make_transformer, kind, 4, 4), calls, toggles | skips)

@@ -15,67 +15,40 @@ SIZES = {
     "num_hidden_layers": 2,
     "num_attention_heads": 2,
 }
-TEXT_SIZES = {**SIZES, "vocab_size": 12, "pad_token_id": 0}
-DECODER_SIZES = {**TEXT_SIZES, "num_key_value_heads": 2, "head_dim": 4, "initializer_range": 0.3}
+VOCABULARY = {"vocab_size": 12, "pad_token_id": 0}
+DECODER_SIZES = {**SIZES, "num_key_value_heads": 2, "head_dim": 4, "initializer_range": 0.3}
 
 
 def make_model(kind: str) -> Any:
-    decoder = {**DECODER_SIZES, "bos_token_id": 1, "eos_token_id": 1}
+    tokens = {**VOCABULARY, "bos_token_id": 1, "eos_token_id": 1}
+    decoder = {**DECODER_SIZES, **tokens}
     vision = {**SIZES, "image_size": 4, "patch_size": 2}
+    experts = {"num_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 8}
+    gpt2 = {"n_embd": 8, "n_layer": 2, "n_head": 2, "n_positions": 8}
+    t5 = {"d_model": 8, "d_kv": 4, "d_ff": 16, "num_layers": 2, "num_heads": 2}
+    hybrid = {
+        "head_dim": 8,
+        "layer_types": ["linear_attention", "full_attention"],
+        "mlp_only_layers": [0, 1],
+        **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), 4),
+        **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), 1),
+    }
+    llava = {
+        "vision_config": {"model_type": "clip_vision_model", **vision},
+        "text_config": {"model_type": "llama", **decoder},
+        "image_token_index": IMAGE_TOKEN,
+    }
     models: dict[str, tuple[str, Any]] = {
         "llama": ("LlamaForCausalLM", {**decoder, "tie_word_embeddings": False}),
         "tied-llama": ("LlamaForCausalLM", {**decoder, "tie_word_embeddings": True}),
         "gemma": ("Gemma3ForCausalLM", {**decoder, "tie_word_embeddings": False}),
-        "experts": (
-            "Qwen3MoeForCausalLM",
-            {**decoder, "num_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 8},
-        ),
-        "hybrid": (
-            "Qwen3NextForCausalLM",
-            {
-                **decoder,
-                "head_dim": 8,
-                "layer_types": ["linear_attention", "full_attention"],
-                "mlp_only_layers": [0, 1],
-                **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), 4),
-                **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), 1),
-            },
-        ),
-        "gpt2": (
-            "GPT2LMHeadModel",
-            {
-                "n_embd": 8,
-                "n_layer": 2,
-                "n_head": 2,
-                "n_positions": 8,
-                "vocab_size": 12,
-                "pad_token_id": 0,
-                "bos_token_id": 1,
-                "eos_token_id": 1,
-            },
-        ),
-        "t5": (
-            "T5ForConditionalGeneration",
-            {
-                "d_model": 8,
-                "d_kv": 4,
-                "d_ff": 16,
-                "num_layers": 2,
-                "num_heads": 2,
-                "vocab_size": 12,
-                "decoder_start_token_id": 0,
-            },
-        ),
-        "bert": ("BertForMaskedLM", {**TEXT_SIZES, "max_position_embeddings": 8}),
+        "experts": ("Qwen3MoeForCausalLM", {**decoder, **experts}),
+        "hybrid": ("Qwen3NextForCausalLM", {**decoder, **hybrid}),
+        "gpt2": ("GPT2LMHeadModel", {**gpt2, **tokens}),
+        "t5": ("T5ForConditionalGeneration", {**t5, "vocab_size": 12, "decoder_start_token_id": 0}),
+        "bert": ("BertForMaskedLM", {**SIZES, **VOCABULARY, "max_position_embeddings": 8}),
         "vit": ("ViTForImageClassification", vision),
-        "llava": (
-            "LlavaForConditionalGeneration",
-            {
-                "vision_config": {"model_type": "clip_vision_model", **vision},
-                "text_config": {"model_type": "llama", **decoder},
-                "image_token_index": IMAGE_TOKEN,
-            },
-        ),
+        "llava": ("LlavaForConditionalGeneration", llava),
     }
     name, settings = models[kind]
     model_class = getattr(transformers, name)

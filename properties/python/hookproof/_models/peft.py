@@ -4,8 +4,8 @@ from typing import Any
 
 from hookproof._models import language
 from hookproof._models.copying import copies_of
-from hookproof._models.declaring import Toggles, choices, given, network
-from hookproof._models.transformers import PLACING, for_memory
+from hookproof._models.declaring import PLACING, Toggles, choices, given, network
+from hookproof._models.transformers import for_memory
 from hookproof._network.declaration import Network
 from hookproof.toggles import peft
 
@@ -58,8 +58,9 @@ def of(kind: str, adapters: tuple[str, ...], *names: str, calls: Any = CALLS) ->
         **for_memory(),
     }
     toggles = {name: every[name] for name in names if name in every}
-    build = copies_of(language.make_uncached)
-    if kind != "x-lora":
+    if kind == "x-lora":
+        build = copies_of(language.make_uncached)
+    else:
         build = copies_of(language.make_model, kind)
         toggles = first_adapter(targets, *adapters) | toggles
     return network(build, calls, toggles, blocks=("root", f"{blocks}.0", f"{blocks}.1"))

@@ -39,8 +39,9 @@ class Stage(nn.Module):
 def make_stages(kind: str) -> Any:
     first, second, inner = Stage(), Stage(), Stage()
     holder = Stage(inner, has_weight=kind != "tied")
-    root = Stage(first, second, holder, Stage(), *[first] * (kind == "tied"), has_weight=False)
+    root = Stage(first, second, holder, Stage(), has_weight=False)
     if kind == "tied":
+        root.c4 = first
         root.tied, holder.tied = second.weight, inner.weight
     if kind == "twice-named":
         first.again = first.weight

@@ -4,14 +4,13 @@ from typing import Any
 
 from hookproof._models import language
 from hookproof._models.copying import copies_of
-from hookproof._models.declaring import Toggles, choices, given, is_met, network
+from hookproof._models.declaring import PLACING, Toggles, choices, given, is_met, network
 from hookproof._network.declaration import Network
 from hookproof.toggles import accelerate, torch, transformers
 
 USES = ("accelerate", "peft")
 ENCODER_CALLS = {"logits": language.logits_of, "hidden-states": language.hidden_states_of}
 DECODER_CALLS = ENCODER_CALLS | {"generate": language.generated_by}
-PLACING: dict[str, Any] = {"kinds": ["placing"], "excludes": ["placing"]}
 LAYOUTS = choices("blocks", blocks_on_host="cpu", blocks_on_disk="disk") | {
     "rest-on-disk": {"blocks": "name", "rest": "disk"},
     "one-device": {"blocks": "name"},
