@@ -1,6 +1,6 @@
 """The autograd lines, in any framework. model/program/gradient.h has the same numbers."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 from hookproof._statements.lines import Line, Module, Performer
@@ -101,7 +101,9 @@ class Autograd(Performer):
     def unwatch(self, line: Line) -> None:
         self.remove_hook(line["hook"])
 
-    def packers(self, number: int) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
+    def packing_scope(self, line: Line) -> Any:
+        number = self.scopes_made
+
         def pack(tensor: Any) -> Any:
             if (observation := ("scope", "that packed", str(number))) not in self.observations:
                 self.observations.append(observation)
@@ -111,10 +113,7 @@ class Autograd(Performer):
             self.unpacked_by.add(number)
             return kept / 4
 
-        return pack, unpack
-
-    def packing_scope(self, line: Line) -> Any:
-        return self.saved_tensors_hooks(*self.packers(self.scopes_made))
+        return self.saved_tensors_hooks(pack, unpack)
 
     def pack(self, line: Line) -> None:
         self.scopes_made += 1

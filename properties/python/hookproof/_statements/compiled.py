@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import linecache
-import textwrap
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, ClassVar
@@ -120,9 +119,8 @@ class Compiled(Performer):
             self.end()
         first = [f"{name} = x * {number + 2}" for number, name in enumerate(self.names.values())]
         total = " + ".join(self.names.values()) or "x"
-        body = textwrap.indent(
-            "\n".join([*first, *self.body, f"return self.linear({total})"]), " " * 8
-        )
+        lines = [*first, *self.body, f"return self.linear({total})"]
+        body = "\n".join(" " * 8 + line for line in lines)
         code = f"class Net(Base):\n    def forward(self, x, positive):\n{body}\n"
         # A compiler may ask for a function's source, and remember it by its file.
         file = f"<program {zlib.crc32(code.encode()):08x}>"
@@ -135,9 +133,8 @@ class Compiled(Performer):
         return net
 
     def hook(self, line: Line) -> None:
-        register = getattr(
-            self.net.linear if line["inner"] else self.net, self.registers[line["at"]]
-        )
+        module = self.net.linear if line["inner"] else self.net
+        register = getattr(module, self.registers[line["at"]])
         self.handles[line["hook"]] = register(pre_hook if line["at"] == "pre" else post_hook)
 
     def unhook(self, line: Line) -> None:

@@ -59,16 +59,16 @@ class Node(nn.Layer):
 
     def forward(self, carried: TensorAndNumber) -> TensorAndNumber:
         tensor, number = carried
-        carried = (
-            self.leaf(tensor) if self.leaf else tensor,
-            self._hookproof.forward(number, 0, False),
-        )
+        if self.leaf:
+            tensor = self.leaf(tensor)
+        carried = tensor, self._hookproof.forward(number, 0, False)
         for child in self.inside:
             carried = child(carried)
         return carried
 
     def leaf_kinds(self) -> Iterator[str]:
-        yield from [self._hookproof.kind] * bool(self.leaf)
+        if self.leaf:
+            yield self._hookproof.kind
         for child in self.inside:
             yield from child.leaf_kinds()
 

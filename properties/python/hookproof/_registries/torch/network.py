@@ -29,17 +29,17 @@ set_grad_enabled = torch.set_grad_enabled
 
 
 def open_device(name: str) -> torch.device:
-    if name == "cuda" and torch.cuda._is_in_bad_fork():
-        raise Unavailable(
-            "--device cuda cannot be used, because CUDA was started before hookproof forked its "
-            "worker. Do not use the GPU while the adapter or its library is being imported"
-        )
-    if name == "cuda" and not torch.cuda.is_available():
-        raise Unavailable(
-            f"--device cuda needs a GPU and a CUDA build of torch, and torch "
-            f"{torch.__version__} finds none"
-        )
     if name == "cuda":
+        if torch.cuda._is_in_bad_fork():
+            raise Unavailable(
+                "--device cuda cannot be used, because CUDA was started before hookproof forked "
+                "its worker. Do not use the GPU while the adapter or its library is being imported"
+            )
+        if not torch.cuda.is_available():
+            raise Unavailable(
+                f"--device cuda needs a GPU and a CUDA build of torch, and torch "
+                f"{torch.__version__} finds none"
+            )
         # Both are read as CUDA starts. With more queues, a stream that waits holds up fewer others.
         os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
@@ -111,9 +111,7 @@ class Mould(Generic[M]):
             for name, value in self._own.items()
             if type(value) in CONTAINERS
         ]
-        self._weights = [
-            (n, weight.detach()) for n, weight in module.named_parameters(recurse=False)
-        ]
+        self._weights = [(n, w.detach()) for n, w in module.named_parameters(recurse=False)]
         self._children = [(n, Mould(child, type(child))) for n, child in module.named_children()]
 
     def cast(self) -> M:
@@ -123,9 +121,8 @@ class Mould(Generic[M]):
         for name, make in self._containers:
             own[name] = make()
         for name, weight in self._weights:
-            own["_parameters"][name] = torch.Tensor._make_subclass(
-                nn.Parameter, weight.clone(), True
-            )
+            parameter = torch.Tensor._make_subclass(nn.Parameter, weight.clone(), True)
+            own["_parameters"][name] = parameter
         for name, buffer in self._own["_buffers"].items():
             own["_buffers"][name] = buffer.clone()
         for name, child in self._children:
@@ -148,14 +145,10 @@ class Twins:
         # No layer uses this buffer. Like a running mean, it is something a registry could damage.
         for layer in self.layers.values():
             layer.register_buffer("statistic", torch.full((WIDTH,), 0.3).to(device))
-        self.weights = {
-            kind: [weight.detach() for weight in layer.parameters()]
-            for kind, layer in self.layers.items()
-        }
-        for weight in self.weights["layernorm"]:  # Its initial weights ignore the seed.
-            weight.uniform_(-1, 1)
-        self._moulds = {kind: Mould(layer, LEAVES[kind][1]) for kind, layer in self.layers.items()}
-        self._moulds["sequential"] = Mould(nn.Sequential(), SequentialNode)
+        for weight in self.layers["layernorm"].parameters():  # Its initial weights ignore the seed.
+            weight.detach().uniform_(-1, 1)
+        self.moulds = {kind: Mould(layer, LEAVES[kind][1]) for kind, layer in self.layers.items()}
+        self.moulds["sequential"] = Mould(nn.Sequential(), SequentialNode)
         self.input = torch.randn(ROWS, WIDTH).to(device)
         self.output = functools.lru_cache(maxsize=2000)(self._output)
         self.gradient = functools.lru_cache(maxsize=2000)(self._gradient)
@@ -175,26 +168,19 @@ class Twins:
             output = self.layers[kind].forward(output)
         return torch.autograd.grad(output, x, self.input)[0]
 
-    def copy(self, kind: str) -> Node:
-        return self._moulds[kind].cast()
-
     def load(self, node: Node, kind: str) -> None:
         """Copies the twin's weights in place, so that anything that shares their memory changes."""
-        if kind != "sequential":
-            own = (
-                value
-                for name, value in node.named_parameters(remove_duplicate=False)
-                if not name.startswith("tied")
-            )
-            for parameter, weight in zip(own, self.weights[kind], strict=True):
-                parameter.data.copy_(weight)
+        named = node.named_parameters(remove_duplicate=False)
+        own = (parameter for name, parameter in named if not name.startswith("tied"))
+        for parameter, weight in zip(own, self.layers[kind].parameters(), strict=True):
+            parameter.data.copy_(weight.detach())
 
 
 class Network:
     """The modules of one program. It can be copied, and holds nothing that a copy would share."""
 
     def __init__(self, layers: Sequence[Layer], twins: Twins, wrap: Wrap) -> None:
-        self._nodes = [twins.copy(layer.kind) for layer in layers]
+        self._nodes = [twins.moulds[layer.kind].cast() for layer in layers]
         self._input = twins.input.clone()
         self._leaves: dict[int, tuple[tuple[int, ...], tuple[str, ...]]] = {}
         # The module, the input and the output of the latest call that had gradients on.
@@ -253,12 +239,12 @@ class Network:
         """Gives a copy its own layers and weights."""
         for module in self._tagged:
             vars(module)["_hookproof"] = layers[vars(module)["_hookproof"].id]
+        changed: list[nn.Module] = [*self._nodes]
         for node, layer in zip(self._nodes, layers, strict=True):
-            twins.load(node, layer.kind)
-        leaves = (node for node in self._nodes if not isinstance(node, SequentialNode))
-        self.appearance.take_new_weights(
-            [*self._nodes, *(inner for leaf in leaves for inner in leaf.children())]
-        )
+            if layer.kind != "sequential":
+                twins.load(node, layer.kind)
+                changed += node.children()
+        self.appearance.take_new_weights(changed)
         self._input = twins.input.clone()
 
     def call(self, index: int, number: int, key: int, twins: Twins) -> tuple[int, bool]:
@@ -291,13 +277,10 @@ class Network:
             for name, weight in self._nodes[leaf].named_parameters()
             if weight.requires_grad and not name.startswith("tied")
         ]
-        of_input, *of_weights = (
-            torch.autograd.grad(
-                output, [x, *(weight for *_, weight in weights)], twins.input, allow_unused=True
-            )
-            if output.requires_grad
-            else [None]
-        )
+        of_input = None
+        if output.requires_grad:
+            wrt = [x, *(weight for *_, weight in weights)]
+            of_input, *of_weights = torch.autograd.grad(output, wrt, twins.input, allow_unused=True)
         if of_input is None:
             return index, "gradient for the input", "there", "missing"
         if not torch.allclose(of_input, twins.gradient(kinds), rtol=1e-4):
