@@ -64,7 +64,7 @@ def serve() -> None:
     logging.disable(logging.CRITICAL)  # A lost connection is reported once, without tracebacks.
     client.subscribe_topic(TOPIC, pass_on)
     threading.Thread(target=watch, args=[client], daemon=True).start()
-    futures = {}
+    futures: dict[str, Any] = {}
     orders = link.makefile("rb")
     while size := orders.read(SIZE.size):
         packed = orders.read(*SIZE.unpack(size))

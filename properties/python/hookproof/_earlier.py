@@ -36,7 +36,8 @@ first_on_path: list[str] = []
 def fresh_interpreter(script: str) -> list[str]:
     """Returns a command that runs the script with this process's path and engine."""
     settings = json.dumps([_engine.__file__, [*map(str, sys.path)], _virtual.built])
-    return [sys.executable, *["-B"] * sys.dont_write_bytecode, "-c", LOAD_ENGINE + script, settings]
+    flags = ["-B"] if sys.dont_write_bytecode else []
+    return [sys.executable, *flags, "-c", LOAD_ENGINE + script, settings]
 
 
 def fresh_command(entry: "Entry") -> list[bytes]:
@@ -63,7 +64,8 @@ def root_of(package: str) -> list[Path]:
     spec = importlib.util.find_spec(package) if package.isidentifier() else None
     if spec is None or not spec.has_location:
         return []
-    return [Path(str(spec.origin)).resolve().parents[bool(spec.submodule_search_locations)]]
+    folder = Path(str(spec.origin)).resolve().parent
+    return [folder.parent if spec.submodule_search_locations else folder]
 
 
 def source_roots(entry: "Entry") -> list[Path]:

@@ -104,10 +104,9 @@ def _recorded() -> Iterator[Patch]:
             yield _attribute(record.target, record.attribute)
         elif kind is mock.patch.dict and record._original is not None:
             now, before = record.in_dict, record._original
-            changed = (
-                k for k in {*now, *before} if now.get(k, Deleted) is not before.get(k, Deleted)
-            )
-            yield from (_item(now, key) for key in changed)
+            for key in {*now, *before}:
+                if now.get(key, Deleted) is not before.get(key, Deleted):
+                    yield _item(now, key)
 
 
 def _owners(tests: Collection[str]) -> Iterator[tuple[object, dict[str, Any]]]:

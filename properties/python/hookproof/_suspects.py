@@ -57,8 +57,13 @@ def changed_lines(file: str, earlier_folders: tuple[str, ...]) -> frozenset[int]
             continue
         old, new = earlier.read_bytes().splitlines(), Path(file).read_bytes().splitlines()
         edits = [] if old == new else difflib.SequenceMatcher(None, old, new).get_opcodes()
-        spans = [(start, end) for kind, _, _, start, end in edits if kind != "equal"]
-        return frozenset(n for a, b in spans for n in range(a + (a < b), b + 1 + (a == b)))
+        changed: set[int] = set()
+        for kind, _, _, start, end in edits:
+            if kind == "delete":
+                changed.update((start, start + 1))
+            elif kind != "equal":
+                changed.update(range(start + 1, end + 1))
+        return frozenset(changed)
     return frozenset()
 
 
@@ -68,7 +73,7 @@ class Locator:
     def __init__(self, packages: Iterable[str] = (), others: Iterable[str] = ()) -> None:
         self._packages, self._others = [*packages], [*others]
         self._lines: defaultdict[CodeType, set[int]] = defaultdict(set)
-        self._is_wanted: dict[str, bool] = {}
+        self._is_wanted = functools.cache(self._is_under_test)
 
     def _is_under_test(self, file: str) -> bool:
         if file.startswith(OWN) or NOT_UNDER_TEST.search(file):
@@ -84,10 +89,7 @@ class Locator:
         return self._on_line
 
     def _on_call(self, frame: FrameType, *_: object) -> "TraceFunction | None":
-        file = frame.f_code.co_filename
-        if file not in self._is_wanted:
-            self._is_wanted[file] = self._is_under_test(file)
-        return self._on_line if self._is_wanted[file] else None
+        return self._on_line if self._is_wanted(frame.f_code.co_filename) else None
 
     def start(self) -> None:
         self._lines.clear()
@@ -120,9 +122,8 @@ class Locator:
         of_file = {file: statistics.fmean(each) for file, each in by_file.items()}
         scored = []
         for (file, _), lines in by_function.items():
-            changed = [
-                line for line in lines if folders and line.number in changed_lines(file, folders)
-            ]
+            numbers = changed_lines(file, folders) if folders else ()
+            changed = [line for line in lines if line.number in numbers]
             score = sum(chances[line] for line in lines) / len(lines) ** 0.5 * of_file[file]
             score *= weight_in_traceback(lines[0], frames, message.startswith(b"AttributeError"))
             score *= IF_IN_ANOTHER_LIBRARY if file.startswith(folders_of(self._others)) else 1
@@ -173,8 +174,6 @@ def weight_in_traceback(line: Line, frames: Sequence[Line], lacks_attribute: boo
     owner, _, name = line.function.rpartition(".")
     if not owner or owner != frames[0].function.rpartition(".")[0]:
         return IF_IN_THE_SAME_FILE
-    return (
-        IF_IT_SETS_THE_ATTRIBUTES
-        if lacks_attribute and name == "__init__"
-        else IF_IN_THE_SAME_CLASS
-    )
+    if lacks_attribute and name == "__init__":
+        return IF_IT_SETS_THE_ATTRIBUTES
+    return IF_IN_THE_SAME_CLASS

@@ -92,14 +92,13 @@ def relative_change(now: Any, before: Any) -> float:
 
 def like_first_block_cache(model: Any, config: Any, generation: Generation) -> None:
     """While the first block adds about what it last did, the others are taken to do so too."""
+    limit = config.threshold
 
     def first(memory: Any, given: Any, compute: Any) -> Any:
         output = compute()
         added = output[-1] - given[-1]
-        is_known = "added" in memory
-        memory["skips"] = (
-            is_known and not relative_change(added, memory["added"]) > config.threshold
-        )
+        must_compute = "added" not in memory or relative_change(added, memory["added"]) > limit
+        memory["skips"] = not must_compute
         if memory["skips"]:
             return [rest + own for rest, own in zip(memory["rest"], output, strict=True)]
         memory.update(added=added, output=output)
@@ -164,13 +163,11 @@ def like_sea_cache(model: Any, config: Any, generation: Generation) -> None:
             moved = memory.get("moved", 0) + sum(map(relative_change, now, before)) / len(now)
             end = step["num_inference_steps"] - config.cache_end_steps
             is_inner = max(1, config.retention_steps) <= step["step_index"] < end
-            is_near = moved < config.threshold and skipped < (
-                config.max_consecutive_cached or math.inf
-            )
+            most_skipped = config.max_consecutive_cached or math.inf
+            is_near = moved < config.threshold and skipped < most_skipped
             skips = is_inner and is_near and not torch.is_grad_enabled()
-            memory.update(
-                latents=now, skips=skips, moved=moved * skips, skipped=(skipped + 1) * skips
-            )
+            memory.update(latents=now, skips=skips, moved=moved * skips)
+            memory["skipped"] = skipped + 1 if skips else 0
         return inner(*args, **kwargs)
 
     def first(memory: Any, given: Any, compute: Any) -> Any:
@@ -248,10 +245,8 @@ def like_faster_cache(model: Any, config: Any, generation: Generation) -> None:
     def weight_of(band: str) -> float:
         if callback := getattr(config, f"{band}_frequency_weight_callback"):
             return float(callback(model))
-        is_due = is_between(
-            getattr(config, f"{band}_frequency_weight_update_timestep_range"), config
-        )
-        return getattr(config, f"alpha_{band}_frequency") if is_due else 1.0
+        bounds = getattr(config, f"{band}_frequency_weight_update_timestep_range")
+        return getattr(config, f"alpha_{band}_frequency") if is_between(bounds, config) else 1.0
 
     def denoiser(model: Any, inner: Any, *args: Any, **kwargs: Any) -> Any:
         is_due = bool(count_call(shared) % config.unconditional_batch_skip_range)
@@ -263,9 +258,9 @@ def like_faster_cache(model: Any, config: Any, generation: Generation) -> None:
             args = tuple(each.chunk(2)[1] if torch.is_tensor(each) else each for each in args)
         output = inner(*args, **kwargs)
         image = output if torch.is_tensor(output) else output[0]
-        if is_guided and not shared["is_half"]:
-            shared["gap"] = torch.fft.fft2(torch.sub(*image.chunk(2)).cpu())
         if not shared["is_half"]:
+            if is_guided:
+                shared["gap"] = torch.fft.fft2(torch.sub(*image.chunk(2)).cpu())
             return output
         rows, columns = (torch.fft.fftfreq(size, 1 / size).round() for size in image.shape[-2:])
         is_low = rows[:, None] ** 2 + columns**2 <= (min(image.shape[-2:]) // 5) ** 2
