@@ -25,19 +25,12 @@ void add_tags(const ToggleInfo& toggle, const Statement& line, const std::string
   }
 }
 
-/// Whether the model gives other results than a fresh build once the toggle has been disabled.
-bool leaves_other_results(const ToggleInfo& toggle) {
-  const Words& left = toggle.leaves;
-  return left.contains("output") || left.contains("mode") ||
-         (toggle.changes_output && (left.contains("weight") || left.contains("type")));
-}
-
 /// What a call leaves on the accelerator or in memory is checked only as the toggles promise.
 void leave_unpromised_unchecked(const std::vector<const ToggleInfo*>& on, Plan& plan) {
   const auto any = [&](const auto& holds) { return std::ranges::any_of(on, holds); };
   if (!any(&ToggleInfo::offloads_parameters)) plan.unchecked.emplace_back("resident-parameter");
   if (!any(&ToggleInfo::offloads_buffers)) plan.unchecked.emplace_back("resident-buffer");
-  if (any([](const ToggleInfo* toggle) { return toggle->leaves.contains("more-memory"); }))
+  if (any([](const ToggleInfo* toggle) { return toggle->leaves.contains("memory"); }))
     plan.unchecked.emplace_back("more-memory");
 }
 
@@ -189,18 +182,19 @@ bool NetworkOracle::disable(const ToggleInfo& toggle, Plan& plan) {
   // If it is enabled again, it begins with new buffers, and so must the twin's.
   if (toggle.has_state) side_.twin.drop_setup();
   side_.probes.note_edit(toggle);
-  side_.unspecified.insert(toggle.leaves.begin(), toggle.leaves.end());
-  if (toggle.leaves.contains("hooks")) side_.unspecified.insert("kept-hook");
-  if (leaves_other_results(toggle)) side_.unspecified.insert({"output", "gradient", "weight"});
-  if (toggle.leaves.contains("tie")) side_.unspecified.insert("gradient");
-  if (toggle.leaves.contains("requires_grad")) side_.unspecified.insert("trainable");
+  for (const std::string& left : toggle.leaves) {
+    // Weights that a toggle has changed on purpose give other results.
+    const bool shows = toggle.changes_output && (left == "weights" || left == "types");
+    side_.unspecified.merge(Words(kinds_left.at(left)));
+    if (shows) side_.unspecified.merge(Words(kinds_left.at("outputs")));
+  }
   return true;
 }
 
 bool NetworkOracle::cycle(const Statement& line, Plan& plan) {
   const ToggleInfo& toggle = *network_.toggle(line["toggle"]);
   if (toggle.leaves.contains("hooks")) plan.unchecked.emplace_back("more-hooks");
-  if (toggle.leaves.contains("more-memory")) plan.unchecked.emplace_back("more-memory");
+  if (toggle.leaves.contains("memory")) plan.unchecked.emplace_back("more-memory");
   // The twin cannot know how often a cycle will change the weights.
   if (!toggle.can_disable || (network_.is_edited && toggle.changes_output)) return false;
   return enable(line, plan) && disable(toggle, plan);
@@ -280,7 +274,7 @@ bool NetworkOracle::overlap(const Statement& line, Plan& plan) {
 }
 
 bool NetworkOracle::save(const Statement& line, Plan& plan) const {
-  if (!(line.has("pretrained") ? network_.can_save_pretrained : network_.can_save) ||
+  if ((line.has("pretrained") && !network_.can_save_pretrained) ||
       !std::ranges::all_of(toggles_on(), &ToggleInfo::saves)) {
     return false;
   }
@@ -293,7 +287,7 @@ bool NetworkOracle::load(const Statement& line) {
   const auto is_in_the_way = [](const ToggleInfo* toggle) {
     return !toggle->loads || toggle->is_process_wide || toggle->has_state;
   };
-  if (!network_.can_save || std::ranges::any_of(toggles_on(), is_in_the_way)) return false;
+  if (std::ranges::any_of(toggles_on(), is_in_the_way)) return false;
   side_.states.insert("after:load");
   remember(line);
   return true;

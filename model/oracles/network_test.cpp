@@ -25,7 +25,6 @@ const NetworkInfo& network() {
       .calls = {{.name = "f", .has_gradient = true},
                 {.name = "norm", .has_gradient = true, .updates_when_trained = true}},
       .registries = {{"torch", {{Feature::pre, Feature::post}, {}}}},
-      .can_save = true,
       .allows_threads = true};
   return info;
 }

@@ -34,6 +34,17 @@ std::optional<std::string> unknown_partner(const NetworkInfo& network, const Tog
 
 }  // namespace
 
+const std::map<std::string, Words> kinds_left{
+    {"outputs", {"output", "gradient", "weight"}},
+    {"training", {"mode", "output", "gradient", "weight"}},
+    {"weights", {"weight"}},
+    {"devices", {"device"}},
+    {"types", {"type"}},
+    {"requires_grad", {"requires_grad", "trainable"}},
+    {"hooks", {"hooks", "kept-hook"}},
+    {"memory", {"more-memory"}},
+    {"ties", {"tie", "gradient"}}};
+
 bool NetworkInfo::has(const Syntax& line) const {
   return line.network_line && std::ranges::count(lacked, line.network_line) == 0 &&
          (is_edited || !line.is_edit);
@@ -76,6 +87,11 @@ std::optional<std::string> contradiction(const NetworkInfo& network) {
   for (const ToggleInfo& toggle : network.toggles) {
     if (network.toggle(toggle.name) != &toggle) return "two toggles are named " + toggle.name;
     if (auto wrong = unknown_partner(network, toggle)) return wrong;
+    for (const std::string& left : toggle.leaves) {
+      if (kinds_left.contains(left)) continue;
+      return "the toggle " + toggle.name + " leaves '" + left + "', which is not checked. " +
+             "Choose from " + joined(kinds_left, ", ", [](auto& each) { return each.first; });
+    }
     for (const std::string& call : toggle.calls) {
       if (!network.call(call))
         return "the toggle " + toggle.name + " names " + call + ", which is not a call";

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,6 +23,9 @@ struct Tolerance {
   double rtol = 0;
   double atol = 0;
 };
+
+/// For each thing that a toggle may leave, the kinds of observation that are then not compared.
+extern const std::map<std::string, Words> kinds_left;
 
 /// A keyword argument of a toggle's `enable`. The first choice is the default.
 struct ToggleOption {
@@ -48,7 +52,7 @@ struct ToggleInfo {
   bool allows_threads = false;
   Words needs{};
   Words excludes{};
-  /// The kinds of observation that it is meant not to restore.
+  /// What it is meant not to restore, as keys of `kinds_left`.
   Words leaves{};
   Tolerance tolerance{};
   std::vector<ToggleOption> options{};
@@ -108,14 +112,12 @@ struct NetworkInfo {
   std::vector<std::string> blocks{};
   /// The lines that the subject cannot perform.
   std::vector<NetworkLine> lacked{};
-  bool can_clone = true;
   /// Names each part of a call's result that is neither a tensor, a number nor a string.
   std::string not_compared{};
   /// The most time and memory that one build and one call took.
   double seconds = 0;
   std::size_t megabytes = 0;
-  /// The model has a `state_dict`, and it has `save_pretrained` and `from_pretrained`.
-  bool can_save = false;
+  /// The model has `save_pretrained` and `from_pretrained`.
   bool can_save_pretrained = false;
   /// Two threads may call the model at once.
   bool allows_threads = false;
@@ -134,6 +136,7 @@ struct NetworkInfo {
 
   /// Whether the subject can perform the line, and the declaration asks for such lines.
   [[nodiscard]] bool has(const Syntax& line) const;
+  [[nodiscard]] bool has(std::string_view word) const { return has(network_line(word).syntax()); }
   /// Returns the toggle's index among those of all the subject's networks.
   [[nodiscard]] std::size_t index_of(const ToggleInfo& own) const {
     return first_toggle + static_cast<std::size_t>(&own - toggles.data());

@@ -52,13 +52,12 @@ RC_GTEST_PROP(Generate, EverySubsequenceRunsCleanOnACorrectRegistry, (bool lifec
 TEST(Generate, EveryLineOfANetworkIsDrawn) {
   Capabilities capabilities;
   capabilities.networks = {{.toggles = {{.name = "log"}},
-                                          .calls = {{.name = "f", .has_gradient = true}},
-                                          .registries = {{"torch", {{Feature::pre}, {}}}},
-                                          .modules = {"root"},
-                                          .blocks = {"root"},
-                                          .can_save = true,
-                                          .allows_threads = true,
-                                          .is_edited = true}};
+                            .calls = {{.name = "f", .has_gradient = true}},
+                            .registries = {{"torch", {{Feature::pre}, {}}}},
+                            .modules = {"root"},
+                            .blocks = {"root"},
+                            .allows_threads = true,
+                            .is_edited = true}};
   Rules rules;
   rules.statements = std::make_shared<Capabilities>(capabilities);
   std::set<std::string_view> drawn;

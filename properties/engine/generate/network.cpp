@@ -34,9 +34,9 @@ class NetworkGenerator {
     add_step(&Self::observe, 4);
     add_step(&Self::edit_probes, if_possible(!network.registries.empty(), {0, 0, 4, 8}));
     add_step(&Self::raise, random.pick({0, 0, 0, 2}));
-    add_step(&Self::clone_or_swap, if_possible(network.can_clone, {0, 0, 0, 2}));
+    add_step(&Self::clone_or_swap, if_possible(network.has("clone"), {0, 0, 0, 2}));
     add_step(&Self::look_for_leak, random.pick({0, 0, 1, 2}));
-    add_step(&Self::save_or_load, if_possible(network.can_save, {0, 0, 0, 2}));
+    add_step(&Self::save_or_load, if_possible(network.has("save"), {0, 0, 0, 2}));
     add_step(&Self::overlap, if_possible(network.allows_threads, {0, 2, 6}));
     add_step(&Self::edit, if_possible(network.is_edited, {0, 4, 8, 8}));
     for (const Syntax& line : syntaxes()) {
@@ -155,7 +155,7 @@ class NetworkGenerator {
   void clone_or_swap() {
     if (is_cloned_ && random_.percent(70)) return swap();
     Statement& line = emit("clone");
-    if (network_.can_save && random_.percent(35)) {
+    if (random_.percent(35)) {
       line.set("saved", "saved");
       if (network_.restarts && random_.percent(50)) line.set("restart", "restart");
     }

@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t most_megabytes_to_save = 64;
 
 bool is_saved(const NetworkInfo& network) {
-  return network.can_save && network.megabytes < most_megabytes_to_save;
+  return network.has("save") && network.megabytes < most_megabytes_to_save;
 }
 
 /// Returns the network's usual blocks, and those that the toggle changes.
@@ -136,8 +136,8 @@ std::vector<Write> disturbances(const NetworkInfo& network, const ToggleInfo& to
   const auto all = std::to_array<std::pair<Write, bool>>({
       {repeated, true},
       {cycled, toggle.can_disable},
-      {disabled_on_a_copy, network.can_clone},
-      {disabled_on_the_original, network.can_clone && toggle.can_disable},
+      {disabled_on_a_copy, network.has("clone")},
+      {disabled_on_the_original, network.has("clone") && toggle.can_disable},
       {saved, is_saved(network)},
       {restarted, network.restarts && has_probes},
       {overlapped, network.allows_threads},

@@ -22,8 +22,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ToggleInfo, name, title, can_disable, changes
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallInfo, name, has_gradient, updates_when_run,
                                    updates_when_trained, installs_hooks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NetworkInfo, toggles, calls, modules, blocks, not_compared,
-                                   seconds, megabytes, can_save, can_save_pretrained,
-                                   allows_threads, is_edited, restarts, takes_tree, name, profile)
+                                   seconds, megabytes, can_save_pretrained, allows_threads,
+                                   is_edited, restarts, takes_tree, name, profile)
 // NOLINTEND(misc-use-internal-linkage, bugprone-macro-parentheses)
 
 namespace {

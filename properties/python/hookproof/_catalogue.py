@@ -79,8 +79,7 @@ class Entry:
         given = json.loads(program)
         return short_test(self.loaded[0].nets[given["network"]], given)
 
-    def try_test(self, source: bytes) -> str:
-        return exception_of_test(source)
+    try_test = staticmethod(exception_of_test)
 
     def load(self) -> object:
         if missing := self.missing():

@@ -19,19 +19,6 @@ void check_name(const std::string& name) {
     reject("the name '" + name + "' must be one word, without any of ( ) # and =.");
 }
 
-/// Returns the kind of observation for a word of `leaves`.
-std::string kind_left(const std::string& word, const std::string& toggle) {
-  static const std::map<std::string, std::string> kinds{
-      {"outputs", "output"}, {"weights", "weight"},     {"devices", "device"},
-      {"types", "type"},     {"training", "mode"},      {"requires_grad", "requires_grad"},
-      {"hooks", "hooks"},    {"memory", "more-memory"}, {"ties", "tie"}};
-  if (kinds.contains(word)) return kinds.at(word);
-  std::string choices;
-  for (const auto& [choice, kind] : kinds) choices += (choices.empty() ? "" : ", ") + choice;
-  reject("the toggle " + toggle + " leaves '" + word + "', which is not checked. Choose from " +
-         choices + ".");
-}
-
 ToggleInfo describe_toggle(const std::string& name, const Toggle<detail::AnyModel>& toggle) {
   check_name(name);
   const ToggleOptions& options = toggle.options;
@@ -45,6 +32,7 @@ ToggleInfo describe_toggle(const std::string& name, const Toggle<detail::AnyMode
                   .allows_threads = options.threads,
                   .needs = {options.needs.begin(), options.needs.end()},
                   .excludes = {options.excludes.begin(), options.excludes.end()},
+                  .leaves = {options.leaves.begin(), options.leaves.end()},
                   .tolerance = {options.rtol, options.atol},
                   .saves = true,
                   .loads = true};
@@ -55,7 +43,6 @@ ToggleInfo describe_toggle(const std::string& name, const Toggle<detail::AnyMode
     std::ranges::for_each(choices, check_name);
     info.options.push_back({option, choices});
   }
-  for (const std::string& word : options.leaves) info.leaves.insert(kind_left(word, name));
   return info;
 }
 
@@ -63,10 +50,11 @@ ToggleInfo describe_toggle(const std::string& name, const Toggle<detail::AnyMode
 NetworkInfo describe(const Network<detail::AnyModel>& declared) {
   // LibTorch's copy of a module has no hooks, so a copy would not be the same model.
   NetworkInfo info{.blocks = {"root"},
-                   .can_clone = false,
-                   .can_save = declared.is_edited,
+                   .lacked = {NetworkLine::clone, NetworkLine::swap},
                    .allows_threads = declared.threads,
                    .is_edited = declared.is_edited};
+  if (!info.is_edited)
+    info.lacked.insert(info.lacked.end(), {NetworkLine::save, NetworkLine::load});
   for (const auto& [name, toggle] : declared.toggles)
     info.toggles.push_back(describe_toggle(name, toggle));
   for (const auto& [name, call] : declared.calls) {

@@ -158,9 +158,7 @@ bool NetworkSubject::perform_in_mode(const Statement& line, Observations& observ
       break;
     case NetworkLine::unprobe: probes_.extract(line["hook"]).mapped().remove(); break;
     case NetworkLine::clone:
-    case NetworkLine::swap:
-      refusal_ = "LibTorch's copy of a module has no hooks, so it would not be the same model";
-      return false;
+    case NetworkLine::swap: throw std::logic_error("the subject has said that it lacks this line");
     case NetworkLine::overlap:
     case NetworkLine::both: call_both(line, observations); break;
     case NetworkLine::raise: raise(line, observations); break;

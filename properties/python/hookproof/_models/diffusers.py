@@ -8,10 +8,10 @@ import torch
 from hookproof._models import cache_plans as caches
 from hookproof._models import denoisers as models
 from hookproof._models.copying import copies_of
-from hookproof._models.declaring import PLACING, Toggles, choices, given, network
+from hookproof._models.declaring import PLACING, Toggles, choices, given, is_met, network
 from hookproof._network.declaration import Network, Toggle
 from hookproof.toggles import diffusers
-from hookproof.toggles.diffusers.parts import remove_named_hooks
+from hookproof.toggles.diffusers.features import remove_hooks_named
 from hookproof.toggles.torch import moved
 
 USES = ("accelerate", "transformers", "peft")
@@ -110,6 +110,8 @@ def autoencoder(make: Any, toggles: Toggles, *blocks: str) -> Network:
 
 def networks() -> dict[str, Network]:
     """A toggle's options are tried first on the first network that has it, so that is cheap."""
+    if not is_met("torch 2.5"):  # diffusers 0.35 accepts 2.4, but its attention needs 2.5.
+        return {}
     offload, prefetch = {"offload": groups(False, False)}, {"prefetch": groups(True, False)}
     to_disk = {"offload-to-disk": groups(stream=False, disk=True)}
     in_memory, cast = offload | prefetch, {"cast": casting("default", "chosen", "class")}
@@ -172,10 +174,6 @@ def networks() -> dict[str, Network]:
     }
 
 
-def remove_casting(model: Any) -> None:
-    remove_named_hooks(model, "layerwise_casting")
-
-
 def stored_networks() -> dict[str, Network]:
     """model/text/upgrade.h says what the lines of earlier files become.
 
@@ -207,6 +205,7 @@ def stored_networks() -> dict[str, Network]:
         "method": {word: {"config": c, "arguments": a} for word, (c, a) in methods.items()},
         "direct": choices("direct", no=False, yes=True),
     }
+    remove_casting = partial(remove_hooks_named, on="", name="layerwise_casting")
     toggles = {
         "groups": diffusers.group_offload(options=grouping),
         "place": moved(excludes=["groups"]),
@@ -228,5 +227,4 @@ def stored_networks() -> dict[str, Network]:
             skips[f"skip-{block}"] = diffusers.layer_skip("", block, blocks, **more)
         return network(copies_of(models.make_transformer, kind, 4, 4), calls, toggles | skips)
 
-    # diffusers 0.35 accepts torch 2.4, but its attention uses an argument from 2.5.
     return given("torch 2.5", flux_4=of("flux", "transformer_blocks"), wan_4=of("wan", "blocks"))

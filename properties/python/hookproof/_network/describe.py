@@ -7,7 +7,7 @@ from typing import Any
 from hookproof._network.declaration import Network, Toggle
 from hookproof._network.facts import Facts, ToggleFacts
 from hookproof._network.state import signature_of
-from hookproof._network.words import LEAVES, left_by, names_in, word_for, words_for
+from hookproof._network.words import names_in, word_for, words_for
 
 
 def excluded_by(name: str, net: Network) -> list[str]:
@@ -42,7 +42,7 @@ def describe_toggle(name: str, toggle: Toggle, facts: ToggleFacts) -> dict[str, 
         "needs": [*map(word_for, names_in(toggle.needs))],
         "kinds": [*map(word_for, names_in(toggle.kinds)), *facts.kinds],
         "calls": [*map(word_for, names_in(toggle.calls))],
-        "leaves": [LEAVES[left] for left in left_by(toggle.leaves)],
+        "leaves": names_in(toggle.leaves),
         "tolerance": {"rtol": toggle.rtol, "atol": toggle.atol},
         "options": [
             {"name": option, "choices": words_for([*choices])}
@@ -75,7 +75,6 @@ def describe(name: str, profile: str, net: Network, facts: Facts) -> str:
         "not_compared": "; ".join(facts.not_compared).encode(errors="replace").decode(),
         "seconds": facts.seconds,
         "megabytes": facts.megabytes,
-        "can_save": True,
         "can_save_pretrained": facts.can_save_pretrained,
         "allows_threads": bool(net.threads),
         "is_edited": bool(net.is_edited),

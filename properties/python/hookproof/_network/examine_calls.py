@@ -6,10 +6,12 @@ import torch
 from torch import nn
 
 from hookproof._errors import Unavailable
+from hookproof._network.calls import run
 from hookproof._network.compare import differences
 from hookproof._network.inspection import hook_tables
 from hookproof._network.mistakes import reject
 from hookproof._network.state import Side, State
+from hookproof._network.switching import place
 from hookproof._network.trial import Trial, changes, state_of
 from hookproof._network.words import word_for
 
@@ -41,13 +43,24 @@ def second_build(trial: Trial, one: State) -> State:
     return other
 
 
+def check_on_the_accelerator(trial: Trial, name: str) -> None:
+    state, advice = (
+        trial.fresh(),
+        "The model was on the accelerator, so move the inputs to `device`.",
+    )
+    with trial.step("moving the model", "It must be able to go to the accelerator."):
+        place(state)
+    with trial.step(f"the call {name}", advice):
+        run(state, name)
+
+
 def examine_call(trial: Trial, name: str) -> list[str]:
     """Returns the paths of the modules that the call enters, and that a line can name."""
     facts, one, seen = trial.facts.calls[name], trial.fresh(), set()
     other = second_build(trial, one) if trial.checks else None
     before, hooks = state_of(one), hook_tables(one)
     with nn.modules.module.register_module_forward_pre_hook(lambda module, _: seen.add(module)):
-        first = trial.baselines["run", name, False] = trial.results(one, "run", name)
+        first = trial.baselines[name] = trial.results(one, "run", name)
     when_run = changes(before, state_of(one))
     facts.updates_when_run, facts.installs_hooks = bool(when_run), hook_tables(one) != hooks
     trial.facts.updated.update(when_run)
@@ -55,7 +68,7 @@ def examine_call(trial: Trial, name: str) -> list[str]:
         check_outputs(trial, name, first["output"])
         agree(name, "", first, trial.results(other, "run", name))
         if any(toggle.is_moving for toggle in trial.net.toggles.values()):
-            trial.baseline("run", name, True)
+            check_on_the_accelerator(trial, name)
     if any(isinstance(v, torch.Tensor) and v.is_floating_point() for v in first["output"].values()):
         examine_training(trial, name, one, other)
     return [

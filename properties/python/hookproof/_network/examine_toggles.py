@@ -17,7 +17,7 @@ from hookproof._network.mistakes import reject
 from hookproof._network.state import Refused, State
 from hookproof._network.switching import disable_all, place
 from hookproof._network.trial import Trial, changes, is_a_slip, state_of, users_traceback
-from hookproof._network.words import left_by, word_for
+from hookproof._network.words import names_in, word_for
 
 MOST_OPTION_SETS = 16
 HOLDERS = {dict, OrderedDict, list}
@@ -103,13 +103,6 @@ def unlike_reference(trial: Trial, name: str, choices: dict[str, int]) -> list[s
     return found
 
 
-def changes_other_models(trial: Trial) -> bool:
-    call = next(iter(trial.net.calls))
-    return bool(
-        differences(trial.baseline("run", call, False), trial.results(trial.fresh(), "run", call))
-    )
-
-
 def shared_by_all_models(classes: list[type]) -> object:
     return hooks_in(nn.modules.module), [vars(each).get("forward") for each in classes]
 
@@ -143,7 +136,7 @@ def measure(trial: Trial, name: str, choices: dict[str, int]) -> None:
         facts.is_process_wide = after == before or shared_by_all_models(classes) != shared
         if bystander and not facts.is_process_wide:
             seen = trial.results(bystander, "run", call, may_fail=True)
-            facts.is_process_wide = bool(differences(trial.baseline("run", call, False), seen))
+            facts.is_process_wide = bool(differences(trial.baselines[call], seen))
         own = state.side.tensors("_buffers").keys() - buffers if toggle.changes_output else set()
         marks = state_of(state) if own else {}
         trial.results(state, "run", call, may_fail=True)
@@ -155,7 +148,7 @@ def measure(trial: Trial, name: str, choices: dict[str, int]) -> None:
             with contextlib.suppress(Refused):
                 trial.switch(state, "disable", name, {})
                 is_away = state.model_device() != state.home()
-                facts.stays_on_device = is_away and "devices" in left_by(toggle.leaves)
+                facts.stays_on_device = is_away and "devices" in names_in(toggle.leaves)
     finally:
         disable_all(state)
 
@@ -199,8 +192,10 @@ def examine_refusal(trial: Trial, name: str, refusal: Refused) -> None:
 
 def changes_a_result(trial: Trial, name: str, choices: dict[str, int]) -> bool:
     toggle, facts = trial.net.toggles[name], trial.facts.toggles[name]
-    if facts.is_process_wide and not toggle.disable and changes_other_models(trial):
-        reject(f"the toggle {name} changes other models' results too, so it needs a `disable`.")
+    if facts.is_process_wide and not toggle.disable:
+        call = next(iter(trial.net.calls))
+        if differences(trial.baselines[call], trial.results(trial.fresh(), "run", call)):
+            reject(f"the toggle {name} changes other models' results too, so it needs a `disable`.")
     if toggle.reference and not facts.unlike_reference:
         facts.unlike_reference = unlike_reference(trial, name, choices)
     lines = ["enable", "imitate"] if toggle.reference else ["enable"]

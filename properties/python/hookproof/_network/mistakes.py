@@ -8,7 +8,6 @@ from typing import NoReturn
 from hookproof._errors import Unavailable
 from hookproof._network.declaration import Network, Toggle
 from hookproof._network.state import signature_of
-from hookproof._network.words import LEAVES, left_by
 
 
 def reject(cause: str) -> NoReturn:
@@ -80,11 +79,6 @@ def check_toggle(what: str, toggle: object) -> None:
         value = getattr(toggle, name)
         if not (isinstance(value, Collection) and all(isinstance(each, str) for each in value)):
             reject(f"`{name}` of {what} must be a list of names.")
-    for left in left_by(toggle.leaves):
-        if left not in LEAVES:
-            reject(
-                f"{what} leaves '{left}', which is not checked. Choose from {', '.join(LEAVES)}."
-            )
     for each in toggle.refusals:
         is_a_type = isinstance(each, type) and issubclass(each, Exception)
         if not (is_a_type or (isinstance(each, str) and each)):

@@ -67,7 +67,8 @@ def source_of_lambda(function: Any) -> str:
     for node in ast.walk(ast.parse(Path(code.co_filename).read_bytes())):
         if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
             own = eval(compile(ast.Expression(node), "", "eval"), {}).__code__
-            if own.co_varnames == code.co_varnames and {*code.co_names} <= {*own.co_names}:
+            is_alike = own.co_varnames == code.co_varnames and {*code.co_names} <= {*own.co_names}
+            if is_alike and own.co_consts == code.co_consts:
                 return ast.unparse(node)
     refuse("the source of a lambda cannot be found")
 

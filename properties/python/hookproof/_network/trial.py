@@ -77,7 +77,8 @@ class Trial:
     def __init__(self, net: Network, device: torch.device, seconds: float, checks: bool) -> None:
         self.net, self.device, self.limit, self.checks = net, device, seconds, checks
         self.facts = Facts()
-        self.baselines: dict[tuple[str, str, bool], Any] = {}
+        # The results of each call on a fresh build.
+        self.baselines: dict[str, Any] = {}
 
     @contextlib.contextmanager
     def step(self, what: str, advice: str, may_fail: bool = False) -> Iterator[None]:
@@ -130,18 +131,6 @@ class Trial:
         with self.step(f"the call {call}", advice, may_fail):
             LINES[line](state, call)
         return state.results
-
-    def baseline(self, line: str, call: str, is_placed: bool) -> Any:
-        if (line, call, is_placed) not in self.baselines:
-            state = self.fresh()
-            if is_placed:
-                with self.step("moving the model", "It must be able to go to the accelerator."):
-                    LINES["place"](state)
-            advice = "The model was on the accelerator, so move the inputs to `device`."
-            with self.step(f"the call {call}", advice):
-                LINES[line](state, call)
-            self.baselines[line, call, is_placed] = state.results
-        return self.baselines[line, call, is_placed]
 
     def with_needs(self, name: str) -> list[str]:
         words = {*map(word_for, names_in(self.net.toggles[name].needs))}

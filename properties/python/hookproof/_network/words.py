@@ -5,24 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 LONGEST_WORD = 60
-# What a toggle may leave, and the kind of observation that is then not compared.
-LEAVES = {
-    "outputs": "output",
-    "weights": "weight",
-    "devices": "device",
-    "types": "type",
-    "requires_grad": "requires_grad",
-    "training": "mode",
-    "hooks": "hooks",
-    "ties": "tie",
-    "memory": "more-memory",
-}
-OTHER_NAMES = {
-    **{kind: name for name, kind in LEAVES.items()},
-    **dict.fromkeys(("dtype", "dtypes"), "types"),
-    **dict.fromkeys(("parameters", "buffers"), "weights"),
-    **dict.fromkeys(("training mode", "training_mode"), "training"),
-}
 
 
 def word_for(name: str) -> str:
@@ -43,11 +25,6 @@ def words_for(choices: Sequence[Any]) -> list[str]:
 def names_in(names: Iterable[str] | str) -> list[str]:
     """One name may be given without a tuple around it."""
     return [names] if isinstance(names, str) else list(names)
-
-
-def left_by(leaves: Iterable[str] | str) -> list[str]:
-    """Returns the keys of LEAVES that a toggle's `leaves` stands for."""
-    return [OTHER_NAMES.get(name, name) for name in names_in(leaves)]
 
 
 def named(word: str, names: Iterable[str]) -> str:

@@ -66,14 +66,6 @@ def adapter(
     return _adapting(_add_adapter, locals())
 
 
-def _merge(model: Any) -> None:
-    model.merge_adapter()
-
-
-def _unmerge(model: Any) -> None:
-    model.unmerge_adapter()
-
-
 def is_merged(model: Any, entered: Any) -> None:
     """Choosing the active adapter later undoes a merge, by design."""
     if entered is None:
@@ -83,21 +75,15 @@ def is_merged(model: Any, entered: Any) -> None:
 def merged(lora: str = "lora", **options: Any) -> Toggle:
     """Merges the adapter into the weights, which must keep the results."""
     more = {"needs": [lora], "trains": False, "saves": False, "rtol": 1e-4}
-    return toggle(_merge, _unmerge, locals(), verify=is_merged, **more)
-
-
-def _switch_off(model: Any) -> None:
-    model.disable_adapter_layers()
-
-
-def _switch_on(model: Any) -> None:
-    model.enable_adapter_layers()
+    ways = (lambda model: model.merge_adapter(), lambda model: model.unmerge_adapter())
+    return toggle(*ways, locals(), verify=is_merged, **more)
 
 
 def disabled(lora: str = "lora", **options: Any) -> Toggle:
     """Switches the adapter off for a while, which must give the results of no adapter."""
     more = {"needs": [lora], "trains": False, "reference": _unload}
-    return toggle(_switch_off, _switch_on, locals(), **more)
+    ways = (lambda m: m.disable_adapter_layers(), lambda m: m.enable_adapter_layers())
+    return toggle(*ways, locals(), **more)
 
 
 def _add_another(model: Any, targets: Any, name: str = "other") -> None:
@@ -133,14 +119,6 @@ def second_adapter(
     return toggle(_add_another, _delete_another, locals(), **more)
 
 
-def _switch_to_another(model: Any) -> None:
-    model.set_adapter("other")
-
-
-def _switch_back(model: Any) -> None:
-    model.set_adapter("default")
-
-
 def _uses_another(model: Any) -> None:
     assert model.active_adapters == ["other"], f"the active adapters are {model.active_adapters}"
 
@@ -148,7 +126,8 @@ def _uses_another(model: Any) -> None:
 def switched(second: str = "second", **options: Any) -> Toggle:
     """Makes the second adapter the active one. peft documents that it becomes trainable."""
     more = {"needs": [second], "changes_output": True, "leaves": ["requires_grad"]}
-    return toggle(_switch_to_another, _switch_back, locals(), verify=_uses_another, **more)
+    ways = (lambda model: model.set_adapter("other"), lambda model: model.set_adapter("default"))
+    return toggle(*ways, locals(), verify=_uses_another, **more)
 
 
 def _adapters_of_rows(args: Any, kwargs: Any) -> list[str]:

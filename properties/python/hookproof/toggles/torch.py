@@ -150,10 +150,7 @@ def compile(backend: str = "eager", fullgraph: bool = False, **options: Any) -> 
     return toggle(_compile, _stop_compiling, locals(), rtol=rtol)
 
 
-def _move(model: Any, device: Any) -> None:
-    model.to(device)
-
-
 def moved(**options: Any) -> Toggle:
     """Moves the model to the accelerator. It stays there when the toggle goes off."""
-    return toggle(_move, _do_nothing, locals(), moves=True, leaves=["devices"])
+    more = {"moves": True, "leaves": ["devices"]}
+    return toggle(lambda model, device: model.to(device), _do_nothing, locals(), **more)

@@ -20,17 +20,13 @@ def _enable_checkpointing(model: Any, reentrant: bool) -> None:
     model.gradient_checkpointing_enable({"use_reentrant": reentrant})
 
 
-def _disable_checkpointing(model: Any) -> None:
-    model.gradient_checkpointing_disable()
-
-
 def _recomputes_its_blocks(model: Any, entered: Any) -> None:
     check_recomputing((m for block in blocks_of(model).values() for m in block.modules()), entered)
 
 
 def gradient_checkpointing(reentrant: bool = False, **options: Any) -> Toggle:
-    more = {"verify": _recomputes_its_blocks}
-    return toggle(_enable_checkpointing, _disable_checkpointing, locals(), **more)
+    ways = (_enable_checkpointing, lambda model: model.gradient_checkpointing_disable())
+    return toggle(*ways, locals(), verify=_recomputes_its_blocks)
 
 
 def _enable_input_gradients(model: Any) -> Any:
@@ -98,13 +94,9 @@ def resized_embeddings(size: int, **options: Any) -> Toggle:
     return toggle(_resize, None, locals(), **more)
 
 
-def _initialise_again(model: Any) -> None:
-    model.post_init()
-
-
 def initialised_again(**options: Any) -> Toggle:
     """Calls `post_init`, which must leave alone each weight that is initialised or tied."""
-    return toggle(_initialise_again, None, locals())
+    return toggle(lambda model: model.post_init(), None, locals())
 
 
 def map_of_blocks(model: Any, device: Any, blocks: str, rest: str) -> dict[str, Any]:

@@ -126,12 +126,8 @@ def first_block_cache(on: str = "", threshold: float = 0.2, **options: Any) -> T
     return cache("FirstBlockCacheConfig", {"threshold": threshold}, on, **options)
 
 
-def _middle_timestep() -> int:
-    return 500
-
-
 def pyramid_cache(on: str = "", **options: Any) -> Toggle:
-    given = {"spatial_attention_block_skip_range": 2, "current_timestep_callback": _middle_timestep}
+    given = {"spatial_attention_block_skip_range": 2, "current_timestep_callback": lambda: 500}
     return cache("PyramidAttentionBroadcastConfig", given, on, **options)
 
 

@@ -20,6 +20,10 @@ from hookproof.toggles.diffusers.parts import (
 )
 
 
+def remove_hooks_named(model: Any, on: str, name: str) -> None:
+    remove_named_hooks(component(model, on), name)  # diffusers' guiders do the same.
+
+
 def _list_of_blocks(module: Any, blocks: str) -> Any:
     return module.get_submodule(names_of_lists(module)[0] if blocks == "auto" else blocks)
 
@@ -36,10 +40,6 @@ def _skip(model: Any, on: str, block: int, blocks: str, part: str, dropout: floa
         "scores": {"skip_attention": False, "skip_ff": False, "skip_attention_scores": True},
     }[part] | ({"dropout": dropout} if dropout < 1 else {})
     apply_layer_skip(module, LayerSkipConfig([index], blocks, **given))
-
-
-def _stop_skipping(model: Any, on: str) -> None:
-    remove_named_hooks(component(model, on), "layer_skip_hook")  # diffusers' guiders do the same.
 
 
 def _bypassed(module: Any, part: str, dropout: float, inner: Any, *args: Any, **kwargs: Any) -> Any:
@@ -83,7 +83,8 @@ def layer_skip(
 ) -> Toggle:
     """Skips one block of the list of modules `blocks`, or its "feed-forward", its "attention" or
     its attention's "scores". With a `dropout` below 1, the part runs and its output is dropped."""
-    return toggle(_skip, _stop_skipping, locals(), reference=_bypass, rtol=1e-5)
+    settings = locals() | {"name": "layer_skip_hook"}
+    return toggle(_skip, remove_hooks_named, settings, reference=_bypass, rtol=1e-5)
 
 
 def _add_style(model: Any, on: str, targets: Any) -> None:
@@ -179,10 +180,6 @@ def _add_input_hook(model: Any, on: str, change: Any) -> str:
     return signature
 
 
-def _remove_input_hook(model: Any, on: str) -> None:
-    remove_named_hooks(component(model, on), "input_hook")
-
-
 def _change_inputs_with_torch(model: Any, on: str, change: Any) -> None:
     module = component(model, on)
     module.register_forward_pre_hook(lambda _, *given: change(*given), with_kwargs=True)
@@ -201,4 +198,4 @@ def input_hook(on: str = "", change: Callable[..., Any] = _halve_image, **option
     `change` takes the arguments and the keyword arguments, and returns both.
     """
     more = {"reference": _change_inputs_with_torch, "verify": _keeps_the_signature}
-    return toggle(_add_input_hook, _remove_input_hook, locals(), **more)
+    return toggle(_add_input_hook, remove_hooks_named, locals() | {"name": "input_hook"}, **more)

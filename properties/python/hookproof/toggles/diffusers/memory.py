@@ -101,7 +101,8 @@ def _loads_in_turn(
     """
     import torch
 
-    module, forwards = handle["parts"][0], []
+    module = handle["parts"][0]
+    forwards: list[Any] = []
     if len(handle["parts"]) > 1 or device.type == "cpu":
         return
     groups = _groups_in(module, level, 1 if stream else blocks)
