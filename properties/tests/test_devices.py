@@ -123,7 +123,9 @@ def test_each_known_fault_of_the_first_releases_networks_is_present(
     patched, known, subject, folder
 ):
     files = unfixed(known / subject / folder)
-    [(status, report)] = patched("", f"replay '{known / subject / folder}' --json")
+    [(status, report)] = patched(
+        "", f"replay '{known / subject / folder}' --subject {subject} --json"
+    )
     assert (status, new(report)) == (0, [])
     assert {finding["file"] for finding in report["findings"]} == set(map(str, files)) != set()
 

@@ -81,7 +81,7 @@ def test_a_users_adapter_and_odd_names_are_exported_as_text(hookproof, run_scrip
     Path('it\'s "ours".py').write_text(faulty)
     subject = 'it\'s "ours".py:Freezes'
     Path("a.hooks").write_text(
-        'hookproof 1\nmodule root linear\nadd root $body\\"é pre\nremove root $body\\"é\n'
+        'hookproof 1\nmodule root linear\nadd root $body\\"é\nremove root $body\\"é\n'
     )
     result = run_script(hookproof("export", "a.hooks", "--subject", subject).stdout, ".py:")
-    assert (result.returncode, 'add root $body\\"é pre' in result.stdout) == (1, True), result
+    assert (result.returncode, 'add root $body\\"é' in result.stdout) == (1, True), result

@@ -23,7 +23,7 @@ networks.start("virtual")
 for network, net in networks.nets.items():
     for name, toggle in net.toggles.items():
         is_due = toggle.verify and toggle.disable and networks.profiles[network]
-        if not is_due or toggle.wraps or noticed.get(name):
+        if not is_due or toggle.wraps or toggle.reference or noticed.get(name):
             continue
         state = State(net, networks.device, networks.facts[network]).fresh()
         for each in [*(n for need in toggle.needs for n in net.toggles[need].needs), *toggle.needs]:
@@ -34,6 +34,8 @@ for network, net in networks.nets.items():
         state.side.handles[name] = handle
         state.observations.clear()
         switching.verify_now(state, name, None)
+        if toggle.is_moving:
+            state.side.to(networks.device)
         for line in (calls.run, calls.train) if toggle.trains else (calls.run,):
             if not state.observations:
                 line(state, [*(toggle.calls or net.calls)][0])

@@ -47,7 +47,8 @@ def test_the_frozen_folder_is_complete():
     ("path", "subject", "programs", "operations"),
     [
         ("regressions", "hookchain", 52, 282),
-        ("coverage", "hookchain", 29, 451),
+        # These count the lines that stock-hook lines have become. A `raise` and its `run` are one.
+        ("coverage", "hookchain", 29, 447),
         ("programs/hookchain.hooks", "hookchain", 1, 22),
         ("programs/diffusers.hooks", "diffusers", 1, 23),
         ("programs/accelerate.hooks", "accelerate", 1, 11),
@@ -122,6 +123,8 @@ def test_each_known_bug_breaks_its_law_and_is_recognised_by_its_trigger(with_lis
         is_claimed = all(report["versions"][name] in versions for name in subject.split("+"))
         if file in NOW_IN_A_DIALECT:
             assert file.name not in found
+        elif is_claimed and folder.endswith(("stock", "device")):
+            assert found[file.name]["known"]  # A network's line may show it by another law.
         elif is_claimed:
             assert (found[file.name]["known"], found[file.name]["law"]) == (
                 True,

@@ -38,7 +38,8 @@ void disabled_on_the_original(Writer& writer, const Row& row) {
 
 void saved(Writer& writer, const Row& row) {
   writer.on(row.first).line("save").run().line("load").run();
-  writer.line("save").set("pretrained", "pretrained").line("clone").set("saved", "saved").run();
+  writer.line("save").set("pretrained", "pretrained");
+  if (row.network->has("clone")) writer.line("clone").set("saved", "saved").run();
 }
 
 /// A hook that is added to a copy must not take the place of one that was copied.

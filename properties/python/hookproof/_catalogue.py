@@ -17,7 +17,6 @@ from typing import Any
 
 from hookproof import _engine
 from hookproof._adapter import Adapter
-from hookproof._earlier import first_on_path
 from hookproof._errors import BadUsage, Unavailable
 from hookproof._library import Library
 from hookproof._network.declaration import Network
@@ -26,6 +25,8 @@ from hookproof._shipped import SHIPPED, Shipped, pip_command
 from hookproof._trying import exception_of_test
 
 PACKAGE = Path(__file__).resolve().parent
+# The folders of an earlier version, which come before even the folder of a user's file.
+first_on_path: list[str] = []
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,11 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hookproof import _engine, _virtual
+from hookproof._catalogue import Entry, first_on_path
 from hookproof._errors import INSTALLED, BadUsage, Unavailable
 from hookproof._scratch import scratch_folder
-
-if TYPE_CHECKING:
-    from hookproof._catalogue import Entry
 
 # The script for a fresh interpreter. It loads the engine by path, as it may be in a build folder.
 LOAD_ENGINE = """
@@ -29,9 +26,6 @@ importlib.import_module("hookproof._virtual").built.update(built)
 """
 OWN_ROOT = Path(__file__).resolve().parents[1]
 
-# These come before even the folder of a user's file.
-first_on_path: list[str] = []
-
 
 def fresh_interpreter(script: str) -> list[str]:
     """Returns a command that runs the script with this process's path and engine."""
@@ -40,7 +34,7 @@ def fresh_interpreter(script: str) -> list[str]:
     return [sys.executable, *flags, "-c", LOAD_ENGINE + script, settings]
 
 
-def fresh_command(entry: "Entry") -> list[bytes]:
+def fresh_command(entry: Entry) -> list[bytes]:
     if not entry.libraries and ".py:" not in entry.name:
         raise BadUsage(
             "the earlier version runs in another process, which must be able to import the "
@@ -68,7 +62,7 @@ def root_of(package: str) -> list[Path]:
     return [folder.parent if spec.submodule_search_locations else folder]
 
 
-def source_roots(entry: "Entry") -> list[Path]:
+def source_roots(entry: Entry) -> list[Path]:
     """Returns the folders that the library under test may be imported from."""
     if entry.libraries:
         return [root for library in entry.libraries for root in root_of(library.name)]
@@ -102,7 +96,7 @@ def checkout_among(roots: list[Path]) -> tuple[Path, list[Path]]:
     )
 
 
-def check_out(entry: "Entry", revision: str) -> list[str]:
+def check_out(entry: Entry, revision: str) -> list[str]:
     """Copies the revision's files without touching the checkout, and returns their roots."""
     top, roots = checkout_among(source_roots(entry))
     tree = git(top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}")
@@ -115,7 +109,7 @@ def check_out(entry: "Entry", revision: str) -> list[str]:
     return [str(copy / "files" / root.relative_to(top)) for root in roots]
 
 
-def use(entry: "Entry", folder: bytes, revision: bytes) -> None:
+def use(entry: Entry, folder: bytes, revision: bytes) -> None:
     if folder:
         first_on_path[:] = [str(Path(os.fsdecode(folder)).resolve())]
     else:

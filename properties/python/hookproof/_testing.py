@@ -28,13 +28,9 @@ UNNAMED = "network"
 def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool) -> Needs:
     """Returns what the check may need. Overestimating only costs a fresh interpreter."""
     if isinstance(subject, Network):
-        moves = any(
-            getattr(t, "moves", 0) or getattr(t, "offloads", 0)
-            for t in dict(subject.toggles).values()
-        )
-        return Needs(
-            [device or ("virtual" if moves else "cpu")], backward=True, may_touch_cuda=True
-        )
+        moves = any(getattr(each, "is_moving", False) for each in dict(subject.toggles).values())
+        usual = "virtual" if moves else "cpu"
+        return Needs([device or usual], backward=True, may_touch_cuda=True)
     entry = next((entry for entry in ENTRIES if entry.name == subject), None)
     if entry and entry.framework.name != "torch":
         return Needs(devices=(), backward=False, may_touch_cuda=False)

@@ -51,7 +51,7 @@ hookproof::Network<Model> network() {
                       {"narrow", hook(narrow)}},
           .is_edited = true,
           .threads = true,
-          .blocks = {"root", "0", "2"}};
+          .blocks = {"0", "2"}};
 }
 
 }  // namespace

@@ -34,5 +34,5 @@ net = Network(
     },
     is_edited=True,
     threads=True,
-    blocks=("root", "0", "2"),
+    blocks=("0", "2"),
 )

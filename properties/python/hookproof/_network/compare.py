@@ -22,9 +22,8 @@ def largest_in(tensor: torch.Tensor) -> float:
     if tensor.numel() == 0:
         return 0.0
     sizes = tensor.to_dense().abs()
-    return float(
-        largest if (largest := sizes.max()).isfinite() else sizes.nan_to_num(0, 0, 0).max()
-    )
+    largest = sizes.max()
+    return float(largest if largest.isfinite() else sizes.nan_to_num(0, 0, 0).max())
 
 
 def have_equal_bytes(one: torch.Tensor, other: torch.Tensor) -> bool:

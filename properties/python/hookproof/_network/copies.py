@@ -94,14 +94,11 @@ def load(state: State) -> None:
     roots = roots_as_built(state.side)
     state.side.clear_gradients()
     for name, fresh in state.fresh().side.roots().items():
+        weights = {weight for weight in fresh.parameters() if weight.is_floating_point()}
         tensors = {
-            key: tensor.detach() * 1.0625 if is_weight(tensor) else tensor
+            key: tensor.detach() * 1.0625 if tensor in weights else tensor
             for key, tensor in fresh.state_dict(keep_vars=True).items()
             if isinstance(tensor, torch.Tensor)
         }
         roots[name].load_state_dict(tensors, strict=False)
     state.side.is_loaded = True
-
-
-def is_weight(tensor: torch.Tensor) -> bool:
-    return isinstance(tensor, torch.nn.Parameter) and tensor.is_floating_point()

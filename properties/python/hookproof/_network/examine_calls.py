@@ -71,12 +71,9 @@ def examine_call(trial: Trial, name: str) -> list[str]:
             check_on_the_accelerator(trial, name)
     if any(isinstance(v, torch.Tensor) and v.is_floating_point() for v in first["output"].values()):
         examine_training(trial, name, one, other)
+    seen = {module for module in seen if not isinstance(module, torch.jit.ScriptModule)}
     return [
-        path
-        for path, module in one.side.modules()
-        if module in seen
-        and word_for(path) == path
-        and not isinstance(module, torch.jit.ScriptModule)
+        path for path, module in one.side.modules() if module in seen and word_for(path) == path
     ]
 
 

@@ -29,11 +29,8 @@ def looks_of(state: State) -> dict[str, Any]:
     found = {}
     for key, module in state.side.modules():
         own = vars(module)
-        held = [
-            v.values() if isinstance(v, dict) else v
-            for v in own.values()
-            if v.__class__ in HOLDERS and v
-        ]
+        holders = [value for value in own.values() if value.__class__ in HOLDERS and value]
+        held = [each.values() if isinstance(each, dict) else each for each in holders]
         tensors = [t for t in dict(own["_parameters"].items()).values() if t is not None]
         found[key] = (
             type(module),
@@ -90,9 +87,8 @@ def unlike_reference(trial: Trial, name: str, choices: dict[str, int]) -> list[s
             if line == "imitate" and trial.net.toggles[name].is_moving:
                 place(state)
             results = trial.results(state, use, call, may_fail=True)
-            draws.append(
-                (results, [torch.rand(2, device=d).tolist() for d in ("cpu", trial.device)])
-            )
+            following = [torch.rand(2, device=d).tolist() for d in ("cpu", trial.device)]
+            draws.append((results, following))
             disable_all(state)
         (own, own_next), (twin, twin_next) = draws
         if own_next != twin_next and differences(twin, own):
@@ -130,9 +126,8 @@ def measure(trial: Trial, name: str, choices: dict[str, int]) -> None:
     try:
         after = looks_of(state)
         facts.blocks = [key for key in before if after.get(key, before[key]) != before[key]]
-        note_hooks(
-            facts, state.side.model, [after[key][1] - before[key][1] for key in facts.blocks]
-        )
+        added = [after[key][1] - before[key][1] for key in facts.blocks]
+        note_hooks(facts, state.side.model, added)
         facts.is_process_wide = after == before or shared_by_all_models(classes) != shared
         if bystander and not facts.is_process_wide:
             seen = trial.results(bystander, "run", call, may_fail=True)

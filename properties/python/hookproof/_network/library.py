@@ -13,7 +13,7 @@ import signal
 import sys
 import tempfile
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import IO, Any
 
 import torch
@@ -55,6 +55,13 @@ def quieten_libraries() -> None:
             log = importlib.import_module(f"{name}.utils.logging")
             log.set_verbosity(log.CRITICAL)
             log.disable_progress_bar()
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
+        warnings.simplefilter("ignore")
+        yield
 
 
 def adapter_of(registry: str) -> object:
@@ -100,14 +107,14 @@ class Networks:
 
     def prepare(self) -> None:
         """Imports the libraries here, so that no worker has to."""
-        with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
-            warnings.simplefilter("ignore")
-            for name in self._packages:
-                try:
+        for name in self._packages:
+            try:
+                with quietly():
                     importlib.import_module(name)
-                except Exception as error:
-                    cause = f"{name} is installed, but cannot be imported: {error}"
-                    raise Unavailable(cause) from error
+            except Exception as error:
+                raise Unavailable(
+                    f"{name} is installed, but cannot be imported: {error}"
+                ) from error
         if self._packages:
             quieten_libraries()
 
@@ -152,8 +159,7 @@ class Networks:
     def examine(self, names: Collection[str], device: str, seconds: float) -> None:
         """A network that fails among several is left to the search, which will meet that fault."""
         ordered = [name for name in self.nets if name in names]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with quietly():
             for name in ordered:
                 prepare_copies(self.nets[name].build)
         with tempfile.TemporaryFile() as answers, tempfile.TemporaryFile() as output:
@@ -175,15 +181,11 @@ class Networks:
             raise Unavailable(answer)
         else:
             cause = answer.partition("\n")[0]
-            self.facts[name].not_compared = [
-                f"gradients and probes, since a first use failed ({cause})"
-            ]
-        # Otherwise each new worker would import these again.
-        with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
-            warnings.simplefilter("ignore")
-            for module in imported:
-                with contextlib.suppress(Exception):
-                    importlib.import_module(module)
+            unchecked = f"gradients and probes, since a first use failed ({cause})"
+            self.facts[name].not_compared = [unchecked]
+        for module in imported:  # Otherwise each new worker would import these again.
+            with quietly(), contextlib.suppress(Exception):
+                importlib.import_module(module)
 
     def build_network(self, name: str, tree: str) -> NetworkSubject:
         modules: list[Any] = [Module(**module) for module in json.loads(tree)]

@@ -43,9 +43,8 @@ def check_options(what: str, toggle: Toggle) -> None:
         are_sets = isinstance(choices, dict) and all(isinstance(c, dict) for c in choices.values())
         if not (are_sets or isinstance(choices, list | tuple | range)) or not choices:
             reject(f"the option {option} of {what} needs a list of choices, such as [1, 2].")
-    check_function(
-        f"`enable` of {what}", toggle.enable, ["device", "tmp_path", *toggle.keywords({})]
-    )
+    offered = ["device", "tmp_path", *toggle.keywords({})]
+    check_function(f"`enable` of {what}", toggle.enable, offered)
     wanted, takes_any = signature_of(toggle.enable)
     if callable(toggle.disable) and toggle.options:
         wanted = wanted | signature_of(toggle.disable)[0]
@@ -89,9 +88,8 @@ def check_toggle(what: str, toggle: object) -> None:
 
 
 def check_declaration(net: Network) -> None:
-    check_function(
-        "`build`", net.build, ["device", "tmp_path", "declared_modules"], takes_model=False
-    )
+    offered = ["device", "tmp_path", "declared_modules"]
+    check_function("`build`", net.build, offered, takes_model=False)
     for part in ("calls", "toggles"):
         named = getattr(net, part)
         if not (isinstance(named, Mapping) and all(isinstance(name, str) for name in named)):

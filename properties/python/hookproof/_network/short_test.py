@@ -14,6 +14,8 @@ from hookproof._network.lines import arguments_of
 from hookproof._network.sources import Sources, refuse
 from hookproof._statements.lines import Line
 
+Offered = dict[str, str]
+SEEDING = "torch.manual_seed(0)"
 ALWAYS_AT_HAND = {
     "torch": "import torch",
     "copy": "import copy",
@@ -45,49 +47,33 @@ class Statements:
         self.net, self.sources, self.model = net, sources, model
         self.on: dict[str, dict[str, str]] = {}
         self.is_placed = False
-        self.lines: list[str] = []
+        self.lines = [SEEDING]
         # Where the latest call begins in `lines`.
         self.call_at: int | None = None
         # An expression for what the latest line has to show.
         self.result = ""
-        self.add(model, net.build, "build", has_model=False)
+        self.add(model, net.build, "build", {})
 
     def device(self) -> str:
         is_moved = self.is_placed or any(self.net.toggles[name].is_moving for name in self.on)
         return "device" if is_moved else "torch.device('cpu')"
 
-    def words(
-        self, function: Any, wish: str, has_model: bool, offered: dict[str, str]
-    ) -> list[str]:
+    def words(self, function: Any, wish: str, models: list[str], offered: Offered) -> list[str]:
         offered = {"device": self.device(), "tmp_path": "tmp_path", **offered}
-        return self.sources.call(
-            function, re.sub(r"\W", "_", wish), [self.model] if has_model else [], offered
-        )
+        return self.sources.call(function, re.sub(r"\W", "_", wish), models, offered)
 
-    def add(
-        self,
-        target: str,
-        function: Any,
-        wish: str,
-        has_model: bool = True,
-        is_random: bool = True,
-        offered: dict[str, str] | None = None,
-    ) -> None:
-        if is_random:
-            self.lines.append("torch.manual_seed(0)")
-        self.lines += self.sources.statements(
-            target, *self.words(function, wish, has_model, offered or {})
-        )
+    def add(self, target: str, function: Any, wish: str, offered: Offered) -> None:
+        models = [] if function is self.net.build else [self.model]
+        self.lines += self.sources.statements(target, *self.words(function, wish, models, offered))
 
     def switch(self, name: str, part: str, offered: dict[str, str]) -> None:
         toggle = self.net.toggles[name]
         targets = [self.model] if toggle.wraps else []
         if part == "enable":
             targets.append(self.handle(name))
-        is_random = part != "disable" and bool(toggle.changes_output or toggle.reference)
-        self.add(
-            " = ".join(targets), getattr(toggle, part), f"{part}_{name}", True, is_random, offered
-        )
+        if part != "disable" and (toggle.changes_output or toggle.reference):
+            self.lines.append(SEEDING)
+        self.add(" = ".join(targets), getattr(toggle, part), f"{part}_{name}", offered)
 
     def handle(self, name: str) -> str:
         return re.sub(r"\W", "_", f"{self.model}_{name}")
@@ -120,7 +106,8 @@ class Statements:
 
     def run(self, name: str) -> None:
         self.result, self.call_at = f"{self.model}_output", len(self.lines)
-        self.add(self.result, self.net.calls[name], f"call_{name}")
+        self.lines.append(SEEDING)
+        self.add(self.result, self.net.calls[name], f"call_{name}", {})
 
     def train(self, name: str) -> None:
         self.lines += [f"{self.model}.train().zero_grad()", "torch.set_grad_enabled(True)"]
@@ -150,7 +137,7 @@ class Statements:
         for name, options in self.on.items():
             for function in self.net.toggles[name].verifiers:
                 offered = {"handle": self.handle(name), "entered": "None", **options}
-                callee, *arguments = self.words(function, f"verify_{name}", True, offered)
+                callee, *arguments = self.words(function, f"verify_{name}", [self.model], offered)
                 code = f"{callee}({', '.join(arguments)})"
                 if not inspect.isgeneratorfunction(function):
                     self.lines.append(code)

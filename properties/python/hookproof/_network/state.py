@@ -22,6 +22,7 @@ from hookproof._statements.lines import Module
 
 # What a function may ask for by name, beside its toggle's options.
 SUPPLIED = ("device", "handle", "entered", "declared_modules")
+cached_signature = functools.lru_cache(maxsize=1024)(inspect.signature)
 
 
 class Refused(Exception):
@@ -177,17 +178,11 @@ def seed(name: str, device: torch.device) -> None:
         numpy.random.seed(number)
 
 
-@functools.lru_cache(maxsize=1024)
-def parameters_of(function: Callable[..., Any], skipped: int) -> tuple[set[str], bool]:
-    """Returns the names of the parameters after the first few, and whether it takes any keyword."""
-    wanted = list(inspect.signature(function).parameters.values())[skipped:]
-    return {each.name for each in wanted}, any(each.kind is each.VAR_KEYWORD for each in wanted)
-
-
 def signature_of(function: Callable[..., Any], skipped: int = 1) -> tuple[set[str], bool]:
-    """The first parameters are for the model, whatever they are called."""
-    look_up = parameters_of if isinstance(function, Hashable) else parameters_of.__wrapped__
-    return look_up(function, skipped)
+    """Returns the names of the parameters after the model's, and whether it takes any keyword."""
+    look_up = cached_signature if isinstance(function, Hashable) else inspect.signature
+    wanted = list(look_up(function).parameters.values())[skipped:]
+    return {each.name for each in wanted}, any(each.kind is each.VAR_KEYWORD for each in wanted)
 
 
 def parameter_names(root: nn.Module) -> set[str]:

@@ -82,9 +82,8 @@ class Caller(threading.Thread):
 
 def conclude_both(state: State, outputs: list[dict[str, Any]]) -> None:
     named = zip(("first", "second"), outputs, strict=True)
-    conclude(
-        state, {f"the {n} call's {key}": value for n, each in named for key, value in each.items()}
-    )
+    whole = {f"the {n} call's {key}": value for n, each in named for key, value in each.items()}
+    conclude(state, whole)
 
 
 def overlap(state: State, name: str, other: str, first: int = 1, second: int = 1) -> None:

@@ -61,11 +61,8 @@ def state_of(state: State) -> dict[str, Any]:
 
 
 def changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
-    return [
-        name
-        for name in after
-        if any(differences_in("", {name: before.get(name)}, {name: after[name]}, 0, 0))
-    ]
+    names = (about.removeprefix("of ") for _, about, *_ in differences_in("", before, after, 0, 0))
+    return [name for name in names if name in after]
 
 
 class Trial:

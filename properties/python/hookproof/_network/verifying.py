@@ -107,8 +107,8 @@ def look_for_kept_hooks(state: State) -> None:
     held = held_by(state.side.model) if alive else ()
     for name, hook in alive:
         if id(hook) in held:
-            kind = type(hook).__name__
-            state.observe(
-                "kept-hook", f"the model still held the {kind} that `disable {name}` had removed"
+            seen = (
+                f"the model still held the {type(hook).__name__} that `disable {name}` had removed"
             )
+            state.observe("kept-hook", seen)
             return

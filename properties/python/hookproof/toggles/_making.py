@@ -7,7 +7,7 @@ from typing import Any
 from hookproof._network.declaration import Function, Toggle
 
 
-def toggle(enable: Function, disable: Function | None, settings: Any, **defaults: Any) -> Toggle:
+def toggle(enable: Function, disable: Function | None, settings: Any, /, **defaults: Any) -> Toggle:
     """`settings` are the locals of the function that makes the toggle.
 
     Each function gets those that it names. The user's keywords, in `options`, go over `defaults`.

@@ -8,6 +8,12 @@ class Declined(NotImplementedError):
     """The toggle does not apply to the model as it is now."""
 
 
+def models_in(model: Any) -> dict[str, Any]:
+    """Returns a pipeline's components that are modules, or else the model itself."""
+    parts = getattr(model, "components", {"": model})
+    return {name: part for name, part in parts.items() if hasattr(part, "named_modules")}
+
+
 def module_at(model: Any, on: str) -> Any:
     """A wrapper renames the modules inside it, so a path need only end with `on`."""
     for path, module in model.named_modules():
@@ -96,6 +102,18 @@ def runs_its_lora(model: Any, entered: Any, always_runs: bool) -> None:
     assert all(ran) or not (always_runs or any(ran)), "a layer ran without its LoRA"
 
 
+def weights_of_adapter(model: Any, adapter: str) -> list[str]:
+    return [name for name, _ in model.named_parameters() if adapter in name.split(".")]
+
+
 def check_deleted(model: Any, adapter: str) -> None:
-    left = [name for name, _ in model.named_parameters() if adapter in name.split(".")]
+    left = weights_of_adapter(model, adapter)
     assert not left, f"the model still has {left[0]}"
+
+
+def has_its_adapter(model: Any, adapter: str) -> None:
+    modules = models_in(model).values()
+    assert any(weights_of_adapter(each, adapter) for each in modules), "the model lacks the adapter"
+
+
+LORA_CHECKS = (has_its_adapter, runs_its_lora)

@@ -191,7 +191,7 @@ def _dispatch(
 def _is_dispatched(model: Any, handle: Any, entered: Any) -> None:
     if entered is not None:
         return
-    assert model.hf_device_map == handle["map"], "the model does not say where it is"
+    assert getattr(model, "hf_device_map", None) == handle["map"], "the model gives no such map"
     has_hook = hasattr(model, "_hf_hook")
     assert has_hook == handle.get("is_hooked", has_hook), "only several devices need hooks"
     if handle.get("limits"):

@@ -8,7 +8,13 @@ from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import Declined, check_deleted, remove_handle, runs_its_lora
+from hookproof.toggles._modules import (
+    Declined,
+    check_deleted,
+    has_its_adapter,
+    remove_handle,
+    runs_its_lora,
+)
 from hookproof.toggles.transformers import follows_the_map, map_of_blocks
 
 
@@ -107,16 +113,12 @@ def _delete_another(model: Any) -> None:
     check_deleted(model, "other")
 
 
-def _has_another(model: Any) -> None:
-    assert "other" in model.peft_config, "the model lacks the second adapter"
-
-
 def second_adapter(
     targets: Sequence[str] | None = None, lora: str = "lora", **options: Any
 ) -> Toggle:
     """Adds another LoRA or IA3, which must change nothing while it is not the active one."""
-    more = {"needs": [lora], "verify": _has_another}
-    return toggle(_add_another, _delete_another, locals(), **more)
+    more = {"needs": [lora], "verify": has_its_adapter}
+    return toggle(_add_another, _delete_another, locals() | {"adapter": "other"}, **more)
 
 
 def _uses_another(model: Any) -> None:
@@ -239,5 +241,4 @@ def _add_mixture(model: Any, tmp_path: Any, targets: Any) -> Any:
 
 def mixture(targets: Sequence[str] | None = None, **options: Any) -> Toggle:
     """X-LoRA's mixture of two LoRAs, on a language model without `use_cache`. It is one-way."""
-    more = {"changes_output": True, "wraps": True, "trains": False}
-    return toggle(_add_mixture, None, locals(), **more)
+    return toggle(_add_mixture, None, locals(), changes_output=True, wraps=True, trains=False)

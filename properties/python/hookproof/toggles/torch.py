@@ -93,8 +93,7 @@ def _is_split(model: Any, handle: Any) -> None:
 
 def weight_norm(on: str = "", **options: Any) -> Toggle:
     """Splits one layer's weight into a length and a direction."""
-    more = {"rtol": 1e-4, "verify": _is_split}
-    return toggle(_add_weight_norm, _remove_weight_norm, locals(), **more)
+    return toggle(_add_weight_norm, _remove_weight_norm, locals(), rtol=1e-4, verify=_is_split)
 
 
 class _Checkpointed:
@@ -128,8 +127,7 @@ def _recomputes_its_layers(model: Any, handle: Any, entered: Any) -> None:
 
 def checkpointing(on: str = "", **options: Any) -> Toggle:
     """Recomputes one module's activations in the backward pass."""
-    more = {"verify": _recomputes_its_layers}
-    return toggle(_checkpoint, _stop_checkpointing, locals(), **more)
+    return toggle(_checkpoint, _stop_checkpointing, locals(), verify=_recomputes_its_layers)
 
 
 def _compile(model: Any, backend: str, fullgraph: bool) -> Any:

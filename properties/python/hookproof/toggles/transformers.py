@@ -5,7 +5,7 @@ from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import Declined, check_deleted, check_recomputing, runs_its_lora
+from hookproof.toggles._modules import LORA_CHECKS, Declined, check_deleted, check_recomputing
 from hookproof.toggles._places import device_map_for, place_for
 
 
@@ -90,8 +90,7 @@ def _keeps_rows_and_ties(model: Any, handle: Any, entered: Any, size: int) -> No
 
 def resized_embeddings(size: int, **options: Any) -> Toggle:
     """Changes the size of the vocabulary. It is one-way."""
-    more = {"changes_output": True, "verify": _keeps_rows_and_ties}
-    return toggle(_resize, None, locals(), **more)
+    return toggle(_resize, None, locals(), changes_output=True, verify=_keeps_rows_and_ties)
 
 
 def initialised_again(**options: Any) -> Toggle:
@@ -155,5 +154,7 @@ def adapter(
 ) -> Toggle:
     """Adds a LoRA with the model's own `add_adapter`. It trains copies of `copied` too."""
     # Adding an adapter freezes the other weights, and nothing says that deleting it thaws them.
-    more = {"changes_output": True, "leaves": ["requires_grad"], "verify": runs_its_lora}
-    return toggle(_add_extra_adapter, _delete_extra_adapter, locals(), **more)
+    more = {"changes_output": True, "leaves": ["requires_grad"], "verify": LORA_CHECKS}
+    return toggle(
+        _add_extra_adapter, _delete_extra_adapter, locals() | {"adapter": "extra"}, **more
+    )

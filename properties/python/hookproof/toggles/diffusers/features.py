@@ -7,7 +7,7 @@ from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import check_deleted, check_recomputing, runs_its_lora
+from hookproof.toggles._modules import LORA_CHECKS, check_deleted, check_recomputing
 from hookproof.toggles.diffusers.parts import (
     as_output,
     component,
@@ -105,7 +105,12 @@ def _remove_style(model: Any, on: str, removal: str) -> None:
 
 # Adding an adapter freezes the other weights, and nothing says that removing it thaws them. torch
 # multiplies by a frozen weight in another way.
-ADAPTING = {"changes_output": True, "leaves": ["requires_grad"], "rtol": 1e-5}
+ADAPTING = {
+    "changes_output": True,
+    "leaves": ["requires_grad"],
+    "rtol": 1e-5,
+    "verify": LORA_CHECKS,
+}
 
 
 def lora(
@@ -116,7 +121,7 @@ def lora(
     **options: Any,
 ) -> Toggle:
     """Adds a LoRA with the model's own `add_adapter`. `removal` is "delete" or "unload"."""
-    return toggle(_add_style, _remove_style, locals(), verify=runs_its_lora, **ADAPTING)
+    return toggle(_add_style, _remove_style, locals() | {"adapter": "style"}, **ADAPTING)
 
 
 def _call_method(model: Any, on: str, method: str) -> None:

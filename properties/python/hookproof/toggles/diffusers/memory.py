@@ -9,6 +9,7 @@ from hookproof.toggles._making import toggle
 from hookproof.toggles._modules import (
     is_on_the_accelerator,
     layers_outside,
+    models_in,
     round_weights,
     stores_the_smaller_type,
     torch_classes,
@@ -52,9 +53,7 @@ def _offload_groups(
 ) -> dict[str, Any]:
     from diffusers.hooks import apply_group_offloading
 
-    whole = component(model, on)
-    parts = getattr(whole, "components", {"": whole})
-    parts = {name: part for name, part in parts.items() if hasattr(part, "named_modules")}
+    parts = models_in(component(model, on))
     size = blocks if level == "block_level" else None
     given = {"offload_type": level, "num_blocks_per_group": size, "use_stream": stream, **arguments}
     with as_the_accelerator(device):

@@ -4,6 +4,8 @@ import functools
 import inspect
 from typing import Any
 
+signature_of_forward = functools.cache(inspect.signature)
+
 
 def component(model: Any, on: str) -> Any:
     return getattr(model, on) if on else model
@@ -37,14 +39,9 @@ def place_of_image(block: Any) -> tuple[int, int | None]:
     return known.return_hidden_states_index, known.return_encoder_hidden_states_index
 
 
-@functools.cache
-def _forward_signature(forward: Any) -> inspect.Signature:
-    return inspect.signature(forward)
-
-
 def inputs_of_module(module: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
     """Returns the image and the text among the arguments of a block, or of a part of one."""
-    given = _forward_signature(type(module).forward).bind(module, *args, **kwargs).arguments
+    given = signature_of_forward(type(module).forward).bind(module, *args, **kwargs).arguments
     return given.get("hidden_states", [*given.values()][1]), given.get("encoder_hidden_states")
 
 

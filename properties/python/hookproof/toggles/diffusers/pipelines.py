@@ -5,14 +5,10 @@ from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import is_on_the_accelerator, module_at, runs_its_lora
+from hookproof.toggles._modules import is_on_the_accelerator, models_in, module_at
 from hookproof.toggles.diffusers.features import ADAPTING
 from hookproof.toggles.diffusers.memory import as_the_accelerator
 from hookproof.toggles.peft import is_merged
-
-
-def _models_of(pipeline: Any) -> list[Any]:
-    return [part for part in pipeline.components.values() if hasattr(part, "named_modules")]
 
 
 def _denoiser_name(pipeline: Any) -> str:
@@ -25,7 +21,7 @@ def _offload_models(model: Any, device: Any) -> None:
 
 def _stop_placing(model: Any) -> None:
     model.remove_all_hooks()
-    for part in _models_of(model):
+    for part in models_in(model).values():
         part.cpu()
 
 
@@ -58,12 +54,12 @@ def sequential_offload(**options: Any) -> Toggle:
 def _align_components(model: Any, device: Any) -> None:
     from accelerate.hooks import AlignDevicesHook, add_hook_to_module
 
-    for part in _models_of(model):
+    for part in models_in(model).values():
         add_hook_to_module(part.to(device), AlignDevicesHook(device, place_submodules=True))
 
 
 def _stays_resident(model: Any, device: Any) -> None:
-    places = {weight.device for part in _models_of(model) for weight in part.parameters()}
+    places = {weight.device for part in models_in(model).values() for weight in part.parameters()}
     assert places == {device}, "the weights have left the accelerator"
 
 
@@ -98,7 +94,7 @@ def loaded_lora(
     target: str = "to_v", removal: str = "delete", always_runs: bool = False, **options: Any
 ) -> Toggle:
     """Loads a LoRA for one layer of the denoiser. `removal` is "delete" or "unload"."""
-    return toggle(_load_style, _unload_style, locals(), verify=runs_its_lora, **ADAPTING)
+    return toggle(_load_style, _unload_style, locals() | {"adapter": "style"}, **ADAPTING)
 
 
 def _fuse_style(model: Any) -> None:
