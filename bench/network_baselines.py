@@ -27,14 +27,15 @@ import torch  # noqa: E402
 
 from hookproof._catalogue import ENTRIES  # noqa: E402
 from hookproof._models.copying import copy_of  # noqa: E402
-from hookproof._network.calls import leaves_of  # noqa: E402
+from hookproof._network.blame import is_refusal  # noqa: E402
 from hookproof._network.declaration import Network  # noqa: E402
 from hookproof._network.facts import Facts  # noqa: E402
 from hookproof._network.library import Networks  # noqa: E402
-from hookproof._network.state import Side, State, seed  # noqa: E402
-from hookproof._network.switching import is_refusal  # noqa: E402
+from hookproof._network.process import seed  # noqa: E402
+from hookproof._network.state import Side, State  # noqa: E402
+from hookproof._network.values import leaves_of  # noqa: E402
 from hookproof._network.words import word_for, words_for  # noqa: E402
-from hookproof._scratch import until_the_command_ends  # noqa: E402
+from hookproof._scratch import scratch_for_the_command  # noqa: E402
 
 STEPS = 12
 # Two exceptions are alike if their types and this many letters are.
@@ -290,7 +291,7 @@ if __name__ == "__main__":
     search = {"hypothesis": with_hypothesis, "loop": with_a_loop}[sys.argv[2]]
     number, seconds = 1_000_000 * int(sys.argv[4]), float(sys.argv[5])
     failures: list[tuple[float, str, list[Line], str]] = []
-    with until_the_command_ends, contextlib.redirect_stdout(sys.stderr):
+    with scratch_for_the_command(), contextlib.redirect_stdout(sys.stderr):
         networks = networks_of(sys.argv[3])
         nets = {name: net for name, net in networks.nets.items() if networks.profiles[name]}
         networks.start("virtual")

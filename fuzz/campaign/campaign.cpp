@@ -151,7 +151,7 @@ class Campaign {
     if (options_.scheduler || seconds() < options_.seconds) return false;
     return options_.round || findings_.count() > 0 || job_stats.has_failure ||
            !invocation_.required(invocation_.report.profiles)
-                .keep_going(job_stats.search_stats, seconds() - options_.seconds);
+                .keep_going(result_of(job_stats), seconds() - options_.seconds);
   }
 
   void update_record(const JobStats& job_stats) {
@@ -194,7 +194,7 @@ class Campaign {
     invocation_.other_cpu_seconds = job_stats.cpu_seconds;
     invocation_.has_failed_on_cluster = job_stats.has_failed_task;
     const std::string damage = findings_.collect_pending();
-    SearchResult result{job_stats.search_stats, findings_.all()};
+    SearchResult result = result_of(job_stats, findings_.all());
     result.broken = broken;
     const int status = invocation_.finish_search(
         std::move(result),

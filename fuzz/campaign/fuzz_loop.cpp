@@ -41,6 +41,7 @@ class FuzzLoop {
     for (const std::string& name : folder.existing_record().cured) {
       findings_.skip(fs::path(folder.findings) / name);
     }
+    if (rules_.network() && !invocation.options.round) import_minimum(seed);
   }
 
   void work(bool shrinks_pending) {
@@ -61,6 +62,16 @@ class FuzzLoop {
   }
 
  private:
+  /// A campaign that finds nothing must have tried no less than a check does.
+  void import_minimum(std::uint64_t seed) {
+    const NetworkPlan plan(Profile::network, rules_, seed);
+    const auto rows = plan.up_to_minimum();
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      if (rows[row].is_minimum) imports_.push_back(plan.program(row));
+    }
+    job_stats_.minimum_left = imports_.size();
+  }
+
   Search& search_for(const Program& program) {
     Worker& worker = workers_->of(program.family());
     if (const auto found = searches_.find(&worker); found != searches_.end()) return found->second;
@@ -106,6 +117,7 @@ class FuzzLoop {
     drawn = search.avoiding_known_bugs(std::move(drawn));
     const Signals signals = search.take(drawn);
     release();
+    if (imports && job_stats_.minimum_left > 0) --job_stats_.minimum_left;
     if (guide_.learn(drawn.program, signals) && !imports) {
       corpus_files_.skip(keep_program(folder_.corpus, drawn.program));
     }

@@ -46,7 +46,7 @@ double round_seconds(const Invocation& invocation, const Tasks& tasks) {
   const JobStats stats = tasks.stats();
   const bool needs_more =
       tasks.is_idle() && !stats.has_failure &&
-      invocation.required(invocation.report.profiles).keep_going(stats.search_stats, -left);
+      invocation.required(invocation.report.profiles).keep_going(result_of(stats), -left);
   return needs_more ? std::max(-left, usual_round_seconds) : 0;
 }
 

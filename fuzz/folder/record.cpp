@@ -14,7 +14,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ChainLink, name, flags, removed,
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ChainPicture, module, links)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FindingRecord, file, message, replay, program,
                                                 lines, failing_line, rows, chains, flaky, follows,
-                                                suspects, before)
+                                                suspects, before, upstream)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Record, format, subject, device, second_device,
                                                 profile, tested, feedback, runs, cpu_seconds,
                                                 counts, samples, findings, cured, known,

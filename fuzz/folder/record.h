@@ -47,6 +47,8 @@ struct FindingRecord {
   std::size_t failing_line = 0;
   std::vector<Row> rows;
   std::vector<ChainPicture> chains;
+  /// What describe_upstream() says of it.
+  std::vector<std::string> upstream;
   bool flaky = false;
   /// This finding is in the same group as the previous one.
   bool follows = false;

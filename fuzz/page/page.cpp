@@ -65,6 +65,7 @@ void print_chain(std::ostream& out, const ChainPicture& chain) {
 void print_finding(std::ostream& out, const FindingRecord& finding) {
   out << "<h3>" << escaped(finding.message) << "</h3>";
   if (!finding.before.empty()) out << "<p>Before: " << escaped(finding.before) << "</p>";
+  for (const std::string& line : finding.upstream) out << "<p>" << escaped(line) << "</p>";
   if (finding.flaky) out << "<p>This is flaky: it did not repeat in a fresh process.</p>";
   out << "<div class='columns'><div><h4>Program</h4><pre>";
   for (std::size_t i = 0; i < finding.lines.size(); ++i) {

@@ -162,6 +162,9 @@ class Run {
       ++breaks_;
     };
     test();
+    // A compiler cannot resume inside a `try`, so a condition there ends the graph before it.
+    const auto is_dynamic = [](const Text& text) { return text.line->has("dynamic"); };
+    if (line.is("try") && std::ranges::any_of(block_at(texts_, at), is_dynamic)) ++conditions_;
     if (!line.is("if")) {
       for (int turns = line.is("for") || line.is("while") ? turns_of_a_loop : 1; turns-- > 0;) {
         run(at + 1, opener.end);

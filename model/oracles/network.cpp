@@ -14,6 +14,11 @@ void add_tags(const ToggleInfo& toggle, const Statement& line, const std::string
               Tags& tags) {
   tags.insert(prefix + toggle.name);
   for (const std::string& kind : toggle.kinds) tags.insert(prefix + kind);
+  const auto add_origin = [&](const std::string& key) {
+    if (!toggle.origin.contains(key)) return;
+    for (const std::string& word : toggle.origin.at(key)) tags.insert(prefix + word);
+  };
+  add_origin("");
   const std::vector<std::string_view> given = split(line["options"]);
   for (const auto& [name, choices] : toggle.options) {
     const std::string key = name + "=";
@@ -21,6 +26,7 @@ void add_tags(const ToggleInfo& toggle, const Statement& line, const std::string
     const std::string_view choice =
         word == given.end() ? choices.front() : word->substr(key.size());
     tags.insert(std::string(prefix).append(key).append(choice));
+    add_origin(key + std::string(choice));
     if (choice != choices.front()) tags.insert(prefix + name);
   }
 }
@@ -49,6 +55,7 @@ bool is_move(const Statement& line) {
 NetworkOracle::NetworkOracle(const NetworkInfo& network, const std::vector<Module>& tree)
     : network_(network), side_{TwinHistory(network.is_edited)} {
   if (!network.name.empty()) side_.states.insert("on:" + network.name);
+  side_.states.insert(network.traits.begin(), network.traits.end());
   for (const Module& module : tree) {
     if (module.shares) side_.states.insert(module.tie ? "tied" : "shared");
     if (module.tie && std::ranges::count(tree, module) > 1) side_.states.insert("tied-twice");
@@ -63,10 +70,12 @@ Plan NetworkOracle::plan(const Operation& operation) {
             .twin_must_be_first = std::ranges::any_of(toggles_on(), &ToggleInfo::is_process_wide),
             .tags = side_.states};
   if (side_.unspecified.contains("weight"))
-    plan.unchecked.insert(plan.unchecked.end(), {"saved", "copied", "read"});
+    plan.unchecked.insert(plan.unchecked.end(), {"saved", "keys", "copied", "read"});
   for (const Toggle& toggle : side_.on) {
     add_tags(*toggle.info, toggle.line, "with:", plan.tags);
     if (!toggle.has_run) add_tags(*toggle.info, toggle.line, "untried:", plan.tags);
+    const Tolerance& own = toggle.info->tolerance;
+    plan.tolerance.allows_other_types |= own.rtol + own.atol > 0;
   }
   if (!side_.probes.empty()) plan.tags.insert("probed");
   for (const std::string& word : side_.probes.places()) plan.tags.insert("probed:" + word);
@@ -104,6 +113,7 @@ bool NetworkOracle::take(const Statement& line, Plan& plan) {
     case NetworkLine::train: return !is_for_inference && call(line, plan);
     case NetworkLine::inspect: return inspect(plan);
     case NetworkLine::save: return save(line, plan);
+    case NetworkLine::insist: return true;
     case NetworkLine::step:
     case NetworkLine::fit: return !is_for_inference && optimise(line, plan);
     case NetworkLine::write:
@@ -124,7 +134,7 @@ bool NetworkOracle::take(const Statement& line, Plan& plan) {
 }
 
 void NetworkOracle::allow_refusal(Plan& plan) {
-  plan.may_refuse = true;
+  plan.may_refuse = latest_ != NetworkLine::insist;
   if_refused_ = {side_, spare_};
 }
 
@@ -170,6 +180,8 @@ bool NetworkOracle::disable(const ToggleInfo& toggle, Plan& plan) {
   if (!toggle.can_disable || own == side_.on.end() ||
       std::any_of(own + 1, side_.on.end(), is_in_the_way))
     return false;
+  if (toggle.is_never_disabled && side_.ever_on.size() == network_.with_needs(toggle).size())
+    plan.may_refuse = false;
   for (auto each = own; each != side_.on.end(); ++each)
     add_tags(*each->info, each->line, each == own ? "" : "under:", plan.tags);
   add_tags(toggle, own->line, "after:", side_.states);
@@ -208,7 +220,7 @@ bool NetworkOracle::updates(const Statement& call) const {
   return info.updates_when_run || side_.states.contains("training");
 }
 
-bool NetworkOracle::call(const Statement& line, Plan& plan) {
+bool NetworkOracle::call(Statement line, Plan& plan) {
   const CallInfo& call = *network_.call(line["call"]);
   const auto on = toggles_on();
   const bool trains = line.is(NetworkLine::train);
@@ -219,13 +231,22 @@ bool NetworkOracle::call(const Statement& line, Plan& plan) {
   // The twin cannot know how often a `repeat` will run, and the edits need it.
   if (repeats && updates(line) && network_.is_edited) return false;
   leave_unpromised_unchecked(on, plan);
-  if (call.installs_hooks) side_.hooking_calls.insert(call.name);
+  if (call.installs_hooks) {
+    side_.hooking_calls.insert(call.name);
+    side_.states.insert("after:hooking-call");
+  }
   side_.states.insert(raises ? "after:raise" : "used");
 
+  const auto& inputs = line.syntax().slots.back().choices;
+  line.set("inputs", inputs[call.draws ? draws_++ % inputs.size() : 0]);
+  plan.operation = {0, line};
+  Statement once = repeats ? network_line("run", {call.name}) : line;
+  once.set("inputs", line["inputs"]);
   const std::string use = (trains ? "train " : "run ") + call.name;
-  std::vector<Operation> lines = twin(line, use);
+  std::vector<Operation> lines = twin(once, use);
+  if (line.is(NetworkLine::run) && side_.twin.empty()) plan.rivals = rivals(line);
   if (updates(line) && (repeats || lines.empty())) {
-    side_.unspecified.insert({"output", "gradient", "weight"});
+    side_.unspecified.merge(Words(kinds_left.at("outputs")));
   } else if (updates(line)) {
     remember(line, network_.is_edited ? "" : use);
   }
@@ -235,8 +256,8 @@ bool NetworkOracle::call(const Statement& line, Plan& plan) {
     return true;
   }
   for (Toggle& toggle : side_.on) toggle.has_run = true;
-  if (repeats) return true;
-  plan.expected.observations = side_.probes.expected();
+  if (repeats && updates(line)) return true;
+  if (!repeats) plan.expected.observations = side_.probes.expected();
   plan.twin = std::move(lines);
   return true;
 }
@@ -359,10 +380,44 @@ TwinHistory::Setup NetworkOracle::setup(const std::string& use) const {
 std::vector<Operation> NetworkOracle::twin(const Statement& last, const std::string& use) const {
   const TwinHistory::Setup wanted = setup(use);
   const auto has_state = [](const Toggle& on) { return on.info->has_state && on.has_run; };
-  if (side_.twin.renews_for(wanted) && std::ranges::any_of(side_.on, has_state)) return {};
+  const bool would_lose_state =
+      network_.has_hidden_state || std::ranges::any_of(side_.on, has_state);
+  if (side_.twin.renews_for(wanted) && would_lose_state) return {};
   std::vector<Operation> lines = side_.twin.lines_for(wanted);
   lines.emplace_back(0, last);
   return lines;
+}
+
+/// A toggle with no reference is in the twin too, so if another such toggle discards it, the twin
+/// is as wrong as the model.
+std::vector<Rival> NetworkOracle::rivals(const Statement& run) const {
+  const auto on = toggles_on();
+  const auto is_opaque = [](const ToggleInfo* toggle) {
+    return toggle->changes_output && !toggle->has_reference;
+  };
+  std::vector<Rival> found;
+  if (std::ranges::count_if(on, is_opaque) < 2 ||
+      std::ranges::any_of(on, &ToggleInfo::is_process_wide))
+    return found;
+  for (const ToggleInfo* toggle : on) {
+    const auto is_bound_to_it = [&](const ToggleInfo* other) {
+      return other->needs.contains(toggle->name) || other->overrides.contains(toggle->name);
+    };
+    if (!is_opaque(toggle) || !toggle->needs.empty() || std::ranges::any_of(on, is_bound_to_it))
+      continue;
+    Rival rival{toggle->name, setup("run " + run["call"]), {}};
+    const auto own = std::ranges::find_if(rival.without, [&](const Operation& line) {
+      return (*line.as<Statement>())["toggle"] == toggle->name;
+    });
+    const Operation enabling = *own;
+    const bool is_newest = own + 1 == rival.without.end();
+    rival.without.erase(own);
+    rival.reordered = rival.without;
+    rival.reordered.insert(is_newest ? rival.reordered.begin() : rival.reordered.end(), enabling);
+    for (auto* lines : {&rival.without, &rival.reordered}) lines->emplace_back(0, run);
+    found.push_back(std::move(rival));
+  }
+  return found;
 }
 
 void NetworkOracle::remember(const Statement& line, const std::string& use) {
@@ -394,12 +449,26 @@ void NetworkOracle::explain(Failure& failure) const {
   const auto [due, seen] = failure.wrong_observation();
   const std::string_view kind = failure.wrong_kind();
   if (kind == probes_kind) return explain_probes(*due, *seen, failure);
+  if (failure.actual.outcome == Outcome::refused) {
+    const std::string& reason = failure.actual.message;
+    failure.law = Law::safe;
+    failure.phrase =
+        "the line must go through, and was refused with " + reason.substr(0, reason.find('\n'));
+    return;
+  }
   failure.phrase = failure.describe_difference();
   if (seen && (!due || due->value == the_twins))
     failure.phrase = failure.topic() + " was " + seen->value;
   if (kind == "copied" && seen) failure.phrase = "the copy " + seen->about + " was " + seen->value;
   if ((kind == "saved" || kind == "read") && seen)
     failure.phrase = "what was " + std::string(kind) + " " + seen->about + " was " + seen->value;
+  if (kind == "earlier-output" || kind == "lost") failure.phrase = seen->value;
+  if (kind == "process" && due && seen)
+    failure.phrase = "the process's " + seen->about.substr(3) + " was " + seen->value +
+                     ", and with the twin " + due->value;
+  if (kind == "keys" && due && seen)
+    failure.phrase = "the key " + seen->about.substr(3) + " of a checkpoint was " + seen->value +
+                     ", but the twin's is " + due->value;
   if (kind == "hooks" && due && seen)
     failure.phrase = failure.topic() + " were " + seen->value + " instead of " + due->value;
   if (kind == "tie" && due && seen)
@@ -411,6 +480,8 @@ void NetworkOracle::explain(Failure& failure) const {
   } else if (kind == "effect") {
     failure.law = Law::effect;
     failure.phrase = seen->value;
+  } else if (kind == "lost") {
+    failure.law = Law::isolate;
   } else if (kind == "race") {
     failure.law = Law::ready;
     failure.phrase = seen->value;

@@ -59,7 +59,7 @@ class NetworkOracle : public Oracle {
   bool enable(const Statement& line, Plan& plan);
   bool disable(const ToggleInfo& toggle, Plan& plan);
   bool cycle(const Statement& line, Plan& plan);
-  bool call(const Statement& line, Plan& plan);
+  bool call(Statement line, Plan& plan);
   bool inspect(Plan& plan) const;
   bool overlap(const Statement& line, Plan& plan);
   bool save(const Statement& line, Plan& plan) const;
@@ -79,6 +79,7 @@ class NetworkOracle : public Oracle {
   /// Returns the twin's lines up to and with `last`, or none if no twin can be as this model is.
   [[nodiscard]] std::vector<Operation> twin(const Statement& last,
                                             const std::string& use = {}) const;
+  [[nodiscard]] std::vector<Rival> rivals(const Statement& run) const;
   /// Has every later twin repeat the line.
   void remember(const Statement& line, const std::string& use = {});
 
@@ -91,6 +92,8 @@ class NetworkOracle : public Oracle {
   std::optional<NetworkLine> latest_;
   /// A `cycle` was refused half-way, so the toggle may be on or off.
   bool is_lost_ = false;
+  /// The lines so far whose calls draw random numbers.
+  std::size_t draws_ = 0;
 };
 
 }  // namespace hookproof

@@ -18,6 +18,14 @@ namespace hookproof {
 /// on them.
 using Tags = Words;
 
+/// Two further twins, which show whether a toggle that is only compared with itself has been lost.
+/// It has if the line gives the results of `without`, and those of `reordered` are different.
+struct Rival {
+  std::string toggle;
+  std::vector<Operation> without;
+  std::vector<Operation> reordered;
+};
+
 struct Plan {
   /// The line to perform, without any option whose result would be undefined here. Empty if the
   /// line has no effect.
@@ -27,6 +35,7 @@ struct Plan {
   /// the kinds in `compared`.
   std::vector<Operation> twin{};
   std::vector<std::string> compared{};
+  std::vector<Rival> rivals{};
   /// The subject may refuse the line in a documented way. That is counted, and is no failure.
   bool may_refuse = false;
   Law law_of_exception = Law::safe;

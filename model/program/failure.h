@@ -55,6 +55,16 @@ enum class Symptom : std::uint8_t {
   worded,
 };
 
+/// How much a failure costs a user. The worst comes first.
+enum class Severity : std::uint8_t {
+  /// An output, a gradient, a weight or a file is wrong, and nothing says so.
+  wrong,
+  raises,
+  /// The results are right, but something stays behind, such as a hook or memory.
+  leftover
+};
+inline constexpr std::array<std::string_view, 3> severity_names{"wrong", "raises", "leftover"};
+
 struct Failure {
   Law law = Law::safe;
   Symptom symptom = Symptom::abnormal_end;
@@ -75,8 +85,10 @@ struct Failure {
   /// Whether the subject had to be killed. Each run of such a program is slow.
   [[nodiscard]] bool is_hang_or_oom() const { return actual.outcome == Outcome::hang_or_oom; }
 
-  /// Returns the expected and the actual side of the first wrong observation, with null for a side
-  /// that lacks it. A wrong value counts before a wrong outcome, and a wrong outcome before a
+  [[nodiscard]] Severity severity() const;
+
+  /// Returns the expected and the actual side of the first of the worst wrong observations, with
+  /// null for a side that lacks it. A wrong value counts before a wrong outcome, and that before a
   /// missing observation. Both are null if the outcome is what is wrong, or if nothing is.
   [[nodiscard]] std::pair<const Observation*, const Observation*> wrong_observation() const;
   /// Returns that observation's kind, or an empty text.

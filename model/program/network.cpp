@@ -22,11 +22,13 @@ bool needs_itself(const NetworkInfo& network, const ToggleInfo& toggle) {
 }
 
 std::optional<std::string> unknown_partner(const NetworkInfo& network, const ToggleInfo& toggle) {
-  for (const Words* names : {&toggle.needs, &toggle.excludes}) {
+  for (const auto& [verb, names] : {std::pair{" needs ", &toggle.needs},
+                                    {" excludes ", &toggle.excludes},
+                                    {" overrides ", &toggle.overrides}}) {
     for (const std::string& name : *names) {
       if (network.toggle(name)) continue;
-      return "the toggle " + toggle.name + (names == &toggle.needs ? " needs " : " excludes ") +
-             name + ", which is not a toggle. Correct that name, or declare the toggle";
+      return "the toggle " + toggle.name + verb + name +
+             ", which is not a toggle. Correct that name, or declare the toggle";
     }
   }
   return std::nullopt;
@@ -35,14 +37,16 @@ std::optional<std::string> unknown_partner(const NetworkInfo& network, const Tog
 }  // namespace
 
 const std::map<std::string, Words> kinds_left{
-    {"outputs", {"output", "gradient", "weight"}},
-    {"training", {"mode", "output", "gradient", "weight"}},
+    {"outputs", {"output", "gradient", "weight", "process"}},
+    {"training", {"mode", "output", "gradient", "weight", "process"}},
     {"weights", {"weight"}},
     {"devices", {"device"}},
     {"types", {"type"}},
     {"requires_grad", {"requires_grad", "trainable"}},
     {"hooks", {"hooks", "kept-hook"}},
     {"memory", {"more-memory"}},
+    {"keys", {"keys"}},
+    {"process", {"process"}},
     {"ties", {"tie", "gradient"}}};
 
 bool NetworkInfo::has(const Syntax& line) const {

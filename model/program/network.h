@@ -22,6 +22,8 @@ inline constexpr std::size_t max_toggles = 16384;
 struct Tolerance {
   double rtol = 0;
   double atol = 0;
+  /// Only a toggle that has a tolerance and is still on may give results of another type.
+  bool allows_other_types = false;
 };
 
 /// For each thing that a toggle may leave, the kinds of observation that are then not compared.
@@ -62,15 +64,23 @@ struct ToggleInfo {
   /// Further tags for triggers, such as `cache`, and the calls that show it if not all do.
   Words kinds{};
   std::vector<std::string> calls{};
+  /// The toggles whose effect it is meant to take away.
+  Words overrides{};
+  /// For a ready-made toggle: tags that say what it is, whatever the user has called it. Those
+  /// under a key such as `level=leaf` hold for that choice of an option, and those under "" always
+  /// do.
+  std::map<std::string, Words> origin{};
 
   // The rest is measured, by enabling the toggle on a fresh build.
   /// The library declines it even on a fresh build.
   bool is_refused = false;
+  /// The library declines to disable it even if it is alone, both before calls and after them.
+  bool is_never_disabled = false;
   /// It acts on the whole process, and so on a model's copy too.
   bool is_process_wide = false;
   /// Calls go through a compiler, where entries into modules cannot be seen.
   bool compiles = false;
-  /// It has buffers of its own that calls update.
+  /// It has state of its own that calls update.
   bool has_state = false;
   bool replaces_forward = false;
   /// The model is still on the accelerator after it has been disabled.
@@ -92,6 +102,8 @@ struct CallInfo {
   bool updates_when_trained = false;
   /// The first call leaves hooks on the model.
   bool installs_hooks = false;
+  /// It draws random numbers, so that another seed gives it other inputs.
+  bool draws = false;
 };
 
 /// A registry that probe hooks can go through.
@@ -127,6 +139,10 @@ struct NetworkInfo {
   bool restarts = false;
   /// The model is built from the modules that a program declares.
   bool takes_tree = false;
+  /// Tags for how the model is built, such as `tied` if two modules share a weight.
+  Words traits{};
+  /// Calls update something that cannot be carried over to a fresh build, such as a closure.
+  bool has_hidden_state = false;
 
   /// The name is empty for a subject's only network. No search draws one that has no profile.
   std::string name{};

@@ -25,6 +25,8 @@ enum class NetworkLine : std::uint8_t {
   repeat,
   inspect,
   save,
+  /// No search draws this. It makes a refusal of the next line a failure.
+  insist,
 
   // Only a network with `is_edited` has these.
   copy,

@@ -6,7 +6,8 @@
 namespace hookproof {
 
 /// Writes each control character but the tab and the line feed in the form `\x1b`, so that text
-/// from a subject or a file name cannot command a terminal or cut a message short.
+/// from a subject or a file name cannot command a terminal or cut a message short. It does
+/// the same to the marks that make a line of a CI log into a command.
 inline std::string printable(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string safe;
@@ -15,7 +16,11 @@ inline std::string printable(std::string_view text) {
     const bool is_second_set = text[i] == '\xC2' && i + 1 < text.size() &&
                                (static_cast<unsigned char>(text[i + 1]) & 0xE0U) == 0x80;
     const auto byte = static_cast<unsigned char>(text[is_second_set ? ++i : i]);
-    if (is_second_set || byte == 0x7F || (byte < 0x20 && byte != '\n' && byte != '\t')) {
+    const bool is_command =
+        (byte == '[' && safe.ends_with("##")) ||
+        (text.substr(i).starts_with("::") && safe.find_last_not_of(" \t") == safe.rfind('\n'));
+    if (is_command || is_second_set || byte == 0x7F ||
+        (byte < 0x20 && byte != '\n' && byte != '\t')) {
       safe += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
     } else {
       safe += text[i];

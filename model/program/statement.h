@@ -55,6 +55,8 @@ struct Syntax {
   bool is_edit = false;
   /// Only an oracle writes it, for a twin.
   bool is_for_twins = false;
+  /// Random programs may have it.
+  bool is_drawn = true;
   /// Empty for the other families.
   std::optional<NetworkLine> network_line{};
 };

@@ -74,7 +74,7 @@ std::vector<Syntax> compile_syntax() {
 
 /// Returns nothing for a number past the last line.
 std::optional<Syntax> syntax_of(NetworkLine line) {
-  enum Use : std::uint8_t { changes = 0, observes = 1, edits = 2, for_twins = 4 };
+  enum Use : std::uint8_t { changes = 0, observes = 1, edits = 2, for_twins = 4, undrawn = 8 };
   const auto row = [&](std::string_view keyword, std::vector<Slot> slots, int use = changes) {
     return Syntax{.keyword = keyword,
                   .family = Family::network,
@@ -82,6 +82,7 @@ std::optional<Syntax> syntax_of(NetworkLine line) {
                   .is_read_only = (use & observes) != 0,
                   .is_edit = (use & edits) != 0,
                   .is_for_twins = (use & for_twins) != 0,
+                  .is_drawn = (use & (for_twins | undrawn)) == 0,
                   .network_line = line};
   };
   const auto choice = [](std::string_view name, Choices choices) {
@@ -95,6 +96,8 @@ std::optional<Syntax> syntax_of(NetworkLine line) {
                            "20", "24", "32", "40", "48", "64", "96", "128", "256"};
   const Slot first = option("first", boundaries);
   const Slot second = option("second", boundaries);
+  // The oracle sets this, so that a call's random inputs change from one line to the next.
+  const Slot inputs = option("inputs", {"0", "1", "2"});
   const Slot writer = option("by", {"fill", "pointer", "set-data", "load"});
   const Slot optimizer = option("by", {"adamw", "adagrad", "rmsprop"});
 
@@ -110,12 +113,13 @@ std::optional<Syntax> syntax_of(NetworkLine line) {
     case swap: return row("swap", {});
     case load: return row("load", {});
     case overlap: return row("overlap", {call, constant("other"), first, second});
-    case raise: return row("raise", {call, constant("in", false)});
-    case run: return row("run", {call}, observes);
-    case train: return row("train", {call}, observes);
-    case repeat: return row("repeat", {call}, observes);
+    case raise: return row("raise", {call, constant("in", false), inputs});
+    case run: return row("run", {call, inputs}, observes);
+    case train: return row("train", {call, inputs}, observes);
+    case repeat: return row("repeat", {call, flag("long"), inputs}, observes);
     case inspect: return row("inspect", {}, observes);
     case save: return row("save", {flag("pretrained")}, observes);
+    case insist: return row("insist", {}, undrawn);
     case copy: return row("copy", {}, edits | observes);
     case step: return row("step", {}, edits);
     case write: return row("write", {flag("data"), flag("zeros"), writer}, edits);

@@ -78,6 +78,16 @@ std::string to_utf8(std::string_view bytes) {
   return std::string(bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0));
 }
 
+/// A comment may be a trigger, and one that was pasted from a page often has no-break spaces.
+std::string with_plain_spaces(std::string text) {
+  for (const std::string_view space : {"\u00A0", "\u2002", "\u2003", "\u2007", "\u2009", "\u200A",
+                                       "\u200B", "\u202F", "\u3000", "\uFEFF"}) {
+    for (std::size_t at = 0; (at = text.find(space, at)) != std::string::npos;)
+      text.replace(at, space.size(), " ");
+  }
+  return text;
+}
+
 }  // namespace
 
 Lexer::Lexer(std::string_view bytes) : text_(to_utf8(bytes)) {}
@@ -95,8 +105,8 @@ void Lexer::read_line() {
     if (text_[offset_] == '#') {
       const std::size_t start = offset_ + 1;
       offset_ = std::min(text_.find_first_of("\r\n", offset_), text_.size());
-      comments_.push_back({text_.substr(start, offset_ - start), position_.line, position_.column,
-                           !words_.empty()});
+      comments_.push_back({with_plain_spaces(text_.substr(start, offset_ - start)), position_.line,
+                           position_.column, !words_.empty()});
       break;
     }
     const Position at = position_;

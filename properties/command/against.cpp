@@ -53,7 +53,8 @@ std::unique_ptr<EarlierVersion> start_earlier_version(const Options& options,
   return std::make_unique<EarlierVersion>(std::move(command), jobs, interrupted);
 }
 
-std::vector<Finding> begin_comparison(Invocation& invocation, EarlierVersion& earlier) {
+std::vector<Finding> begin_comparison(Invocation& invocation, EarlierVersion& earlier,
+                                      const CatalogueEntry& subject) {
   try {
     invocation.report.against = Against{earlier.greeting().versions};
   } catch (const PeerEnded& ended) {
@@ -64,12 +65,15 @@ std::vector<Finding> begin_comparison(Invocation& invocation, EarlierVersion& ea
   invocation.report.avoids_known = false;
   invocation.workers->watch_for({});
   invocation.earlier_folders = earlier.greeting().folders;
+  subject.compare_with(invocation.earlier_folders);
+  for (const FamilyInfo& info : families) invocation.workers->of(info.family).restart();
   invocation.comparison = std::make_unique<Comparison>(earlier, invocation.known);
   return invocation.comparison->compare_witnesses(*invocation.workers);
 }
 
-void report_comparison(Invocation& invocation) {
+void report_comparison(Invocation& invocation, const CatalogueEntry& subject) {
   if (!invocation.report.against) return;
+  invocation.report.against->not_run = subject.changed_files_not_run();
   invocation.report.against->fixed = filed(invocation.comparison->fixed(), invocation);
   invocation.report.against->failing_in_both =
       filed(invocation.comparison->failing_in_both(), invocation);

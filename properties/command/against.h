@@ -15,9 +15,10 @@ std::unique_ptr<EarlierVersion> start_earlier_version(const Options& options,
 
 /// Waits for the earlier version, and makes the invocation compare with it. Returns the known bugs'
 /// witnesses that are newly broken.
-std::vector<Finding> begin_comparison(Invocation& invocation, EarlierVersion& earlier);
+std::vector<Finding> begin_comparison(Invocation& invocation, EarlierVersion& earlier,
+                                      const CatalogueEntry& subject);
 
 /// Puts what was fixed, and what fails in both versions, into the report.
-void report_comparison(Invocation& invocation);
+void report_comparison(Invocation& invocation, const CatalogueEntry& subject);
 
 }  // namespace hookproof

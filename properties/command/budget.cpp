@@ -82,25 +82,45 @@ std::vector<std::string> toggles_left(const RequiredCoverage& required, const Ru
   return left;
 }
 
+/// A subject's only network needs all of its minimum. On one of several, it is enough that each
+/// toggle has been on, or has had its program and was kept off by a known bug.
+std::string minimum_left(const RequiredCoverage& required, const SearchResult& result) {
+  if (result.minimum_left == 0) return "";
+  if (required.rules.network())
+    return counted(result.minimum_left, "program") + " of the plan's minimum never ran";
+  std::vector<std::string> left;
+  for (const Profile profile : required.profiles) {
+    for (const NetworkInfo* network : networks_in(profile, required.rules)) {
+      const auto was_never_on = [&](const ToggleInfo& toggle) {
+        return required.rules.can_enable(toggle, *network) &&
+               !result.run_stats.toggles[network->index_of(toggle)];
+      };
+      if (std::ranges::any_of(network->toggles, was_never_on)) left.push_back(network->name);
+    }
+  }
+  return left.empty() ? "" : "these networks have toggles that never ran: " + joined(left);
+}
+
 }  // namespace
 
-std::string RequiredCoverage::left_after(const SearchStats& search_stats) const {
-  std::vector<std::string> parts;
+std::string RequiredCoverage::left_after(const SearchResult& result) const {
+  std::vector<std::string> parts{minimum_left(*this, result)};
   const auto add = [&](const std::string& what, const std::vector<std::string>& names) {
     if (!names.empty()) parts.push_back("these " + what + " never ran: " + joined(names, ", "));
   };
-  add("toggles", toggles_left(*this, search_stats.run_stats));
-  add("operations", operations_left(*this, search_stats.run_stats));
-  add("callbacks", callbacks_left(*this, search_stats.run_stats));
+  add("toggles", toggles_left(*this, result.run_stats));
+  add("operations", operations_left(*this, result.run_stats));
+  add("callbacks", callbacks_left(*this, result.run_stats));
   return joined(parts, "; ");
 }
 
-bool RequiredCoverage::keep_going(const SearchStats& search_stats, double seconds_over) const {
+bool RequiredCoverage::keep_going(const SearchResult& result, double seconds_over) const {
   const bool lacks_a_profile = std::ranges::any_of(profiles, [&](Profile profile) {
-    return search_stats.by_profile[static_cast<std::size_t>(profile)] == 0;
+    return result.by_profile[static_cast<std::size_t>(profile)] == 0;
   });
-  return seconds_over < max_extra_seconds && search_stats.programs < max_extra_programs &&
-         (lacks_a_profile || !left_after(search_stats).empty());
+  return seconds_over < max_extra_seconds &&
+         (result.programs < max_extra_programs || result.minimum_left > 0) &&
+         (lacks_a_profile || !left_after(result).empty());
 }
 
 }  // namespace hookproof

@@ -5,8 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "properties/engine/run/search_stats.h"
-#include "properties/engine/run/trigger.h"
+#include "properties/engine/search/search.h"
 #include "properties/engine/worker/process.h"
 
 namespace hookproof {
@@ -43,10 +42,10 @@ struct RequiredCoverage {
   bool only_calls = false;
 
   /// Describes the required operations and callbacks that never ran, or returns an empty string.
-  [[nodiscard]] std::string left_after(const SearchStats& search_stats) const;
+  [[nodiscard]] std::string left_after(const SearchResult& result) const;
   /// Whether a search that is `seconds_over` past its budget should go on to reach this coverage.
   /// That helps a slow machine. Both the extra time and the number of programs are limited.
-  [[nodiscard]] bool keep_going(const SearchStats& search_stats, double seconds_over) const;
+  [[nodiscard]] bool keep_going(const SearchResult& result, double seconds_over) const;
 };
 
 }  // namespace hookproof

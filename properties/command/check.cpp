@@ -6,7 +6,6 @@
 #include "properties/command/interrupt.h"
 #include "properties/command/invocation.h"
 #include "properties/command/output.h"
-#include "properties/command/status_line.h"
 #include "properties/command/verbs.h"
 #include "properties/engine/generate/exhaustive.h"
 #include "properties/engine/worker/process.h"
@@ -71,10 +70,7 @@ class Check {
  public:
   /// `found` are findings that were made before the search.
   Check(Invocation& invocation, std::vector<Finding> found)
-      : invocation_(invocation),
-        options_(invocation.options),
-        grace_period_(options_.seconds),
-        status_line_(invocation.report.subject) {
+      : invocation_(invocation), options_(invocation.options), grace_period_(options_.seconds) {
     total_.findings = std::move(found);
     total_.is_full = options_.first && !total_.findings.empty();
     invocation_.is_overdue = [this] {
@@ -87,22 +83,37 @@ class Check {
   ~Check() { invocation_.is_overdue = nullptr; }
 
   void run(const Phase& phase, Sequence sequence = {}) {
-    if (phase.programs == 0 || !total_.broken.empty() || !goes_on(phase, {})) return;
+    const bool has_minimum = family_of(phase.profiles.front()) == Family::network;
+    if ((phase.programs == 0 && !has_minimum) || !total_.broken.empty() || !goes_on(phase, {}))
+      return;
     Worker& worker = invocation_.workers->of(family_of(phase.profiles.front()));
     SearchPlan plan{
         .seed = invocation_.report.seed.value_or(0),
         .profiles = phase.profiles,
         .known = invocation_.comparison ? nullptr : &invocation_.known,
+        .upstream = invocation_.comparison ? nullptr : &invocation_.upstream,
         .comparison = invocation_.comparison.get(),
         .programs = phase.programs,
+        .is_time_up =
+            [&] {
+              return options_.is_timed() && !finishes_table_ &&
+                     spent() >= options_.seconds * phase.until;
+            },
+        .must_go_on =
+            [&](const SearchResult& so_far) {
+              if (!overtime_) overtime_.emplace();
+              return !has_own_finding(so_far) &&
+                     invocation_.required(phase.profiles).keep_going(so_far, overtime_->seconds());
+            },
         .sequence = std::move(sequence),
         .most_findings = options_.first ? 1 : findings_limit(worker.rules(), phase.profiles),
         .jobs = jobs_for(options_, worker),
         .keeps_order = !options_.is_timed(),
-        .on_failure = [this](const Finding& found) {
-          needs_coverage_ = false;
-          if (found.is_hang_or_oom()) grace_period_.renew();
-        }};
+        .on_failure =
+            [this](const Finding& found) {
+              needs_coverage_ = needs_coverage_ && invocation_.report.rules.network();
+              if (found.is_hang_or_oom()) grace_period_.renew();
+            }};
     try {
       Search search(worker, std::move(plan), [&](const SearchResult& so_far) {
         if (!watch_) watch_.emplace();
@@ -124,15 +135,24 @@ class Check {
  private:
   [[nodiscard]] double spent() const { return watch_ ? watch_->seconds() - seconds_lost_ : 0; }
 
+  /// A library's known cause must not end the search for the user's own faults.
+  [[nodiscard]] bool has_own_finding(const SearchResult& so_far) const {
+    const auto is_own = [&](const Finding& finding) {
+      return !invocation_.upstream.cause_of(finding, invocation_.report.rules);
+    };
+    return std::ranges::any_of(total_.findings, is_own) ||
+           std::ranges::any_of(so_far.findings, is_own);
+  }
+
   bool goes_on(const Phase& phase, const SearchResult& so_far) {
     const std::size_t findings = total_.findings.size() + so_far.findings.size();
-    status_line_.update(spent(), total_.programs + so_far.programs, findings);
+    invocation_.status.update(spent(), total_.programs + so_far.programs, findings);
     if (interrupted() || total_.is_full) return false;
     finishes_table_ = !options_.seconds_given && so_far.table_programs_left > 0;
     if (!options_.is_timed() || finishes_table_) return true;
     // After a finding the run fails anyway, so only each phase's first program is still required.
     const double seconds_over = spent() - options_.seconds;
-    const bool may_go_over = findings == 0 || (so_far.programs == 0 && seconds_over < 0);
+    const bool may_go_over = !has_own_finding(so_far) || (so_far.programs == 0 && seconds_over < 0);
     needs_coverage_ =
         may_go_over && invocation_.required(phase.profiles).keep_going(so_far, seconds_over);
     return needs_coverage_ || spent() < options_.seconds * phase.until;
@@ -143,6 +163,8 @@ class Check {
     total_.is_full = result.is_full;
     total_.broken = std::move(result.broken);
     total_.table = std::move(result.table);
+    total_.minimum_left += result.minimum_left;
+    total_.refusals.merge(result.refusals);
     for (Finding& finding : result.findings) total_.findings.push_back(std::move(finding));
   }
 
@@ -155,8 +177,9 @@ class Check {
   GracePeriod grace_period_;
   /// Starts at the first program, so that start-up does not count against the budget.
   std::optional<Stopwatch> watch_;
+  /// Starts when a budget of programs has been used.
+  std::optional<Stopwatch> overtime_;
   double seconds_lost_ = 0;
-  StatusLine status_line_;
   SearchResult total_;
 };
 
@@ -202,12 +225,12 @@ int check_subject(const Options& options, const CatalogueEntry& subject,
   const auto earlier = start_earlier_version(options, subject, most_jobs(options));
   Invocation invocation(options, subject);
   std::vector<Finding> found;
-  if (earlier) found = begin_comparison(invocation, *earlier);
+  if (earlier) found = begin_comparison(invocation, *earlier, subject);
   SearchResult result = options.exhaustive
                             ? search_exhaustively(invocation, std::move(found), *options.exhaustive,
                                                   catalogue.search_on_cluster)
                             : search_here(invocation, std::move(found));
-  report_comparison(invocation);
+  report_comparison(invocation, subject);
   const int status = invocation.finish_search(
       std::move(result), [&](const Finding& finding, const FiledFinding* first) {
         // A group's other findings go into a folder that is named after its first.

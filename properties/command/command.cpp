@@ -95,6 +95,7 @@ int replay_on_each_subject(const Options& options, const Catalogue& catalogue,
   if (options.no_known) common.emplace_back("--no-known");
   if (options.device) common.push_back("--device=" + *options.device);
   for (const std::string& path : options.known) common.push_back("--known=" + path);
+  for (const std::string& cause : options.accepted) common.push_back("--accept=" + cause);
   catch_interrupts();
   int worst = exit_code::clean;
   for (const auto& [subject, files] : paths) {

@@ -27,6 +27,13 @@ void check_limits(const Source& source, const Rules& rules) {
 }
 
 ProgramFile read_program(const std::string& path) {
+  if (path.ends_with(".py")) {
+    throw UsageError(
+        path +
+        ": this is a script, and hookproof takes a .hooks program here. To "
+        "shrink what a script does, declare its model and features as a Network and "
+        "run `hookproof check FILE.py:NAME`. See \"From a script\" in docs/networks.md");
+  }
   try {
     Source source = parse(read_bytes(path));
     if (source.program.operations.empty()) {

@@ -56,6 +56,18 @@ std::vector<Witness> read_inputs(const Options& options, const CatalogueEntry& s
   return witnesses;
 }
 
+Upstream read_upstream(const Options& options, const CatalogueEntry& subject,
+                       const Versions& installed) {
+  std::vector<Witness> witnesses;
+  for (const std::string& folder : subject.upstream)
+    std::ranges::move(read_witnesses(folder, Role::both), std::back_inserter(witnesses));
+  try {
+    return {witnesses, installed, options.accepted};
+  } catch (const std::invalid_argument& error) {
+    throw UsageError(std::string("hookproof: ") + error.what());
+  }
+}
+
 Report blank_report(const Options& options, const std::string& subject) {
   Report report{command_name(), subject, {}, options.device.value_or("cpu")};
   const char* sanitize = std::getenv("HOOKPROOF_SANITIZE");
@@ -89,20 +101,22 @@ void report_interrupted_start(const Options& options, const std::string& subject
 
 Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
                        std::span<const ProgramFile> files)
-    : options(chosen), report(blank_report(chosen, subject.name)) {
+    : options(chosen), report(blank_report(chosen, subject.name)), status(subject.name) {
   std::vector<Witness> witnesses = read_inputs(options, subject, files);
   const bool has_device = choose_device(files);
   catch_interrupts();
   if (subject.loads_at_once) library = subject.load();
-  if (!library) watched([&] { library = subject.load(); });
+  if (!library) watched("loading the subject", [&] { library = subject.load(); });
   report.rules = rules_of(*library, report.device);
   std::vector<const Program*> programs;
   for (const ProgramFile& file : files) programs.push_back(&file.source.program);
   for (const Witness& witness : witnesses) programs.push_back(&witness.source.program);
   examine_networks(programs, files.empty(), has_device);
   report.versions = library->versions();
+  upstream = read_upstream(options, subject, report.versions);
   workers = make_workers();
   workers->stop_when([this] {
+    status.tick();
     if (interrupted()) return Urgency::now;
     return is_overdue && is_overdue() ? Urgency::soon : Urgency::none;
   });
@@ -115,11 +129,13 @@ Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
   for (const ProgramFile& file : files)
     workers->assign(file.source.program.family(), worker_for(file).device());
   prepare(programs);
+  status.begin("replaying the known bugs");
   try {
     known = KnownList(*workers, std::move(witnesses), report.versions);
   } catch (const BadWitness& error) {
     throw UsageError(error.what());
   }
+  status.end();
   // A real model's libraries would print the same warnings for each of its builds.
   if (report.rules.network()) workers->set_output(Worker::Output::hidden);
   report.avoids_known =
@@ -142,6 +158,7 @@ std::optional<FiledFinding> Invocation::replay(const ProgramFile& file, bool ins
   const Program& program = file.source.program;
   Worker& worker = worker_for(file);
   const Worker::Wait wait = wait_for(file.source);
+  status.begin("replaying " + file.path);
   Recurrence seen;
   if (insistently) seen = recur(worker, program, wait);
   if (!seen.failure || !options.searches()) {
@@ -184,8 +201,10 @@ void Invocation::locate(FiledFinding& filed) {
   // The others of a group have most of their neighbours in common with its first finding.
   const std::size_t most_neighbours = filed.follows ? 2 : 24;
   if (!suspects_) suspects_.emplace(*library, earlier_folders);
-  if (!dynamic_cast<Locatable*>(library.get())) return;
+  if (!dynamic_cast<Locatable*>(library.get()) || upstream.cause_of(filed.finding, report.rules))
+    return;
   workers->set_output(Worker::Output::hidden);
+  status.begin("looking for the functions at fault");
   // One program may take very long, though it never stalls.
   const double seconds = seconds_for_suspects + 10 * report.rules.most_of(&NetworkInfo::seconds);
   const auto before = std::exchange(
@@ -197,13 +216,18 @@ void Invocation::locate(FiledFinding& filed) {
 
 void Invocation::show(FiledFinding filed) {
   if (filed.device.empty()) filed.device = device_of(filed.finding.program.family());
-  const bool is_detail = report.is_search() && (filed.known || (filed.follows && filed.file));
-  if (!options.json && (options.details || !is_detail))
+  if (const UpstreamCause* cause = upstream.cause_of(filed.finding, report.rules)) {
+    filed.upstream = *cause;
+    if (cause->is_accepted && !filed.known) filed.known = cause->file;
+  }
+  status.end();
+  if (!options.json && (options.details || !report.is_search() || !filed.known))
     std::cout << describe_finding(report, filed);
   report.findings.push_back(std::move(filed));
 }
 
 int Invocation::finish(std::string problem) {
+  status.end();
   report.cpu_seconds = workers->cpu_seconds() + other_cpu_seconds;
   if (interrupted()) problem = "hookproof: interrupted before the budget was used";
   const bool has_new = report.findings.size() > report.known_findings();

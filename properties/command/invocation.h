@@ -8,6 +8,7 @@
 #include "properties/command/command.h"
 #include "properties/command/files.h"
 #include "properties/command/options.h"
+#include "properties/command/status_line.h"
 #include "properties/engine/search/known.h"
 #include "properties/engine/search/search.h"
 #include "properties/engine/search/suspects.h"
@@ -70,6 +71,8 @@ class Invocation {
   std::string second_device;
   std::unique_ptr<Workers> workers;
   KnownList known;
+  Upstream upstream;
+  StatusLine status;
   /// These two are set with `--against`.
   std::unique_ptr<Comparison> comparison;
   std::vector<std::string> earlier_folders;
@@ -99,7 +102,8 @@ class Invocation {
   void show_known(std::vector<Finding>& findings);
   /// Runs the library's own code in this process, and ends the command if that is interrupted or
   /// idle for `limit`, which is by default that of a worker's start. `work` must not fork a worker.
-  void watched(const std::function<void()>& work, std::optional<Worker::Duration> limit = {}) const;
+  void watched(const std::string& activity, const std::function<void()>& work,
+               std::optional<Worker::Duration> limit = {});
   void show_group(const std::vector<Finding>& group, const Filer& file);
 
   std::optional<SuspectSearch> suspects_;

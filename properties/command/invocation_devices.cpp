@@ -59,13 +59,15 @@ void Invocation::examine_networks(const std::vector<const Program*>& programs, b
   std::erase_if(names, [&](const std::string& name) { return !report.rules.network(name); });
   if (names.empty()) return;
   auto& subject = dynamic_cast<StatementLibrary&>(*library);
-  watched([&] { subject.prepare(Family::network); });
+  watched("importing the libraries", [&] { subject.prepare(Family::network); });
   const std::string second = only ? "" : wanted_second_device();
   const double usual = std::chrono::duration<double>(timeout()).count();
   const double seconds = only ? options.hang_seconds.value_or(seconds_for_a_first_use) : usual;
   // The library times each of the user's functions itself, so that it can say which one hung.
-  watched([&] { subject.examine(names, second.empty() ? report.device : second, seconds); },
-          Worker::Duration::max());
+  watched(
+      "trying each call and toggle on a fresh build",
+      [&] { subject.examine(names, second.empty() ? report.device : second, seconds); },
+      Worker::Duration::max());
   report.rules = rules_of(*library, report.device);
   for (const NetworkInfo& network : report.rules.networks()) {
     if (network.not_compared.empty()) continue;
@@ -107,7 +109,7 @@ void Invocation::start_second_worker() {
   const std::vector<Profile> all = profiles_on_an_accelerator(report.rules);
   if (device.empty() || std::ranges::none_of(all, offloads)) return;
   try {
-    watched([&] { workers->on(device).prepare(Family::network); });
+    watched("importing the libraries", [&] { workers->on(device).prepare(Family::network); });
     workers->on(device).start();
   } catch (const EnvironmentError& error) {
     for (const Profile profile : all) {
@@ -150,7 +152,7 @@ void Invocation::choose_profiles() {
 }
 
 void Invocation::prepare(const std::vector<const Program*>& programs) {
-  watched([&] {
+  watched("importing the libraries", [&] {
     for (const Profile profile : report.profiles)
       workers->of(family_of(profile)).prepare(family_of(profile));
     for (const Program* program : programs) {

@@ -13,14 +13,14 @@ namespace hookproof {
 namespace {
 
 /// Returns an error message if the search missed its required coverage, or else an empty string.
-std::string what_never_ran(const Invocation& invocation) {
+std::string what_never_ran(const Invocation& invocation, const SearchResult& result) {
   const Report& report = invocation.report;
   if (invocation.options.exhaustive && report.search_stats.programs == 0) {
     return "hookproof: this shard has no programs";
   }
   // A round or shard is only part of a search, so the command that started it checks the coverage.
   if (invocation.options.round || invocation.options.shard.second > 1) return "";
-  const std::string left = invocation.required(report.profiles).left_after(report.search_stats);
+  const std::string left = invocation.required(report.profiles).left_after(result);
   if (left.empty()) return "";
   return "hookproof: this is not a pass, because " + left +
          ". Raise the budget, or narrow the known bugs' triggers.";
@@ -103,6 +103,7 @@ void Invocation::show_known(std::vector<Finding>& findings) {
       if (witness.finding) filed.witnesses.push_back(witness.file);
     }
     filed.needs_hook = entry.needs_hook();
+    if (const UpstreamCause* cause = upstream.named(shown.cause)) filed.upstream = *cause;
     show(std::move(filed));
   }
 }
@@ -137,24 +138,42 @@ int Invocation::finish_search(SearchResult result, const Filer& file, std::strin
     std::erase_if(result.findings, [&](const Finding& f) { return known.entry_with(f.program); });
     show_known(result.findings);
   }
-  auto groups = group_findings(result.findings, report.rules);
+  // The libraries' known causes come last, each as one group.
+  std::vector<Finding> own;
+  std::map<std::string, std::vector<Finding>> by_cause;
+  bool fails = false;
+  for (const Finding& finding : result.findings) {
+    const UpstreamCause* cause = upstream.cause_of(finding, report.rules);
+    (cause ? by_cause[cause->name] : own).push_back(finding);
+    fails = fails || !cause || !cause->is_accepted;
+  }
+  auto groups = group_findings(own, report.rules);
   std::ranges::stable_sort(groups, {}, [&](const auto& group) {
     return familiarity_of(group.front(), known, report.rules);
   });
+  const auto severity_of = [](const Finding& finding) { return finding.failure.severity(); };
+  const auto first_known = std::ssize(groups);
+  for (auto& [name, group] : by_cause) {
+    std::ranges::stable_sort(group, {}, severity_of);
+    groups.push_back(std::move(group));
+  }
+  std::ranges::stable_sort(groups.begin() + first_known, groups.end(), {},
+                           [&](const auto& group) { return severity_of(group.front()); });
   for (const auto& group : groups) show_group(group, file);
+  report.refusals = std::move(result.refusals);
   report.table = std::move(result.table);
   for (const Profile profile : report.profiles) {
     if (report.search_stats.by_profile[static_cast<std::size_t>(profile)] > 0) continue;
     report.not_run[profile] = "the search ended before its turn";
   }
 
-  if (result.findings.empty() && problem.empty()) problem = what_never_ran(*this);
-  const int status = finish(std::move(problem));
+  if (!fails && problem.empty()) problem = what_never_ran(*this, result);
+  const int ending = finish(std::move(problem));
   if (full) std::cerr << "hookproof: the search stopped at " << found << " findings\n";
   if (!result.broken.empty()) {
     std::cerr << "hookproof: the search could not go on: " << printable(result.broken) << '\n';
   }
-  return status == exit_code::finding || result.broken.empty() ? status : exit_code::broken;
+  return ending == exit_code::finding || result.broken.empty() ? ending : exit_code::broken;
 }
 
 }  // namespace hookproof

@@ -21,22 +21,25 @@ namespace {
 /// is interrupted. That thread must not touch the library.
 class Watchdog {
  public:
-  Watchdog(const Invocation& invocation, Worker::Duration limit)
-      : thread_(&Watchdog::watch, this, std::cref(invocation), limit) {}
+  Watchdog(Invocation& invocation, Worker::Duration limit)
+      : status_(invocation.status), thread_(&Watchdog::watch, this, std::ref(invocation), limit) {}
   ~Watchdog() {
     is_over_ = true;
     thread_.join();
+    status_.end();
     catch_interrupts();  // The library may have installed its own signal handlers.
   }
 
  private:
-  void watch(const Invocation& invocation, Worker::Duration limit) const {
+  void watch(Invocation& invocation, Worker::Duration limit) const {
     // Sleep only briefly, because the destructor has to wait for this thread.
     constexpr int naps_per_slice = 10;
     IdleTimer idle(getpid(), false);
     for (int naps = 1; !is_over_; ++naps) {
       std::this_thread::sleep_for(IdleTimer::slice / naps_per_slice);
+      invocation.status.tick();
       if (interrupted()) {
+        invocation.status.end();
         report_interrupted_start(invocation.options, invocation.report.subject);
         end_command(exit_code::interrupted);
       }
@@ -47,14 +50,16 @@ class Watchdog {
     }
   }
 
+  StatusLine& status_;
   std::atomic<bool> is_over_ = false;
   std::thread thread_;
 };
 
 }  // namespace
 
-void Invocation::watched(const std::function<void()>& work,
-                         std::optional<Worker::Duration> limit) const {
+void Invocation::watched(const std::string& activity, const std::function<void()>& work,
+                         std::optional<Worker::Duration> limit) {
+  status.begin(activity);
   const Watchdog watchdog(*this, limit.value_or(Worker::start_up_limit(timeout())));
   work();
 }

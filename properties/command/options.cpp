@@ -189,6 +189,12 @@ void add_group(CLI::App& command, Options& options, OptionGroup group, const Ver
           .add_option("--known", options.known, "Further known bugs: a file or folder; repeatable")
           ->type_name("PATH")
           ->allow_extra_args(false);
+      command
+          .add_option("--accept", options.accepted,
+                      "Pass in spite of this known cause in a library, or `all`; repeatable")
+          ->type_name("CAUSE")
+          ->delimiter(',')
+          ->allow_extra_args(false);
       command.add_flag("--no-known", options.no_known, "Count known bugs as new");
       add_text(command, "--junit", "Also write a JUnit XML report", options.junit)
           ->type_name("FILE");

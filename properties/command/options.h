@@ -82,6 +82,7 @@ struct Options {
   std::vector<std::string> paths;
   std::string out = "hookproof-findings";
   std::vector<std::string> known;
+  std::vector<std::string> accepted;
   std::optional<std::string> junit;
   std::optional<std::string> markdown;
   std::optional<std::string> html;

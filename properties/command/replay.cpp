@@ -46,6 +46,7 @@ void replay_each(const std::vector<ProgramFile>& files, Invocation& invocation) 
     if (interrupted()) return;
     Worker& worker = **used.insert(&invocation.worker_for(file)).first;
     if (invocation.options.trace) {
+      invocation.status.end();
       if (files.size() > 1) std::cout << printable(file.path) << '\n';
       const Worker::Options options{.wait = wait_for(file.source), .plain = true, .traced = true};
       print_trace(std::cout, file.source, worker.run(file.source.program, options).trace);

@@ -1,4 +1,5 @@
-// The report that a failing test shows. It fits on a screen.
+// The report that a failing test shows.
+#include <iomanip>
 #include <sstream>
 
 #include "model/program/printable.h"
@@ -24,19 +25,29 @@ std::string brief_for(const Report& report) {
   std::ostringstream text;
   text << describe_verdict(report) << '\n';
   std::size_t groups = 0;
+  std::vector<std::string> others;
   for (const FiledFinding& filed : report.findings) {
-    if (filed.known || filed.follows || ++groups > groups_shown) continue;
+    if (filed.known) continue;
+    if (filed.follows || ++groups > groups_shown) {
+      others.push_back("  " + std::string(law_name(filed.finding.law())) + ": " +
+                       shortened(one_line(filed.finding.program)));
+      continue;
+    }
     text << '\n'
          << shortened(describe_failure(filed.source, filed.finding.failure)) << "\n  program "
          << shortened(one_line(filed.finding.program)) << '\n';
     if (!filed.suspects.empty())
       text << "  look at " << describe_suspect(filed.suspects.front()) << '\n';
+    for (const auto& [label, words] : describe_upstream(filed))
+      text << "  " << std::left << std::setw(8) << label << words << '\n';
     if (filed.file && report.command.empty()) text << "  file    " << *filed.file << '\n';
     if (filed.file && !report.command.empty())
       text << "  replay  " << replay_command(report, filed) << '\n';
   }
   text << '\n';
-  if (groups > groups_shown) text << "There are " << groups - groups_shown << " more. ";
+  if (!others.empty())
+    text << "There " << (others.size() == 1 ? "is " : "are ") << others.size() << " more:\n"
+         << joined(others, "\n") << "\n\n";
   text << "The test's output has the whole report.\n";
   return printable(text.str());
 }

@@ -19,7 +19,18 @@ Json describe(const FiledFinding& filed) {
   Json suspects = Json::array();
   for (const auto& [function, file, line] : filed.suspects)
     suspects.push_back({{"function", function}, {"file", file}, {"line", line}});
+  Json upstream;
+  if (const auto& cause = filed.upstream) {
+    const auto text_or_null = [](const std::string& text) {
+      return text.empty() ? Json() : Json(text);
+    };
+    upstream = {{"cause", cause->name},
+                {"thread", text_or_null(cause->thread)},
+                {"workaround", text_or_null(cause->workaround)}};
+  }
   return {{"law", law_name(finding.law())},
+          {"severity", severity_names[static_cast<std::size_t>(finding.failure.severity())]},
+          {"upstream", upstream},
           {"known", filed.known.has_value()},
           {"known_as", or_null(filed.known)},
           {"witnesses", filed.witnesses},
@@ -48,7 +59,8 @@ Json describe_against(const Report& report) {
   return {{"versions", report.against->versions},
           {"newly_broken", describe(report.findings)},
           {"fixed", describe(report.against->fixed)},
-          {"failing_in_both", describe(report.against->failing_in_both)}};
+          {"failing_in_both", describe(report.against->failing_in_both)},
+          {"changed_but_not_run", report.against->not_run}};
 }
 
 Json describe(const std::vector<ReplayedEntry>& entries) {
@@ -92,6 +104,7 @@ std::string json_for(const Report& report) {
         {{"first", cell.first->title},
          {"second", cell.second->title},
          {"result", cell.result_name()},
+         {"reason", cell.refusal.empty() ? Json() : Json(cell.refusal)},
          {"compared", cell.is_compared},
          {"alone", cell.fails_alone},
          {"finding", or_null(cell.finding)},
@@ -122,6 +135,7 @@ std::string json_for(const Report& report) {
                    {"entries", describe(report.entries)},
                    {"against", describe_against(report)},
                    {"not_exercised", not_exercised(report)},
+                   {"refusals", report.refusals},
                    {"pairs", pairs},
                    {"findings", describe(report.findings)}};
   return text_of(whole, 2) + '\n';

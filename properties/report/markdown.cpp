@@ -32,6 +32,9 @@ void print_item(std::ostream& out, std::size_t number, const FiledFinding& filed
     out << "        " << printable(line) << '\n';
   for (const Operation& line : program.operations)
     out << "        " << printable(format_operation(program.modules, line)) << '\n';
+  if (filed.upstream) out << '\n';
+  for (const auto& [label, text] : describe_upstream(filed))
+    out << "    - " << label << ": " << markdown_text(text) << '\n';
 }
 
 std::string grid_for(const Report& report, const ShownTable& table) {
@@ -53,16 +56,26 @@ std::string grid_for(const Report& report, const ShownTable& table) {
     out << '\n' << markdown_text(table.remarks[i]) << '\n';
   for (std::size_t i = 0; i < table.findings.size(); ++i)
     print_item(out, i + 1, report.findings[table.findings[i]]);
+  // A finding that needs three toggles, or none, has no cell.
+  std::size_t number = table.findings.size();
+  for (std::size_t i = 0; i < report.findings.size() && !report.against; ++i) {
+    if (report.findings[i].known || std::ranges::count(table.findings, i) > 0) continue;
+    if (number == table.findings.size()) out << "\nThese findings are in no cell:\n";
+    print_item(out, ++number, report.findings[i]);
+  }
+  if (!report.problem.empty() && !report.against)
+    out << '\n' << markdown_text(report.problem) << '\n';
   return out.str();
 }
 
 void print_groups(std::ostream& out, const Report& report) {
   std::size_t number = 0;
   for (const FiledFinding& filed : report.findings) {
-    if (filed.known || filed.follows) continue;
+    if (filed.known) continue;
     if (number == 0) out << (report.against ? "\n### Newly broken\n" : "\n### Findings\n");
     print_item(out, ++number, filed);
     out << '\n';
+    if (filed.follows) out << "    - Perhaps the same cause as the one before\n";
     for (std::size_t i = 0; i < std::min(filed.suspects.size(), suspects_shown); ++i)
       out << "    - Look at " << markdown_text(describe_suspect(filed.suspects[i])) << '\n';
     if (!filed.before.empty()) out << "    - Before: " << markdown_text(filed.before) << '\n';
@@ -88,8 +101,12 @@ std::string markdown_for(const Report& report) {
       << markdown_text(describe_versions(report));
   if (report.against) out << ", against " << markdown_text(report.against->versions);
   out << ".\n";
+  if (!report.problem.empty()) out << '\n' << markdown_text(report.problem) << '\n';
   print_groups(out, report);
   if (report.against) {
+    if (!report.against->not_run.empty())
+      out << "\nNo program ran these changed files: "
+          << markdown_text(joined(report.against->not_run)) << '\n';
     print_old(out, "Fixed", report.against->fixed);
     print_old(out, "Failing in both versions", report.against->failing_in_both);
   }

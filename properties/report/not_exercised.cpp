@@ -52,6 +52,8 @@ std::vector<std::string> not_exercised(const Report& report) {
       std::ranges::count(cells_of(report), Cell::Result::untried, &ShownCell::result);
   if (untried > 0)
     gaps.push_back(counted(static_cast<std::size_t>(untried), "cell") + " of the table");
+  if (report.against && !report.against->not_run.empty())
+    gaps.push_back("The changed files " + joined(report.against->not_run));
   const std::size_t lost = report.search_stats.operations_lost + report.search_stats.run_stats.lost;
   if (lost > 0) gaps.push_back(counted(lost, "operation") + " that would have met a known bug");
   return gaps;

@@ -14,6 +14,7 @@
 #include "properties/engine/search/finding.h"
 #include "properties/engine/search/known.h"
 #include "properties/engine/search/table.h"
+#include "properties/engine/search/upstream.h"
 #include "properties/engine/subject/locatable.h"
 
 namespace hookproof {
@@ -43,6 +44,8 @@ struct FiledFinding {
   std::string folder_of_others{};
   /// With `--against`: a sentence on what the earlier version does with the program.
   std::string before{};
+  /// The known cause in a library, if the finding has one.
+  std::optional<UpstreamCause> upstream{};
 };
 
 /// What a check has found beside an earlier version, apart from the newly broken programs, which
@@ -52,6 +55,8 @@ struct Against {
   /// Each of these has the earlier version's failure.
   std::vector<FiledFinding> fixed{};
   std::vector<FiledFinding> failing_in_both{};
+  /// The changed files of which no program ran a function.
+  std::vector<std::string> not_run{};
 };
 
 /// What a replay says of one entry of a known list.
@@ -98,6 +103,8 @@ struct Report {
   /// Why a run with no finding is still not a pass.
   std::string problem{};
   Table table{};
+  /// Each of the networks' lines that was refused, with the reason.
+  Words refusals{};
   double cpu_seconds = 0;
   std::vector<FiledFinding> findings{};
 
@@ -117,6 +124,9 @@ std::string replay_command(const Report& report, const FiledFinding& filed);
 std::string one_line(const Program& program);
 /// Returns a text like `HookRegistry.remove_hook, at diffusers/hooks/hooks.py:212`.
 std::string describe_suspect(const Suspect& suspect);
+/// Returns the known cause with its thread, the workaround and how to accept it, each after a
+/// label. There are none for a finding that has no such cause.
+std::vector<std::pair<std::string, std::string>> describe_upstream(const FiledFinding& filed);
 /// Returns a line such as `diffusers: 2 findings in 100 programs (...)`.
 std::string describe_verdict(const Report& report);
 /// Returns a phrase for each profile, line, toggle and pair of toggles that a search never ran.
@@ -129,9 +139,9 @@ void print_trace(std::ostream& out, const Source& source, const std::vector<Step
 
 /// Returns the verdict, and for a search what it covered.
 std::string summary_for(const Report& report);
-/// Returns the verdict and the first few groups, in at most one screen.
+/// Returns the verdict, the first few groups, and a line for each other finding.
 std::string brief_for(const Report& report);
-/// Returns a network's table, or else the verdict and the groups, for a pull request.
+/// Returns a network's table, or else the verdict, and the findings, for a pull request.
 std::string markdown_for(const Report& report);
 std::string json_for(const Report& report);
 std::string junit_for(const Report& report);

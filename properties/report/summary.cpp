@@ -107,6 +107,8 @@ void print_coverage(std::ostream& out, const Report& report) {
   out << counted(covered.probed_blocks, "block") << " with probes against the reference chain\n"
       << "  refused     enable " << with_commas(covered.refused_enables) << ", clone "
       << with_commas(covered.refused_clones) << ", other lines " << with_commas(others) << '\n';
+  if (!report.table.empty()) return;  // The table has given the reasons.
+  for (const std::string& refusal : report.refusals) out << "              " << refusal << '\n';
 }
 
 void print_entries(std::ostream& out, const Report& report) {
@@ -216,6 +218,10 @@ std::string summary_for(const Report& report) {
     print_old_failures(out, "Fixed", report.against->fixed, true);
     print_old_failures(out, "Failing in both", report.against->failing_in_both,
                        report.shows_details);
+  }
+  if (report.against && !report.against->not_run.empty()) {
+    out << "Changed, but run by no program: " << counted(report.against->not_run.size(), "file")
+        << "\n  " << joined(report.against->not_run, "\n  ") << "\n\n";
   }
   print_replayed_entries(out, report);
   print_entries(out, report);

@@ -17,7 +17,7 @@ constexpr std::size_t widest_table = 110;
 constexpr const char* how_to_read =
     "The row's toggle is enabled first, and then the column's. The diagonal has each toggle alone.";
 constexpr const char* not_compared =
-    "* Both toggles change results and neither has a reference, so only their removal is checked.";
+    "* Both toggles change results and neither has a reference, so only a loss of one is seen.";
 constexpr const char* alone =
     "A number in parentheses is a finding that needs only one of the two toggles.";
 
@@ -69,7 +69,7 @@ Cell with_later_findings(Cell cell, const Report& report) {
     }
     if (used == wanted)
       cell.causes.push_back(
-          {filed.source.program, filed.finding.failure.symptom != Symptom::worded});
+          {filed.source.program, filed.finding.failure.severity() == Severity::raises});
   }
   return cell;
 }
@@ -117,8 +117,9 @@ std::vector<ShownCell> cells_of(const Report& report) {
     if (cell.programs_left == 0) shown.result = Result::ok;
     if (cell.is_excluded) shown.result = Result::excluded;
     if (!cell.causes.empty()) add_failure(shown, cell, report);
-    if (cell.was_refused && (cell.causes.empty() || shown.fails_alone))
+    if (!cell.refusal.empty() && (cell.causes.empty() || shown.fails_alone))
       shown = {shown.first, shown.second, Result::refused};
+    shown.refusal = cell.refusal;
   }
   return cells;
 }
@@ -166,6 +167,7 @@ ShownTable shown_table(const Report& report) {
   }
   if (std::ranges::any_of(cells, &ShownCell::fails_alone)) table.remarks.emplace_back(alone);
   if (std::ranges::any_of(cells, is_ok_but_not_compared)) table.remarks.emplace_back(not_compared);
+  for (const std::string& refusal : report.refusals) table.remarks.push_back("Refused " + refusal);
   return table;
 }
 

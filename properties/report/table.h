@@ -22,6 +22,8 @@ struct ShownCell {
   bool fails_alone = false;
   /// Other findings that need all of its toggles.
   std::vector<std::size_t> further{};
+  /// The line that the library declined, with the reason.
+  std::string refusal{};
 
   [[nodiscard]] std::string_view result_name() const {
     return Cell::result_names[static_cast<std::size_t>(result)];

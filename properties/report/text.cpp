@@ -87,6 +87,8 @@ void print_in_full(std::ostream& out, const Report& report, const FiledFinding& 
   }
   for (std::size_t i = 0; i < std::min(filed.suspects.size(), suspects_shown); ++i)
     out << (i == 0 ? "  look at " : "          ") << describe_suspect(filed.suspects[i]) << '\n';
+  for (const auto& [label, text] : describe_upstream(filed))
+    out << "  " << std::left << std::setw(8) << label << std::right << text << '\n';
   out << "  tested  " << describe_versions(report) << ", on " << filed.device << '\n';
   if (!filed.before.empty()) out << "  before  " << filed.before << '\n';
   if (filed.file) {
@@ -131,6 +133,15 @@ std::string describe_suspect(const Suspect& suspect) {
   return suspect.function + ", at " + file + ":" + std::to_string(suspect.line);
 }
 
+std::vector<std::pair<std::string, std::string>> describe_upstream(const FiledFinding& filed) {
+  if (!filed.upstream) return {};
+  const UpstreamCause& cause = *filed.upstream;
+  return {{"cause",
+           joined(std::vector{cause.name + ", a known bug of the library's", cause.thread}, ": ")},
+          {"avoid", cause.workaround},
+          {"accept", "--accept " + cause.name}};
+}
+
 std::string shell_word(const std::string& word) {
   constexpr std::string_view plain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@";
@@ -158,8 +169,11 @@ std::string describe_finding(const Report& report, const FiledFinding& filed) {
     print_known(text, filed, *filed.known);
   } else if (filed.follows && filed.file) {
     text << "  Perhaps the same cause. " << describe_failure(filed.source, filed.finding.failure)
-         << "\n    " << counted(filed.finding.program.operations.size(), "operation") << ", in "
-         << *filed.file << "\n\n";
+         << "\n    "
+         << (filed.finding.program.family() == Family::network
+                 ? one_line(filed.finding.program)
+                 : counted(filed.finding.program.operations.size(), "operation"))
+         << ", in " << *filed.file << "\n\n";
   } else {
     print_in_full(text, report, filed);
   }

@@ -1,5 +1,5 @@
-add_library(hookproof_virtual MODULE backend.cpp kernels.cpp region.cpp timeline.cpp
-  transfers.cpp)
+add_library(hookproof_virtual MODULE autocast.cpp backend.cpp generator.cpp kernels.cpp
+  region.cpp timeline.cpp transfers.cpp)
 target_link_libraries(hookproof_virtual PRIVATE torch)
 use_torch_headers(hookproof_virtual)
 # This file defines NDEBUG before it includes LibTorch's headers.

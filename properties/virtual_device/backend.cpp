@@ -1,13 +1,16 @@
 #include "backend.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include <atomic>
+#include <chrono>
+#include <cstring>
 #include <map>
 
+#include "generator.h"
 #include "transfers.h"
 
 namespace hookproof::device {
@@ -94,7 +97,14 @@ struct PinnedMemory final : c10::Allocator {
   }
 };
 
-/// Implements devices, streams and events for LibTorch. An event is a heap-allocated Clock.
+struct Event {
+  Clock clock{};
+  std::chrono::steady_clock::time_point recorded_at;
+};
+
+Clock& clock_of(void* event) { return static_cast<Event*>(event)->clock; }
+
+/// Implements devices, streams and events for LibTorch.
 struct Guard final : c10::impl::DeviceGuardImplInterface {
   [[nodiscard]] c10::DeviceType type() const override { return device::type; }
   [[nodiscard]] DeviceIndex deviceCount() const noexcept override { return devices; }
@@ -145,20 +155,33 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
 
   void record(void** event, const Stream& stream, DeviceIndex /*device*/,
               c10::EventFlag /*flag*/) const override {
-    if (!*event) *event = new Clock;
-    *static_cast<Clock*>(*event) = locked([&](Timeline& t) { return t.mark(queue_of(stream)); });
+    if (!*event) *event = new Event;
+    *static_cast<Event*>(*event) = {locked([&](Timeline& t) { return t.mark(queue_of(stream)); }),
+                                    std::chrono::steady_clock::now()};
   }
   void block(void* event, const Stream& stream) const override {
-    if (event) locked([&](Timeline& t) { t.wait(queue_of(stream), *static_cast<Clock*>(event)); });
+    if (event) locked([&](Timeline& t) { t.wait(queue_of(stream), clock_of(event)); });
   }
   bool queryEvent(void* event) const override {
-    return !event || locked([&](Timeline& t) { return t.poll(*static_cast<Clock*>(event)); });
+    return !event || locked([&](Timeline& t) { return t.poll(clock_of(event)); });
   }
   void synchronizeEvent(void* event) const override {
-    if (event) locked([&](Timeline& t) { t.wait_on_host(*static_cast<Clock*>(event)); });
+    if (event) locked([&](Timeline& t) { t.wait_on_host(clock_of(event)); });
+  }
+  double elapsedTime(void* first, void* second, DeviceIndex /*device*/) const override {
+    for (void* event : {first, second}) {
+      for (Queue queue = 0; queue < clock_of(event).size(); ++queue) {
+        const Moment recorded{queue, clock_of(event)[queue]};
+        TORCH_CHECK(locked([&](Timeline& t) { return t.host_has_waited(recorded); }),
+                    "Both events must be completed before calculating elapsed time.");
+      }
+    }
+    const auto between =
+        static_cast<Event*>(second)->recorded_at - static_cast<Event*>(first)->recorded_at;
+    return std::chrono::duration<double, std::milli>(between).count();
   }
   void destroyEvent(void* event, DeviceIndex /*device*/) const noexcept override {
-    delete static_cast<Clock*>(event);
+    delete static_cast<Event*>(event);
   }
 };
 
@@ -168,12 +191,19 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   [[nodiscard]] bool hasPrimaryContext(DeviceIndex /*device*/) const override { return true; }
   [[nodiscard]] DeviceIndex deviceCount() const override { return devices; }
   [[nodiscard]] DeviceIndex getCurrentDevice() const override { return current_device; }
-  /// The device runs the CPU's kernels, so it uses the CPU's random number generator.
   [[nodiscard]] const at::Generator& getDefaultGenerator(DeviceIndex /*device*/) const override {
-    return at::detail::getDefaultCPUGenerator();
+    return default_generator();
   }
-  [[nodiscard]] at::Generator getNewGenerator(DeviceIndex /*device*/) const override {
-    return at::detail::createCPUGenerator();
+  [[nodiscard]] at::Generator getNewGenerator(DeviceIndex device) const override {
+    return new_generator(static_cast<DeviceIndex>(index_of(device)));
+  }
+  void resizePrivateUse1Bytes(const c10::Storage& storage, std::size_t bytes) const override {
+    const c10::DeviceGuard guard(storage.device());
+    c10::DataPtr data = allocator()->allocate(bytes);
+    if (const std::size_t kept = std::min(bytes, storage.nbytes()); kept > 0)
+      std::memcpy(data.get(), storage.data(), kept);
+    storage.set_data_ptr_noswap(std::move(data));
+    storage.set_nbytes(bytes);
   }
   bool isPinnedPtr(const void* data) const override { return is_pinned(data); }
   [[nodiscard]] c10::Allocator* getPinnedMemoryAllocator() const override {

@@ -24,4 +24,7 @@ extern "C" {
 const char* hookproof_virtual_start(const char* name);
 /// Returns Timeline::take_hazard(). The string is valid until the next call.
 const char* hookproof_virtual_hazard();
+/// These two are for the device's default generator, whose state has the size of the CPU's.
+void hookproof_virtual_seed(std::uint64_t seed);
+void hookproof_virtual_copy_state(void* bytes, bool sets);
 }

@@ -24,6 +24,8 @@
 #include <cstring>
 
 #include "backend.h"
+#include "boxed.h"
+#include "generator.h"
 #include "transfers.h"
 
 namespace hookproof::device {
@@ -53,6 +55,8 @@ Tensor laid_out_as(const Tensor& tensor, c10::Storage storage) {
 
 /// Returns a CPU tensor over the same memory. If a kernel grows it, it gets new host memory.
 Tensor on_host(const Tensor& tensor, const void* data) {
+  TORCH_CHECK(data || tensor.numel() == 0,
+              "illegal memory access: the tensor's storage has been resized to nothing");
   void* memory = const_cast<void*>(data);
   const auto keep = [](void* /*memory*/) {};
   return laid_out_as(tensor, {c10::Storage::use_byte_size_t(),
@@ -137,20 +141,6 @@ class Work {
   Queue queue_;
 };
 
-/// Replaces each defined tensor in an argument or result with `change(tensor)`.
-template <class Change>
-void change_tensors(c10::IValue& value, const Change& change) {
-  if (value.isTensor() && value.toTensor().defined()) value = change(value.toTensor());
-  if (!value.isList()) return;
-  c10::impl::GenericList list = value.toList().copy();
-  for (std::size_t i = 0; i < list.size(); ++i) {
-    c10::IValue item = list.get(i);
-    change_tensors(item, change);
-    list.set(i, std::move(item));
-  }
-  value = list;
-}
-
 /// Returns the arguments' device. As on CUDA, scalars and lists of indices may stay on the host.
 Device common_device(const c10::FunctionSchema& schema, c10::IValue* arguments) {
   optional<Device> common;
@@ -188,6 +178,8 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
     if (alias && !alias->isWrite()) lack(op, stack);
     if (arguments[i].isDevice()) arguments[i] = Device(c10::kCPU);
+    if (arguments[i].isGenerator() && arguments[i].toGenerator().defined())
+      arguments[i] = host_generator_of(arguments[i].toGenerator());
     change_tensors(arguments[i], [&](const Tensor& tensor) {
       if (tensor.is_cpu()) return tensor;
       if (alias) tensor.storage().mutable_data();
@@ -198,6 +190,8 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     });
   }
   try {
+    optional<DrawsOnDevice> draws;
+    if (op.hasTag(at::Tag::nondeterministic_seeded)) draws.emplace();
     op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
   } catch (const c10::NotImplementedError&) {
     lack(op, stack);

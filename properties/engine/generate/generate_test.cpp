@@ -67,7 +67,7 @@ TEST(Generate, EveryLineOfANetworkIsDrawn) {
   }
   for (const Syntax& line : syntaxes()) {
     if (line.family != Family::network) continue;
-    EXPECT_NE(drawn.contains(line.keyword), line.is_for_twins) << line.keyword;
+    EXPECT_EQ(drawn.contains(line.keyword), line.is_drawn) << line.keyword;
   }
 }
 

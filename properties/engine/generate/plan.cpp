@@ -1,12 +1,14 @@
 #include "properties/engine/generate/plan.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <tuple>
 
 #include "properties/engine/generate/generate.h"
 #include "properties/engine/generate/random.h"
 #include "properties/engine/generate/rows.h"
+#include "properties/engine/generate/stacks.h"
 #include "properties/engine/generate/writer.h"
 
 namespace hookproof {
@@ -24,6 +26,9 @@ std::size_t choices_of(const ToggleInfo& toggle) {
 /// The rows of each kind. A subject's networks share toggles by name, and a row whose toggles and
 /// options an earlier network has had is among the `repeats`.
 struct Sources {
+  Rows stacks;
+  /// The stacks in the reverse of the declared order.
+  Rows reversed_stacks;
   Rows singles;
   Rows options;
   Rows repeated_singles;
@@ -44,6 +49,14 @@ class SourceMaker {
     std::vector<const ToggleInfo*> toggles;
     for (const ToggleInfo& toggle : network.toggles) {
       if (rules_.can_enable(toggle, network)) toggles.push_back(&toggle);
+    }
+    for (Stack& stack :
+         has_table_ ? all_stacks(network, toggles) : covering_stacks(network, toggles)) {
+      Row row{.write = rows::stacked, .network = &network, .is_minimum = true, .stack = stack};
+      made_.stacks.push_back(row);
+      std::ranges::reverse(row.stack);
+      row.is_minimum = has_table_;
+      made_.reversed_stacks.push_back(row);
     }
     for (const ToggleInfo* toggle : toggles) add_alone(network, *toggle);
     for (const ToggleInfo* first : toggles) {
@@ -83,7 +96,7 @@ class SourceMaker {
   }
 
   void add_alone(const NetworkInfo& network, const ToggleInfo& toggle) {
-    keep({rows::alone, &network, {&toggle}, {&toggle}, true}, made_.singles,
+    keep({rows::alone, &network, {&toggle}, {&toggle}, true, true}, made_.singles,
          made_.repeated_singles);
     for (std::size_t choice = 1; choice < choices_of(toggle); ++choice) {
       const NetworkPlan::Chosen chosen{&toggle, choice};
@@ -96,7 +109,7 @@ class SourceMaker {
       for (std::size_t turn = 0; turn < choices_of(toggle); ++turn) {
         const NetworkPlan::Chosen chosen{&toggle, start + turn};
         Rows& source = turn == 0 && is_first ? made_.disturbances : made_.repeats;
-        source.push_back({write, &network, chosen, chosen});
+        source.push_back({write, &network, chosen, chosen, false, has_table_ && turn == 0});
       }
     }
   }
@@ -171,23 +184,31 @@ NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed
   SourceMaker maker(rules, seed, has_table);
   for (const NetworkInfo* network : networks_in(profile, rules)) maker.add(*network);
   const Sources all = std::move(maker).finish();
-  add_stage(rows_, {{&all.singles}});
   if (has_table) {
+    add_stage(rows_, {{&all.stacks}, {&all.reversed_stacks}});
+    add_stage(rows_, {{&all.singles}});
+    const auto first_pair = std::ssize(rows_);
     for (const Rows* source : {&all.pairs, &all.options, &all.disturbances})
       add_stage(rows_, {{source}});
     // Compiling costs as much as dozens of other programs, so a short budget leaves it for last.
-    std::stable_partition(rows_.begin() + std::ssize(all.singles), rows_.end(), is_quick);
+    std::stable_partition(rows_.begin() + first_pair, rows_.end(), is_quick);
     table_rows_ = rows_.size();
   } else {
-    add_stage(rows_, {{&all.options}});
-    add_stage(rows_, {{&all.repeated_singles}});
+    for (const Rows* source : {&all.stacks, &all.singles, &all.options, &all.repeated_singles})
+      add_stage(rows_, {{source}});
     add_stage(rows_, {{&all.pairs, 6},
                       {&all.repeated_options, 2},
                       {&all.disturbances, 2},
                       {&all.variations, 2},
+                      {&all.reversed_stacks},
                       {nullptr}});
   }
   add_stage(rows_, {{has_table ? &all.variations : nullptr}, {&all.repeats, 2}, {nullptr}});
+}
+
+std::span<const Row> NetworkPlan::up_to_minimum() const {
+  const auto last = std::find_if(rows_.rbegin(), rows_.rend(), std::mem_fn(&Row::is_minimum));
+  return {rows_.begin(), last.base()};
 }
 
 Program NetworkPlan::program(std::size_t index) const {

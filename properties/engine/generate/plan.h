@@ -1,6 +1,7 @@
-// The programs that a search runs on a list of networks. Most reported bugs need two features at
-// most, so the plan tries each toggle alone, each ordered pair, and each toggle with disturbances
-// such as an exception or a copy. Random programs follow.
+// The programs that a search runs on a list of networks. The plan begins with all toggles together,
+// since that is what users ship. Most reported bugs need two features at most, so it then tries
+// each toggle alone, each ordered pair, and each toggle with disturbances such as an exception or a
+// copy. Random programs follow.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +34,10 @@ class NetworkPlan {
     Chosen second{};
     /// The table's cell for these toggles counts as tried once all its required rows have run.
     bool is_required = false;
+    /// A search that finds nothing runs this row whatever its budget.
+    bool is_minimum = false;
+    /// The toggles of a stack, in the order in which they are enabled. Such a row has no cell.
+    std::vector<const ToggleInfo*> stack{};
   };
 
   /// `rules` must outlive the plan, and the profile must have networks.
@@ -43,6 +48,8 @@ class NetworkPlan {
   /// Returns the first rows, which fill the table of a subject's only network. A subject with
   /// several has too many pairs for a table, and none of these.
   [[nodiscard]] std::span<const Row> table() const { return std::span(rows_).first(table_rows_); }
+  /// Returns the rows up to the last one that has `is_minimum`.
+  [[nodiscard]] std::span<const Row> up_to_minimum() const;
 
  private:
   Profile profile_;

@@ -115,8 +115,7 @@ std::vector<std::size_t> syntaxes_in(std::span<const Profile> profiles, const Ru
   std::vector<std::size_t> found;
   for (std::size_t i = 0; i < syntaxes().size(); ++i) {
     const Syntax& syntax = syntaxes()[i];
-    if (std::ranges::count(profiles, syntax.family, family_of) == 0 || syntax.is_for_twins)
-      continue;
+    if (std::ranges::count(profiles, syntax.family, family_of) == 0 || !syntax.is_drawn) continue;
     const bool is_offered =
         syntax.family == Family::network
             ? std::ranges::any_of(rules.networks(), [&](auto& each) { return each.has(syntax); })

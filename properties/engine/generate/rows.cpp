@@ -6,12 +6,8 @@
 namespace hookproof::rows {
 namespace {
 
-/// Saving a larger model under each toggle would be slow, so only random programs do that.
-constexpr std::size_t most_megabytes_to_save = 64;
-
-bool is_saved(const NetworkInfo& network) {
-  return network.has("save") && network.megabytes < most_megabytes_to_save;
-}
+/// A larger model is called too slowly for a long `repeat`.
+constexpr std::size_t most_megabytes_to_repeat = 64;
 
 /// Returns the network's usual blocks, and those that the toggle changes.
 std::vector<std::string> blocks_of(const Row& row) {
@@ -22,7 +18,13 @@ std::vector<std::string> blocks_of(const Row& row) {
   return blocks;
 }
 
-void repeated(Writer& writer, const Row& row) { writer.run().on(row.first).each_call("repeat"); }
+void repeated(Writer& writer, const Row& row) {
+  writer.run().on(row.first);
+  for (const std::string& call : writer.calls()) {
+    writer.line("repeat", {call});
+    if (row.network->megabytes < most_megabytes_to_repeat) writer.set("long", "long");
+  }
+}
 
 void cycled(Writer& writer, const Row& row) {
   writer.prepare(*row.first.toggle).cycle(row.first).on(row.first).run();
@@ -40,6 +42,27 @@ void saved(Writer& writer, const Row& row) {
   writer.on(row.first).line("save").run().line("load").run();
   writer.line("save").set("pretrained", "pretrained");
   if (row.network->has("clone")) writer.line("clone").set("saved", "saved").run();
+}
+
+void saved_afterwards(Writer& writer, const Row& row) {
+  writer.on(row.first).run().off(*row.first.toggle).line("save");
+  writer.line("save").set("pretrained", "pretrained");
+  if (row.network->has("clone")) writer.line("clone").line("clone").set("saved", "saved");
+}
+
+/// Makes each edit that the network has, and follows it with a call.
+void edited(Writer& writer, const Row& row) {
+  const std::string call = writer.on(row.first).calls().front();
+  const auto edit = [&](std::string_view keyword, std::initializer_list<std::string> words = {}) {
+    if (row.network->has(keyword)) writer.line(keyword, words).run();
+  };
+  edit("inference", {"on"});
+  edit("inference", {"off"});
+  writer.line("train", {call});
+  for (const char* keyword : {"step", "write", "read", "copy", "overlap-copies"}) edit(keyword);
+  edit("fit", {call});
+  for (const char* mode : {"train", "eval"}) edit("mode", {mode});
+  for (const char* target : {"double", "float", "device", "host"}) edit("to", {target});
 }
 
 /// A hook that is added to a copy must not take the place of one that was copied.
@@ -106,6 +129,13 @@ void probed_in_its_registry(Writer& writer, const Row& row) {
 
 }  // namespace
 
+void stacked(Writer& writer, const Row& row) {
+  for (const ToggleInfo* toggle : row.stack) {
+    if (!writer.is_on(*toggle)) writer.on({toggle});
+  }
+  writer.use().run();
+}
+
 void alone(Writer& writer, const Row& row) {
   // The second run meets what the first has left behind.
   writer.on(row.first).use().run();
@@ -114,7 +144,7 @@ void alone(Writer& writer, const Row& row) {
 
 void with_other_options(Writer& writer, const Row& row) {
   writer.on(row.first).use().run();
-  if (is_saved(*row.network)) writer.line("save");
+  if (row.network->has("save")) writer.line("save");
 }
 
 void nested_pair(Writer& writer, const Row& row) {
@@ -139,7 +169,9 @@ std::vector<Write> disturbances(const NetworkInfo& network, const ToggleInfo& to
       {cycled, toggle.can_disable},
       {disabled_on_a_copy, network.has("clone")},
       {disabled_on_the_original, network.has("clone") && toggle.can_disable},
-      {saved, is_saved(network)},
+      {saved, network.has("save")},
+      {saved_afterwards, network.has("save") && toggle.can_disable},
+      {edited, network.is_edited},
       {restarted, network.restarts && has_probes},
       {overlapped, network.allows_threads},
       {interrupted, true},

@@ -11,13 +11,14 @@ namespace hookproof::rows {
 using Row = NetworkPlan::Row;
 using Write = decltype(Row::write);
 
+void stacked(Writer& writer, const Row& row);
 void alone(Writer& writer, const Row& row);
 void with_other_options(Writer& writer, const Row& row);
 /// Disables the second toggle first, and looks for leaks while both are on.
 void nested_pair(Writer& writer, const Row& row);
 /// Disables the first toggle first, which is the order that libraries get wrong more often.
 void crossed_pair(Writer& writer, const Row& row);
-/// Returns those that apply to the toggle: repeats, copies, files, threads, exceptions and probes.
+/// Returns those that apply to the toggle: with them, it meets each kind of line.
 std::vector<Write> disturbances(const NetworkInfo& network, const ToggleInfo& toggle);
 
 }  // namespace hookproof::rows

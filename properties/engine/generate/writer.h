@@ -26,10 +26,14 @@ class Writer {
     return *this;
   }
 
+  [[nodiscard]] bool is_on(const ToggleInfo& toggle) const {
+    return std::ranges::count(on_, &toggle) > 0;
+  }
+
   /// Enables what the toggle needs.
   Writer& prepare(const ToggleInfo& toggle) {
     for (const ToggleInfo* needed : network_.with_needs(toggle)) {
-      if (needed == &toggle || std::ranges::count(on_, needed) > 0) continue;
+      if (needed == &toggle || is_on(*needed)) continue;
       line("enable", {on_.emplace_back(needed)->name});
     }
     return *this;
@@ -77,7 +81,9 @@ class Writer {
     };
     for (const ToggleInfo* toggle : std::views::reverse(used_))
       std::ranges::for_each(toggle->calls, add);
-    if (names.empty()) std::ranges::for_each(network_.calls, add, &CallInfo::name);
+    const auto acts_in_all = [](const ToggleInfo* toggle) { return toggle->calls.empty(); };
+    const bool is_a_stack = used_.size() > 2 && std::ranges::any_of(used_, acts_in_all);
+    if (names.empty() || is_a_stack) std::ranges::for_each(network_.calls, add, &CallInfo::name);
     return names;
   }
 

@@ -58,12 +58,20 @@ Verdict run(const Program& program, Library& library, const Rules& rules, Progre
     progress.begin(step);
     Step actual = lockstep->perform(step);
     if (step < end && !verdict.known) lockstep->count(step, actual);
+    if (actual.outcome == Outcome::refused && program.family() == Family::network)
+      verdict.refusals.push_back({step, actual.message.substr(0, actual.message.find('\n'))});
     if (options.trace) verdict.trace.push_back(actual);
     verdict.failure = lockstep->compare(step, std::move(expected), std::move(actual));
     if (verdict.failure) verdict.failure->step = step;
   }
   verdict.run_stats = lockstep->stats;
   return verdict;
+}
+
+Program insisting(Program program, const Refusal& refusal) {
+  const auto at = program.operations.begin() + static_cast<std::ptrdiff_t>(refusal.step);
+  program.operations.insert(at, {0, network_line("insist")});
+  return program;
 }
 
 Verdict verdict_on_loss(const Program& program, const Rules& rules, std::size_t step,

@@ -8,6 +8,12 @@
 
 namespace hookproof {
 
+/// A network's line that the subject declined.
+struct Refusal {
+  std::size_t step = 0;
+  std::string reason;
+};
+
 struct Verdict {
   RunStats run_stats;
   std::optional<Failure> failure;
@@ -17,7 +23,11 @@ struct Verdict {
   std::vector<Step> trace;
   Signals signals;
   std::string executed_lines{};
+  std::vector<Refusal> refusals{};
 };
+
+/// Returns the program with an `insist` before that line, so that the refusal is a failure.
+Program insisting(Program program, const Refusal& refusal);
 
 /// Collects what the library declares. Throws EnvironmentError if no library could be like that.
 Rules rules_of(const Library& library, const std::string& device = "cpu");

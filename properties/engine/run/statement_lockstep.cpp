@@ -20,6 +20,7 @@ Step take_step(StatementSubject& subject, const Operation* line) {
     return true;
   };
   step.outcome = attempt(work, step.message, &step.origin);
+  if (step.outcome == Outcome::refused) step.message = printable(subject.refusal());
   return step;
 }
 
@@ -44,6 +45,7 @@ class StatementLockstep : public Lockstep {
       progress.begin(step);
       twins_[step].second = run_twin(plan.twin);
       twins_[step].first = std::move(plan.twin);
+      for (const Rival& rival : plan.rivals) run_twin(rival.without);  // The cache keeps it.
     }
     subject_ = build();
   }
@@ -87,6 +89,7 @@ class StatementLockstep : public Lockstep {
       const auto work = [&] {
         subject_->compare(*twin_.tensors, plan_.tolerance, expected.observations,
                           actual.observations);
+        note_lost_toggles(actual.observations);
         return true;
       };
       actual.outcome = attempt(work, actual.message, &actual.origin);
@@ -123,6 +126,26 @@ class StatementLockstep : public Lockstep {
     return program_.family() == Family::network
                ? library_->build_network(program_.network, program_.modules)
                : library_->build_for(program_.family(), program_.modules);
+  }
+
+  /// Returns nothing if the twin has no results.
+  std::optional<bool> has_outputs_of(const std::vector<Operation>& lines) {
+    const Twin twin = run_twin(lines);
+    if (!twin.tensors) return std::nullopt;
+    Observations due;
+    Observations seen;
+    subject_->compare(*twin.tensors, {}, due, seen);
+    return std::ranges::count(seen, "output", &Observation::kind) == 0;
+  }
+
+  void note_lost_toggles(Observations& observations) {
+    if (is_among(plan_.unchecked)({"output", "", ""})) return;
+    for (const auto& [toggle, without, reordered] : plan_.rivals) {
+      if (has_outputs_of(without) != true || has_outputs_of(reordered) != false) continue;
+      observations.push_back({"lost", "toggle " + toggle,
+                              toggle + " had no effect, though it has one in another order. If "
+                                       "that is meant, name it in the other toggle's `overrides`"});
+    }
   }
 
   Twin run_twin(const std::vector<Operation>& lines) {

@@ -17,7 +17,7 @@ constexpr int runs_to_be_certain = 4;
 constexpr int runs_if_intermittent = 32;
 
 bool is_same(const Program& program, const std::optional<Failure>& before, const Failure& now) {
-  return before &&
+  return before && !is_worse(now, *before) &&
          key_of(program, *before, Strictness::step) == key_of(program, now, Strictness::step);
 }
 
@@ -115,11 +115,19 @@ Comparison::NothingNew Comparison::past_old_failures(Program program,
 }
 
 std::optional<Comparison::NothingNew> Comparison::sort(Worker& worker, const Program& program,
-                                                       const std::optional<Failure>& failure) {
+                                                       const Verdict& present) {
   ++programs_;
+  const std::optional<Failure>& failure = present.failure;
   const std::optional<Verdict> verdict = earlier_.run(program, worker);
   const std::optional<Failure> before = verdict ? verdict->failure : std::nullopt;
   if (before && (!failure || before->step < failure->step)) note_fix(worker, {program, *before});
+  for (const Refusal& refusal : present.refusals) {
+    // Refusing a line that used to fail is one way to fix it.
+    const bool went_through =
+        verdict && !(before && before->step <= refusal.step) &&
+        std::ranges::count(verdict->refusals, refusal.step, &Refusal::step) == 0;
+    if (went_through && !failure) return NothingNew{insisting(program, refusal)};
+  }
   if (!failure) return NothingNew{program};
   const Program failing = up_to_failure(program, *failure);
   // Where the earlier version lacks a feature, only the known bugs say what is old.

@@ -31,15 +31,15 @@ class Comparison {
   /// Call this before the worker runs the program, and sort() afterwards.
   void begin(const Worker& worker, const Program& program) { earlier_.begin(program, worker); }
   struct NothingNew {
-    /// The program without what fails in both versions. It is worth running if it has changed.
+    /// The program without what fails in both versions, or with an `insist` before a line that only
+    /// the present version refuses. It is worth running if it has changed.
     Program rest;
     /// The shortest known program for that failure, if there was one.
     std::optional<Program> cause{};
   };
   /// Returns nothing if the program's failure may be new. It should then be shrunk with
   /// differs(), and given to confirm_as_new().
-  std::optional<NothingNew> sort(Worker& worker, const Program& program,
-                                 const std::optional<Failure>& failure);
+  std::optional<NothingNew> sort(Worker& worker, const Program& program, const Verdict& present);
   /// Whether the earlier version does not fail in that way.
   bool differs(const Worker& worker, const Program& program, const Failure& failure);
   /// Returns the finding, or a smaller one, unless it turns out to be an old failure after all.

@@ -66,7 +66,7 @@ bool show_the_same_edits(const Finding& one, const Finding& other);
 
 /// One mistake in a library can give many findings. None is dropped, since two that look alike may
 /// yet have two causes, but those that seem to have one cause form a group. Each group begins with
-/// its smallest finding, and the groups are in order of law. docs/searching.md has the rules.
+/// the smallest of its worst findings, and the worst groups come first. docs/searching.md has more.
 std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings, const Rules& rules);
 
 }  // namespace hookproof

@@ -193,8 +193,10 @@ std::vector<std::vector<Finding>> group_findings(std::vector<Finding> findings,
     }
     (homes.empty() ? groups.emplace_back() : groups[homes.front()]).push_back(std::move(finding));
   }
+  for (Group& group : groups)
+    std::ranges::stable_sort(group, {}, [](const Finding& f) { return f.failure.severity(); });
   std::ranges::stable_sort(groups, {}, [](const Group& group) {
-    return std::pair(group.front().flaky, group.front().law());
+    return std::tuple(group.front().flaky, group.front().failure.severity(), group.front().law());
   });
   return groups;
 }

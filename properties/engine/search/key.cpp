@@ -1,5 +1,7 @@
 #include "properties/engine/search/key.h"
 
+#include <cmath>
+#include <cstdlib>
 #include <sstream>
 
 #include "properties/engine/search/notes.h"
@@ -41,7 +43,30 @@ void write_step(std::ostream& key, const Program& program, const Failure& failur
     key << up_to(seen->value, "0123456789");
 }
 
+/// Reads a sentence such as `... was off by 0.1, where the twin's largest value is 2`.
+std::optional<double> relative_error_in(const std::string& phrase) {
+  const auto number_after = [&](std::string_view words) -> std::optional<double> {
+    const std::size_t at = phrase.rfind(words);
+    if (at == std::string::npos) return std::nullopt;
+    return std::strtod(phrase.c_str() + at + words.size(), nullptr);
+  };
+  const auto error = number_after(" off by ");
+  const auto largest = number_after(" largest value is ");
+  if (!error || !largest) return std::nullopt;
+  return *largest > 0 ? *error / *largest : *error;
+}
+
 }  // namespace
+
+bool has_grown(const Failure& now, const std::string& before) {
+  constexpr double orders_of_magnitude = 100;
+  const auto old = relative_error_in(before);
+  return old && relative_error_in(now.phrase).value_or(INFINITY) > orders_of_magnitude * *old;
+}
+
+bool is_worse(const Failure& now, const Failure& before) {
+  return now.severity() < before.severity() || has_grown(now, before.phrase);
+}
 
 std::string key_of(const Program& program, const Failure& failure, Strictness strictness) {
   std::ostringstream key;

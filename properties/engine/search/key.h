@@ -22,4 +22,11 @@ enum class Strictness : std::uint8_t {
 
 std::string key_of(const Program& program, const Failure& failure, Strictness strictness);
 
+/// Whether a failure is so much worse than an earlier one that it must not be taken for that. It is
+/// if it is more severe, or if an error has grown a hundredfold, or has become NaN or anything
+/// else.
+bool is_worse(const Failure& now, const Failure& before);
+/// The same for an earlier failure of which only the sentence is known.
+bool has_grown(const Failure& now, const std::string& before);
+
 }  // namespace hookproof

@@ -63,16 +63,10 @@ void check_triggers(const Entry& entry, const Witness& witness, const Rules& rul
          "trigger, or take it out so that the bug is recognised by its program");
 }
 
-/// Whether the installed release is the one that a `fixed:` comment names, or a later one.
-bool should_be_fixed(const Witness& witness, const Versions& installed) {
-  const std::string release = find_note(witness.source, "fixed").value_or("");
-  return installed.contains(release.substr(0, release.find(' '))) && !predates(installed, release);
-}
-
 void note_surroundings(Witness& witness, const std::string& device, const Versions& installed) {
   witness.is_elsewhere = predates(installed, find_note(witness.source, "versions").value_or("")) ||
                          find_note(witness.source, "device").value_or(device) != device;
-  witness.is_fixed = should_be_fixed(witness, installed);
+  witness.is_fixed = should_be_fixed(witness.source, installed);
 }
 
 /// On a release older than those recorded, or on another device, breaking the same law is
@@ -84,6 +78,9 @@ bool is_as_recorded(const Witness& witness, const Failure& failure) {
   // A signature begins with its law and its step. Any other `fails:` comment is someone's remark.
   std::vector<std::string> recorded = find_notes(witness.source, "fails");
   std::erase_if(recorded, [](auto& text) { return text.find(" at step ") != text.find(' '); });
+  if (const auto sentence = find_sentence(witness.source);
+      sentence && has_grown(failure, sentence->phrase))
+    return false;
   const bool same_law = !witness.law || witness.law == failure.law;
   const bool same_signature =
       std::ranges::count(recorded, signature_of(witness.source.program, failure)) > 0;
@@ -96,11 +93,21 @@ void replay(Witness& witness, Worker& worker, const Versions& installed) {
   if (worker.urgency() != Urgency::none) throw Stopped();
   note_surroundings(witness, worker.device(), installed);
   const Worker::Wait wait = witness.is_fixed ? Worker::Wait::full : wait_for(witness.source);
-  auto failure = worker.run(program, {.wait = wait}).failure;
+  const Verdict first = worker.run(program, {.wait = wait});
+  auto failure = first.failure;
   // The first run shared a process with other witnesses, and the fault may be intermittent.
   if (failure ? !is_wanted(*failure) : !witness.is_fixed)
     failure = recur(worker, program, wait, is_wanted).failure;
   note_replay(witness, failure, worker.device(), installed);
+  // A witness that passes only because a line is now refused does not show a fix.
+  const bool was_never_refused = witness.law != Law::atomic && !witness.is_elsewhere;
+  if (!failure && !first.refusals.empty() && !witness.is_fixed && was_never_refused) {
+    const Program strict = insisting(program, first.refusals.front());
+    if (const auto refused = worker.run(strict, {.wait = wait}).failure) {
+      witness.status = WitnessStatus::changed;
+      witness.finding = Finding{up_to_failure(strict, *refused), *refused};
+    }
+  }
   if (witness.finding) witness.finding->cpu_seconds = worker.cpu_seconds();
 }
 
@@ -231,7 +238,7 @@ void KnownList::activate(std::size_t index) {
 void KnownList::assume(const Entry& entry, const Versions& installed) {
   for (const Witness& witness : entry.witnesses) {
     if (find_note(witness.source, "applies") != "any network" ||
-        should_be_fixed(witness, installed))
+        should_be_fixed(witness.source, installed))
       continue;
     for (const WrittenTrigger& written : witness.triggers) assumed_.push_back(written.trigger);
   }
@@ -264,6 +271,11 @@ const Entry* KnownList::explain(Worker& worker, const Program& program, Failure&
   };
   const auto met = std::ranges::find_if(entries_, is_met);
   if (met == entries_.end()) return nullptr;
+  const auto is_no_milder = [&](const Witness& witness) {
+    return witness.finding && !is_worse(failure, witness.finding->failure);
+  };
+  if (triggers_for(*met, program).empty() && std::ranges::none_of(met->witnesses, is_no_milder))
+    return nullptr;
   const Program without_known_bugs = avoid_known_bugs(program, worker.rules());
   for (std::size_t left = runs_to_believe_a_pass(without_known_bugs); left > 0; --left) {
     const Verdict verdict = worker.run(without_known_bugs);

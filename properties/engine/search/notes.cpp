@@ -158,6 +158,11 @@ std::string signature_of(const Program& program, const Failure& failure) {
   return printable(text + ending_of(failure.actual));
 }
 
+bool should_be_fixed(const Source& source, const Versions& installed) {
+  const std::string release = find_note(source, "fixed").value_or("");
+  return installed.contains(release.substr(0, release.find(' '))) && !predates(installed, release);
+}
+
 bool predates(const Versions& installed, const std::string& releases) {
   std::map<std::string, bool> is_older;
   std::istringstream words(releases);

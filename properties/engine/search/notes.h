@@ -42,5 +42,7 @@ inline constexpr std::string_view hang_or_oom_suffix = ", ran away";
 /// Whether a library is older than every release of it that a comment names, as in
 /// `accelerate 1.16.0 with diffusers 0.35.2, 0.38.0`.
 bool predates(const Versions& installed, const std::string& releases);
+/// Whether the installed release is the one that a `fixed:` comment names, or a later one.
+bool should_be_fixed(const Source& source, const Versions& installed);
 
 }  // namespace hookproof

@@ -48,6 +48,10 @@ SearchResult Search::run() && {
   if (plan_.profiles.size() == 1 && family_of(plan_.profiles.front()) == Family::network)
     networks_.emplace(plan_.profiles.front(), worker_.rules(), plan_.seed);
   if (const NetworkInfo* network = worker_.rules().network()) make_table(*network);
+  if (networks_) {
+    result_.minimum_left = static_cast<std::size_t>(
+        std::ranges::count_if(networks_->up_to_minimum(), &NetworkPlan::Row::is_minimum));
+  }
   try {
     // Only a worker's start has a deadline, so this shows first that the subject can be forked.
     if (!jobs_.is_alone()) worker_.start();
@@ -74,8 +78,9 @@ void Search::make_table(const NetworkInfo& network) {
         network.are_exclusive(network.toggles[i / size], network.toggles[i % size]);
     result_.table.push_back({i / size, i % size, 0, is_excluded});
   }
-  for (std::size_t row = 0; row < table().size(); ++row)
-    cell_of(row).programs_left += table()[row].is_required ? 1 : 0;
+  for (std::size_t row = 0; row < table().size(); ++row) {
+    if (table()[row].is_required) ++cell_of(row).programs_left;
+  }
   result_.table_programs_left = table().size();
 }
 
@@ -104,15 +109,16 @@ void Search::work(const Sequence& sequence) {
 bool Search::runs_batches() const { return plan_.programs && !networks_ && !plan_.comparison; }
 
 bool Search::take_next(const Sequence& sequence) {
+  if (networks_) {
+    if (next_ == claimed_end_) std::tie(next_, claimed_end_) = jobs_.claim(1);
+    jobs_.stand_at(next_);
+    return take_row(next_++, sequence);
+  }
   if (next_ == claimed_end_) {
     const bool are_quick = family_of(plan_.profiles.front()) == Family::hooks;
     std::tie(next_, claimed_end_) = jobs_.claim(are_quick ? probe_programs_in_a_claim : 1);
     claimed_end_ = std::min(claimed_end_, plan_.programs.value_or(claimed_end_));
     if (next_ >= claimed_end_) return false;
-  }
-  if (next_ < table().size()) {
-    take_from_table(next_++);
-    return true;
   }
   Worker::Batch batch;
   if (runs_batches()) batch = worker_.run_batch(next_, claimed_end_, wait());
@@ -128,15 +134,33 @@ bool Search::take_next(const Sequence& sequence) {
   return true;
 }
 
+bool Search::take_row(std::size_t row, const Sequence& sequence) {
+  const auto planned =
+      networks_->up_to_minimum();  // NOLINT: the caller has checked that it is set.
+  const bool is_past_programs = plan_.programs && row >= *plan_.programs;
+  if (is_past_programs && row >= planned.size()) return false;
+  const bool is_minimum = row < planned.size() && planned[row].is_minimum;
+  if (row < planned.size() && !is_minimum && (is_past_programs || plan_.is_time_up())) return true;
+  if (is_past_programs) {
+    await_turn();
+    if (!plan_.must_go_on(result_)) return false;
+  }
+  if (row < table().size()) {
+    take_from_table(row);
+  } else if (auto drawn = sequence(row)) {
+    conclude(*drawn, run_within_limits(drawn->program, false));
+  }
+  if (is_minimum || row < table().size()) learn({.kind = Update::Kind::row_done, .row = row});
+  return true;
+}
+
 void Search::take_from_table(std::size_t row) {
-  row_ = row;
+  if (table()[row].stack.empty()) row_ = row;
   Program program = avoid(networks_->program(row), hangs_or_ooms_);  // NOLINT: it has the table.
   // A cell shows the user's own known bugs, but not those that a probe alone would cause.
   if (plan_.known) program = avoid(std::move(program), worker_.rules(), plan_.known->assumed());
   GeneratedProgram drawn{std::move(program), Profile::network};
   Verdict verdict = run_within_limits(drawn.program, false);
-  if (verdict.run_stats.refused_enables > 0)
-    learn({.kind = Update::Kind::cell_refused, .row = row});
   if (verdict.failure && verdict.known) {
     await_turn();
     blame(plan_.known->entries()[*verdict.known].main().source.program, *verdict.failure);
@@ -145,7 +169,6 @@ void Search::take_from_table(std::size_t row) {
   }
   conclude(drawn, std::move(verdict));
   row_.reset();
-  learn({.kind = Update::Kind::cell_done, .row = row});
 }
 
 void Search::await_turn() {

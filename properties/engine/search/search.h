@@ -13,6 +13,7 @@
 #include "properties/engine/search/known.h"
 #include "properties/engine/search/table.h"
 #include "properties/engine/search/update.h"
+#include "properties/engine/search/upstream.h"
 #include "properties/engine/worker/jobs.h"
 
 namespace hookproof {
@@ -37,7 +38,18 @@ struct SearchResult : SearchStats {
   /// For a network: its table, and how many of the table's programs are still to run.
   Table table{};
   std::size_t table_programs_left = 0;
+  /// How many of the plan's rows that have `is_minimum` are still to run.
+  std::size_t minimum_left = 0;
+  /// Each of the networks' lines that was refused, with the reason.
+  Words refusals{};
 };
+
+/// Returns what a campaign's jobs have done, in the form that a check's coverage is judged in.
+inline SearchResult result_of(const JobStats& jobs, std::vector<Finding> findings = {}) {
+  SearchResult result{jobs.search_stats, std::move(findings)};
+  result.minimum_left = jobs.minimum_left;
+  return result;
+}
 
 struct SearchPlan {
   std::uint64_t seed = 0;
@@ -45,10 +57,16 @@ struct SearchPlan {
   std::vector<Profile> profiles{};
   /// The list must have been made with the search's worker.
   const KnownList* known = nullptr;
+  /// If set, the causes that it recognises are kept from hiding other failures. It needs `known`.
+  const Upstream* upstream = nullptr;
   /// If set, only what the earlier version does not share is a finding. `known` must be null.
   Comparison* comparison = nullptr;
   /// If set, the search ends after that many programs at the latest, and may run them in batches.
   std::optional<std::size_t> programs{};
+  /// Once `programs` have run or the time is up, a search of networks takes only the rows that have
+  /// `is_minimum`. Past `programs`, it does so for as long as `must_go_on` says.
+  std::function<bool()> is_time_up = [] { return false; };
+  std::function<bool(const SearchResult&)> must_go_on = [](const SearchResult&) { return false; };
   /// If set, these programs run in place of random ones. Known bugs are not taken out of them.
   Sequence sequence{};
   /// If set, each program that hangs or eats memory is shrunk at once and avoided from then on.
@@ -102,6 +120,7 @@ class Search {
   void work(const Sequence& sequence);
   /// Returns false past the sequence's end.
   bool take_next(const Sequence& sequence);
+  bool take_row(std::size_t row, const Sequence& sequence);
   void take_from_table(std::size_t row);
   Verdict run_within_limits(Program& program, bool with_signals);
   void conclude(const GeneratedProgram& drawn, Verdict verdict);
@@ -111,6 +130,9 @@ class Search {
 
   // search_failures.cpp turns failures into findings.
   void examine(Program program, Verdict verdict);
+  void note_refusals(const Program& program, const Verdict& verdict);
+  /// If the finding has an upstream cause, has the workers look past that from now on.
+  void excuse_cause_of(const Finding& finding);
   /// Keeps the first hang, to be shrunk at the end.
   void put_off(const Finding& hang);
   void shrink_hangs();
@@ -133,6 +155,8 @@ class Search {
   /// Applies the other jobs' updates, and brings the result's counts up to date.
   void catch_up();
   void apply(const Update& update);
+  void finish_row(std::size_t row);
+  void apply_excuses_of(const std::string& cause);
   void add_finding(const Finding& finding);
   [[nodiscard]] bool has_hang_or_oom() const;
   Cell& cell_of(std::size_t row);
@@ -146,7 +170,7 @@ class Search {
   std::size_t claimed_end_ = 0;
   /// Set if the search is of one profile of networks.
   std::optional<NetworkPlan> networks_;
-  /// The number of the table's program that is being run, if one is.
+  /// The number of the table's program that is being run, if one is and it has a cell.
   std::optional<std::size_t> row_;
   /// This job's own counts. Those of all jobs are in `result_`.
   SearchStats counts_;
@@ -160,6 +184,8 @@ class Search {
   std::vector<Program> hangs_or_ooms_;
   /// The findings that no single program repeats.
   std::vector<Finding> needing_others_;
+  /// The upstream causes whose excuses apply.
+  Words excused_;
   SearchResult result_;
 };
 

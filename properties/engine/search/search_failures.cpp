@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/text/format.h"
 #include "properties/engine/run/avoid.h"
 #include "properties/engine/search/search.h"
 #include "properties/engine/shrink/pattern.h"
@@ -25,6 +26,7 @@ void Search::examine(Program program, Verdict verdict) {
   for (;; verdict = run_within_limits(program, false)) {
     counts_.run_stats.merge(verdict.run_stats);
     if (verdict.failure) ++result_.failures;
+    note_refusals(program, verdict);
     if (auto rest = compare(program, verdict)) {
       if (*rest == program || rest->operations.empty()) return;
       program = std::move(*rest);
@@ -35,16 +37,44 @@ void Search::examine(Program program, Verdict verdict) {
     await_turn();
     const Finding found{program, *verdict.failure};
     if (found.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) return put_off(found);
+    const std::size_t excuses = excused_.size();
     if (const Program* pattern = explanation(up_to_failure(program, found.failure), found)) {
       blame(*pattern, found.failure);
     } else if (!recurs_from_another_network(found) &&
                (!investigate(found, verdict.run_stats.excused > 0) || !goes_on())) {
       return;
     }
+    if (excused_.size() > excuses) continue;
     for (const auto& cause : causes_)
       program = avoid(std::move(program), {&cause.first.program, 1});
     if (program == found.program || has_just_passed(program, found)) return;
   }
+}
+
+void Search::note_refusals(const Program& program, const Verdict& verdict) {
+  // A reason may hold an address or a count, and then no two are alike.
+  constexpr std::size_t most_refusals = 100;
+  for (const auto& [step, reason] : verdict.refusals) {
+    const Statement& line = *program.operations[step].as<Statement>();
+    const std::string words = format_operation({}, program.operations[step]);
+    const std::string text =
+        "`" +
+        (line.has("toggle")
+             ? joined(std::vector{std::string(line.syntax().keyword), line["toggle"]}, " ")
+             : words) +
+        "`: " + reason;
+    if (result_.refusals.size() < most_refusals && !result_.refusals.contains(text))
+      learn({.kind = Update::Kind::refused, .text = text});
+    // That Python cannot copy a lambda, or that a file does not fit, says nothing of a toggle.
+    if (row_ && (line.has("toggle") || words == "save"))
+      learn({.kind = Update::Kind::cell_refused, .row = *row_, .text = text});
+  }
+}
+
+void Search::excuse_cause_of(const Finding& finding) {
+  const auto* cause = plan_.upstream ? plan_.upstream->cause_of(finding, worker_.rules()) : nullptr;
+  if (cause && !cause->excuses().empty() && !excused_.contains(cause->name))
+    learn({.kind = Update::Kind::excused, .text = cause->name});
 }
 
 void Search::put_off(const Finding& hang) {
@@ -78,7 +108,7 @@ void Search::blame(const Program& pattern, const Failure& failure) {
 
 std::optional<Program> Search::compare(const Program& program, const Verdict& verdict) {
   if (!plan_.comparison) return std::nullopt;
-  auto old = plan_.comparison->sort(worker_, program, verdict.failure);
+  auto old = plan_.comparison->sort(worker_, program, verdict);
   if (!old) return std::nullopt;
   if (old->cause && verdict.failure) blame(*old->cause, *verdict.failure);
   return std::move(old->rest);
@@ -93,10 +123,12 @@ const Program* Search::explanation(const Program& program, const Finding& like) 
   return nullptr;
 }
 
-/// A known bug of a network stands for every failure of its lines, since a search leaves them out.
+/// A known bug of a network stands for every failure of its lines that is no worse.
 bool Search::may_explain(std::size_t cause, const Finding& like) const {
+  const bool is_on_a_network = like.program.family() == Family::network;
+  if (is_on_a_network && is_worse(like.failure, causes_[cause].first.failure)) return false;
   return causes_[cause].first.fails_like(like, Strictness::cause) ||
-         (cause < known_causes_ && like.program.family() == Family::network);
+         (cause < known_causes_ && is_on_a_network);
 }
 
 /// Whether there is nothing to add: the subject lacks a fault that was excused, or this is another
@@ -148,20 +180,31 @@ bool Search::investigate(const Finding& found, bool was_excused) {
   if (is_nothing_new(found, was_excused)) return false;
   if (plan_.on_failure) plan_.on_failure(found);
   std::vector<Program> patterns;
+  std::vector<Failure> milder;
   for (std::size_t i = 0; i < causes_.size(); ++i) {
-    if (may_explain(i, found)) patterns.push_back(causes_[i].first.program);
+    const Finding& cause = causes_[i].first;
+    if (may_explain(i, found)) {
+      patterns.push_back(cause.program);
+    } else if (has_grown(found.failure, cause.failure.phrase) &&
+               contains(found.program, cause.program)) {
+      milder.push_back(cause.failure);
+    }
   }
   // Avoid the earlier findings while shrinking, so that a rare fault does not turn into a common
   // one. If the result then still shrinks to an earlier finding, it is the same fault.
-  const auto is_wanted = [this](const Program& program, const Failure& failure) {
-    return !plan_.comparison || plan_.comparison->differs(worker_, program, failure);
+  const auto is_wanted = [&](const Program& program, const Failure& failure) {
+    const auto is_milder = [&](const Failure& other) { return is_worse(failure, other); };
+    return std::ranges::all_of(milder, is_milder) &&
+           (!plan_.comparison || plan_.comparison->differs(worker_, program, failure));
   };
   const Finding apart = shrink_finding(worker_, found, patterns, is_wanted);
   const Finding shrunk = patterns.empty() ? apart : shrink_finding(worker_, apart, {}, is_wanted);
   catch_up();  // Another job may have found the same fault meanwhile.
   const Program* pattern = explanation(shrunk.program, found);
   const auto earlier = std::ranges::find_if(causes_, [&](const auto& cause) {
-    return pattern ? cause.first.program == *pattern : show_the_same_edits(cause.first, shrunk);
+    if (pattern) return cause.first.program == *pattern;
+    return show_the_same_edits(cause.first, shrunk) &&
+           !is_worse(shrunk.failure, cause.first.failure);
   });
   if (earlier != causes_.end()) {
     const Program cause = earlier->second;
@@ -179,6 +222,7 @@ bool Search::investigate(const Finding& found, bool was_excused) {
   learn({repeats_alone ? Update::Kind::pattern : Update::Kind::unrepeatable, finding,
          finding.program});
   keep(finding);
+  excuse_cause_of(finding);
   return repeats_alone;
 }
 

@@ -1,5 +1,6 @@
 // What a Search knows: its patterns, its findings and its table. Only apply() changes these.
 #include <algorithm>
+#include <utility>
 
 #include "model/text/format.h"
 #include "model/text/parse.h"
@@ -85,20 +86,41 @@ void Search::apply(const Update& update) {
       break;
     case Update::Kind::cell_failed:
       cell_of(update.row)
-          .causes.push_back({update.program, finding.failure.symptom != Symptom::worded});
+          .causes.push_back({update.program, finding.failure.severity() == Severity::raises});
       break;
     case Update::Kind::cell_refused:
-      cell_of(update.row).was_refused |= table()[update.row].is_required;
+      if (Cell& cell = cell_of(update.row); cell.refusal.empty()) cell.refusal = update.text;
       break;
-    case Update::Kind::cell_done:
-      cell_of(update.row).programs_left -= table()[update.row].is_required ? 1 : 0;
-      --result_.table_programs_left;
-      break;
+    case Update::Kind::row_done: finish_row(update.row); break;
+    case Update::Kind::refused: result_.refusals.insert(update.text); break;
+    case Update::Kind::excused: apply_excuses_of(update.text); break;
     case Update::Kind::fixed:
     case Update::Kind::failing_in_both: plan_.comparison->apply(update); break;
     case Update::Kind::broken: result_.broken = update.text;
   }
-  result_.is_full = findings.size() >= plan_.most_findings;
+  const auto counts = [&](const Finding& each) {
+    const auto* cause = plan_.upstream ? plan_.upstream->cause_of(each, worker_.rules()) : nullptr;
+    return !cause || !cause->is_accepted;
+  };
+  result_.is_full =
+      findings.size() >= plan_.most_findings &&
+      std::cmp_greater_equal(std::ranges::count_if(findings, counts), plan_.most_findings);
+}
+
+void Search::finish_row(std::size_t row) {
+  const auto planned = networks_->up_to_minimum();  // NOLINT: only a search of networks has rows.
+  if (row < planned.size() && planned[row].is_minimum) --result_.minimum_left;
+  if (row >= table().size()) return;
+  --result_.table_programs_left;
+  if (table()[row].is_required) --cell_of(row).programs_left;
+}
+
+void Search::apply_excuses_of(const std::string& cause) {
+  excused_.insert(cause);
+  std::vector<Trigger> triggers = plan_.known->triggers();
+  for (const std::string& name : excused_)
+    std::ranges::move(plan_.upstream->named(name)->excuses(), std::back_inserter(triggers));
+  worker_.watch_for(std::move(triggers));
 }
 
 void Search::add_finding(const Finding& finding) {
@@ -114,8 +136,8 @@ void Search::add_finding(const Finding& finding) {
     return;
   std::erase_if(findings, [&](const Finding& other) {
     return other.fails_like(finding, Strictness::cause) && !other.is_hang_or_oom() &&
-           other.program.earlier.empty() && finding.program.earlier.empty() &&
-           contains(other.program, finding.program);
+           !is_worse(other.failure, finding.failure) && other.program.earlier.empty() &&
+           finding.program.earlier.empty() && contains(other.program, finding.program);
   });
   findings.push_back(finding);
   if (plan_.on_finding) plan_.on_finding(finding);

@@ -20,7 +20,8 @@ struct Cell {
   /// How many of the programs that it needs have not run yet.
   std::size_t programs_left = 0;
   bool is_excluded = false;
-  bool was_refused = false;
+  /// The first line of its programs that the library declined, with the reason.
+  std::string refusal{};
 
   struct Cause {
     /// A shrunk program, which is a finding's or a known bug's, or contains one of those.

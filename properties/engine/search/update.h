@@ -18,11 +18,15 @@ struct Update {
     hang,
     /// `finding` takes the place of the one with `program`.
     shrunk_hang,
-    /// These three are about the table's program with the number `row`. The cause of a failure is
-    /// `program`, and the failure is that of `finding`.
+    /// These three are about the plan's row with the number `row`. The cause of a failure is
+    /// `program`, and the failure is that of `finding`. A refusal is described by `text`.
     cell_failed,
     cell_refused,
-    cell_done,
+    row_done,
+    /// `text` describes a line that was refused.
+    refused,
+    /// The upstream cause that `text` names has been found, so its excuses apply from now on.
+    excused,
     /// These two are what a Comparison has learnt of `finding`. `text` may name its known bug.
     fixed,
     failing_in_both,

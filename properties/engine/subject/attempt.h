@@ -9,8 +9,17 @@
 
 namespace hookproof {
 
-/// How each message of the virtual device begins that says what it cannot do.
-inline constexpr std::string_view virtual_device_lacks = "the virtual device lacks";
+/// Returns what the virtual device lacks, if that is what an exception's message says.
+inline std::string gap_in(const std::string& message) {
+  const std::string ours = "the virtual device lacks";
+  if (const auto at = message.find(ours); at != std::string::npos)
+    return message.substr(at, message.find('\n', at) - at);
+  // torch says it in its own words for a part of a backend that the device has not registered.
+  const std::string first = message.substr(0, message.find('\n'));
+  const bool is_torchs = first.find("npu' backend") != std::string::npos ||
+                         first.find("PrivateUse1") != std::string::npos;
+  return is_torchs ? ours + " something: " + first.substr(0, first.find(". ")) : "";
+}
 
 /// An exception of a subject that knows where it was raised. `origin` is for Step::origin.
 struct Raised : std::runtime_error {
@@ -33,8 +42,8 @@ Outcome attempt(const Work& work, std::string& cause, std::string* origin = null
     cause = printable(error.what());
     if (const auto* raised = dynamic_cast<const Raised*>(&error); raised && origin)
       *origin = raised->origin;
-    if (const auto at = cause.find(virtual_device_lacks); at != std::string::npos) {
-      throw EnvironmentError(cause.substr(at, cause.find('\n', at) - at) +
+    if (const std::string gap = gap_in(cause); !gap.empty()) {
+      throw EnvironmentError(gap +
                              ". That is a limit of hookproof, and no fault of the subject. Use "
                              "--device cuda, or --device cpu to check the rest");
     }

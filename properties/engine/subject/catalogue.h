@@ -20,6 +20,8 @@ struct CatalogueEntry {
   /// The folders of its known bugs: those of its first registry, of its second, and of the two
   /// together. Any of them may be empty or left off.
   std::vector<std::string> known{};
+  /// The folders whose known bugs may be recognised on its networks.
+  std::vector<std::string> upstream{};
   /// For a plain test of probe hooks: the text of an ExportTemplate for each registry. Empty if the
   /// subject has none.
   std::vector<std::string> export_templates{};
@@ -41,6 +43,11 @@ struct CatalogueEntry {
   std::function<void(const std::string& folder, const std::string& revision)> use_earlier{};
   /// After load(), returns the folders that were put there. Both throw UsageError.
   std::function<std::vector<std::string>()> earlier_folders{};
+  /// In the process of the present version, after load(): takes those folders, and has later
+  /// workers note which changed files they run. Throws UsageError if both versions have the same
+  /// files.
+  std::function<void(const std::vector<std::string>& folders)> compare_with{};
+  std::function<std::vector<std::string>()> changed_files_not_run{};
 };
 
 }  // namespace hookproof

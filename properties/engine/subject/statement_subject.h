@@ -25,6 +25,8 @@ class StatementSubject {
   virtual ~StatementSubject() = default;
   /// Returns false if the library refused the line in the way that it documents.
   virtual bool perform(const Statement& statement, ModuleId module, Observations& observations) = 0;
+  /// Returns the reason for the latest refusal.
+  [[nodiscard]] virtual std::string refusal() const { return ""; }
   /// Destroys everything, and reports what is left behind.
   virtual void close(Observations& /*observations*/) {}
 

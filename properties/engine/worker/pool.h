@@ -26,7 +26,9 @@ struct JobStats {
   bool has_failure = false;
   /// A round or shard on a cluster has exited with status 1, which means a finding.
   bool has_failed_task = false;
-  /// These three are the maximum over the jobs, not the sum.
+  /// These four are the maximum over the jobs, not the sum. The first counts the programs of a
+  /// network's minimum that a campaign has yet to run.
+  std::size_t minimum_left = 0;
   std::size_t situation_signals = 0;
   std::size_t code_signals = 0;
   std::size_t megabytes = 0;

@@ -15,6 +15,11 @@ void transfer(Stream& stream, MaybeConstVerdict& verdict) {
   stream.value(verdict.run_stats, verdict.known);
   stream.sequence(verdict.signals);
   stream.sequence(verdict.executed_lines);
+  stream.size_of(verdict.refusals);
+  for (auto& [step, reason] : verdict.refusals) {
+    stream.value(step);
+    stream.sequence(reason);
+  }
   stream.size_of(verdict.trace);
   for (auto& step : verdict.trace) transfer_step(stream, step);
   if (verdict.failure) transfer_failure(stream, *verdict.failure);

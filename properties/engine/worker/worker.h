@@ -57,6 +57,8 @@ class Worker {
   [[nodiscard]] const std::string& device() const { return device_; }
   /// Starts the child now, if there is none. Throws EnvironmentError if the library cannot start.
   void start();
+  /// Ends the child, so that the next one sees what has changed in this process.
+  void restart() { reap(); }
   /// Has the library prepare for a family, in this process. Otherwise the first program does that.
   void prepare(Family family);
   /// Sets how much one program may add to the child's memory.

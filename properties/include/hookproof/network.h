@@ -35,6 +35,8 @@ struct ToggleOptions {
   /// If this is not zero, the accelerator may hold at most so many bytes in a call with no other
   /// toggle, and must be empty again at the end of each program.
   std::int64_t most_bytes = 0;
+  std::vector<std::string> overrides{};
+  bool other_draws = false;
 };
 
 /// One choice for each of a toggle's options.

@@ -32,6 +32,7 @@ CatalogueEntry entry_of(const py::object& entry) {
                       .summary = entry.attr("describe")().cast<std::string>(),
                       .load = load,
                       .known = entry.attr("known_folders")().cast<Texts>(),
+                      .upstream = entry.attr("upstream_folders")().cast<Texts>(),
                       .export_templates = entry.attr("export_templates")().cast<Texts>()};
   made.write_test = [entry](const std::string& program) {
     return call_in_setup(entry, "write_test", program).cast<std::string>();
@@ -45,6 +46,14 @@ CatalogueEntry entry_of(const py::object& entry) {
     call_in_setup(earlier, "use", entry, py::bytes(folder), py::bytes(revision));
   };
   made.earlier_folders = [=] { return call_in_setup(earlier, "folders_in_use").cast<Texts>(); };
+  made.compare_with = [=](const Texts& folders) {
+    py::list given;
+    for (const std::string& folder : folders) given.append(py::bytes(folder));
+    call_in_setup(py::module_::import("hookproof._changes"), "watch", given);
+  };
+  made.changed_files_not_run = [] {
+    return call_in_setup(py::module_::import("hookproof._changes"), "not_run").cast<Texts>();
+  };
   return made;
 }
 // NOLINTEND(bugprone-exception-escape)

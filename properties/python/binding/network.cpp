@@ -16,14 +16,15 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ToggleInfo, name, title, can_disable, changes
                                    has_reference, wraps, rebuilds, moves, offloads_parameters,
                                    offloads_buffers, needs_accelerator, trains, needs, excludes,
                                    leaves, tolerance, options, saves, loads, kinds, calls,
-                                   is_refused, is_process_wide, compiles, has_state,
-                                   replaces_forward, stays_on_device, unlike_reference, registry,
-                                   blocks)
+                                   overrides, origin, is_never_disabled, is_refused,
+                                   is_process_wide, compiles, has_state, replaces_forward,
+                                   stays_on_device, unlike_reference, registry, blocks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallInfo, name, has_gradient, updates_when_run,
-                                   updates_when_trained, installs_hooks)
+                                   updates_when_trained, installs_hooks, draws)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NetworkInfo, toggles, calls, modules, blocks, not_compared,
                                    seconds, megabytes, can_save_pretrained, allows_threads,
-                                   is_edited, restarts, takes_tree, name, profile)
+                                   is_edited, restarts, takes_tree, traits, has_hidden_state, name,
+                                   profile)
 // NOLINTEND(misc-use-internal-linkage, bugprone-macro-parentheses)
 
 namespace {
@@ -41,6 +42,10 @@ class PythonNetwork : public PythonStatementSubject {
  public:
   using PythonStatementSubject::PythonStatementSubject;
 
+  [[nodiscard]] std::string refusal() const override {
+    return subject_.attr("refusal").cast<std::string>();
+  }
+
   std::shared_ptr<const Tensors> take_tensors() override {
     auto [results, bytes] =
         subject_.attr("take_results")().cast<std::pair<py::object, std::size_t>>();
@@ -51,7 +56,7 @@ class PythonNetwork : public PythonStatementSubject {
                Observations& actual) override {
     const py::object differences = in_program([&] {
       return subject_.attr("compare")(dynamic_cast<const PythonTensors&>(twin).results,
-                                      tolerance.rtol, tolerance.atol);
+                                      tolerance.rtol, tolerance.atol, tolerance.allows_other_types);
     });
     for (const auto& [kind, about, due, seen] :
          differences.cast<std::vector<std::array<std::string, 4>>>()) {

@@ -20,11 +20,13 @@ from hookproof._adapter import Adapter
 from hookproof._errors import BadUsage, Unavailable
 from hookproof._library import Library
 from hookproof._network.declaration import Network
-from hookproof._scratch import until_the_command_ends
+from hookproof._scratch import scratch_for_the_command
 from hookproof._shipped import SHIPPED, Shipped, pip_command
 from hookproof._trying import exception_of_test
 
 PACKAGE = Path(__file__).resolve().parent
+# A wheel has the known bugs inside the package.
+KNOWN = PACKAGE / "known" if (PACKAGE / "known").is_dir() else PACKAGE.parents[2] / "corpus/known"
 # The folders of an earlier version, which come before even the folder of a user's file.
 first_on_path: list[str] = []
 
@@ -57,14 +59,13 @@ class Entry:
         return f"{self.summary} (needs {', '.join(missing)})" if missing else self.summary
 
     def known_folders(self) -> list[str]:
-        # A wheel has the known bugs inside the package.
-        top = PACKAGE / "known"
-        if not top.is_dir():
-            top = PACKAGE.parents[2] / "corpus/known"
         names = dict.fromkeys([*(library.name for library in self.libraries), self.name])
         # A user's network gets only the bugs that our own probes would meet on any model.
-        folders = [top / name for name in names] if self.libraries else [top / "diffusers/probes"]
+        folders = [KNOWN / name for name in (names if self.libraries else ["diffusers/probes"])]
         return [str(folder) if folder.is_dir() else "" for folder in folders]
+
+    def upstream_folders(self) -> list[str]:
+        return sorted(map(str, KNOWN.glob("*/networks")))
 
     def export_templates(self) -> list[str]:
         """Returns one text for each registry, or none unless every library has a template."""
@@ -180,8 +181,10 @@ def host(arguments: Sequence[str], extra: Sequence[Entry] = ()) -> int:
     # Importing a library may ask whether there is a GPU. By default torch starts CUDA to answer,
     # and then no fork can use the GPU.
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    # Once a tokenizer has used its pool of threads, a fork would wait for that pool for ever.
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
     os.environ.setdefault("GLOG_minloglevel", "2")  # Paddle logs several lines for each program.
     # Programs may nest 512 hooks, and copying a chain takes a dozen frames for each.
     sys.setrecursionlimit(20_000)
-    with until_the_command_ends:
+    with scratch_for_the_command():
         return _engine.host([os.fsencode(word) for word in arguments], [*extra, *ENTRIES], resolve)

@@ -38,11 +38,36 @@ def _serve(work: Callable[[], int], output: IO[bytes], parent: int) -> NoReturn:
         os._exit(status)
 
 
-def _ends_within(child: int, seconds: float) -> bool:
+class Deadlock:
+    """Tells whether a fork has waited for seconds on a lock that none of its threads could free."""
+
+    SECONDS = 5
+
+    def __init__(self) -> None:
+        self._seen: object = None
+        self._since = time.monotonic()
+        # A fork loses the other threads of its parent. One of those is the command's watchdog.
+        self._has_lost_threads = len(os.listdir("/proc/self/task")) > 2
+
+    def __call__(self, child: int) -> bool:
+        if not self._has_lost_threads:
+            return False
+        try:
+            threads = [*Path(f"/proc/{child}/task").iterdir()]
+            seen = [(each / "schedstat").read_text() for each in threads]
+            is_waiting = all("futex" in (each / "wchan").read_text() for each in threads)
+        except OSError:
+            return False
+        if seen != self._seen or not is_waiting:
+            self._seen, self._since = seen, time.monotonic()
+        return time.monotonic() - self._since > self.SECONDS
+
+
+def _ends_within(child: int, seconds: float, is_stuck: Callable[[int], bool] | None = None) -> bool:
     """Waits without reaping the child, so that no other process can reuse its id meanwhile."""
     deadline = time.monotonic() + seconds
     while not os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-        if time.monotonic() >= deadline:
+        if time.monotonic() >= deadline or (is_stuck and is_stuck(child)):
             return False
         time.sleep(POLL_SECONDS)
     return True
@@ -82,11 +107,17 @@ def _end(child: int) -> int:
     return os.waitstatus_to_exitcode(status)
 
 
-def run_in_child(work: Callable[[], int], output: IO[bytes], seconds: float = math.inf) -> int:
+def run_in_child(
+    work: Callable[[], int],
+    output: IO[bytes],
+    seconds: float = math.inf,
+    is_stuck: Callable[[int], bool] | None = None,
+) -> int:
     """Calls `work` in a fork that writes to `output`, and returns the fork's exit status.
 
     The status is what `work` returned, 3 if it raised, or minus the number of a fatal signal. After
-    `seconds`, or if the wait is interrupted by an exception, the child gets SIGTERM and then
+    `seconds`, once `is_stuck` says so, or if the wait is interrupted by an exception,
+    the child gets SIGTERM and then
     SIGKILL. However the call ends, the processes that the child started have ended too.
     """
     sys.stdout.flush()
@@ -99,7 +130,7 @@ def run_in_child(work: Callable[[], int], output: IO[bytes], seconds: float = ma
             child = os.fork()
         if child == 0:
             _serve(work, output, parent)
-        _ends_within(child, seconds)
+        _ends_within(child, seconds, is_stuck)
     finally:
         if os.getpid() != parent:  # An interrupt must not let the child return into the tests.
             os._exit(3)

@@ -25,6 +25,8 @@ spec.loader.exec_module(sys.modules[spec.name])
 importlib.import_module("hookproof._virtual").built.update(built)
 """
 OWN_ROOT = Path(__file__).resolve().parents[1]
+# The checkout of `--against-rev`, with the folder that holds the revision's files.
+copies: dict[Path, Path] = {}
 
 
 def fresh_interpreter(script: str) -> list[str]:
@@ -106,6 +108,7 @@ def check_out(entry: Entry, revision: str) -> list[str]:
     for command in (["read-tree", tree], ["checkout-index", "--all", f"--prefix={copy}/files/"]):
         if git(top, *command, GIT_INDEX_FILE=str(copy / "index")) is None:
             raise Unavailable(f"git could not copy the files of '{revision}' from {top}")
+    copies[top] = copy / "files"
     return [str(copy / "files" / root.relative_to(top)) for root in roots]
 
 
@@ -126,4 +129,30 @@ def folders_in_use() -> list[bytes]:
             f"nothing was imported from {' or '.join(first_on_path)}. It must be the folder that "
             "holds the library's package, such as a checkout's `src`"
         )
+    for name, module in [*sys.modules.items()]:
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if (
+            file
+            and name != "_hookproof_adapter"
+            and (own := earlier_file(name, Path(os.path.abspath(file))))
+        ):
+            raise BadUsage(
+                f"both versions load {file}, so its change would not be compared. The earlier "
+                f"version should load {own}. Do not put that file's folder on sys.path from your "
+                "own code. Install it with `pip install -e`, or put it on PYTHONPATH"
+            )
     return [*map(os.fsencode, first_on_path)]
+
+
+def earlier_file(name: str, loaded: Path) -> Path | None:
+    """Returns the earlier version's own file for a module, if it has loaded another instead."""
+    if any(map(loaded.is_relative_to, first_on_path)):
+        return None
+    inside = Path(*loaded.parts[-name.count(".") - 1 - (loaded.name == "__init__.py") :])
+    found = [Path(folder, inside) for folder in first_on_path]
+    found += [
+        copy / loaded.relative_to(top) for top, copy in copies.items() if loaded.is_relative_to(top)
+    ]
+    is_ours = name.partition(".")[0] == "hookproof"
+    differs = (own for own in found if own.is_file() and own.read_bytes() != loaded.read_bytes())
+    return None if is_ours or not loaded.is_file() else next(differs, None)

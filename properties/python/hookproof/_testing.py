@@ -4,6 +4,7 @@ import inspect
 import os
 import pickle
 import re
+import shlex
 import sys
 import tempfile
 import warnings
@@ -17,12 +18,13 @@ from hookproof._child import run_in_child
 from hookproof._earlier import fresh_interpreter
 from hookproof._forking import Needs, Way, choose_way, use_no_autograd_threads
 from hookproof._network.declaration import Network
+from hookproof._network.words import names_in
 
 SERVE_REQUEST = "from hookproof._testing import _serve_request\n_serve_request(int(sys.argv[1]))"
 OFFLOADING_PROFILES = {"device", "stock"}
 Own = type[Adapter] | Network
-# The name of a network that no file defines at its top level.
-UNNAMED = "network"
+# If this names a finding's file, a check of its subject replays that in place of a search.
+REPLAY = "HOOKPROOF_REPLAY"
 
 
 def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool) -> Needs:
@@ -51,9 +53,10 @@ def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool)
 
 
 def _host(arguments: Sequence[str], adapter: Own | None) -> int:
-    if arguments[1] == UNNAMED:
+    name = next((word[10:] for word in arguments if word.startswith("--subject=")), arguments[1])
+    if adapter and ".py:" not in name:
         os.environ["HOOKPROOF_COMMAND"] = ""  # The report then offers no command to replay with.
-    return host(arguments, [Entry(arguments[1], "an adapter", lambda: adapter)] if adapter else [])
+    return host(arguments, [Entry(name, "an adapter", lambda: adapter)] if adapter else [])
 
 
 def _serve_request(descriptor: int) -> NoReturn:
@@ -146,7 +149,15 @@ def _name_of(subject: Own) -> str:
         for name, value in scope.items():
             if value is subject and os.path.isfile(scope.get("__file__") or ""):
                 return f"{os.path.relpath(scope['__file__'])}:{name}"
-    return UNNAMED
+    # Each parametrised test has its own name, so that none overwrites another's findings.
+    return (
+        re.sub(r"[^\w.]+", "-", _running_test().replace(".py::", "::")).strip("-")[-150:]
+        or "network"
+    )
+
+
+def _running_test() -> str:
+    return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
 
 
 def check(
@@ -158,6 +169,7 @@ def check(
     profile: str = "all",
     device: str | None = None,
     known: str | os.PathLike[str] | None = None,
+    accept: str | Sequence[str] = (),
     out: str | os.PathLike[str] = "hookproof-findings",
     markdown: str | os.PathLike[str] | None = None,
     html: str | os.PathLike[str] | None = None,
@@ -199,9 +211,19 @@ def check(
     paths = {"out": out, "known": known or None, "markdown": markdown, "html": html}
     for option, path in (paths | {"against": against}).items():
         arguments += [] if path is None else [f"--{option}", os.fspath(path)]
+    if file := os.environ.get(REPLAY):
+        arguments = [
+            "replay",
+            file,
+            f"--subject={name}",
+            *(word for word in arguments if word.startswith("--device=")),
+        ]
+    arguments += [f"--accept={cause}" for cause in names_in(accept)]
     failure = _run(arguments, adapter, _needs_of(subject, profile, device, bool(known)))
-    if failure and name == UNNAMED:
-        failure += "To replay or export a finding, define the network at the top level of a file.\n"
+    if failure and isinstance(subject, Network) and ".py:" not in name:
+        if test := _running_test():
+            failure += f"To replay a finding, run: {REPLAY}=FILE pytest {shlex.quote(test)}\n"
+        failure += "To use the other verbs, define the network at the top level of a file.\n"
     if failure:
         raise AssertionError(f"hookproof: {failure}")
 

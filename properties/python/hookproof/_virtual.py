@@ -30,6 +30,7 @@ NAME = "npu"
 PACKAGE = Path(__file__).resolve().parent
 # Compiling takes a minute or two. This timeout is only for a compiler that is stuck.
 COMPILE_SECONDS = 840
+SHOWN_LETTERS_OF_ERRORS = 4000
 # The size that the device reports. Nothing enforces it.
 TOTAL_BYTES = 16 << 30
 # These are the same in torch.accelerator as in a device's own module.
@@ -67,7 +68,9 @@ def compile_library() -> Path:
     if library.exists():
         return library
 
-    print("hookproof: compiling the virtual device for this torch (once)", file=sys.stderr)
+    print(
+        "hookproof: compiling the virtual device for this torch (once)", file=sys.stderr, flush=True
+    )
     home = Path(torch.__file__).parent
     # conda keeps torch's headers and libraries with those of the rest of the environment.
     roots = [home, *(parent for parent in home.parents if (parent / "include/ATen").is_dir())]
@@ -81,24 +84,42 @@ def compile_library() -> Path:
         with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
             made = Path(scratch) / library.name
             command += ["-ltorch_cpu", "-lc10", "-o", str(made)]
-            subprocess.run(command, check=True, stdout=sys.stderr, timeout=COMPILE_SECONDS)
+            subprocess.run(command, check=True, capture_output=True, timeout=COMPILE_SECONDS)
             made.replace(library)
     except (OSError, subprocess.SubprocessError) as error:
+        said = os.fsdecode(getattr(error, "stderr", None) or b"")
         raise Unavailable(
             "the virtual device could not be compiled. It needs a C++20 compiler, which CXX may "
-            f"name, and a writable {library.parent}: {error}"
+            f"name, and a writable {library.parent}: {said[:SHOWN_LETTERS_OF_ERRORS] or error}"
         ) from error
     return library
 
 
 @functools.cache
-def library() -> ctypes.CDLL:
+def file_or_cause() -> Path | Unavailable:
     import torch
 
     if torch.__version__ < "2.9":
-        raise Unavailable(f"the virtual device needs torch 2.9 or later, not {torch.__version__}")
-    ready = built.get(torch.__version__.split("+")[0], "")
-    loaded = ctypes.CDLL(ready if os.path.exists(ready) else str(compile_library()))
+        return Unavailable(f"the virtual device needs torch 2.9 or later, not {torch.__version__}")
+    ready = Path(built.get(torch.__version__.split("+")[0], ""))
+    try:
+        return ready if ready.is_file() else compile_library()
+    except Unavailable as error:
+        return error
+
+
+def library_file() -> Path:
+    """Call this before a fork, so that the compiler runs once and the user hears of it."""
+    if isinstance(found := file_or_cause(), Unavailable):
+        raise found
+    return found
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(library_file()))
+    loaded.hookproof_virtual_seed.argtypes = [ctypes.c_uint64]
+    loaded.hookproof_virtual_copy_state.argtypes = [ctypes.c_void_p, ctypes.c_bool]
     loaded.hookproof_virtual_start.restype = ctypes.c_char_p
     loaded.hookproof_virtual_hazard.restype = ctypes.c_char_p
     return loaded
@@ -132,13 +153,27 @@ def device_module() -> types.ModuleType:
 
     generic = torch.accelerator
 
-    def on_this_device(base: Any) -> type:  # noqa: ANN401
-        class Own(base):  # type: ignore[misc]
-            def __new__(cls, device: object = None, **options: object) -> Any:  # noqa: ANN401
-                place = torch.device(NAME, device) if isinstance(device, int) else device
-                return super().__new__(cls, device=place or NAME, **options)
+    def place_of(device: Any) -> torch.device:  # noqa: ANN401
+        return (
+            torch.device(NAME, device) if isinstance(device, int) else torch.device(device or NAME)
+        )
 
-        return type(base.__name__, (Own,), {})
+    class Stream(torch.Stream):
+        def __new__(cls, device: object = None, priority: int = 0) -> Any:  # noqa: ANN401
+            return super().__new__(cls, device=place_of(device), priority=priority)  # type: ignore[call-overload]
+
+    class Event(torch.Event):
+        def __new__(cls, enable_timing: bool = False, blocking: bool = False) -> Any:  # noqa: ANN401
+            return super().__new__(cls, NAME, enable_timing=enable_timing, blocking=blocking)
+
+    def get_rng_state(device: object = None) -> torch.Tensor:
+        state = torch.get_rng_state()
+        library().hookproof_virtual_copy_state(state.data_ptr(), False)
+        return state
+
+    def set_rng_state(state: torch.Tensor, device: object = None) -> None:
+        torch.Generator().set_state(state)  # It refuses anything that is no state.
+        library().hookproof_virtual_copy_state(state.data_ptr(), True)
 
     def default_stream(device: Any = None) -> torch.Stream:  # noqa: ANN401
         now = generic.current_stream(device)
@@ -154,19 +189,18 @@ def device_module() -> types.ModuleType:
         device_count=lambda: 2,
         current_device=generic.current_device_index,
         set_device=generic.set_device_index,
-        device=lambda at: generic.device_index(at.index if isinstance(at, torch.device) else at),
+        device=lambda at: generic.device_index(None if at is None else place_of(at).index),
         get_device_name=lambda device=None: "hookproof's virtual device",
         default_stream=default_stream,
-        Stream=on_this_device(torch.Stream),
-        Event=on_this_device(torch.Event),
+        Stream=Stream,
+        Event=Event,
         stream=lambda stream: contextlib.nullcontext() if stream is None else stream,
         mem_get_info=lambda at=None: (TOTAL_BYTES - generic.memory_allocated(at), TOTAL_BYTES),
-        # The device runs the CPU's kernels, and so has the CPU's random numbers.
-        manual_seed=torch.default_generator.manual_seed,
-        manual_seed_all=torch.default_generator.manual_seed,
-        initial_seed=torch.default_generator.initial_seed,
-        get_rng_state=lambda device=None: torch.get_rng_state(),
-        set_rng_state=lambda state, device=None: torch.set_rng_state(state),
+        manual_seed=library().hookproof_virtual_seed,
+        manual_seed_all=library().hookproof_virtual_seed,
+        initial_seed=lambda: torch.Generator().set_state(get_rng_state()).initial_seed(),
+        get_rng_state=get_rng_state,
+        set_rng_state=set_rng_state,
         get_amp_supported_dtype=lambda: [torch.float16, torch.bfloat16],
         is_bf16_supported=lambda *_, **__: True,
         _initialized=True,
@@ -186,6 +220,8 @@ def virtual_device() -> torch.device:
     torch.utils.backend_registration.rename_privateuse1_backend(NAME)
     torch._register_device_module(NAME, device_module())
     torch.utils.backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
+    # The allocator cannot offer this in a way that suits every torch.
+    vars(torch.accelerator)["get_memory_info"] = getattr(torch, NAME).mem_get_info
     sys.modules.setdefault(f"torch_{NAME}", vendor_package())
     for module, path in REMEMBERED_ANSWERS:
         with contextlib.suppress(AttributeError):

@@ -8,7 +8,7 @@
 namespace hookproof {
 namespace {
 
-/// From this tolerance on, a chosen class may rightly differ, so integers are not compared.
+/// From this tolerance on, a chosen class may rightly differ, so a few integers may.
 constexpr double rounding = 1e-3;
 /// A gradient that is this much smaller than the largest may be nothing but rounding errors.
 constexpr double negligible = 1e-4;
@@ -17,6 +17,16 @@ double largest_in(const at::Tensor& tensor) {
   const bool is_empty = !tensor.defined() || tensor.numel() == 0;
   return is_empty ? 0
                   : tensor.to(at::kComplexDouble).abs().nan_to_num(0, 0, 0).max().item<double>();
+}
+
+/// Returns the largest size among the values, without those of a mask. They are nearly equal, are
+/// at least a thousand, and are a hundred times as large as any other value.
+double scale_of(const at::Tensor& sizes) {
+  const auto largest = sizes.max().item<double>();
+  if (largest < 1e3) return largest;
+  const at::Tensor rest = sizes.masked_fill(sizes >= 0.9 * largest, 0);
+  const auto next = rest.max().item<double>();
+  return next > 0 && largest > 100 * next ? scale_of(rest) : largest;
 }
 
 /// Says how `seen` differs, or returns "". `scale` is the largest value of tensors of its kind.
@@ -29,21 +39,25 @@ std::string error_of(const at::Tensor& due, const at::Tensor& seen, Tolerance to
   if (!due.defined()) return "";
   if (due.sizes() != seen.sizes())
     return c10::str("of shape ", seen.sizes(), ", where the twin's is of shape ", due.sizes());
-  if (due.dtype() != seen.dtype() && tolerance.rtol + tolerance.atol == 0)
+  if (due.dtype() != seen.dtype() && !tolerance.allows_other_types)
     return c10::str("of type ", seen.dtype(), ", where the twin's is of type ", due.dtype());
   if (due.dtype() == seen.dtype() && due.equal(seen)) return "";
-  if (!due.is_floating_point() && !due.is_complex())
-    return tolerance.rtol + tolerance.atol < rounding ? "different from the twin's" : "";
+  if (!due.is_floating_point() && !due.is_complex()) {
+    const std::int64_t allowed = tolerance.rtol + tolerance.atol < rounding ? 0 : due.numel() / 2;
+    return (due != seen).sum().item<std::int64_t>() > allowed ? "different from the twin's" : "";
+  }
   if ((seen.isnan() & ~due.isnan()).any().item<bool>()) return "NaN in places";
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const at::Tensor distance = (due.to(at::kComplexDouble) - seen.to(at::kComplexDouble)).abs();
   // Equal infinities are equal, and so are two NaNs.
   const at::Tensor equal = (due == seen) | (due.isnan() & seen.isnan());
-  const auto error =
-      distance.masked_fill(equal, 0).nan_to_num(infinity, infinity).max().item<double>();
-  const double largest = largest_in(due);
-  if (error <= tolerance.atol + tolerance.rtol * (largest >= negligible * scale ? largest : scale))
-    return "";
+  const at::Tensor errors = distance.masked_fill(equal, 0).nan_to_num(infinity, infinity);
+  const at::Tensor sizes = due.to(at::kComplexDouble).abs().nan_to_num(0, 0, 0);
+  const double largest = scale_of(sizes);
+  const at::Tensor bounds = sizes.clamp_min(largest >= negligible * scale ? largest : scale);
+  const at::Tensor is_allowed = errors <= tolerance.atol + tolerance.rtol * bounds;
+  const auto error = errors.masked_fill(is_allowed, 0).max().item<double>();
+  if (error == 0) return "";
   return c10::str("off by ", static_cast<float>(error), ", where the twin's largest value is ",
                   static_cast<float>(largest));
 }
@@ -104,6 +118,7 @@ void find_differences(const Results& twin, const Results& own, Tolerance toleran
                       Observations& expected, Observations& actual) {
   const Differences differences{expected, actual};
   for (const auto& [kind, named] : twin.texts) {
+    if (!own.texts.contains(kind)) continue;  // A `repeat` keeps only its outputs.
     const auto& seen = own.texts.at(kind);
     for (const auto& [name, due] : named)
       differences.add(kind, name, due, seen.contains(name) ? seen.at(name) : "absent");

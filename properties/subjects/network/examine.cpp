@@ -25,7 +25,8 @@ void for_each_fact(ExaminedNetwork& network, std::string& step, const auto& visi
   each(step, network.updated, info.blocks, info.not_compared, info.seconds, info.megabytes);
   for (CallInfo& call : info.calls)
     each(call.has_gradient, call.updates_when_run, call.updates_when_trained, call.installs_hooks);
-  for (ToggleInfo& toggle : info.toggles) each(toggle.can_disable, toggle.unlike_reference);
+  for (ToggleInfo& toggle : info.toggles)
+    each(toggle.can_disable, toggle.is_never_disabled, toggle.unlike_reference);
 }
 
 /// A number travels as its bytes, and a text or a list as its size and then its items.
@@ -177,9 +178,26 @@ class Examination {
       return at::rand({}).item<float>() + at::rand({}, network_.device).item<float>();
     };
     if (next_draw("enable") == next_draw("imitate")) return;
+    const auto is_it = [&](const auto& named) { return named.first == toggle.name; };
+    if (!std::ranges::find_if(network_.declared.toggles, is_it)->second.options.other_draws) {
+      throw EnvironmentError(
+          "the toggle " + toggle.name + " draws other random numbers than its reference in `" +
+          use + " " + call +
+          "`, so the two cannot be compared. If that is meant, set other_draws.");
+    }
     toggle.unlike_reference.insert(use + " " + call);
     leave_out(network_.info, "`" + use + " " + call + "` with the reference of " + toggle.name +
                                  ", which draws other random numbers");
+  }
+
+  /// Whether the toggle's `disable` is refused on a fresh build.
+  bool is_kept_on(const ToggleInfo& toggle, bool after_a_call) {
+    NetworkSubject subject(network_);
+    for (const ToggleInfo* each : network_.info.with_needs(toggle))
+      step(subject, "enable", {each->name});
+    if (after_a_call) step(subject, "run", {network_.info.calls.front().name});
+    Observations unused;
+    return !subject.perform(network_line("disable", {toggle.name}), 0, unused);
   }
 
   void examine_toggle(ToggleInfo& toggle) {
@@ -188,12 +206,16 @@ class Examination {
       const std::vector<Results> with = results_with(toggle, true);
       working_.push_back(&toggle);
       if (!is_checked()) return;
+      toggle.is_never_disabled =
+          toggle.can_disable && is_kept_on(toggle, false) && is_kept_on(toggle, true);
       for (const CallInfo& call : network_.info.calls) {
         if (toggle.has_reference) compare_draws(toggle, "run", call.name);
         if (toggle.has_reference && toggle.trains) compare_draws(toggle, "train", call.name);
       }
       if (!toggle.changes_output || !std::ranges::equal(with, results_with(toggle, false), agree))
         return;
+    } catch (const EnvironmentError&) {
+      throw;
     } catch (const std::invalid_argument& error) {
       if (!is_checked()) return;
       reject("the toggle " + toggle.name + " is refused on a fresh build, so it would never be " +

@@ -35,7 +35,8 @@ ToggleInfo describe_toggle(const std::string& name, const Toggle<detail::AnyMode
                   .leaves = {options.leaves.begin(), options.leaves.end()},
                   .tolerance = {options.rtol, options.atol},
                   .saves = true,
-                  .loads = true};
+                  .loads = true,
+                  .overrides = {options.overrides.begin(), options.overrides.end()}};
   for (const auto& [option, choices] : options.choices) {
     if (choices.empty() || !toggle.enable_with)
       reject("the option " + option + " of " + name + " needs choices, and an `enable_with`.");
@@ -59,7 +60,7 @@ NetworkInfo describe(const Network<detail::AnyModel>& declared) {
     info.toggles.push_back(describe_toggle(name, toggle));
   for (const auto& [name, call] : declared.calls) {
     check_name(name);
-    info.calls.push_back({name});
+    info.calls.push_back({.name = name, .draws = true});
   }
   return info;
 }

@@ -1,6 +1,7 @@
 #include "properties/subjects/network/subject.h"
 
 #include <ATen/ATen.h>
+#include <ATen/CPUGeneratorImpl.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/util/ScopeExit.h>
 #include <malloc.h>
@@ -61,6 +62,12 @@ std::string hooks_of(torch::nn::Module& root) {
   return (std::ostringstream() << hookchain::Tree(root.shared_from_this())).str();
 }
 
+void keep_outputs(Results& results, const std::string& call, const std::vector<at::Tensor>& all) {
+  auto& named = results.tensors["output"];
+  for (const at::Tensor& output : all)
+    named.emplace(c10::str(call, '[', named.size(), ']'), kept(output));
+}
+
 /// A plain sum would have no gradient through a softmax or a normalisation.
 at::Tensor weighted_sum(const at::Tensor& output) {
   const at::Tensor real = output.is_complex() ? at::view_as_real(output) : output.to(at::kFloat);
@@ -78,7 +85,12 @@ std::map<std::string, at::Tensor> tensors_of(const torch::nn::Module& root) {
   return tensors;
 }
 
-void seed(const std::string& name) { torch::manual_seed(std::hash<std::string>()(name)); }
+void seed(const std::string& name) {
+  const std::size_t number = std::hash<std::string>()(name);
+  torch::manual_seed(number);
+  if (!at::isPrivateUse1HooksRegistered()) return;
+  at::Generator(at::globalContext().defaultGenerator(c10::kPrivateUse1)).set_current_seed(number);
+}
 
 bool replaces_tensors(const Statement& line) {
   return line.is(NetworkLine::to) || line.is(NetworkLine::load) || line.is(NetworkLine::place) ||
@@ -132,6 +144,7 @@ bool NetworkSubject::perform(const Statement& line, ModuleId /*module*/,
                              Observations& observations) {
   const torch::AutoGradMode with_gradients(true);  // An earlier program may have left them off.
   results_ = std::make_shared<Results>();
+  unlike_first_.reset();
   if (line["inference"] == "always") inference_ = "always";
   std::optional<c10::InferenceMode> inference;
   if (inference_ == "always") inference.emplace();
@@ -167,6 +180,7 @@ bool NetworkSubject::perform_in_mode(const Statement& line, Observations& observ
     case NetworkLine::train: train(line, observations); break;
     case NetworkLine::fit: fit(line, observations); break;
     case NetworkLine::step: take_sgd_step(); break;
+    case NetworkLine::insist: break;
     case NetworkLine::inspect: inspect(); break;
     case NetworkLine::load: load(); break;
     case NetworkLine::save: save(); break;
@@ -201,10 +215,17 @@ void NetworkSubject::raise(const Statement& line, Observations& observations) {
 void NetworkSubject::repeat(const Statement& line, Observations& observations) {
   const torch::NoGradGuard no_grad;
   const auto work = [&] {
-    call(line, observations);
+    Results now;
+    keep_outputs(now, line["call"], call(line, observations));
+    Observations due;
+    Observations seen;
+    if (results_->tensors.empty()) *results_ = now;
+    find_differences(*results_, now, {}, due, seen);
+    if (!seen.empty()) unlike_first_ = std::move(now);
     return true;
   };
   look_for_growth(work, "call of " + line["call"], observations);
+  for (int left = line.has("long") ? repeats : 0; left > 0; --left) work();
 }
 
 void NetworkSubject::run(const Statement& line, Observations& observations) {
@@ -261,10 +282,18 @@ std::vector<at::Tensor> NetworkSubject::call(const Statement& line, Observations
     watches.push_back(
         block.watch(is_reported ? observations : unused, path == raises_in, on_entry));
   }
-  seed(line["call"]);
+  seed(line["call"] + (line["inputs"] == "0" ? "" : line["inputs"]));
   const auto typed = in_type(type_);
   if (is_delayed) delays_.at_call(network_.device);
-  return network_.declared.calls.at(line["call"])(model_, device());
+  const bool had_gradients = at::GradMode::is_enabled();
+  auto outputs = network_.declared.calls.at(line["call"])(model_, device());
+  if (is_reported) {
+    const bool is_kept = at::GradMode::is_enabled() == had_gradients;
+    results_->texts["process"]["gradient mode"] = is_kept ? "as it had been" : "switched";
+    results_->texts["process"]["seed"] =
+        std::to_string(at::detail::getDefaultCPUGenerator().current_seed());
+  }
+  return outputs;
 }
 
 void NetworkSubject::call_both(const Statement& line, Observations& observations) {
@@ -319,9 +348,7 @@ void NetworkSubject::train(const Statement& line, Observations& observations) {
 
 void NetworkSubject::conclude(const std::string& name, const std::vector<at::Tensor>& outputs,
                               Observations& observations) {
-  auto& named = results_->tensors["output"];
-  for (const at::Tensor& output : outputs)
-    named.emplace(c10::str(name, '[', named.size(), ']'), kept(output));
+  keep_outputs(*results_, name, outputs);
   if (network_.device.is_cpu()) return;
   if (const std::string race = take_race(); !race.empty())
     observations.push_back({"race", "", race});
@@ -403,6 +430,9 @@ void NetworkSubject::close(Observations& observations) {
 void NetworkSubject::compare(const Tensors& twin, Tolerance tolerance, Observations& expected,
                              Observations& actual) {
   find_differences(dynamic_cast<const Results&>(twin), *results_, tolerance, expected, actual);
+  if (unlike_first_)
+    find_differences(dynamic_cast<const Results&>(twin), *unlike_first_, tolerance, expected,
+                     actual);
 }
 
 }  // namespace hookproof

@@ -48,8 +48,7 @@ class NetworkSubject : public StatementSubject {
                Observations& actual) override;
 
   torch::nn::Module& root();
-  /// The message of the latest refusal.
-  [[nodiscard]] const std::string& refusal() const { return refusal_; }
+  [[nodiscard]] std::string refusal() const override { return refusal_; }
   [[nodiscard]] const Results& results() const { return *results_; }
   [[nodiscard]] bool can_disable(const std::string& toggle) const { return !!on_.at(toggle); }
 
@@ -120,6 +119,8 @@ class NetworkSubject : public StatementSubject {
   std::int64_t bytes_before_ = 0;
   std::string refusal_;
   std::shared_ptr<Results> results_;
+  /// The latest call of a `repeat` whose results differed from those of its first call.
+  std::optional<Results> unlike_first_;
 };
 
 }  // namespace hookproof

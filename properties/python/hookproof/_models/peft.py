@@ -76,5 +76,7 @@ def networks() -> dict[str, Network]:
         "gemma": of("gemma", on_embeddings, *merged, *beside),
         "gpt2": of("gpt2", on_layers, *several, *beside),
         "bert": of("bert", on_layers, *several, "reload", calls={"logits": CALLS["logits"]}),
+        # This one does not say that it leaves the other weights frozen.
+        "unloaded": network(copies_of(language.make_model, "llama"), CALLS, {"lora": peft.lora()}),
         "x-lora": of("x-lora", (), "mixture", *beside),
     }

@@ -1,52 +1,27 @@
 """The lines that call the model, and keep its outputs and gradients."""
 
 import contextlib
-import dataclasses
-import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
+from hookproof._network import process
+from hookproof._network.blame import enters_the_subject
+from hookproof._network.compare import tensor_error
 from hookproof._network.delays import delaying_streams
 from hookproof._network.probes import Planned, watching
-from hookproof._network.state import Side, State, seed
+from hookproof._network.state import Side, State
+from hookproof._network.values import Held, dense, has_values, kept, leaves_of, mark_of
 from hookproof._network.verifying import verifying
 from hookproof._virtual import take_race
 
 
-def leaves_of(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Yields each part of a nested result, under a name such as `logits[0].scores`."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, Mapping | type):
-        value = {part.name: getattr(value, part.name) for part in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        for key, part in value.items():
-            yield from leaves_of(part, f"{name}.{key}")
-    elif isinstance(value, list | tuple):
-        for index, part in enumerate(value):
-            yield from leaves_of(part, f"{name}[{index}]")
-    elif isinstance(value, torch.Tensor | str | bytes | None):
-        yield name, value
-    elif isinstance(value, numbers.Number):
-        yield name, torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
-    elif hasattr(value, "__array_interface__"):  # A NumPy array or an image.
-        import numpy
-
-        array = numpy.array(value)
-        yield name, torch.from_numpy(array) if array.dtype.kind in "biufc" else repr(array.tolist())
-    else:
-        yield name, type(value)
-
-
-def kept(value: Any) -> Any:
-    if not isinstance(value, torch.Tensor):
-        return value
-    return "a tensor with no values" if value.is_meta else value.detach().to("cpu", copy=True)
-
-
-def call(state: State, name: str, raises_in: str = "", is_watched: bool = True) -> dict[str, Any]:
+def call(
+    state: State, name: str, inputs: int = 0, raises_in: str = "", is_watched: bool = True
+) -> dict[str, Any]:
     device = state.model_device()
-    seed(name, device)
+    process.seed(f"{name}{inputs or ''}", state.device)
     with contextlib.ExitStack() as stack:
         if device.type == "cuda" and state.is_moved():
             stack.enter_context(delaying_streams(device, state.delayed_calls))
@@ -58,6 +33,33 @@ def call(state: State, name: str, raises_in: str = "", is_watched: bool = True) 
             stack.enter_context(watching(state, raises_in))
         result = state.invoke(state.net.calls[name], state.side.model, device=device)
     return dict(leaves_of(result, name))
+
+
+def checked_call(state: State, name: str, inputs: int) -> dict[str, Any]:
+    """Also looks at what the call does to the process, and to the results of the call before it."""
+    earlier = {key: kept(tensor) for key, tensor in state.returned.items()}
+    had_gradients = torch.is_grad_enabled()
+    outputs = call(state, name, inputs)
+    is_kept = torch.is_grad_enabled() == had_gradients
+    state.results["process"] = {
+        "gradient mode": "as it had been" if is_kept else "switched",
+        "seed": torch.initial_seed(),
+        "random state": process.random_state(state.device),
+    }
+    for key, values in earlier.items():
+        if isinstance(now := kept(state.returned[key]), str) or tensor_error(values, now):
+            state.observe(
+                "earlier-output", f"the call changed {key}, which an earlier one returned"
+            )
+            break
+    weights = {*map(id, state.side.tensors("_parameters", "_buffers").values())}
+    state.returned = {
+        key: value.detach()
+        for key, value in outputs.items()
+        if isinstance(value, torch.Tensor) and has_values(value)
+        if key not in state.facts.reused and id(value) not in weights
+    }
+    return outputs
 
 
 def conclude(state: State, outputs: dict[str, Any]) -> None:
@@ -75,16 +77,16 @@ def conclude(state: State, outputs: dict[str, Any]) -> None:
                 break
 
 
-def run(state: State, name: str) -> None:
+def run(state: State, name: str, inputs: int = 0) -> None:
     with torch.no_grad(), verifying(state):
-        conclude(state, call(state, name))
+        conclude(state, checked_call(state, name, inputs))
 
 
-def raise_(state: State, name: str, module: str = "") -> None:
+def raise_(state: State, name: str, module: str = "", inputs: int = 0) -> None:
     """The call may wrap the exception in one of its own, or may never enter that module."""
     try:
         with torch.no_grad():
-            call(state, name, module or state.facts.blocks[-1])
+            call(state, name, inputs, module or state.facts.blocks[-1])
     except Exception as error:
         cause: BaseException | None = error
         while cause is not None and not isinstance(cause, Planned):
@@ -94,6 +96,7 @@ def raise_(state: State, name: str, module: str = "") -> None:
 
 
 @contextlib.contextmanager
+@enters_the_subject
 def in_training_mode(side: Side) -> Iterator[None]:
     modes = {module: module.training for _, module in side.modules()}
     roots = side.roots().values()
@@ -110,28 +113,37 @@ def in_training_mode(side: Side) -> Iterator[None]:
 
 def weighted_sum(output: torch.Tensor) -> torch.Tensor:
     """A plain sum would have no gradient through a softmax or a normalisation."""
+    output = dense(output) if output.is_nested or output.layout != torch.strided else output
+    output = output.full_tensor() if hasattr(output, "full_tensor") else output
     real = torch.view_as_real(output) if output.is_complex() else output.float()
     weights = torch.arange(real.numel()).remainder(1009).cos().reshape(real.shape)
     return (torch.where(real.isfinite(), real, 0) * weights.to(real.device)).sum()
 
 
-def train(state: State, name: str) -> None:
+@enters_the_subject
+def backpropagate(sums: list[torch.Tensor]) -> None:
+    if sums:
+        torch.autograd.backward(sums)
+
+
+def train(state: State, name: str, inputs: int = 0) -> None:
     """In an edited network, the gradients add up until a `step`."""
+    side = state.side
     if not state.net.is_edited:
-        state.side.clear_gradients()
-    with in_training_mode(state.side), torch.enable_grad(), verifying(state, trains=True):
-        outputs = call(state, name)
-        tensors = [value for value in outputs.values() if isinstance(value, torch.Tensor)]
-        if sums := [weighted_sum(tensor) for tensor in tensors if tensor.requires_grad]:
-            torch.autograd.backward(sums)
-    weights = state.side.tensors("_parameters")
-    found = {weight: weight.grad for weight in weights.values()}
-    on_host = {
-        weight: None if g is None or g.is_meta else g.detach().to("cpu", copy=state.net.is_edited)
-        for weight, g in found.items()
-    }
-    state.results["gradient"] = {key: on_host[weight] for key, weight in weights.items()}
+        side.clear_gradients()
+    with in_training_mode(side), torch.set_grad_enabled(side.has_gradients), verifying(state, True):
+        outputs = checked_call(state, name, inputs)
+        tensors = {k: v for k, v in outputs.items() if getattr(v, "requires_grad", 0) is True}
+        # A toggle may rightly leave a cache empty in training, so what objects hold comes last.
+        plain = [tensor for key, tensor in tensors.items() if not isinstance(key, Held)]
+        with torch.enable_grad():
+            backpropagate([*map(weighted_sum, plain or tensors.values())])
+    weights = side.tensors("_parameters")
+    gradients = {w: kept(w.grad, copy=state.net.is_edited) for w in weights.values()}
+    gradients = {w: None if isinstance(found, str) else found for w, found in gradients.items()}
+    state.results["gradient"] = {key: gradients[weight] for key, weight in weights.items()}
     state.results["trainable"] = {key: weight.requires_grad for key, weight in weights.items()}
+    state.results["mark"] = {key: mark_of(weight) for key, weight in weights.items()}
     if not state.net.is_edited:
-        state.side.clear_gradients()
+        side.clear_gradients()
     conclude(state, outputs)

@@ -48,22 +48,32 @@ class Toggle:
     """Keyword arguments, each with its choices, the simplest first. The choices may also be a dict
     that gives a name to each of several sets of keyword arguments."""
     refusal: Refusal | Collection[Refusal] = (ValueError, NotImplementedError)
-    """The exceptions by which the library declines to enable or disable it. Each is a type, or a
-    part of the message."""
+    """The exceptions by which the library declines to enable or disable it. Each is a part of the
+    message, or a type. A type counts only if the library has raised it on purpose."""
     verify: Function | Sequence[Function] | None = None
-    """Asserts that it does its job, after `enable` and after each `run`. A generator is run up to
-    its `yield` before each `run`, and to its end afterwards. A function that asks for `entered`
-    gets the modules that the call entered, or None after `enable`, and also checks each `train`."""
+    """Asserts or returns that it does its job, after `enable` and after each `run`. A generator
+    is run up to its `yield` before each `run`, and to its end afterwards. A function that asks for
+    `entered` gets the modules that the call entered, or None after `enable`, and also checks each
+    `train`."""
     saves: bool = True
     """If this is false, nothing is saved or loaded while the toggle is on."""
     loads: bool = False
-    """A load must reach the weights, although the toggle moves them or changes results."""
+    """A load must reach the weights, although the toggle changes results."""
     rebuilds: bool = False
     """It returns a new model, so it is refused while another toggle than those it needs is on."""
     kinds: Collection[str] = ()
     """Further names, which it may share with other toggles, for `excludes` and for triggers."""
     calls: Collection[str] = ()
     """The calls in which it acts, if not all. The table's programs make only those."""
+    overrides: Collection[str] = ()
+    """The names of the toggles whose effect it is meant to take away."""
+    other_draws: bool = False
+    """It may draw other random numbers than its `reference`. Where it does, it is compared with
+    itself."""
+    _origin: Collection[str] = field(default=(), repr=False)
+    """For a ready-made toggle, the words by which a library's known causes name it."""
+    _settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """For a ready-made toggle, the arguments that it was made with."""
 
     @property
     def is_moving(self) -> bool:

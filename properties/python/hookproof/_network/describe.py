@@ -2,32 +2,56 @@
 
 import dataclasses
 import json
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from hookproof._network.declaration import Network, Toggle
 from hookproof._network.facts import Facts, ToggleFacts
 from hookproof._network.state import signature_of
-from hookproof._network.words import names_in, word_for, words_for
+from hookproof._network.words import names_in, on_one_line, word_for, words_for
 
 
-def excluded_by(name: str, net: Network) -> list[str]:
-    """Returns the toggles that `excludes` names, with each kind written out."""
+def toggles_named(words: Collection[str], name: str, net: Network) -> list[str]:
+    """Returns the toggles that an `excludes` or `overrides` names, with each kind written out."""
     found = []
-    for word in names_in(net.toggles[name].excludes):
+    for word in names_in(words):
         of_kind = [other for other, its in net.toggles.items() if word in names_in(its.kinds)]
         if word in net.toggles or not of_kind:
             found.append(word)
         found += [other for other in of_kind if other != name]
-    return found
+    return [*map(word_for, found)]
+
+
+def tags_of(settings: Mapping[str, Any]) -> Iterator[str]:
+    """Yields `NAME=VALUE` for each plain value, and for each item of a list. A list that is not
+    empty also gives its name."""
+    for name, value in settings.items():
+        if isinstance(value, int | str):
+            yield word_for(name) + f"={word_for(str(value))}"
+        elif isinstance(value, list | tuple) and value:
+            yield word_for(name)
+            yield from (tag for item in value for tag in tags_of({name: item}))
+        elif name == "arguments" and isinstance(value, Mapping):
+            yield from tags_of(value)
+
+
+def origin_of(toggle: Toggle) -> dict[str, list[str]]:
+    found, fixed = {}, {**toggle._settings}
+    for option, choices in toggle.options.items():
+        given = (
+            [*choices.values()] if isinstance(choices, Mapping) else [{option: c} for c in choices]
+        )
+        defaults = {name: fixed.pop(name, None) for name in {key for each in given for key in each}}
+        for word, keywords in zip(words_for([*choices]), given, strict=True):
+            found[f"{option}={word}"] = [*tags_of(defaults | {**keywords})]
+    return found | {"": [*toggle._origin, *tags_of(fixed)]}
 
 
 def describe_toggle(name: str, toggle: Toggle, facts: ToggleFacts) -> dict[str, Any]:
     changes_output = bool(toggle.changes_output or toggle.reference)
-    # Any other toggle may keep weights of its own, which a load cannot be expected to reach.
-    is_plain = not (changes_output or toggle.rtol or toggle.atol or toggle.is_moving)
     return dataclasses.asdict(facts) | {
         "name": word_for(name),
-        "title": name.encode(errors="replace").decode(),
+        "title": on_one_line(name),
         "can_disable": toggle.disable is not None,
         "changes_output": changes_output,
         "has_reference": toggle.reference is not None,
@@ -38,9 +62,11 @@ def describe_toggle(name: str, toggle: Toggle, facts: ToggleFacts) -> dict[str, 
         "offloads_buffers": bool(toggle.offloads) and toggle.offloads != "parameters",
         "trains": bool(toggle.trains),
         "saves": bool(toggle.saves),
-        "loads": bool(toggle.saves and (toggle.loads or is_plain)),
+        # Such a toggle may keep weights of its own, which a load cannot be expected to reach.
+        "loads": bool(toggle.saves and (toggle.loads or not changes_output)),
         "needs": [*map(word_for, names_in(toggle.needs))],
         "kinds": [*map(word_for, names_in(toggle.kinds)), *facts.kinds],
+        "origin": origin_of(toggle) if toggle._origin else {},
         "calls": [*map(word_for, names_in(toggle.calls))],
         "leaves": names_in(toggle.leaves),
         "tolerance": {"rtol": toggle.rtol, "atol": toggle.atol},
@@ -57,7 +83,8 @@ def describe(name: str, profile: str, net: Network, facts: Facts) -> str:
     toggles = [
         describe_toggle(its_name, toggle, facts.toggles[its_name])
         | {
-            "excludes": [*map(word_for, excluded_by(its_name, net))],
+            "excludes": toggles_named(toggle.excludes, its_name, net),
+            "overrides": toggles_named(toggle.overrides, its_name, net),
             "needs_accelerator": toggle.is_moving and is_for_an_accelerator,
         }
         for its_name, toggle in net.toggles.items()
@@ -72,10 +99,12 @@ def describe(name: str, profile: str, net: Network, facts: Facts) -> str:
         "calls": calls,
         "modules": [path for path in facts.modules if path.isprintable()],
         "blocks": facts.blocks,
-        "not_compared": "; ".join(facts.not_compared).encode(errors="replace").decode(),
+        "not_compared": on_one_line("; ".join(facts.not_compared)),
         "seconds": facts.seconds,
         "megabytes": facts.megabytes,
         "can_save_pretrained": facts.can_save_pretrained,
+        "traits": [*facts.traits],
+        "has_hidden_state": facts.has_hidden_state,
         "allows_threads": bool(net.threads),
         "is_edited": bool(net.is_edited),
         "restarts": bool(net.restarts),

@@ -2,6 +2,7 @@
 
 import torch
 
+from hookproof._network.blame import enters_the_subject
 from hookproof._network.state import State
 from hookproof._network.switching import place
 
@@ -9,6 +10,7 @@ from hookproof._network.switching import place
 RATE = 1 / 256
 
 
+@enters_the_subject
 def step(state: State) -> None:
     weights = dict.fromkeys(state.side.tensors("_parameters").values())
     if weights:
@@ -16,6 +18,7 @@ def step(state: State) -> None:
     state.side.clear_gradients()
 
 
+@enters_the_subject
 def write(state: State, data: bool = False, zeros: bool = False, by: str = "fill") -> None:
     state.writes += 1
     # Each value is new, and is exact in every floating type of 16 bits.
@@ -50,6 +53,7 @@ def to(state: State, target: str) -> None:
     state.side.to(state.side.dtype)
 
 
+@enters_the_subject
 def mode(state: State, mode: str) -> None:
     for root in state.side.roots().values():
         root.train(mode == "train")

@@ -6,11 +6,12 @@ This runs in a process of its own, because it uses the device and backward passe
 import gc
 import resource
 
-from hookproof._network.examine_calls import choose_blocks, examine_call
+from hookproof._network.examine_calls import choose_blocks, examine_call, examine_sequences
 from hookproof._network.examine_toggles import examine_toggle
 from hookproof._network.facts import Facts
 from hookproof._network.mistakes import reject
 from hookproof._network.trial import Trial
+from hookproof._network.words import word_for
 
 
 def peak_kilobytes() -> int:
@@ -21,12 +22,22 @@ def examine(trial: Trial) -> Facts:
     """Raises Unavailable for a mistake."""
     net, facts = trial.net, trial.facts
     for call in net.calls if trial.checks else ():
-        trial.results(trial.fresh(), "run", call)  # It may import a library, which is no measure.
+        # It may import a library, so its time and memory are no measure.
+        trial.baselines[call] = trial.results(trial.fresh(), "run", call)
     gc.freeze()
     facts.seconds, start = 0, peak_kilobytes()
     entered = {path for call in net.calls for path in examine_call(trial, call)}
+    if trial.checks:
+        examine_sequences(trial)
     side = trial.fresh().side
-    size = 2 * sum(w.nbytes for w in {*side.tensors("_parameters", "_buffers").values()}) >> 20
+    weights = side.tensors("_parameters")
+    facts.traits |= {f"class={word_for(type(root).__name__)}" for root in side.roots().values()}
+    if len({*map(id, weights.values())}) < len(weights):
+        facts.traits.add("tied")
+    if len({(key.rpartition(".")[0], id(each)) for key, each in weights.items()}) < len(weights):
+        facts.traits.add("twice-named")
+    tensors = {id(each): each for each in side.tensors("_parameters", "_buffers").values()}
+    size = 2 * sum(each.numel() * each.element_size() for each in tensors.values()) >> 20
     facts.megabytes = max(size, (peak_kilobytes() - start) // 2 >> 10 if trial.checks else 0)
     facts.modules = [path for path, _ in side.modules()]
     facts.blocks = [*net.blocks] or choose_blocks(side, entered)
@@ -35,7 +46,7 @@ def examine(trial: Trial) -> Facts:
     facts.modules += net.blocks
     roots = side.roots().values()
     facts.can_save_pretrained = any(hasattr(root, "save_pretrained") for root in roots)
-    del side, roots
+    del side, roots, weights, tensors
     for name in net.toggles:
         examine_toggle(trial, name)
         touched = [key for key in facts.toggles[name].blocks if key in entered]

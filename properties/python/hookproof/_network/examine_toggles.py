@@ -10,13 +10,16 @@ import torch
 from torch import nn
 
 from hookproof._errors import Unavailable
-from hookproof._network.compare import differences
+from hookproof._network.blame import Refused
+from hookproof._network.compare import Leeway, differences
+from hookproof._network.examine_calls import outputs_differ
 from hookproof._network.facts import ToggleFacts
 from hookproof._network.inspection import hooks_in, inspect_
 from hookproof._network.mistakes import reject
-from hookproof._network.state import Refused, State
+from hookproof._network.state import State
 from hookproof._network.switching import disable_all, place
-from hookproof._network.trial import Trial, changes, is_a_slip, state_of, users_traceback
+from hookproof._network.trial import Trial, users_traceback
+from hookproof._network.updates import changes, digests
 from hookproof._network.words import names_in, word_for
 
 MOST_OPTION_SETS = 16
@@ -68,7 +71,7 @@ def has_effect(trial: Trial, name: str, line: str, choices: dict[str, int]) -> b
         # Freezing weights is an effect, but not of an adapter that begins at zero.
         is_adapter = len({len(each.get("trainable", ())) for each in results}) > 1
         kinds = {kind for kind, *_ in differences(*results)}
-        if kinds - ({"trainable"} if is_adapter else set()):
+        if kinds - {"process", *(["trainable"] if is_adapter else [])}:
             return True
     return False
 
@@ -78,23 +81,31 @@ def unlike_reference(trial: Trial, name: str, choices: dict[str, int]) -> list[s
 
     A skipped block still draws for its dropout, and a deleted one does not.
     """
-    found = []
+    toggle, found = trial.net.toggles[name], []
     for use, call in uses_with(trial, name):
-        draws = []
-        for line in ("enable", "imitate"):
+        results = []
+        for line in ("enable", "imitate", ""):
             state = trial.prepared(name)
-            trial.switch(state, line, name, choices)
-            if line == "imitate" and trial.net.toggles[name].is_moving:
+            if line:
+                trial.switch(state, line, name, choices)
+            if line != "enable" and toggle.is_moving:
                 place(state)
-            results = trial.results(state, use, call, may_fail=True)
-            following = [torch.rand(2, device=d).tolist() for d in ("cpu", trial.device)]
-            draws.append((results, following))
+            results.append(trial.results(state, use, call, may_fail=True))
             disable_all(state)
-        (own, own_next), (twin, twin_next) = draws
-        if own_next != twin_next and differences(twin, own):
-            found.append(f"{use} {word_for(call)}")
-            trial.facts.not_compared.append(
-                f"`{found[-1]}` with the reference of {name}, which draws other random numbers"
+        own, twin, plain = (each.pop("process")["random state"] for each in results)
+        if own == twin or not differences(results[1], results[0], Leeway(toggle.rtol, toggle.atol)):
+            continue
+        line = f"{use} {word_for(call)}"
+        if toggle.other_draws:
+            found.append(line)
+            unchecked = f"`{line}` with the reference of {name}, which draws other random numbers"
+            trial.facts.not_compared.append(unchecked)
+        # If the toggle alone draws more than the plain model, the search reports its results.
+        elif twin != plain:
+            raise Unavailable(
+                f"the reference of {name} draws other random numbers than the toggle in `{line}`, "
+                "so the two cannot be compared. Make them draw alike. If the difference is meant, "
+                "pass other_draws=True, and the toggle is compared with itself there."
             )
     return found
 
@@ -114,12 +125,61 @@ def note_hooks(facts: ToggleFacts, model: Any, added: list[Counter[str]]) -> Non
                 facts.registry = registry
 
 
+def enabled(trial: Trial, name: str, choices: dict[str, int]) -> State:
+    state = trial.prepared(name)
+    trial.switch(state, "enable", name, choices)
+    return state
+
+
+def is_kept_on(trial: Trial, state: State, name: str) -> bool:
+    try:
+        trial.switch(state, "disable", name, {})
+    except Refused:
+        return True
+    return False
+
+
+def has_state(
+    trial: Trial, name: str, state: State, first: Any, marks: Any, plain: set[Any]
+) -> bool:
+    """Whether calls update something of the toggle's own. `first` has the first call's results, and
+    `marks` the digests from before it. `plain` has the places that the model has without it."""
+    calls, facts = [*trial.net.calls], trial.facts.calls
+    again = trial.results(state, "run", calls[0], may_fail=True)
+    if not facts[calls[0]].updates_when_run and outputs_differ(first, again):
+        return True
+    own = {*state.side.tensors("_parameters", "_buffers")}
+    places = {
+        (key, its)
+        for key, its in marks.keys() - plain
+        if f"{key}.{its}".removeprefix("root.") in own
+    }
+    for use, call in uses_with(trial, name)[1:] if places else ():
+        trial.results(state, use, call, may_fail=True)
+    return bool(places and places & changes(marks, digests(state)))
+
+
+def check_tolerance(trial: Trial, name: str) -> None:
+    toggle = trial.net.toggles[name]
+    for call, results in trial.baselines.items() if toggle.rtol or toggle.atol else ():
+        outputs = results["output"]
+        zeros = {
+            key: torch.zeros_like(v) if torch.is_tensor(v) else v for key, v in outputs.items()
+        }
+        sides = {"output": outputs}, {"output": zeros}
+        if differences(*sides) and not differences(*sides, Leeway(toggle.rtol, toggle.atol)):
+            reject(
+                f"the tolerance of {name} is so wide that the call {call} could return zeros. "
+                "Narrow it, or give the toggle a `reference`."
+            )
+
+
 def measure(trial: Trial, name: str, choices: dict[str, int]) -> None:
     toggle, call = trial.net.toggles[name], next(iter(trial.net.calls))
     facts, state = trial.facts.toggles[name], trial.prepared(name)
     bystander = trial.fresh() if toggle.changes_output and trial.checks else None
     before, compiled = looks_of(state), compiled_frames()
-    buffers = state.side.tensors("_buffers").keys()
+    plain = digests(state).keys() if toggle.changes_output and trial.checks else None
     classes = [its_class for its_class, *_ in before.values()]
     shared = shared_by_all_models(classes)
     trial.switch(state, "enable", name, choices)
@@ -132,18 +192,18 @@ def measure(trial: Trial, name: str, choices: dict[str, int]) -> None:
         if bystander and not facts.is_process_wide:
             seen = trial.results(bystander, "run", call, may_fail=True)
             facts.is_process_wide = bool(differences(trial.baselines[call], seen))
-        own = state.side.tensors("_buffers").keys() - buffers if toggle.changes_output else set()
-        marks = state_of(state) if own else {}
-        trial.results(state, "run", call, may_fail=True)
+        marks = {} if plain is None else digests(state)
+        first = trial.results(state, "run", call, may_fail=True)
         facts.compiles = compiled_frames() > compiled
-        if own and toggle.trains and trial.facts.calls[call].has_gradient:
-            trial.results(state, "train", call, may_fail=True)
-        facts.has_state = bool(own and own & {*changes(marks, state_of(state))})
-        if toggle.disable:
-            with contextlib.suppress(Refused):
-                trial.switch(state, "disable", name, {})
-                is_away = state.model_device() != state.home()
-                facts.stays_on_device = is_away and "devices" in names_in(toggle.leaves)
+        if plain is not None:
+            facts.has_state = has_state(trial, name, state, first, marks, {*plain})
+        if toggle.disable and is_kept_on(trial, state, name):
+            facts.is_never_disabled = trial.checks and is_kept_on(
+                trial, enabled(trial, name, choices), name
+            )
+        elif toggle.disable:
+            is_away = state.model_device() != state.home()
+            facts.stays_on_device = is_away and "devices" in names_in(toggle.leaves)
     finally:
         disable_all(state)
 
@@ -176,13 +236,12 @@ def examine_refusal(trial: Trial, name: str, refusal: Refused) -> None:
     is_nothing_left = all(
         any(facts[each].is_refused for each in trial.with_needs(other)) for other in toggles
     )
-    if toggles[name].changes_output or is_nothing_left or is_a_slip(error):
+    if toggles[name].changes_output or is_nothing_left:
         reject(
             f"the toggle {name} is refused on a fresh build, so it would never be checked. "
-            f"Correct it, or say what it `needs`.{users_traceback(error)}"
+            f"Correct it or its settings, or say what it `needs`.{users_traceback(error)}"
         )
-    cause = str(refusal).partition("\n")[0]
-    trial.facts.not_compared.append(f"the toggle {name}, which is always refused ({cause})")
+    trial.facts.not_compared.append(f"the toggle {name}, which is always refused")
 
 
 def changes_a_result(trial: Trial, name: str, choices: dict[str, int]) -> bool:
@@ -199,6 +258,8 @@ def changes_a_result(trial: Trial, name: str, choices: dict[str, int]) -> bool:
 
 def examine_toggle(trial: Trial, name: str) -> None:
     toggle = trial.net.toggles[name]
+    if trial.checks:
+        check_tolerance(trial, name)
     must_change = trial.checks and (toggle.changes_output or toggle.reference)
     indices = itertools.product(*(range(len(choices)) for choices in toggle.options.values()))
     is_measured, refusal = False, None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 @dataclass
 class ToggleFacts:
     is_refused: bool = False
+    is_never_disabled: bool = False
     is_process_wide: bool = False
     compiles: bool = False
     has_state: bool = False
@@ -25,6 +26,7 @@ class CallFacts:
     updates_when_run: bool = False
     updates_when_trained: bool = False
     installs_hooks: bool = False
+    draws: bool = False
 
 
 @dataclass
@@ -34,8 +36,13 @@ class Facts:
     modules: list[str] = field(default_factory=lambda: ["root"])
     blocks: list[str] = field(default_factory=lambda: ["root"])
     can_save_pretrained: bool = False
-    # The tensors and modes that calls update.
-    updated: set[str] = field(default_factory=set)
+    traits: set[str] = field(default_factory=set)
+    has_hidden_state: bool = False
+    # What calls update, each as a module's key and the name of an attribute.
+    updated: set[tuple[str, str]] = field(default_factory=set)
+    # The outputs that a later call changes even on a fresh build, and the calls that grow it.
+    reused: set[str] = field(default_factory=set)
+    growing: set[str] = field(default_factory=set)
     not_compared: list[str] = field(default_factory=list)
     seconds: float = 0.0
     megabytes: int = 0

@@ -9,9 +9,12 @@ from typing import Any
 import torch
 from torch import nn
 
+from hookproof._network import process
 from hookproof._network.calls import call
+from hookproof._network.compare import differences_in
 from hookproof._network.state import State, own_forward
 from hookproof._network.switching import disable, enable
+from hookproof._network.values import kept
 from hookproof._network.verifying import look_for_kept_hooks
 
 # Something has leaked only if it grows with each of this many repeats. A cache fills up sooner.
@@ -64,10 +67,7 @@ def inspect_(state: State) -> None:
     modes = {key: module.training for key, module in state.side.modules()}
     owners: dict[int, str] = {}
     ties = {name: owners.setdefault(id(tensors[name]), name) for name in sorted(tensors)}
-    values = {
-        name: "without values" if tensors[name].is_meta else tensors[name].detach().cpu()
-        for name in owners.values()
-    }
+    values = {name: kept(tensors[name], copy=False) for name in owners.values()}
     hooks = {
         key: ", ".join(f"{count} in {name}" for name, count in sorted(table.items())) or "none"
         for key, table in hook_tables(state).items()
@@ -81,6 +81,7 @@ def inspect_(state: State) -> None:
         "requires_grad": {name: str(tensor.requires_grad) for name, tensor in tensors.items()},
         "mode": {k: "training" if mode else "eval" for k, mode in modes.items() if "#" not in k},
         "hooks": {key: text for key, text in hooks.items() if "#" not in key},
+        "process": {"gradient mode": state.side.has_gradients} | process.settings(),
     }
 
 
@@ -94,7 +95,11 @@ def footprint(state: State) -> tuple[int, int, int]:
     """Returns the number of hooks, the bytes in Python's tensors, and the bytes on the heap."""
     gc.collect()
     kinds = (torch.Tensor, nn.Parameter)
-    tensors = sum(t.numel() * t.element_size() for t in gc.get_objects() if type(t) in kinds)
+    tensors = sum(
+        t.numel() * t.element_size()
+        for t in gc.get_objects()
+        if type(t) in kinds and not t.is_nested
+    )
     heap = 0
     if ask := getattr(LIBC, "mallinfo2", None):
         ask.restype = HeapUse
@@ -122,9 +127,18 @@ def look_for_growth(state: State, work: Callable[[], object], what: str) -> None
         state.observe("more-memory", seen)
 
 
-def repeat(state: State, name: str) -> None:
+def repeat(state: State, name: str, long: bool = False, inputs: int = 0) -> None:
+    def work() -> None:
+        outputs = {key: kept(value) for key, value in call(state, name, inputs).items()}
+        if any(differences_in("", state.results.setdefault("output", outputs), outputs)):
+            state.unlike_first = outputs
+
     with torch.no_grad():
-        look_for_growth(state, lambda: call(state, name), f"call of {name}")
+        look_for_growth(state, work, f"call of {name}")
+        if name in state.facts.growing:
+            state.observations = [each for each in state.observations if each[0] != "more-memory"]
+        for _ in range(REPEATS if long else 0):
+            work()
 
 
 def cycle(state: State, name: str, /, **choices: int) -> None:

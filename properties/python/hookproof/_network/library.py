@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import gc
 import importlib
 import importlib.util
@@ -18,9 +19,10 @@ from typing import IO, Any
 
 import torch
 
-from hookproof._child import run_in_child
+from hookproof._child import Deadlock, run_in_child
 from hookproof._errors import Unavailable, strays
 from hookproof._models.copying import prepare_copies
+from hookproof._network.blame import PACKAGE
 from hookproof._network.declaration import Network
 from hookproof._network.describe import describe
 from hookproof._network.examine import examine
@@ -35,6 +37,7 @@ from hookproof._scratch import scratch_folder
 from hookproof._shipped import SHIPPED, version_of
 from hookproof._statements.lines import Module
 from hookproof._suspects import Locator
+from hookproof._virtual import library_file
 
 # A report gives the versions of those of these that the networks use.
 PACKAGES = ("torch", "transformers", "diffusers", "accelerate", "peft", "timm", "torchvision")
@@ -62,6 +65,29 @@ def quietly() -> Iterator[None]:
     with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
         warnings.simplefilter("ignore")
         yield
+
+
+def how_it_ended(status: int, log: IO[bytes]) -> str:
+    """Says why the fork that measures a network ended early. `log` is that of its Trial."""
+    log.seek(0)
+    step, _, stack = log.read().decode(errors="replace").partition("\0")
+    step = step or "a first use of it"
+    if stack:
+        frames = [line for line in stack.splitlines()[1:] if f"{PACKAGE}/_" not in line]
+        return "\n".join(
+            [f"{step} did not end. If it is only slow, raise --hang-seconds.\n", *frames]
+        )
+    if status == -signal.SIGTERM:
+        return (
+            f"{step} waits for a thread that does not exist. hookproof runs each program in a "
+            "fork, which has none of the threads that were started earlier. Start a process group, "
+            "a pool or a thread inside `build` or a toggle, and not as the file is imported."
+        )
+    return (
+        f"{step} crashed ({signal.strsignal(-status)})."
+        if status < 0
+        else f"{step} ended the process."
+    )
 
 
 def adapter_of(registry: str) -> object:
@@ -127,6 +153,8 @@ class Networks:
         self.device = open_device(device)
         # The backward pass then works in any fork, and a probe sees what it calls.
         torch.autograd.set_multithreading_enabled(False)
+        # torch documents that any hook turns this path off, and it pads and rounds in its own way.
+        torch.backends.mha.set_fastpath_enabled(False)
         gc.freeze()
 
     def _start_for_measuring(self, device: str, may_fall_back: bool) -> None:
@@ -138,7 +166,9 @@ class Networks:
                 raise
             self.start("cpu")
 
-    def _measure(self, names: list[str], device: str, seconds: float, answers: IO[bytes]) -> int:
+    def _measure(
+        self, names: list[str], device: str, seconds: float, answers: IO[bytes], log: IO[bytes]
+    ) -> int:
         """Runs in a fork. It answers for each network in turn, in case the next one crashes."""
         known = set(sys.modules)
         for name in names:
@@ -146,7 +176,7 @@ class Networks:
             try:
                 if name == names[0]:
                     self._start_for_measuring(device, may_fall_back=bool(name))
-                answer = examine(Trial(self.nets[name], self.device, seconds, checks=not name))
+                answer = examine(Trial(self.nets[name], self.device, seconds, not name, log))
             except Exception as error:
                 if not name and not isinstance(error, Unavailable):
                     raise
@@ -162,12 +192,17 @@ class Networks:
         with quietly():
             for name in ordered:
                 prepare_copies(self.nets[name].build)
-        with tempfile.TemporaryFile() as answers, tempfile.TemporaryFile() as output:
-            status = run_in_child(lambda: self._measure(ordered, device, seconds, answers), output)
-            how = f"crashed ({signal.strsignal(-status)})" if status < 0 else "ended the process"
+        if device == "virtual":
+            with contextlib.suppress(Unavailable):  # The fork meets it again, and deals with it.
+                library_file()
+        with contextlib.ExitStack() as stack:
+            answers, output, log = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
+            work = functools.partial(self._measure, ordered, device, seconds, answers, log)
+            status = run_in_child(work, output, is_stuck=Deadlock() if "" in names else None)
+            how = how_it_ended(status, log)
             output.seek(max(output.seek(0, os.SEEK_END) - SHOWN_BYTES_OF_OUTPUT, 0))
             if status and "" in names:
-                reject(f"a first use of it {how}.\n\n{output.read().decode(errors='replace')}")
+                reject(f"{how}\n\n{output.read().decode(errors='replace')}".rstrip())
             answers.seek(0)
             for name in ordered:
                 answer, imported = pickle.load(answers) if answers.peek(1) else (how, [])

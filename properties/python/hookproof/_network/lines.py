@@ -28,6 +28,7 @@ LINES: dict[str, Callable[..., None]] = {
     "repeat": inspection.repeat,
     "inspect": inspection.inspect_,
     "save": copies.save,
+    "insist": lambda state: None,  # Only the oracle has to know of it.
     "step": edits.step,
     "write": edits.write,
     "to": edits.to,

@@ -74,7 +74,7 @@ def check_toggle(what: str, toggle: object) -> None:
         value = getattr(toggle, name)
         if not (isinstance(value, int | float) and 0 <= value < math.inf):
             reject(f"`{name}` of {what} is {value!r}. Give a number that is not negative.")
-    for name in ("needs", "excludes", "leaves", "kinds", "calls"):
+    for name in ("needs", "excludes", "leaves", "kinds", "calls", "overrides"):
         value = getattr(toggle, name)
         if not (isinstance(value, Collection) and all(isinstance(each, str) for each in value)):
             reject(f"`{name}` of {what} must be a list of names.")

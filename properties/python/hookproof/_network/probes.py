@@ -10,6 +10,7 @@ from typing import Any
 
 from torch import nn
 
+from hookproof._network.blame import enters_the_subject
 from hookproof._network.state import Side, State, own_forward
 
 
@@ -75,6 +76,7 @@ def module_at(side: Side, key: str) -> nn.Module | None:
     return next((module for module, its in [*side.keys.items()][::-1] if its == key), None)
 
 
+@enters_the_subject
 def probe(state: State, name: str, key: str, via: str = "torch", prepend: bool = False) -> None:
     found = module_at(state.side, key)
     module = nn.Module() if found is None else found
@@ -99,12 +101,16 @@ def probe(state: State, name: str, key: str, via: str = "torch", prepend: bool =
         state.side.probed.append((key, via))
 
 
+@enters_the_subject
 def unprobe(state: State, name: str) -> None:
     made = state.side.probes.pop(name)
     for handle in made.handles:
         handle.remove()
     if made.via == "diffusers":
-        made.module._diffusers_hook.remove_hook(f"probe {name}", recurse=False)
+        from diffusers.hooks import HookRegistry
+
+        registry = HookRegistry.check_if_exists_or_initialize(made.module)
+        registry.remove_hook(f"probe {name}", recurse=False)
     elif made.via == "accelerate":
         from accelerate import hooks
 

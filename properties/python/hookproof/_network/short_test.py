@@ -104,14 +104,14 @@ class Statements:
     def clone(self) -> None:
         self.lines.append(f"{self.model} = copy.deepcopy({self.model})")
 
-    def run(self, name: str) -> None:
+    def run(self, name: str, inputs: int = 0) -> None:
         self.result, self.call_at = f"{self.model}_output", len(self.lines)
-        self.lines.append(SEEDING)
+        self.lines.append(f"torch.manual_seed({inputs})")
         self.add(self.result, self.net.calls[name], f"call_{name}", {})
 
-    def train(self, name: str) -> None:
+    def train(self, name: str, inputs: int = 0) -> None:
         self.lines += [f"{self.model}.train().zero_grad()", "torch.set_grad_enabled(True)"]
-        self.run(name)
+        self.run(name, inputs)
         first = f"torch.utils._pytree.tree_leaves({self.result})[0]"
         self.lines += [
             f"{first}.float().square().sum().backward()",
@@ -124,11 +124,14 @@ class Statements:
     def inspect(self) -> None:
         """The comparison does all of it."""
 
+    def insist(self) -> None:
+        """A refusal is an exception in any test."""
+
     def take(self, lines: list[dict[str, Any]]) -> None:
         for line in (Line(**line) for line in lines):
             arguments, keywords = arguments_of(line, self.net)
             method: Callable[..., None] | None = getattr(self, line.keyword, None)
-            if method is None or (keywords and "toggle" not in line.words):
+            if method is None or (keywords.keys() - {"inputs"} and "toggle" not in line.words):
                 refuse(f"it has no form for this `{line.keyword}` line")
             method(*arguments, **keywords)
 
@@ -155,6 +158,9 @@ def assertions(given: dict[str, Any], own: Statements, twin: Statements) -> Iter
         return
     if kind == "gradient":
         sides = [f"[p.grad for p in {model}.parameters()]" for model in ("model", "twin")]
+    elif kind == "keys":
+        yield "assert model.state_dict().keys() == twin.state_dict().keys()"
+        return
     elif kind in INSPECTED:
         sides = [INSPECTED[kind].format(model) for model in ("model", "twin")]
     elif kind in ("", "output", "saved"):

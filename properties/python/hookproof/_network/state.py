@@ -2,11 +2,8 @@
 
 import functools
 import inspect
-import random
-import sys
 import tempfile
 import weakref
-import zlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +13,8 @@ import torch
 from torch import nn
 from torch.utils.hooks import RemovableHandle
 
+from hookproof._network import process
+from hookproof._network.blame import enters_the_subject
 from hookproof._network.declaration import Network
 from hookproof._network.facts import Facts
 from hookproof._statements.lines import Module
@@ -23,10 +22,6 @@ from hookproof._statements.lines import Module
 # What a function may ask for by name, beside its toggle's options.
 SUPPLIED = ("device", "handle", "entered", "declared_modules")
 cached_signature = functools.lru_cache(maxsize=1024)(inspect.signature)
-
-
-class Refused(Exception):
-    pass
 
 
 @dataclass
@@ -51,6 +46,9 @@ class Side:
     saved_keys: dict[str, set[str]] = field(default_factory=dict)
     # Each hook of diffusers' or accelerate's that a `disable` has taken off.
     removed: list[tuple[str, Any]] = field(default_factory=list)
+    # Whether the toggles have left gradients on, and whether one that is off may leave anything.
+    has_gradients: bool = True
+    has_leftovers: bool = False
 
     def roots(self) -> dict[str, nn.Module]:
         """Returns the model itself as `root`, or the modules that a pipeline holds."""
@@ -86,6 +84,7 @@ class Side:
                 added += bool(module._parameters)
                 self.keys[module] = path if path in gone or not toggle else f"{toggle}#{added}"
 
+    @enters_the_subject
     def to(self, target: torch.device | torch.dtype) -> None:
         for root in self.roots().values():
             root.to(target)
@@ -111,6 +110,11 @@ class State:
     results: dict[str, dict[str, Any]] = field(default_factory=dict)
     # What the lines have seen apart from that, each as its kind, its subject and its value.
     observations: list[tuple[str, str, str]] = field(default_factory=list)
+    # The latest call of a `repeat` whose outputs differed from those of its first call.
+    unlike_first: dict[str, Any] | None = None
+    # The tensors that the latest call returned, which the next one must not change.
+    returned: dict[str, torch.Tensor] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=process.settings)
     writes: int = 0
     folders: list[Any] = field(default_factory=list)
     delayed_calls: int = 0
@@ -134,6 +138,7 @@ class State:
         weights = (w for root in self.side.roots().values() for w in root.parameters())
         return next((weight.device for weight in weights if not weight.is_meta), self.home())
 
+    @enters_the_subject
     def invoke(self, function: Callable[..., Any], /, *model: Any, **offered: Any) -> Any:
         """Calls a user's function with the model, and with whatever else it asks for by name."""
         names, takes_any = signature_of(function, len(model))
@@ -146,7 +151,7 @@ class State:
 
     def build(self) -> None:
         home = self.home()
-        seed("", home)
+        process.seed("", self.device)
         tree = {"declared_modules": self.tree} if self.tree else {}
         with torch.enable_grad():
             side = self.side = Side(self.invoke(self.net.build, device=home, **tree))
@@ -165,17 +170,6 @@ class State:
         state = State(self.net, self.device, self.facts, self.tree)
         state.build()
         return state
-
-
-def seed(name: str, device: torch.device) -> None:
-    """Makes random weights, dropout and sampling come out the same in the twin."""
-    number = zlib.crc32(name.encode())
-    random.seed(number)
-    torch.default_generator.manual_seed(number)
-    if device.type == "cuda":
-        torch.cuda.manual_seed_all(number)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(number)
 
 
 def signature_of(function: Callable[..., Any], skipped: int = 1) -> tuple[set[str], bool]:

@@ -10,11 +10,14 @@ from typing import Any
 import torch
 
 from hookproof._errors import strays
-from hookproof._network.compare import differences
+from hookproof._network import process
+from hookproof._network.blame import Refused, raise_if_our_own
+from hookproof._network.compare import Leeway, differences
 from hookproof._network.copies import swap
 from hookproof._network.lines import LINES, arguments_of
-from hookproof._network.state import Refused, Side, State
+from hookproof._network.state import Side, State
 from hookproof._network.switching import disable_all
+from hookproof._network.words import on_one_line
 from hookproof._statements.lines import Line
 from hookproof._virtual import take_race
 
@@ -30,26 +33,30 @@ class NetworkSubject:
     closed = 0
 
     def __init__(self, state: State) -> None:
-        self._state = state
+        self._state, self.refusal = state, ""
 
     def perform(self, text: str) -> bool:
         state, line = self._state, Line(**json.loads(text))
         arguments, keywords = arguments_of(line, state.net)
-        state.results = {}
+        state.results, state.unlike_first = {}, None
         # Some features print progress bars or advice, which thousands of programs would repeat.
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            if state.side.model is None:
-                take_race()
-                state.build()
             try:
+                if state.side.model is None:
+                    take_race()
+                    state.build()
                 LINES[line.keyword](state, *arguments, **keywords)
-            except Refused:
+            except Refused as refusal:
+                self.refusal = on_one_line(str(refusal).partition("\n")[0])
                 return False
+            except Exception as error:
+                raise_if_our_own(error)
+                raise
         return True
 
-    def take_observations(self) -> list[list[bytes]]:
+    def take_observations(self) -> list[list[str]]:
         taken, self._state.observations = self._state.observations, []
-        return [[text.encode(errors="replace") for text in each] for each in taken]
+        return [[*map(on_one_line, each)] for each in taken]
 
     def take_results(self) -> tuple[object, int]:
         """Returns the latest line's results, and about how many bytes they hold."""
@@ -57,9 +64,20 @@ class NetworkSubject:
         distinct = {id(value): value.nbytes for value in values if isinstance(value, torch.Tensor)}
         return self._state.results, sum(distinct.values()) + BYTES_FOR_A_RESULT * len(values)
 
-    def compare(self, twin: Any, rtol: float, atol: float) -> list[list[bytes]]:
-        found = differences(twin, self._state.results, rtol, atol)
-        return [[text.encode(errors="replace") for text in difference] for difference in found]
+    def compare(self, twin: Any, rtol: float, atol: float, other_types: bool) -> list[list[str]]:
+        state, side = self._state, self._state.side
+        on = [state.net.toggles[name] for name in side.handles]
+        trains = "gradient" in twin or any(root.training for root in side.roots().values())
+        draws = any(toggle.reference or toggle.rtol or toggle.atol for toggle in on)
+        leeway = Leeway(rtol, atol, other_types, draws, trains and bool(on), bool(on))
+        try:
+            found = differences(twin, state.results, leeway)
+            if not found and state.unlike_first:
+                found = differences(twin, {"output": state.unlike_first}, leeway)
+        except Exception as error:
+            raise_if_our_own(error)
+            raise
+        return [[*map(on_one_line, difference)] for difference in found]
 
     def close(self) -> None:
         state = self._state
@@ -68,7 +86,8 @@ class NetworkSubject:
             swap(state)
         for folder in state.folders:
             folder.cleanup()
-        state.side, state.spare, state.results = Side(None), None, {}
+        process.restore(state.settings)
+        state.side, state.spare, state.results, state.returned = Side(None), None, {}, {}
         gc.collect()  # A hooked model is full of cycles, and may be large.
         # What has been imported or cached by now would otherwise slow every later collection.
         NetworkSubject.closed += 1

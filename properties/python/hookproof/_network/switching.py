@@ -7,18 +7,13 @@ from typing import Any
 
 import torch
 
+from hookproof._network.blame import Refused, is_refusal, refusal_for
 from hookproof._network.copies import load
-from hookproof._network.declaration import Toggle
-from hookproof._network.state import Refused, State, seed, signature_of
+from hookproof._network.process import seed
+from hookproof._network.state import State, signature_of
+from hookproof._network.updates import put_updates, take_updates
 from hookproof._network.verifying import library_hooks, verify_now
 from hookproof._network.words import names_in
-
-
-def is_refusal(toggle: Toggle, error: Exception) -> bool:
-    return "the virtual device lacks" not in str(error) and any(
-        each in str(error) if isinstance(each, str) else isinstance(error, each)
-        for each in toggle.refusals
-    )
 
 
 def switch(state: State, name: str, function: Callable[..., Any] | None, **offered: Any) -> Any:
@@ -26,14 +21,16 @@ def switch(state: State, name: str, function: Callable[..., Any] | None, **offer
     assert function
     toggle = state.net.toggles[name]
     device = state.device if toggle.is_moving else state.model_device()
-    seed(name, device)
+    seed(name, state.device)
     try:
-        with torch.enable_grad():
-            return state.invoke(function, state.side.model, device=device, **offered)
+        with torch.set_grad_enabled(state.side.has_gradients):
+            result = state.invoke(function, state.side.model, device=device, **offered)
+            state.side.has_gradients = torch.is_grad_enabled()
+            return result
     except Exception as error:
         if not is_refusal(toggle, error):
             raise
-        raise Refused(f"{type(error).__name__}: {error}") from error
+        raise refusal_for(error) from error
 
 
 def enable(state: State, name: str, /, **choices: int) -> None:
@@ -65,6 +62,7 @@ def disable(state: State, name: str) -> None:
     options = {key: value for key, value in side.chosen[name].items() if key in asked}
     result = switch(state, name, toggle.disable, handle=side.handles[name], **options)
     del side.handles[name]
+    side.has_leftovers |= bool(toggle.leaves)
     if toggle.wraps:
         side.model = result
     left = {*map(id, library_hooks(side))} if before else ()
@@ -89,20 +87,10 @@ def disable_all(state: State) -> None:
 
 
 def renew(state: State) -> None:
-    """Goes on with a fresh build, which gets the weights and modes that lines have changed."""
-    updated, was_loaded = state.facts.updated, state.side.is_loaded
-    tensors = state.side.tensors("_parameters", "_buffers")
-    tensors = {name: tensor.detach().clone() for name, tensor in tensors.items() if name in updated}
-    modes = {key: module.training for key, module in state.side.modules()}
+    """Goes on with a fresh build, which gets the weights and all else that lines have changed."""
+    updates, was_loaded = take_updates(state), state.side.is_loaded
     disable_all(state)
     state.build()
     if was_loaded:
         load(state)
-    for path, module in state.side.modules():
-        prefix = f"{path}.".removeprefix("root.")
-        if f"{prefix}training" in updated:
-            module.training = modes[path]
-        for table in (module._parameters, module._buffers):
-            for name, own in table.items():
-                if own is not None and prefix + name in updated:
-                    own.data = tensors[prefix + name].to(own.device, own.dtype)
+    put_updates(state, updates)

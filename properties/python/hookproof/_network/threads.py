@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from hookproof._network.calls import call, conclude
+from hookproof._network.process import set_torch_numbers, torch_numbers
 from hookproof._network.state import State
 
 SECONDS_BETWEEN_LOOKS = 0.02
@@ -32,7 +33,7 @@ class Caller(threading.Thread):
     # The number of functions that it has entered or left.
     events = 0
     # From when it gives way until it goes on: the state of torch's random numbers.
-    numbers: torch.Tensor | None = None
+    numbers: list[torch.Tensor] | None = None
 
     def __init__(self, state: State, call_name: str, boundaries: int) -> None:
         super().__init__(daemon=True)
@@ -41,19 +42,19 @@ class Caller(threading.Thread):
         self.outputs: dict[str, Any] = {}
         self.error: BaseException | None = None
 
-    def wait_for_turn(self, numbers: torch.Tensor) -> None:
+    def wait_for_turn(self, numbers: list[torch.Tensor]) -> None:
         looks, events = 0, -1
         while not self.turn.wait(SECONDS_BETWEEN_LOOKS):
             is_still, events = events == self.other.events, self.other.events
             looks = looks + 1 if is_still and is_asleep(self.other) else 0
             if looks == LOOKS_AT_A_BLOCKED_THREAD:
                 self.other.give_way()
-        torch.set_rng_state(numbers)
+        set_torch_numbers(numbers, self.state.device)
         self.numbers = None
 
-    def give_way(self) -> torch.Tensor:
+    def give_way(self) -> list[torch.Tensor]:
         """A thread that is blocked now stops as soon as it wakes."""
-        self.numbers = torch.get_rng_state()  # Each call draws what it would draw alone.
+        self.numbers = torch_numbers(self.state.device)  # Each call draws what it would draw alone.
         self.turn.clear()
         self.other.turn.set()
         return self.numbers
@@ -82,7 +83,11 @@ class Caller(threading.Thread):
 
 def conclude_both(state: State, outputs: list[dict[str, Any]]) -> None:
     named = zip(("first", "second"), outputs, strict=True)
-    whole = {f"the {n} call's {key}": value for n, each in named for key, value in each.items()}
+    whole = {
+        type(key)(f"the {n} call's {key}"): value
+        for n, each in named
+        for key, value in each.items()
+    }
     conclude(state, whole)
 
 

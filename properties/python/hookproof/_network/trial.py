@@ -1,33 +1,27 @@
 """Tries a declaration's functions on fresh builds, and turns a failure into advice."""
 
 import contextlib
+import faulthandler
 import gc
-import signal
+import os
 import time
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import torch
 
 from hookproof._errors import INSTALLED, Unavailable
-from hookproof._network.calls import kept
-from hookproof._network.compare import differences_in
+from hookproof._network.blame import PACKAGE, Refused, frames_of, raise_if_our_own
 from hookproof._network.declaration import Network
 from hookproof._network.facts import Facts
 from hookproof._network.lines import LINES
 from hookproof._network.mistakes import reject
-from hookproof._network.state import Refused, State
+from hookproof._network.state import State
 from hookproof._network.words import names_in, word_for
 
-PACKAGE = str(Path(__file__).parents[1])
 # If the user's own code raises one of these on a fresh build, that is a slip and no finding.
 SLIPS = (NameError, AttributeError, TypeError, LookupError)
-
-
-class TooSlow(BaseException):
-    pass
 
 
 def users_traceback(error: BaseException) -> str:
@@ -35,6 +29,13 @@ def users_traceback(error: BaseException) -> str:
     own = [frame for frame in frames if not frame.filename.startswith(f"{PACKAGE}/_")]
     text = [*traceback.format_list(own), *traceback.format_exception_only(error)]
     return "\n\nTraceback (most recent call last):\n" + "".join(text).rstrip()
+
+
+def is_in_a_toggle(error: BaseException) -> bool:
+    """On a fresh build, a ready-made toggle that raises has probably been given the wrong model."""
+    return any(
+        frame.f_code.co_filename.startswith(f"{PACKAGE}/toggles") for frame in frames_of(error)
+    )
 
 
 def is_a_slip(error: BaseException) -> bool:
@@ -46,33 +47,18 @@ def is_a_slip(error: BaseException) -> bool:
     return isinstance(error, ImportError) or (is_own and (isinstance(error, SLIPS) or is_unmeant))
 
 
-def state_of(state: State) -> dict[str, Any]:
-    """Returns what a call may update: copies of the buffers, and marks of the parameters."""
-    marks: dict[str, Any] = {
-        name: (weight._version, float(weight.detach().flatten()[:64].float().sum()))
-        for name, weight in state.side.tensors("_parameters").items()
-        if not weight.is_meta
-    }
-    for name, buffer in state.side.tensors("_buffers").items():
-        marks[name] = kept(buffer)
-    for path, module in state.side.modules():
-        marks[f"{path}.training".removeprefix("root.")] = module.training
-    return marks
-
-
-def changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
-    names = (about.removeprefix("of ") for _, about, *_ in differences_in("", before, after, 0, 0))
-    return [name for name in names if name in after]
-
-
 class Trial:
     """The declaration, the time that each step may take, and what has been measured so far.
 
     Unless `checks`, the declaration is taken to be right, and an exception is passed on as it is.
     """
 
-    def __init__(self, net: Network, device: torch.device, seconds: float, checks: bool) -> None:
+    def __init__(
+        self, net: Network, device: torch.device, seconds: float, checks: bool, log: IO[bytes]
+    ) -> None:
         self.net, self.device, self.limit, self.checks = net, device, seconds, checks
+        # It has the latest step's name, and where that step stood if its time ran out.
+        self.log = log.fileno()
         self.facts = Facts()
         # The results of each call on a fresh build.
         self.baselines: dict[str, Any] = {}
@@ -80,20 +66,14 @@ class Trial:
     @contextlib.contextmanager
     def step(self, what: str, advice: str, may_fail: bool = False) -> Iterator[None]:
         """With `may_fail`, an exception that is no slip is passed on, for the search to report."""
-
-        def stop(*_: object) -> None:
-            raise TooSlow(f"stopped after {self.limit:g} seconds")
-
-        signal.signal(signal.SIGALRM, stop)
-        signal.setitimer(signal.ITIMER_REAL, self.limit)
+        os.ftruncate(self.log, 0)
+        os.lseek(self.log, 0, os.SEEK_SET)
+        os.write(self.log, what.encode(errors="replace") + b"\0")
+        # Its thread needs no lock of Python's, so it ends this process even inside native code.
+        faulthandler.dump_traceback_later(self.limit, exit=True, file=self.log)
         began = time.process_time()
         try:
             yield
-        except TooSlow as error:
-            reject(
-                f"{what} did not end. If it is only slow, raise --hang-seconds."
-                + users_traceback(error)
-            )
         except (Unavailable, Refused):
             raise
         except (Exception, SystemExit) as error:
@@ -103,11 +83,17 @@ class Trial:
                     f"{limit}, which {what} needs. That is a limit of hookproof, and no fault of "
                     "the network. Use --device cuda, or --device cpu to check the rest."
                 ) from error
+            if isinstance(error, Exception) and self.checks and not is_in_a_toggle(error):
+                raise_if_our_own(error)
+            if "does not require grad" in str(error) and "training" not in advice:
+                advice = (
+                    "Calls run under torch.no_grad(), so one that trains needs torch.enable_grad()."
+                )
             if not self.checks or (may_fail and not is_a_slip(error)):
                 raise
             reject(f"{what} raised an exception on a fresh build. {advice}{users_traceback(error)}")
         finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            faulthandler.cancel_dump_traceback_later()
             self.facts.seconds = max(self.facts.seconds, 2 * (time.process_time() - began))
 
     def fresh(self) -> State:
@@ -136,7 +122,9 @@ class Trial:
 
     def switch(self, state: State, line: str, name: str, choices: dict[str, int]) -> None:
         what = f"`{'reference' if line == 'imitate' else line}` of the toggle {name}"
-        with self.step(what, "Correct the function.", may_fail=True):
+        is_ready_made = bool(self.net.toggles[name]._origin)
+        advice = "Check its settings, such as `on`." if is_ready_made else "Correct the function."
+        with self.step(what, advice, may_fail=True):
             LINES[line](state, name, **choices)
         if not state.side.roots():
             kind = type(state.side.model).__name__

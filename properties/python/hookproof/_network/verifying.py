@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from hookproof._network.blame import enters_the_subject
 from hookproof._network.declaration import Function
 from hookproof._network.state import Side, State, signature_of
 
@@ -23,10 +24,25 @@ def noting_failure(state: State, name: str) -> Iterator[None]:
         state.observe("effect", f"{name} did not do its job: {cause}", f"of {name}")
 
 
+def check_answer(answer: Any) -> None:
+    """A function that asserts returns None. One that returns its verdict is heard too."""
+    is_truth = isinstance(answer, bool) or "bool" in str(getattr(answer, "dtype", ""))
+    if is_truth and not (answer if isinstance(answer, bool) else answer.all()):
+        raise AssertionError("its `verify` returned False")
+
+
 def call_verifier(state: State, name: str, function: Function, **more: Any) -> Any:
     side = state.side
     offered = {"device": state.model_device(), "handle": side.handles[name], **side.chosen[name]}
     return state.invoke(function, side.model, **offered, **more)
+
+
+@enters_the_subject
+def resume(watcher: Any) -> Any:
+    try:
+        return next(watcher)
+    except StopIteration as ending:
+        return ending.value
 
 
 def follows_entries(function: Function) -> bool:
@@ -39,7 +55,7 @@ def verify_now(
     for function in state.net.toggles[name].verifiers:
         if not inspect.isgeneratorfunction(function) and (follows_entries(function) or not trains):
             with noting_failure(state, name):
-                call_verifier(state, name, function, entered=entered)
+                check_answer(call_verifier(state, name, function, entered=entered))
 
 
 @contextlib.contextmanager
@@ -67,7 +83,7 @@ def verifying(state: State, trains: bool = False) -> Iterator[None]:
         def advance() -> None:
             for name, watcher in watchers:
                 with noting_failure(state, name):
-                    next(watcher, None)
+                    check_answer(resume(watcher))
 
         advance()
         yield

@@ -13,6 +13,11 @@ def word_for(name: str) -> str:
     return re.sub(r"[\s()#=]+", "-", plain).strip("-")[:LONGEST_WORD] or "-"
 
 
+def on_one_line(text: str) -> str:
+    """A user's text must not start a line of a report, and must be valid UTF-8."""
+    return text.replace("\n", "\\n").encode(errors="replace").decode()
+
+
 def words_for(choices: Sequence[Any]) -> list[str]:
     """Numbers the choices if their texts are alike, or would differ from one run to the next."""
     texts = [getattr(choice, "__name__", None) or str(choice) for choice in choices]

@@ -7,10 +7,13 @@ from typing import Any
 from hookproof._network.declaration import Function, Toggle
 
 
-def toggle(enable: Function, disable: Function | None, settings: Any, /, **defaults: Any) -> Toggle:
+def toggle(
+    enable: Function, disable: Function | None, settings: Any, origin: str = "", /, **defaults: Any
+) -> Toggle:
     """`settings` are the locals of the function that makes the toggle.
 
     Each function gets those that it names. The user's keywords, in `options`, go over `defaults`.
+    `origin` has the words by which the `anywhere:` comments of known causes name the toggle.
     """
 
     def bound(function: Any) -> Any:
@@ -23,4 +26,7 @@ def toggle(enable: Function, disable: Function | None, settings: Any, /, **defau
     functions = {"enable": enable, "disable": disable}
     functions |= {name: defaults.get(name) for name in ("reference", "verify")}
     bound_functions = {name: bound(function) for name, function in functions.items()}
-    return Toggle(**(defaults | bound_functions | settings["options"]))
+    given = settings["options"]
+    # With a user's own `disable`, what goes wrong may be the user's fault.
+    words = ["ready-made", *origin.split()] if "disable" not in given else []
+    return Toggle(**(defaults | bound_functions | given), _origin=words, _settings={**settings})

@@ -1,6 +1,7 @@
 """Finds the modules on which a toggle acts, and checks what several libraries' toggles share."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -10,13 +11,45 @@ class Declined(NotImplementedError):
 
 def models_in(model: Any) -> dict[str, Any]:
     """Returns a pipeline's components that are modules, or else the model itself."""
-    parts = getattr(model, "components", {"": model})
+    if hasattr(model, "named_modules"):
+        return {"": model}
+    parts = model if isinstance(model, dict) else getattr(model, "components", None) or vars(model)
     return {name: part for name, part in parts.items() if hasattr(part, "named_modules")}
+
+
+def modules_of(model: Any) -> Iterator[tuple[str, Any]]:
+    for name, part in models_in(model).items():
+        yield from part.named_modules(prefix=name)
+
+
+def method_of(model: Any, on: str, *names: str) -> Any:
+    """Returns the first of those methods, from the outermost module that has one. So it reaches
+    through a wrapper such as DistributedDataParallel, and into a dict."""
+    for _, module in modules_of(module_at(model, on) if on else model):
+        for name in names:
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise LookupError(f"the model has no module with the method {names[-1]}")
+
+
+def give_modes_back(model: Any, modes: dict[Any, bool]) -> Any:
+    """`modes` has each module's mode from before an adapter came. A new one gets its parent's."""
+    model.training = modes.get(model, next(iter(modes.values())))
+    for parent in model.modules():
+        for child in parent.children():
+            child.training = modes.get(
+                child, modes.get(getattr(child, "base_layer", 0), parent.training)
+            )
+    return model
+
+
+def modes_of(model: Any) -> dict[Any, bool]:
+    return {module: module.training for module in model.modules()}
 
 
 def module_at(model: Any, on: str) -> Any:
     """A wrapper renames the modules inside it, so a path need only end with `on`."""
-    for path, module in model.named_modules():
+    for path, module in modules_of(model):
         if not on or f".{path}".endswith(f".{on}"):
             return module
     raise LookupError(f"the model has no module {on!r}")

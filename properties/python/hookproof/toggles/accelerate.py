@@ -60,10 +60,16 @@ def _lists_its_weights(model: Any) -> None:
             assert len(weights.dataset) == len(keys) == len({*keys}), "a weight is listed twice"
 
 
-def _placing(enable: Any, settings: dict[str, Any], **more: Any) -> Toggle:
+def _placing(enable: Any, settings: dict[str, Any], origin: str, **more: Any) -> Toggle:
     verify = (_follows_its_map, *more.pop("verify", ()))
     defaults: Any = {"moves": True, "trains": False, "verify": verify} | more
-    return toggle(enable, defaults.pop("disable", _remove_hooks), settings, **defaults)
+    return toggle(
+        enable,
+        defaults.pop("disable", _remove_hooks),
+        settings,
+        f"accelerate-placing {origin}",
+        **defaults,
+    )
 
 
 def _follows_its_map(model: Any, device: Any, handle: Any, entered: Any, buffers: bool) -> None:
@@ -102,7 +108,13 @@ def cpu_offload(
     **options: Any,
 ) -> Toggle:
     """`reads_back` also checks accelerate's reader of offloaded weights, which saving uses."""
-    return _placing(_cpu_offload, locals(), offloads="parameters", verify=(_can_be_read_back,))
+    return _placing(
+        _cpu_offload,
+        locals(),
+        "accelerate-offload",
+        offloads="parameters",
+        verify=(_can_be_read_back,),
+    )
 
 
 def _disk_offload(
@@ -122,7 +134,7 @@ def disk_offload(
     infers_device: bool = False,
     **options: Any,
 ) -> Toggle:
-    return _placing(_disk_offload, locals(), offloads="parameters")
+    return _placing(_disk_offload, locals(), "accelerate-offload", offloads="parameters")
 
 
 def _hook_each_layer(model: Any, device: Any, buffers: bool, preloaded: Any) -> dict[str, Any]:
@@ -139,7 +151,7 @@ def offload_hooks(
     buffers: bool = False, preloaded: Sequence[str] | None = None, **options: Any
 ) -> Toggle:
     """Gives each layer a hook that keeps its own weights. It does not tie weights again."""
-    return _placing(_hook_each_layer, locals(), offloads="parameters")
+    return _placing(_hook_each_layer, locals(), "accelerate-offload", offloads="parameters")
 
 
 def _align(model: Any, device: Any, parts: Any, each_layer: bool, skip_keys: Any) -> dict[str, Any]:
@@ -158,7 +170,7 @@ def align(
     parts: Sequence[str] = (), each_layer: bool = False, skip_keys: Any = None, **options: Any
 ) -> Toggle:
     """Moves the model, with hooks that only move inputs: on the root, `parts` or each layer."""
-    return _placing(_align, locals() | {"buffers": False}, trains=True)
+    return _placing(_align, locals() | {"buffers": False}, "", trains=True)
 
 
 def _dispatch(
@@ -227,8 +239,9 @@ def dispatch(
         places = dict.fromkeys(offloaded, "cpu") | (places or {})
     arguments = {"force_hooks": True} if arguments is None else arguments
     trains = not places and rest == "device"
+    origin = "accelerate-dispatch" if trains else "accelerate-dispatch accelerate-offload"
     return _placing(
-        _dispatch, locals(), verify=(_is_dispatched, stays_within_limits), trains=trains
+        _dispatch, locals(), origin, verify=(_is_dispatched, stays_within_limits), trains=trains
     )
 
 
@@ -302,7 +315,13 @@ def load_and_dispatch(
     on the accelerator and on the host. `arguments` go to `load_checkpoint_and_dispatch`.
     """
     places, arguments = places or {}, arguments or {}
-    return _placing(_load_and_dispatch, locals(), disable=None, verify=(_is_dispatched,))
+    return _placing(
+        _load_and_dispatch,
+        locals(),
+        "accelerate-dispatch accelerate-offload",
+        disable=None,
+        verify=(_is_dispatched,),
+    )
 
 
 def _offload_in_turn(model: Any, device: Any, parts: Any) -> list[Any]:
@@ -365,4 +384,4 @@ def layerwise_casting(
     Modules whose paths match `patterns`, or of those `classes` of torch.nn, keep their type.
     """
     more = {"reference": _round_like_accelerate, "verify": stores_the_smaller_type, "trains": False}
-    return toggle(_attach_casting, None, locals(), **more)
+    return toggle(_attach_casting, None, locals(), "accelerate-cast", **more)

@@ -11,7 +11,9 @@ from hookproof.toggles._making import toggle
 from hookproof.toggles._modules import (
     Declined,
     check_deleted,
+    give_modes_back,
     has_its_adapter,
+    modes_of,
     remove_handle,
     runs_its_lora,
 )
@@ -20,10 +22,16 @@ from hookproof.toggles.transformers import follows_the_map, map_of_blocks
 
 def _add_lora(model: Any, targets: Any, rank: int) -> Any:
     from peft import LoraConfig, get_peft_model
+    from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as TARGETS
 
+    kind = getattr(getattr(model, "config", None), "model_type", None)
+    targets = targets or (None if kind in TARGETS else "all-linear")
     # A default LoRA starts at zero, and would change no result.
-    config = LoraConfig(r=rank, target_modules=targets, init_lora_weights=False)
-    return get_peft_model(model, config).train(model.training)
+    config, modes = (
+        LoraConfig(r=rank, target_modules=targets, init_lora_weights=False),
+        modes_of(model),
+    )
+    return give_modes_back(get_peft_model(model, config), modes)
 
 
 def _unload(model: Any) -> Any:
@@ -46,7 +54,8 @@ def _is_as_trainable_as_asked(model: Any, entered: Any) -> None:
 
 def _adapting(enable: Any, settings: dict[str, Any]) -> Toggle:
     verify = (_is_as_trainable_as_asked, runs_its_lora)
-    return toggle(enable, _unload, settings, changes_output=True, wraps=True, verify=verify)
+    more = {"changes_output": True, "wraps": True, "verify": verify}
+    return toggle(enable, _unload, settings, "peft-adapter adding-adapter", **more)
 
 
 def lora(
@@ -55,14 +64,16 @@ def lora(
     always_runs: bool = False,
     **options: Any,
 ) -> Toggle:
-    """Wraps the model in a PeftModel, and unloads it again. peft knows many models' targets."""
+    """Wraps the model in a PeftModel, and unloads it again. For a model whose targets peft does
+    not know, the default is all linear layers."""
     return _adapting(_add_lora, locals())
 
 
 def _add_adapter(model: Any, config: str, arguments: Any) -> Any:
     import peft
 
-    return peft.get_peft_model(model, getattr(peft, config)(**arguments)).train(model.training)
+    modes = modes_of(model)
+    return give_modes_back(peft.get_peft_model(model, getattr(peft, config)(**arguments)), modes)
 
 
 def adapter(
@@ -82,14 +93,14 @@ def merged(lora: str = "lora", **options: Any) -> Toggle:
     """Merges the adapter into the weights, which must keep the results."""
     more = {"needs": [lora], "trains": False, "saves": False, "rtol": 1e-4}
     ways = (lambda model: model.merge_adapter(), lambda model: model.unmerge_adapter())
-    return toggle(*ways, locals(), verify=is_merged, **more)
+    return toggle(*ways, locals(), "peft-merge", verify=is_merged, **more)
 
 
 def disabled(lora: str = "lora", **options: Any) -> Toggle:
     """Switches the adapter off for a while, which must give the results of no adapter."""
-    more = {"needs": [lora], "trains": False, "reference": _unload}
+    more = {"needs": [lora], "trains": False, "reference": _unload, "other_draws": True}
     ways = (lambda m: m.disable_adapter_layers(), lambda m: m.enable_adapter_layers())
-    return toggle(*ways, locals(), **more)
+    return toggle(*ways, locals(), "peft-off", **more)
 
 
 def _add_another(model: Any, targets: Any, name: str = "other") -> None:
@@ -104,8 +115,9 @@ def _add_another(model: Any, targets: Any, name: str = "other") -> None:
         )
     else:
         config = peft.LoraConfig(r=2, target_modules=targets, init_lora_weights=False)
+    modes = modes_of(model)
     model.add_adapter(name, config)
-    model.train(model.training)
+    give_modes_back(model, modes)
 
 
 def _delete_another(model: Any) -> None:
@@ -118,7 +130,9 @@ def second_adapter(
 ) -> Toggle:
     """Adds another LoRA or IA3, which must change nothing while it is not the active one."""
     more = {"needs": [lora], "verify": has_its_adapter}
-    return toggle(_add_another, _delete_another, locals() | {"adapter": "other"}, **more)
+    return toggle(
+        _add_another, _delete_another, locals() | {"adapter": "other"}, "adding-adapter", **more
+    )
 
 
 def _uses_another(model: Any) -> None:
@@ -172,8 +186,14 @@ def mixed_batches(second: str = "second", **options: Any) -> Toggle:
 
     Each must get what it would get alone. The call must not return a loss, which is a mean.
     """
-    more = {"needs": [second], "trains": False, "rtol": 1e-4, "reference": _run_rows_apart}
-    return toggle(_mix_batches, remove_handle, locals(), **more)
+    more = {
+        "needs": [second],
+        "trains": False,
+        "rtol": 1e-4,
+        "reference": _run_rows_apart,
+        "other_draws": True,
+    }
+    return toggle(_mix_batches, remove_handle, locals(), "peft-mix", **more)
 
 
 def _merge_and_delete(model: Any, targets: Any) -> None:
@@ -225,7 +245,15 @@ def _load_onto_a_map(model: Any, device: Any, tmp_path: Any, blocks: str) -> Any
 def reloaded(blocks: str = "cpu", lora: str = "lora", **options: Any) -> Toggle:
     """Saves a model of transformers' and its adapter, and loads both as `device_map` does."""
     more = {"moves": True, "wraps": True, "rebuilds": True, "trains": False, "saves": False}
-    return toggle(_load_onto_a_map, None, locals(), needs=[lora], verify=follows_the_map, **more)
+    return toggle(
+        _load_onto_a_map,
+        None,
+        locals(),
+        "peft-reload",
+        needs=[lora],
+        verify=follows_the_map,
+        **more,
+    )
 
 
 def _add_mixture(model: Any, tmp_path: Any, targets: Any) -> Any:

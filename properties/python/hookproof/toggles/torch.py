@@ -5,7 +5,13 @@ from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import Declined, check_recomputing, module_at, remove_handle
+from hookproof.toggles._modules import (
+    Declined,
+    check_recomputing,
+    module_at,
+    modules_of,
+    remove_handle,
+)
 
 
 def _do_nothing(*arguments: Any) -> None:
@@ -23,7 +29,7 @@ def _is_registered(model: Any, handle: Any) -> None:
 
 
 def _hook(method: str, on: str, hook: Callable[..., Any] | None, options: dict[str, Any]) -> Toggle:
-    return toggle(_add_hook, remove_handle, locals(), verify=_is_registered)
+    return toggle(_add_hook, remove_handle, locals(), "torch-hook", verify=_is_registered)
 
 
 def forward_hook(on: str = "", hook: Callable[..., Any] | None = None, **options: Any) -> Toggle:
@@ -40,7 +46,7 @@ def backward_hook(on: str = "", hook: Callable[..., Any] | None = None, **option
 
 
 def _weighted_layer(model: Any, on: str) -> Any:
-    for path, module in model.named_modules():
+    for path, module in modules_of(model):
         if (
             (not on or f".{path}".removesuffix(".base_layer").endswith(f".{on}"))
             and getattr(getattr(module, "weight", None), "ndim", 0) > 1
@@ -93,7 +99,9 @@ def _is_split(model: Any, handle: Any) -> None:
 
 def weight_norm(on: str = "", **options: Any) -> Toggle:
     """Splits one layer's weight into a length and a direction."""
-    return toggle(_add_weight_norm, _remove_weight_norm, locals(), rtol=1e-4, verify=_is_split)
+    return toggle(
+        _add_weight_norm, _remove_weight_norm, locals(), "weight-norm", rtol=1e-4, verify=_is_split
+    )
 
 
 class _Checkpointed:

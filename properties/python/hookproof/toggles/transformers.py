@@ -5,7 +5,16 @@ from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import LORA_CHECKS, Declined, check_deleted, check_recomputing
+from hookproof.toggles._modules import (
+    LORA_CHECKS,
+    Declined,
+    check_deleted,
+    check_recomputing,
+    give_modes_back,
+    method_of,
+    modes_of,
+    modules_of,
+)
 from hookproof.toggles._places import device_map_for, place_for
 
 
@@ -13,30 +22,38 @@ def blocks_of(model: Any) -> dict[str, Any]:
     """Returns the blocks that can be checkpointed, by path."""
     from transformers.modeling_layers import GradientCheckpointingLayer
 
-    return {p: m for p, m in model.named_modules() if isinstance(m, GradientCheckpointingLayer)}
+    return {p: m for p, m in modules_of(model) if isinstance(m, GradientCheckpointingLayer)}
 
 
-def _enable_checkpointing(model: Any, reentrant: bool) -> None:
-    model.gradient_checkpointing_enable({"use_reentrant": reentrant})
+def _enable_checkpointing(model: Any, on: str, reentrant: bool) -> None:
+    """transformers 6 has only the first of these names, and older releases only the second."""
+    enable = method_of(
+        model, on, "activation_checkpointing_enable", "gradient_checkpointing_enable"
+    )
+    enable({"use_reentrant": reentrant})
+
+
+def _disable_checkpointing(model: Any, on: str) -> None:
+    method_of(model, on, "activation_checkpointing_disable", "gradient_checkpointing_disable")()
 
 
 def _recomputes_its_blocks(model: Any, entered: Any) -> None:
     check_recomputing((m for block in blocks_of(model).values() for m in block.modules()), entered)
 
 
-def gradient_checkpointing(reentrant: bool = False, **options: Any) -> Toggle:
-    ways = (_enable_checkpointing, lambda model: model.gradient_checkpointing_disable())
-    return toggle(*ways, locals(), verify=_recomputes_its_blocks)
+def gradient_checkpointing(reentrant: bool = False, on: str = "", **options: Any) -> Toggle:
+    ways = _enable_checkpointing, _disable_checkpointing
+    return toggle(*ways, locals(), "transformers-checkpointing", verify=_recomputes_its_blocks)
 
 
 def _enable_input_gradients(model: Any) -> Any:
-    model.enable_input_require_grads()
-    return model.get_input_embeddings()
+    method_of(model, "", "enable_input_require_grads")()
+    return method_of(model, "", "get_input_embeddings")()
 
 
 def _disable_input_gradients(model: Any, on_submodels: bool) -> None:
     if not on_submodels:
-        model.disable_input_require_grads()
+        method_of(model, "", "disable_input_require_grads")()
     for part in [*model.modules()][1:] if on_submodels else ():
         if {"_require_grads_hook", "_require_grads_hooks"} & {*vars(part)}:
             part.disable_input_require_grads()
@@ -59,7 +76,13 @@ def _embeddings_need_gradients(model: Any, handle: Any) -> Iterator[None]:
 def input_gradients(on_submodels: bool = False, **options: Any) -> Toggle:
     """With `on_submodels`, it is switched off on each tower, as code that freezes one does."""
     more = {"verify": _embeddings_need_gradients}
-    return toggle(_enable_input_gradients, _disable_input_gradients, locals(), **more)
+    return toggle(
+        _enable_input_gradients,
+        _disable_input_gradients,
+        locals(),
+        "input-gradients-of-transformers",
+        **more,
+    )
 
 
 def _has_tied_embeddings(model: Any) -> bool:
@@ -128,7 +151,9 @@ def device_map(blocks: str = "cpu", rest: str = "name", **options: Any) -> Toggl
     A place is "cpu", "disk", or "name" for the accelerator. It is one-way.
     """
     more = {"moves": True, "wraps": True, "rebuilds": True, "trains": False}
-    return toggle(_load_with_a_map, None, locals(), verify=follows_the_map, **more)
+    return toggle(
+        _load_with_a_map, None, locals(), "transformers-map", verify=follows_the_map, **more
+    )
 
 
 def _add_extra_adapter(model: Any, targets: Any, copied: Any) -> None:
@@ -137,8 +162,9 @@ def _add_extra_adapter(model: Any, targets: Any, copied: Any) -> None:
     config = LoraConfig(
         r=2, target_modules=targets, init_lora_weights=False, modules_to_save=copied
     )
+    modes = modes_of(model)
     model.add_adapter(config, "extra")
-    model.train(model.training)
+    give_modes_back(model, modes)
 
 
 def _delete_extra_adapter(model: Any) -> None:
@@ -155,6 +181,5 @@ def adapter(
     """Adds a LoRA with the model's own `add_adapter`. It trains copies of `copied` too."""
     # Adding an adapter freezes the other weights, and nothing says that deleting it thaws them.
     more = {"changes_output": True, "leaves": ["requires_grad"], "verify": LORA_CHECKS}
-    return toggle(
-        _add_extra_adapter, _delete_extra_adapter, locals() | {"adapter": "extra"}, **more
-    )
+    settings = locals() | {"adapter": "extra"}
+    return toggle(_add_extra_adapter, _delete_extra_adapter, settings, "adding-adapter", **more)

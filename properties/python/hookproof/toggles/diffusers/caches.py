@@ -12,7 +12,12 @@ from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles.diffusers.parts import component, remove_named_hooks
+from hookproof.toggles.diffusers.parts import (
+    component,
+    hooks_of_diffusers,
+    names_of_hooks,
+    remove_named_hooks,
+)
 from hookproof.toggles.diffusers.references import (
     Generation,
     like_faster_cache,
@@ -23,15 +28,12 @@ from hookproof.toggles.diffusers.references import (
     like_taylor_cache,
 )
 
-# For each configuration that can be applied directly: its function, and the names of its hooks.
+# The function of each configuration that can be applied directly.
 APPLIED = {
-    "FirstBlockCacheConfig": ("apply_first_block_cache", "fbc_leader_block_hook", "fbc_block_hook"),
-    "MagCacheConfig": ("apply_mag_cache", "mag_cache_leader_block_hook", "mag_cache_block_hook"),
-    "TaylorSeerCacheConfig": ("apply_taylorseer_cache", "taylorseer_cache"),
-    "PyramidAttentionBroadcastConfig": (
-        "apply_pyramid_attention_broadcast",
-        "pyramid_attention_broadcast",
-    ),
+    "FirstBlockCacheConfig": "apply_first_block_cache",
+    "MagCacheConfig": "apply_mag_cache",
+    "TaylorSeerCacheConfig": "apply_taylorseer_cache",
+    "PyramidAttentionBroadcastConfig": "apply_pyramid_attention_broadcast",
 }
 REFERENCES = {
     "FirstBlockCacheConfig": like_first_block_cache,
@@ -49,24 +51,26 @@ def _no_context(*args: Any, **kwargs: Any) -> Any:
 
 def _enable_cache(
     model: Any, on: str, config: str, arguments: Any, contexts: bool, direct: bool
-) -> None:
+) -> list[str]:
     from diffusers import hooks
 
     module = component(model, on)
     made = getattr(hooks, config)(**(arguments(module) if callable(arguments) else arguments))
+    before = names_of_hooks(module)
     if direct:
-        getattr(hooks, APPLIED[config][0])(module, made)
+        getattr(hooks, APPLIED[config])(module, made)
     else:
         module.enable_cache(made)
     if not contexts:
         module.cache_context = _no_context
+    return sorted(names_of_hooks(module) - before)
 
 
-def _disable_cache(model: Any, on: str, config: str, direct: bool) -> None:
+def _disable_cache(model: Any, handle: Any, on: str, direct: bool) -> None:
     module = component(model, on)
     vars(module).pop("cache_context", None)
     if direct:
-        remove_named_hooks(module, *APPLIED[config][1:])
+        remove_named_hooks(module, *handle)
     else:
         module.disable_cache()
         assert not module.is_cache_enabled, "the model still says that it has a cache"
@@ -114,12 +118,15 @@ def cache(
     function, as older guides do, and not by `enable_cache`.
     """
     like = REFERENCES.get(config)
-    more: dict[str, Any] = {"reference": _imitate_cache, "rtol": 1e-4}
+    more: dict[str, Any] = {"reference": _imitate_cache, "rtol": 1e-4, "other_draws": True}
     if config == "TextKVCacheConfig":  # It saves work, and must keep the results.
         more = {"verify": _projects_text_once, "rtol": 1e-4}
     elif not like:
         more = {"changes_output": True}
-    return toggle(_enable_cache, _disable_cache, locals(), trains=False, **more)
+    origin = "diffusers-cache"
+    if config in ("FirstBlockCacheConfig", "MagCacheConfig", "SeaCacheConfig"):
+        origin += " spanning-cache"  # Its hooks on the first and the last block work together.
+    return toggle(_enable_cache, _disable_cache, locals(), origin, trains=False, **more)
 
 
 def first_block_cache(on: str = "", threshold: float = 0.2, **options: Any) -> Toggle:
@@ -135,7 +142,8 @@ def _falling_timestep(module: Any) -> int:
     """A generation must begin above the range of timesteps in which FasterCache acts."""
     if generation := vars(module).get("generation"):
         return 1000 if generation.shared.get("step", 0) < 2 else 500
-    hook = module._diffusers_hook.get_hook("faster_cache_denoiser")
+    hooks = hooks_of_diffusers(module).values()
+    hook = next(each for each in hooks if type(each).__name__.startswith("FasterCache"))
     return 1000 if hook.state.iteration < 2 else 500
 
 

@@ -7,7 +7,13 @@ from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import LORA_CHECKS, check_deleted, check_recomputing
+from hookproof.toggles._modules import (
+    LORA_CHECKS,
+    check_deleted,
+    check_recomputing,
+    give_modes_back,
+    modes_of,
+)
 from hookproof.toggles.diffusers.parts import (
     as_output,
     component,
@@ -21,7 +27,13 @@ from hookproof.toggles.diffusers.parts import (
 
 
 def remove_hooks_named(model: Any, on: str, name: str) -> None:
-    remove_named_hooks(component(model, on), name)  # diffusers' guiders do the same.
+    remove_named_hooks(component(model, on), name)
+
+
+def _stop_skipping(model: Any, on: str) -> None:
+    from diffusers.hooks.layer_skip import _LAYER_SKIP_HOOK
+
+    remove_hooks_named(model, on, _LAYER_SKIP_HOOK)  # diffusers' guiders do the same.
 
 
 def _list_of_blocks(module: Any, blocks: str) -> Any:
@@ -83,15 +95,17 @@ def layer_skip(
 ) -> Toggle:
     """Skips one block of the list of modules `blocks`, or its "feed-forward", its "attention" or
     its attention's "scores". With a `dropout` below 1, the part runs and its output is dropped."""
-    settings = locals() | {"name": "layer_skip_hook"}
-    return toggle(_skip, remove_hooks_named, settings, reference=_bypass, rtol=1e-5)
+    more = {"reference": _bypass, "rtol": 1e-5, "other_draws": True}
+    return toggle(_skip, _stop_skipping, locals(), "diffusers-skip", **more)
 
 
 def _add_style(model: Any, on: str, targets: Any) -> None:
     from peft import LoraConfig
 
     config = LoraConfig(r=2, target_modules=[*targets], init_lora_weights=False)
-    component(model, on).add_adapter(config, "style")
+    modes = modes_of(module := component(model, on))
+    module.add_adapter(config, "style")
+    give_modes_back(module, modes)
 
 
 def _remove_style(model: Any, on: str, removal: str) -> None:
@@ -121,16 +135,24 @@ def lora(
     **options: Any,
 ) -> Toggle:
     """Adds a LoRA with the model's own `add_adapter`. `removal` is "delete" or "unload"."""
-    return toggle(_add_style, _remove_style, locals() | {"adapter": "style"}, **ADAPTING)
+    return toggle(
+        _add_style,
+        _remove_style,
+        locals() | {"adapter": "style"},
+        "diffusers-lora adding-adapter",
+        **ADAPTING,
+    )
 
 
 def _call_method(model: Any, on: str, method: str) -> None:
     getattr(component(model, on), method)()
 
 
-def _by_methods(enable: str, disable: str, settings: dict[str, Any], **more: Any) -> Toggle:
+def _by_methods(
+    enable: str, disable: str, settings: dict[str, Any], origin: str = "", **more: Any
+) -> Toggle:
     on_, off = (functools.partial(_call_method, method=name) for name in (enable, disable))
-    return toggle(on_, off, settings, **more)
+    return toggle(on_, off, settings, origin, **more)
 
 
 def _has_fused_layers(model: Any, on: str) -> None:
@@ -140,7 +162,9 @@ def _has_fused_layers(model: Any, on: str) -> None:
 
 def fused_projections(on: str = "", **options: Any) -> Toggle:
     more = {"rtol": 1e-4, "trains": False, "verify": _has_fused_layers}
-    return _by_methods("fuse_qkv_projections", "unfuse_qkv_projections", locals(), **more)
+    return _by_methods(
+        "fuse_qkv_projections", "unfuse_qkv_projections", locals(), "diffusers-fusion", **more
+    )
 
 
 def _recomputes_listed_blocks(model: Any, entered: Any, on: str) -> None:
@@ -203,4 +227,10 @@ def input_hook(on: str = "", change: Callable[..., Any] = _halve_image, **option
     `change` takes the arguments and the keyword arguments, and returns both.
     """
     more = {"reference": _change_inputs_with_torch, "verify": _keeps_the_signature}
-    return toggle(_add_input_hook, remove_hooks_named, locals() | {"name": "input_hook"}, **more)
+    return toggle(
+        _add_input_hook,
+        remove_hooks_named,
+        locals() | {"name": "input_hook"},
+        "diffusers-hook",
+        **more,
+    )

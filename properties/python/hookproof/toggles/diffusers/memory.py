@@ -15,7 +15,7 @@ from hookproof.toggles._modules import (
     torch_classes,
     types_in,
 )
-from hookproof.toggles.diffusers.parts import component
+from hookproof.toggles.diffusers.parts import component, hooks_of_diffusers
 
 
 @contextlib.contextmanager
@@ -120,8 +120,8 @@ def _loads_in_turn(
         if torch.compiler.is_compiling():
             return
         if unit is module:
-            hooks = getattr(vars(module).get("_diffusers_hook"), "hooks", {})
-            tracer = hooks.get("lazy_prefetch_group_offloading")
+            hooks = hooks_of_diffusers(module).values()
+            tracer = next((hook for hook in hooks if hasattr(hook, "execution_order")), None)
             forwards.append((tracer, not (tracer and tracer.execution_order), loaded(), []))
         elif forwards:
             forwards[-1][-1].append((unit, loaded() if unit in group_of else None))
@@ -157,7 +157,7 @@ def group_offload(
     """On a pipeline without `on`, it offloads each component. `arguments` go to diffusers."""
     arguments = arguments or {}
     more = {"moves": True, "trains": False, "verify": (_is_offloaded, _loads_in_turn)}
-    return toggle(_offload_groups, None, locals(), **more)
+    return toggle(_offload_groups, None, locals(), "diffusers-groups", **more)
 
 
 def _skipped_patterns(module: Any, patterns: Any) -> Any:
@@ -210,4 +210,4 @@ def layerwise_casting(
     default the model chooses, and with "auto" `apply_layerwise_casting` does.
     """
     more = {"reference": _round_like_diffusers, "verify": stores_the_smaller_type, "trains": False}
-    return toggle(_cast_layers, None, locals(), **more)
+    return toggle(_cast_layers, None, locals(), "diffusers-cast", **more)

@@ -8,7 +8,20 @@ signature_of_forward = functools.cache(inspect.signature)
 
 
 def component(model: Any, on: str) -> Any:
-    return getattr(model, on) if on else model
+    return (model[on] if isinstance(model, dict) else getattr(model, on)) if on else model
+
+
+def hooks_of_diffusers(module: Any) -> dict[str, Any]:
+    """Returns the hooks in a module's registry, by name."""
+    from diffusers.hooks import HookRegistry
+
+    found = (value.hooks for value in vars(module).values() if isinstance(value, HookRegistry))
+    return next(found, {})
+
+
+def names_of_hooks(module: Any) -> set[str]:
+    """A hook's name is private to diffusers, so a toggle finds out which ones it has added."""
+    return {name for part in module.modules() for name in hooks_of_diffusers(part)}
 
 
 def remove_named_hooks(module: Any, *names: str) -> None:

@@ -39,7 +39,7 @@ def _holds_one_model(model: Any) -> Iterator[None]:
 
 def model_offload(**options: Any) -> Toggle:
     more = {"offloads": True, "trains": False, "verify": _holds_one_model}
-    return toggle(_offload_models, _stop_placing, locals(), **more)
+    return toggle(_offload_models, _stop_placing, locals(), "pipeline-offload", **more)
 
 
 def _offload_sequentially(model: Any, device: Any) -> None:
@@ -48,7 +48,13 @@ def _offload_sequentially(model: Any, device: Any) -> None:
 
 def sequential_offload(**options: Any) -> Toggle:
     more = {"offloads": "parameters", "trains": False, "saves": False}
-    return toggle(_offload_sequentially, _stop_placing, locals(), **more)
+    return toggle(
+        _offload_sequentially,
+        _stop_placing,
+        locals(),
+        "pipeline-offload pipeline-sequential accelerate-offload",
+        **more,
+    )
 
 
 def _align_components(model: Any, device: Any) -> None:
@@ -66,7 +72,7 @@ def _stays_resident(model: Any, device: Any) -> None:
 def aligned_components(**options: Any) -> Toggle:
     """Moves each component, and gives it a hook that only moves inputs, as a device map does."""
     more = {"moves": True, "trains": False, "verify": _stays_resident}
-    return toggle(_align_components, _stop_placing, locals(), **more)
+    return toggle(_align_components, _stop_placing, locals(), "pipeline-align", **more)
 
 
 def _load_style(model: Any, device: Any, target: str) -> None:
@@ -94,7 +100,9 @@ def loaded_lora(
     target: str = "to_v", removal: str = "delete", always_runs: bool = False, **options: Any
 ) -> Toggle:
     """Loads a LoRA for one layer of the denoiser. `removal` is "delete" or "unload"."""
-    return toggle(_load_style, _unload_style, locals() | {"adapter": "style"}, **ADAPTING)
+    return toggle(
+        _load_style, _unload_style, locals() | {"adapter": "style"}, "pipeline-lora", **ADAPTING
+    )
 
 
 def _fuse_style(model: Any) -> None:
@@ -113,4 +121,4 @@ def fused_lora(lora: str = "lora", **options: Any) -> Toggle:
     """Fuses the LoRA of the toggle of that name. Weights that accelerate has offloaded have no
     values to merge into, so it must exclude `sequential_offload`."""
     more = {"needs": [lora], "rtol": 1e-4, "saves": False, "verify": _is_fused}
-    return toggle(_fuse_style, _unfuse_style, locals(), **more)
+    return toggle(_fuse_style, _unfuse_style, locals(), "pipeline-fused-lora", **more)
