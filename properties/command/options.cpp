@@ -51,8 +51,7 @@ void add_search(CLI::App& command, Options& options) {
                             options.seed, "a whole number below 2^64", 0)
       ->type_name("K");
   command.add_flag("--first", options.first, "Stop at the first finding");
-  command.add_flag("--details", options.details,
-                   "List each known bug, and each finding of a group");
+  command.add_flag("--details", options.details, "List each known bug");
   add_text(command, "--scheduler", "Run on the workers of this Dask scheduler", options.scheduler)
       ->type_name("ADDRESS");
 }

@@ -22,6 +22,8 @@ def call(
 ) -> dict[str, Any]:
     device = state.model_device()
     process.seed(f"{name}{inputs or ''}", state.device)
+    if state.facts.calls[name].installs_hooks:
+        state.side.hooking_calls |= {name}
     with contextlib.ExitStack() as stack:
         if device.type == "cuda" and state.is_moved():
             stack.enter_context(delaying_streams(device, state.delayed_calls))

@@ -23,6 +23,7 @@ from hookproof._network.blame import (
     is_standard,
     refusal_for,
 )
+from hookproof._network.calls import run
 from hookproof._network.process import seed
 from hookproof._network.state import Side, State, parameter_names
 from hookproof._network.values import has_values, kept
@@ -48,9 +49,11 @@ def attempt(state: State, work: Callable[[Side], T], is_a_limit: Callable[[Excep
 
 
 def works_when_fresh(state: State, work: Callable[[Side], object]) -> bool:
-    side = state.fresh().side
+    fresh = state.fresh()
     try:
-        work(side)
+        for name in state.side.hooking_calls:
+            run(fresh, name)
+        work(fresh.side)
     except Exception:
         return False
     return True
@@ -98,7 +101,7 @@ def clone(state: State, saved: bool = False, restart: bool = False) -> None:
         RemovableHandle.next_id = state.first_hook_id
     made = Side(model, handles, weakref.WeakKeyDictionary(keys), probes, [*side.probed])
     made.chosen, made.saved_keys = {**side.chosen}, side.saved_keys
-    made.is_placed, made.dtype = side.is_placed, side.dtype
+    made.is_placed, made.dtype, made.hooking_calls = side.is_placed, side.dtype, side.hooking_calls
     made.has_gradients, made.has_leftovers = side.has_gradients, side.has_leftovers
     state.side, state.spare = made, side
 

@@ -33,6 +33,8 @@ def tags_of(settings: Mapping[str, Any]) -> Iterator[str]:
             yield from (tag for item in value for tag in tags_of({name: item}))
         elif name == "arguments" and isinstance(value, Mapping):
             yield from tags_of(value)
+        elif name == "places" and isinstance(value, Mapping):
+            yield from tags_of({name: [*value.values()]})
 
 
 def origin_of(toggle: Toggle) -> dict[str, list[str]]:

@@ -49,6 +49,8 @@ class Side:
     # Whether the toggles have left gradients on, and whether one that is off may leave anything.
     has_gradients: bool = True
     has_leftovers: bool = False
+    # The calls so far that leave hooks on a plain model too.
+    hooking_calls: frozenset[str] = frozenset()
 
     def roots(self) -> dict[str, nn.Module]:
         """Returns the model itself as `root`, or the modules that a pipeline holds."""

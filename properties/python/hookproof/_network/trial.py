@@ -44,6 +44,8 @@ def is_a_slip(error: BaseException) -> bool:
     is_ready_made = last.filename.startswith(f"{PACKAGE}/toggles")
     is_own = is_ready_made or not last.filename.startswith(INSTALLED)
     is_unmeant = isinstance(error, ValueError) and "raise " not in (last.line or "raise ")
+    # A `disable` that cannot undo what `enable` has done is a fault of the feature.
+    is_unmeant &= not any(frame.f_code is LINES["disable"].__code__ for frame in frames_of(error))
     return isinstance(error, ImportError) or (is_own and (isinstance(error, SLIPS) or is_unmeant))
 
 
