@@ -30,6 +30,7 @@ REPLAY_LINE = re.compile(r"^  replay  (.*)\n", re.M)
 PYTHON_SERVER = ROOT / "properties/tests/patched.py"
 PYTHON_SUBJECT = re.compile(
     r"(--subject=)?(diffusers|accelerate|transformers|peft|torch|paddle|.*\.py:\w)[\w+]*"
+    r"|(--subject=)?(transformers|diffusers|torch|hf):.*"
 )
 IS_LONG_RUN = "HOOKPROOF_LONG" in os.environ
 # This limit only ends a command that hangs.

@@ -22,6 +22,7 @@ void register_campaigns(Catalogue& catalogue) {
        {},
        campaign_options}};
   catalogue.search_on_cluster = search_on_cluster;
+  catalogue.sweep_on_cluster = sweep_on_cluster;
   catalogue.page_for = page_for;
 }
 

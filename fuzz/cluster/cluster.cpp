@@ -17,6 +17,9 @@ constexpr double usual_round_seconds = 2;
 constexpr double longest_round_seconds = 300;
 /// A search with no budget has more shards than threads, so that a slow worker holds up little.
 constexpr std::size_t shards_for_each_thread = 4;
+/// Each task of a sweep has to import the libraries, and takes at least this long for each name.
+constexpr std::size_t most_in_a_batch = 50;
+constexpr double seconds_for_an_architecture = 2;
 
 /// Saves a file from the cluster unchanged, or deletes a pending one.
 void store(const Folder& folder, const std::string& name, const std::optional<std::string>& text) {
@@ -81,6 +84,46 @@ void run_rounds(const Invocation& invocation, const Folder& folder, std::uint64_
                      .offer = offer,
                      .receive = std::bind_front(store, std::cref(folder))})
       .run(supervisor);
+}
+
+void sweep_on_cluster(const Invocation& invocation, const std::vector<std::string>& names,
+                      const std::string& folder, const std::function<void()>& tick) {
+  const Options& options = invocation.options;
+  std::size_t sent = 0;
+  const auto offer = [&](Tasks& tasks) {
+    const std::size_t size =
+        std::min(std::clamp(names.size() / (tasks.threads() * shards_for_each_thread),
+                            std::size_t{1}, most_in_a_batch),
+                 names.size() - sent);
+    if (size == 0) return;
+    // With its last comma, even a batch of one is a sweep.
+    const std::string batch = joined(std::span(names).subspan(sent, size), ",") + ",";
+    sent += size;
+    std::vector<std::string> arguments{
+        "--round", "--seed=" + std::to_string(invocation.report.seed.value_or(0))};
+    if (options.programs) arguments.push_back("--programs=" + std::to_string(*options.programs));
+    for (const std::string& cause : options.accepted) arguments.push_back("--accept=" + cause);
+    const double share = static_cast<double>(size * std::min(tasks.threads(), names.size())) /
+                         static_cast<double>(names.size());
+    const double least = seconds_for_an_architecture * static_cast<double>(size);
+    tasks.submit(std::move(arguments),
+                 options.seconds_given ? std::max(options.seconds * share, least) : INFINITY, {},
+                 batch);
+  };
+  const auto receive = [&](const std::string& name, const std::optional<std::string>& text) {
+    if (text && name.starts_with("results/"))
+      write_or_fail(fs::path(folder) / fs::path(name).filename(), *text);
+  };
+  Tasks(invocation, {.verb = "check",
+                     .noun = "batch",
+                     .seconds = INFINITY,
+                     .counts_once = true,
+                     .offer = offer,
+                     .receive = receive})
+      .run([&](const JobStats&) {
+        tick();
+        return interrupted() ? Order::stop_now : Order::go_on;
+      });
 }
 
 SearchResult search_on_cluster(Invocation& invocation) {

@@ -14,4 +14,8 @@ void run_rounds(const Invocation& invocation, const Folder& folder, std::uint64_
 /// Runs the shards of an exhaustive search, and replays their findings on this machine.
 SearchResult search_on_cluster(Invocation& invocation);
 
+/// Has the cluster sweep the architectures in batches. It is a ClusterSweep.
+void sweep_on_cluster(const Invocation& invocation, const std::vector<std::string>& names,
+                      const std::string& folder, const std::function<void()>& tick);
+
 }  // namespace hookproof

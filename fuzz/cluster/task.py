@@ -1,4 +1,4 @@
-"""Runs one round or shard on a Dask worker, which needs only the hookproof command installed.
+"""Runs one round, shard or batch on a Dask worker, which needs only the hookproof command.
 
 client.py sends this file as text, so the client and the workers need not run the same Python. The
 task runs the command in a temporary folder. It reports through the scheduler's events instead of
@@ -76,10 +76,10 @@ class Scratch:
         programs = {}
         # A finding is saved before its pending program is deleted. Listing pending/ first therefore
         # never shows that deletion without the finding.
-        for folder in ("pending/", "findings/", "corpus/", ""):
+        for folder in ("pending/", "findings/", "corpus/", "results/", ""):
             with contextlib.suppress(FileNotFoundError), os.scandir(self.out / folder) as entries:
                 for entry in entries:
-                    if entry.name.lower().endswith(".hooks"):
+                    if entry.name.lower().endswith(".json" if folder == "results/" else ".hooks"):
                         programs[folder + entry.name] = entry.inode()
         return programs
 

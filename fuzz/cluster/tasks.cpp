@@ -93,9 +93,11 @@ JobStats Tasks::stats() const {
   return total;
 }
 
-void Tasks::submit(std::vector<std::string> arguments, double seconds, Files files) {
+void Tasks::submit(std::vector<std::string> arguments, double seconds, Files files,
+                   const std::string& subject) {
   const Options& options = invocation_.options;
-  arguments.insert(arguments.begin(), {work_.verb, subject_, "--jobs=1", "--out=out", "--json"});
+  arguments.insert(arguments.begin(), {work_.verb, subject.empty() ? subject_ : subject, "--jobs=1",
+                                       "--out=out", "--json"});
   std::ranges::copy(options.limit_arguments(), std::back_inserter(arguments));
   // Without --device, a task starts a second worker for offloading, as this process did.
   if (!invocation_.has_second_worker())

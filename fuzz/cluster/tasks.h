@@ -41,8 +41,9 @@ class Tasks {
   void run(const Supervisor& supervisor);
 
   /// The task also gets the known bugs and the subject's file. Pending programs that another task
-  /// is shrinking are left out.
-  void submit(std::vector<std::string> arguments, double seconds, Files files = {});
+  /// is shrinking are left out. `subject`, if given, takes the place of the invocation's.
+  void submit(std::vector<std::string> arguments, double seconds, Files files = {},
+              const std::string& subject = "");
   [[nodiscard]] double seconds_left() const;
   [[nodiscard]] std::size_t threads() const { return threads_; }
   [[nodiscard]] std::size_t submitted() const { return submitted_; }

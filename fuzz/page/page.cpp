@@ -18,7 +18,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* head = R"(<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <style>
 :root { color-scheme: light dark; --ink: #1c2330; --dim: #5c6675; --line: #d5dae2; --paper: #fff;
   --panel: #f4f6f9; --bad: #b3261e; --bad-panel: #fde9e7; --good: #1b7340; --plot: #2457c5 }
@@ -60,33 +59,6 @@ void print_chain(std::ostream& out, const ChainPicture& chain) {
   }
   out << "<div class='module'><b>" << escaped(chain.module)
       << "</b><small>module</small></div></div>\n";
-}
-
-void print_finding(std::ostream& out, const FindingRecord& finding) {
-  out << "<h3>" << escaped(finding.message) << "</h3>";
-  if (!finding.before.empty()) out << "<p>Before: " << escaped(finding.before) << "</p>";
-  for (const std::string& line : finding.upstream) out << "<p>" << escaped(line) << "</p>";
-  if (finding.flaky) out << "<p>This is flaky: it did not repeat in a fresh process.</p>";
-  out << "<div class='columns'><div><h4>Program</h4><pre>";
-  for (std::size_t i = 0; i < finding.lines.size(); ++i) {
-    const std::string line = escaped(finding.lines[i]);
-    out << (i == finding.failing_line ? "<mark>&gt; " + line + "</mark>" : "  " + line) << '\n';
-  }
-  out << "</pre></div><div><h4>On the marked line</h4><table "
-         "class='events'><tr><th>Expected<th>Actual";
-  for (const Row& row : finding.rows) {
-    out << (row.differs ? "<tr class='differs'><td>" : "<tr><td>") << escaped(row.expected)
-        << "<td>" << escaped(row.actual);
-  }
-  out << "</table></div></div>\n";
-  if (!finding.chains.empty()) out << "<h4>The hooks that should be there, newest first</h4>";
-  for (const ChainPicture& chain : finding.chains) print_chain(out, chain);
-  if (!finding.suspects.empty())
-    out << "<h4>Where to look, likeliest first</h4><ol class='suspects'>";
-  for (const std::string& suspect : finding.suspects)
-    out << "<li><code>" << escaped(suspect) << "</code>";
-  if (!finding.suspects.empty()) out << "</ol>";
-  out << "<h4>Replay</h4><pre>" << escaped(finding.replay) << "</pre>\n";
 }
 
 /// Shows each group's first finding, with the others folded away below it.
@@ -146,8 +118,10 @@ std::vector<std::string> sentences_for(const std::vector<FiledFinding>& findings
 }
 
 void print_heading(std::ostream& out, const std::string& subject, bool is_clean,
-                   const std::string& verdict) {
-  out << head << "<title>hookproof: " << escaped(subject) << "</title>\n<h1>" << escaped(subject)
+                   const std::string& verdict, bool has_script = false) {
+  out << head << "<meta http-equiv='Content-Security-Policy' content=\"default-src 'none'; "
+      << "style-src 'unsafe-inline'" << (has_script ? "; script-src 'unsafe-inline'" : "") << "\">"
+      << "<title>hookproof: " << escaped(subject) << "</title>\n<h1>" << escaped(subject)
       << ": <span class='" << (is_clean ? "good" : "bad") << "'>" << verdict << "</span></h1>";
 }
 
@@ -272,6 +246,33 @@ std::vector<std::string> unrecorded(const Folder& folder, const Record& record) 
 
 }  // namespace
 
+void print_finding(std::ostream& out, const FindingRecord& finding) {
+  out << "<h3>" << escaped(finding.message) << "</h3>";
+  if (!finding.before.empty()) out << "<p>Before: " << escaped(finding.before) << "</p>";
+  for (const std::string& line : finding.upstream) out << "<p>" << escaped(line) << "</p>";
+  if (finding.flaky) out << "<p>This is flaky: it did not repeat in a fresh process.</p>";
+  out << "<div class='columns'><div><h4>Program</h4><pre>";
+  for (std::size_t i = 0; i < finding.lines.size(); ++i) {
+    const std::string line = escaped(finding.lines[i]);
+    out << (i == finding.failing_line ? "<mark>&gt; " + line + "</mark>" : "  " + line) << '\n';
+  }
+  out << "</pre></div><div><h4>On the marked line</h4><table "
+         "class='events'><tr><th>Expected<th>Actual";
+  for (const Row& row : finding.rows) {
+    out << (row.differs ? "<tr class='differs'><td>" : "<tr><td>") << escaped(row.expected)
+        << "<td>" << escaped(row.actual);
+  }
+  out << "</table></div></div>\n";
+  if (!finding.chains.empty()) out << "<h4>The hooks that should be there, newest first</h4>";
+  for (const ChainPicture& chain : finding.chains) print_chain(out, chain);
+  if (!finding.suspects.empty())
+    out << "<h4>Where to look, likeliest first</h4><ol class='suspects'>";
+  for (const std::string& suspect : finding.suspects)
+    out << "<li><code>" << escaped(suspect) << "</code>";
+  if (!finding.suspects.empty()) out << "</ol>";
+  out << "<h4>Replay</h4><pre>" << escaped(finding.replay) << "</pre>\n";
+}
+
 std::string write_page(const Folder& folder, const Record& record) {
   const auto others = unrecorded(folder, record);
   const std::size_t findings = record.findings.size() + others.size();
@@ -302,14 +303,15 @@ std::string write_page(const Folder& folder, const Record& record) {
 
 std::string page_for(const Report& report) {
   const std::vector<FindingRecord> findings = pictures_of(report);
-  const std::size_t count = findings.size();
+  const std::size_t count = report.findings.size() - report.known_findings();
+  const bool has_rows = report.table.empty() && !report.architectures.empty();
   const char* noun = report.against ? "newly broken program" : "finding";
   std::ostringstream out;
   const std::string verdict = count > 0        ? counted(count, noun)
                               : report.against ? "nothing newly broken"
                                                : "no new findings";
   print_heading(out, report.subject, count == 0 && report.problem.empty(),
-                count == 0 && !report.problem.empty() ? "not complete" : verdict);
+                count == 0 && !report.problem.empty() ? "not complete" : verdict, has_rows);
   out << "<p>" << escaped(describe_verdict(report)) << "<br><span class='dim'>"
       << escaped(describe_versions(report)) << ", on " << escaped(report.device) << ", profile "
       << escaped(report.profile) << (report.seed ? ", seed " + std::to_string(*report.seed) : "")
@@ -318,6 +320,8 @@ std::string page_for(const Report& report) {
   if (!report.problem.empty()) out << "<p class='bad'>" << escaped(report.problem) << "</p>";
   print_pairs(out, report);
   print_groups(out, report.against ? "Newly broken" : "Findings", findings);
+  if (has_rows) print_architectures(out, report);
+  if (report.is_sweep) return out.str() + "</html>\n";
   if (report.against) {
     print_list(out, "Fixed", sentences_for(report.against->fixed, false));
     print_list(out, "Failing in both versions",

@@ -16,6 +16,10 @@ std::string write_page(const Folder& folder, const Record& record);
 /// Returns the same kind of page for a check.
 std::string page_for(const Report& report);
 
+/// These two print parts of that page: a finding, and the table of architectures with their groups.
+void print_finding(std::ostream& out, const FindingRecord& finding);
+void print_architectures(std::ostream& out, const Report& report);
+
 /// The verb `report`. Returns the exit status.
 int report_campaign(const Options& options);
 

@@ -63,7 +63,7 @@ FindingRecord picture_of(const FiledFinding& filed, const Report& report) {
 std::vector<FindingRecord> pictures_of(const Report& report) {
   std::vector<FindingRecord> pictures;
   for (const FiledFinding& filed : report.findings) {
-    if (!filed.known) pictures.push_back(picture_of(filed, report));
+    if (!filed.known && filed.architecture.empty()) pictures.push_back(picture_of(filed, report));
   }
   return pictures;
 }

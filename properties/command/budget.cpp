@@ -7,7 +7,6 @@
 namespace hookproof {
 namespace {
 
-constexpr double max_extra_seconds = 120;
 constexpr std::size_t max_extra_programs = 2000;
 
 std::vector<EventKind> callbacks_of(const Features& features, bool only_calls,

@@ -10,6 +10,9 @@
 
 namespace hookproof {
 
+/// How long a search may go on past its budget, to run what it has to.
+inline constexpr double max_extra_seconds = 120;
+
 /// Extra time after the budget ends, for finishing the current program and for shrinking.
 class GracePeriod {
  public:

@@ -6,6 +6,7 @@
 #include "properties/command/interrupt.h"
 #include "properties/command/invocation.h"
 #include "properties/command/output.h"
+#include "properties/command/sweep.h"
 #include "properties/command/verbs.h"
 #include "properties/engine/generate/exhaustive.h"
 #include "properties/engine/worker/process.h"
@@ -92,6 +93,8 @@ class Check {
         .profiles = phase.profiles,
         .known = invocation_.comparison ? nullptr : &invocation_.known,
         .upstream = invocation_.comparison ? nullptr : &invocation_.upstream,
+        .assumes_upstream = !invocation_.report.architectures.empty(),
+        .is_brief = options_.is_brief,
         .comparison = invocation_.comparison.get(),
         .programs = phase.programs,
         .is_time_up =
@@ -102,7 +105,7 @@ class Check {
         .must_go_on =
             [&](const SearchResult& so_far) {
               if (!overtime_) overtime_.emplace();
-              return !has_own_finding(so_far) &&
+              return !options_.round && !has_own_finding(so_far) &&
                      invocation_.required(phase.profiles).keep_going(so_far, overtime_->seconds());
             },
         .sequence = std::move(sequence),
@@ -153,8 +156,8 @@ class Check {
     // After a finding the run fails anyway, so only each phase's first program is still required.
     const double seconds_over = spent() - options_.seconds;
     const bool may_go_over = !has_own_finding(so_far) || (so_far.programs == 0 && seconds_over < 0);
-    needs_coverage_ =
-        may_go_over && invocation_.required(phase.profiles).keep_going(so_far, seconds_over);
+    needs_coverage_ = !options_.round && may_go_over &&
+                      invocation_.required(phase.profiles).keep_going(so_far, seconds_over);
     return needs_coverage_ || spent() < options_.seconds * phase.until;
   }
 
@@ -165,6 +168,7 @@ class Check {
     total_.table = std::move(result.table);
     total_.minimum_left += result.minimum_left;
     total_.refusals.merge(result.refusals);
+    total_.assumed_causes.merge(result.assumed_causes);
     for (Finding& finding : result.findings) total_.findings.push_back(std::move(finding));
   }
 
@@ -218,10 +222,8 @@ SearchResult search_exhaustively(Invocation& invocation, std::vector<Finding> fo
 
 }  // namespace
 
-int check_subject(const Options& options, const CatalogueEntry& subject,
-                  const Catalogue& catalogue) {
-  check_folder(options.out);
-  if (options.html) check_file("--html", *options.html);
+int run_check(const Options& options, const CatalogueEntry& subject, const Catalogue& catalogue,
+              const std::function<void(const Report&)>& take_report) {
   const auto earlier = start_earlier_version(options, subject, most_jobs(options));
   Invocation invocation(options, subject);
   std::vector<Finding> found;
@@ -230,15 +232,33 @@ int check_subject(const Options& options, const CatalogueEntry& subject,
                             ? search_exhaustively(invocation, std::move(found), *options.exhaustive,
                                                   catalogue.search_on_cluster)
                             : search_here(invocation, std::move(found));
-  report_comparison(invocation, subject);
+  invocation.before_report = [&] {
+    if (!earlier) return std::string();
+    std::string problem = sweep(invocation, subject, subject.changed_architectures(), catalogue);
+    report_comparison(invocation, subject);
+    return problem;
+  };
   const int status = invocation.finish_search(
       std::move(result), [&](const Finding& finding, const FiledFinding* first) {
         // A group's other findings go into a folder that is named after its first.
-        const std::filesystem::path file = first ? first->file.value_or("") : "";
+        const std::filesystem::path file = first && !options.round ? first->file.value_or("") : "";
         return invocation.save(finding, std::filesystem::path(options.out) / file.stem());
       });
-  if (options.html) write_or_fail(*options.html, catalogue.page_for(invocation.report));
+  take_report(invocation.report);
   return status;
+}
+
+int check_subject(const Options& options, const CatalogueEntry& subject,
+                  const Catalogue& catalogue) {
+  check_folder(options.out);
+  if (options.html) check_file("--html", *options.html);
+  const auto write_page = [&](const Report& report) {
+    if (options.html) write_or_fail(*options.html, catalogue.page_for(report));
+  };
+  if (subject.members) return run_sweep(options, subject, catalogue, write_page);
+  if (options.scheduler && !options.exhaustive)
+    throw UsageError("hookproof: --scheduler requires --exhaustive, or a sweep of architectures");
+  return run_check(options, subject, catalogue, write_page);
 }
 
 }  // namespace hookproof

@@ -56,11 +56,19 @@ CatalogueEntry find_subject(const Options& options, const Catalogue& catalogue,
   const auto found = std::ranges::find(catalogue.subjects, name, &CatalogueEntry::name);
   if (found != catalogue.subjects.end()) return *found;
   if (catalogue.hand_over) catalogue.hand_over(arguments);
+  const bool is_trusted = !options.subject_is_recorded || name.find(".py:") == std::string::npos;
+  if (auto entry = catalogue.resolve && is_trusted ? catalogue.resolve(name) : std::nullopt) {
+    if (entry->members && options.verb->name != "check") {
+      throw UsageError("hookproof: " + options.verb->name + " takes one architecture, and only " +
+                       "check takes a sweep such as " + shell_word(name));
+    }
+    return *entry;
+  }
   if (options.subject_is_recorded) throw untrusted_subject_error(name, arguments);
-  if (auto entry = catalogue.resolve ? catalogue.resolve(name) : std::nullopt) return *entry;
-  throw UsageError(
-      "hookproof: unknown subject '" + name + "'; `hookproof subjects` lists them" +
-      (catalogue.resolve ? ", and a network or an adapter of your own is FILE.py:NAME" : ""));
+  throw UsageError("hookproof: unknown subject '" + name + "'; `hookproof subjects` lists them" +
+                   (catalogue.resolve ? ". An architecture is like transformers:llama, and a "
+                                        "network or an adapter of your own is FILE.py:NAME"
+                                      : ""));
 }
 
 /// Runs the command in a fork and returns its exit status. An interrupt is passed on to the fork.

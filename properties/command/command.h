@@ -16,6 +16,12 @@ struct SearchResult;
 /// Runs the shards of an exhaustive search on a cluster.
 using ClusterSearch = std::function<SearchResult(Invocation&)>;
 
+/// Has a cluster check those architectures, and save their results in the folder. `tick` is called
+/// again and again meanwhile.
+using ClusterSweep =
+    std::function<void(const Invocation&, const std::vector<std::string>& names,
+                       const std::string& folder, const std::function<void()>& tick)>;
+
 /// Everything that has been registered with the command.
 struct Catalogue {
   std::vector<CatalogueEntry> subjects;
@@ -26,9 +32,10 @@ struct Catalogue {
   /// If set, replaces this process with the host of the other subjects, and passes on these
   /// arguments. Throws EnvironmentError if it cannot.
   std::function<void(const std::vector<std::string>&)> hand_over{};
-  /// register_campaigns() in fuzz/ fills in these three.
+  /// register_campaigns() in fuzz/ fills in the rest.
   std::vector<Verb> more_verbs{};
   ClusterSearch search_on_cluster{};
+  ClusterSweep sweep_on_cluster{};
   std::function<std::string(const Report&)> page_for{};
 };
 

@@ -28,6 +28,11 @@ std::string file_name(std::string subject, const Finding& finding) {
          in_hex(digest(format(finding.program)), 8) + ".hooks";
 }
 
+bool is_architecture(std::string_view subject) {
+  const auto begins = [&](std::string_view kind) { return subject.starts_with(kind); };
+  return std::ranges::any_of(std::array{"transformers:", "diffusers:", "torch:", "hf:"}, begins);
+}
+
 /// Reads the known bugs and checks the reports' paths. This comes before the subject's slow start.
 std::vector<Witness> read_inputs(const Options& options, const CatalogueEntry& subject,
                                  std::span<const ProgramFile> files) {
@@ -46,6 +51,11 @@ std::vector<Witness> read_inputs(const Options& options, const CatalogueEntry& s
   if (files.empty() ? options.verb->name == "check" : std::ranges::none_of(files, is_stock))
     std::erase_if(witnesses, is_stock);
   for (const std::string& path : options.known) read(path, Role::both);
+  // Architectures have the same toggles, but a fault that is known on one is new on another.
+  std::erase_if(witnesses, [&](const Witness& witness) {
+    const std::string recorded = find_note(witness.source, "subject").value_or(subject.name);
+    return recorded != subject.name && is_architecture(recorded);
+  });
   // Drop the witnesses of unused families. They explain nothing, and may be slow to start.
   std::set<Family> wanted;
   for (const Profile profile : options.profiles) wanted.insert(family_of(profile));
@@ -57,12 +67,15 @@ std::vector<Witness> read_inputs(const Options& options, const CatalogueEntry& s
 }
 
 Upstream read_upstream(const Options& options, const CatalogueEntry& subject,
-                       const Versions& installed) {
+                       const Report& report) {
+  std::vector<std::string> accepted = options.accepted;
+  if (!report.architectures.empty() && options.uses_known() && !report.ignores_known)
+    accepted.emplace_back("all");
   std::vector<Witness> witnesses;
   for (const std::string& folder : subject.upstream)
     std::ranges::move(read_witnesses(folder, Role::both), std::back_inserter(witnesses));
   try {
-    return {witnesses, installed, options.accepted};
+    return {witnesses, report.versions, accepted};
   } catch (const std::invalid_argument& error) {
     throw UsageError(std::string("hookproof: ") + error.what());
   }
@@ -113,7 +126,10 @@ Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
   for (const Witness& witness : witnesses) programs.push_back(&witness.source.program);
   examine_networks(programs, files.empty(), has_device);
   report.versions = library->versions();
-  upstream = read_upstream(options, subject, report.versions);
+  if (const auto derived = subject.derivation ? subject.derivation() : Derivation{};
+      !derived.name.empty())
+    report.architectures = {{.name = derived.name, .entered = derived.entered}};
+  upstream = read_upstream(options, subject, report);
   workers = make_workers();
   workers->stop_when([this] {
     status.tick();
@@ -199,9 +215,12 @@ FiledFinding Invocation::save(const Finding& finding, const std::string& folder)
 
 void Invocation::locate(FiledFinding& filed) {
   // The others of a group have most of their neighbours in common with its first finding.
-  const std::size_t most_neighbours = filed.follows ? 2 : 24;
+  std::size_t most_neighbours = filed.follows ? 2 : 24;
+  // A known cause has a line to look at only in an architecture, and that needs no neighbours.
+  const bool is_known = upstream.cause_of(filed.finding, report.rules) != nullptr;
+  if (is_known || options.is_brief) most_neighbours = 0;
   if (!suspects_) suspects_.emplace(*library, earlier_folders);
-  if (!dynamic_cast<Locatable*>(library.get()) || upstream.cause_of(filed.finding, report.rules))
+  if (!dynamic_cast<Locatable*>(library.get()) || (is_known && report.architectures.empty()))
     return;
   workers->set_output(Worker::Output::hidden);
   status.begin("looking for the functions at fault");
@@ -241,7 +260,8 @@ int Invocation::finish(std::string problem) {
   if (!problem.empty()) std::cerr << printable(problem) << '\n';
   if (has_new || has_failed_on_cluster) return exit_code::finding;
   if (problem.empty()) return exit_code::clean;
-  return interrupted() ? exit_code::interrupted : exit_code::usage;
+  if (interrupted()) return exit_code::interrupted;
+  return is_broken ? exit_code::broken : exit_code::usage;
 }
 
 }  // namespace hookproof

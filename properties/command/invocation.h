@@ -78,11 +78,15 @@ class Invocation {
   std::vector<std::string> earlier_folders;
   /// If set, says whether the time is up, so that the workers should abandon their programs.
   std::function<bool()> is_overdue;
+  /// If set, may add to the report once a search's own findings are in it. Returns a problem.
+  std::function<std::string()> before_report;
   double start_up_seconds = 0;
   /// The CPU time of a campaign's jobs or a cluster's tasks.
   double other_cpu_seconds = 0;
   /// A cluster's worker has reported a new finding, so the run fails even if that is known here.
   bool has_failed_on_cluster = false;
+  /// The run's problem lies in the environment or in hookproof, and not in its budget.
+  bool is_broken = false;
 
  private:
   // invocation_devices.cpp

@@ -7,6 +7,7 @@
 #include "properties/command/interrupt.h"
 #include "properties/command/invocation.h"
 #include "properties/engine/search/finding.h"
+#include "properties/report/architectures.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -162,6 +163,10 @@ int Invocation::finish_search(SearchResult result, const Filer& file, std::strin
   for (const auto& group : groups) show_group(group, file);
   report.refusals = std::move(result.refusals);
   report.table = std::move(result.table);
+  report.assumed_causes = std::move(result.assumed_causes);
+  if (!report.architectures.empty()) fill_in_cells(report);
+  if (const std::string more = before_report ? before_report() : ""; problem.empty())
+    problem = more;
   for (const Profile profile : report.profiles) {
     if (report.search_stats.by_profile[static_cast<std::size_t>(profile)] > 0) continue;
     report.not_run[profile] = "the search ended before its turn";

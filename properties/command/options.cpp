@@ -54,6 +54,7 @@ void add_search(CLI::App& command, Options& options) {
   command.add_flag("--details", options.details, "List each known bug");
   add_text(command, "--scheduler", "Run on the workers of this Dask scheduler", options.scheduler)
       ->type_name("ADDRESS");
+  command.add_flag("--round", options.round)->group("");
 }
 
 void add_budgets(CLI::App& check, Options& options) {
@@ -79,7 +80,6 @@ void add_budgets(CLI::App& check, Options& options) {
       ->type_name("I/N")
       ->needs(exhaustive)
       ->excludes("--scheduler");
-  check.get_option("--scheduler")->needs(exhaustive);
   add_count(check, "--jobs", "Workers [one for each core if the budget is in seconds, or else 1]",
             options.jobs, Pool::most_jobs);
   add_text(check, "--markdown", "Also write a network's table, or else the findings, as Markdown",
@@ -113,7 +113,6 @@ void add_campaign(CLI::App& fuzz, Options& options) {
                   "Programs to begin from, which are only read; repeatable")
       ->type_name("PATH")
       ->allow_extra_args(false);
-  fuzz.add_flag("--round", options.round)->group("");
 }
 
 void add_profiles(CLI::App& command, Options& options) {
@@ -143,7 +142,7 @@ void add_limits(CLI::App& command, Options& options) {
 }
 
 void add_group(CLI::App& command, Options& options, OptionGroup group, const Verb& verb) {
-  const char* subject_help = "The registry to test; see `hookproof subjects`";
+  const char* subject_help = "What to check; see `hookproof subjects`";
   switch (group) {
     case OptionGroup::search:
       add_text(command, "SUBJECT", subject_help, options.subject);
@@ -240,11 +239,13 @@ std::optional<Options> parse_options(std::vector<std::string> arguments,
                "hookproof");
   app.footer(
       "To begin:\n"
-      "  hookproof subjects            what can be checked here\n"
-      "  hookproof check diffusers     search it for 10 seconds, past its known bugs\n"
-      "  hookproof check ours.py:net   check the features of a hookproof.Network of your own\n"
-      "  hookproof check ours.py:Ours  search the registry of a hookproof.Adapter of your own\n"
-      "  hookproof check --help        a verb's options\n\n"
+      "  hookproof check transformers:whisper  check an architecture's features\n"
+      "  hookproof check 'transformers:qwen*'  check each architecture that matches\n"
+      "  hookproof check diffusers             search a library, past its known bugs\n"
+      "  hookproof check ours.py:net           check a hookproof.Network of your own\n"
+      "  hookproof check ours.py:Ours          check a hookproof.Adapter of your own\n"
+      "  hookproof subjects                    what can be checked here\n"
+      "  hookproof check --help                a verb's options\n\n"
       "Exit status: 0 clean, 1 a finding, 2 bad usage or input, 3 a broken environment.");
   app.set_version_flag("--version", "hookproof " HOOKPROOF_VERSION);
   app.require_subcommand(0, 1);

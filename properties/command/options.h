@@ -115,8 +115,10 @@ struct Options {
   bool no_known = false;
   bool details = false;
   bool pytest = false;
-  /// This run is one round of a campaign on a cluster, so RequiredCoverage does not apply to it.
+  /// This run is a part of a campaign or of a sweep, so RequiredCoverage does not apply to it.
   bool round = false;
+  /// This run is a sweep's first check of an architecture, which tries each toggle alone.
+  bool is_brief = false;
 
   /// Returns the limits that the user has set, as options for another run of the command.
   [[nodiscard]] std::vector<std::string> limit_arguments() const;

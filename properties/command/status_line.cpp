@@ -36,9 +36,13 @@ void StatusLine::begin(std::string activity) {
 
 void StatusLine::update(double seconds, std::size_t programs, std::size_t findings,
                         const std::string& more) {
+  say(seconds, counted(programs, "program") + ", " + counted(findings, "new finding") + more);
+}
+
+void StatusLine::say(double seconds, std::string text) {
   if (text_.empty()) next_at_ = on_terminal_ ? seconds_on_terminal : seconds_in_log;
   offset_seconds_ = seconds - watch_.seconds();
-  text_ = counted(programs, "program") + ", " + counted(findings, "new finding") + more;
+  text_ = std::move(text);
   tick();
 }
 

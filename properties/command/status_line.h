@@ -23,6 +23,8 @@ class StatusLine {
   /// Sets the line to a search's progress. `seconds` is the time that the search has taken.
   void update(double seconds, std::size_t programs, std::size_t findings,
               const std::string& more = "");
+  /// Does the same for any text.
+  void say(double seconds, std::string text);
   /// Shows the line if it is due. Call this again and again during any wait.
   void tick();
   /// Erases the line from the terminal, to make room for other output.

@@ -8,6 +8,9 @@ namespace hookproof {
 
 int check_subject(const Options& options, const CatalogueEntry& subject,
                   const Catalogue& catalogue);
+/// Checks a subject that is no sweep. `take_report` gets the report once it has been printed.
+int run_check(const Options& options, const CatalogueEntry& subject, const Catalogue& catalogue,
+              const std::function<void(const Report&)>& take_report);
 /// `check --against` starts this in another process. It is not for users.
 int serve_earlier(const Options& options, const CatalogueEntry& subject);
 int replay_files(const Options& options, const CatalogueEntry& subject);

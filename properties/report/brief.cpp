@@ -30,7 +30,8 @@ std::string brief_for(const Report& report) {
     if (filed.known) continue;
     if (filed.follows || ++groups > groups_shown) {
       others.push_back("  " + std::string(law_name(filed.finding.law())) + ": " +
-                       shortened(one_line(filed.finding.program)));
+                       shortened(one_line(filed.finding.program)) +
+                       (filed.architecture.empty() ? "" : ", on " + filed.architecture));
       continue;
     }
     text << '\n'

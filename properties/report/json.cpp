@@ -2,6 +2,7 @@
 
 #include "model/text/format.h"
 #include "properties/engine/search/notes.h"
+#include "properties/report/architectures.h"
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
 #include "properties/report/table.h"
@@ -54,10 +55,43 @@ Json describe(const std::vector<FiledFinding>& findings) {
   return described;
 }
 
+Json describe_findings(const Report& report) {
+  Json described = describe(report.findings);
+  for (std::size_t i = 0; i < report.findings.size(); ++i) {
+    described[i]["subject"] = subject_of(report, report.findings[i]);
+    described[i]["networks"] = architectures_of(report, i);
+  }
+  return described;
+}
+
+Json describe(const std::vector<Architecture>& rows) {
+  Json described = Json::array();
+  for (const Architecture& row : rows) {
+    Json cells = Json::object();
+    Json refusals = Json::object();
+    Json findings = Json::object();
+    for (const auto& [toggle, result, refusal, finding] : row.cells) {
+      cells[toggle] = Cell::result_names[static_cast<std::size_t>(result)];
+      if (!refusal.empty()) refusals[toggle] = refusal;
+      if (finding) findings[toggle] = *finding;
+    }
+    described.push_back(
+        {{"name", row.name},
+         {"status", Architecture::status_names[static_cast<std::size_t>(row.status)]},
+         {"reason", row.reason.empty() ? Json() : Json(row.reason)},
+         {"entered", row.entered},
+         {"cpu_seconds", row.cpu_seconds},
+         {"cells", cells},
+         {"refusals", refusals},
+         {"findings", findings}});
+  }
+  return described;
+}
+
 Json describe_against(const Report& report) {
   if (!report.against) return nullptr;
   return {{"versions", report.against->versions},
-          {"newly_broken", describe(report.findings)},
+          {"newly_broken", describe_findings(report)},
           {"fixed", describe(report.against->fixed)},
           {"failing_in_both", describe(report.against->failing_in_both)},
           {"changed_but_not_run", report.against->not_run}};
@@ -137,7 +171,9 @@ std::string json_for(const Report& report) {
                    {"not_exercised", not_exercised(report)},
                    {"refusals", report.refusals},
                    {"pairs", pairs},
-                   {"findings", describe(report.findings)}};
+                   {"networks", describe(report.architectures)},
+                   {"excused", report.assumed_causes},
+                   {"findings", describe_findings(report)}};
   return text_of(whole, 2) + '\n';
 }
 

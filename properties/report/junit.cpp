@@ -28,6 +28,17 @@ std::string junit_for(const Report& report) {
     add_case("search");
   }
   for (const std::string& file : report.passed) add_case(file);
+  std::size_t skipped = known;
+  Words failing;
+  for (const FiledFinding& filed : report.findings) failing.insert(filed.architecture);
+  for (const Architecture& row : report.architectures) {
+    if (row.status != Architecture::Status::checked) {
+      ++skipped;
+      add_case(row.name, "skipped", row.reason.empty() ? "it was not reached" : row.reason);
+    } else if (report.table.empty() && !failing.contains(row.name)) {
+      add_case(row.name);
+    }
+  }
   for (const FiledFinding& filed : report.findings) {
     FiledFinding in_full = filed;
     in_full.follows.reset();
@@ -39,7 +50,7 @@ std::string junit_for(const Report& report) {
   std::ostringstream out;
   out << "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\""
       << escaped(report.subject) << "\" tests=\"" << count << "\" failures=\"" << failures
-      << "\" errors=\"" << (report.problem.empty() ? 0 : 1) << "\" skipped=\"" << known
+      << "\" errors=\"" << (report.problem.empty() ? 0 : 1) << "\" skipped=\"" << skipped
       << "\" time=\"" << std::to_string(report.cpu_seconds) << "\">\n"
       << cases.str() << "    <system-out>" << escaped(summary_for(report))
       << "</system-out>\n  </testsuite>\n</testsuites>\n";

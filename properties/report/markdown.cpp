@@ -3,6 +3,7 @@
 
 #include "model/program/printable.h"
 #include "model/text/format.h"
+#include "properties/report/architectures.h"
 #include "properties/report/describe.h"
 #include "properties/report/table.h"
 
@@ -71,7 +72,7 @@ std::string grid_for(const Report& report, const ShownTable& table) {
 void print_groups(std::ostream& out, const Report& report) {
   std::size_t number = 0;
   for (const FiledFinding& filed : report.findings) {
-    if (filed.known) continue;
+    if (filed.known || !filed.architecture.empty()) continue;
     if (number == 0) out << (report.against ? "\n### Newly broken\n" : "\n### Findings\n");
     print_item(out, ++number, filed);
     out << '\n';
@@ -80,6 +81,26 @@ void print_groups(std::ostream& out, const Report& report) {
       out << "    - Look at " << markdown_text(describe_suspect(filed.suspects[i])) << '\n';
     if (!filed.before.empty()) out << "    - Before: " << markdown_text(filed.before) << '\n';
     if (filed.file) out << "    - Saved as " << markdown_text(filed.file.value_or("")) << '\n';
+  }
+}
+
+void print_architectures(std::ostream& out, const Report& report) {
+  if (!report.table.empty() || report.architectures.empty()) return;
+  out << '\n';
+  for (const auto& [label, text] : describe_architectures(report))
+    out << (label.empty() ? "  - " : "- " + label + ": ") << markdown_text(text) << '\n';
+  for (const auto& group : groups_across(report)) {
+    const bool is_known = group.front().known.has_value();
+    out << "\n### " << (is_known ? "Known: " : "") << markdown_text(title_of(group)) << '\n';
+    print_item(out, 1, group.front());
+    out << "\n| Architecture | Look at | Program | File |\n|---|---|---|---|\n";
+    for (const FiledFinding& filed : group) {
+      const std::string place = filed.suspects.empty() ? "" : describe_suspect(filed.suspects[0]);
+      for (const std::string& cell :
+           {filed.architecture, place, one_line(filed.finding.program), filed.file.value_or("")})
+        out << "| " << markdown_text(cell) << ' ';
+      out << "|\n";
+    }
   }
 }
 
@@ -103,6 +124,7 @@ std::string markdown_for(const Report& report) {
   out << ".\n";
   if (!report.problem.empty()) out << '\n' << markdown_text(report.problem) << '\n';
   print_groups(out, report);
+  print_architectures(out, report);
   if (report.against) {
     if (!report.against->not_run.empty())
       out << "\nNo program ran these changed files: "

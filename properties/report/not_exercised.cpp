@@ -33,6 +33,10 @@ Names toggles_never_enabled(const Report& report, const NetworkInfo& network) {
 }  // namespace
 
 std::vector<std::string> not_exercised(const Report& report) {
+  if (report.is_sweep) {
+    if (std::ranges::all_of(report.architectures, &Architecture::has_pairs)) return {};
+    return {"pairs of toggles, on some or all of the architectures"};
+  }
   std::vector<std::string> gaps;
   if (!report.is_search()) return gaps;
   for (const auto& [profile, reason] : report.not_run)

@@ -46,6 +46,34 @@ struct FiledFinding {
   std::string before{};
   /// The known cause in a library, if the finding has one.
   std::optional<UpstreamCause> upstream{};
+  /// The architecture that it was found on, if that is one of several.
+  std::string architecture{};
+};
+
+/// What a check says of an architecture.
+struct Architecture {
+  enum class Status : std::uint8_t { checked, not_built, not_reached };
+  static constexpr auto status_names =
+      std::to_array<std::string_view>({"checked", "not-built", "not-reached"});
+  /// One toggle alone.
+  struct Alone {
+    std::string toggle;
+    Cell::Result result = Cell::Result::untried;
+    std::string refusal{};
+    /// The index in Report::findings of the program that shows its failure.
+    std::optional<std::size_t> finding{};
+  };
+
+  std::string name;
+  Status status = Status::checked;
+  /// Why it was not checked.
+  std::string reason{};
+  double entered = 0;
+  std::vector<Alone> cells{};
+  /// Pairs of toggles and random programs were tried too.
+  bool has_pairs = false;
+  /// In a sweep: the time of its processes, deriving included.
+  double cpu_seconds = 0;
 };
 
 /// What a check has found beside an earlier version, apart from the newly broken programs, which
@@ -107,6 +135,11 @@ struct Report {
   Words refusals{};
   double cpu_seconds = 0;
   std::vector<FiledFinding> findings{};
+  /// The subject's own architecture, or those of a sweep, or those that a change has touched.
+  std::vector<Architecture> architectures{};
+  bool is_sweep = false;
+  /// The libraries' general known causes that have excused a difference on an architecture.
+  Words assumed_causes{};
 
   [[nodiscard]] bool is_search() const { return !profiles.empty(); }
   [[nodiscard]] std::size_t known_findings() const;
@@ -117,6 +150,8 @@ std::string describe_versions(const Report& report);
 
 /// Quotes the word for a shell, if it needs quoting.
 std::string shell_word(const std::string& word);
+/// Returns the subject that replays a finding.
+const std::string& subject_of(const Report& report, const FiledFinding& filed);
 /// Returns the command that replays a saved finding.
 std::string replay_command(const Report& report, const FiledFinding& filed);
 

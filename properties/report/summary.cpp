@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "model/program/printable.h"
+#include "properties/report/architectures.h"
 #include "properties/report/describe.h"
 #include "properties/report/report.h"
 #include "properties/report/table.h"
@@ -212,7 +213,9 @@ std::string describe_verdict(const Report& report) {
 
 std::string summary_for(const Report& report) {
   std::ostringstream out;
-  if (report.is_search() && !report.shows_details && report.known_findings() > 0)
+  print_groups_across(out, report);
+  if (report.is_search() && !report.is_sweep && !report.shows_details &&
+      report.known_findings() > 0)
     out << "Known: " << counted(report.known_findings(), "bug") << ", which --details lists.\n\n";
   if (report.against) {
     print_old_failures(out, "Fixed", report.against->fixed, true);
@@ -232,15 +235,16 @@ std::string summary_for(const Report& report) {
         << report.profile << (report.seed ? ", seed " + std::to_string(*report.seed) : "") << '\n';
     if (report.against) out << "  against     " << report.against->versions << '\n';
     print_profiles(out, report);
-    print_coverage(out, report);
+    if (!report.is_sweep) print_coverage(out, report);
   }
   if (report.avoids_known) print_known_bugs(out, report);
   if (report.search_stats.run_stats.unspecified > 0) {
     out << "  unspecified " << counted(report.search_stats.run_stats.unspecified, "operation")
         << " checked only in part, where the library promises nothing\n";
   }
-  for (const auto& [label, text] : report.notes) {
-    out << "  " << std::left << std::setw(11) << label << std::right << ' ' << text << '\n';
+  for (const auto& notes : {describe_architectures(report), report.notes}) {
+    for (const auto& [label, text] : notes)
+      out << "  " << std::left << std::setw(11) << label << std::right << ' ' << text << '\n';
   }
   return printable(out.str());
 }

@@ -154,17 +154,23 @@ std::string shell_word(const std::string& word) {
   return quoted + "'";
 }
 
+const std::string& subject_of(const Report& report, const FiledFinding& filed) {
+  return filed.architecture.empty() ? report.subject : filed.architecture;
+}
+
 std::string replay_command(const Report& report, const FiledFinding& filed) {
   const std::string file = filed.file.value_or("");
   const bool is_usual = filed.device == "cpu" && report.device == "cpu";
   return report.variables + shell_word(report.command) + " replay " +
          shell_word(file.starts_with('-') ? "./" + file : file) + " --subject " +
-         shell_word(report.subject) + (is_usual ? "" : " --device " + filed.device) +
+         shell_word(subject_of(report, filed)) + (is_usual ? "" : " --device " + filed.device) +
          (report.ignores_known ? " --no-known" : "");
 }
 
 std::string describe_finding(const Report& report, const FiledFinding& filed) {
   std::ostringstream text;
+  if (!filed.architecture.empty() && !filed.known && !filed.follows)
+    text << "On " << filed.architecture << ":\n";
   if (filed.known && report.is_search()) {
     print_known(text, filed, *filed.known);
   } else if (filed.follows && filed.file) {

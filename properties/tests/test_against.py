@@ -180,7 +180,8 @@ def test_each_group_is_cured_by_one_patch_and_names_its_function(patched):
     assert all(set.intersection(*cures) for cures in groups.values()), groups
     assert len(groups) <= 5 < len(findings)
     assert findings[0]["suspects"][0]["function"] == "HookRegistry.remove_hook"
-    assert text.count("Law `") == len(groups)
+    assert len(re.findall("(?m)^Law `", text)) == len(groups)
+    assert text.count("Law `") == len(findings)
     count, folder = re.search(r"others  (\d+) more programs? .*, in (.*)", text).groups()
     assert len(list(Path(folder).iterdir())) == int(count)
 

@@ -40,7 +40,8 @@ list net
 def test_check_passes_on_hookchain_and_says_what_it_covered(hookproof):
     result = hookproof("check", "--programs", 300, "--seed", 1, fresh=True)
     assert result.returncode == 0
-    assert result.stdout.startswith("hookchain: no findings in 300 programs")
+    # Its networks add the few programs that their minimum needs.
+    assert re.match(r"hookchain: no findings in 3\d\d programs", result.stdout)
     for word in ["add", "remove", "reset", "context", "call", "list", "conv2d", "attention"]:
         assert re.search(rf"\b{word} [1-9]", result.stdout)
     assert not list(Path().iterdir())

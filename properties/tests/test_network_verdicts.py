@@ -170,7 +170,8 @@ net = network(hook=sound())""")
 def test_the_worst_finding_comes_first_in_every_report(hookproof):
     subject = declare("""
 def leave(model): model.register_forward_hook(lambda *_: None)
-net = network(leave=Toggle(leave, nothing), crash=after(lambda x: x.view(7)), negate=after(torch.neg))""")
+crash = after(lambda x: x.view(7))
+net = network(leave=Toggle(leave, nothing), crash=crash, negate=after(torch.neg))""")
     result = hookproof("check", subject, "--programs", "40", "--json", "--markdown", "a.md")
     findings = json.loads(result.stdout)["findings"]
     assert [*dict.fromkeys(each["severity"] for each in findings)] == [

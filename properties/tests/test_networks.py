@@ -109,7 +109,7 @@ SOUND = {
     "a reference that deletes a dropout": """
         def skip(model): return model[1].register_forward_hook(lambda m, args, output: args[0])
         def delete(model): model[1] = nn.Identity()
-        net = network(skip=Toggle(skip, remove, reference=delete))""",
+        net = network(skip=Toggle(skip, remove, reference=delete, other_draws=True))""",
     "toggles that change the whole process": """
         def enter(model): return torch.autocast("cpu").__enter__()
         def watch(model): return nn.modules.module.register_module_forward_hook(lambda *_: None)
@@ -170,7 +170,7 @@ MISTAKES = {
     "network(t=Toggle(nothing, wraps=True))": "toggle t returned a NoneType",
     "network(t=toggles.torch.pre_hook('typo'), u=look)": "toggle t raised .*no module 'typo'",
     "network(t=Toggle(lambda model: model.train(1)))": "the toggle t is refused on a fresh build",
-    "network(t=Toggle(lambda model: int('x')), u=look)": "the toggle t is refused on a fresh build",
+    "network(t=Toggle(lambda model: int('x')), u=look)": "`enable` of the toggle t raised",
     "network(t=Toggle(nothing, needs=['u']))": "toggle t needs .?u",
     "network(t=Toggle(nothing, leaves=['mess']))": "leaves 'mess'",
     "network(t=Toggle(nothing, options={'size': [1]}))": "no parameter for the option size",
@@ -297,8 +297,9 @@ def test_a_hook_that_is_left_behind_is_one_group_in_an_inspection_and_a_cycle(de
     subject = declare("net = network(t=Toggle(look.enable, nothing))")
     _, report = search(f"check {subject} {BUDGET}")
     assert [(lines(finding)[-1], finding["follows"]) for finding in report["findings"]] == [
+        ("clone saved", None),
         ("cycle t", None),
-        ("inspect", 0),
+        ("inspect", 1),
     ]
 
 
@@ -386,7 +387,7 @@ def test_check_from_a_test_gives_the_report(declare, run_script):
         "hookproof.check(seeded.grad, seconds=1)\n",
         "mine.py:",
     )
-    assert "network: no findings in 20 programs" in result.stdout
+    assert ": no findings in 20 programs" in result.stdout
     assert "AssertionError: hookproof:" in result.stderr
     assert "Law `grad` is broken" in result.stderr
     assert "--subject seeded.py:grad" in result.stderr

@@ -49,7 +49,7 @@ def test_without_the_known_bugs_a_search_finds_one_and_its_file_replays(search):
     status, report = search("check transformers --no-known --first --programs 50 --seed 1")
     [finding] = report["findings"]
     assert (status, report["devices"]) == (1, {"stock": "virtual"})
-    assert (finding["law"], finding["ops"]) == ("restore", 3)
+    assert (finding["law"], finding["ops"]) == ("ready", 3)
     assert search(f"replay {finding['file']} --no-known")[0] == 1
 
 

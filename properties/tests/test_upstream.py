@@ -22,7 +22,8 @@ net = dataclasses.replace(own, toggles=toggles)
 LLAMA = """
 import accelerate, peft, torch, transformers
 config = transformers.LlamaConfig(
-    vocab_size=8, hidden_size=32, intermediate_size=8, num_hidden_layers=1, tie_word_embeddings=True)
+    vocab_size=8, hidden_size=32, intermediate_size=8, num_hidden_layers=1,
+    tie_word_embeddings=True)
 def build(): return transformers.LlamaForCausalLM(config).eval()
 model = build()
 """

@@ -231,7 +231,8 @@ def test_by_default_every_profile_runs_and_the_report_says_where(search, hookpro
         **dict.fromkeys(("device", "stock"), "virtual"),
     }
     counts = report["stats"]["programs_by_profile"].values()
-    assert (min(counts) > 0, sum(counts)) == (True, 200)
+    assert min(counts) > 0
+    assert 200 <= sum(counts) == report["stats"]["programs"] < 250
     text = hookproof("check", "--programs", 200, "--seed", 1, "--device", "cpu").stdout
     assert "not run     device: it needs --device virtual or cuda" in text
 

@@ -163,6 +163,21 @@ void add_stage(Rows& rows, std::initializer_list<Share> shares) {
   }
 }
 
+/// A long list of choices has its most demanding ones last, and a few of those stand for the rest.
+Rows brief_rows(const NetworkInfo& network) {
+  constexpr std::size_t most_choices_in_full = 4;
+  constexpr std::size_t last_choices = 2;
+  Rows made;
+  for (const ToggleInfo& toggle : network.toggles) {
+    made.push_back({rows::briefly, &network, {&toggle}, {&toggle}, true, true});
+    const std::size_t count = choices_of(toggle);
+    for (std::size_t choice = count > most_choices_in_full ? count - last_choices : 1;
+         choice < count; ++choice)
+      made.push_back({rows::briefly_with_options, &network, {&toggle, choice}, {&toggle, choice}});
+  }
+  return made;
+}
+
 bool is_quick(const Row& row) {
   return !row.first.toggle->compiles && !row.second.toggle->compiles;
 }
@@ -178,8 +193,13 @@ std::string NetworkPlan::Chosen::options() const {
   return words;
 }
 
-NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed)
+NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed, bool is_brief)
     : profile_(profile), rules_(rules), seed_(seed) {
+  if (is_brief) {
+    rows_ = brief_rows(*rules.network());
+    table_rows_ = rows_.size();
+    return;
+  }
   const bool has_table = rules.network() != nullptr;
   SourceMaker maker(rules, seed, has_table);
   for (const NetworkInfo* network : networks_in(profile, rules)) maker.add(*network);

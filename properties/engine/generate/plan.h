@@ -41,7 +41,8 @@ class NetworkPlan {
   };
 
   /// `rules` must outlive the plan, and the profile must have networks.
-  NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed);
+  /// With `is_brief`, the table has only each toggle alone, with the lines that matter for it.
+  NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed, bool is_brief = false);
 
   /// Returns the program with that index. There is one for every index.
   [[nodiscard]] Program program(std::size_t index) const;

@@ -147,6 +147,24 @@ void with_other_options(Writer& writer, const Row& row) {
   if (row.network->has("save")) writer.line("save");
 }
 
+void briefly(Writer& writer, const Row& row) {
+  const ToggleInfo& toggle = *row.first.toggle;
+  const std::string call = writer.on(row.first).each_call("run").calls().front();
+  if (!toggle.moves && !toggle.has_reference) writer.line("train", {call});
+  // What a call has left behind shows in the next one, which may be the one after `disable`.
+  if (!toggle.can_disable) writer.run();
+  if (toggle.stays_on_device) writer.leave_on();
+}
+
+void briefly_with_options(Writer& writer, const Row& row) {
+  const ToggleInfo& toggle = *row.first.toggle;
+  const std::string call = writer.on(row.first).calls().front();
+  if (!toggle.moves) writer.line("train", {call});
+  if (toggle.moves || !row.network->call(call)->has_gradient) writer.run();
+  if (!toggle.can_disable) writer.run();
+  writer.leave_on();
+}
+
 void nested_pair(Writer& writer, const Row& row) {
   const ToggleInfo& second = *row.second.toggle;
   writer.on(row.first).on(row.second).use();

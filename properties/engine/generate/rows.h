@@ -14,6 +14,9 @@ using Write = decltype(Row::write);
 void stacked(Writer& writer, const Row& row);
 void alone(Writer& writer, const Row& row);
 void with_other_options(Writer& writer, const Row& row);
+/// These two have no line that a sweep could do without.
+void briefly(Writer& writer, const Row& row);
+void briefly_with_options(Writer& writer, const Row& row);
 /// Disables the second toggle first, and looks for leaks while both are on.
 void nested_pair(Writer& writer, const Row& row);
 /// Disables the first toggle first, which is the order that libraries get wrong more often.

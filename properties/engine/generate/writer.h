@@ -63,8 +63,12 @@ class Writer {
 
   Writer& use() { return each_call("run").each_call("train"); }
 
+  /// Makes finish() add nothing.
+  void leave_on() { is_finished_ = true; }
+
   /// Disables what is still on, and looks for what has not been restored.
   Program finish() {
+    if (is_finished_) return std::move(program_);
     const bool can_restore = std::ranges::all_of(on_, &ToggleInfo::can_disable);
     const bool can_change = on_.empty() || std::ranges::any_of(on_, &ToggleInfo::can_disable);
     while (can_change && !on_.empty()) off(*on_.back());
@@ -92,6 +96,7 @@ class Writer {
   std::vector<const ToggleInfo*> used_;
   std::vector<const ToggleInfo*> on_;
   Program program_;
+  bool is_finished_ = false;
 };
 
 }  // namespace hookproof

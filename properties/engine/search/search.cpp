@@ -36,6 +36,9 @@ Search::Search(Worker& worker, SearchPlan plan, GoOn go_on)
   if (!plan_.known) return;
   for (const Finding& bug : plan_.known->by_pattern()) causes_.emplace_back(bug, bug.program);
   known_causes_ = causes_.size();
+  if (!plan_.upstream || !plan_.assumes_upstream) return;
+  assumed_ = plan_.upstream->general_excuses();
+  apply_excuses();
 }
 
 SearchResult Search::run() && {
@@ -46,7 +49,7 @@ SearchResult Search::run() && {
                                 profile});
   };
   if (plan_.profiles.size() == 1 && family_of(plan_.profiles.front()) == Family::network)
-    networks_.emplace(plan_.profiles.front(), worker_.rules(), plan_.seed);
+    networks_.emplace(plan_.profiles.front(), worker_.rules(), plan_.seed, plan_.is_brief);
   if (const NetworkInfo* network = worker_.rules().network()) make_table(*network);
   if (networks_) {
     result_.minimum_left = static_cast<std::size_t>(
@@ -137,6 +140,7 @@ bool Search::take_next(const Sequence& sequence) {
 bool Search::take_row(std::size_t row, const Sequence& sequence) {
   const auto planned =
       networks_->up_to_minimum();  // NOLINT: the caller has checked that it is set.
+  if (plan_.is_brief && row >= table().size()) return false;
   const bool is_past_programs = plan_.programs && row >= *plan_.programs;
   if (is_past_programs && row >= planned.size()) return false;
   const bool is_minimum = row < planned.size() && planned[row].is_minimum;
@@ -179,7 +183,7 @@ void Search::await_turn() {
 }
 
 void Search::look_for_late_failure() {
-  if (!worker_.is_used() || !result_.findings.empty()) return;
+  if (!worker_.is_used() || !result_.findings.empty() || plan_.is_brief) return;
   const Program program = closing_program(worker_.rules());
   row_.reset();
   try {

@@ -42,6 +42,8 @@ struct SearchResult : SearchStats {
   std::size_t minimum_left = 0;
   /// Each of the networks' lines that was refused, with the reason.
   Words refusals{};
+  /// Those of the assumed causes that have excused a difference.
+  Words assumed_causes{};
 };
 
 /// Returns what a campaign's jobs have done, in the form that a check's coverage is judged in.
@@ -59,6 +61,11 @@ struct SearchPlan {
   const KnownList* known = nullptr;
   /// If set, the causes that it recognises are kept from hiding other failures. It needs `known`.
   const Upstream* upstream = nullptr;
+  /// The excuses of its accepted causes that concern any model apply from the start, so that no
+  /// time goes into finding those again.
+  bool assumes_upstream = false;
+  /// A search of one network tries each toggle alone, and then ends.
+  bool is_brief = false;
   /// If set, only what the earlier version does not share is a finding. `known` must be null.
   Comparison* comparison = nullptr;
   /// If set, the search ends after that many programs at the latest, and may run them in batches.
@@ -133,6 +140,7 @@ class Search {
   void note_refusals(const Program& program, const Verdict& verdict);
   /// If the finding has an upstream cause, has the workers look past that from now on.
   void excuse_cause_of(const Finding& finding);
+  void note_assumed_causes(const Program& program);
   /// Keeps the first hang, to be shrunk at the end.
   void put_off(const Finding& hang);
   void shrink_hangs();
@@ -146,6 +154,7 @@ class Search {
   void blame(const Program& pattern, const Failure& failure);
   bool is_nothing_new(const Finding& found, bool was_excused);
   bool recurs_from_another_network(const Finding& found);
+  bool is_accepted_as_it_is(const Finding& found);
   bool investigate(const Finding& found, bool was_excused);
   void keep(Finding finding, Update::Kind kind = Update::Kind::finding);
 
@@ -156,7 +165,7 @@ class Search {
   void catch_up();
   void apply(const Update& update);
   void finish_row(std::size_t row);
-  void apply_excuses_of(const std::string& cause);
+  void apply_excuses();
   void add_finding(const Finding& finding);
   [[nodiscard]] bool has_hang_or_oom() const;
   Cell& cell_of(std::size_t row);
@@ -186,6 +195,7 @@ class Search {
   std::vector<Finding> needing_others_;
   /// The upstream causes whose excuses apply.
   Words excused_;
+  std::map<std::string, std::vector<Trigger>> assumed_;
   SearchResult result_;
 };
 

@@ -27,6 +27,7 @@ void Search::examine(Program program, Verdict verdict) {
     counts_.run_stats.merge(verdict.run_stats);
     if (verdict.failure) ++result_.failures;
     note_refusals(program, verdict);
+    if (verdict.run_stats.excused > 0) note_assumed_causes(program);
     if (auto rest = compare(program, verdict)) {
       if (*rest == program || rest->operations.empty()) return;
       program = std::move(*rest);
@@ -40,7 +41,7 @@ void Search::examine(Program program, Verdict verdict) {
     const std::size_t excuses = excused_.size();
     if (const Program* pattern = explanation(up_to_failure(program, found.failure), found)) {
       blame(*pattern, found.failure);
-    } else if (!recurs_from_another_network(found) &&
+    } else if (!is_accepted_as_it_is(found) && !recurs_from_another_network(found) &&
                (!investigate(found, verdict.run_stats.excused > 0) || !goes_on())) {
       return;
     }
@@ -75,6 +76,13 @@ void Search::excuse_cause_of(const Finding& finding) {
   const auto* cause = plan_.upstream ? plan_.upstream->cause_of(finding, worker_.rules()) : nullptr;
   if (cause && !cause->excuses().empty() && !excused_.contains(cause->name))
     learn({.kind = Update::Kind::excused, .text = cause->name});
+}
+
+void Search::note_assumed_causes(const Program& program) {
+  for (const auto& [name, excuses] : assumed_) {
+    if (!result_.assumed_causes.contains(name) && meets(program, worker_.rules(), excuses))
+      learn({.kind = Update::Kind::assumed, .text = name});
+  }
 }
 
 void Search::put_off(const Finding& hang) {
@@ -172,6 +180,31 @@ bool Search::recurs_from_another_network(const Finding& found) {
     if (again.fails_like(found, Strictness::cause)) return true;
   }
   return false;
+}
+
+/// A brief plan's programs have one toggle and few lines, so an accepted cause is recognised in
+/// them without shrinking. One program for each cause and toggle is kept.
+bool Search::is_accepted_as_it_is(const Finding& found) {
+  if (!plan_.is_brief || !plan_.upstream) return false;
+  const UpstreamCause* cause = plan_.upstream->cause_of(found, worker_.rules());
+  if (!cause || !cause->is_accepted) return false;
+  Finding finding{up_to_failure(found.program, found.failure), found.failure};
+  finding.cpu_seconds = worker_.cpu_seconds();
+  const auto toggle_of = [](const Finding& each) {
+    const auto is_enable = [](const Operation& line) { return line.keyword() == "enable"; };
+    const auto& lines = each.program.operations;
+    const auto last = std::find_if(lines.rbegin(), lines.rend(), is_enable);
+    return last == lines.rend() ? "" : (*last->template as<Statement>())["toggle"];
+  };
+  const auto earlier = std::ranges::find_if(result_.findings, [&](const Finding& other) {
+    return toggle_of(other) == toggle_of(finding) && !is_worse(finding.failure, other.failure) &&
+           plan_.upstream->cause_of(other, worker_.rules()) == cause;
+  });
+  const bool is_first = earlier == result_.findings.end();
+  learn({Update::Kind::pattern, finding, is_first ? finding.program : earlier->program});
+  blame(finding.program, found.failure);
+  if (is_first) keep(finding);
+  return true;
 }
 
 /// Shrinks and confirms a failure. Returns false if it did not repeat by itself.

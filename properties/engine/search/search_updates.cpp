@@ -93,7 +93,11 @@ void Search::apply(const Update& update) {
       break;
     case Update::Kind::row_done: finish_row(update.row); break;
     case Update::Kind::refused: result_.refusals.insert(update.text); break;
-    case Update::Kind::excused: apply_excuses_of(update.text); break;
+    case Update::Kind::excused:
+      excused_.insert(update.text);
+      apply_excuses();
+      break;
+    case Update::Kind::assumed: result_.assumed_causes.insert(update.text); break;
     case Update::Kind::fixed:
     case Update::Kind::failing_in_both: plan_.comparison->apply(update); break;
     case Update::Kind::broken: result_.broken = update.text;
@@ -115,9 +119,10 @@ void Search::finish_row(std::size_t row) {
   if (table()[row].is_required) --cell_of(row).programs_left;
 }
 
-void Search::apply_excuses_of(const std::string& cause) {
-  excused_.insert(cause);
+void Search::apply_excuses() {
   std::vector<Trigger> triggers = plan_.known->triggers();
+  for (const auto& [name, excuses] : assumed_)
+    std::ranges::copy(excuses, std::back_inserter(triggers));
   for (const std::string& name : excused_)
     std::ranges::move(plan_.upstream->named(name)->excuses(), std::back_inserter(triggers));
   worker_.watch_for(std::move(triggers));

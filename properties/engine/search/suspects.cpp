@@ -45,9 +45,15 @@ std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& f
   if (!library_ || has_given_up_ || finding.is_hang_or_oom() || worker.urgency() == Urgency::now)
     return {};
   const Program program = up_to_failure(finding.program, finding.failure);
+  const std::string& message = finding.failure.actual.message;
+  const std::string& description = message.empty() ? finding.failure.phrase : message;
   const Stopwatch watch;
   std::vector<ExecutedLines> runs;
   try {
+    if (most_neighbours == 0) {
+      runs.push_back({verdict_on(worker, program).executed_lines, true});
+      return library_->rank(runs, description, earlier_folders_);
+    }
     // A first run also executes what the process then caches, such as the twin.
     if (!verdicts_.contains(format(program)))
       worker.run(program, {.wait = Worker::Wait::brief, .plain = true});
@@ -78,7 +84,7 @@ std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& f
   seconds_ += watch.seconds();
   has_given_up_ = runs.empty();
   if (has_given_up_) return {};
-  return library_->rank(runs, finding.failure.actual.message, earlier_folders_);
+  return library_->rank(runs, description, earlier_folders_);
 }
 
 }  // namespace hookproof

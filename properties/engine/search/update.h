@@ -27,6 +27,8 @@ struct Update {
     refused,
     /// The upstream cause that `text` names has been found, so its excuses apply from now on.
     excused,
+    /// The assumed cause that `text` names has excused a difference.
+    assumed,
     /// These two are what a Comparison has learnt of `finding`. `text` may name its known bug.
     fixed,
     failing_in_both,

@@ -80,12 +80,30 @@ const UpstreamCause* Upstream::named(const std::string& name) const {
   return found == causes_.end() ? nullptr : &*found;
 }
 
+std::map<std::string, std::vector<Trigger>> Upstream::general_excuses() const {
+  const auto is_class = [](const auto& tag) { return tag.first.starts_with("class="); };
+  std::map<std::string, std::vector<Trigger>> found;
+  for (const UpstreamCause& cause : causes_) {
+    for (const Trigger& excuse : cause.excuses()) {
+      if (cause.is_accepted && std::ranges::none_of(excuse.tags, is_class))
+        found[cause.name].push_back(excuse);
+    }
+  }
+  return found;
+}
+
 const UpstreamCause* Upstream::cause_of(const Finding& shrunk, const Rules& rules) const {
   if (!rules.network() || !shrunk.program.earlier.empty()) return nullptr;
   const Program program = up_to_failure(shrunk.program, shrunk.failure);
   const auto holds = [&](const Trigger& trigger) {
     const Trigger as_obstacle{.syntax = trigger.syntax, .tags = trigger.tags};
+    const auto is_another_class = [&](const auto& tag) {
+      return tag.second && tag.first.starts_with("class=") &&
+             !rules.network()->traits.contains(tag.first);
+    };
+    // There are hundreds of triggers for classes, and running the oracle for each would be slow.
     return trigger.observation == shrunk.failure.wrong_kind() &&
+           std::ranges::none_of(trigger.tags, is_another_class) &&
            meets(program, rules, {&as_obstacle, 1});
   };
   const auto found = std::ranges::find_if(causes_, [&](const UpstreamCause& cause) {

@@ -2,6 +2,7 @@
 // their witnesses, so a shrunk finding is matched against their `anywhere:` comments.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,8 @@ class Upstream {
   /// These two return null if there is no such cause.
   [[nodiscard]] const UpstreamCause* named(const std::string& name) const;
   [[nodiscard]] const UpstreamCause* cause_of(const Finding& shrunk, const Rules& rules) const;
+  /// Returns the excuses of each accepted cause, apart from those that name a model's class.
+  [[nodiscard]] std::map<std::string, std::vector<Trigger>> general_excuses() const;
 
  private:
   std::vector<UpstreamCause> causes_;

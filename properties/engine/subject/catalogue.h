@@ -10,6 +10,14 @@
 
 namespace hookproof {
 
+/// What a subject says of a network that was derived from an architecture's name.
+struct Derivation {
+  /// Such as `transformers:whisper`. It is empty for any other subject.
+  std::string name;
+  /// The share of its modules with weights that its calls enter.
+  double entered = 0;
+};
+
 struct CatalogueEntry {
   std::string name;
   std::string summary;
@@ -36,6 +44,17 @@ struct CatalogueEntry {
   /// May replace this process with a build that is better suited to a campaign.
   std::function<void()> before_campaign{};
 
+  /// If set, call this after load().
+  std::function<Derivation()> derivation{};
+  /// If set, the subject is a sweep of these architectures, and load() gives a small network that
+  /// only warms the process up. Throws UsageError.
+  std::function<std::vector<std::string>()> members{};
+  /// In a fork of a process that has loaded the subject: makes the entry for an architecture. With
+  /// `is_brief`, it measures only what is needed to try each toggle alone.
+  std::function<CatalogueEntry(const std::string& name, bool is_brief)> member{};
+  /// Returns a text that differs whenever the code that the subject runs has changed.
+  std::function<std::string()> fingerprint{};
+
   /// The rest is for `--against`, and is set only for subjects in Python. This returns the words
   /// that run hookproof in a new interpreter.
   std::function<std::vector<std::string>()> fresh_command{};
@@ -48,6 +67,7 @@ struct CatalogueEntry {
   /// files.
   std::function<void(const std::vector<std::string>& folders)> compare_with{};
   std::function<std::vector<std::string>()> changed_files_not_run{};
+  std::function<std::vector<std::string>()> changed_architectures{};
 };
 
 }  // namespace hookproof

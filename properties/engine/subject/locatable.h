@@ -30,7 +30,8 @@ class Locatable {
   virtual void start_recording() = 0;
   virtual std::string stop_recording() = 0;
   /// Returns the best suspect first. The first run is the finding's own, and `message` is that of
-  /// its exception, if any. `earlier_folders` hold an earlier version of the library.
+  /// its exception, or else the report's sentence. `earlier_folders` hold an earlier version of the
+  /// library.
   [[nodiscard]] virtual std::vector<Suspect> rank(
       const std::vector<ExecutedLines>& runs, const std::string& message,
       const std::vector<std::string>& earlier_folders) const = 0;

@@ -40,6 +40,19 @@ CatalogueEntry entry_of(const py::object& entry) {
   made.try_test = [entry](const std::string& test) {
     return call_in_setup(entry, "try_test", py::bytes(test)).cast<std::string>();
   };
+  made.derivation = [entry] {
+    const auto [name, entered] = entry.attr("derivation")().cast<std::pair<std::string, double>>();
+    return Derivation{name, entered};
+  };
+  if (entry.attr("is_sweep").cast<bool>())
+    made.members = [entry] { return call_in_setup(entry, "members").cast<Texts>(); };
+  made.member = [entry](const std::string& name, bool is_brief) {
+    return entry_of(call_in_setup(entry, "member", py::bytes(name), is_brief));
+  };
+  made.fingerprint = [entry] { return call_in_setup(entry, "fingerprint").cast<std::string>(); };
+  made.changed_architectures = [entry] {
+    return call_in_setup(entry, "changed_architectures").cast<Texts>();
+  };
   const py::module_ earlier = py::module_::import("hookproof._earlier");
   made.fresh_command = [=] { return call_in_setup(earlier, "fresh_command", entry).cast<Texts>(); };
   made.use_earlier = [=](const std::string& folder, const std::string& revision) {

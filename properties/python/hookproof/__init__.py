@@ -5,6 +5,7 @@ The names below are the whole public API. docs/networks.md and docs/adapters.md 
 
 from hookproof import toggles
 from hookproof._adapter import LIFECYCLE, Adapter
+from hookproof._architectures import network
 from hookproof._engine import Probe
 from hookproof._errors import PlannedError
 from hookproof._network.declaration import Network, Toggle
@@ -19,6 +20,7 @@ __all__ = [
     "Probe",
     "Toggle",
     "check",
+    "network",
     "replay",
     "toggles",
     "virtual_device",

@@ -1,6 +1,7 @@
 """The Python subjects. A library is imported only when its subject is used."""
 
 import contextlib
+import dataclasses
 import functools
 import importlib
 import importlib.util
@@ -15,11 +16,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from hookproof import _engine
+from hookproof import _architectures, _changes, _engine
 from hookproof._adapter import Adapter
 from hookproof._errors import BadUsage, Unavailable
 from hookproof._library import Library
 from hookproof._network.declaration import Network
+from hookproof._network.derived import derived_of
 from hookproof._scratch import scratch_for_the_command
 from hookproof._shipped import SHIPPED, Shipped, pip_command
 from hookproof._trying import exception_of_test
@@ -40,6 +42,9 @@ class Entry:
     # For a subject that comes with hookproof: its libraries, in the order of its registries.
     libraries: tuple[Shipped, ...] = ()
     framework: Shipped = SHIPPED["torch"]
+    is_sweep: bool = False
+    # The subject is an architecture whose toggles are only tried alone.
+    is_brief: bool = False
     # The subject's networks, once they have been loaded.
     loaded: list[Any] = field(default_factory=list)
 
@@ -65,7 +70,7 @@ class Entry:
         return [str(folder) if folder.is_dir() else "" for folder in folders]
 
     def upstream_folders(self) -> list[str]:
-        return sorted(map(str, KNOWN.glob("*/networks")))
+        return sorted(map(str, [*KNOWN.glob("*/networks"), *KNOWN.glob("architectures")]))
 
     def export_templates(self) -> list[str]:
         """Returns one text for each registry, or none unless every library has a template."""
@@ -83,6 +88,25 @@ class Entry:
 
     try_test = staticmethod(exception_of_test)
 
+    def derivation(self) -> tuple[bytes, float]:
+        only = self.loaded[0].nets.get("") if self.loaded else None
+        derived = derived_of(only) if only else None
+        return (os.fsencode(derived.subject), derived.entered) if derived else (b"", 0)
+
+    def members(self) -> list[str]:
+        return _architectures.members(self.name)
+
+    def member(self, name: bytes, is_brief: bool) -> "Entry":
+        return dataclasses.replace(architecture_entry(os.fsdecode(name)), is_brief=is_brief)
+
+    def fingerprint(self) -> str:
+        return _changes.fingerprint([PACKAGE, KNOWN, Path(_engine.__file__)])
+
+    def changed_architectures(self) -> list[str]:
+        if self.name not in ("transformers", "diffusers"):
+            return []
+        return _architectures.defined_in(self.name, [*_changes.markers])
+
     def load(self) -> object:
         if missing := self.missing():
             raise Unavailable(
@@ -99,7 +123,8 @@ class Entry:
                 cause += f" Try: {pip_command('--upgrade', *requirements)}"
             raise Unavailable(cause) from error
         if isinstance(found, Network):
-            return self.keep({"": found}, {"": "network"}, ())
+            derived = derived_of(found)
+            return self.keep({"": found}, {"": "network"}, derived.libraries if derived else ())
         networks = None
         if len(self.libraries) == 1 and (profile := self.libraries[0].networks):
             models = importlib.import_module(f"hookproof._models.{self.name}")
@@ -114,7 +139,7 @@ class Entry:
     def keep(self, nets: dict[str, Network], profiles: dict[str, str], uses: Sequence[str]) -> Any:  # noqa: ANN401
         from hookproof._network.library import Networks  # It imports torch.
 
-        self.loaded.append(Networks(nets, profiles, uses))
+        self.loaded.append(Networks(nets, profiles, uses, self.is_brief, self.is_sweep))
         return self.loaded[0]
 
 
@@ -148,7 +173,20 @@ def entry_for(subject: Shipped) -> Entry:
     return Entry(subject.name, subject.summary, find, libraries, framework)
 
 
+def architecture_entry(name: str, summary: str = "an architecture") -> Entry:
+    is_sweep = _architectures.is_pattern(name)
+    own = _architectures.WARMING_UP[name.partition(":")[0]] if is_sweep else name
+    return Entry(name, summary, functools.partial(_architectures.network, own), is_sweep=is_sweep)
+
+
 ENTRIES = [entry_for(subject) for subject in SHIPPED.values()]
+# These are only for the list of subjects.
+FORMS = [
+    architecture_entry("transformers:NAME", "a model type or class, or a sweep such as 'qwen*'"),
+    architecture_entry("diffusers:NAME", "a model or pipeline class, or a sweep such as '*'"),
+    architecture_entry("torch:NAME", "a layer of torch.nn, or a sweep"),
+    architecture_entry("hf:CHECKPOINT", "the architecture of a checkpoint on the hub or on disk"),
+]
 
 
 def subject_in_file(path: Path, name: str) -> type[Adapter] | Network:
@@ -164,11 +202,11 @@ def subject_in_file(path: Path, name: str) -> type[Adapter] | Network:
 
 
 def resolve(subject: bytes) -> Entry | None:
-    """Returns an entry for a user's network or adapter, if `subject` is like FILE.py:NAME."""
+    """Returns an entry for an architecture, or for a user's FILE.py:NAME."""
     name = subject.decode(errors="replace")
     file, _, adapter = os.fsdecode(subject).rpartition(":")
     if not file.endswith(".py"):
-        return None
+        return architecture_entry(name) if _architectures.is_architecture(name) else None
     if not Path(file).is_file():
         raise BadUsage(f"there is no file {name.rpartition(':')[0]}")
     return Entry(name, "an adapter", functools.partial(subject_in_file, Path(file), adapter))
@@ -187,4 +225,6 @@ def host(arguments: Sequence[str], extra: Sequence[Entry] = ()) -> int:
     # Programs may nest 512 hooks, and copying a chain takes a dozen frames for each.
     sys.setrecursionlimit(20_000)
     with scratch_for_the_command():
-        return _engine.host([os.fsencode(word) for word in arguments], [*extra, *ENTRIES], resolve)
+        return _engine.host(
+            [os.fsencode(word) for word in arguments], [*extra, *ENTRIES, *FORMS], resolve
+        )

@@ -37,7 +37,19 @@ def note_start(code: CodeType, _: int) -> object:
     return sys.monitoring.DISABLE
 
 
+def fingerprint(own: Sequence[Path]) -> str:
+    """Returns a digest of the names, sizes and times of those files, and of the libraries'."""
+    libraries = map(sys.modules.get, ("transformers", "diffusers", "accelerate", "peft"))
+    roots = [*own, *(Path(str(module.__file__)).parent for module in libraries if module)]
+    files = [file for root in roots for file in [root, *sorted(root.rglob("*"))]]
+    marks = ((f, f.stat()) for f in files if f.suffix in (".py", ".hooks", ".so"))
+    text = repr([(file, stat.st_size, stat.st_mtime_ns) for file, stat in marks])
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
 def watch(folders: Sequence[bytes]) -> None:
+    if markers:  # This is a fork that checks one of the changed architectures.
+        return
     pairs = [*counterparts([*map(os.fsdecode, folders)])]
     if pairs and all(own.parent.resolve() == earlier.parent for own, earlier in pairs):
         raise BadUsage(

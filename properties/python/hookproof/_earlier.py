@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from hookproof import _engine, _virtual
+from hookproof._architectures import is_architecture
 from hookproof._catalogue import Entry, first_on_path
 from hookproof._errors import INSTALLED, BadUsage, Unavailable
 from hookproof._scratch import scratch_folder
@@ -37,7 +38,7 @@ def fresh_interpreter(script: str) -> list[str]:
 
 
 def fresh_command(entry: Entry) -> list[bytes]:
-    if not entry.libraries and ".py:" not in entry.name:
+    if not (entry.libraries or ".py:" in entry.name or is_architecture(entry.name)):
         raise BadUsage(
             "the earlier version runs in another process, which must be able to import the "
             "subject. Define it at the top level of a file"
@@ -68,6 +69,10 @@ def source_roots(entry: Entry) -> list[Path]:
     """Returns the folders that the library under test may be imported from."""
     if entry.libraries:
         return [root for library in entry.libraries for root in root_of(library.name)]
+    if is_architecture(entry.name):
+        kind = entry.name.partition(":")[0]
+        libraries = ("transformers", "diffusers") if kind == "hf" else (kind,)
+        return [root for library in libraries for root in root_of(library)]
     roots = [Path(entry.name.rpartition(":")[0]).resolve().parent]
     roots += [Path(folder).resolve() for folder in sys.path]
     nearby = [*Path().glob("*/__init__.py"), *Path().glob("src/*/__init__.py")]

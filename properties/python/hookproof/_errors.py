@@ -15,12 +15,32 @@ class PlannedError(RuntimeError):
     """What a program makes a callback or a forward raise. An adapter must let it propagate."""
 
 
-class Unavailable(Exception):
+class Unavailable(RuntimeError):
     """The machine lacks something. The message says what, and how to get it. Exit status 3."""
 
 
-class BadUsage(Exception):
+class BadUsage(ValueError):
     """The command's arguments or input are wrong. Exit status 2."""
+
+
+class Unknown(Exception):
+    """A library has no architecture of that name. It has `other_names` beside those of a sweep."""
+
+    def __init__(self, *other_names: str) -> None:
+        self.other_names = other_names
+
+
+class NotBuilt(Exception):
+    """No small build of an architecture runs. `declaration` is one for the user to start from."""
+
+    def __init__(self, reason: str, imports: str, build: str, call: str) -> None:
+        super().__init__(reason)
+        self.declaration = (
+            f"import torch\n{imports}\nfrom hookproof import Network, toggles\n\n"
+            f"net = Network(\n    build=lambda: {build},\n"
+            f'    calls={{"forward": lambda model, device: model({call})}},\n'
+            '    toggles={"offload": toggles.accelerate.cpu_offload()},\n)'
+        )
 
 
 def describe(error: BaseException, trace: TracebackType | None, whole: bool) -> bytes:

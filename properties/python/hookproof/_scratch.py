@@ -31,4 +31,4 @@ def scratch_for_the_command() -> Iterator[None]:
 
 
 def scratch_folder() -> str:
-    return tempfile.mkdtemp(dir=_folders[-1])
+    return tempfile.mkdtemp(dir=_folders[-1] if _folders else None)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, NoReturn
 
 from hookproof._adapter import Adapter
+from hookproof._architectures import is_architecture
 from hookproof._catalogue import ENTRIES, Entry, host, is_subject
 from hookproof._child import run_in_child
 from hookproof._earlier import fresh_interpreter
@@ -33,6 +34,8 @@ def _needs_of(subject: Own | str, profile: str, device: str | None, known: bool)
         moves = any(getattr(each, "is_moving", False) for each in dict(subject.toggles).values())
         usual = "virtual" if moves else "cpu"
         return Needs([device or usual], backward=True, may_touch_cuda=True)
+    if isinstance(subject, str) and is_architecture(subject):
+        return Needs([device or "virtual"], backward=True, may_touch_cuda=True)
     entry = next((entry for entry in ENTRIES if entry.name == subject), None)
     if entry and entry.framework.name != "torch":
         return Needs(devices=(), backward=False, may_touch_cuda=False)
@@ -202,7 +205,8 @@ def check(
             f"not {subject!r}"
         )
     name, adapter = (subject, None) if isinstance(subject, str) else (_name_of(subject), subject)
-    if seconds is None and programs is None and not isinstance(subject, Network):
+    has_table = isinstance(subject, Network) or is_architecture(name)
+    if seconds is None and programs is None and not has_table:
         programs = 1000
     options = {"seconds": seconds, "programs": programs, "seed": seed, "profile": profile}
     options |= {"device": device or None, "hang-seconds": hang_seconds, "memory-mb": memory_mb}
@@ -231,7 +235,7 @@ def check(
 def replay(program: str, subject: str, *, device: str = "cpu") -> None:
     """Runs `hookproof replay` on a program's text, with no known bugs. It raises as `check` does.
 
-    `subject` is a library's name, or FILE.py:NAME.
+    `subject` is a library's name, an architecture, or FILE.py:NAME.
     """
     __tracebackhide__ = True
     with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-"""Sound networks of many kinds, which need only torch. A finding on any of them is a false alarm."""
+"""Sound networks of many kinds, which need only torch. A finding on any is a false alarm."""
 
 import collections
 import dataclasses

@@ -10,22 +10,35 @@ from typing import Any
 
 import torch
 
+# Each model that has been made, by the function and the arguments that make it.
+originals: dict[tuple[Any, str], tuple[bytes, dict[int, Any]] | None] = {}
 
-@functools.cache
-def pickled(make: Callable[..., Any], *arguments: Any) -> tuple[bytes, dict[int, Any]]:
-    """Returns a new model without its tensors and its objects of local classes, and those by id."""
+
+def made_anew(make: Callable[..., Any], *arguments: Any) -> Any:
+    torch.default_generator.manual_seed(0)
+    return make(*arguments)
+
+
+def pickled(model: Any) -> tuple[bytes, dict[int, Any]] | None:
+    """Returns the model without its tensors and its objects of local classes, and those by id.
+    Returns None for a model that cannot be copied so, such as one that holds a lambda."""
     file, apart = io.BytesIO(), {}
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, value: Any) -> int | None:
-            if not (isinstance(value, torch.Tensor) or "<locals>" in type(value).__qualname__):
+            is_local = "<locals>" in type(value).__qualname__
+            if not (isinstance(value, torch.Tensor) or is_local):
                 return None
             apart[id(value)] = value
             return id(value)
 
-    torch.manual_seed(0)
-    Pickler(file).dump(make(*arguments))
-    return file.getvalue(), apart
+    try:
+        Pickler(file).dump(model)
+    except (pickle.PicklingError, AttributeError, TypeError, RuntimeError):
+        return None
+    return (
+        None if any(map(torch.nn.parameter.is_lazy, apart.values())) else (file.getvalue(), apart)
+    )
 
 
 def copy_of_part(value: Any) -> Any:
@@ -40,7 +53,11 @@ def copy_of_part(value: Any) -> Any:
 
 def copy_of(make: Callable[..., Any], *arguments: Any) -> Any:
     """This is several times as fast as making the model again, or as a deep copy."""
-    text, apart = pickled(make, *arguments)
+    if (key := (make, repr(arguments))) not in originals:
+        originals[key] = pickled(made_anew(make, *arguments))
+    if not (original := originals[key]):
+        return made_anew(make, *arguments)
+    text, apart = original
     copies = {key: copy_of_part(value) for key, value in apart.items()}
 
     class Unpickler(pickle.Unpickler):
@@ -50,7 +67,7 @@ def copy_of(make: Callable[..., Any], *arguments: Any) -> Any:
     return Unpickler(io.BytesIO(text)).load()
 
 
-def copies_of(make: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+def copies_of(make: Callable[..., Any], *arguments: Any) -> functools.partial[Any]:
     return functools.partial(copy_of, make, *arguments)
 
 
@@ -59,7 +76,7 @@ def prepare_copies(build: Callable[..., Any]) -> None:
     if isinstance(build, functools.partial) and build.func is copy_of:
         torch.set_num_threads(1)  # A fork cannot use threads that its parent has started.
         with contextlib.suppress(Exception):  # A program will meet it again, and report it.
-            pickled(*build.args)
+            build()
 
 
 @functools.cache

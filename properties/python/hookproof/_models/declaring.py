@@ -1,7 +1,10 @@
 """What the declarations of the libraries' own networks share."""
 
+import contextlib
 import dataclasses
 import importlib.util
+import logging
+import sys
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -21,7 +24,23 @@ REFUSALS = (
     "Caching has already been enabled",
     "Cannot apply group offloading to a module that is already applying an alternative",
     "You are trying to apply model/sequential CPU offloading",
+    "does not support gradient checkpointing",
+    "does not support activation checkpointing",
+    "does not support group offloading",
 )
+
+
+def quieten_libraries() -> contextlib.ExitStack:
+    """Closing the result makes them log as they did."""
+    undoing = contextlib.ExitStack()
+    for name in {"accelerate", "transformers", "diffusers"} & sys.modules.keys():
+        undoing.callback((logger := logging.getLogger(name)).setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+        log = sys.modules.get(f"{name}.utils.logging")
+        if log and log.is_progress_bar_enabled():
+            log.disable_progress_bar()
+            undoing.callback(log.enable_progress_bar)
+    return undoing
 
 
 def is_met(requirement: str) -> bool:

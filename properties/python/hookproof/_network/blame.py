@@ -85,7 +85,7 @@ def is_our_own(error: BaseException) -> bool:
     # Our toggles and models use some private names of the libraries, and those may change.
     direct = [frame for frame in frames if "importlib" not in frame.f_code.co_filename]
     is_in_ours = direct[-1].f_code.co_filename.startswith(
-        (f"{PACKAGE}/toggles", f"{PACKAGE}/_models")
+        (f"{PACKAGE}/toggles", f"{PACKAGE}/_models", f"{PACKAGE}/_architectures")
     )
     return is_in_ours and isinstance(error, AttributeError | ImportError | NameError)
 

@@ -6,6 +6,7 @@ This runs in a process of its own, because it uses the device and backward passe
 import gc
 import resource
 
+from hookproof._network.derived import derived_of
 from hookproof._network.examine_calls import choose_blocks, examine_call, examine_sequences
 from hookproof._network.examine_toggles import examine_toggle
 from hookproof._network.facts import Facts
@@ -18,20 +19,24 @@ def peak_kilobytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def examine(trial: Trial) -> Facts:
-    """Raises Unavailable for a mistake."""
-    net, facts = trial.net, trial.facts
+def examine(trial: Trial, is_brief: bool = False) -> Facts:
+    """Raises Unavailable for a mistake. With `is_brief`, it leaves out what only pairs of toggles
+    and disturbances need."""
+    net, facts, derived = trial.net, trial.facts, derived_of(trial.net)
     for call in net.calls if trial.checks else ():
         # It may import a library, so its time and memory are no measure.
         trial.baselines[call] = trial.results(trial.fresh(), "run", call)
     gc.freeze()
     facts.seconds, start = 0, peak_kilobytes()
-    entered = {path for call in net.calls for path in examine_call(trial, call)}
+    trained = [*net.calls][: 1 if is_brief else None]
+    entered = {path for call in net.calls for path in examine_call(trial, call, call in trained)}
     if trial.checks:
         examine_sequences(trial)
     side = trial.fresh().side
     weights = side.tensors("_parameters")
-    facts.traits |= {f"class={word_for(type(root).__name__)}" for root in side.roots().values()}
+    classes = [type(each).__name__ for each in (side.model, *side.roots().values())]
+    classes += [derived.class_name] if derived else []
+    facts.traits |= {f"class={word_for(name)}" for name in classes}
     if len({*map(id, weights.values())}) < len(weights):
         facts.traits.add("tied")
     if len({(key.rpartition(".")[0], id(each)) for key, each in weights.items()}) < len(weights):
@@ -47,7 +52,12 @@ def examine(trial: Trial) -> Facts:
     roots = side.roots().values()
     facts.can_save_pretrained = any(hasattr(root, "save_pretrained") for root in roots)
     del side, roots, weights, tensors
-    for name in net.toggles:
+    for name, toggle in net.toggles.items():
+        if is_brief:
+            facts.toggles[name].stays_on_device = toggle.is_moving and "devices" in toggle.leaves
+            continue
+        if derived:  # A toggle that the user has added may have a mistake.
+            trial.checks = name not in derived.toggles or not toggle._origin
         examine_toggle(trial, name)
         touched = [key for key in facts.toggles[name].blocks if key in entered]
         facts.toggles[name].blocks = [*dict.fromkeys([*touched[:1], *touched[-1:]])]

@@ -105,7 +105,7 @@ def noting_entries(seen: set[nn.Module], traits: set[str]) -> Iterator[None]:
         yield
 
 
-def examine_call(trial: Trial, name: str) -> list[str]:
+def examine_call(trial: Trial, name: str, trains: bool) -> list[str]:
     """Returns the paths of the modules that the call enters, and that a line can name."""
     facts, one, seen = trial.facts.calls[name], trial.fresh(), set[nn.Module]()
     other = second_build(trial, one) if trial.checks else None
@@ -124,7 +124,8 @@ def examine_call(trial: Trial, name: str) -> list[str]:
         agree(name, "", first, trial.results(other, "run", name))
         if any(toggle.is_moving for toggle in trial.net.toggles.values()):
             check_on_the_accelerator(trial, name)
-    if any(isinstance(v, torch.Tensor) and v.is_floating_point() for v in first["output"].values()):
+    outputs = first["output"].values()
+    if trains and any(isinstance(v, torch.Tensor) and v.is_floating_point() for v in outputs):
         examine_training(
             trial, name, *((trial.fresh(), trial.fresh()) if other and when_run else (one, other))
         )

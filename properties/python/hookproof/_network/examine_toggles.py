@@ -12,6 +12,7 @@ from torch import nn
 from hookproof._errors import Unavailable
 from hookproof._network.blame import Refused
 from hookproof._network.compare import Leeway, differences
+from hookproof._network.derived import derived_of
 from hookproof._network.examine_calls import outputs_differ
 from hookproof._network.facts import ToggleFacts
 from hookproof._network.inspection import hooks_in, inspect_
@@ -285,3 +286,5 @@ def examine_toggle(trial: Trial, name: str) -> None:
         )
     if refusal and trial.checks:
         examine_refusal(trial, name, refusal)
+    elif refusal and derived_of(trial.net):
+        trial.facts.toggles[name].is_refused = True

@@ -7,7 +7,6 @@ import gc
 import importlib
 import importlib.util
 import json
-import logging
 import os
 import pickle
 import signal
@@ -22,12 +21,15 @@ import torch
 from hookproof._child import Deadlock, run_in_child
 from hookproof._errors import Unavailable, strays
 from hookproof._models.copying import prepare_copies
+from hookproof._models.declaring import quieten_libraries
 from hookproof._network.blame import PACKAGE
 from hookproof._network.declaration import Network
+from hookproof._network.derived import derived_of
 from hookproof._network.describe import describe
 from hookproof._network.examine import examine
 from hookproof._network.facts import Facts
 from hookproof._network.lines import LACKED
+from hookproof._network.locating import ModelLocator
 from hookproof._network.mistakes import check_declaration, reject
 from hookproof._network.state import State
 from hookproof._network.subject import NetworkSubject
@@ -49,15 +51,6 @@ def keep_freed_memory() -> None:
     trim_threshold, most_mappings = -1, -4  # These are glibc's numbers for the two settings.
     ctypes.CDLL(None).mallopt(most_mappings, 0)
     ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-
-
-def quieten_libraries() -> None:
-    logging.getLogger("accelerate").setLevel(logging.ERROR)
-    for name in ("transformers", "diffusers"):
-        if name in sys.modules:
-            log = importlib.import_module(f"{name}.utils.logging")
-            log.set_verbosity(log.CRITICAL)
-            log.disable_progress_bar()
 
 
 @contextlib.contextmanager
@@ -100,6 +93,9 @@ class Networks:
 
     A subject's only network has the name "". `packages` are the libraries that the networks use,
     the one under test first, if those are known before a model is built.
+
+    With `is_brief`, each toggle is only tried alone, in a process that is there for this network.
+    With `is_for_forks`, the network only warms the process up for the forks of a sweep.
     """
 
     def __init__(
@@ -107,13 +103,19 @@ class Networks:
         nets: Mapping[str, Network],
         profiles: Mapping[str, str],
         packages: Collection[str] = (),
+        is_brief: bool = False,
+        is_for_forks: bool = False,
     ) -> None:
         for net in nets.values():
             check_declaration(net)
         self.nets, self.profiles = nets, profiles
         self._packages = [name for name in packages if importlib.util.find_spec(name)]
         self.facts = {name: Facts() for name in nets}
-        self.locator = Locator(self._packages[:1], self._packages[1:]) if packages else Locator()
+        derived = derived_of(nets[""]) if "" in nets else None
+        self.locator = Locator(self._packages[:1], self._packages[1:])
+        if derived:
+            self.locator = ModelLocator(self._packages, derived, not is_brief)
+        self.is_brief, self.is_for_forks = is_brief, is_for_forks
         # Holds every `tmp_path`, so that none is left behind by a worker that is killed.
         self._scratch = scratch_folder()
 
@@ -142,7 +144,7 @@ class Networks:
                     f"{name} is installed, but cannot be imported: {error}"
                 ) from error
         if self._packages:
-            quieten_libraries()
+            quieten_libraries()  # For good.
 
     def start(self, device: str) -> None:
         """Sets up a process that will run networks."""
@@ -166,6 +168,24 @@ class Networks:
                 raise
             self.start("cpu")
 
+    def _facts_of(self, name: str, seconds: float, log: IO[bytes]) -> Facts:
+        checks = not (name or derived_of(self.nets[name]))
+        return examine(Trial(self.nets[name], self.device, seconds, checks, log), self.is_brief)
+
+    def _examine_in_place(self, device: str, seconds: float) -> None:
+        """This saves a fork, and the later forks find torch's and the libraries' caches filled.
+
+        A fork can still run backward passes, provided that the first one came before any
+        accelerator. `_forking.py` explains that.
+        """
+        torch.set_num_threads(1)
+        with torch.enable_grad():
+            torch.ones(1, requires_grad=True).sum().backward()  # type: ignore[no-untyped-call]
+        self.start(device)
+        with tempfile.TemporaryFile() as log, quietly():
+            self.facts[""] = self._facts_of("", seconds, log)
+        gc.freeze()
+
     def _measure(
         self, names: list[str], device: str, seconds: float, answers: IO[bytes], log: IO[bytes]
     ) -> int:
@@ -176,7 +196,7 @@ class Networks:
             try:
                 if name == names[0]:
                     self._start_for_measuring(device, may_fall_back=bool(name))
-                answer = examine(Trial(self.nets[name], self.device, seconds, not name, log))
+                answer = self._facts_of(name, seconds, log)
             except Exception as error:
                 if not name and not isinstance(error, Unavailable):
                     raise
@@ -188,6 +208,9 @@ class Networks:
 
     def examine(self, names: Collection[str], device: str, seconds: float) -> None:
         """A network that fails among several is left to the search, which will meet that fault."""
+        has_gpu = device == "cuda" or torch.cuda.is_available() or torch.xpu.is_available()
+        if (self.is_brief or self.is_for_forks) and not has_gpu:
+            return self._examine_in_place(device, seconds)
         ordered = [name for name in self.nets if name in names]
         with quietly():
             for name in ordered:

@@ -1,6 +1,7 @@
 """Finds the source of a network's functions, and turns their calls into a test's statements."""
 
 import ast
+import dataclasses
 import functools
 import importlib
 import inspect
@@ -100,7 +101,9 @@ class Sources:
         self._files.add(file)
         for name, code in definitions(file):
             # The ready-made toggles and our models share some functions.
-            if shared := re.match(r"from (hookproof\.(?:toggles\.|_models\.)[\w.]+) import", code):
+            if shared := re.match(
+                r"from (hookproof\.(?:toggles\.|_models\.|_architectures\.)[\w.]+) import", code
+            ):
                 self.add_file(inspect.getfile(importlib.import_module(shared[1])))
             elif "hookproof" not in code and "= Network(" not in code:
                 self.definitions.setdefault(name, code)
@@ -131,6 +134,13 @@ class Sources:
             return f"functools.partial({', '.join(parts)})"
         if isinstance(value, dict):
             return "{" + ", ".join(f"{k!r}: {self.literal(v)}" for k, v in value.items()) + "}"
+        if isinstance(value, list):
+            return "[" + ", ".join(map(self.literal, value)) + "]"
+        if hasattr(value, "tolist") and str(getattr(value, "dtype", "")).startswith("torch."):
+            return f"torch.tensor({value.tolist()}, dtype={value.dtype})"
+        if dataclasses.is_dataclass(value) and hasattr(value, "draw"):
+            self.name_of(type(value), "")
+            return repr(value)
         if not re.fullmatch(r"torch\.\w+", text := repr(value)):
             try:
                 ast.literal_eval(text)

@@ -1,5 +1,6 @@
 """Finds the modules on which a toggle acts, and checks what several libraries' toggles share."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -135,6 +136,46 @@ def runs_its_lora(model: Any, entered: Any, always_runs: bool) -> None:
     assert all(ran) or not (always_runs or any(ran)), "a layer ran without its LoRA"
 
 
+def computes_with(function: Any) -> bool:
+    """Whether a function of torch's needs the values of its tensors, and not only their types."""
+    others = r"^(__get__|__set__|new_\w+|\w+_like|type_as|size|dim|numel|is_\w+|data_ptr|__len__)$"
+    return not re.match(others, getattr(function, "__name__", ""))
+
+
+def is_applied_to_each_weight(model: Any) -> Iterator[None]:
+    """A parent may compute with a layer's weight without calling the layer. Its LoRA then has no
+    effect, though it is saved and merged like the others."""
+    import torch
+
+    layers = {
+        id(layer.base_layer._parameters.get("weight")): path
+        for path, layer in modules_of(model)
+        if type(layer).__name__ == "Linear" and getattr(layer, "lora_B", None)
+        if not (layer.merged or layer.disable_adapters)
+    }
+    called: set[int] = set()
+    read: list[int] = []
+
+    class Reads(torch.overrides.TorchFunctionMode):
+        def __torch_function__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            # In `x.to(weight)`, the weight only gives its type.
+            given = args[:1] if func is torch.Tensor.to else args
+            if (used := layers.keys() & {*map(id, given)}) and computes_with(func):
+                read.extend(used)
+            return func(*args, **(kwargs or {}))
+
+    with contextlib.ExitStack() as stack:
+        if not any(getattr(m, "_compiled_call_impl", None) for _, m in modules_of(model)):
+            watch = torch.nn.modules.module.register_module_forward_pre_hook
+            stack.enter_context(watch(lambda m, _: called.add(id(m._parameters.get("weight")))))
+            stack.enter_context(Reads())
+        yield
+    missed = [layers[key] for key in read if key not in called]
+    assert not missed, f"the weight of {missed[0]} was used without its LoRA"
+
+
 def weights_of_adapter(model: Any, adapter: str) -> list[str]:
     return [name for name, _ in model.named_parameters() if adapter in name.split(".")]
 
@@ -149,4 +190,4 @@ def has_its_adapter(model: Any, adapter: str) -> None:
     assert any(weights_of_adapter(each, adapter) for each in modules), "the model lacks the adapter"
 
 
-LORA_CHECKS = (has_its_adapter, runs_its_lora)
+LORA_CHECKS = (has_its_adapter, runs_its_lora, is_applied_to_each_weight)

@@ -35,6 +35,54 @@ def device_map_for(model: Any, device: Any, places: Any, rest: str) -> dict[str,
     return {path: place_for(word, device) for path, word in words.items()}
 
 
+def unsplit_paths(module: Any, prefix: str, whole: Any) -> Iterator[tuple[str, list[Any]]]:
+    """Yields what a device map can place by itself, with its tensors, in the order in which
+    `device_map="auto"` fills the devices."""
+    own = {
+        prefix + name: weight for name, weight in module._parameters.items() if weight is not None
+    }
+    yield from ((path, [*own.values()]) for path in own)
+    for name, child in module._modules.items():
+        kind = type(child)
+        is_a_layer = not hasattr(child, "__len__") and any(
+            base.__module__.startswith("torch.") for base in kind.__mro__[:-2]
+        )
+        if child is None:
+            continue
+        if (
+            is_a_layer
+            or kind.__name__ in whole
+            or hasattr(child, "base_layer")
+            or not child._modules
+        ):
+            yield prefix + name, [*child.parameters(), *child.buffers()]
+        else:
+            yield from unsplit_paths(child, f"{prefix}{name}.", whole)
+    yield from ((prefix + k, [b]) for k, b in module._buffers.items() if b is not None)
+
+
+def parts_to_place(model: Any) -> list[list[str]]:
+    """Returns the paths in each part that a map keeps together. Tied weights are in one part, and
+    what has no parameter goes with the part before it."""
+    from torch import nn
+
+    whole = {name for m in model.modules() for name in getattr(m, "_no_split_modules", None) or ()}
+    parts: list[tuple[list[str], set[int]]] = []
+    for path, tensors in unsplit_paths(model, "", whole):
+        own = {*map(id, tensors)}
+        tied = [part for part in parts if part[1] & own]
+        if not tied and (not parts or any(isinstance(each, nn.Parameter) for each in tensors)):
+            parts.append(([], set()))
+        paths, held = (tied or parts[-1:])[0]
+        for other in tied[1:]:
+            paths += other[0]
+            held |= other[1]
+            parts.remove(other)
+        paths.append(path)
+        held |= own
+    return [paths for paths, _ in parts]
+
+
 def places_of_tensors(model: Any, device: Any, device_map: Any, buffers: bool) -> list[Any]:
     """Returns each module, a name of a tensor in it, and where that should be between calls."""
     import torch
@@ -45,8 +93,8 @@ def places_of_tensors(model: Any, device: Any, device_map: Any, buffers: bool) -
             key = f"{path}.{name}.".lstrip(".")
             place = next((to for k, to in device_map.items() if key.startswith(f"{k}.")), None)
             place = device_map.get("", device) if place is None else place
-            if place in ("cpu", "disk") and key[:-1] in device_map:
-                continue  # accelerate offloads only whole modules.
+            if place in ("cpu", "disk", 1) and key[:-1] in device_map:
+                continue  # accelerate keeps a single tensor with its module.
             if place in ("cpu", "disk"):
                 is_saved = name not in module._non_persistent_buffers_set
                 place = "meta" if name in module._parameters or (buffers and is_saved) else device

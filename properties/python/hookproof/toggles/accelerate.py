@@ -5,6 +5,7 @@ With `infers_device`, the model is moved to the accelerator first, and accelerat
 device to use.
 """
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from hookproof.toggles._places import (
     allocated_on,
     device_map_for,
     keeps_its_places,
+    parts_to_place,
     place_for,
     places_of_tensors,
     stays_within_limits,
@@ -243,6 +245,41 @@ def dispatch(
     return _placing(
         _dispatch, locals(), origin, verify=(_is_dispatched, stays_within_limits), trains=trains
     )
+
+
+def _split(model: Any, device: Any, second: str, at: int, in_turns: bool) -> dict[str, Any]:
+    from accelerate import dispatch_model
+    from accelerate.utils.modeling import clean_device_map
+
+    parts, other = parts_to_place(model), place_for(second, device)
+    if not any(getattr(module, "_no_split_modules", None) for module in model.modules()):
+        raise Declined("the model does not support device maps: it has no `_no_split_modules`")
+    if device.type == "cpu" or other == device or at >= len(parts):
+        raise Declined("this needs two devices, and a model that has parts for both")
+    places = (device.index, "cpu" if second == "cpu" else other.index)
+    turns = [number // at % 2 if in_turns else number >= at for number in range(len(parts))]
+    device_map = clean_device_map(
+        {path: places[turn] for part, turn in zip(parts, turns, strict=True) for path in part}
+    )
+    for path, place in device_map.items():  # `from_pretrained` has loaded each weight in its place.
+        part = operator.attrgetter(path)(model)
+        if place != "cpu" and hasattr(part, "modules"):
+            part.to(f"{device.type}:{place}")
+        elif place != "cpu":
+            part.data = part.data.to(f"{device.type}:{place}")
+    dispatch_model(model, device_map, skip_keys=getattr(model, "_skip_keys_device_placement", None))
+    return {"map": device_map}
+
+
+def split(second: str = "cpu", at: int = 1, in_turns: bool = False, **options: Any) -> Toggle:
+    """Dispatches the model as `device_map="auto"` does when the accelerator has room for only `at`
+    of its parts. The rest goes to `second`, which is "cpu", or "other" for a second accelerator.
+    With `in_turns`, the two get that many parts in turn."""
+    trains = second != "cpu"
+    origin = f"accelerate-dispatch {'two-devices' if trains else 'accelerate-offload'}"
+    # Gradients that come from two devices may be added in another order.
+    more = {"trains": trains, "rtol": 1e-4 * trains}
+    return _placing(_split, locals() | {"buffers": False}, origin, **more)
 
 
 def _empty_out(model: Any, buffers: bool) -> None:

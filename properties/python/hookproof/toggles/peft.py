@@ -13,6 +13,7 @@ from hookproof.toggles._modules import (
     check_deleted,
     give_modes_back,
     has_its_adapter,
+    is_applied_to_each_weight,
     modes_of,
     remove_handle,
     runs_its_lora,
@@ -53,7 +54,7 @@ def _is_as_trainable_as_asked(model: Any, entered: Any) -> None:
 
 
 def _adapting(enable: Any, settings: dict[str, Any]) -> Toggle:
-    verify = (_is_as_trainable_as_asked, runs_its_lora)
+    verify = (_is_as_trainable_as_asked, runs_its_lora, is_applied_to_each_weight)
     more = {"changes_output": True, "wraps": True, "verify": verify}
     return toggle(enable, _unload, settings, "peft-adapter adding-adapter", **more)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hookproof._network.declaration import Toggle
+from hookproof.toggles._capturing import Capture
 from hookproof.toggles._making import toggle
 from hookproof.toggles._modules import (
     LORA_CHECKS,
@@ -14,6 +15,7 @@ from hookproof.toggles._modules import (
     method_of,
     modes_of,
     modules_of,
+    remove_handle,
 )
 from hookproof.toggles._places import device_map_for, place_for
 
@@ -154,6 +156,35 @@ def device_map(blocks: str = "cpu", rest: str = "name", **options: Any) -> Toggl
     return toggle(
         _load_with_a_map, None, locals(), "transformers-map", verify=follows_the_map, **more
     )
+
+
+def _offload_its_own_way(model: Any, device: Any) -> None:
+    if device.type == "cpu":
+        raise Declined("this needs an accelerator")
+    method_of(model, "", "enable_cpu_offload")(device.index)
+
+
+def own_offload(**options: Any) -> Toggle:
+    """Calls `enable_cpu_offload`, which a model of several stages may have. It is one-way."""
+    more = {"moves": True, "trains": False}
+    return toggle(_offload_its_own_way, None, locals(), "own-offload", **more)
+
+
+def _only_drop_outputs(model: Any) -> None:
+    Capture(model, asks=False)
+
+
+def _captures_rightly(model: Any, handle: Any, entered: Any) -> None:
+    complaint, handle.complaint = handle.complaint, ""
+    assert not complaint, complaint
+
+
+def captured_outputs(**options: Any) -> Toggle:
+    """Each forward also asks for hidden states, attentions and router logits. They must be there,
+    once each, and be what a plain hook sees. The other results must stay as they are."""
+    # transformers leaves its capturing hooks on the model, by design.
+    more = {"reference": _only_drop_outputs, "verify": _captures_rightly, "leaves": ["hooks"]}
+    return toggle(Capture, remove_handle, locals(), "captured-outputs", **more)
 
 
 def _add_extra_adapter(model: Any, targets: Any, copied: Any) -> None:

@@ -176,7 +176,7 @@ def _recomputes_listed_blocks(model: Any, entered: Any, on: str) -> None:
 
 def gradient_checkpointing(on: str = "", **options: Any) -> Toggle:
     methods = "enable_gradient_checkpointing", "disable_gradient_checkpointing"
-    return _by_methods(*methods, locals(), verify=_recomputes_listed_blocks)
+    return _by_methods(*methods, locals(), "diffusers-checkpointing", verify=_recomputes_listed_blocks)
 
 
 def _decodes_in_slices(model: Any, on: str) -> None:
@@ -186,7 +186,7 @@ def _decodes_in_slices(model: Any, on: str) -> None:
 def slicing(on: str = "", **options: Any) -> Toggle:
     """Makes a VAE work on one row of a batch at a time."""
     more = {"rtol": 1e-4, "verify": _decodes_in_slices}
-    return _by_methods("enable_slicing", "disable_slicing", locals(), **more)
+    return _by_methods("enable_slicing", "disable_slicing", locals(), "slicing", **more)
 
 
 def _halve_image(args: Any, kwargs: Any) -> Any:

@@ -1,0 +1,119 @@
+"""Finds the line to look at in an architecture's own code."""
+
+import contextlib
+import inspect
+import json
+import re
+import sys
+from collections.abc import Sequence
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import nn
+
+from hookproof._network.blame import enters_the_subject
+from hookproof._network.derived import Derived
+from hookproof._suspects import Locator
+from hookproof.toggles._modules import computes_with, modules_of
+
+Place = tuple[str, str, int]
+MODELS = re.compile("/(models|pipelines)/")
+
+
+def place_of(frame: FrameType) -> Place:
+    function = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
+    return function, frame.f_code.co_filename, frame.f_lineno
+
+
+def forward_of(cls: type) -> Place:
+    code = inspect.unwrap(getattr(cls, "forward", cls.__call__)).__code__
+    return f"{cls.__name__}.{code.co_name}", code.co_filename, code.co_firstlineno
+
+
+class ModelLocator(Locator):
+    """Many faults are a weight that is used while its module is not running, where no hook of that
+    module can act. Others show in the traceback, or in the module that the report names. Comparing
+    the lines that ran is slow, and a sweep does without it."""
+
+    def __init__(self, packages: Sequence[str], build: Derived, compares_lines: bool) -> None:
+        super().__init__(packages[:1], packages[1:])
+        self._build, self._undoing = build, contextlib.ExitStack()
+        self._compares_lines = compares_lines
+        self._running: list[nn.Module] = []
+        # The first use of a weight that is offloaded, and of one that an adapter has frozen.
+        self._uses: dict[bool, Place] = {}
+
+    def _note(self, weight: nn.Parameter) -> None:
+        if any(weight is own for module in self._running for own in module._parameters.values()):
+            return
+        frame: FrameType | None = sys._getframe(2)
+        while frame and re.search("/torch/|/hookproof/", frame.f_code.co_filename):
+            frame = frame.f_back
+        is_in_a_model = frame and self._running and MODELS.search(frame.f_code.co_filename)
+        if frame and is_in_a_model and (weight.is_meta or not weight.requires_grad):
+            self._uses.setdefault(weight.is_meta, place_of(frame))
+
+    def _named_in(self, sentence: str) -> Place:
+        """Returns the forward of the innermost module of the library's that the sentence names."""
+        model, words = self._build(), {*re.findall(r"[\w.]+", sentence)}
+        found = type(model)
+        for path, module in modules_of(model):
+            is_named = type(module).__name__ in words or any(f".{path}." in f".{w}" for w in words)
+            if is_named and MODELS.search(inspect.getfile(type(module))):
+                found = type(module)
+        return forward_of(found if MODELS.search(inspect.getfile(found)) else type(module))
+
+    def start(self) -> None:
+        note, running = self._note, self._running
+
+        class Uses(torch.overrides.TorchFunctionMode):
+            @enters_the_subject
+            def __torch_function__(
+                self, func: Any, _: Any, args: Any = (), kwargs: Any = None
+            ) -> Any:
+                for each in args if computes_with(func) else ():
+                    if isinstance(each, nn.Parameter):
+                        note(each)
+                return func(*args, **(kwargs or {}))
+
+        def leave(module: nn.Module, *_: object) -> None:
+            del running[-1:]
+
+        running.clear()
+        self._uses.clear()
+        hooks = nn.modules.module
+        self._undoing.enter_context(
+            hooks.register_module_forward_pre_hook(lambda m, _: running.append(m))
+        )
+        self._undoing.enter_context(hooks.register_module_forward_hook(leave, always_call=True))
+        self._undoing.enter_context(Uses())
+        self._lines.clear()
+        if self._compares_lines:
+            super().start()
+
+    def stop(self) -> str:
+        lines = super().stop()
+        self._undoing.close()
+        return json.dumps([lines, self._uses.get(True), self._uses.get(False)])
+
+    def rank(
+        self, runs: Sequence[tuple[str, bool, float]], message: bytes, earlier: Sequence[bytes]
+    ) -> list[tuple[bytes, bytes, int]]:
+        parts = [json.loads(text or '["", null, null]') for text, *_ in runs]
+        plain = [(lines, *rest) for (lines, *_), (_, *rest) in zip(parts, runs, strict=True)]
+        ranked = super().rank(plain, message, earlier)  # type: ignore[arg-type]
+        _, offloaded, frozen = parts[0]
+        text = message.decode(errors="replace")
+        frames = re.findall(r"^  (.*)\((\d+)\): (.*)", text, re.M)
+        inner = [(name, file, int(n)) for file, n, name in frames if MODELS.search(file)]
+        own = [frame for frame in inner if frame[1].startswith(self._build.sources)]
+        first = [offloaded, *inner[:1], *own[:1]] if frames else [offloaded or frozen]
+        first = first if any(first) else [self._named_in(text)]
+        found = [(name.encode(), file.encode(), line) for name, file, line in filter(None, first)]
+        # With an earlier version, the lines that have changed say the most.
+        joined = [*ranked, *found] if earlier else [*found, *ranked]
+        by_place: dict[tuple[bytes, int], tuple[bytes, bytes, int]] = {}
+        for suspect in joined:
+            by_place.setdefault(suspect[1:], suspect)
+        return [*by_place.values()]
