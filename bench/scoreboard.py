@@ -107,8 +107,12 @@ class Witness:
 
 
 def read_causes(known: Path = KNOWN) -> dict[str, list[Witness]]:
-    """Returns each cause's witnesses. A file with no `# cause:` line is its own cause."""
-    files = {file: file.read_text(encoding="utf-8") for file in sorted(known.rglob("*.hooks"))}
+    """Returns each cause's witnesses. A file with no `# cause:` line is its own cause.
+
+    The causes in architectures have a page of their own, and are left out.
+    """
+    paths = [file for file in sorted(known.rglob("*.hooks")) if file.parent.name != "architectures"]
+    files = {file: file.read_text(encoding="utf-8") for file in paths}
     named = {file: comment(r"cause: *([^\s#]+)", text) for file, text in files.items()}
     causes: dict[str, list[Witness]] = {}
     for file, text in files.items():

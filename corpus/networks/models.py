@@ -54,32 +54,11 @@ def generate(model, device):
     return made.sequences, made.scores
 
 
-def t5():
-    from transformers import T5Config, T5ForConditionalGeneration
-
-    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 32, "vocab_size": 32}
-    config = T5Config(num_layers=2, num_heads=2, decoder_start_token_id=0, **sizes)
-    return T5ForConditionalGeneration(config).eval()
-
-
-def translate(model, device):
-    tokens = TOKENS.to(device)
-    return model(input_ids=tokens, decoder_input_ids=tokens[:, :4]).logits
-
-
 def bert():
     from transformers import BertConfig, BertForMaskedLM
 
     sizes = {"hidden_size": 16, "intermediate_size": 32, "vocab_size": 32}
     return BertForMaskedLM(BertConfig(num_hidden_layers=2, num_attention_heads=2, **sizes)).eval()
-
-
-def vit():
-    from transformers import ViTConfig, ViTForImageClassification
-
-    sizes = {"hidden_size": 16, "intermediate_size": 32, "image_size": 32, "patch_size": 8}
-    config = ViTConfig(num_hidden_layers=2, num_attention_heads=2, **sizes)
-    return ViTForImageClassification(config).eval()
 
 
 def resnet():
@@ -97,39 +76,6 @@ def resnet50():
 
 def classify(model, device):
     return model(noise(2, 3, 32, 32, device=device)).logits
-
-
-def unet():
-    from diffusers import UNet2DConditionModel
-
-    return UNet2DConditionModel(
-        block_out_channels=(8, 16),
-        down_block_types=("DownBlock2D", "CrossAttnDownBlock2D"),
-        up_block_types=("CrossAttnUpBlock2D", "UpBlock2D"),
-        layers_per_block=1,
-        norm_num_groups=4,
-        cross_attention_dim=8,
-        attention_head_dim=2,
-    ).eval()
-
-
-def denoise(model, device):
-    return model(noise(1, 4, 8, 8, device=device), 10, noise(1, 3, 8, device=device)).sample
-
-
-def vae():
-    from diffusers import AutoencoderKL
-
-    return AutoencoderKL(
-        block_out_channels=(8, 8),
-        down_block_types=("DownEncoderBlock2D",) * 2,
-        up_block_types=("UpDecoderBlock2D",) * 2,
-        norm_num_groups=4,
-    ).eval()
-
-
-def reconstruct(model, device):
-    return model(noise(1, 3, 8, 8, device=device)).sample
 
 
 def flux():

@@ -70,35 +70,6 @@ llama = hp.Network(
         "offload": offload(excludes=["lora"]),
     },
 )
-t5 = hp.Network(
-    models.t5,
-    {"translate": models.translate},
-    {**hooks("block.0", "DenseReluDense"), "lora": lora(), "checkpoint": checkpointing},
-)
-vit = hp.Network(
-    models.vit,
-    {"classify": models.classify},
-    {
-        **hooks("embeddings", "layernorm"),
-        "disk": toggles.accelerate.disk_offload(),
-        "dispatch": toggles.accelerate.dispatch("classifier", excludes=["disk"]),
-    },
-)
-unet = hp.Network(
-    models.unet,
-    {"denoise": models.denoise},
-    {**hooks("mid_block", "conv_out"), "offload": offload()},
-)
-vae = hp.Network(
-    models.vae,
-    {"reconstruct": models.reconstruct},
-    {**hooks("decoder", "decoder.conv_in"), "offload": offload()},
-)
-flux = hp.Network(
-    models.flux,
-    {"step": models.flux_step},
-    {**hooks("transformer_blocks.0", "proj_out"), "skip": toggles.diffusers.layer_skip()},
-)
 distilgpt2 = hp.Network(
     models.distilgpt2,
     {"logits": models.logits},

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 from selenium import webdriver
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.select import Select
 
 PROGRAMS = Path(sys.executable).parent
 LOOK = """
@@ -17,6 +19,21 @@ return {
   suspects: all(".suspects li"),
 };
 """
+
+
+def use_filters(browser):
+    def shown():
+        names = browser.find_elements(By.CSS_SELECTOR, "#rows tbody th")
+        return [name.text for name in names if name.is_displayed()]
+
+    rows = {"all": shown()}
+    Select(browser.find_element(By.ID, "result")).select_by_visible_text("wrong")
+    rows["wrong"] = shown()
+    browser.find_element(By.ID, "named").send_keys("relu")
+    rows["named"] = shown()
+    browser.find_element(By.CSS_SELECTOR, "#rows tr:not([hidden]) a").click()
+    return {"rows": rows, "target": browser.find_element(By.CSS_SELECTOR, ":target").text}
+
 
 page = Path(sys.argv[1]).resolve()
 options = webdriver.FirefoxOptions()
@@ -40,4 +57,6 @@ with webdriver.Firefox(options, service) as browser:
         browser.save_screenshot(str(page.with_name(f"{width}.png")))
         browser.switch_to.frame(0)
         seen.append(browser.execute_script(LOOK))
+        if browser.find_elements(By.ID, "filters"):
+            seen[-1] |= use_filters(browser)
 print(json.dumps(seen))

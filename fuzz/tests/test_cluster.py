@@ -377,3 +377,11 @@ def test_without_dask_it_says_what_to_install(hookproof, tmp_path, monkeypatch):
     monkeypatch.setenv("HOOKPROOF_PYTHON", str(tmp_path / "bare/bin/python"))
     result = hookproof("fuzz", "--seconds", 1, "--out", "night", "--scheduler", "127.0.0.1:0")
     assert (result.returncode, "pip install distributed" in result.stderr) == (3, True)
+
+
+def test_a_sweep_runs_in_batches_and_its_findings_come_home(dask, start):
+    command = f"check torch:RReLU,Tanh --no-known --json --scheduler {dask.address}"
+    status, report, errors = finish(start(command))
+    assert status == 1, errors
+    assert [row["cells"]["checkpoint"] for row in report["networks"]] == ["wrong", "ok"]
+    assert "# subject: torch:RReLU\n" in Path(report["findings"][0]["file"]).read_text()

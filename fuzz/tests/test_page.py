@@ -31,20 +31,29 @@ net = Network(
 """
 
 
-def test_the_page_shows_the_table_and_the_suspects_at_any_width_and_text_stays_text(
-    hookproof, launcher
-):
+@pytest.fixture
+def look_at():
     python = os.environ.get("HOOKPROOF_BROWSER_PYTHON")
     if not python:
         pytest.skip("this needs HOOKPROOF_BROWSER_PYTHON")
+
+    def look(page):
+        script = Path(__file__).with_name("look_at_page.py")
+        shown = subprocess.run([python, "-I", script, page], capture_output=True, timeout=200)
+        assert shown.returncode == 0, shown.stderr
+        return json.loads(shown.stdout)
+
+    return look
+
+
+def test_the_page_shows_the_table_and_the_suspects_at_any_width_and_text_stays_text(
+    hookproof, launcher, look_at
+):
     Path("ours.py").write_text(NETWORK)
     options = "--programs 32 --seed 1 --html page.html"
     result = hookproof("check", "ours.py:net", *options.split())
     assert result.returncode == 1, result.stderr
-    script = Path(__file__).with_name("look_at_page.py")
-    shown = subprocess.run([python, "-I", script, "page.html"], capture_output=True, timeout=200)
-    assert shown.returncode == 0, shown.stderr
-    phone, desk = json.loads(shown.stdout)
+    phone, desk = look_at("page.html")
     assert phone["width"] == 375
     for seen in (phone, desk):
         assert seen["needs"] <= seen["width"]
@@ -53,3 +62,19 @@ def test_the_page_shows_the_table_and_the_suspects_at_any_width_and_text_stays_t
         assert seen["cells"][1] == "raises 1"
         assert seen["suspects"][0].startswith("fragile, at ")
         assert "What was not exercised" in seen["headings"]
+
+
+def test_a_sweeps_rows_can_be_filtered_and_its_cells_lead_to_their_findings(
+    hookproof, launcher, look_at
+):
+    options = "torch:BatchNorm1d,BatchNorm2d,RReLU,Tanh --no-known --html page.html"
+    assert hookproof("check", *options.split()).returncode == 1
+    for seen in look_at("page.html"):
+        assert seen["needs"] <= seen["width"]
+        assert seen["rows"] == {
+            "all": ["torch:BatchNorm1d", "torch:BatchNorm2d", "torch:RReLU", "torch:Tanh"],
+            "wrong": ["torch:BatchNorm1d", "torch:BatchNorm2d", "torch:RReLU"],
+            "named": ["torch:RReLU"],
+        }
+        assert seen["target"].startswith("torch:RReLU")
+        assert "enable checkpoint; train forward" in seen["target"]

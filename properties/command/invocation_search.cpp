@@ -164,7 +164,7 @@ int Invocation::finish_search(SearchResult result, const Filer& file, std::strin
   report.refusals = std::move(result.refusals);
   report.table = std::move(result.table);
   report.assumed_causes = std::move(result.assumed_causes);
-  if (!report.architectures.empty()) fill_in_cells(report);
+  if (!report.architectures.empty()) fill_in_cells(report, options.is_brief);
   if (const std::string more = before_report ? before_report() : ""; problem.empty())
     problem = more;
   for (const Profile profile : report.profiles) {

@@ -16,6 +16,7 @@ namespace {
 constexpr double seconds_on_terminal = 0.1;
 constexpr double seconds_before_an_activity = 2;
 constexpr double seconds_in_log = 5;
+constexpr std::size_t longest_subject_bytes = 40;
 constexpr std::string_view erase_line = "\r\033[K";
 
 bool is_terminal() {
@@ -26,7 +27,12 @@ bool is_terminal() {
 }  // namespace
 
 StatusLine::StatusLine(std::string subject)
-    : subject_(std::move(subject)), owner_(getpid()), on_terminal_(is_terminal()) {}
+    : subject_(std::move(subject)), owner_(getpid()), on_terminal_(is_terminal()) {
+  // A sweep may be a list of hundreds of names.
+  if (const std::size_t comma = subject_.find(',', longest_subject_bytes);
+      comma != std::string::npos)
+    subject_.replace(comma + 1, std::string::npos, "...");
+}
 
 void StatusLine::begin(std::string activity) {
   text_ = std::move(activity);

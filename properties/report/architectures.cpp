@@ -105,11 +105,23 @@ std::string results_of(const Report& report, const std::string& toggle) {
 
 }  // namespace
 
-void fill_in_cells(Report& report) {
+void fill_in_cells(Report& report, bool has_general_causes) {
+  const auto is_left_out = [&](std::size_t finding) {
+    const auto& cause = report.findings[finding].upstream;
+    return !has_general_causes && cause && cause->is_accepted && cause->is_general();
+  };
   for (const ShownCell& cell : cells_of(report)) {
     if (cell.first != cell.second) continue;
-    report.architectures.front().cells.push_back(
-        {cell.first->title, cell.result, cell.refusal, cell.finding});
+    auto& alone = report.architectures.front().cells.emplace_back(
+        Architecture::Alone{cell.first->title, cell.result, cell.refusal, cell.finding});
+    if (!cell.finding || !is_left_out(*cell.finding)) continue;
+    alone = {cell.first->title, cell.refusal.empty() ? Cell::Result::ok : Cell::Result::refused,
+             cell.refusal};
+    const auto own = std::ranges::find_if_not(cell.further, is_left_out);
+    if (own == cell.further.end()) continue;
+    const bool raises = report.findings[*own].finding.failure.severity() == Severity::raises;
+    alone = {cell.first->title, raises ? Cell::Result::raises : Cell::Result::wrong, cell.refusal,
+             *own};
   }
 }
 

@@ -9,8 +9,10 @@
 
 namespace hookproof {
 
-/// Fills in the cells of the only architecture of a report that has a table.
-void fill_in_cells(Report& report);
+/// Fills in the cells of the only architecture of a report that has a table. A whole table meets
+/// the libraries' general causes on every architecture, and they count only with
+/// `has_general_causes`.
+void fill_in_cells(Report& report, bool has_general_causes);
 
 /// These write and read what a sweep needs of such a report. The text is not a stored format. The
 /// findings keep only the names of their files and of their causes, and `texts` has those files.

@@ -136,10 +136,12 @@ std::string describe_suspect(const Suspect& suspect) {
 std::vector<std::pair<std::string, std::string>> describe_upstream(const FiledFinding& filed) {
   if (!filed.upstream) return {};
   const UpstreamCause& cause = *filed.upstream;
-  return {{"cause",
-           joined(std::vector{cause.name + ", a known bug of the library's", cause.thread}, ": ")},
-          {"avoid", cause.workaround},
-          {"accept", "--accept " + cause.name}};
+  std::vector<std::pair<std::string, std::string>> lines{
+      {"cause",
+       joined(std::vector{cause.name + ", a known bug of the library's", cause.thread}, ": ")}};
+  if (!cause.workaround.empty()) lines.emplace_back("avoid", cause.workaround);
+  if (!cause.is_accepted) lines.emplace_back("accept", "--accept " + cause.name);
+  return lines;
 }
 
 std::string shell_word(const std::string& word) {

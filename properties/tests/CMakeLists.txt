@@ -13,6 +13,7 @@ use_torch_headers(lines_network)
 
 add_python_tests(adapters test_adapters.py QUICK SECONDS 15)
 add_python_tests(against test_against.py SECONDS 70)
+add_python_tests(architectures test_architectures.py HAS_LONG SECONDS 90)
 add_python_tests(both_languages test_both_languages.py SECONDS 10)
 add_python_tests(budgets test_budgets.py HAS_LONG SECONDS 40)
 add_python_tests(command test_command.py QUICK SECONDS 20)

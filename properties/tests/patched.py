@@ -46,6 +46,7 @@ PRELOADED = {
     **dict.fromkeys(
         ("transformers", "peft"), ("torch._dynamo", "peft", "transformers.modeling_utils")
     ),
+    "hf:": ["torch._dynamo", "peft", "transformers.modeling_utils"],
     "paddle": ["paddle"],
     "corpus/networks/": [
         *("torch._dynamo", "accelerate", "peft", "transformers.models.llama.modeling_llama"),

@@ -41,7 +41,7 @@ def test_each_program_passes_on_hookchain_or_fails_where_it_says(hookproof, laun
 
 
 def test_the_readme_shows_a_real_report(hookproof, launcher, monkeypatch):
-    _, report = blocks("text", [README])
+    *_, report = blocks("text", [README])
     monkeypatch.setenv("HOOKPROOF_COMMAND", "ci/hookproof")
     options = "--no-known --profile core --programs 100 --seed 1"
     output = hookproof("check", "diffusers", *options.split()).stdout
@@ -53,12 +53,17 @@ def test_the_readme_shows_a_real_report(hookproof, launcher, monkeypatch):
 def test_the_network_on_a_page_gives_the_table_on_that_page(hookproof, launcher, python_of, page):
     if page == README:
         python_of("MODELS")
-    command = commands([page])[0]
+    command = next(words for words in commands([page]) if words[1].endswith(":net"))
     Path(command[1].removesuffix(":net")).write_text(blocks("python", [page])[0])
     # These are enough for every program of either table.
     result = hookproof(*command, "--programs", "40", "--seed", "1")
     assert result.returncode == 1, result.stderr
-    assert blocks("text", [page])[0] in result.stdout
+    assert next(text for text in blocks("text", [page]) if "diagonal" in text) in result.stdout
+
+
+def test_the_readmes_first_command_prints_what_it_shows(hookproof, launcher):
+    result = hookproof(*commands([README])[0])
+    assert (result.returncode, blocks("text", [README])[0] in result.stdout) == (1, True)
 
 
 def test_the_network_in_cpp_is_part_of_the_example_that_is_built():
@@ -71,7 +76,9 @@ def test_each_command_runs(hookproof, launcher):
     Path("ours.py").write_text(blocks("python", [ROOT / "docs/adapters.md"])[0])
     Path("known").mkdir()
     # A network's commands are run by the test of its table, or by test_tutorial.py.
-    others = {words for words in commands() if not any(word.endswith(":net") for word in words)}
+    # Those of architectures are run by the test above, and by test_architectures.py.
+    own = re.compile(r".*:net|(transformers|diffusers|torch|hf):.*")
+    others = {words for words in commands() if not any(map(own.fullmatch, words))}
     assert len(others) > 4
     for command in sorted(others):
         shortened = re.sub(r"--seconds \d+", "--seconds 0.5", shlex.join(command))

@@ -20,7 +20,7 @@ LEADS = [
     ("lora_and_offload", 3, "enable offload; enable lora; run logits"),
     ("offloaded_base", 2, "enable lora; enable offload; disable offload"),
     ("checkpointing", 1, "enable checkpoint; disable checkpoint; inspect"),
-    ("lora_under_checkpointing", 3, "enable checkpoint; cycle lora"),
+    ("lora_under_checkpointing", 8, "enable checkpoint; cycle lora"),
     ("weight_norm", 1, "enable norm; disable norm; inspect"),
     ("unloaded_lora", 1, "enable lora; disable lora; inspect"),
     ("casting", 4, "enable cast; clone; run step"),
@@ -47,7 +47,7 @@ def test_features_that_compose_give_a_clean_table(search):
     assert {cells(report)[name, name] for name, _ in cells(report)} == {"ok"}
 
 
-SOUND = "dropout tied batch_norm llama t5 vit unet vae flux distilgpt2 resnet50"
+SOUND = "dropout tied batch_norm llama distilgpt2 resnet50"
 
 
 @LONG
@@ -72,10 +72,14 @@ def results(build, call, device):
     output.square().sum().backward()
     return [t.cpu() for t in (output, *(w.grad for w in model.parameters() if w.grad is not None))]
 
+def derived(name):
+    net = hookproof.network(name)
+    return net.build, lambda model, device: net.calls["forward"](model, device=device)[0]
+
 for build, call in [
-    (models.llama, models.logits), (models.t5, models.translate), (models.vit, models.classify),
-    (models.resnet, models.classify), (models.unet, models.denoise),
-    (models.vae, models.reconstruct), (models.flux, models.flux_step),
+    (models.llama, models.logits), (models.resnet, models.classify),
+    (models.flux, models.flux_step), derived("transformers:t5"), derived("transformers:vit"),
+    derived("diffusers:UNet2DConditionModel"), derived("diffusers:AutoencoderKL"),
     (lambda: torch.nn.LSTM(4, 4), lambda model, device: models.on_vectors(model, device)[0]),
     (lambda: torch.nn.GRU(4, 4), lambda model, device: models.on_vectors(model, device)[0]),
 ]:

@@ -12,7 +12,7 @@ TUTORIAL = [ROOT / "docs/tutorial.md"]
 def follow_the_tutorial(hookproof, run_pytest):
     """Takes two functions that run those commands with the arguments that they are given."""
     [declaration] = blocks("python", TUTORIAL)
-    finding, table, failure = blocks("text", TUTORIAL)
+    finding, failure = blocks("text", TUTORIAL)
     # test_wheel.py tests the installation.
     _, check, export, test = map(shlex.split, "".join(blocks("sh", TUTORIAL)).splitlines())
     assert [check[0], export[0], export[-2], test[0]] == ["hookproof", "hookproof", ">", "pytest"]
@@ -21,7 +21,6 @@ def follow_the_tutorial(hookproof, run_pytest):
     checked = hookproof(*check[1:])
     assert checked.returncode == 1, checked.stderr
     assert without_versions(finding) in without_versions(checked.stdout)
-    assert table in checked.stdout
 
     exported = hookproof(*export[1:-2])
     assert exported.returncode == 0, exported.stderr

@@ -51,8 +51,8 @@ std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& f
   std::vector<ExecutedLines> runs;
   try {
     if (most_neighbours == 0) {
-      runs.push_back({verdict_on(worker, program).executed_lines, true});
-      return library_->rank(runs, description, earlier_folders_);
+      return library_->rank({{verdict_on(worker, program).executed_lines, true}}, description,
+                            earlier_folders_);
     }
     // A first run also executes what the process then caches, such as the twin.
     if (!verdicts_.contains(format(program)))

@@ -47,6 +47,12 @@ void add_witness(UpstreamCause& cause, const Witness& witness) {
 
 }  // namespace
 
+bool UpstreamCause::is_general() const {
+  const auto is_class = [](const auto& tag) { return tag.first.starts_with("class="); };
+  return std::ranges::none_of(
+      triggers, [&](const Trigger& each) { return std::ranges::any_of(each.tags, is_class); });
+}
+
 std::vector<Trigger> UpstreamCause::excuses() const {
   std::vector<Trigger> found = triggers;
   std::erase_if(found, [](const Trigger& trigger) {
@@ -81,13 +87,9 @@ const UpstreamCause* Upstream::named(const std::string& name) const {
 }
 
 std::map<std::string, std::vector<Trigger>> Upstream::general_excuses() const {
-  const auto is_class = [](const auto& tag) { return tag.first.starts_with("class="); };
   std::map<std::string, std::vector<Trigger>> found;
   for (const UpstreamCause& cause : causes_) {
-    for (const Trigger& excuse : cause.excuses()) {
-      if (cause.is_accepted && std::ranges::none_of(excuse.tags, is_class))
-        found[cause.name].push_back(excuse);
-    }
+    if (cause.is_accepted && cause.is_general()) found[cause.name] = cause.excuses();
   }
   return found;
 }

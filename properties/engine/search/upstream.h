@@ -23,6 +23,8 @@ struct UpstreamCause {
   std::size_t toggles = 0;
   bool is_accepted = false;
 
+  /// Whether it can show on any model, since none of its triggers names a model's class.
+  [[nodiscard]] bool is_general() const;
   /// Returns the triggers that concern only what one line observes, as excuses.
   [[nodiscard]] std::vector<Trigger> excuses() const;
 };
@@ -38,7 +40,7 @@ class Upstream {
   /// These two return null if there is no such cause.
   [[nodiscard]] const UpstreamCause* named(const std::string& name) const;
   [[nodiscard]] const UpstreamCause* cause_of(const Finding& shrunk, const Rules& rules) const;
-  /// Returns the excuses of each accepted cause, apart from those that name a model's class.
+  /// Returns the excuses of each accepted cause that is general.
   [[nodiscard]] std::map<std::string, std::vector<Trigger>> general_excuses() const;
 
  private:

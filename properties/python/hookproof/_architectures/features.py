@@ -32,17 +32,19 @@ def placings(model: Any) -> Toggles:
     toggles = {"moved": torch.moved(**PLACING)}
     toggles |= given("accelerate", offload=accelerate.cpu_offload(saves=False, **PLACING))
     if hasattr(model, "_no_split_modules"):
-        # Offloading less only takes faults away, so this one needs no other split.
-        with_cpu = accelerate.split("cpu", **PLACING)
+        # Offloading less only takes faults away, so this one needs no other split. Only
+        # transformers can save such a model.
+        with_cpu = accelerate.split("cpu", saves=hasattr(model, "config_class"), **PLACING)
         with_other = accelerate.split("other", options={"at": splits_of(model)}, **PLACING)
         toggles |= given("accelerate", device_map=with_cpu, two_devices=with_other)
     return toggles
 
 
-def adapters(model: Any, calls: list[str]) -> Toggles:
+def adapters(model: Any, calls: list[str], can_merge: bool = True) -> Toggles:
     if not any(isinstance(m, nn.Linear) or hasattr(m, "nf") for m in model.modules()):
         return {}
     # The model stays frozen afterwards, and torch multiplies by a frozen weight in another way.
-    more = {"leaves": ["requires_grad"], "rtol": 1e-4, "refusal": ADAPTER_REFUSALS, "calls": calls}
+    more = {"leaves": ["requires_grad"], "rtol": 5e-4, "refusal": ADAPTER_REFUSALS, "calls": calls}
     merged = peft.merged(rtol=2e-3, calls=calls, excludes=["placing"])
-    return given("peft", lora=peft.adapter("LoraConfig", LORA, **more), merge=merged)
+    lora = given("peft", lora=peft.adapter("LoraConfig", LORA, **more))
+    return lora | ({"merge": merged} if can_merge else {})

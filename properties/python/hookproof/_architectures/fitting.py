@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import math
 import os
 import re
 import traceback
@@ -15,12 +16,14 @@ from torch import nn
 
 from hookproof._models.copying import copy_of
 from hookproof._models.declaring import Toggles, network, quieten_libraries
+from hookproof._network.compare import Leeway, differences
 from hookproof._network.declaration import Network
 from hookproof._network.derived import Derived
 from hookproof._network.values import Held, leaves_of
 
 MOST_WEIGHTS = 6_000_000
 MOST_VALUES = 1_500_000
+MOST_ENTRIES_FOR_A_MODULE = 8
 BATCH = 2
 # A build whose calls enter less of the model is kept only if no other does better.
 GOOD_SHARE = 0.9
@@ -87,12 +90,17 @@ def made(value: Any, device: Any) -> Any:
     return [made(part, device) for part in value] if isinstance(value, list) else value
 
 
-def use(model: Any, device: Any, method: str, inputs: Inputs) -> Any:
-    return (getattr(model, method) if method else model)(**made(inputs, device))
+def use(model: Any, device: Any, inputs: Inputs) -> Any:
+    return model(**made(inputs, device))
+
+
+def use_method(model: Any, device: Any, method: str, inputs: Inputs) -> Any:
+    return getattr(model, method)(**made(inputs, device))
 
 
 def call_of(inputs: Inputs, method: str = "") -> Callable[..., Any]:
-    return functools.partial(use, method=method, inputs=inputs)
+    call = functools.partial(use_method, method=method) if method else use
+    return functools.partial(call, inputs=inputs)
 
 
 def awakened(model: Any) -> Any:
@@ -158,12 +166,14 @@ class Fit:
         self.entered: set[nn.Module] = set()
         self.result: Any = None
 
-    def add(self, name: str, call: Callable[..., Any]) -> None:
+    def add(self, name: str, call: Callable[..., Any], most_entries: float = math.inf) -> None:
         """Raises whatever the call does, and then does not keep it."""
-        seen: set[nn.Module] = set()
+        seen: list[nn.Module] = []
 
         def note(module: nn.Module, args: Any) -> None:
-            seen.add(module)
+            seen.append(module)
+            if len(seen) > most_entries:
+                raise TimeoutError("it takes too many steps")
             if args and torch.is_tensor(args[0]) and args[0].numel() > MOST_VALUES:
                 raise MemoryError(f"the input of {type(module).__name__} is still too large")
 
@@ -173,11 +183,25 @@ class Fit:
         if not parts or any(v.isnan().any() for key, v in parts if not isinstance(key, Held)):
             raise ValueError("it returns NaN, or no tensor")
         self.calls[name], self.result = call, result
-        self.entered |= seen
+        self.entered |= {*seen}
 
     def add_if_it_works(self, name: str, call: Callable[..., Any]) -> None:
         with contextlib.suppress(Exception):
-            self.add(name, call)
+            self.add(name, call, MOST_ENTRIES_FOR_A_MODULE * len(self.entered))
+
+    def is_steady(self) -> bool:
+        """Whether the first call's results stay nearly the same when the weights are rounded in
+        another way. They do not if it chooses among scores that are all but equal."""
+        results, call = [], next(iter(self.calls.values()))
+        with torch.no_grad():
+            for size in (0, 1e-6, 1e-6, 1e-6):
+                model = self.build()
+                for weight in model.parameters():
+                    weight.mul_(1 + size * torch.randn_like(weight))
+                with torch.random.fork_rng([]):
+                    torch.default_generator.manual_seed(0)
+                    results.append({"output": dict(leaves_of(call(model, device="cpu"), ""))})
+        return not any(differences(results[0], each, Leeway(rtol=1e-3)) for each in results[1:])
 
     def share(self) -> float:
         """Returns the share of the modules with weights that the calls enter."""

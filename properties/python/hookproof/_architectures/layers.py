@@ -126,12 +126,14 @@ def derive(name: str) -> Network:
         except Exception as error:
             errors.append(describe(error))
             continue
-        toggles = placings(fit.model) | {"checkpoint": features.checkpointing()}
+        # The excluded pairs fail on any layer, because both toggles replace the same thing.
+        toggles = placings(fit.model) | {"checkpoint": features.checkpointing(excludes=["placing"])}
         toggles["backward-hook"] = features.backward_hook("last")
         with contextlib.suppress(AttributeError):
             if fit.model.last.weight.ndim > 1 and not name.startswith("Embedding"):
-                toggles["prune"] = features.prune("last", excludes=["weight-norm"])
-                toggles["weight-norm"] = features.weight_norm("last")
+                others = ["placing", "lora"]
+                toggles["prune"] = features.prune("last", excludes=["weight-norm", *others])
+                toggles["weight-norm"] = features.weight_norm("last", excludes=others)
         return fit.network(cls, toggles | adapters(fit.model.last, ["forward"]))
     raise NotBuilt(
         errors[0], "from torch import nn", f"nn.{name}()", "torch.randn(2, 4).to(device)"

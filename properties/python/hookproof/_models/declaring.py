@@ -26,6 +26,8 @@ REFUSALS = (
     "You are trying to apply model/sequential CPU offloading",
     "does not support gradient checkpointing",
     "does not support activation checkpointing",
+    "is not compatible with gradient checkpointing",
+    "no `model_cpu_offload_seq` class attribute is set",
     "does not support group offloading",
 )
 

@@ -151,7 +151,12 @@ def examine_training(trial: Trial, name: str, one: State, other: State | None) -
     is_frozen = not any(trained["trainable"].values())
     facts.has_gradient = is_frozen or any(g is not None for g in trained["gradient"].values())
     facts.updates_when_trained = bool(when_trained)
-    trial.facts.updated |= when_trained
+    # Training may have left a layer out at random. It would have updated what its like have.
+    classes = {key: type(owner) for key, owner, _ in owners(one)}
+    alike = {(classes.get(key), its) for key, its in when_trained}
+    trial.facts.updated |= {
+        (key, its) for key in classes for cls, its in alike if cls is classes[key]
+    }
     if facts.has_gradient and other:
         agree(name, " in training mode", trained, trial.results(other, "train", name))
 

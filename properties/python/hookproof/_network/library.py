@@ -18,6 +18,7 @@ from typing import IO, Any
 
 import torch
 
+from hookproof import _changes
 from hookproof._child import Deadlock, run_in_child
 from hookproof._errors import Unavailable, strays
 from hookproof._models.copying import prepare_copies
@@ -114,7 +115,8 @@ class Networks:
         derived = derived_of(nets[""]) if "" in nets else None
         self.locator = Locator(self._packages[:1], self._packages[1:])
         if derived:
-            self.locator = ModelLocator(self._packages, derived, not is_brief)
+            compares_lines = not is_brief or bool(_changes.markers)
+            self.locator = ModelLocator(self._packages, derived, compares_lines)
         self.is_brief, self.is_for_forks = is_brief, is_for_forks
         # Holds every `tmp_path`, so that none is left behind by a worker that is killed.
         self._scratch = scratch_folder()

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -12,12 +13,13 @@ from typing import Any
 import torch
 from torch import nn
 
-from hookproof._network.blame import enters_the_subject
+from hookproof._network.blame import PACKAGE, enters_the_subject
 from hookproof._network.derived import Derived
 from hookproof._suspects import Locator
 from hookproof.toggles._modules import computes_with, modules_of
 
 Place = tuple[str, str, int]
+TORCH = os.path.dirname(torch.__file__) + os.sep
 MODELS = re.compile("/(models|pipelines)/")
 
 
@@ -28,7 +30,9 @@ def place_of(frame: FrameType) -> Place:
 
 def forward_of(cls: type) -> Place:
     code = inspect.unwrap(getattr(cls, "forward", cls.__call__)).__code__
-    return f"{cls.__name__}.{code.co_name}", code.co_filename, code.co_firstlineno
+    lines, first = inspect.getsourcelines(code)
+    decorators = next((n for n, line in enumerate(lines) if line.lstrip().startswith("def ")), 0)
+    return f"{cls.__name__}.{code.co_name}", code.co_filename, first + decorators
 
 
 class ModelLocator(Locator):
@@ -48,7 +52,7 @@ class ModelLocator(Locator):
         if any(weight is own for module in self._running for own in module._parameters.values()):
             return
         frame: FrameType | None = sys._getframe(2)
-        while frame and re.search("/torch/|/hookproof/", frame.f_code.co_filename):
+        while frame and frame.f_code.co_filename.startswith((TORCH, PACKAGE)):
             frame = frame.f_back
         is_in_a_model = frame and self._running and MODELS.search(frame.f_code.co_filename)
         if frame and is_in_a_model and (weight.is_meta or not weight.requires_grad):

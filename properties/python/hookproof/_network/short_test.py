@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hookproof._network.declaration import Network
+from hookproof._network.derived import derived_of
 from hookproof._network.lines import arguments_of
 from hookproof._network.sources import Sources, refuse
 from hookproof._statements.lines import Line
@@ -28,6 +29,7 @@ DEVICES = {
     "virtual": "hookproof.virtual_device()  # Any accelerator will do, such as a GPU.",
 }
 TENSORS = "[*{0}.named_parameters(remove_duplicate=False), *{0}.named_buffers()]"
+TENSORS_IN = "[t for t in torch.utils._pytree.tree_leaves({0}) if torch.is_tensor(t)]"
 # For each kind of observation that `inspect` makes: the same as an expression, on the model {0}.
 INSPECTED = {
     "weight": "{0}.state_dict()",
@@ -116,6 +118,7 @@ class Statements:
         self.lines += [
             f"{first}.float().square().sum().backward()",
             "torch.set_grad_enabled(False)",
+            f"{self.model}.eval()",
         ]
 
     def save(self) -> None:
@@ -154,7 +157,9 @@ def assertions(given: dict[str, Any], own: Statements, twin: Statements) -> Iter
     kind = given["kind"]
     tolerance = f"rtol={given['rtol']}, atol={given['atol'] or given['rtol']}"
     if kind.startswith("resident-"):
-        yield f"assert device.type not in [t.device.type for t in model.{kind[9:]}s()]"
+        whole = "torch.nn.ModuleList(filter(lambda m: hasattr(m, 'modules'), vars(model).values()))"
+        yield f"whole = model if hasattr(model, 'modules') else {whole}"
+        yield f"assert device.type not in [t.device.type for t in whole.{kind[9:]}s()]"
         return
     if kind == "gradient":
         sides = [f"[p.grad for p in {model}.parameters()]" for model in ("model", "twin")]
@@ -165,6 +170,8 @@ def assertions(given: dict[str, Any], own: Statements, twin: Statements) -> Iter
         sides = [INSPECTED[kind].format(model) for model in ("model", "twin")]
     elif kind in ("", "output", "saved"):
         sides = [own.result, twin.result]
+        if derived_of(own.net):  # Its calls return all that the model does, such as a cache.
+            sides = [side and TENSORS_IN.format(side) for side in sides]
     else:
         refuse(f"it has no check for `{kind}`")
     if kind in INSPECTED and kind != "weight":

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import importlib
 import inspect
+import math
 import re
 import symtable
 from collections.abc import Iterator
@@ -134,8 +135,11 @@ class Sources:
             return f"functools.partial({', '.join(parts)})"
         if isinstance(value, dict):
             return "{" + ", ".join(f"{k!r}: {self.literal(v)}" for k, v in value.items()) + "}"
-        if isinstance(value, list):
-            return "[" + ", ".join(map(self.literal, value)) + "]"
+        if type(value) is list or (type(value) is tuple and len(value) > 1):
+            items = ", ".join(map(self.literal, value))
+            return f"[{items}]" if isinstance(value, list) else f"({items})"
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"float('{value}')"
         if hasattr(value, "tolist") and str(getattr(value, "dtype", "")).startswith("torch."):
             return f"torch.tensor({value.tolist()}, dtype={value.dtype})"
         if dataclasses.is_dataclass(value) and hasattr(value, "draw"):

@@ -12,7 +12,9 @@ from hookproof.toggles._modules import modules_of
 
 CAPTURED = ("hidden_states", "attentions", "cross_attentions", "router_logits")
 # The fields that asking adds to a result.
-ADDED = re.compile("hidden_states$|attentions$|router|(aux|z)_loss$|^encoder_last_hidden_state$")
+ADDED = re.compile(
+    "(hidden|intermediate)_states$|attentions$|router|(aux|z)_loss$|^encoder_last_hidden_state$"
+)
 
 
 def recorders_of(part: Any, key: str) -> list[Any]:
@@ -56,7 +58,7 @@ def mismatch(key: str, got: Any, seen: list[Any]) -> str:
     pairs = [*zip(got[-len(seen) :], seen, strict=True)]
     for number, (entry, due) in enumerate(pairs[:-1] if key == "hidden_states" else pairs):
         is_alike = hasattr(due, "shape") and entry.shape == due.shape
-        if is_alike and not entry.cpu().equal(due.cpu()):
+        if is_alike and not entry.cpu().nan_to_num().equal(due.cpu().nan_to_num()):
             return f"differ from what a hook sees on layer {number}"
     if key == "router_logits" and all(map(are_probabilities, got)):
         return "are probabilities, and no logits"
@@ -107,14 +109,14 @@ class Capture:
         keys = {"hidden_states", "attentions"}
         for path, part in root.named_modules():
             if hasattr(part, "config_class"):
-                self.watch(path, part)
-                keys |= {"router_logits"} if recorders_of(part, "router_logits") else set()
+                keys |= {*self.watch(path, part)} & {"router_logits"}
         wanted = inspect.signature(type(root).forward).parameters
         takes_any = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
         flags = [f"output_{key}" for key in keys if takes_any or f"output_{key}" in wanted]
         return args, kwargs | dict.fromkeys(flags, True)
 
-    def watch(self, path: str, part: Any) -> None:
+    def watch(self, path: str, part: Any) -> Iterator[str]:
+        """Yields the kind of output of each module that the part says it records."""
         if path:
             self.watching.append(part.register_forward_hook(self.note_answer, with_kwargs=True))
         for inner, module in own_modules(part, path):
@@ -123,6 +125,7 @@ class Capture:
                     if (index := index_recorded(recorder, key, inner, module)) is not None:
                         note = functools.partial(self.note_output, (part, key), index)
                         self.watching.append(module.register_forward_hook(note))
+                        yield key
 
     def note_answer(self, part: Any, args: Any, kwargs: Any, output: Any) -> None:
         is_structured = dataclasses.is_dataclass(output)
@@ -140,7 +143,10 @@ class Capture:
             # A model may call a tower several times, or ask it for something else.
             [(kwargs, fields), *others] = self.answers.get(part, [({}, {})])
             was_asked = kwargs.get(f"output_{key.removeprefix('cross_')}") is True
-            is_due = was_asked and key in fields and not others
+            inner = [each for each in part.modules() if each is not part and each in self.answers]
+            passed_on = [its.get(key) for each in inner for _, its in self.answers[each]]
+            is_own = not any(fields.get(key) is each for each in passed_on if each)
+            is_due = was_asked and key in fields and is_own and not others
             if is_due and (wrong := mismatch(key, fields[key], seen)):
                 yield f"the {key} of {type(part).__name__} {wrong}"
         [(kwargs, fields)] = self.answers[self.root]

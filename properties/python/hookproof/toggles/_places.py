@@ -44,8 +44,9 @@ def unsplit_paths(module: Any, prefix: str, whole: Any) -> Iterator[tuple[str, l
     yield from ((path, [*own.values()]) for path in own)
     for name, child in module._modules.items():
         kind = type(child)
-        is_a_layer = not hasattr(child, "__len__") and any(
-            base.__module__.startswith("torch.") for base in kind.__mro__[:-2]
+        is_a_layer = not hasattr(kind, "__len__") and any(
+            base.__module__.startswith("torch.") and base.__name__ != "Module"
+            for base in kind.__mro__
         )
         if child is None:
             continue

@@ -78,7 +78,9 @@ def _is_masked(model: Any, handle: Any, amount: float) -> None:
 
 def prune(on: str = "", amount: float = 0.5, **options: Any) -> Toggle:
     """Masks the smallest weights of one layer, which by default is the first."""
-    return toggle(_prune, _undo_pruning, locals(), "pruning", changes_output=True, verify=_is_masked)
+    return toggle(
+        _prune, _undo_pruning, locals(), "pruning", changes_output=True, verify=_is_masked
+    )
 
 
 def _add_weight_norm(model: Any, on: str) -> Any:
@@ -135,7 +137,13 @@ def _recomputes_its_layers(model: Any, handle: Any, entered: Any) -> None:
 
 def checkpointing(on: str = "", **options: Any) -> Toggle:
     """Recomputes one module's activations in the backward pass."""
-    return toggle(_checkpoint, _stop_checkpointing, locals(), "torch-checkpointing", verify=_recomputes_its_layers)
+    return toggle(
+        _checkpoint,
+        _stop_checkpointing,
+        locals(),
+        "torch-checkpointing",
+        verify=_recomputes_its_layers,
+    )
 
 
 def _compile(model: Any, backend: str, fullgraph: bool) -> Any:

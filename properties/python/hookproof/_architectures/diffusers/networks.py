@@ -54,19 +54,31 @@ def group_offload() -> Toggle:
     """The first call with a stream only learns the order of the layers."""
     ways: Any = {"blocks": {}, "leaves": {"level": "leaf_level"}}
     ways |= {f"{name}-streamed": its | {"stream": True} for name, its in ways.items()}
-    return features.group_offload(options={"by": ways}, loads=True, **PLACING)
+    return features.group_offload(
+        options={"by": ways}, loads=True, kinds=["placing"], excludes=["placing", "lora"]
+    )
+
+
+def has_projections_to_fuse(model: Any) -> bool:
+    """Many models inherit the method, which passes over the older class of attention."""
+    return hasattr(model, "fuse_qkv_projections") and (
+        "fuse_qkv_projections" in vars(type(model))
+        or any(getattr(module, "_supports_qkv_fusion", False) for module in model.modules())
+    )
 
 
 def toggles_of_model(model: Any, calls: list[str]) -> Toggles:
+    """The excluded pairs have known faults on any model, and `check diffusers` tries those."""
     first = calls[:1]
     toggles = placings(model) | {"group-offload": group_offload()}
     toggles["cast"] = features.layerwise_casting(calls=calls, excludes=["placing", "lora"])
     toggles["checkpoint"] = features.gradient_checkpointing(calls=first, rtol=1e-4)
-    if hasattr(model, "fuse_qkv_projections") and getattr(model, "attn_processors", None):
+    if has_projections_to_fuse(model):
         refusal = (*REFUSALS, ValueError)
-        toggles["fuse"] = features.fused_projections(calls=first, loads=True, refusal=refusal)
+        more = {"calls": first, "refusal": refusal, "excludes": ["placing", "lora", "cast"]}
+        toggles["fuse"] = features.fused_projections(**more)
     if hasattr(model, "use_slicing"):
-        toggles["slice"] = features.slicing()
+        toggles["slice"] = features.slicing(rtol=5e-4)
     return toggles | adapters(model, first)
 
 

@@ -108,7 +108,7 @@ def arguments_for(cls: Any, side: int) -> Inputs:
     found = only(wanted, height=side, width=side, num_frames=5, num_inference_steps=2, strength=1.0)
     found |= only(wanted, image=image, mask_image=mask, control_image=image, output_type="pt")
     found |= only(wanted, prompt=None, negative_prompt=None, use_resolution_binning=False)
-    found |= only(wanted, class_labels=[1], max_area=side * side, _auto_resize=False)
+    found |= only(wanted, class_labels=[1], duration=0.05, max_area=side * side, _auto_resize=False)
     for key in wanted:
         if is_named(key, r"^(negative_)?(pooled_)?prompt_embeds(_2)?$"):
             found[key] = noise(1, WIDTH) if "pooled" in key else noise(1, LENGTH, WIDTH)

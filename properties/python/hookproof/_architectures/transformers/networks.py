@@ -6,7 +6,7 @@ from typing import Any
 from transformers.models.auto import configuration_auto
 
 from hookproof._architectures.features import adapters, placings
-from hookproof._architectures.fitting import describe
+from hookproof._architectures.fitting import Fit, describe
 from hookproof._architectures.transformers.classes import class_for, classes_by_type, names
 from hookproof._architectures.transformers.deriving import fit_model
 from hookproof._errors import NotBuilt, Unknown
@@ -23,7 +23,8 @@ def is_defined_in(name: str, files: list[str]) -> bool:
     return any(map(own.search, files))
 
 
-def toggles_for(model: Any, calls: list[str]) -> Toggles:
+def toggles_for(fit: Fit) -> Toggles:
+    model, calls = fit.model, [*fit.calls]
     first = calls[:1]
     # The gradients of a weight that is used twice may be added in another order.
     reentrant = {"options": {"reentrant": [False, True]}, "rtol": 1e-4}
@@ -33,7 +34,9 @@ def toggles_for(model: Any, calls: list[str]) -> Toggles:
     toggles["checkpoint"] = features.gradient_checkpointing(calls=first, **reentrant)
     if "forward" in calls:
         toggles["outputs"] = features.captured_outputs(calls=first)
-    return toggles | adapters(model, first)
+    # A detector that picks its best queries may pick others after the rounding of a merge.
+    can_merge = not hasattr(model.config, "num_queries") or fit.is_steady()
+    return toggles | adapters(model, first, can_merge)
 
 
 def derive_from(cls: Any, config: Any = None) -> Network:
@@ -47,7 +50,7 @@ def derive_from(cls: Any, config: Any = None) -> Network:
         build = f"{name}({name}.config_class(hidden_size=32, num_hidden_layers=2)).eval()"
         tokens = "torch.randint(8, (2, 6)).to(device)"
         raise NotBuilt(errors[0], f"from transformers import {name}", build, tokens)
-    return fit.network(cls, toggles_for(fit.model, [*fit.calls]))
+    return fit.network(cls, toggles_for(fit))
 
 
 def derive(name: str) -> Network:

@@ -119,6 +119,8 @@ class Shrinker:
             return {name: self.value(str(name), part) for name, part in value.items()}
         if isinstance(value, list | tuple):
             return [self.value(key, part) for part in value]
+        if key.endswith("layerdrop"):  # Of two layers, none can be spared.
+            return 0.0
         if value is None:
             return next((its for name, its in WHEN_MISSING.items() if is_named(key, name)), None)
         return value

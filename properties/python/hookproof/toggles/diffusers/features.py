@@ -176,7 +176,9 @@ def _recomputes_listed_blocks(model: Any, entered: Any, on: str) -> None:
 
 def gradient_checkpointing(on: str = "", **options: Any) -> Toggle:
     methods = "enable_gradient_checkpointing", "disable_gradient_checkpointing"
-    return _by_methods(*methods, locals(), "diffusers-checkpointing", verify=_recomputes_listed_blocks)
+    return _by_methods(
+        *methods, locals(), "diffusers-checkpointing", verify=_recomputes_listed_blocks
+    )
 
 
 def _decodes_in_slices(model: Any, on: str) -> None:

@@ -57,7 +57,9 @@ def _offload_groups(
     size = blocks if level == "block_level" else None
     given = {"offload_type": level, "num_blocks_per_group": size, "use_stream": stream, **arguments}
     with as_the_accelerator(device):
-        for name, part in parts.items():
+        # One that will refuse goes first, so that a refusal leaves the others as they were.
+        for name in sorted(parts, key=lambda n: getattr(parts[n], "_supports_group_offloading", 1)):
+            part = parts[name]
             given["offload_to_disk_path"] = str(tmp_path / name / "groups") if disk else None
             getattr(type(part), "enable_group_offload", apply_group_offloading)(
                 part, device, **given
@@ -133,7 +135,8 @@ def _loads_in_turn(
         units = [(unit, held) for unit, held in seen if unit in group_of]
         order = [unit for unit, _ in units]
         if tracer:
-            handle["way"] = way if is_first and len(order) == len({*order}) else None
+            weighted = [each for each in way if each in group_of or each._parameters]
+            handle["way"] = way if is_first and len(weighted) == len({*weighted}) else None
         if is_ahead and way != handle.get("way"):
             continue
         for index, (unit, held) in enumerate(units):
