@@ -58,7 +58,7 @@ std::vector<Finding> begin_comparison(Invocation& invocation, EarlierVersion& ea
   try {
     invocation.report.against = Against{earlier.greeting().versions};
   } catch (const PeerEnded& ended) {
-    const std::string message = "the earlier version could not start, for the reason above";
+    const std::string message(earlier_version_failed);
     if (ended.status == exit_code::usage) throw UsageError("hookproof: " + message);
     throw EnvironmentError(ended.status == exit_code::broken ? message : ended.what());
   }

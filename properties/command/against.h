@@ -7,6 +7,9 @@
 
 namespace hookproof {
 
+inline constexpr std::string_view earlier_version_failed =
+    "the earlier version could not start, for the reason above";
+
 /// Returns null unless the options name an earlier version. It starts while this one is loading.
 /// Throws UsageError if the subject cannot have another version.
 std::unique_ptr<EarlierVersion> start_earlier_version(const Options& options,

@@ -218,7 +218,7 @@ class Sweep {
     if (!options_.round && !interrupted() && (unreached == 0 || *has_stopped_))
       fs::remove_all(folder_);
     std::error_code is_not_empty;
-    fs::remove(options_.out, is_not_empty);
+    if (!had_out_) fs::remove(options_.out, is_not_empty);
     if (options_.round || *has_stopped_) return "";
     invocation_.is_broken |= failed > 0;
     const std::string opening = "hookproof: this is not a pass, because ";
@@ -241,6 +241,7 @@ class Sweep {
   const Names& names_;
   const Catalogue& catalogue_;
   std::string folder_;
+  bool had_out_ = fs::exists(options_.out);
   double seconds_ = 0;
   Stopwatch watch_;
   Stopwatch since_progress_;

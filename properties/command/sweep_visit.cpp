@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "model/text/format.h"
+#include "properties/command/against.h"
 #include "properties/command/output.h"
 #include "properties/command/sweep.h"
 #include "properties/command/verbs.h"
@@ -36,10 +37,26 @@ Report unchecked(const std::string& name, Status status, const std::string& reas
   return report;
 }
 
+bool is_built_earlier(const Options& options, const CatalogueEntry& entry) {
+  try {
+    const auto earlier = start_earlier_version(options, entry, 1);
+    return earlier && !earlier->greeting().versions.empty();
+  } catch (const PeerEnded&) {
+    return false;
+  }
+}
+
 Report checked(Options options, CatalogueEntry entry, const Catalogue& catalogue,
                std::atomic<bool>& is_built) {
   const auto load = entry.load;
-  std::unique_ptr<Library> library = load();
+  std::unique_ptr<Library> library;
+  try {
+    library = load();
+  } catch (const EnvironmentError& error) {
+    if (!is_built_earlier(options, entry)) throw;
+    return unchecked(entry.name, Status::not_reached,
+                     "only the earlier version builds it. " + first_line(error.what()));
+  }
   is_built = true;
   entry.load = [&] { return library ? std::move(library) : load(); };
   entry.loads_at_once = true;
@@ -48,10 +65,10 @@ Report checked(Options options, CatalogueEntry entry, const Catalogue& catalogue
   int status = exit_code::clean;
   try {
     status = run_check(options, entry, catalogue, keep);
-  } catch (const UsageError&) {
-    if (!options.against) throw;
-    options.against.reset();  // The earlier version lacks this architecture, so all of it is new.
-    options.no_known = true;
+  } catch (const std::runtime_error& error) {
+    if (!std::string_view(error.what()).ends_with(earlier_version_failed)) throw;
+    // It lacks this architecture, or cannot build it, so there is nothing to compare with.
+    options.against = options.against_rev = std::nullopt;
     status = run_check(options, entry, catalogue, keep);
   }
   Architecture& row = result.architectures.front();
@@ -115,6 +132,8 @@ void visit(const Visit& wanted, Invocation& invocation, const CatalogueEntry& su
   }
   // Once it is built, the check has deadlines of its own for each step.
   IdleTimer building(child, true);
+  const bool has_earlier = wanted.options.against || wanted.options.against_rev;
+  const auto limit = invocation.timeout() * (has_earlier ? 3 : 1);
   const std::size_t megabytes =
       std::max(most_megabytes, resident_megabytes(0) + wanted.options.memory_megabytes.value_or(0));
   std::string loss;
@@ -123,7 +142,7 @@ void visit(const Visit& wanted, Invocation& invocation, const CatalogueEntry& su
     std::this_thread::sleep_for(IdleTimer::slice / naps_in_a_slice);
     if (naps % naps_in_a_slice != 0) continue;
     is_wanted = goes_on();
-    if (!*is_built && building.tick() > invocation.timeout()) loss = "did not end";
+    if (!*is_built && building.tick() > limit) loss = "did not end";
     if (resident_megabytes(child) > megabytes)
       loss = "took more than " + with_commas(megabytes) + " MB";
   }

@@ -264,7 +264,7 @@ def test_each_known_cause_still_fails_and_a_plain_test_confirms_it(
     subject = f"--subject {note(text, 'subject')}"
     _, report = search(f"replay {file} {subject}")
     [finding] = report["findings"]
-    assert (finding["known"], finding["upstream"]["cause"]) == (True, file.stem)
+    assert (finding["known"], finding["upstream"]["cause"]) == (True, note(text, "cause"))
     if avoided := note(text, "avoided by"):
         Path("a.hooks").write_text(f"hookproof 1; {avoided}".replace("; ", "\n"))
         assert search(f"replay a.hooks {subject} --no-known")[0] == 0

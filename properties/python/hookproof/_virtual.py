@@ -160,7 +160,7 @@ def device_module() -> types.ModuleType:
 
     class Stream(torch.Stream):
         def __new__(cls, device: object = None, priority: int = 0) -> Any:  # noqa: ANN401
-            return super().__new__(cls, device=place_of(device), priority=priority)  # type: ignore[call-overload]
+            return super().__new__(cls, device=place_of(device), priority=priority)
 
     class Event(torch.Event):
         def __new__(cls, enable_timing: bool = False, blocking: bool = False) -> Any:  # noqa: ANN401

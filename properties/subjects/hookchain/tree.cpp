@@ -147,7 +147,8 @@ Toggles toggles_of_a_tree(const Offloader& offloader) {
       {"cache", caching()}};
   // A newer hook is further out, so a skip keeps the cache's hook on that block from running.
   for (const std::string block : {"0", "1", "2", "3"})
-    toggles.emplace_back("skip-" + block, skipping("c" + block)).second.overrides = {"cache"};
+    toggles.emplace_back("skip-" + block, skipping("c" + block)).second.options.overrides = {
+        "cache"};
   for (ModuleId id = 0; id < limits::tree_modules; ++id) {
     toggles.emplace_back("omit-" + std::to_string(id), marking(id, &Node::is_omitted));
     toggles.emplace_back("reenter-" + std::to_string(id), marking(id, &Node::calls_itself));

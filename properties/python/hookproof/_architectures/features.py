@@ -44,7 +44,12 @@ def adapters(model: Any, calls: list[str], can_merge: bool = True) -> Toggles:
     if not any(isinstance(m, nn.Linear) or hasattr(m, "nf") for m in model.modules()):
         return {}
     # The model stays frozen afterwards, and torch multiplies by a frozen weight in another way.
-    more = {"leaves": ["requires_grad"], "rtol": 5e-4, "refusal": ADAPTER_REFUSALS, "calls": calls}
+    more: Any = {
+        "leaves": ["requires_grad"],
+        "rtol": 5e-4,
+        "refusal": ADAPTER_REFUSALS,
+        "calls": calls,
+    }
     merged = peft.merged(rtol=2e-3, calls=calls, excludes=["placing"])
     lora = given("peft", lora=peft.adapter("LoraConfig", LORA, **more))
     return lora | ({"merge": merged} if can_merge else {})

@@ -140,7 +140,7 @@ def saved_differences(twin: Results, own: Results, leeway: Leeway) -> Iterator[D
     excused = (WITHOUT_VALUES,) if leeway.allows_other_keys else ()
     both = [key for key in due if key in seen and shown(seen[key]) not in excused]
     yield from differences_in(
-        "saved", *({k: each[k] for k in both} for each in (due, seen)), leeway=leeway
+        "saved", {k: due[k] for k in both}, {k: seen[k] for k in both}, leeway
     )
 
 

@@ -106,7 +106,7 @@ class ModelLocator(Locator):
     ) -> list[tuple[bytes, bytes, int]]:
         parts = [json.loads(text or '["", null, null]') for text, *_ in runs]
         plain = [(lines, *rest) for (lines, *_), (_, *rest) in zip(parts, runs, strict=True)]
-        ranked = super().rank(plain, message, earlier)  # type: ignore[arg-type]
+        ranked = super().rank(plain, message, earlier)
         _, offloaded, frozen = parts[0]
         text = message.decode(errors="replace")
         frames = re.findall(r"^  (.*)\((\d+)\): (.*)", text, re.M)

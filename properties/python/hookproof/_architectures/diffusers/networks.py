@@ -75,7 +75,7 @@ def toggles_of_model(model: Any, calls: list[str]) -> Toggles:
     toggles["checkpoint"] = features.gradient_checkpointing(calls=first, rtol=1e-4)
     if has_projections_to_fuse(model):
         refusal = (*REFUSALS, ValueError)
-        more = {"calls": first, "refusal": refusal, "excludes": ["placing", "lora", "cast"]}
+        more: Any = {"calls": first, "refusal": refusal, "excludes": ["placing", "lora", "cast"]}
         toggles["fuse"] = features.fused_projections(**more)
     if hasattr(model, "use_slicing"):
         toggles["slice"] = features.slicing(rtol=5e-4)

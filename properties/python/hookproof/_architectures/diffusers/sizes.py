@@ -107,7 +107,7 @@ def keyword_sets(cls: Any, given: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Yields the arguments to try, the smallest model first. `given` are a checkpoint's."""
     defaults = defaults_of(cls)
     old = defaults | {key: value for key, value in given.items() if key in defaults}
-    family = {}
+    family: dict[str, Any] = {}
     for pattern, more in FAMILIES.items():
         family |= more if is_named(cls.__name__, pattern) else {}
     missing = {

@@ -46,11 +46,11 @@ def class_for(name: str) -> Any:
     """Returns None for a name that is neither a model type nor a model's class."""
     if name in classes_by_type():
         config = configuration_auto.CONFIG_MAPPING[name]
-        classes = [getattr(transformers, each, None) for each in classes_by_type()[name]]
+        classes: list[Any] = [getattr(transformers, each, None) for each in classes_by_type()[name]]
         # The text-only class of a model that sees takes only a part of its configuration.
         classes = [each for each in classes if isinstance(each, type) and is_real(each)]
         own = [each for each in classes if each.config_class is config]
         return next(iter(own + classes), None)
-    found = getattr(transformers, name, None) if name.isidentifier() else None
+    found: Any = getattr(transformers, name, None) if name.isidentifier() else None
     is_model = isinstance(found, type) and is_real(found)
     return found if is_model and found.config_class else None

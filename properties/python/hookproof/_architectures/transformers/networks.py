@@ -27,7 +27,7 @@ def toggles_for(fit: Fit) -> Toggles:
     model, calls = fit.model, [*fit.calls]
     first = calls[:1]
     # The gradients of a weight that is used twice may be added in another order.
-    reentrant = {"options": {"reentrant": [False, True]}, "rtol": 1e-4}
+    reentrant: Any = {"options": {"reentrant": [False, True]}, "rtol": 1e-4}
     toggles = placings(model)
     if hasattr(model, "enable_cpu_offload"):
         toggles |= given("accelerate", own_offload=features.own_offload(**PLACING))

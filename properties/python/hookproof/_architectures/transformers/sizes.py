@@ -61,7 +61,8 @@ def fields_of(config: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(config):
         names = [each.name for each in dataclasses.fields(config)]
     else:
-        names = [*inspect.signature(type(config).__init__).parameters]
+        bases = type(config).__mro__[: type(config).__mro__.index(PretrainedConfig)]
+        names = [name for base in bases for name in inspect.signature(base).parameters]
     own = {name: vars(config).get(name) for name in names if not name.startswith("_")}
     parts = {k: v for k, v in vars(config).items() if isinstance(v, PretrainedConfig)}
     # The last of these gives sizes for single layers, by their numbers.
@@ -164,7 +165,7 @@ def fit_the_heads(config: Any, old: dict[str, Any], new: dict[str, Any]) -> None
         if key in old and old[key] is None:
             new[key] = value
     # A model with positions in several dimensions gives each of them a section of a head.
-    has_sections = "mrope_section" in (getattr(config, "ignore_keys_at_rope_validation", 0) or ())
+    has_sections = "mrope_section" in (getattr(config, "ignore_keys_at_rope_validation", ()) or ())
     for rope in (new.get("rope_parameters"), new.get("rope_scaling")):
         if rope and ("mrope_section" in rope or (has_sections and "rope_type" in rope)):
             sections = [3, 3, 2] if len(rope.get("mrope_section", "...")) == 3 else [2, 2, 2, 2]
