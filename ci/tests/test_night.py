@@ -34,7 +34,9 @@ def test_every_subject_has_a_nightly_campaign(commands, hookproof):
     subjects = {line.split()[0] for line in hookproof("subjects").stdout.splitlines()}
     assert "hookchain" in subjects
     campaigns = campaigns_in(commands)
-    assert subjects - {words[2] for words in campaigns} == set()
+    assert {name for name in subjects if ":" not in name} <= {words[2] for words in campaigns}
+    sweeps = {word for words in commands for word in words if word.endswith(":*")}
+    assert sweeps == {"transformers:*", "diffusers:*", "torch:*"}
     assert {"hookchain", "diffusers", "accelerate"} <= {w[2] for w in campaigns if "virtual" in w}
 
 

@@ -46,6 +46,35 @@ Law law_of_result(std::string_view kind, const std::vector<const ToggleInfo*>& o
   return on.size() == 1 || std::ranges::any_of(on, &ToggleInfo::moves) ? Law::ready : Law::isolate;
 }
 
+/// Some observations need no twin, and their value is a whole sentence.
+std::optional<Law> law_of_own_kind(std::string_view kind) {
+  if (kind.starts_with("more-") || kind.starts_with("resident-") || kind == "kept-hook")
+    return Law::release;
+  if (kind == "effect") return Law::effect;
+  if (kind == "lost") return Law::isolate;
+  if (kind == "race") return Law::ready;
+  return std::nullopt;
+}
+
+std::string phrase_for(const Failure& failure) {
+  const auto [due, seen] = failure.wrong_observation();
+  const std::string kind(failure.wrong_kind());
+  if (!seen) return failure.describe_difference();
+  const std::string was = " was " + seen->value;
+  if (law_of_own_kind(kind) || kind == "earlier-output") return seen->value;
+  if (kind == "copied") return "the copy " + seen->about + was;
+  if (kind == "saved" || kind == "read") return "what was " + kind + " " + seen->about + was;
+  if (!due) return failure.topic() + was;
+  const std::string but = ", but the twin's is " + due->value;
+  if (kind == "process")
+    return "the process's " + seen->about.substr(3) + was + ", and with the twin " + due->value;
+  if (kind == "keys") return "the key " + seen->about.substr(3) + " of a checkpoint" + was + but;
+  if (kind == "hooks")
+    return failure.topic() + " were " + seen->value + " instead of " + due->value;
+  if (kind == "tie") return seen->about.substr(3) + was + but;
+  return due->value == the_twins ? failure.topic() + was : failure.describe_difference();
+}
+
 bool is_move(const Statement& line) {
   return line["target"] == "device" || line["target"] == "host";
 }
@@ -245,21 +274,23 @@ bool NetworkOracle::call(Statement line, Plan& plan) {
   const std::string use = (trains ? "train " : "run ") + call.name;
   std::vector<Operation> lines = twin(once, use);
   if (line.is(NetworkLine::run) && side_.twin.empty()) plan.rivals = rivals(line);
-  if (updates(line) && (repeats || lines.empty())) {
-    side_.unspecified.merge(Words(kinds_left.at("outputs")));
-  } else if (updates(line)) {
-    remember(line, network_.is_edited ? "" : use);
-  }
-  if (raises) {
-    if (updates(line) && !network_.is_edited) side_.unspecified.insert("weight");
-    if (call.installs_hooks) side_.unspecified.insert("hooks");
-    return true;
-  }
+  if (updates(line)) follow_updates(line, use, !repeats && !lines.empty());
+  if (raises && call.installs_hooks) side_.unspecified.insert("hooks");
+  if (raises) return true;
   for (Toggle& toggle : side_.on) toggle.has_run = true;
   if (repeats && updates(line)) return true;
   if (!repeats) plan.expected.observations = side_.probes.expected();
   plan.twin = std::move(lines);
   return true;
+}
+
+void NetworkOracle::follow_updates(const Statement& call, const std::string& use, bool has_twin) {
+  if (has_twin) {
+    remember(call, network_.is_edited ? "" : use);
+  } else {
+    side_.unspecified.merge(Words(kinds_left.at("outputs")));
+  }
+  if (call.is(NetworkLine::raise) && !network_.is_edited) side_.unspecified.insert("weight");
 }
 
 bool NetworkOracle::inspect(Plan& plan) const {
@@ -409,7 +440,7 @@ std::vector<Rival> NetworkOracle::rivals(const Statement& run) const {
     const auto own = std::ranges::find_if(rival.without, [&](const Operation& line) {
       return (*line.as<Statement>())["toggle"] == toggle->name;
     });
-    const Operation enabling = *own;
+    Operation enabling = std::move(*own);
     const bool is_newest = own + 1 == rival.without.end();
     rival.without.erase(own);
     rival.reordered = rival.without;
@@ -456,35 +487,9 @@ void NetworkOracle::explain(Failure& failure) const {
         "the line must go through, and was refused with " + reason.substr(0, reason.find('\n'));
     return;
   }
-  failure.phrase = failure.describe_difference();
-  if (seen && (!due || due->value == the_twins))
-    failure.phrase = failure.topic() + " was " + seen->value;
-  if (kind == "copied" && seen) failure.phrase = "the copy " + seen->about + " was " + seen->value;
-  if ((kind == "saved" || kind == "read") && seen)
-    failure.phrase = "what was " + std::string(kind) + " " + seen->about + " was " + seen->value;
-  if (kind == "earlier-output" || kind == "lost") failure.phrase = seen->value;
-  if (kind == "process" && due && seen)
-    failure.phrase = "the process's " + seen->about.substr(3) + " was " + seen->value +
-                     ", and with the twin " + due->value;
-  if (kind == "keys" && due && seen)
-    failure.phrase = "the key " + seen->about.substr(3) + " of a checkpoint was " + seen->value +
-                     ", but the twin's is " + due->value;
-  if (kind == "hooks" && due && seen)
-    failure.phrase = failure.topic() + " were " + seen->value + " instead of " + due->value;
-  if (kind == "tie" && due && seen)
-    failure.phrase =
-        seen->about.substr(3) + " was " + seen->value + ", but the twin's is " + due->value;
-  if (kind.starts_with("more-") || kind.starts_with("resident-") || kind == "kept-hook") {
-    failure.law = Law::release;
-    failure.phrase = seen->value;
-  } else if (kind == "effect") {
-    failure.law = Law::effect;
-    failure.phrase = seen->value;
-  } else if (kind == "lost") {
-    failure.law = Law::isolate;
-  } else if (kind == "race") {
-    failure.law = Law::ready;
-    failure.phrase = seen->value;
+  failure.phrase = phrase_for(failure);
+  if (const auto law = law_of_own_kind(kind)) {
+    failure.law = *law;
   } else if (side_.was_refused) {
     failure.law = Law::atomic;
   } else if (side_.states.contains("after:raise")) {

@@ -80,6 +80,8 @@ class NetworkOracle : public Oracle {
   [[nodiscard]] std::vector<Operation> twin(const Statement& last,
                                             const std::string& use = {}) const;
   [[nodiscard]] std::vector<Rival> rivals(const Statement& run) const;
+  /// Later twins repeat a call that changes the model. If none can, results are no longer compared.
+  void follow_updates(const Statement& call, const std::string& use, bool has_twin);
   /// Has every later twin repeat the line.
   void remember(const Statement& line, const std::string& use = {});
 

@@ -91,9 +91,10 @@ std::optional<std::string> contradiction(const NetworkInfo& network) {
   for (const ToggleInfo& toggle : network.toggles) {
     if (network.toggle(toggle.name) != &toggle) return "two toggles are named " + toggle.name;
     if (auto wrong = unknown_partner(network, toggle)) return wrong;
-    for (const std::string& left : toggle.leaves) {
-      if (kinds_left.contains(left)) continue;
-      return "the toggle " + toggle.name + " leaves '" + left + "', which is not checked. " +
+    const auto left = std::ranges::find_if_not(
+        toggle.leaves, [](const std::string& each) { return kinds_left.contains(each); });
+    if (left != toggle.leaves.end()) {
+      return "the toggle " + toggle.name + " leaves '" + *left + "', which is not checked. " +
              "Choose from " + joined(kinds_left, ", ", [](auto& each) { return each.first; });
     }
     for (const std::string& call : toggle.calls) {

@@ -187,6 +187,32 @@ bool has_stock_network(const Program& program) {
   return std::ranges::count(networks, program.network) > 0;
 }
 
+namespace {
+
+/// Returns the condition for a network's line, with a space before it.
+std::string upgrade_condition(std::string word) {
+  bool is_wanted = !word.starts_with('!');
+  if (!is_wanted) word.erase(0, 1);
+  if (!is_condition(word)) {
+    throw std::invalid_argument("unknown condition " + hookproof::quoted(word) +
+                                "; expected a word of a stock-hook line");
+  }
+  if (word.starts_with("steps") && word != "steps=1") is_wanted = !is_wanted;
+  if (word.starts_with("steps")) word = "step";
+  if (word == "with:raise") word = "raise";
+  constexpr std::string_view block = "block=";
+  if (const auto at = word.find(block); at != std::string::npos)
+    word.replace(at, block.size(), "skip-");
+  if (word == "on:transformer") {
+    word = "on:tree";
+  } else if (word.starts_with("on:")) {
+    word += "-4";
+  }
+  return (is_wanted ? " " : " !") + word;
+}
+
+}  // namespace
+
 std::vector<std::string> upgrade_trigger(std::string_view text) {
   std::istringstream words{std::string(text)};
   std::string word;
@@ -206,26 +232,14 @@ std::vector<std::string> upgrade_trigger(std::string_view text) {
       for (std::string& ending : endings) ending.insert(0, " fact:");
       continue;
     }
-    bool is_wanted = !word.starts_with('!');
-    if (!is_wanted) word.erase(0, 1);
-    if (!is_condition(word)) {
-      throw std::invalid_argument("unknown condition " + hookproof::quoted(word) +
-                                  "; expected a word of a stock-hook line");
-    }
-    if (word.starts_with("steps") && word != "steps=1") is_wanted = !is_wanted;
-    if (word.starts_with("steps")) word = "step";
-    if (word == "with:raise") word = "raise";
-    constexpr std::string_view block = "block=";
-    if (const auto at = word.find(block); at != std::string::npos)
-      word.replace(at, block.size(), "skip-");
-    if (word.starts_with("on:")) word = word == "on:transformer" ? "on:tree" : word + "-4";
-    conditions += (is_wanted ? " " : " !") + word;
+    conditions += upgrade_condition(word);
   }
   Texts triggers;
   for (const std::string& start : starts) {
     for (const std::string_view network : networks) {
       for (const std::string& ending : endings)
-        triggers.push_back(std::string(start).append(conditions + " on:").append(network) + ending);
+        triggers.push_back(
+            std::string(start).append(conditions).append(" on:").append(network).append(ending));
     }
   }
   return triggers;

@@ -35,10 +35,10 @@ TEST(Upgrade, WhatHeldForTheNextRunEndsAfterIt) {
 }
 
 TEST(Upgrade, ATriggerHoldsOnlyOnTheNetworksOfTranslatedPrograms) {
-  EXPECT_THAT(upgrade_trigger("disable cache !direct"),
-              testing::ElementsAre("disable cache !direct on:tree",
-                                   "disable cache !direct on:flux-4",
-                                   "disable cache !direct on:wan-4"));
+  EXPECT_THAT(
+      upgrade_trigger("disable cache !direct"),
+      testing::ElementsAre("disable cache !direct on:tree", "disable cache !direct on:flux-4",
+                           "disable cache !direct on:wan-4"));
   EXPECT_THROW(upgrade_trigger("disable cash"), std::invalid_argument);
 }
 

@@ -195,7 +195,7 @@ class Sweep {
     if (cause && cause->is_accepted) filed.known = cause->file;
   }
 
-  std::string conclude() {
+  std::vector<Report> read_results() {
     std::vector<Report> results;
     for (const std::string& name : names_) {
       for (const bool is_brief : {true, false}) {
@@ -209,7 +209,11 @@ class Sweep {
         results.push_back(std::move(*result));
       }
     }
-    add_results(invocation_.report, std::move(results));
+    return results;
+  }
+
+  std::string conclude() {
+    add_results(invocation_.report, read_results());
     std::size_t unreached = 0;
     std::size_t failed = 0;
     for (const Architecture& row : invocation_.report.architectures) {

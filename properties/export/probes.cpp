@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t longest_inline_list = 78;
 
 std::string list_of(const std::vector<std::string>& texts) {
-  const std::string line = joined(texts, ", ", literal);
+  std::string line = joined(texts, ", ", literal);
   if (line.size() < longest_inline_list) return line;
   return "\n    " + joined(texts, ",\n    ", literal) + ",\n";
 }

@@ -41,9 +41,11 @@ std::string brief_for(const Report& report) {
       text << "  look at " << describe_suspect(filed.suspects.front()) << '\n';
     for (const auto& [label, words] : describe_upstream(filed))
       text << "  " << std::left << std::setw(8) << label << words << '\n';
-    if (filed.file && report.command.empty()) text << "  file    " << *filed.file << '\n';
-    if (filed.file && !report.command.empty())
-      text << "  replay  " << replay_command(report, filed) << '\n';
+    if (const auto& file = filed.file) {
+      text << (report.command.empty() ? "  file    " + *file
+                                      : "  replay  " + replay_command(report, filed))
+           << '\n';
+    }
   }
   text << '\n';
   if (!others.empty())

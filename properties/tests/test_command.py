@@ -285,7 +285,7 @@ def test_subjects_lists_both_hosts_and_an_unknown_one_is_refused(hookproof):
     names = [line.split()[0] for line in hookproof("subjects").stdout.splitlines()]
     assert (
         " ".join(names) == "hookchain libtorch diffusers accelerate diffusers+accelerate "
-        "transformers peft torch paddle"
+        "transformers peft torch paddle transformers:NAME diffusers:NAME torch:NAME hf:CHECKPOINT"
     )
     result = hookproof("check", "difusers")
     assert result.returncode == 2

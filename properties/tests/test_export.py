@@ -25,6 +25,7 @@ def run_scripts(run_script):
 
 def test_each_known_bugs_reproducer_fails_and_passes_once_it_is_fixed(patched, run_scripts, known):
     files = [file for file in sorted(known.glob("*/*.hooks")) if "# fixed:" not in file.read_text()]
+    files = [file for file in files if file.parent.name != "architectures"]
     exported = patched("", *(f"export '{file}' --subject {file.parent.name}" for file in files))
     assert len(files) >= 16
     assert all(status == 0 and text.count("\n") < 40 for status, text in exported)

@@ -164,6 +164,12 @@ void lack(const c10::OperatorHandle& op, torch::jit::Stack* /*stack*/) {
               " for these tensors");
 }
 
+void point_to_host(c10::IValue& argument) {
+  if (argument.isDevice()) argument = Device(c10::kCPU);
+  if (argument.isGenerator() && argument.toGenerator().defined())
+    argument = host_generator_of(argument.toGenerator());
+}
+
 void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const std::size_t count = schema.arguments().size();
@@ -177,9 +183,7 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   for (std::size_t i = 0; i < count; ++i) {
     const c10::AliasInfo* alias = schema.arguments()[i].alias_info();
     if (alias && !alias->isWrite()) lack(op, stack);
-    if (arguments[i].isDevice()) arguments[i] = Device(c10::kCPU);
-    if (arguments[i].isGenerator() && arguments[i].toGenerator().defined())
-      arguments[i] = host_generator_of(arguments[i].toGenerator());
+    point_to_host(arguments[i]);
     change_tensors(arguments[i], [&](const Tensor& tensor) {
       if (tensor.is_cpu()) return tensor;
       if (alias) tensor.storage().mutable_data();

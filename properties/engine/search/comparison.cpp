@@ -114,6 +114,27 @@ Comparison::NothingNew Comparison::past_old_failures(Program program,
   return {avoid(std::move(program), {&cause->finding.program, 1}), cause->finding.program};
 }
 
+std::optional<Comparison::NothingNew> Comparison::sort_old(Worker& worker, const Finding& found,
+                                                           bool ran_before) {
+  const Program& program = found.program;
+  const Program failing = up_to_failure(program, found.failure);
+  if (contained_in(failing, in_both_)) return past_old_failures(program, failing);
+  Program rest = known_.avoid_known_bugs(program, worker.rules());
+  if (known_.avoid_known_bugs(failing, worker.rules()) != failing)
+    return NothingNew{std::move(rest), failing};
+  if (!ran_before) return std::nullopt;
+  if (!may_shrink_more(worker) || found.is_hang_or_oom()) {
+    if (in_both_.empty()) learn({Update::Kind::failing_in_both, {failing, found.failure}});
+    return NothingNew{program, failing};
+  }
+  const auto in_both = [&](const Program& smaller, const Failure& now) {
+    ++tries_;
+    return !differs(worker, smaller, now);
+  };
+  learn({Update::Kind::failing_in_both, shrink_finding(worker, found, {}, in_both)});
+  return past_old_failures(program, failing);
+}
+
 std::optional<Comparison::NothingNew> Comparison::sort(Worker& worker, const Program& program,
                                                        const Verdict& present) {
   ++programs_;
@@ -121,34 +142,19 @@ std::optional<Comparison::NothingNew> Comparison::sort(Worker& worker, const Pro
   const std::optional<Verdict> verdict = earlier_.run(program, worker);
   const std::optional<Failure> before = verdict ? verdict->failure : std::nullopt;
   if (before && (!failure || before->step < failure->step)) note_fix(worker, {program, *before});
-  for (const Refusal& refusal : present.refusals) {
+  const auto is_new = [&](const Refusal& refusal) {
     // Refusing a line that used to fail is one way to fix it.
-    const bool went_through =
-        verdict && !(before && before->step <= refusal.step) &&
-        std::ranges::count(verdict->refusals, refusal.step, &Refusal::step) == 0;
-    if (went_through && !failure) return NothingNew{insisting(program, refusal)};
-  }
+    return verdict && !(before && before->step <= refusal.step) &&
+           std::ranges::count(verdict->refusals, refusal.step, &Refusal::step) == 0;
+  };
+  const auto refusal = std::ranges::find_if(present.refusals, is_new);
+  if (!failure && refusal != present.refusals.end())
+    return NothingNew{insisting(program, *refusal)};
   if (!failure) return NothingNew{program};
   const Program failing = up_to_failure(program, *failure);
   // Where the earlier version lacks a feature, only the known bugs say what is old.
-  if (!verdict || is_same(program, before, *failure)) {
-    if (contained_in(failing, in_both_)) return past_old_failures(program, failing);
-    Program rest = known_.avoid_known_bugs(program, worker.rules());
-    if (known_.avoid_known_bugs(failing, worker.rules()) != failing)
-      return NothingNew{std::move(rest), failing};
-    if (!verdict) return std::nullopt;
-    if (!may_shrink_more(worker) || failure->is_hang_or_oom()) {
-      if (in_both_.empty()) learn({Update::Kind::failing_in_both, {failing, *failure}});
-      return NothingNew{program, failing};
-    }
-    const auto in_both = [&](const Program& smaller, const Failure& now) {
-      ++tries_;
-      return !differs(worker, smaller, now);
-    };
-    learn(
-        {Update::Kind::failing_in_both, shrink_finding(worker, {program, *failure}, {}, in_both)});
-    return past_old_failures(program, failing);
-  }
+  if (!verdict || is_same(program, before, *failure))
+    return sort_old(worker, {program, *failure}, verdict.has_value());
   // A fix lets a program get further, where it may meet another old bug.
   const bool is_past_a_fix =
       before && before->step <= failure->step && contained_in(failing, fixed_);

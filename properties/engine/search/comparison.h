@@ -62,6 +62,8 @@ class Comparison {
   bool is_fixed(Worker& worker, const Program& program, Failure& before);
   void note_fix(Worker& worker, Finding before);
   bool is_intermittent_in_both(Worker& worker, const Finding& finding);
+  /// The earlier version fails in the same way, or lacks something that the program needs.
+  std::optional<NothingNew> sort_old(Worker& worker, const Finding& found, bool ran_before);
   [[nodiscard]] NothingNew past_old_failures(Program program, const Program& failing) const;
   [[nodiscard]] bool may_shrink_more(const Worker& worker) const;
 

@@ -22,6 +22,15 @@ bool has_just_passed(const Program& rest, const Finding& found) {
 
 /// A failure is never dismissed for looking like an earlier one. The program runs again without the
 /// operations that earlier findings need, and whatever fails then is something else.
+bool Search::account_for(const Finding& found, bool was_excused) {
+  if (const Program* pattern = explanation(up_to_failure(found.program, found.failure), found)) {
+    blame(*pattern, found.failure);
+    return true;
+  }
+  return is_accepted_as_it_is(found) || recurs_from_another_network(found) ||
+         (investigate(found, was_excused) && goes_on());
+}
+
 void Search::examine(Program program, Verdict verdict) {
   for (;; verdict = run_within_limits(program, false)) {
     counts_.run_stats.merge(verdict.run_stats);
@@ -39,12 +48,7 @@ void Search::examine(Program program, Verdict verdict) {
     const Finding found{program, *verdict.failure};
     if (found.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) return put_off(found);
     const std::size_t excuses = excused_.size();
-    if (const Program* pattern = explanation(up_to_failure(program, found.failure), found)) {
-      blame(*pattern, found.failure);
-    } else if (!is_accepted_as_it_is(found) && !recurs_from_another_network(found) &&
-               (!investigate(found, verdict.run_stats.excused > 0) || !goes_on())) {
-      return;
-    }
+    if (!account_for(found, verdict.run_stats.excused > 0)) return;
     if (excused_.size() > excuses) continue;
     for (const auto& cause : causes_)
       program = avoid(std::move(program), {&cause.first.program, 1});

@@ -25,7 +25,7 @@ Toggle<Model> skipping(const std::string& path);
 
 /// A toggle from a function that adds hooks.
 template <class Add>
-Toggle<Model> hooking(Add add, ToggleOptions options = {}) {
+Toggle<Model> hooking(const Add& add, ToggleOptions options = {}) {
   return {[add](Model& model, c10::Device device) { return removing(add(model, device)); },
           std::move(options)};
 }

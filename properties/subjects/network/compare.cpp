@@ -114,6 +114,17 @@ std::size_t Results::bytes() const {
   return sum;
 }
 
+/// An output that is NaN is wrong even if the twin's is too.
+template <class Named>
+static void find_stray_outputs(const Named& twin, const Named& own,
+                               const Differences& differences) {
+  for (const auto& [name, tensor] : own) {
+    if (!twin.contains(name)) differences.add("output", name, "absent", "a tensor");
+    if (tensor.defined() && tensor.isnan().any().template item<bool>())
+      differences.add("output", name, "the twin's", "NaN in places");
+  }
+}
+
 void find_differences(const Results& twin, const Results& own, Tolerance tolerance,
                       Observations& expected, Observations& actual) {
   const Differences differences{expected, actual};
@@ -133,13 +144,7 @@ void find_differences(const Results& twin, const Results& own, Tolerance toleran
       differences.add(kind, name, "the twin's",
                       seen.contains(name) ? error_of(due, seen.at(name), tolerance, 0) : "absent");
     }
-    if (kind != "output") continue;
-    // An output that is NaN is wrong even if the twin's is too.
-    for (const auto& [name, tensor] : seen) {
-      if (!named.contains(name)) differences.add(kind, name, "absent", "a tensor");
-      if (tensor.defined() && tensor.isnan().any().item<bool>())
-        differences.add(kind, name, "the twin's", "NaN in places");
-    }
+    if (kind == "output") find_stray_outputs(named, seen, differences);
   }
 }
 

@@ -44,7 +44,7 @@ template <class Fact>
 Fact take(std::string_view& message) {
   Fact fact{};
   if constexpr (std::is_arithmetic_v<Fact>) {
-    std::memcpy(&fact, message.data(), sizeof fact);
+    message.copy(reinterpret_cast<char*>(&fact), sizeof fact);
     message.remove_prefix(sizeof fact);
   } else {
     for (auto left = take<std::size_t>(message); left > 0; --left)

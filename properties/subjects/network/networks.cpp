@@ -39,7 +39,8 @@ ToggleInfo describe_toggle(const std::string& name, const Toggle<detail::AnyMode
                   .overrides = {options.overrides.begin(), options.overrides.end()}};
   for (const auto& [option, choices] : options.choices) {
     if (choices.empty() || !toggle.enable_with)
-      reject("the option " + option + " of " + name + " needs choices, and an `enable_with`.");
+      reject(
+          joined({"the option", option, "of", name, "needs choices, and an `enable_with`."}, " "));
     check_name(option);
     std::ranges::for_each(choices, check_name);
     info.options.push_back({option, choices});

@@ -278,6 +278,7 @@ std::vector<at::Tensor> NetworkSubject::call(const Statement& line, Observations
     if (is_delayed) delays_.at_forward(network_.device);
   };
   std::vector<hookchain::ScopedHook> watches;
+  watches.reserve(blocks_.size());
   for (auto& [path, block] : blocks_) {
     watches.push_back(
         block.watch(is_reported ? observations : unused, path == raises_in, on_entry));
