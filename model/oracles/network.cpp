@@ -42,7 +42,7 @@ void leave_unpromised_unchecked(const std::vector<const ToggleInfo*>& on, Plan& 
 
 Law law_of_result(std::string_view kind, const std::vector<const ToggleInfo*>& on) {
   if (on.empty()) return Law::restore;
-  if (kind == "gradient" || kind == "trainable") return Law::grad;
+  if (kind == "gradient" || kind == "trainable" || kind == "update") return Law::grad;
   return on.size() == 1 || std::ranges::any_of(on, &ToggleInfo::moves) ? Law::ready : Law::isolate;
 }
 
@@ -53,6 +53,9 @@ std::optional<Law> law_of_own_kind(std::string_view kind) {
   if (kind == "effect") return Law::effect;
   if (kind == "lost") return Law::isolate;
   if (kind == "race") return Law::ready;
+  if (kind == "gradient-hook") return Law::once;
+  if (kind == "step") return Law::grad;
+  if (kind == "ranks") return Law::parity;
   return std::nullopt;
 }
 
@@ -62,6 +65,7 @@ std::string phrase_for(const Failure& failure) {
   if (!seen) return failure.describe_difference();
   const std::string was = " was " + seen->value;
   if (law_of_own_kind(kind) || kind == "earlier-output") return seen->value;
+  if (kind == "update") return "after the step, the value " + seen->about + was;
   if (kind == "copied") return "the copy " + seen->about + was;
   if (kind == "saved" || kind == "read") return "what was " + kind + " " + seen->about + was;
   if (!due) return failure.topic() + was;
@@ -81,8 +85,11 @@ bool is_move(const Statement& line) {
 
 }  // namespace
 
-NetworkOracle::NetworkOracle(const NetworkInfo& network, const std::vector<Module>& tree)
-    : network_(network), side_{TwinHistory(network.is_edited)} {
+NetworkOracle::NetworkOracle(const NetworkInfo& network, const std::vector<Module>& tree,
+                             std::size_t ranks)
+    : network_(network), ranks_(ranks) {
+  if (network.is_edited) side_.twin.keep_the_model();
+  if (ranks > 1) side_.states.insert("ranks");
   if (!network.name.empty()) side_.states.insert("on:" + network.name);
   side_.states.insert(network.traits.begin(), network.traits.end());
   for (const Module& module : tree) {
@@ -95,7 +102,6 @@ Plan NetworkOracle::plan(const Operation& operation) {
   const Statement& line = *operation.as<Statement>();
   Plan plan{.operation = operation,
             .unchecked = {side_.unspecified.begin(), side_.unspecified.end()},
-            .tolerance = side_.tolerance,
             .twin_must_be_first = std::ranges::any_of(toggles_on(), &ToggleInfo::is_process_wide),
             .tags = side_.states};
   if (side_.unspecified.contains("weight"))
@@ -103,15 +109,22 @@ Plan NetworkOracle::plan(const Operation& operation) {
   for (const Toggle& toggle : side_.on) {
     add_tags(*toggle.info, toggle.line, "with:", plan.tags);
     if (!toggle.has_run) add_tags(*toggle.info, toggle.line, "untried:", plan.tags);
-    const Tolerance& own = toggle.info->tolerance;
-    plan.tolerance.allows_other_types |= own.rtol + own.atol > 0;
   }
   if (!side_.probes.empty()) plan.tags.insert("probed");
   for (const std::string& word : side_.probes.places()) plan.tags.insert("probed:" + word);
   if_refused_.reset();
   if (is_lost_) return {};
   count_line();
-  if (!take(line, plan)) return {};
+  std::optional<Side> uninterrupted;
+  if (interrupts_training(line)) {
+    uninterrupted = side_;
+    forget_training(plan);
+  }
+  if (!take(line, plan)) {
+    if (uninterrupted) side_ = std::move(*uninterrupted);
+    return {};
+  }
+  plan.tolerance = tolerance();
   latest_ = line.kind();
   add_tags(line, "", plan.tags);
   return plan;
@@ -137,14 +150,20 @@ bool NetworkOracle::take(const Statement& line, Plan& plan) {
     case NetworkLine::load: return load(line);
     case NetworkLine::overlap: return overlap(line, plan);
     case NetworkLine::raise:
-    case NetworkLine::run:
-    case NetworkLine::repeat: return call(line, plan);
+    case NetworkLine::run: return call(line, plan);
+    case NetworkLine::repeat:
+      return line.has("steps") ? repeat_steps(line, plan) : call(line, plan);
     case NetworkLine::train: return !is_for_inference && call(line, plan);
     case NetworkLine::inspect: return inspect(plan);
     case NetworkLine::save: return save(line, plan);
     case NetworkLine::insist: return true;
+    case NetworkLine::forward:
+    case NetworkLine::backward:
+    case NetworkLine::clip:
     case NetworkLine::step:
-    case NetworkLine::fit: return !is_for_inference && optimise(line, plan);
+    case NetworkLine::clear:
+    case NetworkLine::resume: return train(line, plan);
+    case NetworkLine::fit: return !is_for_inference && fit(line, plan);
     case NetworkLine::write:
       return std::ranges::all_of(toggles_on(), &ToggleInfo::trains) && edit(line, plan);
     case NetworkLine::inference:
@@ -157,7 +176,8 @@ bool NetworkOracle::take(const Statement& line, Plan& plan) {
     case NetworkLine::both:
     case NetworkLine::imitate:
     case NetworkLine::place:
-    case NetworkLine::renew: break;
+    case NetworkLine::renew:
+    case NetworkLine::forget: break;
   }
   throw std::logic_error("only a twin has the line `" + std::string(line.syntax().keyword) + "`");
 }
@@ -191,7 +211,10 @@ bool NetworkOracle::enable(const Statement& line, Plan& plan) {
     return false;
   }
   add_tags(toggle, line, "", plan.tags);
-  side_.on.push_back({&toggle, line});
+  const bool has_new_weights =
+      side_.states.contains("after:step") || side_.states.contains("after:load") ||
+      side_.states.contains("after:write") || side_.states.contains("after:fit");
+  side_.on.push_back({.info = &toggle, .line = line, .saw_fresh_weights = !has_new_weights});
   side_.probes.note_edit(toggle);
   if (side_.ever_on.insert(toggle.name).second) {
     side_.tolerance.rtol += toggle.tolerance.rtol;
@@ -202,9 +225,11 @@ bool NetworkOracle::enable(const Statement& line, Plan& plan) {
 
 bool NetworkOracle::disable(const ToggleInfo& toggle, Plan& plan) {
   const auto own = std::ranges::find(side_.on, &toggle, &Toggle::info);
-  // A wrapper's `disable` is handed the model, so it must be the outermost wrapper.
+  // A wrapper's `disable` is handed the model, so it must be the outermost wrapper. DDP and FSDP
+  // keep the weights that they have found.
   const auto is_in_the_way = [&](const Toggle& newer) {
-    return newer.info->needs.contains(toggle.name) || (newer.info->wraps && toggle.wraps);
+    return newer.info->needs.contains(toggle.name) || (newer.info->wraps && toggle.wraps) ||
+           (newer.info->synchronises && toggle.adds_weights);
   };
   if (!toggle.can_disable || own == side_.on.end() ||
       std::any_of(own + 1, side_.on.end(), is_in_the_way))
@@ -214,12 +239,12 @@ bool NetworkOracle::disable(const ToggleInfo& toggle, Plan& plan) {
   for (auto each = own; each != side_.on.end(); ++each)
     add_tags(*each->info, each->line, each == own ? "" : "under:", plan.tags);
   add_tags(toggle, own->line, "after:", side_.states);
-  // In an edited network, putting a toggle's own tensors back counts as a change of the weights.
-  const bool changes_weights = network_.is_edited && toggle.changes_output;
-  if (changes_weights) side_.twin.reach(setup());
+  // After edits or training, putting a toggle's own tensors back counts as a change of the weights.
+  const bool changes_weights = side_.twin.keeps_the_model() && is_in_twin(toggle);
+  if (changes_weights) side_.twin.reach(setup(side_.training_use));
   side_.on.erase(own);
   side_.is_placed = side_.is_placed || toggle.stays_on_device;
-  if (changes_weights) side_.twin.reach(setup());
+  if (changes_weights) side_.twin.reach(setup(side_.training_use));
   // If it is enabled again, it begins with new buffers, and so must the twin's.
   if (toggle.has_state) side_.twin.drop_setup();
   side_.probes.note_edit(toggle);
@@ -228,6 +253,8 @@ bool NetworkOracle::disable(const ToggleInfo& toggle, Plan& plan) {
     const bool shows = toggle.changes_output && (left == "weights" || left == "types");
     side_.unspecified.merge(Words(kinds_left.at(left)));
     if (shows) side_.unspecified.merge(Words(kinds_left.at("outputs")));
+    const bool is_in_weights = left == "weights" || left == "types" || left == "requires_grad";
+    side_.has_leftovers |= is_in_weights && !changes_weights;
   }
   return true;
 }
@@ -237,7 +264,7 @@ bool NetworkOracle::cycle(const Statement& line, Plan& plan) {
   if (toggle.leaves.contains("hooks")) plan.unchecked.emplace_back("more-hooks");
   if (toggle.leaves.contains("memory")) plan.unchecked.emplace_back("more-memory");
   // The twin cannot know how often a cycle will change the weights.
-  if (!toggle.can_disable || (network_.is_edited && toggle.changes_output)) return false;
+  if (!toggle.can_disable || (side_.twin.keeps_the_model() && is_in_twin(toggle))) return false;
   return enable(line, plan) && disable(toggle, plan);
 }
 
@@ -249,26 +276,36 @@ bool NetworkOracle::updates(const Statement& call) const {
   return info.updates_when_run || side_.states.contains("training");
 }
 
+void NetworkOracle::begin_call(Statement& line, Plan& plan) {
+  const CallInfo& call = *network_.call(line["call"]);
+  leave_unpromised_unchecked(toggles_on(), plan);
+  if (call.installs_hooks) {
+    side_.hooking_calls.insert(call.name);
+    side_.states.insert("after:hooking-call");
+  }
+  side_.states.insert(line.is(NetworkLine::raise) ? "after:raise" : "used");
+  const auto& inputs = line.syntax().slots.back().choices;
+  line.set("inputs", inputs[call.draws ? draws_++ % inputs.size() : 0]);
+  plan.operation = {0, line};
+}
+
 bool NetworkOracle::call(Statement line, Plan& plan) {
   const CallInfo& call = *network_.call(line["call"]);
   const auto on = toggles_on();
   const bool trains = line.is(NetworkLine::train);
   const bool repeats = line.is(NetworkLine::repeat);
   const bool raises = line.is(NetworkLine::raise);
-  if (trains && !(call.has_gradient && std::ranges::all_of(on, &ToggleInfo::trains))) return false;
-  if (raises && std::ranges::any_of(on, &ToggleInfo::compiles)) return false;
-  // The twin cannot know how often a `repeat` will run, and the edits need it.
-  if (repeats && updates(line) && network_.is_edited) return false;
-  leave_unpromised_unchecked(on, plan);
-  if (call.installs_hooks) {
-    side_.hooking_calls.insert(call.name);
-    side_.states.insert("after:hooking-call");
-  }
-  side_.states.insert(raises ? "after:raise" : "used");
-
-  const auto& inputs = line.syntax().slots.back().choices;
-  line.set("inputs", inputs[call.draws ? draws_++ % inputs.size() : 0]);
-  plan.operation = {0, line};
+  if (trains && !(call.has_gradient && allows_gradients())) return false;
+  // A `train` would clear the gradients of a step that has begun, unless the network is edited.
+  if (trains && (network_.is_edited ? side_.loop.is_pending() : !side_.loop.is_between_steps()))
+    return false;
+  // torch documents that ranks cannot go on after an exception in a sharded forward.
+  const auto hides_it = [](const ToggleInfo* its) { return its->compiles || its->synchronises; };
+  if (raises && std::ranges::any_of(on, hides_it)) return false;
+  // The twin cannot know how often a `repeat` will run, and edits and steps need it.
+  if (repeats && updates(line) && side_.twin.keeps_the_model()) return false;
+  if (trains && network_.is_edited) side_.loop.note_gradients();
+  begin_call(line, plan);
   Statement once = repeats ? network_line("run", {call.name}) : line;
   once.set("inputs", line["inputs"]);
   const std::string use = (trains ? "train " : "run ") + call.name;
@@ -294,7 +331,7 @@ void NetworkOracle::follow_updates(const Statement& call, const std::string& use
 }
 
 bool NetworkOracle::inspect(Plan& plan) const {
-  if (!side_.on.empty() || !side_.probes.empty()) return false;
+  if (!side_.on.empty() || !side_.probes.empty() || side_.loop.is_pending()) return false;
   plan.twin = side_.twin.lines_for(setup());
   for (const std::string& name : side_.hooking_calls) {
     if (const Statement run = network_line("run", {name}); !updates(run))
@@ -309,7 +346,7 @@ bool NetworkOracle::inspect(Plan& plan) const {
 bool NetworkOracle::overlap(const Statement& line, Plan& plan) {
   const auto is_in_the_way = [](const ToggleInfo* toggle) {
     return (toggle->moves && !toggle->allows_threads) || toggle->compiles ||
-           toggle->is_process_wide;
+           toggle->is_process_wide || toggle->synchronises;
   };
   const std::array calls{network_.call(line["call"]), network_.call(line["other"])};
   if (!network_.allows_threads || std::ranges::any_of(toggles_on(), is_in_the_way) ||
@@ -326,7 +363,7 @@ bool NetworkOracle::overlap(const Statement& line, Plan& plan) {
 }
 
 bool NetworkOracle::save(const Statement& line, Plan& plan) const {
-  if ((line.has("pretrained") && !network_.can_save_pretrained) ||
+  if ((line.has("pretrained") && (!network_.can_save_pretrained || ranks_ > 1)) ||
       !std::ranges::all_of(toggles_on(), &ToggleInfo::saves)) {
     return false;
   }
@@ -353,12 +390,10 @@ bool NetworkOracle::clone(const Statement& line) {
   return true;
 }
 
-bool NetworkOracle::optimise(const Statement& line, Plan& plan) {
-  // The optimizers of `fit` scale each gradient to one size, so they would magnify any rounding.
-  if (line.is(NetworkLine::fit) && (!network_.call(line["call"])->has_gradient ||
-                                    side_.tolerance.rtol + side_.tolerance.atol > 0)) {
-    return false;
-  }
+bool NetworkOracle::fit(const Statement& line, Plan& plan) {
+  // These optimizers scale each gradient to one size, so they would magnify any rounding.
+  const Tolerance now = tolerance();
+  if (!network_.call(line["call"])->has_gradient || now.rtol + now.atol > 0) return false;
   return std::ranges::all_of(toggles_on(), &ToggleInfo::trains) && edit(line, plan);
 }
 
@@ -386,10 +421,10 @@ bool NetworkOracle::edit(const Statement& line, Plan& plan) {
 TwinHistory::Setup NetworkOracle::setup(const std::string& use) const {
   Words wanted;
   for (const ToggleInfo* toggle : toggles_on()) {
-    if (!toggle->changes_output) continue;
+    if (!is_in_twin(*toggle)) continue;
     for (const ToggleInfo* needed : network_.with_needs(*toggle)) wanted.insert(needed->name);
   }
-  // A reference cannot be disabled, which the twin of an edited network may have to do.
+  // A toggle's own tensors are edited too, and a reference has other ones.
   const bool may_imitate = !use.empty() && (!network_.is_edited || side_.twin.empty());
   TwinHistory::Setup lines;
   bool is_placed = side_.is_placed;
@@ -452,19 +487,19 @@ std::vector<Rival> NetworkOracle::rivals(const Statement& run) const {
 }
 
 void NetworkOracle::remember(const Statement& line, const std::string& use) {
-  const TwinHistory::Setup now = setup(use);
-  side_.twin.reach(now);
-  side_.twin.add({0, line}, now);
+  side_.twin.reach(setup(use.empty() ? side_.training_use : use));
+  side_.twin.add({0, line});
 }
 
 void NetworkOracle::review(Step& expected, Step& actual) {
   if (actual.outcome == Outcome::refused && if_refused_) {
     side_ = std::move(if_refused_->current);
     spare_ = std::move(if_refused_->spare);
-    is_lost_ = latest_ == NetworkLine::cycle;
+    using enum NetworkLine;
+    is_lost_ |=
+        std::ranges::count(std::array{cycle, forward, backward, clip, step, resume}, latest_) > 0;
     // A refusal of a copy, a file or a move is no library's refusal of a change.
-    side_.was_refused |=
-        is_lost_ || latest_ == NetworkLine::enable || latest_ == NetworkLine::disable;
+    side_.was_refused |= latest_ == enable || latest_ == disable;
   }
   // A block that was not entered shows nothing, and some chains are not checked.
   const auto drop_unmatched = [](Observations& these, const Observations& others) {
@@ -504,7 +539,7 @@ void NetworkOracle::explain(Failure& failure) const {
 std::unique_ptr<Oracle> make_network_oracle(const Program& program, const Rules& rules) {
   const NetworkInfo* network = rules.network_of(program);
   if (!network) throw std::logic_error("only a network has an oracle for its lines");
-  return std::make_unique<NetworkOracle>(*network, program.modules);
+  return std::make_unique<NetworkOracle>(*network, program.modules, rules.ranks_of(program));
 }
 
 }  // namespace hookproof

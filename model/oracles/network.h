@@ -10,6 +10,7 @@
 
 #include "model/oracles/oracle.h"
 #include "model/oracles/probes.h"
+#include "model/oracles/training.h"
 #include "model/oracles/twin.h"
 
 namespace hookproof {
@@ -17,7 +18,8 @@ namespace hookproof {
 class NetworkOracle : public Oracle {
  public:
   /// `network` must outlive the oracle. `tree` has the modules that the program declares.
-  explicit NetworkOracle(const NetworkInfo& network, const std::vector<Module>& tree = {});
+  explicit NetworkOracle(const NetworkInfo& network, const std::vector<Module>& tree = {},
+                         std::size_t ranks = 1);
 
   Plan plan(const Operation& operation) override;
   void review(Step& expected, Step& actual) override;
@@ -29,11 +31,13 @@ class NetworkOracle : public Oracle {
     /// The line that enabled it.
     Statement line;
     bool has_run = false;
+    /// The weights were those of a fresh build when it was enabled.
+    bool saw_fresh_weights = true;
   };
 
   /// One model. After a `clone` there are two, and each follows its own history.
   struct Side {
-    TwinHistory twin;
+    TwinHistory twin{};
     /// The toggles that are on, oldest first.
     std::vector<Toggle> on{};
     Tags states{};
@@ -47,6 +51,11 @@ class NetworkOracle : public Oracle {
     Probes probes{};
     /// The calls that have left hooks on the model.
     Words hooking_calls{};
+    TrainingLoop loop{};
+    /// The latest forward as a use, such as `train loss`. It is empty until there has been one.
+    std::string training_use{};
+    /// A toggle that the twin has not had has left something on which a step depends.
+    bool has_leftovers = false;
   };
 
   struct Sides {
@@ -60,15 +69,30 @@ class NetworkOracle : public Oracle {
   bool disable(const ToggleInfo& toggle, Plan& plan);
   bool cycle(const Statement& line, Plan& plan);
   bool call(Statement line, Plan& plan);
+  /// Notes that the line makes its call, and chooses the call's inputs.
+  void begin_call(Statement& line, Plan& plan);
   bool inspect(Plan& plan) const;
   bool overlap(const Statement& line, Plan& plan);
   bool save(const Statement& line, Plan& plan) const;
   bool load(const Statement& line);
   bool clone(const Statement& line);
   bool edit(const Statement& line, Plan& plan);
-  bool optimise(const Statement& line, Plan& plan);
+  bool fit(const Statement& line, Plan& plan);
   /// Lets the subject refuse the line of `plan`. Call it before the line changes the model.
   void allow_refusal(Plan& plan);
+
+  // These are in network_training.cpp.
+  bool train(Statement line, Plan& plan);
+  bool repeat_steps(const Statement& line, Plan& plan);
+  [[nodiscard]] bool allows_gradients() const;
+  [[nodiscard]] bool can_train(const Statement& line) const;
+  [[nodiscard]] bool can_resume() const;
+  /// Whether a user who performs the line would have to begin the training loop again.
+  [[nodiscard]] bool interrupts_training(const Statement& line) const;
+  void forget_training(Plan& plan);
+  /// Whether the twin has the toggle too, while it is on.
+  [[nodiscard]] bool is_in_twin(const ToggleInfo& toggle) const;
+  [[nodiscard]] Tolerance tolerance() const;
 
   [[nodiscard]] std::vector<const ToggleInfo*> toggles_on() const;
   [[nodiscard]] bool is_on_device() const;
@@ -86,13 +110,14 @@ class NetworkOracle : public Oracle {
   void remember(const Statement& line, const std::string& use = {});
 
   const NetworkInfo& network_;
+  std::size_t ranks_;
   Side side_;
   std::optional<Side> spare_;
   /// The state before the latest line, if the subject may refuse that line.
   std::optional<Sides> if_refused_;
   /// Empty until a line has had an effect.
   std::optional<NetworkLine> latest_;
-  /// A `cycle` was refused half-way, so the toggle may be on or off.
+  /// No twin can follow the model any more, as after a `cycle` that was refused half-way.
   bool is_lost_ = false;
   /// The lines so far whose calls draw random numbers.
   std::size_t draws_ = 0;

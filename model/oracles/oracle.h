@@ -30,6 +30,8 @@ struct Plan {
   /// The line to perform, without any option whose result would be undefined here. Empty if the
   /// line has no effect.
   std::optional<Operation> operation{};
+  /// A line of the oracle's own, which the subject performs first.
+  std::optional<Operation> preparation{};
   Step expected{};
   /// If there is a twin, its last line gives the expected outcome, and the expected observations of
   /// the kinds in `compared`.

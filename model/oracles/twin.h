@@ -5,6 +5,7 @@
 // lines, many programs share them, and a fault in a `disable` cannot reach them.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "model/program/operation.h"
@@ -16,10 +17,11 @@ class TwinHistory {
   /// The lines `enable`, `imitate` and `place`, which set a fresh build up for a comparison.
   using Setup = std::vector<Operation>;
 
-  /// In an edited network a toggle's own tensors are trained too, and only the toggle can put them
-  /// back. So there the twin disables its toggles. In any other, it passes what calls have updated
-  /// on to a fresh build.
-  explicit TwinHistory(bool is_edited) : disables_(is_edited) {}
+  /// Until this is called, the twin loses a toggle by passing what calls have updated on to a fresh
+  /// build. But edits and training change a toggle's own tensors too, and only the toggle can put
+  /// those back. So from here on the twin disables its toggles.
+  void keep_the_model() { disables_ = true; }
+  [[nodiscard]] bool keeps_the_model() const { return disables_; }
 
   /// Returns the lines that give a fresh build the model's weights and that setup.
   [[nodiscard]] std::vector<Operation> lines_for(const Setup& setup) const;
@@ -28,16 +30,20 @@ class TwinHistory {
   [[nodiscard]] bool empty() const { return lines_.empty(); }
 
   /// Brings the history up to that setup.
-  void reach(const Setup& setup);
-  /// Adds a line that changes the model, after which the twin has the setup `after`.
-  void add(const Operation& line, const Setup& after);
+  void reach(Setup setup);
+  /// Adds a line that changes the model. If it changes the setup too, `after` is the new one.
+  void add(const Operation& line, std::optional<Setup> after = {});
   /// Makes the next twin a fresh build, even if it has the same toggles.
   void drop_setup();
 
  private:
   [[nodiscard]] bool extends(const Setup& setup) const;
+  /// A reference cannot be disabled. Where `setup` has none for a toggle that the history imitates,
+  /// this makes the history enable the toggle itself. That holds for good, so `setup` then does
+  /// too.
+  void agree_on_references(Setup& setup);
 
-  bool disables_;
+  bool disables_ = false;
   std::vector<Operation> lines_;
   /// What is in force at the end of `lines_`.
   Setup setup_;

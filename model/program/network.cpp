@@ -37,8 +37,8 @@ std::optional<std::string> unknown_partner(const NetworkInfo& network, const Tog
 }  // namespace
 
 const std::map<std::string, Words> kinds_left{
-    {"outputs", {"output", "gradient", "weight", "process"}},
-    {"training", {"mode", "output", "gradient", "weight", "process"}},
+    {"outputs", {"output", "gradient", "update", "weight", "process"}},
+    {"training", {"mode", "output", "gradient", "update", "weight", "process"}},
     {"weights", {"weight"}},
     {"devices", {"device"}},
     {"types", {"type"}},

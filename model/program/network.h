@@ -17,6 +17,7 @@ namespace hookproof {
 /// The counters that processes share have room for this many toggles, over all of a subject's
 /// networks.
 inline constexpr std::size_t max_toggles = 16384;
+inline constexpr std::size_t max_ranks = 16;
 
 /// Two tensors agree if no element is off by more than `atol` plus `rtol` times the largest value.
 struct Tolerance {
@@ -24,6 +25,8 @@ struct Tolerance {
   double atol = 0;
   /// Only a toggle that has a tolerance and is still on may give results of another type.
   bool allows_other_types = false;
+  /// A weight that began at zero then holds nothing but steps, whose errors may be as large as it.
+  bool has_stepped = false;
 };
 
 /// For each thing that a toggle may leave, the kinds of observation that are then not compared.
@@ -70,6 +73,12 @@ struct ToggleInfo {
   /// under a key such as `level=leaf` hold for that choice of an option, and those under "" always
   /// do.
   std::map<std::string, Words> origin{};
+  /// It keeps the ranks' gradients equal, so a program that enables it runs on several ranks.
+  bool synchronises = false;
+  /// Its library says that the optimizer must be made after it has been switched.
+  bool needs_new_optimizer = false;
+  /// It rounds so coarsely that it magnifies the errors which any other tolerance allows, to this.
+  double coarse_rtol = 0;
 
   // The rest is measured, by enabling the toggle on a fresh build.
   /// The library declines it even on a fresh build.
@@ -83,6 +92,8 @@ struct ToggleInfo {
   /// It has state of its own that calls update.
   bool has_state = false;
   bool replaces_forward = false;
+  /// It adds, splits or converts parameters, so that an optimizer takes other steps.
+  bool adds_weights = false;
   /// The model is still on the accelerator after it has been disabled.
   bool stays_on_device = false;
   /// The lines, such as `train logits`, in which it draws other random numbers than its reference.
@@ -92,6 +103,9 @@ struct ToggleInfo {
   std::string registry{};
   /// A few of the modules that it changes.
   std::vector<std::string> blocks{};
+
+  /// Whether it is a feature of training loops, as autocast, quantisation and sharding are.
+  [[nodiscard]] bool is_for_training() const { return synchronises || kinds.contains("training"); }
 };
 
 struct CallInfo {
@@ -126,6 +140,8 @@ struct NetworkInfo {
   std::vector<NetworkLine> lacked{};
   /// Names each part of a call's result that is neither a tensor, a number nor a string.
   std::string not_compared{};
+  /// Names the toggles whose libraries are missing, and says how to install those.
+  std::string not_run{};
   /// The most time and memory that one build and one call took.
   double seconds = 0;
   std::size_t megabytes = 0;
@@ -143,6 +159,11 @@ struct NetworkInfo {
   Words traits{};
   /// Calls update something that cannot be carried over to a fresh build, such as a closure.
   bool has_hidden_state = false;
+  /// It is declared as a training stack, by an optimizer or by its ranks.
+  bool is_trained = false;
+  /// A program runs on this many ranks if it enables a toggle that synchronises, or else always.
+  std::size_t ranks = 1;
+  bool is_always_on_ranks = false;
 
   /// The name is empty for a subject's only network. No search draws one that has no profile.
   std::string name{};

@@ -28,9 +28,16 @@ enum class NetworkLine : std::uint8_t {
   /// No search draws this. It makes a refusal of the next line a failure.
   insist,
 
+  // The training loop. docs/training.md says what each means.
+  forward,
+  backward,
+  clip,
+  step,
+  clear,
+  resume,
+
   // Only a network with `is_edited` has these.
   copy,
-  step,
   write,
   to,
   mode,
@@ -48,6 +55,9 @@ enum class NetworkLine : std::uint8_t {
   place,
   /// Goes on with a fresh build, which gets the buffers that calls have updated.
   renew,
+  /// Drops the optimizer and the forwards that await a backward pass, and unless `keep` also the
+  /// gradients. The oracle has the subject perform this too.
+  forget,
 };
 
 }  // namespace hookproof

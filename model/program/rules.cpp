@@ -219,4 +219,16 @@ bool has_probes(const Rules& rules) {
   return rules.has(Feature::pre) || rules.has(Feature::around) || rules.has(Feature::post);
 }
 
+std::size_t Rules::ranks_of(const Program& program) const {
+  const NetworkInfo* its = network_of(program);
+  if (!its) return 1;
+  const auto synchronises = [&](const Operation& line) {
+    const ToggleInfo* toggle = its->toggle((*line.as<Statement>())["toggle"]);
+    return toggle && toggle->synchronises;
+  };
+  return its->is_always_on_ranks || std::ranges::any_of(program.operations, synchronises)
+             ? its->ranks
+             : 1;
+}
+
 }  // namespace hookproof

@@ -76,6 +76,8 @@ struct Rules {
   [[nodiscard]] const NetworkInfo* network_of(const Program& program) const {
     return program.family() == Family::network ? network(program.network) : nullptr;
   }
+  /// Returns the number of processes that perform the program together.
+  [[nodiscard]] std::size_t ranks_of(const Program& program) const;
   /// Returns the largest value of a measure, such as the seconds, over all networks, or else zero.
   template <class Number>
   [[nodiscard]] Number most_of(Number NetworkInfo::* measure) const {

@@ -63,7 +63,7 @@ struct Syntax {
 
 /// The counters that processes share have room for this many kinds of statement. syntaxes() throws
 /// std::logic_error if its table is longer.
-inline constexpr std::size_t max_syntaxes = 72;
+inline constexpr std::size_t max_syntaxes = 80;
 std::span<const Syntax> syntaxes();
 /// A network's lines share some keywords with other families, so they are looked up apart.
 std::optional<std::size_t> find_syntax(std::string_view keyword, bool of_network = false);

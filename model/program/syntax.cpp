@@ -116,12 +116,18 @@ std::optional<Syntax> syntax_of(NetworkLine line) {
     case raise: return row("raise", {call, constant("in", false), inputs});
     case run: return row("run", {call, inputs}, observes);
     case train: return row("train", {call, inputs}, observes);
-    case repeat: return row("repeat", {call, flag("long"), inputs}, observes);
+    case repeat: return row("repeat", {call, flag("long"), flag("steps"), inputs}, observes);
     case inspect: return row("inspect", {}, observes);
     case save: return row("save", {flag("pretrained")}, observes);
     case insist: return row("insist", {}, undrawn);
+    case forward: return row("forward", {call, flag("nosync"), inputs});
+    case backward: return row("backward", {});
+    case clip: return row("clip", {});
+    // The oracle sets `plain` where the declared optimizer might magnify a rounding error.
+    case step: return row("step", {flag("keep"), flag("plain")});
+    case clear: return row("clear", {flag("zeros")});
+    case resume: return row("resume", {});
     case copy: return row("copy", {}, edits | observes);
-    case step: return row("step", {}, edits);
     case write: return row("write", {flag("data"), flag("zeros"), writer}, edits);
     case to: return row("to", {choice("target", {"double", "float", "device", "host"})}, edits);
     case mode: return row("mode", {choice("mode", {"train", "eval"})}, edits);
@@ -133,6 +139,7 @@ std::optional<Syntax> syntax_of(NetworkLine line) {
     case imitate: return row("imitate", {toggle, options}, for_twins);
     case place: return row("place", {flag("back"), flag("bare")}, for_twins);
     case renew: return row("renew", {}, for_twins);
+    case forget: return row("forget", {flag("keep")}, for_twins);
   }
   return std::nullopt;
 }

@@ -42,23 +42,29 @@ struct Phase {
 /// or a sixth beside networks, whose programs each cost as much as a hundred of theirs.
 std::vector<Phase> phases_of(const Report& report, const Options& options) {
   const std::vector<Profile>& profiles = report.profiles;
-  const double of_probes = networks_in(profiles.back(), report.rules).empty() ? 0.5 : 1.0 / 6;
+  const auto has_networks = [&](Profile profile) {
+    return profile != Profile::training && !networks_in(profile, report.rules).empty();
+  };
+  const bool has_probes = family_of(profiles.front()) == Family::hooks;
+  const double of_probes = !has_probes                                   ? 0
+                           : std::ranges::any_of(profiles, has_networks) ? 1.0 / 6
+                                                                         : 0.5;
+  double shares = 0;
   std::vector<Phase> phases;
   for (const Profile profile : profiles) {
     if (phases.empty() || family_of(profile) != Family::hooks) phases.emplace_back();
     phases.back().profiles.push_back(profile);
+    if (family_of(profile) != Family::hooks) shares += info_of(profile).share;
+    phases.back().until = shares;
   }
-  const bool has_probes = family_of(profiles.front()) == Family::hooks;
-  const auto count = static_cast<double>(phases.size());
   std::size_t left = options.programs.value_or(0);
   for (std::size_t i = phases.size(); i-- > 0;) {
     Phase& phase = phases[i];
-    const auto index = static_cast<double>(i);
-    if (count > 1)
-      phase.until =
-          has_probes ? of_probes + (1 - of_probes) * index / (count - 1) : (index + 1) / count;
+    phase.until = i + 1 == phases.size() ? 1 : of_probes + (1 - of_probes) * phase.until / shares;
     if (!options.programs) continue;
-    const std::size_t period = has_probes ? info_of(phase.profiles.front()).period : phases.size();
+    const std::size_t period = has_probes || phase.profiles.front() == Profile::training
+                                   ? info_of(phase.profiles.front()).period
+                                   : phases.size();
     const std::size_t share = std::max<std::size_t>(*options.programs / period, 1);
     phase.programs = i == 0 ? left : std::min(share, left - 1);
     left -= phase.programs;

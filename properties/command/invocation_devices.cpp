@@ -70,9 +70,12 @@ void Invocation::examine_networks(const std::vector<const Program*>& programs, b
       Worker::Duration::max());
   report.rules = rules_of(*library, report.device);
   for (const NetworkInfo& network : report.rules.networks()) {
-    if (network.not_compared.empty()) continue;
-    report.notes.emplace_back(
-        "not compared", network.not_compared + (network.name.empty() ? "" : " on " + network.name));
+    const std::string where = network.name.empty() ? "" : " on " + network.name;
+    if (!network.not_compared.empty())
+      report.notes.emplace_back("not compared", network.not_compared + where);
+    const std::pair<std::string, std::string> not_run{"not run", network.not_run};
+    if (!network.not_run.empty() && std::ranges::count(report.notes, not_run) == 0)
+      report.notes.push_back(not_run);
   }
 }
 

@@ -51,6 +51,7 @@ void add_search(CLI::App& command, Options& options) {
                             options.seed, "a whole number below 2^64", 0)
       ->type_name("K");
   command.add_flag("--first", options.first, "Stop at the first finding");
+  command.add_flag("--training", options.training, "Let a sweep try the toggles for training too");
   command.add_flag("--details", options.details, "List each known bug");
   add_text(command, "--scheduler", "Run on the workers of this Dask scheduler", options.scheduler)
       ->type_name("ADDRESS");
@@ -219,6 +220,7 @@ std::vector<std::string> Options::limit_arguments() const {
   std::vector<std::string> arguments;
   if (hang_seconds) arguments.push_back("--hang-seconds=" + std::to_string(*hang_seconds));
   if (memory_megabytes) arguments.push_back("--memory-mb=" + std::to_string(*memory_megabytes));
+  if (training) arguments.emplace_back("--training");
   return arguments;
 }
 

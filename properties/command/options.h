@@ -115,12 +115,15 @@ struct Options {
   bool no_known = false;
   bool details = false;
   bool pytest = false;
+  /// A sweep also tries the toggles for training.
+  bool training = false;
   /// This run is a part of a campaign or of a sweep, so RequiredCoverage does not apply to it.
   bool round = false;
   /// This run is a sweep's first check of an architecture, which tries each toggle alone.
   bool is_brief = false;
 
-  /// Returns the limits that the user has set, as options for another run of the command.
+  /// Returns the limits that the user has set, and `--training`, as options for another run of the
+  /// command.
   [[nodiscard]] std::vector<std::string> limit_arguments() const;
   /// Whether a check's budget is in seconds.
   [[nodiscard]] bool is_timed() const { return !programs && (!exhaustive || seconds_given); }

@@ -95,7 +95,9 @@ void save(const Report& report, const std::string& file) {
                         const Catalogue& catalogue, std::atomic<bool>& is_built) {
   Report report;
   try {
-    report = checked(wanted.options, subject.member(wanted.name, wanted.options.is_brief),
+    report = checked(wanted.options,
+                     subject.member(wanted.name, wanted.options.is_brief,
+                                    wanted.options.training || !subject.members),
                      catalogue, is_built);
   } catch (const std::exception& error) {
     const std::string text = error.what();

@@ -102,6 +102,7 @@ std::string export_network(const ExportRequest& request) {
     if (!plan.operation) continue;
     Step actual = step < request.trace.size() ? request.trace[step] : Step{};
     oracle->review(plan.expected, actual);
+    if (plan.preparation) lines.push_back(*plan.preparation);
     lines.push_back(*plan.operation);
     last = std::move(plan);
   }
@@ -109,6 +110,7 @@ std::string export_network(const ExportRequest& request) {
       text_of({{"device", request.device},
                {"network", request.source.program.network},
                {"has_tree", !request.source.program.modules.empty()},
+               {"ranks", request.rules.ranks_of(program)},
                {"lines", describe(lines)},
                {"twin", describe(last.twin)},
                {"kind", request.failure.value_or(Failure()).wrong_kind()},

@@ -39,9 +39,14 @@ class NetworkGenerator {
     add_step(&Self::save_or_load, if_possible(network.has("save"), {0, 0, 0, 2}));
     add_step(&Self::overlap, if_possible(network.allows_threads, {0, 2, 6}));
     add_step(&Self::edit, if_possible(network.is_edited, {0, 4, 8, 8}));
+    const bool has_gradient = std::ranges::any_of(network.calls, &CallInfo::has_gradient);
+    const bool is_trained =
+        network.is_trained || std::ranges::any_of(toggles_, &ToggleInfo::is_for_training);
+    add_step(&Self::take_a_step, if_possible(has_gradient, {0, 0, is_trained ? 8U : 0U, 4}));
     for (const Syntax& line : syntaxes()) {
-      const bool is_a_file = line.keyword == "save" || line.keyword == "load";
-      if (!network.is_edited || !network.has(line) || !(line.is_edit || is_a_file)) continue;
+      const bool changes_or_saves =
+          line.keyword == "save" || line.keyword == "load" || line.keyword == "step";
+      if (!network.is_edited || !network.has(line) || !(line.is_edit || changes_or_saves)) continue;
       edits_.push_back(line.keyword);
       edit_weights_.push_back(random.pick({0, 1, 3}));
     }
@@ -113,8 +118,37 @@ class NetworkGenerator {
     Statement& line = emit(keyword);
     for (const Slot& slot : line.syntax().slots) {
       if (!slot.choices.empty()) line.set(slot.name, random_.pick(slot.choices));
-      if (slot.is_flag() && random_.percent(35)) line.set(slot.name, slot.name);
+      if (slot.is_flag() && slot.name != "plain" && random_.percent(35))
+        line.set(slot.name, slot.name);
       if (slot.name == "call") line.set("call", any_call());
+    }
+  }
+
+  /// Writes one step of a training loop, with a switch or an evaluation at any point.
+  void take_a_step() {
+    const auto add = [&](std::string_view keyword, const char* flag = nullptr,
+                         unsigned percent = 25) {
+      Statement& line = emit(keyword);
+      if (line.is(NetworkLine::forward)) line.set("call", trained_call());
+      if (flag && random_.percent(percent)) line.set(flag, flag);
+      const bool keeps = line.has("keep");
+      if (!toggles_.empty() && random_.percent(8)) flip_any();
+      if (random_.percent(8)) emit("run", {any_call()});
+      return keeps;
+    };
+    for (int batches = random_.pick({1, 1, 2, 3}); batches > 0; --batches) {
+      add("forward", "nosync", batches > 1 ? 50 : 0);
+      if (random_.percent(15)) add("forward");
+      add("backward");
+    }
+    if (random_.percent(20)) add("clip");
+    if (add("step", "keep") && random_.percent(80)) add("clear", "zeros", 50);
+    if (random_.percent(20)) add("resume");
+  }
+
+  const std::string& trained_call() {
+    for (;;) {
+      if (const CallInfo& call = random_.pick(network_.calls); call.has_gradient) return call.name;
     }
   }
 

@@ -23,12 +23,19 @@ std::size_t choices_of(const ToggleInfo& toggle) {
   return most;
 }
 
+bool is_for_training(const NetworkInfo& network, const Stack& toggles) {
+  return network.is_trained || std::ranges::any_of(toggles, &ToggleInfo::is_for_training);
+}
+
 /// The rows of each kind. A subject's networks share toggles by name, and a row whose toggles and
 /// options an earlier network has had is among the `repeats`.
 struct Sources {
   Rows stacks;
   /// The stacks in the reverse of the declared order.
   Rows reversed_stacks;
+  /// The programs that train a stack, or a pair that is meant for training.
+  Rows trained_stacks;
+  Rows trained_pairs;
   Rows singles;
   Rows options;
   Rows repeated_singles;
@@ -54,6 +61,14 @@ class SourceMaker {
          has_table_ ? all_stacks(network, toggles) : covering_stacks(network, toggles)) {
       Row row{.write = rows::stacked, .network = &network, .is_minimum = true, .stack = stack};
       made_.stacks.push_back(row);
+      if (rows::can_train(network, stack)) {
+        const bool is_meant = is_for_training(network, stack);
+        (is_meant ? made_.trained_stacks : made_.variations)
+            .push_back({.write = rows::trained_stack,
+                        .network = &network,
+                        .is_minimum = is_meant,
+                        .stack = stack});
+      }
       std::ranges::reverse(row.stack);
       row.is_minimum = has_table_;
       made_.reversed_stacks.push_back(row);
@@ -132,6 +147,10 @@ class SourceMaker {
                         {&second, starts[1] + step},
                         is_required});
     }
+    if (!rows::can_train(network, {&first, &second})) return;
+    const bool is_meant = is_for_training(network, {&first, &second});
+    Rows& source = is_meant ? made_.trained_pairs : is_first ? made_.variations : made_.repeats;
+    source.push_back({rows::trained_pair, &network, {&first}, {&second}, is_meant});
   }
 
   const Rules& rules_;
@@ -205,18 +224,20 @@ NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed
   for (const NetworkInfo* network : networks_in(profile, rules)) maker.add(*network);
   const Sources all = std::move(maker).finish();
   if (has_table) {
-    add_stage(rows_, {{&all.stacks}, {&all.reversed_stacks}});
+    add_stage(rows_, {{&all.stacks}, {&all.trained_stacks}, {&all.reversed_stacks}});
     add_stage(rows_, {{&all.singles}});
     const auto first_pair = std::ssize(rows_);
-    for (const Rows* source : {&all.pairs, &all.options, &all.disturbances})
+    for (const Rows* source : {&all.pairs, &all.trained_pairs, &all.options, &all.disturbances})
       add_stage(rows_, {{source}});
     // Compiling costs as much as dozens of other programs, so a short budget leaves it for last.
     std::stable_partition(rows_.begin() + first_pair, rows_.end(), is_quick);
     table_rows_ = rows_.size();
   } else {
-    for (const Rows* source : {&all.stacks, &all.singles, &all.options, &all.repeated_singles})
+    for (const Rows* source :
+         {&all.stacks, &all.trained_stacks, &all.singles, &all.options, &all.repeated_singles})
       add_stage(rows_, {{source}});
     add_stage(rows_, {{&all.pairs, 6},
+                      {&all.trained_pairs, 2},
                       {&all.repeated_options, 2},
                       {&all.disturbances, 2},
                       {&all.variations, 2},

@@ -1,5 +1,5 @@
 // A profile says which operations a search generates. Each profile belongs to one family. A
-// subject that has several networks divides them between `device` and `stock`.
+// subject that has several networks divides them between `device`, `stock` and `training`.
 #pragma once
 
 #include <array>
@@ -12,7 +12,16 @@
 
 namespace hookproof {
 
-enum class Profile : std::uint8_t { core, lifecycle, device, stock, autograd, compile, network };
+enum class Profile : std::uint8_t {
+  core,
+  lifecycle,
+  device,
+  stock,
+  autograd,
+  compile,
+  network,
+  training
+};
 
 struct ProfileInfo {
   Profile profile;
@@ -26,6 +35,8 @@ struct ProfileInfo {
   /// Its programs move weights between devices, so by default they run on the virtual device.
   bool offloads = false;
   bool needs_accelerator = false;
+  /// Its part of a time budget, beside those of the other profiles of statements.
+  double share = 1;
 };
 inline constexpr auto profile_infos = std::to_array<ProfileInfo>({
     {Profile::core, "core", Family::hooks},
@@ -44,6 +55,11 @@ inline constexpr auto profile_infos = std::to_array<ProfileInfo>({
     {Profile::autograd, "autograd", Family::autograd, 8, "backward"},
     {Profile::compile, "compile", Family::compile, 2048, "compile"},
     {Profile::network, "network", Family::network},
+    {.profile = Profile::training,
+     .name = "training",
+     .family = Family::network,
+     .period = 32,
+     .share = 1.0 / 3},
 });
 static_assert(is_in_order(profile_infos, &ProfileInfo::profile));
 

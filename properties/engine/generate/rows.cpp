@@ -127,13 +127,61 @@ void probed_in_its_registry(Writer& writer, const Row& row) {
   probed_through(row.first.toggle->registry, writer, row);
 }
 
-}  // namespace
-
-void stacked(Writer& writer, const Row& row) {
+Writer& stack_up(Writer& writer, const Row& row) {
   for (const ToggleInfo* toggle : row.stack) {
     if (!writer.is_on(*toggle)) writer.on({toggle});
   }
-  writer.use().run();
+  return writer;
+}
+
+/// No sum here has three terms, so the steps are those of the declared optimizer, and are exact.
+void stepped(Writer& writer, const Row& row) {
+  writer.on(row.first).run().step().set("keep", "keep").run().line("clear").set("zeros", "zeros");
+  writer.step().line("resume").step().run().line("save");
+  if (row.first.toggle->can_disable) writer.off(*row.first.toggle).step();
+}
+
+/// Each call follows another in one step, since it may use weights that the other has not.
+void accumulated(Writer& writer, const Row& row) {
+  const std::vector<std::string> calls = writer.on(row.first).trained_calls();
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    writer.line("forward", {calls[i]}).set("nosync", "nosync").line("backward");
+    writer.line("forward", {calls[(i + 1) % calls.size()]}).line("backward").line("step");
+  }
+  writer.forward().line("backward").run().forward().line("backward").line("clip").line("step");
+  const std::string& call = calls.front();
+  writer.line("forward", {call}).line("forward", {call}).line("backward").line("step").run();
+  writer.line("repeat", {call}).set("steps", "steps").leave_on();
+}
+
+/// The optimizer is older than the toggle, which comes and goes in the middle of a step.
+void switched_in_a_step(Writer& writer, const Row& row) {
+  writer.prepare(*row.first.toggle).step().forward().on(row.first).line("backward").line("step");
+  writer.step().run().forward().off(*row.first.toggle).line("backward").line("step").step();
+}
+
+}  // namespace
+
+bool can_train(const NetworkInfo& network, const std::vector<const ToggleInfo*>& toggles) {
+  return std::ranges::any_of(network.calls, &CallInfo::has_gradient) &&
+         std::ranges::all_of(toggles, [&](const ToggleInfo* toggle) {
+           return std::ranges::all_of(network.with_needs(*toggle), &ToggleInfo::trains);
+         });
+}
+
+void stacked(Writer& writer, const Row& row) { stack_up(writer, row).use().run(); }
+
+void trained_stack(Writer& writer, const Row& row) {
+  stack_up(writer, row).step().run().line("resume").step();
+  writer.forward().set("nosync", "nosync").line("backward");
+  writer.forward().line("backward").line("clip").line("step").run();
+}
+
+void trained_pair(Writer& writer, const Row& row) {
+  const std::string call = writer.on(row.first).prepare(*row.second.toggle).trained_calls().front();
+  writer.line("forward", {call}).on(row.second).line("forward", {call});
+  writer.line("backward").line("step").run();
+  writer.forward().set("nosync", "nosync").line("backward").step();
 }
 
 void alone(Writer& writer, const Row& row) {
@@ -150,7 +198,11 @@ void with_other_options(Writer& writer, const Row& row) {
 void briefly(Writer& writer, const Row& row) {
   const ToggleInfo& toggle = *row.first.toggle;
   const std::string call = writer.on(row.first).each_call("run").calls().front();
-  if (!toggle.moves && !toggle.has_reference) writer.line("train", {call});
+  if (toggle.is_for_training()) {
+    writer.step().forward().set("nosync", "nosync").line("backward").step();
+  } else if (!toggle.moves && !toggle.has_reference) {
+    writer.line("train", {call});
+  }
   // What a call has left behind shows in the next one, which may be the one after `disable`.
   if (!toggle.can_disable) writer.run();
   if (toggle.stays_on_device) writer.leave_on();
@@ -182,7 +234,11 @@ void crossed_pair(Writer& writer, const Row& row) {
 
 std::vector<Write> disturbances(const NetworkInfo& network, const ToggleInfo& toggle) {
   const bool has_probes = !network.registries.empty();
+  const bool trains = can_train(network, {&toggle});
   const auto all = std::to_array<std::pair<Write, bool>>({
+      {stepped, trains},
+      {accumulated, trains},
+      {switched_in_a_step, trains},
       {repeated, true},
       {cycled, toggle.can_disable},
       {disabled_on_a_copy, network.has("clone")},

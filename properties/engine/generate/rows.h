@@ -12,6 +12,8 @@ using Row = NetworkPlan::Row;
 using Write = decltype(Row::write);
 
 void stacked(Writer& writer, const Row& row);
+/// Takes three steps with the whole stack on, and accumulates, clips and resumes on the way.
+void trained_stack(Writer& writer, const Row& row);
 void alone(Writer& writer, const Row& row);
 void with_other_options(Writer& writer, const Row& row);
 /// These two have no line that a sweep could do without.
@@ -21,6 +23,10 @@ void briefly_with_options(Writer& writer, const Row& row);
 void nested_pair(Writer& writer, const Row& row);
 /// Disables the first toggle first, which is the order that libraries get wrong more often.
 void crossed_pair(Writer& writer, const Row& row);
+/// Enables the second toggle in the middle of a step.
+void trained_pair(Writer& writer, const Row& row);
+/// Whether the network has a call with a gradient, and those toggles let it train.
+bool can_train(const NetworkInfo& network, const std::vector<const ToggleInfo*>& toggles);
 /// Returns those that apply to the toggle: with them, it meets each kind of line.
 std::vector<Write> disturbances(const NetworkInfo& network, const ToggleInfo& toggle);
 

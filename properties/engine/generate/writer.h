@@ -63,6 +63,21 @@ class Writer {
 
   Writer& use() { return each_call("run").each_call("train"); }
 
+  /// Returns those of calls() that have a gradient.
+  [[nodiscard]] std::vector<std::string> trained_calls() const {
+    std::vector<std::string> names = calls();
+    std::erase_if(names,
+                  [&](const std::string& name) { return !network_.call(name)->has_gradient; });
+    return names.empty() ? calls() : names;
+  }
+
+  /// Each forward makes the next of trained_calls().
+  Writer& forward() {
+    const std::vector<std::string> names = trained_calls();
+    return line("forward", {names[forwards_++ % names.size()]});
+  }
+  Writer& step() { return forward().line("backward").line("step"); }
+
   /// Makes finish() add nothing.
   void leave_on() { is_finished_ = true; }
 
@@ -96,6 +111,7 @@ class Writer {
   std::vector<const ToggleInfo*> used_;
   std::vector<const ToggleInfo*> on_;
   Program program_;
+  std::size_t forwards_ = 0;
   bool is_finished_ = false;
 };
 

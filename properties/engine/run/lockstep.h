@@ -24,6 +24,7 @@ struct Progress {
   std::atomic<std::size_t> heartbeat = 0;
   /// One more than Verdict::known, or zero.
   std::atomic<std::size_t> known = 0;
+  RankProgress ranks{};
 
   void begin(std::size_t step) {
     steps.store(step + 1, std::memory_order_relaxed);

@@ -47,7 +47,8 @@ class StatementLockstep : public Lockstep {
       twins_[step].first = std::move(plan.twin);
       for (const Rival& rival : plan.rivals) run_twin(rival.without);  // The cache keeps it.
     }
-    subject_ = build();
+    close_twin();
+    subject_ = build(&progress.ranks);
   }
 
   Step expect(std::size_t step) override {
@@ -65,6 +66,7 @@ class StatementLockstep : public Lockstep {
     if (twins_[step].first != plan_.twin && plan_.twin_must_be_first) return plan_.expected;
     twin_ =
         twins_[step].first == plan_.twin ? std::move(twins_[step].second) : run_twin(plan_.twin);
+    close_twin();
     ++stats.twin_comparisons;
     Observations& observations = twin_.step.observations;
     std::erase_if(observations, std::not_fn(is_among(plan_.compared)));
@@ -74,7 +76,8 @@ class StatementLockstep : public Lockstep {
 
   Step perform(std::size_t step) override {
     if (!plan_.operation) return is_end(step) ? take_step(*subject_, nullptr) : Step{};
-    Step actual = take_step(*subject_, &*plan_.operation);
+    Step actual = plan_.preparation ? take_step(*subject_, &*plan_.preparation) : Step{};
+    if (actual.outcome == Outcome::done) actual = take_step(*subject_, &*plan_.operation);
     if (options_.collector) options_.collector->line(plan_, actual);
     return actual;
   }
@@ -122,15 +125,17 @@ class StatementLockstep : public Lockstep {
  private:
   [[nodiscard]] bool is_end(std::size_t step) const { return step == program_.operations.size(); }
 
-  [[nodiscard]] std::unique_ptr<StatementSubject> build() const {
+  [[nodiscard]] std::unique_ptr<StatementSubject> build(RankProgress* progress = nullptr) const {
     return program_.family() == Family::network
-               ? library_->build_network(program_.network, program_.modules)
+               ? library_->build_network(program_.network, program_.modules,
+                                         {rules_.ranks_of(program_), progress})
                : library_->build_for(program_.family(), program_.modules);
   }
 
   /// Returns nothing if the twin has no results.
   std::optional<bool> has_outputs_of(const std::vector<Operation>& lines) {
     const Twin twin = run_twin(lines);
+    close_twin();
     if (!twin.tensors) return std::nullopt;
     Observations due;
     Observations seen;
@@ -148,22 +153,37 @@ class StatementLockstep : public Lockstep {
     }
   }
 
+  /// Returns the twin's last step if it fails to close.
+  std::optional<Step> close_twin() {
+    if (!open_twin_) return std::nullopt;
+    Step closed = take_step(*std::exchange(open_twin_, nullptr), nullptr);
+    open_lines_.clear();
+    return closed.outcome == Outcome::threw ? std::optional(std::move(closed)) : std::nullopt;
+  }
+
+  /// A network's twin stays open until close_twin(), because each twin of a training loop goes on
+  /// from the one before.
   Twin run_twin(const std::vector<Operation>& lines) {
-    std::string key = format({program_.modules, lines, {}, program_.network});
+    std::string key = format({program_.modules, lines, {}, program_.network}) +
+                      std::to_string(rules_.ranks_of(program_));
     if (const Twin* found = options_.twins ? options_.twins->find(key) : nullptr) return *found;
-    const auto subject = build();
+    const auto [end, next] = std::ranges::mismatch(open_lines_, lines);
+    if (end != open_lines_.end() || next == lines.end()) close_twin();
+    if (!open_twin_) open_twin_ = build();
     Twin twin;
-    for (const Operation& line : lines) {
-      twin.step = take_step(*subject, &line);
+    for (const Operation& line : std::span(lines).subspan(open_lines_.size())) {
+      twin.step = take_step(*open_twin_, &line);
       ++progress_->heartbeat;
       // A twin that lacks one of its toggles gives no expected result.
       if (twin.step.outcome == Outcome::refused && program_.family() == Family::network)
         twin.step.outcome = Outcome::threw;
       if (twin.step.outcome == Outcome::threw) break;
     }
-    if (twin.step.outcome == Outcome::done) twin.tensors = subject->take_tensors();
-    if (Step closed = take_step(*subject, nullptr); closed.outcome == Outcome::threw)
-      twin = {std::move(closed)};
+    open_lines_ = lines;
+    if (twin.step.outcome == Outcome::done) twin.tensors = open_twin_->take_tensors();
+    if (twin.step.outcome != Outcome::done || program_.family() != Family::network) {
+      if (auto failed = close_twin()) twin = {std::move(*failed)};
+    }
     if (options_.twins) options_.twins->add(std::move(key), twin);
     return twin;
   }
@@ -176,6 +196,9 @@ class StatementLockstep : public Lockstep {
   Progress* progress_ = nullptr;
   /// For each line that has a twin, the twin's lines and its last step.
   std::vector<std::pair<std::vector<Operation>, Twin>> twins_;
+  /// The latest twin, and the lines that it has performed.
+  std::unique_ptr<StatementSubject> open_twin_;
+  std::vector<Operation> open_lines_;
   /// Null while the model runs alone.
   std::unique_ptr<StatementSubject> subject_;
   /// The present line's plan and twin, and the kinds of observation that a known bug excuses.

@@ -172,7 +172,7 @@ std::vector<std::size_t> homes_of(const Finding& finding, const std::vector<Grou
 bool show_the_same_edits(const Finding& one, const Finding& other) {
   const auto ends_in_a_call = [](const Finding& finding) {
     const std::string_view last = finding.program.operations.back().keyword();
-    return last == "run" || last == "train";
+    return last == "run" || last == "train" || last == "forward" || last == "backward";
   };
   return make_the_same_edits(one, other) &&
          (one.law() == other.law() || (ends_in_a_call(one) && ends_in_a_call(other) &&

@@ -52,6 +52,7 @@ constexpr auto plainer_keywords =
                                                                   {"while", "if"},
                                                                   {"with", "if"},
                                                                   {"try", "if"},
+                                                                  {"forward", "train"},
                                                                   {"train", "run"}});
 
 /// Returns a statement with the other keyword, and with the words that the two have in common.
@@ -133,7 +134,7 @@ bool is_well_formed(const Operation& operation, const std::vector<Module>& modul
 /// Returns the line with a plainer keyword, or with an earlier choice for one option.
 std::vector<Statement> plainer_lines(const Statement& line, const NetworkInfo& network) {
   std::vector<Statement> lines;
-  if (line.is(NetworkLine::repeat) || line.is(NetworkLine::train))
+  if (line.is(NetworkLine::repeat) || line.is(NetworkLine::train) || line.is(NetworkLine::forward))
     lines.push_back(network_line("run", {line["call"]}));
   if (line.is(NetworkLine::cycle))
     lines.emplace_back(network_line("enable", {line["toggle"]})).set("options", line["options"]);

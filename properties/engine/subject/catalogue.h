@@ -50,8 +50,9 @@ struct CatalogueEntry {
   /// only warms the process up. Throws UsageError.
   std::function<std::vector<std::string>()> members{};
   /// In a fork of a process that has loaded the subject: makes the entry for an architecture. With
-  /// `is_brief`, it measures only what is needed to try each toggle alone.
-  std::function<CatalogueEntry(const std::string& name, bool is_brief)> member{};
+  /// `is_brief`, it measures only what is needed to try each toggle alone. With `trains`, it has
+  /// the toggles for training.
+  std::function<CatalogueEntry(const std::string& name, bool is_brief, bool trains)> member{};
   /// Returns a text that differs whenever the code that the subject runs has changed.
   std::function<std::string()> fingerprint{};
 

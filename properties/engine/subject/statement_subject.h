@@ -2,6 +2,8 @@
 // with hookproof perform statements.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -39,6 +41,17 @@ class StatementSubject {
                        Observations& /*actual*/) {}
 };
 
+/// For each rank: zero between lines, and otherwise one more than the collectives that it has
+/// begun. After a hang, the lowest of those shows which rank the others are waiting for.
+using RankProgress = std::array<std::atomic<std::uint64_t>, max_ranks>;
+
+/// The processes that perform a network's program.
+struct Ranks {
+  std::size_t count = 1;
+  /// Null for a twin, which is one process that sees each rank's inputs.
+  RankProgress* progress = nullptr;
+};
+
 /// A Library that performs statements derives from this as well.
 class StatementLibrary {
  public:
@@ -59,7 +72,8 @@ class StatementLibrary {
   }
   /// A subject's only network has an empty name. `tree` is for a network that takes one.
   virtual std::unique_ptr<StatementSubject> build_network(const std::string& /*name*/,
-                                                          const std::vector<Module>& /*tree*/) {
+                                                          const std::vector<Module>& /*tree*/,
+                                                          Ranks /*ranks*/) {
     return nullptr;
   }
 };

@@ -33,6 +33,20 @@ bool may_have_changed_the_process(const Program& program, const Verdict& verdict
          });
 }
 
+/// Says which rank the others were waiting for, or which one crashed. Only rank 0 can take the
+/// worker with it, since it reports any other rank's end itself.
+std::string rank_at_fault(RankProgress& progress, bool has_crashed) {
+  std::vector<std::pair<std::uint64_t, std::size_t>> busy;
+  for (std::size_t rank = 0; rank < max_ranks; ++rank) {
+    if (const std::uint64_t count = progress[rank].exchange(0)) busy.emplace_back(count, rank);
+  }
+  if (busy.empty()) return "";
+  if (has_crashed) return " on rank 0";
+  std::ranges::sort(busy);
+  const bool is_shared = busy.size() > 1 && busy.front().first == busy.back().first;
+  return is_shared ? " on several ranks" : " on rank " + std::to_string(busy.front().second);
+}
+
 }  // namespace
 
 Failure Worker::failure_before_start(const Step& ending) {
@@ -97,6 +111,7 @@ void Worker::spawn() {
   }
   shared_->begun = shared_->finished = 0;
   shared_->in_earlier = false;
+  std::ranges::fill(shared_->progress.ranks, 0);
   requests_ = 0;
   history_ = ProgramLog(unasked_);
   flush_output();
@@ -159,7 +174,9 @@ Verdict Worker::run(const Program& program, Options options) {
   auto reply = ask({options}, text);
   if (!program.earlier.empty()) reap();  // They are known to leave something behind.
   if (auto* verdict = std::get_if<Verdict>(&reply)) {
-    if (may_have_changed_the_process(program, *verdict, rules_)) reap();
+    // A failure may have ended the other ranks, and a process that uses CUDA cannot fork new ones.
+    const bool lacks_ranks = device_ == "cuda" && verdict->failure && rules_.ranks_of(program) > 1;
+    if (lacks_ranks || may_have_changed_the_process(program, *verdict, rules_)) reap();
     note_passes(program, *verdict);
     return std::move(*verdict);
   }
@@ -232,8 +249,10 @@ std::variant<Verdict, Step> Worker::ask(const Request& request, std::string_view
   // The signal that stops the command may have reached its child too.
   if (urgency() == Urgency::now && ending == describe_ending(SIGTERM)) throw Stopped();
   if (output_ == Output::until_lost) output_ = Output::hidden;
-  return Step{
-      {}, hang_or_oom ? Outcome::hang_or_oom : Outcome::crashed, hang_or_oom.value_or(ending)};
+  const std::string rank = rank_at_fault(shared_->progress.ranks, !hang_or_oom);
+  return Step{{},
+              hang_or_oom ? Outcome::hang_or_oom : Outcome::crashed,
+              hang_or_oom.value_or(ending) + rank};
 }
 
 std::optional<Verdict> Worker::lost_in(const Program& program, const Step& ending) {

@@ -46,8 +46,8 @@ CatalogueEntry entry_of(const py::object& entry) {
   };
   if (entry.attr("is_sweep").cast<bool>())
     made.members = [entry] { return call_in_setup(entry, "members").cast<Texts>(); };
-  made.member = [entry](const std::string& name, bool is_brief) {
-    return entry_of(call_in_setup(entry, "member", py::bytes(name), is_brief));
+  made.member = [entry](const std::string& name, bool is_brief, bool trains) {
+    return entry_of(call_in_setup(entry, "member", py::bytes(name), is_brief, trains));
   };
   made.fingerprint = [entry] { return call_in_setup(entry, "fingerprint").cast<std::string>(); };
   made.changed_architectures = [entry] {

@@ -18,13 +18,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ToggleInfo, name, title, can_disable, changes
                                    leaves, tolerance, options, saves, loads, kinds, calls,
                                    overrides, origin, is_never_disabled, is_refused,
                                    is_process_wide, compiles, has_state, replaces_forward,
-                                   stays_on_device, unlike_reference, registry, blocks)
+                                   stays_on_device, unlike_reference, registry, blocks,
+                                   synchronises, needs_new_optimizer, coarse_rtol, adds_weights)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallInfo, name, has_gradient, updates_when_run,
                                    updates_when_trained, installs_hooks, draws)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NetworkInfo, toggles, calls, modules, blocks, not_compared,
                                    seconds, megabytes, can_save_pretrained, allows_threads,
                                    is_edited, restarts, takes_tree, traits, has_hidden_state, name,
-                                   profile)
+                                   profile, not_run, is_trained, ranks, is_always_on_ranks)
 // NOLINTEND(misc-use-internal-linkage, bugprone-macro-parentheses)
 
 namespace {
@@ -56,7 +57,8 @@ class PythonNetwork : public PythonStatementSubject {
                Observations& actual) override {
     const py::object differences = in_program([&] {
       return subject_.attr("compare")(dynamic_cast<const PythonTensors&>(twin).results,
-                                      tolerance.rtol, tolerance.atol, tolerance.allows_other_types);
+                                      tolerance.rtol, tolerance.atol, tolerance.allows_other_types,
+                                      tolerance.has_stepped);
     });
     for (const auto& [kind, about, due, seen] :
          differences.cast<std::vector<std::array<std::string, 4>>>()) {
@@ -87,8 +89,9 @@ class PythonNetworkLibrary : public StatementsOnly, public PythonLocatable {
     setting_up([&] { return library_.attr("start")(device); });
   }
   std::unique_ptr<StatementSubject> build_network(const std::string& name,
-                                                  const std::vector<Module>& tree) override {
-    return build_python_network(library_, name, tree);
+                                                  const std::vector<Module>& tree,
+                                                  Ranks ranks) override {
+    return build_python_network(library_, name, tree, ranks);
   }
   void collect() override { py::module_::import("gc").attr("collect")(); }
   pid_t fork() override { return fork_python(); }
@@ -118,9 +121,11 @@ std::vector<NetworkInfo> networks_of(const py::object& library) {
 
 std::unique_ptr<StatementSubject> build_python_network(const py::object& library,
                                                        const std::string& name,
-                                                       const std::vector<Module>& tree) {
-  return std::make_unique<PythonNetwork>(
-      setting_up([&] { return library.attr("build_network")(name, to_json(tree)); }));
+                                                       const std::vector<Module>& tree,
+                                                       Ranks ranks) {
+  const auto progress = reinterpret_cast<std::uintptr_t>(ranks.progress);
+  return std::make_unique<PythonNetwork>(setting_up(
+      [&] { return library.attr("build_network")(name, to_json(tree), ranks.count, progress); }));
 }
 
 std::unique_ptr<Library> make_python_network(py::object library) {

@@ -46,6 +46,7 @@ class PythonStatementSubject : public StatementSubject {
 std::vector<NetworkInfo> networks_of(const pybind11::object& library);
 std::unique_ptr<StatementSubject> build_python_network(const pybind11::object& library,
                                                        const std::string& name,
-                                                       const std::vector<Module>& tree);
+                                                       const std::vector<Module>& tree,
+                                                       Ranks ranks);
 
 }  // namespace hookproof

@@ -181,8 +181,9 @@ class PythonLibrary : public Library,
     call_in_setup(library_.attr("networks"), "examine", networks, device, seconds);
   }
   std::unique_ptr<StatementSubject> build_network(const std::string& name,
-                                                  const std::vector<Module>& tree) override {
-    return build_python_network(library_.attr("networks"), name, tree);
+                                                  const std::vector<Module>& tree,
+                                                  Ranks ranks) override {
+    return build_python_network(library_.attr("networks"), name, tree, ranks);
   }
 
   [[nodiscard]] bool can_trace() const override {

@@ -9,12 +9,14 @@ from hookproof._architectures import network
 from hookproof._engine import Probe
 from hookproof._errors import PlannedError
 from hookproof._network.declaration import Network, Toggle
+from hookproof._network.loop import Loop
 from hookproof._testing import check, replay
 from hookproof._virtual import virtual_device
 
 __all__ = [
     "LIFECYCLE",
     "Adapter",
+    "Loop",
     "Network",
     "PlannedError",
     "Probe",

@@ -96,8 +96,9 @@ class Entry:
     def members(self) -> list[str]:
         return _architectures.members(self.name)
 
-    def member(self, name: bytes, is_brief: bool) -> "Entry":
-        return dataclasses.replace(architecture_entry(os.fsdecode(name)), is_brief=is_brief)
+    def member(self, name: bytes, is_brief: bool, trains: bool) -> "Entry":
+        entry = architecture_entry(os.fsdecode(name), trains=trains)
+        return dataclasses.replace(entry, is_brief=is_brief)
 
     def fingerprint(self) -> str:
         return _changes.fingerprint([PACKAGE, KNOWN, Path(_engine.__file__)])
@@ -130,8 +131,10 @@ class Entry:
             models = importlib.import_module(f"hookproof._models.{self.name}")
             drawn = models.networks()
             stored = models.stored_networks() if hasattr(models, "stored_networks") else {}
+            trained = models.trained_networks() if hasattr(models, "trained_networks") else {}
             profiles = dict.fromkeys(drawn, profile) | dict.fromkeys(stored, "")
-            networks = self.keep(drawn | stored, profiles, (self.name, *models.USES))
+            profiles |= dict.fromkeys(trained, "training")
+            networks = self.keep(drawn | trained | stored, profiles, (self.name, *models.USES))
         if not found:
             return networks
         return Library(found, self.framework, networks, has_statements=self.is_framework)
@@ -173,10 +176,11 @@ def entry_for(subject: Shipped) -> Entry:
     return Entry(subject.name, subject.summary, find, libraries, framework)
 
 
-def architecture_entry(name: str, summary: str = "an architecture") -> Entry:
+def architecture_entry(name: str, summary: str = "an architecture", trains: bool = True) -> Entry:
     is_sweep = _architectures.is_pattern(name)
     own = _architectures.WARMING_UP[name.partition(":")[0]] if is_sweep else name
-    return Entry(name, summary, functools.partial(_architectures.network, own), is_sweep=is_sweep)
+    find = functools.partial(_architectures.network, own, training=trains and not is_sweep)
+    return Entry(name, summary, find, is_sweep=is_sweep)
 
 
 ENTRIES = [entry_for(subject) for subject in SHIPPED.values()]

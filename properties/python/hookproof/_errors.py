@@ -43,8 +43,21 @@ class NotBuilt(Exception):
         )
 
 
+class RankFailure(Exception):
+    """Its two arguments are what `describe` and `origin_of` give for the failure of one rank."""
+
+
+def failure_on(rank: int, error: BaseException) -> RankFailure:
+    trace = error.__traceback__
+    first, *rest = describe(error, trace, False).decode().split("\n")
+    text = "\n".join([f"{first} (on rank {rank})", *rest])
+    return RankFailure(text, origin_of(error, trace).decode())
+
+
 def describe(error: BaseException, trace: TracebackType | None, whole: bool) -> bytes:
     """Returns the error's type and message, and then its frames, innermost first."""
+    if isinstance(error, RankFailure):
+        return str(error.args[0]).encode()
     try:
         message = str(error)
     except Exception:
@@ -66,6 +79,8 @@ def describe(error: BaseException, trace: TracebackType | None, whole: bool) -> 
 
 def origin_of(error: BaseException, trace: TracebackType | None) -> bytes:
     """Returns the error's type, and the innermost function that does more than pass a call on."""
+    if isinstance(error, RankFailure):
+        return str(error.args[1]).encode()
     functions = [
         frame.f_code.co_name
         for frame, _ in traceback.walk_tb(trace)

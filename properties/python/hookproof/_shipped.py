@@ -106,7 +106,13 @@ SUBJECTS = (
         oldest="0.15",
         networks="stock",
     ),
-    Shipped("torch", "the installed torch's hooks, eager and compiled", "Torch", oldest="2.4"),
+    Shipped(
+        "torch",
+        "the installed torch's hooks, eager and compiled",
+        "Torch",
+        oldest="2.4",
+        networks="training",
+    ),
     Shipped(
         "paddle",
         "the installed Paddle's hooks, eager and static",

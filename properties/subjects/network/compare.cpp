@@ -12,6 +12,8 @@ namespace {
 constexpr double rounding = 1e-3;
 /// A gradient that is this much smaller than the largest may be nothing but rounding errors.
 constexpr double negligible = 1e-4;
+/// About how large a few steps are, beside the largest weight.
+constexpr double share_of_a_step = 1.0 / 16;
 
 double largest_in(const at::Tensor& tensor) {
   const bool is_empty = !tensor.defined() || tensor.numel() == 0;
@@ -140,9 +142,18 @@ void find_differences(const Results& twin, const Results& own, Tolerance toleran
       continue;
     }
     const auto& seen = own.tensors.at(kind);
+    double scale = 0;
     for (const auto& [name, due] : named) {
+      if (kind != "output" && tolerance.has_stepped && tolerance.rtol > 0)
+        scale = std::max(scale, largest_in(due));
+    }
+    const Tolerance allowed{tolerance.rtol,
+                            tolerance.atol + tolerance.rtol * scale * share_of_a_step,
+                            tolerance.allows_other_types};
+    for (const auto& [name, due] : named) {
+      if (kind == "update" && !seen.contains(name)) continue;
       differences.add(kind, name, "the twin's",
-                      seen.contains(name) ? error_of(due, seen.at(name), tolerance, 0) : "absent");
+                      seen.contains(name) ? error_of(due, seen.at(name), allowed, 0) : "absent");
     }
     if (kind == "output") find_stray_outputs(named, seen, differences);
   }

@@ -18,20 +18,9 @@ namespace {
 namespace optim = torch::optim;
 using Weights = std::vector<at::Tensor>;
 
-/// With a power of two, every device rounds SGD's update alike. Most updates are then too small for
-/// a 16-bit type, so they show whether the exact weights get them.
 constexpr double rate = 1.0 / 256;
 /// A `load` gives the weights of a fresh build, each made a sixteenth larger.
 constexpr double loaded_scale = 1.0625;
-
-Weights untied_parameters(const torch::nn::Module& root) {
-  Weights weights;
-  for (const at::Tensor& weight : root.parameters()) {
-    const auto is_tied = [&](const at::Tensor& other) { return other.is_same(weight); };
-    if (std::ranges::none_of(weights, is_tied)) weights.push_back(weight);
-  }
-  return weights;
-}
 
 std::unique_ptr<optim::Optimizer> make_optimizer(const std::string& kind, const Weights& weights) {
   if (kind == "adagrad") return std::make_unique<optim::Adagrad>(weights, rate);
@@ -74,11 +63,6 @@ void try_without_plain_weights(torch::nn::Module& root, const std::function<void
 }
 
 }  // namespace
-
-void NetworkSubject::take_sgd_step() {
-  optim::SGD(untied_parameters(root()), rate).step();
-  root().zero_grad();
-}
 
 // These optimizers round differently on a GPU, and a toggle may keep a weight on the host while the
 // twin has it on the device. So a weight that is on a device is updated through a copy on the host.

@@ -26,7 +26,8 @@ void for_each_fact(ExaminedNetwork& network, std::string& step, const auto& visi
   for (CallInfo& call : info.calls)
     each(call.has_gradient, call.updates_when_run, call.updates_when_trained, call.installs_hooks);
   for (ToggleInfo& toggle : info.toggles)
-    each(toggle.can_disable, toggle.is_never_disabled, toggle.unlike_reference);
+    each(toggle.can_disable, toggle.is_never_disabled, toggle.unlike_reference,
+         toggle.adds_weights);
 }
 
 /// A number travels as its bytes, and a text or a list as its size and then its items.
@@ -153,8 +154,12 @@ class Examination {
   /// Returns each call's results with what the toggle needs, and with the toggle if `is_on`.
   std::vector<Results> results_with(ToggleInfo& toggle, bool is_on) {
     NetworkSubject subject(network_);
+    const auto names = [&] { return subject.root().named_parameters().keys(); };
     for (const ToggleInfo* each : network_.info.with_needs(toggle)) {
-      if (each != &toggle || is_on) step(subject, "enable", {each->name});
+      if (each == &toggle && !is_on) break;
+      const auto before = names();
+      step(subject, "enable", {each->name});
+      if (each == &toggle) toggle.adds_weights = !std::ranges::is_permutation(before, names());
     }
     if (is_on && !subject.can_disable(toggle.name)) toggle.can_disable = false;
     if (!is_checked()) return {};

@@ -127,7 +127,8 @@ void NetworkLibrary::examine(const Words& names, const std::string& device, doub
 }
 
 std::unique_ptr<StatementSubject> NetworkLibrary::build_network(const std::string& name,
-                                                                const std::vector<Module>& tree) {
+                                                                const std::vector<Module>& tree,
+                                                                Ranks /*ranks*/) {
   const auto is_it = [&](const ExaminedNetwork& network) { return network.info.name == name; };
   return std::make_unique<NetworkSubject>(*std::ranges::find_if(networks_, is_it), tree);
 }

@@ -26,7 +26,8 @@ class NetworkLibrary : public StatementsOnly {
   [[nodiscard]] Capabilities capabilities() const override;
   void examine(const Words& names, const std::string& device, double seconds) override;
   std::unique_ptr<StatementSubject> build_network(const std::string& name,
-                                                  const std::vector<Module>& tree) override;
+                                                  const std::vector<Module>& tree,
+                                                  Ranks ranks) override;
 
  protected:
   [[nodiscard]] c10::Device started_device() const { return device_; }

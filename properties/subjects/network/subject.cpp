@@ -5,7 +5,6 @@
 #include <c10/core/DefaultDtype.h>
 #include <c10/util/ScopeExit.h>
 #include <malloc.h>
-#include <torch/autograd.h>
 #include <torch/utils.h>
 
 #include <algorithm>
@@ -68,14 +67,13 @@ void keep_outputs(Results& results, const std::string& call, const std::vector<a
     named.emplace(c10::str(call, '[', named.size(), ']'), kept(output));
 }
 
-/// A plain sum would have no gradient through a softmax or a normalisation.
+}  // namespace
+
 at::Tensor weighted_sum(const at::Tensor& output) {
   const at::Tensor real = output.is_complex() ? at::view_as_real(output) : output.to(at::kFloat);
   const at::Tensor weights = at::arange(real.numel()).remainder(1009).cos().reshape(real.sizes());
   return (at::where(real.isfinite(), real, 0) * weights.to(real.device())).sum();
 }
-
-}  // namespace
 
 std::map<std::string, at::Tensor> tensors_of(const torch::nn::Module& root) {
   std::map<std::string, at::Tensor> tensors;
@@ -154,13 +152,15 @@ bool NetworkSubject::perform(const Statement& line, ModuleId /*module*/,
 }
 
 bool NetworkSubject::is_inferred(const Statement& line) const {
-  const bool trains =
-      line.is(NetworkLine::train) || line.is(NetworkLine::fit) || line.is(NetworkLine::step);
+  using enum NetworkLine;
+  const std::array training{train, fit, forward, backward, clip, step, clear};
+  const bool trains = std::ranges::count(training, line.kind()) > 0 || line.has("steps");
   return inference_ == "on" && !trains && !replaces_tensors(line);
 }
 
 bool NetworkSubject::perform_in_mode(const Statement& line, Observations& observations) {
-  if (line.syntax().is_edit || line.is(NetworkLine::load)) note_displacement();
+  if (line.syntax().is_edit || line.is(NetworkLine::load) || line.is(NetworkLine::step))
+    note_displacement();
   switch (line.kind()) {
     case NetworkLine::enable:
     case NetworkLine::imitate:
@@ -176,10 +176,19 @@ bool NetworkSubject::perform_in_mode(const Statement& line, Observations& observ
     case NetworkLine::both: call_both(line, observations); break;
     case NetworkLine::raise: raise(line, observations); break;
     case NetworkLine::run: run(line, observations); break;
-    case NetworkLine::repeat: repeat(line, observations); break;
+    case NetworkLine::repeat:
+      if (line.has("steps")) return perform_in_loop(line, observations);
+      repeat(line, observations);
+      break;
     case NetworkLine::train: train(line, observations); break;
     case NetworkLine::fit: fit(line, observations); break;
-    case NetworkLine::step: take_sgd_step(); break;
+    case NetworkLine::forward:
+    case NetworkLine::backward:
+    case NetworkLine::clip:
+    case NetworkLine::step:
+    case NetworkLine::clear:
+    case NetworkLine::resume:
+    case NetworkLine::forget: return perform_in_loop(line, observations);
     case NetworkLine::insist: break;
     case NetworkLine::inspect: inspect(); break;
     case NetworkLine::load: load(); break;
@@ -252,11 +261,13 @@ bool NetworkSubject::switch_toggle(NetworkLine kind, const Statement& line) {
       on_[name] = toggle.enable_with
                       ? toggle.enable_with(model_, where, chosen_in(line, toggle.options))
                       : toggle.enable(model_, where);
+      enabling_.push_back(line);
     } else if (kind == NetworkLine::imitate) {
       toggle.reference(model_, where);
     } else {
       on_.at(name)();
       on_.erase(name);
+      std::erase_if(enabling_, [&](const Statement& each) { return each["toggle"] == name; });
       is_placed_ = is_placed_ || network_.info.toggle(name)->stays_on_device;
       if (on_.empty()) is_displaced_ = false;
     }
@@ -271,7 +282,8 @@ std::vector<at::Tensor> NetworkSubject::call(const Statement& line, Observations
   std::string raises_in;
   if (line.is(NetworkLine::raise))
     raises_in = line.has("in") ? line["in"] : network_.info.blocks.back();
-  const bool is_reported = line.is(NetworkLine::run) || line.is(NetworkLine::train);
+  const bool is_reported =
+      line.is(NetworkLine::run) || line.is(NetworkLine::train) || line.is(NetworkLine::forward);
   Observations unused;
   const bool is_delayed = network_.device.is_cuda() && is_moved_by_a_toggle();
   const auto on_entry = [this, is_delayed] {
@@ -318,33 +330,6 @@ void NetworkSubject::call_both(const Statement& line, Observations& observations
   }
   outputs.insert(outputs.end(), others.begin(), others.end());
   conclude(line["call"] + " and " + line["other"], outputs, observations);
-}
-
-std::vector<at::Tensor> NetworkSubject::backpropagate(const Statement& line,
-                                                      Observations& observations) {
-  std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>> modes;
-  for (const auto& module : root().modules()) modes.emplace_back(module, module->is_training());
-  root().train();
-  auto outputs = call(line, observations);
-  std::vector<at::Tensor> sums;
-  for (const at::Tensor& output : outputs) {
-    if (output.defined() && output.requires_grad()) sums.push_back(weighted_sum(output));
-  }
-  if (!sums.empty()) torch::autograd::backward(sums);
-  for (const auto& [module, mode] : modes) module->train(mode);  // Parents come first.
-  return outputs;
-}
-
-void NetworkSubject::train(const Statement& line, Observations& observations) {
-  // In an edited network, the gradients add up until a `step`.
-  if (!network_.info.is_edited) root().zero_grad();
-  const auto outputs = backpropagate(line, observations);
-  for (const auto& weight : root().named_parameters()) {
-    results_->tensors["gradient"][weight.key()] = kept(weight->grad());
-    if (weight->requires_grad()) results_->trainable.insert(weight.key());
-  }
-  if (!network_.info.is_edited) root().zero_grad();
-  conclude(line["call"], outputs, observations);
 }
 
 void NetworkSubject::conclude(const std::string& name, const std::vector<at::Tensor>& outputs,
@@ -419,6 +404,9 @@ bool NetworkSubject::look_for_growth(const std::function<bool()>& work, const st
 void NetworkSubject::close(Observations& observations) {
   const bool is_measured = model_.root && network_.counts_memory();
   probes_.clear();
+  losses_.clear();
+  optimizer_.reset();
+  enabling_.clear();
   on_.clear();
   blocks_.clear();
   model_ = {};

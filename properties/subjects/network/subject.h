@@ -1,6 +1,8 @@
 // One program's model of a network in C++.
 #pragma once
 
+#include <torch/optim/optimizer.h>
+
 #include <map>
 #include <string>
 #include <vector>
@@ -29,6 +31,10 @@ struct ExaminedNetwork {
 
 /// Returns the parameters and the buffers by their paths.
 std::map<std::string, at::Tensor> tensors_of(const torch::nn::Module& root);
+/// Returns each parameter once, even if it has several names.
+std::vector<at::Tensor> untied_parameters(const torch::nn::Module& root);
+/// A plain sum would have no gradient through a softmax or a normalisation.
+at::Tensor weighted_sum(const at::Tensor& output);
 /// Makes random weights, inputs and dropout come out the same in the twin.
 void seed(const std::string& name);
 /// Whether the line gives the tensors new memory, which would not be fit for training if it were
@@ -64,8 +70,17 @@ class NetworkSubject : public StatementSubject {
   [[nodiscard]] bool is_inferred(const Statement& line) const;
   bool perform_in_mode(const Statement& line, Observations& observations);
 
+  // These are in training.cpp.
+  /// Returns false if the line is refused.
+  bool perform_in_loop(const Statement& line, Observations& observations);
+  torch::optim::Optimizer& optimizer();
+  void forward(const Statement& line, Observations& observations);
+  void backward();
+  void step(const Statement& line, Observations& observations);
+  bool resume();
+  void keep_gradients();
+
   // These are in edits.cpp.
-  void take_sgd_step();
   void fit(const Statement& line, Observations& observations);
   void note_displacement();
   void write(const Statement& line);
@@ -106,6 +121,11 @@ class NetworkSubject : public StatementSubject {
   std::map<std::string, WatchedBlock> blocks_;
   std::map<std::string, hookchain::Handle> probes_;
   std::map<std::string, Disable> on_;
+  /// The lines that enabled the toggles that are on, oldest first.
+  std::vector<Statement> enabling_;
+  std::unique_ptr<torch::optim::Optimizer> optimizer_;
+  /// The losses that await a backward pass.
+  std::vector<at::Tensor> losses_;
   bool is_placed_ = false;
   /// The type that a `to` line has given the model.
   std::optional<at::ScalarType> type_;

@@ -6,6 +6,7 @@ Each kind of name has a module here, in which `names()` lists what a sweep cover
 no library.
 """
 
+import dataclasses
 import difflib
 import fnmatch
 import importlib
@@ -87,12 +88,13 @@ def defined_in(library: str, files: list[str]) -> list[str]:
     return [f"{library}:{name}" for name in module.names() if module.is_defined_in(name, files)]
 
 
-def network(subject: str) -> Network:
+def network(subject: str, training: bool = True) -> Network:
     """Returns a small network for an architecture, with every toggle that applies to it.
 
     `subject` is as on the command line, such as "transformers:whisper", "diffusers:AutoencoderKL",
     "torch:BatchNorm1d" or "hf:openai/whisper-tiny". Raises ValueError for a name that is unknown,
-    and RuntimeError if no small build of the architecture runs.
+    and RuntimeError if no small build of the architecture runs. Without `training`, it lacks the
+    toggles for mixed precision, quantisation and several ranks.
     """
     if not (isinstance(subject, str) and is_architecture(subject)) or is_pattern(subject):
         raise BadUsage(f'expected one architecture, such as "transformers:llama", not {subject!r}')
@@ -111,4 +113,7 @@ def network(subject: str) -> Network:
             f"that suit it, and check it as FILE.py:net:\n\n{error.declaration}"
         ) from None
     vars(net.build)["subject"] = subject
-    return net
+    if training:
+        return net
+    toggles = {name: its for name, its in net.toggles.items() if "training" not in its.kinds}
+    return dataclasses.replace(net, toggles=toggles, _not_run={})

@@ -5,6 +5,7 @@ from typing import Any
 from torch import nn
 
 from hookproof._models.declaring import PLACING, REFUSALS, Toggles, given
+from hookproof._models.training import for_training, quantisers
 from hookproof.toggles import accelerate, peft, torch
 from hookproof.toggles._places import parts_to_place
 
@@ -53,3 +54,10 @@ def adapters(model: Any, calls: list[str], can_merge: bool = True) -> Toggles:
     merged = peft.merged(rtol=2e-3, calls=calls, excludes=["placing"])
     lora = given("peft", lora=peft.adapter("LoraConfig", LORA, **more))
     return lora | ({"merge": merged} if can_merge else {})
+
+
+def with_training(model: Any, calls: list[str], toggles: Toggles) -> Toggles:
+    """Puts the toggles for training round the others, in the order of a usual stack."""
+    has_layers = any(type(module) is nn.Linear for module in model.modules())
+    first = quantisers(calls=calls) if has_layers else {}
+    return first | toggles | for_training("placing", calls=calls)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from hookproof._architectures.features import adapters, placings
+from hookproof._architectures.features import adapters, placings, with_training
 from hookproof._architectures.fitting import (
     BATCH,
     Fit,
@@ -134,7 +134,8 @@ def derive(name: str) -> Network:
                 others = ["placing", "lora"]
                 toggles["prune"] = features.prune("last", excludes=["weight-norm", *others])
                 toggles["weight-norm"] = features.weight_norm("last", excludes=others)
-        return fit.network(cls, toggles | adapters(fit.model.last, ["forward"]))
+        toggles |= adapters(fit.model.last, ["forward"])
+        return fit.network(cls, with_training(fit.model, ["forward"], toggles))
     raise NotBuilt(
         errors[0], "from torch import nn", f"nn.{name}()", "torch.randn(2, 4).to(device)"
     )

@@ -6,6 +6,8 @@ from typing import Any
 from hookproof._models import stages, towers
 from hookproof._models.copying import copies_of
 from hookproof._models.declaring import PLACING, Toggles, choices, given, is_met, network
+from hookproof._models.torch import branches
+from hookproof._models.training import UNUSED, for_training, quantisers
 from hookproof._network.declaration import Network, Toggle
 from hookproof.toggles import accelerate, torch
 
@@ -133,6 +135,20 @@ def stage_network(kind: str, *routes: str, layouts: int = 2) -> Network:
     calls = {route: partial(stages.through_stages, route=route) for route in ("whole", *routes)}
     build = copies_of(stages.make_stages, kind)
     return network(build, calls, toggles, blocks=("root", "c1", "c2", "c2.c0"))
+
+
+def trained_networks() -> dict[str, Network]:
+    if not is_met("accelerate 1.0"):
+        return {}
+    toggles = quantisers() | {"cpu-offload": accelerate.cpu_offload(**OFFLOADING)}
+    toggles |= for_training("placing")
+    # This one makes no process group, so a program without DDP and FSDP runs in one process.
+    spreading: Any = {"kinds": ["training", "spreading"], "excludes": ["spreading", "placing"]}
+    toggles["prepare-alone"] = accelerate.prepare("bf16", UNUSED, **spreading)
+    regional = accelerate.regional_compile(
+        excludes=["placing", "quantising", "ddp", "fsdp", "prepare"]
+    )
+    return {"branches": branches(toggles | given("accelerate 1.7", regional=regional))}
 
 
 def networks() -> dict[str, Network]:

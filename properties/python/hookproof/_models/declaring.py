@@ -66,6 +66,10 @@ def choices(setting: str, **words: Any) -> dict[str, dict[str, Any]]:
 
 def network(build: Any, calls: Mapping[str, Any], toggles: Toggles, **more: Any) -> Network:
     """Several networks share a toggle, so it may name calls and toggles that this one lacks."""
+    missing = {
+        n: t._requires for n, t in toggles.items() if t._requires and not is_met(t._requires)
+    }
+    toggles = {name: its for name, its in toggles.items() if name not in missing}
     toggles = {name: its for name, its in toggles.items() if {*its.needs} <= toggles.keys()}
     words = {*toggles, *(kind for its in toggles.values() for kind in its.kinds)}
     for name, its in toggles.items():
@@ -75,4 +79,4 @@ def network(build: Any, calls: Mapping[str, Any], toggles: Toggles, **more: Any)
             calls=[call for call in its.calls if call in calls],
             refusal=REFUSALS if its.refusal == Toggle.refusal else its.refusal,
         )
-    return Network(build, calls, toggles, must_save=True, **more)
+    return Network(build, calls, toggles, must_save=True, _not_run=missing, **more)

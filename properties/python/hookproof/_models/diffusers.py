@@ -9,6 +9,7 @@ from hookproof._models import cache_plans as caches
 from hookproof._models import denoisers as models
 from hookproof._models.copying import copies_of
 from hookproof._models.declaring import PLACING, Toggles, choices, given, is_met, network
+from hookproof._models.training import for_training, quantisers
 from hookproof._network.declaration import Network, Toggle
 from hookproof.toggles import diffusers
 from hookproof.toggles.diffusers.features import remove_hooks_named
@@ -172,6 +173,13 @@ def networks() -> dict[str, Network]:
             unet_pipeline=pipeline("unet", "lora", "fuse-lora", "model-offload", "prefetch"),
         ),
     }
+
+
+def trained_networks() -> dict[str, Network]:
+    toggles = quantisers() | given("peft", "transformers", lora=diffusers.lora(excludes=["groups"]))
+    toggles["checkpoint"] = diffusers.gradient_checkpointing()
+    toggles |= {"offload": groups(stream=False, disk=False)} | for_training("groups")
+    return given("torch 2.5", trained_flux=transformer("flux", STEP, toggles))
 
 
 def stored_networks() -> dict[str, Network]:

@@ -88,6 +88,10 @@ def batch_logits(model: Any, device: Any) -> Any:
     return model(input_ids=TOKENS.to(device)).logits
 
 
+def random_logits(model: Any, device: Any) -> Any:
+    return model(input_ids=torch.randint(2, IMAGE_TOKEN, (2, 4)).to(device)).logits
+
+
 def make_uncached() -> Any:
     model = make_model("llama")
     model.config.use_cache = model.generation_config.use_cache = False  # X-LoRA demands this.

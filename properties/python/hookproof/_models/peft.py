@@ -5,9 +5,10 @@ from typing import Any
 from hookproof._models import language
 from hookproof._models.copying import copies_of
 from hookproof._models.declaring import PLACING, Toggles, choices, given, network
+from hookproof._models.training import adamw, for_training, quantisers
 from hookproof._models.transformers import for_memory
 from hookproof._network.declaration import Network
-from hookproof.toggles import peft
+from hookproof.toggles import peft, transformers
 
 USES = ("accelerate", "transformers")
 CALLS = {"logits": language.batch_logits, "generate": language.generated_by}
@@ -64,6 +65,17 @@ def of(kind: str, adapters: tuple[str, ...], *names: str, calls: Any = CALLS) ->
         build = copies_of(language.make_model, kind)
         toggles = first_adapter(targets, *adapters) | toggles
     return network(build, calls, toggles, blocks=("root", f"{blocks}.0", f"{blocks}.1"))
+
+
+def trained_networks() -> dict[str, Network]:
+    targets = ["q_proj", "v_proj"]
+    toggles = quantisers() | first_adapter(targets, "plain")
+    toggles |= {"second": peft.second_adapter(targets), "switch": peft.switched(trains_both=True)}
+    toggles |= {"checkpoint": transformers.gradient_checkpointing()} | for_training()
+    toggles.pop("prepare", None)
+    build, calls = copies_of(language.make_model, "llama"), {"logits": language.random_logits}
+    blocks = ("root", "model.layers.0")
+    return {"trained-llama": network(build, calls, toggles, blocks=blocks, optimizer=adamw)}
 
 
 def networks() -> dict[str, Network]:

@@ -1,18 +1,16 @@
-"""The lines that call the model, and keep its outputs and gradients."""
+"""The lines that call the model, and keep its outputs."""
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from hookproof._network import process
-from hookproof._network.blame import enters_the_subject
 from hookproof._network.compare import tensor_error
 from hookproof._network.delays import delaying_streams
 from hookproof._network.probes import Planned, watching
-from hookproof._network.state import Side, State
-from hookproof._network.values import Held, dense, has_values, kept, leaves_of, mark_of
+from hookproof._network.state import State
+from hookproof._network.values import has_values, kept, leaves_of
 from hookproof._network.verifying import verifying
 from hookproof._virtual import take_race
 
@@ -21,7 +19,7 @@ def call(
     state: State, name: str, inputs: int = 0, raises_in: str = "", is_watched: bool = True
 ) -> dict[str, Any]:
     device = state.model_device()
-    process.seed(f"{name}{inputs or ''}", state.device)
+    process.seed(f"{name}{inputs or ''}{'@' * state.ranks.own}", state.device)
     if state.facts.calls[name].installs_hooks:
         state.side.hooking_calls |= {name}
     with contextlib.ExitStack() as stack:
@@ -31,6 +29,8 @@ def call(
         if state.side.dtype:  # The call then makes its inputs in the model's type.
             stack.callback(torch.set_default_dtype, torch.get_default_dtype())
             torch.set_default_dtype(state.side.dtype)
+        for loop in reversed(state.side.loops.values()):
+            stack.enter_context(state.invoke(loop.calling, device))
         if is_watched:
             stack.enter_context(watching(state, raises_in))
         result = state.invoke(state.net.calls[name], state.side.model, device=device)
@@ -80,7 +80,7 @@ def conclude(state: State, outputs: dict[str, Any]) -> None:
 
 
 def run(state: State, name: str, inputs: int = 0) -> None:
-    with torch.no_grad(), verifying(state):
+    with torch.no_grad(), verifying(state, name):
         conclude(state, checked_call(state, name, inputs))
 
 
@@ -95,57 +95,3 @@ def raise_(state: State, name: str, module: str = "", inputs: int = 0) -> None:
             cause = cause.__cause__ or cause.__context__
         if cause is None:
             raise
-
-
-@contextlib.contextmanager
-@enters_the_subject
-def in_training_mode(side: Side) -> Iterator[None]:
-    modes = {module: module.training for _, module in side.modules()}
-    roots = side.roots().values()
-    for root in roots:
-        root.train()
-    try:
-        yield
-    finally:
-        for root in roots:  # A module's own `train` may do more than set the flag.
-            root.train(modes[root])
-        for module, mode in modes.items():
-            module.training = mode
-
-
-def weighted_sum(output: torch.Tensor) -> torch.Tensor:
-    """A plain sum would have no gradient through a softmax or a normalisation."""
-    output = dense(output) if output.is_nested or output.layout != torch.strided else output
-    output = output.full_tensor() if hasattr(output, "full_tensor") else output
-    real = torch.view_as_real(output) if output.is_complex() else output.float()
-    weights = torch.arange(real.numel()).remainder(1009).cos().reshape(real.shape)
-    return (torch.where(real.isfinite(), real, 0) * weights.to(real.device)).sum()
-
-
-@enters_the_subject
-def backpropagate(sums: list[torch.Tensor]) -> None:
-    if sums:
-        torch.autograd.backward(sums)
-
-
-def train(state: State, name: str, inputs: int = 0) -> None:
-    """In an edited network, the gradients add up until a `step`."""
-    side = state.side
-    if not state.net.is_edited:
-        side.clear_gradients()
-    with in_training_mode(side), torch.set_grad_enabled(side.has_gradients), verifying(state, True):
-        outputs = checked_call(state, name, inputs)
-        tensors = {k: v for k, v in outputs.items() if getattr(v, "requires_grad", 0) is True}
-        # A toggle may rightly leave a cache empty in training, so what objects hold comes last.
-        plain = [tensor for key, tensor in tensors.items() if not isinstance(key, Held)]
-        with torch.enable_grad():
-            backpropagate([*map(weighted_sum, plain or tensors.values())])
-    weights = side.tensors("_parameters")
-    gradients = {w: kept(w.grad, copy=state.net.is_edited) for w in weights.values()}
-    gradients = {w: None if isinstance(found, str) else found for w, found in gradients.items()}
-    state.results["gradient"] = {key: gradients[weight] for key, weight in weights.items()}
-    state.results["trainable"] = {key: weight.requires_grad for key, weight in weights.items()}
-    state.results["mark"] = {key: mark_of(weight) for key, weight in weights.items()}
-    if not state.net.is_edited:
-        side.clear_gradients()
-    conclude(state, outputs)

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -20,6 +20,9 @@ ROUNDING = 1e-3
 NEGLIGIBLE = 1e-4
 # The values of a mask are nearly equal, at least this large, and this many times any other value.
 SMALLEST_MASK, MASK_FACTOR = 1e3, 100
+# About how large a few steps are, beside the largest weight.
+SHARE_OF_A_STEP = 1 / 16
+COMPARED_APART = ("gradient", "input", "update", "trainable", "mark", "saved", "process")
 MEMCMP = ctypes.CDLL(None).memcmp
 
 
@@ -36,6 +39,8 @@ class Leeway:
     allows_empty_objects: bool = False
     # A toggle that is on may rename what is saved, or add to it.
     allows_other_keys: bool = False
+    # After an optimizer's step, even the plain model may give NaN.
+    has_stepped: bool = False
 
 
 EXACT = Leeway()
@@ -109,6 +114,14 @@ def shown(value: Any) -> str:
 
 def differences_in(kind: str, due: Any, seen: Any, leeway: Leeway = EXACT) -> Iterator[Difference]:
     has_floats = any(torch.is_tensor(each) and each.is_floating_point() for each in due.values())
+    if leeway.has_stepped and leeway.rtol and has_floats and kind != "output":
+        # A weight that began at zero holds nothing but steps, whose errors may be as large as it.
+        floats = [
+            each for each in due.values() if torch.is_tensor(each) and each.is_floating_point()
+        ]
+        largest = max(scale_of(sizes_of(each.float())) for each in floats)
+        leeway = replace(leeway, atol=leeway.atol + leeway.rtol * largest * SHARE_OF_A_STEP)
+    is_nan_wrong = kind == "output" and not leeway.has_stepped
     for name in {**due, **seen}:
         expected, actual = due.get(name, "absent"), seen.get(name, "absent")
         is_object = isinstance(expected, type) or isinstance(actual, type)
@@ -120,7 +133,7 @@ def differences_in(kind: str, due: Any, seen: Any, leeway: Leeway = EXACT) -> It
         if not (isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor)):
             if type(expected) is not type(actual) or expected != actual:
                 yield kind, f"of {name}", shown(expected), shown(actual)
-        elif kind == "output" and not isinstance(name, Held) and actual.isnan().any():
+        elif is_nan_wrong and not isinstance(name, Held) and actual.isnan().any():
             yield kind, f"of {name}", "the twin's", "NaN in places"
         elif error := tensor_error(expected, actual, leeway, has_floats=has_floats):
             yield kind, f"of {name}", "the twin's", error
@@ -181,14 +194,37 @@ def gradient_differences(twin: Results, own: Results, leeway: Leeway) -> Iterato
                 yield "gradient", f"of {name}", "the twin's", how
 
 
+def input_differences(twin: Results, own: Results, leeway: Leeway) -> Iterator[Difference]:
+    """An input is known by its first values. A model may make one of its own, whose values a
+    tolerance lets differ, so one is missing only if no other has its shape."""
+    due, seen = twin["input"], own["input"]
+    others = [each.shape for mark, each in seen.items() if mark not in due and each is not None]
+    for mark, expected in due.items():
+        if expected is None or (mark not in seen and expected.shape in others):
+            continue
+        about = f"of the input of shape {tuple(expected.shape)}"
+        if (actual := seen.get(mark)) is None:
+            error = "missing" if expected.any() else ""
+        else:
+            error = tensor_error(expected, actual, leeway)
+        if error:
+            yield "gradient", about, "the twin's", error
+
+
 def all_differences(twin: Results, own: Results, leeway: Leeway) -> Iterator[Iterator[Difference]]:
     for kind in twin:
-        if kind in own and kind not in ("gradient", "trainable", "mark", "saved", "process"):
+        if kind in own and kind not in COMPARED_APART:
             yield differences_in(kind, twin[kind], own[kind], leeway)
+    if "update" in twin:  # Which weights have a gradient has been compared before.
+        both = [name for name in twin["update"] if name in own["update"]]
+        sides = ({name: side["update"][name] for name in both} for side in (twin, own))
+        yield differences_in("update", next(sides), next(sides), leeway)
     if "saved" in twin:
         yield saved_differences(twin, own, leeway)
     if "gradient" in twin:
         yield gradient_differences(twin, own, leeway)
+    if "input" in twin:
+        yield input_differences(twin, own, leeway)
     if "process" in twin and "process" in own:
         ignored = {"random state": None} if leeway.allows_other_draws else {}
         yield differences_in("process", twin["process"] | ignored, own["process"] | ignored)

@@ -13,8 +13,8 @@ class Toggle:
     """A feature that users switch on, and perhaps off again.
 
     Each function takes the model first. It may also ask, by the name of a parameter, for `device`,
-    for `tmp_path` (an empty folder), for the options, and in `disable` and `verify` for `handle`
-    (what `enable` returned).
+    for `rank`, for `tmp_path` (an empty folder), for the options, and in `disable` and `verify` for
+    `handle` (what `enable` returned).
     """
 
     enable: Function
@@ -51,10 +51,10 @@ class Toggle:
     """The exceptions by which the library declines to enable or disable it. Each is a part of the
     message, or a type. A type counts only if the library has raised it on purpose."""
     verify: Function | Sequence[Function] | None = None
-    """Asserts or returns that it does its job, after `enable` and after each `run`. A generator
-    is run up to its `yield` before each `run`, and to its end afterwards. A function that asks for
-    `entered` gets the modules that the call entered, or None after `enable`, and also checks each
-    `train`."""
+    """Asserts or returns that it does its job, after `enable`, each `run` and each backward pass. A
+    function that asks for `entered` gets the modules that were entered, or None after `enable`. A
+    generator is run up to its `yield` before each `run`, and to its end afterwards. It may ask for
+    `calls_model`, which says whether the call enters the plain model's own forward."""
     saves: bool = True
     """If this is false, nothing is saved or loaded while the toggle is on."""
     loads: bool = False
@@ -70,6 +70,16 @@ class Toggle:
     other_draws: bool = False
     """It may draw other random numbers than its `reference`. Where it does, it is compared with
     itself."""
+    synchronises: bool | None = None
+    """It keeps the ranks' gradients equal. By default it is taken to do so if a backward pass makes
+    a collective while it is on."""
+    new_optimizer: bool = False
+    """Its library says that the optimizer must be made after it. That goes without saying if it
+    wraps or moves the model, or changes a parameter's name, shape or type."""
+    coarse_rtol: float = 0.0
+    """It rounds coarsely, so this is added to `rtol` whenever any tolerance is in force."""
+    _requires: str = field(default="", repr=False)
+    """For a ready-made toggle, a library that few users have."""
     _origin: Collection[str] = field(default=(), repr=False)
     """For a ready-made toggle, the words by which a library's known causes name it."""
     _settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -119,3 +129,13 @@ class Network:
     """An exception in a `save` is a finding, and no refusal."""
     restarts: bool = False
     """Programs also load a pickled model as a new process would, which meets a bug of torch's."""
+    optimizer: Function | None = None
+    """Returns a new optimizer for the model. The default is SGD with momentum."""
+    ranks: int | None = None
+    """The number of processes that train together. It is 2 if a toggle synchronises, or else 1."""
+    _not_run: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The toggles that have been left out, each with the library that is missing."""
+
+    @property
+    def rank_count(self) -> int:
+        return self.ranks or 1 + any(toggle.synchronises for toggle in self.toggles.values())

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from hookproof._network.declaration import Network, Toggle
+from hookproof._network.derived import derived_of
 from hookproof._network.facts import Facts, ToggleFacts
 from hookproof._network.state import signature_of
 from hookproof._network.words import names_in, on_one_line, word_for, words_for
+from hookproof._shipped import pip_command
 
 
 def toggles_named(words: Collection[str], name: str, net: Network) -> list[str]:
@@ -63,6 +65,9 @@ def describe_toggle(name: str, toggle: Toggle, facts: ToggleFacts) -> dict[str, 
         "offloads_parameters": bool(toggle.offloads),
         "offloads_buffers": bool(toggle.offloads) and toggle.offloads != "parameters",
         "trains": bool(toggle.trains),
+        "synchronises": bool(toggle.synchronises),
+        "needs_new_optimizer": bool(toggle.new_optimizer or facts.needs_new_optimizer),
+        "coarse_rtol": toggle.coarse_rtol,
         "saves": bool(toggle.saves),
         # Such a toggle may keep weights of its own, which a load cannot be expected to reach.
         "loads": bool(toggle.saves and (toggle.loads or not changes_output)),
@@ -79,9 +84,18 @@ def describe_toggle(name: str, toggle: Toggle, facts: ToggleFacts) -> dict[str, 
     }
 
 
+def not_run(net: Network) -> str:
+    if not net._not_run:
+        return ""
+    command = pip_command(*dict.fromkeys(net._not_run.values()))
+    return on_one_line(f"{', '.join(net._not_run)}. Install with: {command}")
+
+
 def describe(name: str, profile: str, net: Network, facts: Facts) -> str:
     # Searches of a library leave out what would move a model from the CPU to the CPU.
-    is_for_an_accelerator = profile in ("device", "stock")
+    is_for_an_accelerator = profile in ("device", "stock", "training")
+    # An architecture or a library's network has toggles for ranks among many others.
+    is_always_on_ranks = bool(net.ranks or (net.rank_count > 1 and not (name or derived_of(net))))
     toggles = [
         describe_toggle(its_name, toggle, facts.toggles[its_name])
         | {
@@ -102,6 +116,10 @@ def describe(name: str, profile: str, net: Network, facts: Facts) -> str:
         "modules": [path for path in facts.modules if path.isprintable()],
         "blocks": facts.blocks,
         "not_compared": on_one_line("; ".join(facts.not_compared)),
+        "not_run": not_run(net),
+        "ranks": net.rank_count,
+        "is_trained": bool(net.optimizer or is_always_on_ranks),
+        "is_always_on_ranks": is_always_on_ranks,
         "seconds": facts.seconds,
         "megabytes": facts.megabytes,
         "can_save_pretrained": facts.can_save_pretrained,

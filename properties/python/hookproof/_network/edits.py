@@ -6,17 +6,6 @@ from hookproof._network.blame import enters_the_subject
 from hookproof._network.state import State
 from hookproof._network.switching import place
 
-# With a power of two, every device rounds the update alike.
-RATE = 1 / 256
-
-
-@enters_the_subject
-def step(state: State) -> None:
-    weights = dict.fromkeys(state.side.tensors("_parameters").values())
-    if weights:
-        torch.optim.SGD([*weights], RATE).step()
-    state.side.clear_gradients()
-
 
 @enters_the_subject
 def write(state: State, data: bool = False, zeros: bool = False, by: str = "fill") -> None:

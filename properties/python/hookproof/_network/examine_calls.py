@@ -114,6 +114,7 @@ def examine_call(trial: Trial, name: str, trains: bool) -> list[str]:
     undrawn = process.random_state(trial.device)
     with noting_entries(seen, trial.facts.traits):
         first = trial.baselines[name] = trial.results(one, "run", name)
+    facts.calls_model = any(module is one.side.model for module in seen)
     facts.draws = first["process"]["random state"] != undrawn
     facts.installs_hooks = hook_tables(one) != hooks
     when_run = updates_of(trial, one, "run", name, before)

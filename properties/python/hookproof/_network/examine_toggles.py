@@ -126,6 +126,21 @@ def note_hooks(facts: ToggleFacts, model: Any, added: list[Counter[str]]) -> Non
                 facts.registry = registry
 
 
+def weights_of(state: State) -> list[dict[str, Any]]:
+    """Returns the parameters' forms, their classes, and whether they are trained."""
+    weights = state.side.tensors("_parameters").items()
+    ways = (lambda w: (w.shape, w.dtype), type, lambda w: w.requires_grad)
+    return [{name: way(weight) for name, weight in weights} for way in ways]
+
+
+def note_weights(trial: Trial, name: str, state: State, before: list[dict[str, Any]]) -> None:
+    toggle, facts = trial.net.toggles[name], trial.facts.toggles[name]
+    changed = [was != now for was, now in zip(before, weights_of(state), strict=True)]
+    facts.adds_weights = changed[0] and not (toggle.is_moving or toggle.synchronises)
+    facts.needs_new_optimizer = any(changed[:2]) or name in state.side.loops
+    facts.changes_weights = any(changed)
+
+
 def enabled(trial: Trial, name: str, choices: dict[str, int]) -> State:
     state = trial.prepared(name)
     trial.switch(state, "enable", name, choices)
@@ -182,14 +197,16 @@ def measure(trial: Trial, name: str, choices: dict[str, int]) -> None:
     before, compiled = looks_of(state), compiled_frames()
     plain = digests(state).keys() if toggle.changes_output and trial.checks else None
     classes = [its_class for its_class, *_ in before.values()]
-    shared = shared_by_all_models(classes)
+    shared, weights = shared_by_all_models(classes), weights_of(state)
     trial.switch(state, "enable", name, choices)
     try:
         after = looks_of(state)
         facts.blocks = [key for key in before if after.get(key, before[key]) != before[key]]
         added = [after[key][1] - before[key][1] for key in facts.blocks]
         note_hooks(facts, state.side.model, added)
-        facts.is_process_wide = after == before or shared_by_all_models(classes) != shared
+        note_weights(trial, name, state, weights)
+        is_unseen = after == before and name not in state.side.loops
+        facts.is_process_wide = is_unseen or shared_by_all_models(classes) != shared
         if bystander and not facts.is_process_wide:
             seen = trial.results(bystander, "run", call, may_fail=True)
             facts.is_process_wide = bool(differences(trial.baselines[call], seen))

@@ -12,6 +12,10 @@ class ToggleFacts:
     compiles: bool = False
     has_state: bool = False
     replaces_forward: bool = False
+    adds_weights: bool = False
+    needs_new_optimizer: bool = False
+    # It changes what a parameter is, or whether it is trained.
+    changes_weights: bool = False
     stays_on_device: bool = False
     unlike_reference: list[str] = field(default_factory=list)
     registry: str = ""
@@ -27,6 +31,8 @@ class CallFacts:
     updates_when_trained: bool = False
     installs_hooks: bool = False
     draws: bool = False
+    # It enters the model's own forward, which a method such as `encode` does not.
+    calls_model: bool = False
 
 
 @dataclass

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from hookproof._network import process
+from hookproof._network import process, training
 from hookproof._network.calls import call
 from hookproof._network.compare import differences_in
 from hookproof._network.state import State, own_forward
@@ -116,7 +116,7 @@ def look_for_growth(state: State, work: Callable[[], object], what: str) -> None
         before, last = last, footprint(state)
         least = zip(growing, before, last, (1, 1, HEAP_NOISE_BYTES), strict=True)
         growing = [so_far and now - was >= step for so_far, was, now, step in least]
-        if not any(growing):
+        if not any(state.ranks.gather(any(growing))):  # Each rank must make the same calls.
             return
     hooks, tensors, heap = ((now - was) // REPEATS for was, now in zip(first, last, strict=True))
     if growing[0]:
@@ -127,7 +127,27 @@ def look_for_growth(state: State, work: Callable[[], object], what: str) -> None
         state.observe("more-memory", seen)
 
 
-def repeat(state: State, name: str, long: bool = False, inputs: int = 0) -> None:
+def repeat_steps(state: State, name: str, inputs: int) -> None:
+    def look(state: State) -> bool:
+        def work() -> None:
+            training.forward(state, name, inputs=inputs)
+            training.backward(state)
+            training.step(state)
+            state.results, state.observations = {}, []
+
+        look_for_growth(state, work, f"step with {name}")
+        return bool(state.observations)
+
+    if look(state) and look(state.fresh()):  # No toggle is blamed for what the plain model keeps.
+        state.observations = []
+
+
+def repeat(
+    state: State, name: str, long: bool = False, steps: bool = False, inputs: int = 0
+) -> None:
+    if steps:
+        return repeat_steps(state, name, inputs)
+
     def work() -> None:
         outputs = {key: kept(value) for key, value in call(state, name, inputs).items()}
         if any(differences_in("", state.results.setdefault("output", outputs), outputs)):

@@ -7,6 +7,7 @@ import gc
 import importlib
 import importlib.util
 import json
+import logging
 import os
 import pickle
 import signal
@@ -32,8 +33,10 @@ from hookproof._network.facts import Facts
 from hookproof._network.lines import LACKED
 from hookproof._network.locating import ModelLocator
 from hookproof._network.mistakes import check_declaration, reject
+from hookproof._network.ranks import Ranks, group_of_one
 from hookproof._network.state import State
 from hookproof._network.subject import NetworkSubject
+from hookproof._network.team import SubjectOnRanks, Team, backend_for
 from hookproof._network.trial import Trial
 from hookproof._registries.torch.network import open_device
 from hookproof._scratch import scratch_folder
@@ -43,7 +46,16 @@ from hookproof._suspects import Locator
 from hookproof._virtual import library_file
 
 # A report gives the versions of those of these that the networks use.
-PACKAGES = ("torch", "transformers", "diffusers", "accelerate", "peft", "timm", "torchvision")
+PACKAGES: tuple[str, ...] = (
+    "torch",
+    "transformers",
+    "diffusers",
+    "accelerate",
+    "peft",
+    "timm",
+    "torchvision",
+)
+PACKAGES += ("torchao", "bitsandbytes")
 SHOWN_BYTES_OF_OUTPUT = 4000
 
 
@@ -58,7 +70,12 @@ def keep_freed_memory() -> None:
 def quietly() -> Iterator[None]:
     with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
         warnings.simplefilter("ignore")
-        yield
+        before = logging.root.manager.disable
+        logging.disable(logging.WARNING)  # Some libraries list the kernels that they cannot load.
+        try:
+            yield
+        finally:
+            logging.disable(before)
 
 
 def how_it_ended(status: int, log: IO[bytes]) -> str:
@@ -120,6 +137,8 @@ class Networks:
         self.is_brief, self.is_for_forks = is_brief, is_for_forks
         # Holds every `tmp_path`, so that none is left behind by a worker that is killed.
         self._scratch = scratch_folder()
+        self._most_ranks = max((net.rank_count for net in nets.values()), default=1)
+        self._team: Team | None = None
 
     def versions(self) -> dict[str, str]:
         used = ["torch", *self._packages] if self._packages else sys.modules
@@ -150,39 +169,60 @@ class Networks:
 
     def start(self, device: str) -> None:
         """Sets up a process that will run networks."""
+        self._set_up(device)
+        if device == "cuda" and self._most_ranks > 1:
+            self._team_of(self._most_ranks)  # No fork can use CUDA once it has started.
+        else:
+            self._open_device()
+
+    def _open_device(self, rank: int = 0) -> None:
+        if "nccl" in backend_for(self._device_name, self._most_ranks) and self._most_ranks > 1:
+            torch.cuda.set_device(rank)
+        self.device = open_device(self._device_name)
+        gc.freeze()
+
+    def _team_of(self, count: int) -> Team:
+        if self._team and self._team.ranks.count != count and not self._team.is_over:
+            self._team.end()
+        if not self._team or self._team.is_over:
+            backend = backend_for(self._device_name, count)
+            self._team = Team(count, self._subject_for, self._open_device, backend)
+        return self._team
+
+    def _set_up(self, device: str) -> None:
         warnings.simplefilter("ignore")
         strays.listen()
         keep_freed_memory()
-        tempfile.tempdir = self._scratch
-        self.device = open_device(device)
+        tempfile.tempdir, self._device_name = self._scratch, device
+        if device != "cuda" and (self._most_ranks > 1 or self.is_brief or self.is_for_forks):
+            # A fork of this process can run backward passes only if the first one came before any
+            # accelerator. `_forking.py` explains that.
+            torch.set_num_threads(1)
+            with torch.enable_grad():
+                torch.ones(1, requires_grad=True).sum().backward()  # type: ignore[no-untyped-call]
         # The backward pass then works in any fork, and a probe sees what it calls.
         torch.autograd.set_multithreading_enabled(False)
         # torch documents that any hook turns this path off, and it pads and rounds in its own way.
         torch.backends.mha.set_fastpath_enabled(False)
-        gc.freeze()
 
     def _start_for_measuring(self, device: str, may_fall_back: bool) -> None:
+        self._set_up(device)
         try:
-            self.start(device)
+            self._open_device()
         except Unavailable:
             # The search then runs on the CPU too, or says that it cannot run.
             if not may_fall_back:
                 raise
-            self.start("cpu")
+            self._device_name = "cpu"
+            self._open_device()
 
     def _facts_of(self, name: str, seconds: float, log: IO[bytes]) -> Facts:
         checks = not (name or derived_of(self.nets[name]))
-        return examine(Trial(self.nets[name], self.device, seconds, checks, log), self.is_brief)
+        with group_of_one() if self.nets[name].rank_count > 1 else contextlib.nullcontext():
+            return examine(Trial(self.nets[name], self.device, seconds, checks, log), self.is_brief)
 
     def _examine_in_place(self, device: str, seconds: float) -> None:
-        """This saves a fork, and the later forks find torch's and the libraries' caches filled.
-
-        A fork can still run backward passes, provided that the first one came before any
-        accelerator. `_forking.py` explains that.
-        """
-        torch.set_num_threads(1)
-        with torch.enable_grad():
-            torch.ones(1, requires_grad=True).sum().backward()  # type: ignore[no-untyped-call]
+        """This saves a fork, and the later forks find torch's and the libraries' caches filled."""
         self.start(device)
         with tempfile.TemporaryFile() as log, quietly():
             self.facts[""] = self._facts_of("", seconds, log)
@@ -247,6 +287,20 @@ class Networks:
             with quietly(), contextlib.suppress(Exception):
                 importlib.import_module(module)
 
-    def build_network(self, name: str, tree: str) -> NetworkSubject:
+    def _subject_for(
+        self, name: str, tree: str, ranks: Ranks, is_twin: bool = False
+    ) -> NetworkSubject:
         modules: list[Any] = [Module(**module) for module in json.loads(tree)]
-        return NetworkSubject(State(self.nets[name], self.device, self.facts[name], modules))
+        state = State(self.nets[name], self.device, self.facts[name], modules, ranks, is_twin)
+        return NetworkSubject(state)
+
+    def build_network(self, name: str, tree: str, ranks: int, progress: int) -> object:
+        """`progress` is the address of the engine's RankProgress, or zero for a twin."""
+        is_twin = not progress
+        if ranks == 1:
+            return self._subject_for(name, tree, Ranks(), is_twin)
+        team = self._team_of(ranks)
+        if not is_twin:
+            team.build(name, tree, progress)
+        subject = self._subject_for(name, tree, Ranks(ranks) if is_twin else team.ranks, is_twin)
+        return SubjectOnRanks(subject, team, is_twin)

@@ -7,11 +7,29 @@ tables here.
 from collections.abc import Callable
 from typing import Any
 
-from hookproof._network import calls, copies, edits, inspection, probes, switching, threads
+from hookproof._network import (
+    calls,
+    copies,
+    edits,
+    gradients,
+    inspection,
+    probes,
+    switching,
+    threads,
+    training,
+)
 from hookproof._network.declaration import Network
 from hookproof._network.words import named, words_for
 from hookproof._statements.lines import Line
 
+LOOP: dict[str, Callable[..., None]] = {
+    "forward": training.forward,
+    "backward": training.backward,
+    "clip": training.clip,
+    "step": training.step,
+    "clear": training.clear,
+    "resume": training.resume,
+}
 LINES: dict[str, Callable[..., None]] = {
     "enable": switching.enable,
     "disable": switching.disable,
@@ -24,12 +42,12 @@ LINES: dict[str, Callable[..., None]] = {
     "overlap": threads.overlap,
     "raise": calls.raise_,
     "run": calls.run,
-    "train": calls.train,
+    "train": gradients.train,
     "repeat": inspection.repeat,
     "inspect": inspection.inspect_,
     "save": copies.save,
     "insist": lambda state: None,  # Only the oracle has to know of it.
-    "step": edits.step,
+    **LOOP,
     "write": edits.write,
     "to": edits.to,
     "mode": edits.mode,
@@ -37,6 +55,7 @@ LINES: dict[str, Callable[..., None]] = {
     "imitate": switching.imitate,
     "place": switching.place,
     "renew": switching.renew,
+    "forget": training.forget,
 }
 # No program is drawn with these, and a file that has one is told that it is unsupported.
 LACKED = ("copy", "read", "fit", "inference", "overlap-copies")

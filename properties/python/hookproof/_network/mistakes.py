@@ -1,5 +1,6 @@
 """Finds the mistakes in a declaration that show without running it."""
 
+import importlib.util
 import inspect
 import math
 from collections.abc import Collection, Mapping
@@ -8,6 +9,10 @@ from typing import NoReturn
 from hookproof._errors import Unavailable
 from hookproof._network.declaration import Network, Toggle
 from hookproof._network.state import signature_of
+from hookproof._shipped import pip_command
+
+# model/program/network.h has this number too.
+MOST_RANKS = 16
 
 
 def reject(cause: str) -> NoReturn:
@@ -43,7 +48,7 @@ def check_options(what: str, toggle: Toggle) -> None:
         are_sets = isinstance(choices, dict) and all(isinstance(c, dict) for c in choices.values())
         if not (are_sets or isinstance(choices, list | tuple | range)) or not choices:
             reject(f"the option {option} of {what} needs a list of choices, such as [1, 2].")
-    offered = ["device", "tmp_path", *toggle.keywords({})]
+    offered = ["device", "rank", "tmp_path", *toggle.keywords({})]
     check_function(f"`enable` of {what}", toggle.enable, offered)
     wanted, takes_any = signature_of(toggle.enable)
     if callable(toggle.disable) and toggle.options:
@@ -56,21 +61,27 @@ def check_options(what: str, toggle: Toggle) -> None:
 def check_toggle(what: str, toggle: object) -> None:
     if not isinstance(toggle, Toggle):
         reject(f"{what} is a {type(toggle).__name__}. Give a hookproof.Toggle(enable, disable).")
+    if toggle._requires and not importlib.util.find_spec(toggle._requires):
+        raise Unavailable(
+            f"{what} was not run, because it needs {toggle._requires}, which cannot be found. "
+            f"Install with: {pip_command(toggle._requires)}"
+        )
     check_options(what, toggle)
     options = [*toggle.keywords({})]
     if toggle.disable is not None:
-        offered = ["device", "tmp_path", "handle", *options]
+        offered = ["device", "rank", "tmp_path", "handle", *options]
         check_function(f"`disable` of {what}", toggle.disable, offered)
     if toggle.reference is not None:
-        check_function(f"`reference` of {what}", toggle.reference, ["device", "tmp_path", *options])
+        check_function(
+            f"`reference` of {what}", toggle.reference, ["device", "rank", "tmp_path", *options]
+        )
     for function in toggle.verifiers:
-        offered = ["device", "handle", *options]
-        if not inspect.isgeneratorfunction(function):
-            offered.append("entered")
+        offered = ["device", "rank", "handle", *options]
+        offered.append("calls_model" if inspect.isgeneratorfunction(function) else "entered")
         check_function(f"`verify` of {what}", function, offered)
     if toggle.offloads not in (False, True, "parameters"):
         reject(f'`offloads` of {what} is {toggle.offloads!r}. Give True or "parameters".')
-    for name in ("rtol", "atol"):
+    for name in ("rtol", "atol", "coarse_rtol"):
         value = getattr(toggle, name)
         if not (isinstance(value, int | float) and 0 <= value < math.inf):
             reject(f"`{name}` of {what} is {value!r}. Give a number that is not negative.")
@@ -88,13 +99,17 @@ def check_toggle(what: str, toggle: object) -> None:
 
 
 def check_declaration(net: Network) -> None:
-    offered = ["device", "tmp_path", "declared_modules"]
+    offered = ["device", "rank", "tmp_path", "declared_modules"]
     check_function("`build`", net.build, offered, takes_model=False)
     for part in ("calls", "toggles"):
         named = getattr(net, part)
         if not (isinstance(named, Mapping) and all(isinstance(name, str) for name in named)):
             reject(f"`{part}` must be a dict with a name for each.")
     for name, call in net.calls.items():
-        check_function(f"the call {name}", call, ["device", "tmp_path"])
+        check_function(f"the call {name}", call, ["device", "rank", "tmp_path"])
     for name, toggle in net.toggles.items():
         check_toggle(f"the toggle {name}", toggle)
+    if net.optimizer is not None:
+        check_function("`optimizer`", net.optimizer, ["device", "rank"])
+    if net.ranks is not None and not (type(net.ranks) is int and 1 <= net.ranks <= MOST_RANKS):
+        reject(f"`ranks` is {net.ranks!r}. Give a whole number from 1 to {MOST_RANKS}.")

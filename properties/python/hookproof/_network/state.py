@@ -17,11 +17,38 @@ from hookproof._network import process
 from hookproof._network.blame import enters_the_subject
 from hookproof._network.declaration import Network
 from hookproof._network.facts import Facts
+from hookproof._network.loop import Loop
+from hookproof._network.ranks import Ranks
 from hookproof._statements.lines import Module
 
 # What a function may ask for by name, beside its toggle's options.
-SUPPLIED = ("device", "handle", "entered", "declared_modules")
+SUPPLIED = ("device", "handle", "entered", "calls_model", "declared_modules")
 cached_signature = functools.lru_cache(maxsize=1024)(inspect.signature)
+
+
+@dataclass
+class Pending:
+    """The forwards that await a backward pass."""
+
+    # The toggles that were on for the first, and whether it was to leave the gradients local.
+    toggles: list[str]
+    is_local: bool = False
+    # The terms of the loss, for each rank that this process plays.
+    terms: dict[int, list[torch.Tensor]] = field(default_factory=dict)
+    entered: list[nn.Module] = field(default_factory=list)
+    # One of them has not gone through the model's own forward, nor so through a wrapper's.
+    bypasses_wrappers: bool = False
+    # For each trainable weight: a hook of ours, and how often it has fired.
+    hooks: list[RemovableHandle] = field(default_factory=list)
+    firings: dict[torch.Tensor, int] = field(default_factory=dict)
+
+
+@dataclass
+class Training:
+    # The optimizer as the toggles have prepared it, and the names of its weights when it was made.
+    optimizer: Any
+    held: list[str | None]
+    is_default: bool
 
 
 @dataclass
@@ -51,6 +78,12 @@ class Side:
     has_leftovers: bool = False
     # The calls so far that leave hooks on a plain model too.
     hooking_calls: frozenset[str] = frozenset()
+    # The toggles that take part in the training loop, oldest first.
+    loops: dict[str, Loop] = field(default_factory=dict)
+    training: Training | None = None
+    pending: Pending | None = None
+    # The toggles that were on when a backward pass last made a collective.
+    synchronised_with: list[str] | None = None
 
     def roots(self) -> dict[str, nn.Module]:
         """Returns the model itself as `root`, or the modules that a pipeline holds."""
@@ -91,6 +124,9 @@ class Side:
         for root in self.roots().values():
             root.to(target)
 
+    def weights(self) -> list[torch.Tensor]:
+        return [*dict.fromkeys(self.tensors("_parameters").values())]
+
     def clear_gradients(self) -> None:
         for weight in self.tensors("_parameters").values():
             weight.grad = None
@@ -106,6 +142,8 @@ class State:
     facts: Facts
     # The modules that the program declares, for a network whose `build` asks for them.
     tree: Sequence[Module] = ()
+    ranks: Ranks = field(default_factory=Ranks)
+    is_twin: bool = False
     side: Side = field(default_factory=lambda: Side(None))
     spare: Side | None = None
     # The latest line's tensors and texts, by the kind of observation and then by name.
@@ -131,7 +169,8 @@ class State:
 
     def home(self) -> torch.device:
         can_move = any(toggle.is_moving for toggle in self.net.toggles.values())
-        return torch.device("cpu") if can_move else self.device
+        lacks_collectives = self.net.rank_count > 1 and self.device.type != "cuda"
+        return torch.device("cpu") if can_move or lacks_collectives else self.device
 
     def model_device(self) -> torch.device:
         """Returns the accelerator while a toggle moves the model, and otherwise where it is."""
@@ -145,6 +184,8 @@ class State:
         """Calls a user's function with the model, and with whatever else it asks for by name."""
         names, takes_any = signature_of(function, len(model))
         given = {name: offered.pop(name) for name in SUPPLIED if name in offered}
+        if "rank" in names and asks_for_its_rank(function, self.ranks.count):
+            given["rank"] = self.ranks.own
         if "tmp_path" in names:
             self.folders.append(tempfile.TemporaryDirectory())
             given["tmp_path"] = Path(self.folders[-1].name)
@@ -179,6 +220,12 @@ def signature_of(function: Callable[..., Any], skipped: int = 1) -> tuple[set[st
     look_up = cached_signature if isinstance(function, Hashable) else inspect.signature
     wanted = list(look_up(function).parameters.values())[skipped:]
     return {each.name for each in wanted}, any(each.kind is each.VAR_KEYWORD for each in wanted)
+
+
+def asks_for_its_rank(function: Callable[..., Any], ranks: int) -> bool:
+    """A `rank` whose default is another number, such as 8, is a LoRA's."""
+    default = inspect.signature(function).parameters["rank"].default
+    return default is inspect.Parameter.empty or (ranks > 1 and default in (0, None))
 
 
 def parameter_names(root: nn.Module) -> set[str]:

@@ -5,6 +5,7 @@ import gc
 import io
 import json
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,7 +15,8 @@ from hookproof._network import process
 from hookproof._network.blame import Refused, raise_if_our_own
 from hookproof._network.compare import Leeway, differences
 from hookproof._network.copies import swap
-from hookproof._network.lines import LINES, arguments_of
+from hookproof._network.lines import LINES, LOOP, arguments_of
+from hookproof._network.ranks import OtherRankEnded
 from hookproof._network.state import Side, State
 from hookproof._network.switching import disable_all
 from hookproof._network.words import on_one_line
@@ -34,11 +36,26 @@ class NetworkSubject:
 
     def __init__(self, state: State) -> None:
         self._state, self.refusal = state, ""
+        # The lines so far that make up the training loop.
+        self._loop: list[Callable[[State], None]] = []
+
+    def _fails_without_toggles(self, error: Exception) -> bool:
+        """Not every model can take each line of a loop. A sparse gradient cannot be clipped."""
+        try:
+            fresh = self._state.fresh()
+            for line in self._loop:
+                line(fresh)
+        except Exception as plain:
+            return type(plain) is type(error) and str(plain)[:40] == str(error)[:40]
+        return False
 
     def perform(self, text: str) -> bool:
         state, line = self._state, Line(**json.loads(text))
         arguments, keywords = arguments_of(line, state.net)
         state.results, state.unlike_first = {}, None
+        is_in_loop = line.keyword in LOOP or "steps" in keywords
+        if is_in_loop or line.keyword == "forget":
+            self._loop.append(lambda its: LINES[line.keyword](its, *arguments, **keywords))
         # Some features print progress bars or advice, which thousands of programs would repeat.
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             try:
@@ -46,13 +63,25 @@ class NetworkSubject:
                     take_race()
                     state.build()
                 LINES[line.keyword](state, *arguments, **keywords)
+                return True
             except Refused as refusal:
-                self.refusal = on_one_line(str(refusal).partition("\n")[0])
-                return False
+                reason = str(refusal)
+            except OtherRankEnded:
+                raise
             except Exception as error:
                 raise_if_our_own(error)
-                raise
-        return True
+                if not (is_in_loop and self._fails_without_toggles(error)):
+                    raise
+                reason = f"the plain model raises {type(error).__name__} too: {error}"
+        self.refusal = on_one_line(reason.partition("\n")[0])
+        return False
+
+    def add_observations(self, rank: int, seen: list[list[str]]) -> None:
+        """Adds the faults that another rank has seen, and this one has not."""
+        kinds = {"probes", *(kind for kind, *_ in self._state.observations)}
+        for kind, about, value in seen:
+            if kind not in kinds:
+                self._state.observe(kind, f"on rank {rank}, {value}", about)
 
     def take_observations(self) -> list[list[str]]:
         taken, self._state.observations = self._state.observations, []
@@ -64,12 +93,14 @@ class NetworkSubject:
         distinct = {id(value): value.nbytes for value in values if isinstance(value, torch.Tensor)}
         return self._state.results, sum(distinct.values()) + BYTES_FOR_A_RESULT * len(values)
 
-    def compare(self, twin: Any, rtol: float, atol: float, other_types: bool) -> list[list[str]]:
+    def compare(
+        self, twin: Any, rtol: float, atol: float, other_types: bool, has_stepped: bool
+    ) -> list[list[str]]:
         state, side = self._state, self._state.side
         on = [state.net.toggles[name] for name in side.handles]
-        trains = "gradient" in twin or any(root.training for root in side.roots().values())
+        trains = "trainable" in twin or any(root.training for root in side.roots().values())
         draws = any(toggle.reference or toggle.rtol or toggle.atol for toggle in on)
-        leeway = Leeway(rtol, atol, other_types, draws, trains and bool(on), bool(on))
+        leeway = Leeway(rtol, atol, other_types, draws, trains and bool(on), bool(on), has_stepped)
         try:
             found = differences(twin, state.results, leeway)
             if not found and state.unlike_first:
@@ -87,6 +118,7 @@ class NetworkSubject:
         for folder in state.folders:
             folder.cleanup()
         process.restore(state.settings)
+        self._loop = []
         state.side, state.spare, state.results, state.returned = Side(None), None, {}, {}
         gc.collect()  # A hooked model is full of cycles, and may be large.
         # What has been imported or cached by now would otherwise slow every later collection.

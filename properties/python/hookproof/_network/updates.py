@@ -81,7 +81,7 @@ def changes(before: dict[Place, Any], after: dict[Place, Any]) -> set[Place]:
 
 def take_updates(state: State) -> dict[Place, Any]:
     updates = {}
-    for key, _, attributes in owners(state):
+    for key, _, attributes in owners(state) if state.facts.updated else ():
         for name in (name for name in attributes if (key, name) in state.facts.updated):
             value = attributes[name]
             # What cannot be copied is left behind, and the declaration's check notices that.
@@ -92,7 +92,7 @@ def take_updates(state: State) -> dict[Place, Any]:
 
 
 def put_updates(state: State, updates: dict[Place, Any]) -> None:
-    for key, owner, attributes in owners(state):
+    for key, owner, attributes in owners(state) if updates else ():
         for name in (name for its, name in updates if its == key):
             own, value = attributes.get(name), updates[key, name]
             if isinstance(own, torch.Tensor) and isinstance(value, torch.Tensor):

@@ -50,34 +50,53 @@ def follows_entries(function: Function) -> bool:
 
 
 def verify_now(
-    state: State, name: str, entered: list[nn.Module] | None, trains: bool = False
+    state: State, name: str, entered: list[nn.Module] | None, follows: bool | None = None
 ) -> None:
+    """With `follows`, it calls only the functions that ask for `entered`, or only the others."""
     for function in state.net.toggles[name].verifiers:
-        if not inspect.isgeneratorfunction(function) and (follows_entries(function) or not trains):
+        if not inspect.isgeneratorfunction(function) and follows in (
+            None,
+            follows_entries(function),
+        ):
             with noting_failure(state, name):
                 check_answer(call_verifier(state, name, function, entered=entered))
 
 
-@contextlib.contextmanager
-def verifying(state: State, trains: bool = False) -> Iterator[None]:
-    """Goes round one call, and checks each toggle that is on."""
-    names = [*state.side.handles]
-    functions = [(name, each) for name in names for each in state.net.toggles[name].verifiers]
-    entered: list[nn.Module] = []
+def verifiers_of(state: State) -> list[tuple[str, Function]]:
+    return [
+        (name, each) for name in state.side.handles for each in state.net.toggles[name].verifiers
+    ]
 
+
+def noting_entries(
+    state: State, entered: list[nn.Module]
+) -> contextlib.AbstractContextManager[Any]:
     def note(module: nn.Module, _: object) -> None:
         if not torch.compiler.is_compiling():
             entered.append(module)
 
-    with contextlib.ExitStack() as stack:
-        # Under a compiler a call enters only some of its modules, which would prove nothing.
-        is_compiled = any(state.facts.toggles[name].compiles for name in names)
-        if not is_compiled and any(follows_entries(function) for _, function in functions):
-            stack.enter_context(nn.modules.module.register_module_forward_pre_hook(note))
+    # Under a compiler a call enters only some of its modules, which would prove nothing.
+    is_compiled = any(state.facts.toggles[name].compiles for name in state.side.handles)
+    if is_compiled or not any(follows_entries(function) for _, function in verifiers_of(state)):
+        return contextlib.nullcontext()
+    return nn.modules.module.register_module_forward_pre_hook(note)
+
+
+@contextlib.contextmanager
+def verifying(state: State, call: str) -> Iterator[None]:
+    """Goes round one call, and checks each toggle that is on."""
+    entered: list[nn.Module] = []
+    facts = {"calls_model": state.facts.calls[call].calls_model}
+    with noting_entries(state, entered), contextlib.ExitStack() as stack:
         watchers = [
-            (name, stack.enter_context(contextlib.closing(call_verifier(state, name, function))))
-            for name, function in functions
-            if inspect.isgeneratorfunction(function) and not trains
+            (
+                name,
+                stack.enter_context(
+                    contextlib.closing(call_verifier(state, name, function, **facts))
+                ),
+            )
+            for name, function in verifiers_of(state)
+            if inspect.isgeneratorfunction(function)
         ]
 
         def advance() -> None:
@@ -88,8 +107,8 @@ def verifying(state: State, trains: bool = False) -> Iterator[None]:
         advance()
         yield
         advance()
-    for name in names:
-        verify_now(state, name, entered, trains)
+    for name in [*state.side.handles]:
+        verify_now(state, name, entered)
 
 
 def library_hooks(side: Side) -> list[Any]:

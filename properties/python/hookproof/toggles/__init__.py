@@ -8,6 +8,14 @@ short test for upstream holds the source of the functions that it uses, so no tw
 package may have the same name, apart from those that make toggles.
 """
 
-from hookproof.toggles import accelerate, diffusers, peft, torch, transformers
+from hookproof.toggles import (
+    accelerate,
+    bitsandbytes,
+    diffusers,
+    peft,
+    torch,
+    torchao,
+    transformers,
+)
 
-__all__ = ["accelerate", "diffusers", "peft", "torch", "transformers"]
+__all__ = ["accelerate", "bitsandbytes", "diffusers", "peft", "torch", "torchao", "transformers"]

@@ -1,5 +1,6 @@
 """Makes a ready-made toggle from its functions and its settings."""
 
+import dataclasses
 import functools
 import inspect
 from typing import Any
@@ -30,3 +31,10 @@ def toggle(
     # With a user's own `disable`, what goes wrong may be the user's fault.
     words = ["ready-made", *origin.split()] if "disable" not in given else []
     return Toggle(**(defaults | bound_functions | given), _origin=words, _settings={**settings})
+
+
+def apart(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Returns settings in which `options` has a Toggle's keywords, and `arguments` all others."""
+    fields = {field.name for field in dataclasses.fields(Toggle)}
+    options = {name: value for name, value in keywords.items() if name in fields}
+    return {"options": options, "arguments": {k: v for k, v in keywords.items() if k not in fields}}

@@ -60,6 +60,27 @@ def remove_handle(model: Any, handle: Any) -> None:
     handle.remove()
 
 
+def is_compiled(model: Any) -> bool:
+    modules = [module for _, module in modules_of(model)]
+    return any(vars(m).get("_compiled_call_impl") or "_orig_mod" in m._modules for m in modules)
+
+
+def layers_to_quantise(model: Any) -> list[tuple[Any, str, Any]]:
+    """Returns each plain linear layer that is no part of an adapter, after its parent and name."""
+    import torch
+
+    found = [
+        (parent, name, layer)
+        for path, parent in modules_of(model)
+        for name, layer in parent.named_children()
+        if type(layer) is torch.nn.Linear and "lora_" not in path
+        if type(layer._parameters.get("weight")) is torch.nn.Parameter
+    ]
+    if not found:
+        raise Declined("the model has no linear layer to quantise")
+    return found
+
+
 def is_on_the_accelerator(module: Any) -> bool:
     return any(weight.device.type not in ("cpu", "meta") for weight in module.parameters())
 
@@ -167,7 +188,7 @@ def is_applied_to_each_weight(model: Any) -> Iterator[None]:
             return func(*args, **(kwargs or {}))
 
     with contextlib.ExitStack() as stack:
-        if not any(getattr(m, "_compiled_call_impl", None) for _, m in modules_of(model)):
+        if not is_compiled(model):
             watch = torch.nn.modules.module.register_module_forward_pre_hook
             stack.enter_context(watch(lambda m, _: called.add(id(m._parameters.get("weight")))))
             stack.enter_context(Reads())

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hookproof._network.declaration import Toggle
+from hookproof.toggles._compiling import regional_compile as regional_compile
 from hookproof.toggles._making import toggle
 from hookproof.toggles._modules import (
     Declined,
@@ -30,6 +31,7 @@ from hookproof.toggles._places import (
     places_of_tensors,
     stays_within_limits,
 )
+from hookproof.toggles._preparing import prepare as prepare
 
 
 def _decline_if_cast(model: Any) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -140,11 +141,18 @@ def _uses_another(model: Any) -> None:
     assert model.active_adapters == ["other"], f"the active adapters are {model.active_adapters}"
 
 
-def switched(second: str = "second", **options: Any) -> Toggle:
-    """Makes the second adapter the active one. peft documents that it becomes trainable."""
+def _choose_adapter(model: Any, name: str, trains_both: bool) -> None:
+    model.set_adapter(name)
+    for path, weight in model.named_parameters() if trains_both else ():
+        weight.requires_grad |= bool({"default", "other"} & {*path.split(".")})
+
+
+def switched(second: str = "second", trains_both: bool = False, **options: Any) -> Toggle:
+    """Makes the second adapter the active one. peft documents that it becomes trainable, and the
+    first one frozen. With `trains_both`, the first is made trainable again."""
     more = {"needs": [second], "changes_output": True, "leaves": ["requires_grad"]}
-    ways = (lambda model: model.set_adapter("other"), lambda model: model.set_adapter("default"))
-    return toggle(*ways, locals(), verify=_uses_another, **more)
+    ways = [functools.partial(_choose_adapter, name=name) for name in ("other", "default")]
+    return toggle(ways[0], ways[1], locals(), "peft-switch", verify=_uses_another, **more)
 
 
 def _adapters_of_rows(args: Any, kwargs: Any) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hookproof._network.declaration import Toggle
+from hookproof.toggles._compiling import compile as compile
 from hookproof.toggles._making import toggle
 from hookproof.toggles._modules import (
     Declined,
@@ -12,6 +13,9 @@ from hookproof.toggles._modules import (
     modules_of,
     remove_handle,
 )
+from hookproof.toggles._parallel import ddp as ddp
+from hookproof.toggles._parallel import fsdp as fsdp
+from hookproof.toggles._precision import autocast as autocast
 
 
 def _do_nothing(*arguments: Any) -> None:
@@ -144,24 +148,6 @@ def checkpointing(on: str = "", **options: Any) -> Toggle:
         "torch-checkpointing",
         verify=_recomputes_its_layers,
     )
-
-
-def _compile(model: Any, backend: str, fullgraph: bool) -> Any:
-    import torch
-
-    torch.compiler.reset()  # Otherwise earlier programs would use up the limit on recompiling.
-    model.compile(backend=backend, fullgraph=fullgraph)
-    return model
-
-
-def _stop_compiling(model: Any, handle: Any) -> None:
-    handle._compiled_call_impl = None
-
-
-def compile(backend: str = "eager", fullgraph: bool = False, **options: Any) -> Toggle:
-    """Compiles the model in place. The default backend traces as any does, and is the quickest."""
-    rtol = 0.0 if backend == "eager" else 1e-4
-    return toggle(_compile, _stop_compiling, locals(), rtol=rtol)
 
 
 def moved(**options: Any) -> Toggle:

@@ -9,7 +9,7 @@ import diffusers.models
 
 from hookproof._architectures.diffusers.models import fit_model
 from hookproof._architectures.diffusers.pipelines import DENOISERS, fit_pipeline
-from hookproof._architectures.features import adapters, placings
+from hookproof._architectures.features import adapters, placings, with_training
 from hookproof._architectures.fitting import describe
 from hookproof._errors import NotBuilt, Unknown
 from hookproof._models.declaring import PLACING, REFUSALS, Toggles, given
@@ -79,7 +79,7 @@ def toggles_of_model(model: Any, calls: list[str]) -> Toggles:
         toggles["fuse"] = features.fused_projections(**more)
     if hasattr(model, "use_slicing"):
         toggles["slice"] = features.slicing(rtol=5e-4)
-    return toggles | adapters(model, first)
+    return with_training(model, first, toggles | adapters(model, first))
 
 
 def toggles_of_pipeline(pipeline: Any) -> Toggles:

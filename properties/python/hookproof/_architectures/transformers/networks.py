@@ -5,7 +5,7 @@ from typing import Any
 
 from transformers.models.auto import configuration_auto
 
-from hookproof._architectures.features import adapters, placings
+from hookproof._architectures.features import adapters, placings, with_training
 from hookproof._architectures.fitting import Fit, describe
 from hookproof._architectures.transformers.classes import class_for, classes_by_type, names
 from hookproof._architectures.transformers.deriving import fit_model
@@ -36,7 +36,7 @@ def toggles_for(fit: Fit) -> Toggles:
         toggles["outputs"] = features.captured_outputs(calls=first)
     # A detector that picks its best queries may pick others after the rounding of a merge.
     can_merge = not hasattr(model.config, "num_queries") or fit.is_steady()
-    return toggles | adapters(model, first, can_merge)
+    return with_training(model, first, toggles | adapters(model, first, can_merge))
 
 
 def derive_from(cls: Any, config: Any = None) -> Network:

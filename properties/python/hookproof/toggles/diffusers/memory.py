@@ -135,7 +135,9 @@ def _loads_in_turn(
         units = [(unit, held) for unit, held in seen if unit in group_of]
         order = [unit for unit, _ in units]
         if tracer:
-            weighted = [each for each in way if each in group_of or each._parameters or each._buffers]
+            weighted = [
+                each for each in way if each in group_of or each._parameters or each._buffers
+            ]
             handle["way"] = way if is_first and len(weighted) == len({*weighted}) else None
         if is_ahead and way != handle.get("way"):
             continue

@@ -1,0 +1,133 @@
+// The network oracle's part for the lines of a training loop. docs/training.md is the manual.
+#include <algorithm>
+
+#include "model/oracles/network.h"
+
+namespace hookproof {
+namespace {
+
+/// What it may cost to add the same gradients in another order, over a program's steps.
+constexpr double rtol_of_long_sums = 1e-4;
+
+}  // namespace
+
+bool NetworkOracle::is_in_twin(const ToggleInfo& toggle) const {
+  return toggle.changes_output || (toggle.adds_weights && side_.states.contains("after:forward"));
+}
+
+Tolerance NetworkOracle::tolerance() const {
+  Tolerance sum = side_.tolerance;
+  if (side_.loop.has_long_sums() || ranks_ > 2) sum.rtol += rtol_of_long_sums;
+  for (const std::string& name : sum.rtol + sum.atol > 0 ? side_.ever_on : Words{})
+    sum.rtol += network_.toggle(name)->coarse_rtol;
+  sum.allows_other_types = std::ranges::any_of(toggles_on(), [](const ToggleInfo* toggle) {
+    return toggle->tolerance.rtol + toggle->tolerance.atol > 0;
+  });
+  sum.has_stepped = side_.states.contains("after:step");
+  return sum;
+}
+
+/// A twin makes each rank's call in turn, so it must be able to put back what a call has updated.
+bool NetworkOracle::allows_gradients() const {
+  const auto on = toggles_on();
+  const bool has_hidden_state =
+      network_.has_hidden_state || std::ranges::any_of(on, &ToggleInfo::has_state);
+  return std::ranges::all_of(on, &ToggleInfo::trains) && !(ranks_ > 1 && has_hidden_state);
+}
+
+bool NetworkOracle::can_train(const Statement& line) const {
+  if (line.has("call") && !network_.call(line["call"])->has_gradient) return false;
+  return !side_.states.contains("inference=always") && !side_.has_leftovers &&
+         !side_.unspecified.contains("gradient") && allows_gradients();
+}
+
+/// A new process builds the model, enables the same toggles and loads a file. That must be enough.
+bool NetworkOracle::can_resume() const {
+  const auto comes_back = [](const Toggle& on) {
+    const ToggleInfo& info = *on.info;
+    return info.saves && !info.is_process_wide && !info.has_state &&
+           (info.loads || on.saw_fresh_weights);
+  };
+  const auto has_been = [&](const char* state) { return side_.states.contains(state); };
+  const auto left_something = [&](const std::string& name) {
+    return !network_.toggle(name)->leaves.empty() && has_been(("after:" + name).c_str());
+  };
+  return std::ranges::all_of(side_.on, comes_back) && side_.probes.empty() && !spare_ &&
+         !side_.is_placed && !network_.has_hidden_state &&
+         std::ranges::none_of(side_.ever_on, left_something) &&
+         std::ranges::none_of(std::array{"after:to", "after:mode", "after:inference"}, has_been);
+}
+
+bool NetworkOracle::interrupts_training(const Statement& line) const {
+  const TrainingLoop& loop = side_.loop;
+  if (!loop.has_optimizer()) return false;
+  if (!line.has("toggle")) {
+    using enum NetworkLine;
+    return std::ranges::count(std::array{clone, load, to, fit}, line.kind()) > 0 ||
+           line.has("steps") || (line.is(write) && loop.is_pending());
+  }
+  const ToggleInfo& toggle = *network_.toggle(line["toggle"]);
+  if (toggle.needs_new_optimizer || toggle.adds_weights || toggle.wraps || toggle.moves ||
+      toggle.synchronises) {
+    return true;
+  }
+  // Checkpointing runs a forward again, with whatever is on by then. So few features promise that
+  // another can be switched before the backward pass, and only a training stack is held to it.
+  const auto is_another = [&](const ToggleInfo* other) { return other != &toggle; };
+  const bool is_alone = std::ranges::none_of(toggles_on(), is_another);
+  return loop.is_pending() && (!toggle.trains || !(is_alone || network_.is_trained));
+}
+
+/// In an edited network, gradients outlast any toggle.
+void NetworkOracle::forget_training(Plan& plan) {
+  Statement line = network_line("forget");
+  line.set("keep", network_.is_edited ? "keep" : "");
+  side_.loop.take(line);
+  remember(line);
+  plan.preparation = {0, line};
+}
+
+bool NetworkOracle::train(Statement line, Plan& plan) {
+  if (!can_train(line) || (line.is(NetworkLine::resume) && !can_resume())) return false;
+  const Side before = side_;
+  allow_refusal(plan);
+  if (!side_.loop.take(line)) return false;
+  side_.states.insert("after:" + std::string(line.syntax().keyword));
+  if (line.has("nosync")) side_.states.insert("after:nosync");
+  if (line.is(NetworkLine::forward) && !network_.is_edited)
+    side_.training_use = "train " + line["call"];
+  if (twin(line, side_.training_use).empty()) {
+    side_ = before;
+    return false;
+  }
+  if (line.is(NetworkLine::step)) {
+    const Tolerance now = tolerance();
+    line.set("plain", now.rtol + now.atol > 0 ? "plain" : "");
+  }
+  plan.operation = {0, line};
+  if (line.is(NetworkLine::forward)) {
+    begin_call(line, plan);
+    for (Toggle& toggle : side_.on) toggle.has_run = true;
+    plan.expected.observations = side_.probes.expected();
+  }
+  if (line.is(NetworkLine::resume)) {
+    if (!side_.hooking_calls.empty()) side_.unspecified.insert("hooks");
+    return true;  // The twin is the run that went on.
+  }
+  remember(line);
+  side_.twin.keep_the_model();
+  if (!line.is(NetworkLine::clear)) plan.twin = side_.twin.lines_for(setup(side_.training_use));
+  return true;
+}
+
+/// The twin cannot know how many steps this will take, so it is the last line that has an effect.
+bool NetworkOracle::repeat_steps(const Statement& line, Plan& plan) {
+  if (!can_train(line)) return false;
+  allow_refusal(plan);
+  Statement numbered = line;
+  begin_call(numbered, plan);
+  is_lost_ = true;
+  return true;
+}
+
+}  // namespace hookproof

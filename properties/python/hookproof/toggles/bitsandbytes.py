@@ -1,0 +1,76 @@
+"""A toggle for bitsandbytes' quantisation."""
+
+from typing import Any
+
+from hookproof._network.declaration import Toggle
+from hookproof.toggles._making import toggle
+from hookproof.toggles._modules import layers_to_quantise, models_in
+
+# Its 8-bit product also rounds the inputs and the result, which the reference does not.
+RTOLS = {"int8": 0.1, "nf4": 0.05}
+
+
+def quantised_copy(layer: Any, kind: str) -> Any:
+    import bitsandbytes as bnb
+
+    sizes = layer.in_features, layer.out_features, layer.bias is not None
+    values, device = layer.weight.detach().to("cpu", copy=True), layer.weight.device
+    if kind == "int8":
+        made = bnb.nn.Linear8bitLt(*sizes, has_fp16_weights=False, device="meta")
+        made.weight = bnb.nn.Int8Params(values, requires_grad=False).to(device)
+    else:
+        made = bnb.nn.Linear4bit(*sizes, values.dtype, quant_type=kind, device="meta")
+        made.weight = bnb.nn.Params4bit(values, quant_type=kind, module=made).to(device)
+    made.bias = layer.bias
+    return made.train(layer.training)
+
+
+def _quantise_with_bitsandbytes(model: Any, kind: str) -> list[Any]:
+    """transformers replaces the layers in the same way, and leaves this mark for peft."""
+    copies: dict[Any, Any] = {}
+    for parent, name, layer in layers_to_quantise(model):
+        copies[layer] = copies.get(layer) or quantised_copy(layer, kind)
+        setattr(parent, name, copies[layer])
+    for part in models_in(model).values():
+        setattr(part, f"is_loaded_in_{8 if kind == 'int8' else 4}bit", True)
+    return [*copies.values()]
+
+
+def _use_bitsandbytes_values(model: Any, kind: str) -> None:
+    import torch
+    from bitsandbytes.functional import dequantize_4bit
+
+    for layer in dict.fromkeys(layer for *_, layer in layers_to_quantise(model)):
+        weight = quantised_copy(layer, kind).weight
+        if kind == "int8":
+            values = weight.data * weight.SCB[:, None] / 127
+        else:
+            values = dequantize_4bit(weight.data, weight.quant_state)
+        layer.weight = torch.nn.Parameter(values.to(layer.weight.dtype), requires_grad=False)
+
+
+def _holds_integers(model: Any, handle: Any) -> None:
+    for weight in (layer.weight for layer in handle):
+        assert not weight.is_floating_point(), f"a weight is a tensor of {weight.dtype} again"
+
+
+def quantize(kind: str = "int8", **options: Any) -> Toggle:
+    """Replaces the linear layers by quantised ones, of the kind "int8" or "nf4". It is one-way.
+
+    Such layers cannot load what they save, so nothing is saved while it is on.
+    """
+    if kind not in RTOLS:
+        raise ValueError(f'the kind is {kind!r}. Give "int8" or "nf4".')
+    return toggle(
+        _quantise_with_bitsandbytes,
+        None,
+        locals(),
+        "bitsandbytes",
+        reference=_use_bitsandbytes_values,
+        verify=_holds_integers,
+        rtol=RTOLS[kind],
+        saves=False,
+        new_optimizer=True,
+        kinds=["training"],
+        _requires="bitsandbytes",
+    )
