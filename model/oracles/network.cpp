@@ -110,6 +110,7 @@ Plan NetworkOracle::plan(const Operation& operation) {
     add_tags(*toggle.info, toggle.line, "with:", plan.tags);
     if (!toggle.has_run) add_tags(*toggle.info, toggle.line, "untried:", plan.tags);
   }
+  if (side_.loop.is_pending()) plan.tags.insert("pending");
   if (!side_.probes.empty()) plan.tags.insert("probed");
   for (const std::string& word : side_.probes.places()) plan.tags.insert("probed:" + word);
   if_refused_.reset();
@@ -117,6 +118,7 @@ Plan NetworkOracle::plan(const Operation& operation) {
   count_line();
   std::optional<Side> uninterrupted;
   if (interrupts_training(line)) {
+    if (side_.loop.is_unsynchronised()) return {};  // FSDP has no way to drop such gradients.
     uninterrupted = side_;
     forget_training(plan);
   }

@@ -89,6 +89,11 @@ void NetworkOracle::forget_training(Plan& plan) {
 
 bool NetworkOracle::train(Statement line, Plan& plan) {
   if (!can_train(line) || (line.is(NetworkLine::resume) && !can_resume())) return false;
+  // DDP prepares for the weights of the latest forward only, so all must use the same ones.
+  const bool is_another_call = line.has("call") && side_.training_use != "train " + line["call"];
+  if (is_another_call && side_.loop.is_pending() &&
+      std::ranges::any_of(toggles_on(), &ToggleInfo::synchronises))
+    return false;
   const Side before = side_;
   allow_refusal(plan);
   if (!side_.loop.take(line)) return false;

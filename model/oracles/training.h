@@ -22,6 +22,7 @@ class TrainingLoop {
   [[nodiscard]] bool is_between_steps() const {
     return !is_pending() && gradients_ == Gradients::none;
   }
+  [[nodiscard]] bool is_unsynchronised() const { return gradients_ == Gradients::unsynchronised; }
   [[nodiscard]] bool has_optimizer() const { return has_optimizer_; }
   /// Whether there has been a sum of three terms or more, whose order a toggle may rightly change.
   [[nodiscard]] bool has_long_sums() const { return has_long_sums_; }

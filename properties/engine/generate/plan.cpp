@@ -33,9 +33,10 @@ struct Sources {
   Rows stacks;
   /// The stacks in the reverse of the declared order.
   Rows reversed_stacks;
-  /// The programs that train a stack, or a pair that is meant for training.
+  /// The programs that train a stack, a pair or a toggle, if those are meant for training.
   Rows trained_stacks;
   Rows trained_pairs;
+  Rows trained_singles;
   Rows singles;
   Rows options;
   Rows repeated_singles;
@@ -123,7 +124,9 @@ class SourceMaker {
       const std::size_t start = first_choice(toggle);
       for (std::size_t turn = 0; turn < choices_of(toggle); ++turn) {
         const NetworkPlan::Chosen chosen{&toggle, start + turn};
-        Rows& source = turn == 0 && is_first ? made_.disturbances : made_.repeats;
+        const bool is_meant = rows::trains(write) && is_for_training(network, {&toggle});
+        Rows& if_first = is_meant ? made_.trained_singles : made_.disturbances;
+        Rows& source = turn == 0 && is_first ? if_first : made_.repeats;
         source.push_back({write, &network, chosen, chosen, false, has_table_ && turn == 0});
       }
     }
@@ -227,7 +230,8 @@ NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed
     add_stage(rows_, {{&all.stacks}, {&all.trained_stacks}, {&all.reversed_stacks}});
     add_stage(rows_, {{&all.singles}});
     const auto first_pair = std::ssize(rows_);
-    for (const Rows* source : {&all.pairs, &all.trained_pairs, &all.options, &all.disturbances})
+    for (const Rows* source :
+         {&all.trained_singles, &all.pairs, &all.trained_pairs, &all.options, &all.disturbances})
       add_stage(rows_, {{source}});
     // Compiling costs as much as dozens of other programs, so a short budget leaves it for last.
     std::stable_partition(rows_.begin() + first_pair, rows_.end(), is_quick);
@@ -236,8 +240,8 @@ NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed
     for (const Rows* source :
          {&all.stacks, &all.trained_stacks, &all.singles, &all.options, &all.repeated_singles})
       add_stage(rows_, {{source}});
+    add_stage(rows_, {{&all.trained_pairs, 3}, {&all.trained_singles}});
     add_stage(rows_, {{&all.pairs, 6},
-                      {&all.trained_pairs, 2},
                       {&all.repeated_options, 2},
                       {&all.disturbances, 2},
                       {&all.variations, 2},

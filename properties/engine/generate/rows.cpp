@@ -169,6 +169,10 @@ bool can_train(const NetworkInfo& network, const std::vector<const ToggleInfo*>&
          });
 }
 
+bool trains(Write disturbance) {
+  return disturbance == stepped || disturbance == accumulated || disturbance == switched_in_a_step;
+}
+
 void stacked(Writer& writer, const Row& row) { stack_up(writer, row).use().run(); }
 
 void trained_stack(Writer& writer, const Row& row) {
@@ -234,11 +238,11 @@ void crossed_pair(Writer& writer, const Row& row) {
 
 std::vector<Write> disturbances(const NetworkInfo& network, const ToggleInfo& toggle) {
   const bool has_probes = !network.registries.empty();
-  const bool trains = can_train(network, {&toggle});
+  const bool learns = can_train(network, {&toggle});
   const auto all = std::to_array<std::pair<Write, bool>>({
-      {stepped, trains},
-      {accumulated, trains},
-      {switched_in_a_step, trains},
+      {stepped, learns},
+      {accumulated, learns},
+      {switched_in_a_step, learns},
       {repeated, true},
       {cycled, toggle.can_disable},
       {disabled_on_a_copy, network.has("clone")},

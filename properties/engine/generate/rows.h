@@ -27,6 +27,8 @@ void crossed_pair(Writer& writer, const Row& row);
 void trained_pair(Writer& writer, const Row& row);
 /// Whether the network has a call with a gradient, and those toggles let it train.
 bool can_train(const NetworkInfo& network, const std::vector<const ToggleInfo*>& toggles);
+/// Whether that disturbance is a training loop.
+bool trains(Write disturbance);
 /// Returns those that apply to the toggle: with them, it meets each kind of line.
 std::vector<Write> disturbances(const NetworkInfo& network, const ToggleInfo& toggle);
 

@@ -6,6 +6,7 @@ import functools
 import importlib
 import importlib.util
 import json
+import logging
 import os
 import signal
 import sys
@@ -226,6 +227,10 @@ def host(arguments: Sequence[str], extra: Sequence[Entry] = ()) -> int:
     # Once a tokenizer has used its pool of threads, a fork would wait for that pool for ever.
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     os.environ.setdefault("GLOG_minloglevel", "2")  # Paddle logs several lines for each program.
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # DDP would give advice in each rank.
+    # Importing torchao or bitsandbytes lists the kernels that this machine cannot load.
+    for name in ("torchao", "bitsandbytes", "torch.utils._pytree", "diffusers.quantizers"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     # Programs may nest 512 hooks, and copying a chain takes a dozen frames for each.
     sys.setrecursionlimit(20_000)
     with scratch_for_the_command():

@@ -181,9 +181,9 @@ class Library:
         # The same warning would otherwise be printed for thousands of programs.
         warnings.simplefilter("ignore")
         strays.listen()
-        self._device = self._modules.open_device(device)
-        if self.networks:
+        if self.networks:  # They may have to fork ranks before the device is opened.
             self.networks.start(device)
+        self._device = self._modules.open_device(device)
         self._twins = [self._modules.Twins(self._device, seed) for seed in (0, 1)]
         # Most objects then meet the collector only once, after their program has ended.
         gc.set_threshold(YOUNG_OBJECTS_BETWEEN_COLLECTIONS)

@@ -56,7 +56,9 @@ std::string error_of(const at::Tensor& due, const at::Tensor& seen, Tolerance to
   const at::Tensor errors = distance.masked_fill(equal, 0).nan_to_num(infinity, infinity);
   const at::Tensor sizes = due.to(at::kComplexDouble).abs().nan_to_num(0, 0, 0);
   const double largest = scale_of(sizes);
-  const at::Tensor bounds = sizes.clamp_min(largest >= negligible * scale ? largest : scale);
+  // The rounding errors of large gradients reach the small ones.
+  const at::Tensor bounds = sizes.clamp_min(
+      largest >= negligible * scale ? std::max(largest, tolerance.rtol * scale) : scale);
   const at::Tensor is_allowed = errors <= tolerance.atol + tolerance.rtol * bounds;
   const auto error = errors.masked_fill(is_allowed, 0).max().item<double>();
   if (error == 0) return "";

@@ -144,7 +144,7 @@ def trained_networks() -> dict[str, Network]:
     toggles |= for_training("placing")
     # This one makes no process group, so a program without DDP and FSDP runs in one process.
     spreading: Any = {"kinds": ["training", "spreading"], "excludes": ["spreading", "placing"]}
-    toggles["prepare-alone"] = accelerate.prepare("bf16", UNUSED, **spreading)
+    toggles["prepare-alone"] = accelerate.prepare("bf16", UNUSED, unwraps=True, **spreading)
     regional = accelerate.regional_compile(
         excludes=["placing", "quantising", "ddp", "fsdp", "prepare"]
     )

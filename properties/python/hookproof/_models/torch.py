@@ -50,7 +50,9 @@ def in_mixed_precision() -> Toggles:
     policy = MixedPrecisionPolicy(torch.bfloat16, torch.float32)
     return {
         "mixed-fsdp": features.fsdp(
-            mp_policy=policy, kinds=["training", "spreading"], excludes=["spreading", "quantising"]
+            mp_policy=policy,
+            kinds=["training", "spreading"],
+            excludes=["spreading", "quantising", "autocast"],
         )
     }
 

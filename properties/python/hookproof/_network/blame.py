@@ -80,6 +80,7 @@ def refusal_for(error: Exception) -> Refused:
 def is_our_own(error: BaseException) -> bool:
     frames = [frame for frame in frames_of(error) if frame.f_code.co_name not in LOOKUPS]
     ours = [frame for frame in frames if frame.f_code.co_filename.startswith(f"{PACKAGE}/_network")]
+    ours = [frame for frame in ours if not frame.f_code.co_filename.endswith("/loop.py")]
     if ours and ours[-1].f_code not in ENTRANCES:
         return True
     # Our toggles and models use some private names of the libraries, and those may change.

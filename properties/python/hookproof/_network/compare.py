@@ -102,6 +102,8 @@ def tensor_error(
     sizes = sizes_of(due)
     largest = scale_of(sizes)
     least = scale() if leeway.rtol and largest < NEGLIGIBLE * scale() else largest
+    if leeway.rtol:  # The rounding errors of large gradients reach the small ones.
+        least = max(least, leeway.rtol * scale())
     error = float(
         errors.masked_fill_(errors <= leeway.atol + leeway.rtol * sizes.clamp(least), 0).max()
     )

@@ -127,6 +127,9 @@ def checkpoint_of(root: Any, pretrained: bool) -> Any:
         return root.state_dict()
     if not (all(map(has_values, root.parameters())) or hasattr(root, "hf_device_map")):
         raise Refused("only a model that has a device map can save its offloaded weights")
+    is_quantised = any(hasattr(weight, "__tensor_flatten__") for weight in root.parameters())
+    if is_quantised and not hasattr(root, "hf_quantizer"):
+        raise Refused("only a model that its library has quantised can save such weights")
     with tempfile.TemporaryDirectory() as folder:
         root.save_pretrained(folder)
         seed("", torch.device("cpu"))  # Loading draws whatever weight the file lacks.

@@ -7,7 +7,6 @@ import gc
 import importlib
 import importlib.util
 import json
-import logging
 import os
 import pickle
 import signal
@@ -70,12 +69,7 @@ def keep_freed_memory() -> None:
 def quietly() -> Iterator[None]:
     with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
         warnings.simplefilter("ignore")
-        before = logging.root.manager.disable
-        logging.disable(logging.WARNING)  # Some libraries list the kernels that they cannot load.
-        try:
-            yield
-        finally:
-            logging.disable(before)
+        yield
 
 
 def how_it_ended(status: int, log: IO[bytes]) -> str:

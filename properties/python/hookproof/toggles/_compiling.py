@@ -12,53 +12,45 @@ MOST_COMPILATIONS = 8
 
 
 class CountingBackend:
-    """A backend for torch.compile that passes each graph on to the named one."""
+    """A backend for torch.compile that passes each graph on to the named one. torch shares compiled
+    code among all models of a class, so the counts are those of the whole process."""
+
+    graphs = runs = 0
 
     def __init__(self, backend: Any) -> None:
         import torch
 
         torch.compiler.reset()  # Otherwise earlier programs would use up the limit on recompiling.
-        self.backend, self.graphs, self.runs = backend, 0, 0
+        self.backend, CountingBackend.graphs = backend, 0
 
     def __call__(self, graph: Any, inputs: Any) -> Any:
         from torch._dynamo import lookup_backend
 
         compiled = lookup_backend(self.backend)(graph, inputs)
-        self.graphs += 1
+        CountingBackend.graphs += 1
 
         def run(*arguments: Any) -> Any:
-            self.runs += 1
+            CountingBackend.runs += 1
             return compiled(*arguments)
 
         return run
 
 
 def _runs_compiled_code(model: Any, calls_model: bool) -> Iterator[None]:
-    """torch leaves the compiled code out of a copy of a model."""
-    backends = [
-        vars(m)["_counting_backend"] for m in model.modules() if "_counting_backend" in vars(m)
-    ]
-    before = sum(backend.runs for backend in backends)
+    """torch leaves the compiled code out of a copy of a model that was compiled in place."""
+    before = CountingBackend.runs
     yield
-    if (
-        calls_model
-        and is_compiled(model)
-        and all(each.graphs < MOST_COMPILATIONS for each in backends)
-    ):
-        assert sum(backend.runs for backend in backends) > before, (
-            "no compiled code ran in the call"
-        )
+    if calls_model and is_compiled(model) and CountingBackend.graphs < MOST_COMPILATIONS:
+        assert CountingBackend.runs > before, "no compiled code ran in the call"
 
 
 def _compile(model: Any, backend: str, fullgraph: bool) -> Any:
-    model._counting_backend = CountingBackend(backend)
-    model.compile(backend=model._counting_backend, fullgraph=fullgraph)
+    model.compile(backend=CountingBackend(backend), fullgraph=fullgraph)
     return model
 
 
 def _stop_compiling(model: Any, handle: Any) -> None:
     handle._compiled_call_impl = None
-    del handle._counting_backend
 
 
 def compile(backend: str = "eager", fullgraph: bool = False, **options: Any) -> Toggle:
@@ -70,10 +62,7 @@ def compile(backend: str = "eager", fullgraph: bool = False, **options: Any) -> 
 def _compile_regions(model: Any, backend: str) -> Any:
     from accelerate.utils import compile_regions
 
-    counting = CountingBackend(backend)
-    compiled = compile_regions(model, backend=counting)
-    vars(compiled)["_counting_backend"] = counting
-    return compiled
+    return compile_regions(model, backend=CountingBackend(backend))
 
 
 def regional_compile(backend: str = "eager", **options: Any) -> Toggle:

@@ -26,7 +26,7 @@ def reaching_ddp() -> Any:
             try:
                 return super().__getattr__(name)
             except AttributeError:
-                if name == "module" or name.startswith("_"):
+                if name == "module" or name.startswith("__"):
                     raise
                 return getattr(self.module, name)
 
@@ -49,18 +49,26 @@ def decline_a_second_wrapper(model: Any) -> None:
 
 
 def quantised_weights(model: Any) -> dict[str, Any]:
-    """torchao's integer tensors can be neither broadcast nor split. They are frozen, and each rank
-    has made the same ones, so DDP and FSDP are told to leave them alone."""
-    weights = model.named_parameters(remove_duplicate=False)
-    return {n: w for n, w in weights if hasattr(w, "__tensor_flatten__") and not w.requires_grad}
+    """torchao's tensors can be neither broadcast nor split, and bitsandbytes' lose their scales.
+    They are frozen, and are the same on each rank, so DDP and FSDP are told to leave them."""
+    return {
+        name: weight
+        for name, weight in model.named_parameters(remove_duplicate=False)
+        if type(weight).__module__.startswith(("torchao", "bitsandbytes"))
+        and not weight.requires_grad
+    }
+
+
+def hide_quantised_weights(model: Any) -> None:
+    if ignored := [*quantised_weights(model)]:
+        reaching_ddp()._set_params_and_buffers_to_ignore_for_model(model, ignored)
 
 
 def _wrap_in_ddp(model: Any, arguments: Any) -> Any:
     decline_a_second_wrapper(model)
     if not any(weight.requires_grad for weight in model.parameters()):
         raise Declined("DDP needs a weight that is trained")
-    if ignored := [*quantised_weights(model)]:
-        reaching_ddp()._set_params_and_buffers_to_ignore_for_model(model, ignored)
+    hide_quantised_weights(model)
     wrapper = reaching_ddp()(model, **arguments)
     wrapper.training = model.training
     return wrapper
@@ -195,6 +203,7 @@ def fsdp(blocks: Sequence[str] | None = None, **keywords: Any) -> Toggle:
     """Shards each block and then the model with FSDP2's `fully_shard`, which gets the keywords that
     a Toggle lacks. `blocks` names their classes. It is one-way."""
     more: dict[str, Any] = {"synchronises": True, "verify": _is_sharded, "kinds": ["training"]}
+    more["rtol"] = 1e-5  # The gradients of an input that blocks share are added in another order.
     policy = keywords.get("mp_policy")
     if policy and policy.param_dtype:
         more |= {"reference": _lower_precision, "loads": True}

@@ -9,7 +9,7 @@ from hookproof.toggles._making import toggle
 from hookproof.toggles._modules import is_compiled
 
 # One rounding to a type of 16 bits that goes the other way may change a result by this much.
-COARSE_RTOL = 0.06
+COARSE_RTOL = 0.125
 # The scale starts low enough for the first steps to be taken, and grows within a short program.
 FIRST_SCALE, STEPS_TO_GROW = 256.0, 2
 

@@ -10,7 +10,13 @@ from unittest import mock
 from hookproof._network.declaration import Toggle
 from hookproof._network.loop import Loop
 from hookproof.toggles._making import toggle
-from hookproof.toggles._parallel import decline_a_second_wrapper, reaching_ddp, unwrap_ddp
+from hookproof.toggles._modules import Declined
+from hookproof.toggles._parallel import (
+    decline_a_second_wrapper,
+    hide_quantised_weights,
+    reaching_ddp,
+    unwrap_ddp,
+)
 from hookproof.toggles._precision import COARSE_RTOL, computes_in
 
 TYPES = {"bf16": "bfloat16"}
@@ -59,7 +65,7 @@ class Prepared(Loop):
         self.is_wrapped = self.model is not model
         if self.is_wrapped:
             self.model.__class__, self.model.training = reaching_ddp(), model.training
-        self.ranks = ranks
+        self.ranks, self.forward = ranks, vars(model).get("forward")
 
     def prepare(self, optimizer: Any) -> Any:
         return self.accelerator.prepare(optimizer)
@@ -70,12 +76,18 @@ def _prepare(model: Any, device: Any, mixed_precision: str, arguments: Any) -> L
 
     if dist.is_initialized() and dist.get_world_size() > 1:
         decline_a_second_wrapper(model)
+        hide_quantised_weights(model)
     return Prepared(model, device, mixed_precision, arguments)
 
 
-def _unprepare(model: Any, handle: Any) -> Any:
+def _unprepare(model: Any, handle: Any, unwraps: bool) -> Any:
     model = unwrap_ddp(model) if handle.is_wrapped else model
-    model = handle.accelerator.unwrap_model(model, keep_fp32_wrapper=False)
+    if unwraps:
+        model = handle.accelerator.unwrap_model(model, keep_fp32_wrapper=False)
+    elif "_original_forward" in vars(model):
+        if vars(model).get("forward") is not handle.forward:
+            raise Declined("something else has replaced the model's forward since")
+        model.forward = vars(model).pop("_original_forward")
     vars(model).pop("_is_accelerate_prepared", None)  # `prepare` would pass over the model.
     Prepared.in_use.discard(handle)
     if not Prepared.in_use:
@@ -107,9 +119,14 @@ def _is_prepared(
     yield from computes_in(model, calls_model, TYPES.get(mixed_precision))
 
 
-def prepare(mixed_precision: str = "no", arguments: Any = None, **options: Any) -> Toggle:
+def prepare(
+    mixed_precision: str = "no", arguments: Any = None, unwraps: bool = False, **options: Any
+) -> Toggle:
     """Passes the model and the optimizer through `Accelerator.prepare`. On several ranks that wraps
-    the model in DDP, which gets the `arguments`. `mixed_precision` is "no" or "bf16"."""
+    the model in DDP, which gets the `arguments`. `mixed_precision` is "no" or "bf16".
+
+    `disable` puts the model's forward back, or with `unwraps` leaves that to `unwrap_model`.
+    """
     if mixed_precision not in ("no", *TYPES):
         raise ValueError(f'mixed_precision is {mixed_precision!r}. Give "no" or "bf16".')
     more: dict[str, Any] = {"wraps": True, "verify": _is_prepared, "kinds": ["training"]}

@@ -4,15 +4,18 @@ from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import layers_to_quantise, models_in
+from hookproof.toggles._modules import Declined, layers_to_quantise, models_in
 
 # Its 8-bit product also rounds the inputs and the result, which the reference does not.
 RTOLS = {"int8": 0.1, "nf4": 0.05}
 
 
 def quantised_copy(layer: Any, kind: str) -> Any:
+    """Also freezes the bias, which bitsandbytes converts in place to the type of each input."""
     import bitsandbytes as bnb
 
+    if layer.bias is not None:
+        layer.bias.requires_grad_(False)
     sizes = layer.in_features, layer.out_features, layer.bias is not None
     values, device = layer.weight.detach().to("cpu", copy=True), layer.weight.device
     if kind == "int8":
@@ -21,26 +24,29 @@ def quantised_copy(layer: Any, kind: str) -> Any:
     else:
         made = bnb.nn.Linear4bit(*sizes, values.dtype, quant_type=kind, device="meta")
         made.weight = bnb.nn.Params4bit(values, quant_type=kind, module=made).to(device)
-    made.bias = layer.bias
-    return made.train(layer.training)
+    return made
 
 
 def _quantise_with_bitsandbytes(model: Any, kind: str) -> list[Any]:
-    """transformers replaces the layers in the same way, and leaves this mark for peft."""
-    copies: dict[Any, Any] = {}
-    for parent, name, layer in layers_to_quantise(model):
-        copies[layer] = copies.get(layer) or quantised_copy(layer, kind)
-        setattr(parent, name, copies[layer])
+    """Each layer is converted in place, so that it keeps its hooks. peft looks for the mark."""
+    layers = layers_to_quantise(model)
+    if any(getattr(layer.forward, "__func__", None) is not type(layer).forward for layer in layers):
+        raise Declined("something has replaced a layer's forward, and would call the plain one")
+    for layer in layers:
+        vars(layer).pop("forward", None)
+        made = quantised_copy(layer, kind)
+        layer.__class__, layer.weight = type(made), made.weight
+        vars(layer).update(vars(made) | vars(layer))
     for part in models_in(model).values():
         setattr(part, f"is_loaded_in_{8 if kind == 'int8' else 4}bit", True)
-    return [*copies.values()]
+    return layers
 
 
 def _use_bitsandbytes_values(model: Any, kind: str) -> None:
     import torch
     from bitsandbytes.functional import dequantize_4bit
 
-    for layer in dict.fromkeys(layer for *_, layer in layers_to_quantise(model)):
+    for layer in layers_to_quantise(model):
         weight = quantised_copy(layer, kind).weight
         if kind == "int8":
             values = weight.data * weight.SCB[:, None] / 127
@@ -55,7 +61,7 @@ def _holds_integers(model: Any, handle: Any) -> None:
 
 
 def quantize(kind: str = "int8", **options: Any) -> Toggle:
-    """Replaces the linear layers by quantised ones, of the kind "int8" or "nf4". It is one-way.
+    """Quantises the linear layers, to the kind "int8" or "nf4". It is one-way.
 
     Such layers cannot load what they save, so nothing is saved while it is on.
     """

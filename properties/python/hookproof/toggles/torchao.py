@@ -10,16 +10,18 @@ from hookproof.toggles._modules import layers_to_quantise
 def _quantise_with_torchao(model: Any, kind: Any) -> list[Any]:
     from torchao.quantization import Int8WeightOnlyConfig, quantize_
 
-    layers = [layer for *_, layer in layers_to_quantise(model)]
-    for layer in dict.fromkeys(layers):
-        quantize_(layer, Int8WeightOnlyConfig(version=2) if kind == "int8" else kind)
+    layers = layers_to_quantise(model)
+    # By default torchao also lowers the precision of every product in the process.
+    config = Int8WeightOnlyConfig(version=2, set_inductor_config=False) if kind == "int8" else kind
+    for layer in layers:
+        quantize_(layer, config)
     return layers
 
 
 def _use_torchaos_values(model: Any, kind: Any) -> None:
     import torch
 
-    for layer in dict.fromkeys(_quantise_with_torchao(model, kind)):
+    for layer in _quantise_with_torchao(model, kind):
         layer.weight = torch.nn.Parameter(layer.weight.dequantize(), requires_grad=False)
 
 
