@@ -1,6 +1,6 @@
 """Rewrites parts of docs/scoreboard.md.
 
-Usage: scoreboard.py BUILD [real | seeded | truth | mutation]...
+Usage: scoreboard.py BUILD [real | seeded | traincheck | truth | mutation]...
 
 By default it rewrites the first two. The seeded part needs a Python that has Hypothesis. The last
 two show the results that bench/truth/search.py and bench/mutation/score.py have saved.
@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import scores
+from traincheck import traincheck_part
 
 ROOT = Path(__file__).resolve().parents[1]
 KNOWN = ROOT / "corpus/known"
@@ -30,6 +31,7 @@ HOOK_LINE = re.compile(r"^\s*(add|watch\S*|tap|hook|pack|enable|cycle|probe)(\s|
 HEADINGS = {
     "truth": "## Real bugs that we did not choose",
     "mutation": "## Mechanical faults",
+    "traincheck": "## Silent errors in training",
     "real": "## Real faults",
     "seeded": "## Seeded faults",
 }
@@ -250,8 +252,13 @@ def main() -> None:
         sys.exit(__doc__)
     build = Path(sys.argv[1]).resolve()
     parts = {"real": lambda: real_part(build), "seeded": lambda: seeded_part(build)}
+    others = {
+        "truth": scores.truth_part,
+        "mutation": scores.mutation_part,
+        "traincheck": lambda: traincheck_part(build),
+    }
     for part in sys.argv[2:] or [*parts]:
-        text = {**parts, "truth": scores.truth_part, "mutation": scores.mutation_part}[part]()
+        text = (parts | others)[part]()
         page = with_part(PAGE.read_text(encoding="utf-8"), HEADINGS[part], text)
         PAGE.write_text(page, encoding="utf-8")
 

@@ -156,7 +156,7 @@ TEST(EditedNetwork, TheTwinRepeatsEachLineThatChangedTheModel) {
     return twin_of(lines, NetworkOracle(edited_network()));
   };
   EXPECT_EQ(edited("enable log; train f; run f; step; write data; to double; copy; run f"),
-            "train f; step; write data; to double; run f");
+            "train f; step; write data; forget keep; to double; run f");
   EXPECT_EQ(edited("enable offload; load; disable offload; save"), "place; load; place back; save");
   EXPECT_EQ(edited("mode train; run f; mode eval; run f; run f"),
             "mode train; run f; mode eval; run f");
@@ -169,6 +169,32 @@ TEST(EditedNetwork, TheTwinDisablesAToggleWhoseTensorsMayHaveChangedAndThenHasNo
   EXPECT_EQ(edited("enable skip; run f"), "imitate skip; run f");
   EXPECT_EQ(edited("enable skip; write; disable skip; run f"),
             "enable skip; write; disable skip; run f");
+}
+
+TEST(TrainingLoop, ALineThatNoSoundLoopWouldHaveIsIgnored) {
+  for (const char* lines : {"backward", "step", "forward f; step", "forward f; resume",
+                            "forward f nosync; backward; step", "forward f nosync; backward; load",
+                            "forward f; backward; clip; forward f", "forward f; backward; train f",
+                            "forward f; backward; step keep; step", "repeat f steps; run f"}) {
+    EXPECT_FALSE(last_plan(lines).operation) << lines;
+  }
+}
+
+TEST(TrainingLoop, TheTwinTakesTheSameStepsAndGoesOnWhereTheProgramResumes) {
+  EXPECT_EQ(twin_of("enable log; forward f; backward; step; resume; run f"),
+            "forward f; backward; step; run f");
+}
+
+TEST(TrainingLoop, TheTwinGivesUpAReferenceThatItWouldHaveToDisable) {
+  EXPECT_EQ(twin_of("enable skip; forward f; backward"), "imitate skip; forward f; backward");
+  EXPECT_EQ(twin_of("enable skip; forward f; backward; disable skip; step"),
+            "enable skip; forward f; backward; disable skip; step");
+}
+
+TEST(TrainingLoop, AccumulatingBringsAToleranceAndWithItThePlainOptimizer) {
+  EXPECT_EQ(last_plan("forward f; backward; step").tolerance.rtol, 0);
+  EXPECT_EQ(twin_of("forward f; backward; forward f; backward; step"),
+            "forward f; backward; forward f; backward; step plain");
 }
 
 TEST(NetworkOracle, TheReferenceChainSaysWhichProbesFire) {

@@ -248,10 +248,13 @@ class Parser {
     const auto names =
         std::span(operation_keywords).first(level > 0 ? core_actions : operation_keywords.size());
     const auto index = index_of(keyword.text, names);
-    // A network's lines share some keywords with the probe hooks.
+    // A network's lines share some keywords with the probe hooks. Autograd's `backward` has a word.
+    const bool is_autograds =
+        lower_case(std::string(keyword.text)) == "backward" && !line_.at_end();
     const Program& program = source_.program;
-    const bool of_network = (program.modules.empty() || !program.network.empty()) && level == 0 &&
-                            (program.operations.empty() || program.family() == Family::network);
+    const bool of_network =
+        (program.modules.empty() || !program.network.empty()) && level == 0 &&
+        (program.operations.empty() ? !is_autograds : program.family() == Family::network);
     auto statement = of_network ? read_keyword(keyword, true) : std::nullopt;
     if (!statement && !index && level == 0) statement = read_keyword(keyword, false);
     if (!statement && !index && level == 0) statement = read_keyword(keyword, true);

@@ -18,6 +18,9 @@ CASES = {
     "enable cut; train f": "grad",
     "enable stale; run f; save; load; run f": "ready",
     "enable stale; train f; step; run f": "ready",
+    "enable cut; forward f; forward f; backward": "grad",
+    "enable stale; forward f; backward; step keep; clear zeros; run f": "ready",
+    "enable stay; forward f; backward; clip; step; resume; repeat f steps": None,
     "enable stale; write; run f": "ready",
     "enable stale; write data by=pointer; run f": "ready",
     "enable narrow; run f; to double; run f": "ready",
@@ -32,7 +35,7 @@ def test_both_subjects_give_each_case_the_same_verdict(build, search):
         text = "\n".join(["hookproof 1", *lines.split("; ")])
         Path(f"cases/{number}.hooks").write_text(text)
         Path(f"cases/{number}-sound.hooks").write_text(FAULTY.sub("look", text))
-        due[f"cases/{number}.hooks"] = law
+        due |= {f"cases/{number}.hooks": law} if law else {}
     command = [build / "properties/tests/lines_network", "replay", "cases", "--json"]
     in_cpp = json.loads(subprocess.run(command, capture_output=True).stdout)
     _, in_python = search(f"replay cases --subject {PYTHON}")

@@ -239,7 +239,7 @@ def test_a_toggle_that_is_always_refused_is_shown_and_must_leave_no_trace(
             raise NotImplementedError("not for this model")
         net = network(t=Toggle(unsupported, nothing), look=look)""")
     status, report = search(f"check {subject} --programs 20 --seed 1")
-    assert (status, [finding["law"] for finding in report["findings"]]) == (len(laws), laws)
+    assert (status, [*{finding["law"] for finding in report["findings"]}]) == (len(laws), laws)
     assert cells(report)["t", "t"] == ("wrong" if laws else "refused")
 
 

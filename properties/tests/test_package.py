@@ -12,7 +12,7 @@ PACKAGE = Path(__file__).resolve().parents[1] / "python/hookproof"
 # name if no `verify` notices.
 UNDO_EACH_TOGGLE = """
 from hookproof._catalogue import ENTRIES
-from hookproof._network import calls, switching
+from hookproof._network import calls, gradients, switching
 from hookproof._network.state import State
 
 entry = next(entry for entry in ENTRIES if entry.name == SUBJECT)
@@ -22,7 +22,7 @@ networks.prepare()
 networks.start("virtual")
 for network, net in networks.nets.items():
     for name, toggle in net.toggles.items():
-        is_due = toggle.verify and toggle.disable and networks.profiles[network]
+        is_due = toggle.verify and toggle.disable and networks.profiles[network] not in ("", "training")
         if not is_due or toggle.wraps or toggle.reference or noticed.get(name):
             continue
         state = State(net, networks.device, networks.facts[network]).fresh()
@@ -36,7 +36,7 @@ for network, net in networks.nets.items():
         switching.verify_now(state, name, None)
         if toggle.is_moving:
             state.side.to(networks.device)
-        for line in (calls.run, calls.train) if toggle.trains else (calls.run,):
+        for line in (calls.run, gradients.train) if toggle.trains else (calls.run,):
             if not state.observations:
                 line(state, [*(toggle.calls or net.calls)][0])
         noticed[name] = ("effect", f"of {name}") in [seen[:2] for seen in state.observations]

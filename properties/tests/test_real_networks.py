@@ -27,7 +27,7 @@ LEADS = [
     ("two_offloads", 3, "enable group; enable offload; run step"),
     ("streams", 3, "enable group; enable adapter; run step"),
     ("opacus", 5, "enable private; clone; train forward"),
-    ("hook_after_compiling", 14, "enable compile; run forward; enable steer; run forward"),
+    ("hook_after_compiling", 17, "enable compile; run forward; enable steer; run forward"),
     pytest.param("caches", 50, "enable first-block; clone; run steps", marks=LONG),
     # test_tutorial.py finds this one too.
     pytest.param("untied", 1, "enable offload; disable offload; inspect", marks=LONG),

@@ -125,7 +125,9 @@ class SourceMaker {
       for (std::size_t turn = 0; turn < choices_of(toggle); ++turn) {
         const NetworkPlan::Chosen chosen{&toggle, start + turn};
         const bool is_meant = rows::trains(write) && is_for_training(network, {&toggle});
-        Rows& if_first = is_meant ? made_.trained_singles : made_.disturbances;
+        Rows& otherwise =
+            rows::trains(write) && !has_table_ ? made_.variations : made_.disturbances;
+        Rows& if_first = is_meant ? made_.trained_singles : otherwise;
         Rows& source = turn == 0 && is_first ? if_first : made_.repeats;
         source.push_back({write, &network, chosen, chosen, false, has_table_ && turn == 0});
       }
@@ -149,6 +151,12 @@ class SourceMaker {
                         {&first, starts[0] + step},
                         {&second, starts[1] + step},
                         is_required});
+    }
+    // A toggle acts on what it needs, so there each choice of one meets each choice of the other.
+    for (std::size_t i = 1; second.needs.contains(first.name) && i < choices_of(first); ++i) {
+      for (std::size_t j = 1; j < choices_of(second); ++j)
+        keep({rows::nested_pair, &network, {&first, i}, {&second, j}}, made_.options,
+             made_.repeated_options);
     }
     if (!rows::can_train(network, {&first, &second})) return;
     const bool is_meant = is_for_training(network, {&first, &second});
@@ -243,7 +251,7 @@ NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed
     add_stage(rows_, {{&all.trained_pairs, 3}, {&all.trained_singles}});
     add_stage(rows_, {{&all.pairs, 6},
                       {&all.repeated_options, 2},
-                      {&all.disturbances, 2},
+                      {&all.disturbances, 4},
                       {&all.variations, 2},
                       {&all.reversed_stacks},
                       {nullptr}});

@@ -240,9 +240,6 @@ std::vector<Write> disturbances(const NetworkInfo& network, const ToggleInfo& to
   const bool has_probes = !network.registries.empty();
   const bool learns = can_train(network, {&toggle});
   const auto all = std::to_array<std::pair<Write, bool>>({
-      {stepped, learns},
-      {accumulated, learns},
-      {switched_in_a_step, learns},
       {repeated, true},
       {cycled, toggle.can_disable},
       {disabled_on_a_copy, network.has("clone")},
@@ -255,6 +252,9 @@ std::vector<Write> disturbances(const NetworkInfo& network, const ToggleInfo& to
       {interrupted, true},
       {probed, has_probes},
       {probed_in_its_registry, has_probes && !toggle.registry.empty()},
+      {stepped, learns},
+      {accumulated, learns},
+      {switched_in_a_step, learns},
   });
   std::vector<Write> applying;
   for (const auto& [write, applies] : all) {

@@ -52,7 +52,7 @@ class StatementLockstep : public Lockstep {
   }
 
   Step expect(std::size_t step) override {
-    plan_ = is_end(step) ? Plan{} : oracle_->plan(program_.operations[step]);
+    plan_ = is_end(step) || is_cut_short_ ? Plan{} : oracle_->plan(program_.operations[step]);
     excused_.clear();
     twin_ = {};
     if (!plan_.operation) return {};
@@ -60,7 +60,10 @@ class StatementLockstep : public Lockstep {
       if (!trigger.matches(program_.operations[step], plan_.tags)) continue;
       on_trigger(trigger);
       if (trigger.excuses) excused_.push_back(trigger.observation);
+      is_cut_short_ |=
+          trigger.excuses && trigger.holds_for_a_loop(*plan_.operation->as<Statement>());
     }
+    if (is_cut_short_) plan_ = {};
     if (plan_.twin.empty() || !subject_) return plan_.expected;
     // After a refusal, the twin is not the one that was foreseen.
     if (twins_[step].first != plan_.twin && plan_.twin_must_be_first) return plan_.expected;
@@ -205,6 +208,8 @@ class StatementLockstep : public Lockstep {
   Plan plan_;
   Twin twin_;
   std::vector<std::string> excused_;
+  /// A loop has met an excuse for `train`. Its steps would carry the difference into every result.
+  bool is_cut_short_ = false;
 };
 
 }  // namespace

@@ -116,6 +116,11 @@ bool Trigger::matches(const HookAction& action) const {
   return !syntax && action.kind == kind && std::ranges::all_of(conditions, holds);
 }
 
+bool Trigger::holds_for_a_loop(const Statement& line) const {
+  return (line.is(NetworkLine::forward) || line.has("steps")) &&
+         syntax == find_syntax("train", true);
+}
+
 bool Trigger::matches(const Operation& line, const Words& its_tags) const {
   const auto holds = [&](const auto& tag) { return its_tags.contains(tag.first) == tag.second; };
   const Statement& statement = *line.as<Statement>();
@@ -123,7 +128,8 @@ bool Trigger::matches(const Operation& line, const Words& its_tags) const {
   const bool is_cycled =
       statement.is(NetworkLine::cycle) && syntax &&
       (syntax == find_syntax("enable", true) || syntax == find_syntax("disable", true));
-  return (syntax == statement.index || is_cycled) && std::ranges::all_of(tags, holds);
+  return (syntax == statement.index || is_cycled || holds_for_a_loop(statement)) &&
+         std::ranges::all_of(tags, holds);
 }
 
 Trigger parse_trigger(std::string_view text, bool of_network) {

@@ -29,6 +29,8 @@ struct Trigger {
 
   [[nodiscard]] bool matches(const HookAction& action) const;
   [[nodiscard]] bool matches(const Operation& line, const Words& its_tags) const;
+  /// Whether this is a trigger on `train`, and the line begins a step of a training loop.
+  [[nodiscard]] bool holds_for_a_loop(const Statement& line) const;
 };
 
 /// These read texts such as `remove next:around` and `detach replaced`. Both throw

@@ -58,7 +58,13 @@ Program damage_in(Program program) {
   return program;
 }
 
-/// Returns a network's program without its calls and inspections. A `cycle` is written out.
+bool trains(const Statement& line) {
+  using enum NetworkLine;
+  return std::ranges::count(std::array{forward, backward, clip, step, clear}, line.kind()) > 0;
+}
+
+/// Returns a network's program without its calls, its training and its inspections. A `cycle` is
+/// written out.
 Program edits_in(const Program& program) {
   Program edits;
   for (const Operation& line : program.operations) {
@@ -66,7 +72,7 @@ Program edits_in(const Program& program) {
     if (statement.is(NetworkLine::cycle)) {
       for (const char* keyword : {"enable", "disable"})
         edits.operations.emplace_back(0, network_line(keyword, {statement["toggle"]}));
-    } else if (!line.is_read_only()) {
+    } else if (!line.is_read_only() && !trains(statement)) {
       edits.operations.push_back(line);
     }
   }
@@ -171,8 +177,8 @@ std::vector<std::size_t> homes_of(const Finding& finding, const std::vector<Grou
 
 bool show_the_same_edits(const Finding& one, const Finding& other) {
   const auto ends_in_a_call = [](const Finding& finding) {
-    const std::string_view last = finding.program.operations.back().keyword();
-    return last == "run" || last == "train" || last == "forward" || last == "backward";
+    const Operation& last = finding.program.operations.back();
+    return last.keyword() == "run" || last.keyword() == "train" || trains(*last.as<Statement>());
   };
   return make_the_same_edits(one, other) &&
          (one.law() == other.law() || (ends_in_a_call(one) && ends_in_a_call(other) &&

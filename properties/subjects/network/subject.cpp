@@ -241,7 +241,7 @@ void NetworkSubject::run(const Statement& line, Observations& observations) {
   const torch::NoGradGuard no_grad;
   look_at_memory(network_.device);
   conclude(line["call"], call(line, observations), observations);
-  if (on_.size() != 1) return;
+  if (on_.size() != 1 || optimizer_) return;  // A training loop holds tensors of its own.
   const std::int64_t most =
       toggle_of(network_, on_.begin()->first).options.most_bytes * (type_ == at::kDouble ? 2 : 1);
   const std::int64_t peak = look_at_memory(network_.device).value_or(DeviceMemory{}).peak;

@@ -1,12 +1,13 @@
 // The lines that train a network in C++. They mean what those of Python's _network/training.py do.
+#include <ATen/ATen.h>
 #include <torch/autograd.h>
-#include <torch/nn/utils/clip_grad.h>
 #include <torch/optim/sgd.h>
 #include <torch/serialize.h>
 #include <torch/utils.h>
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <sstream>
 
 #include "properties/subjects/network/subject.h"
@@ -38,6 +39,15 @@ class InTraining {
  private:
   std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>> modes_;
 };
+
+/// LibTorch's own function needs all gradients on one device.
+void clip(std::vector<at::Tensor> weights) {
+  std::erase_if(weights, [](const at::Tensor& weight) { return !weight.grad().defined(); });
+  double squares = 0;
+  for (const at::Tensor& weight : weights) squares += weight.grad().square().sum().item<double>();
+  const double factor = std::min(largest_norm / std::sqrt(squares), 1.0);
+  for (const at::Tensor& weight : weights) weight.mutable_grad().mul_(factor);
+}
 
 bool requires_grad(const at::Tensor& output) { return output.defined() && output.requires_grad(); }
 
@@ -175,7 +185,7 @@ bool NetworkSubject::perform_in_loop(const Statement& line, Observations& observ
     case NetworkLine::forward: forward(line, observations); break;
     case NetworkLine::backward: backward(); break;
     case NetworkLine::clip:
-      torch::nn::utils::clip_grad_norm_(untied_parameters(root()), largest_norm);
+      clip(untied_parameters(root()));
       keep_gradients();
       break;
     case NetworkLine::step: step(line, observations); break;

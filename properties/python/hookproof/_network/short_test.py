@@ -13,6 +13,8 @@ from hookproof._network.declaration import Network
 from hookproof._network.derived import derived_of
 from hookproof._network.lines import arguments_of
 from hookproof._network.sources import Sources, refuse
+from hookproof._network.state import asks_for_its_rank, signature_of
+from hookproof._network.training import LARGEST_NORM, MOMENTUM, RATE
 from hookproof._statements.lines import Line
 
 Offered = dict[str, str]
@@ -33,6 +35,7 @@ TENSORS_IN = "[t for t in torch.utils._pytree.tree_leaves({0}) if torch.is_tenso
 # For each kind of observation that `inspect` makes: the same as an expression, on the model {0}.
 INSPECTED = {
     "weight": "{0}.state_dict()",
+    "update": "[*{0}.parameters()]",
     "device": f"[t.device for _, t in {TENSORS}]",
     "type": f"[t.dtype for _, t in {TENSORS}]",
     "requires_grad": "[p.requires_grad for p in {0}.parameters()]",
@@ -48,7 +51,7 @@ class Statements:
     def __init__(self, net: Network, sources: Sources, model: str) -> None:
         self.net, self.sources, self.model = net, sources, model
         self.on: dict[str, dict[str, str]] = {}
-        self.is_placed = False
+        self.is_placed = self.has_optimizer = self.is_pending = self.is_plain = False
         self.lines = [SEEDING]
         # Where the latest call begins in `lines`.
         self.call_at: int | None = None
@@ -62,6 +65,8 @@ class Statements:
 
     def words(self, function: Any, wish: str, models: list[str], offered: Offered) -> list[str]:
         offered = {"device": self.device(), "tmp_path": "tmp_path", **offered}
+        if "rank" in signature_of(function, len(models))[0] and asks_for_its_rank(function, 1):
+            offered.setdefault("rank", "0")
         return self.sources.call(function, re.sub(r"\W", "_", wish), models, offered)
 
     def add(self, target: str, function: Any, wish: str, offered: Offered) -> None:
@@ -70,6 +75,8 @@ class Statements:
 
     def switch(self, name: str, part: str, offered: dict[str, str]) -> None:
         toggle = self.net.toggles[name]
+        if "training" in toggle.kinds and not toggle._requires:
+            refuse(f"it has no form for {name}, which takes part in the training loop")
         targets = [self.model] if toggle.wraps else []
         if part == "enable":
             targets.append(self.handle(name))
@@ -121,6 +128,51 @@ class Statements:
             f"{self.model}.eval()",
         ]
 
+    def forward(self, name: str, inputs: int = 0) -> None:
+        model, optimizer = self.model, f"{self.model}_optimizer"
+        if not self.has_optimizer and self.net.optimizer and not self.is_plain:
+            self.add(optimizer, self.net.optimizer, "make_optimizer", {})
+        elif not self.has_optimizer:
+            self.lines.append(
+                f"{optimizer} = torch.optim.SGD({model}.parameters(), {RATE}, {MOMENTUM})"
+            )
+        self.has_optimizer = True
+        self.lines += [f"{model}.train()", "torch.set_grad_enabled(True)"]
+        self.run(name, inputs)
+        first = f"torch.utils._pytree.tree_leaves({self.result})[0]"
+        self.lines.append(
+            f"{model}_loss = {f'{model}_loss + ' * self.is_pending}{first}.float().square().mean()"
+        )
+        self.lines += ["torch.set_grad_enabled(False)", f"{model}.eval()"]
+        self.is_pending = True
+
+    def backward(self) -> None:
+        self.lines += [
+            f"{self.model}.train()",
+            f"{self.model}_loss.backward()",
+            f"{self.model}.eval()",
+        ]
+        self.is_pending = False
+
+    def clip(self) -> None:
+        self.lines.append(
+            f"torch.nn.utils.clip_grad_norm_({self.model}.parameters(), {LARGEST_NORM})"
+        )
+
+    def step(self, keep: bool = False, plain: bool = False) -> None:
+        if not self.has_optimizer:
+            refuse("it has no form for a `step` without a `forward`")
+        self.lines.append(f"{self.model}_optimizer.step()")
+        if not keep:
+            self.clear()
+
+    def clear(self, zeros: bool = False) -> None:
+        self.lines.append(f"{self.model}.zero_grad({'set_to_none=False' * zeros})")
+
+    def forget(self) -> None:
+        self.has_optimizer = self.is_pending = False
+        self.clear()
+
     def save(self) -> None:
         self.result = f"{self.model}.state_dict()"
 
@@ -131,10 +183,12 @@ class Statements:
         """A refusal is an exception in any test."""
 
     def take(self, lines: list[dict[str, Any]]) -> None:
+        self.is_plain = any(line["words"].get("plain") for line in lines)
         for line in (Line(**line) for line in lines):
             arguments, keywords = arguments_of(line, self.net)
             method: Callable[..., None] | None = getattr(self, line.keyword, None)
-            if method is None or (keywords.keys() - {"inputs"} and "toggle" not in line.words):
+            known = inspect.signature(method).parameters.keys() if method else set()
+            if method is None or (keywords.keys() - known and "toggle" not in line.words):
                 refuse(f"it has no form for this `{line.keyword}` line")
             method(*arguments, **keywords)
 
@@ -143,6 +197,7 @@ class Statements:
         for name, options in self.on.items():
             for function in self.net.toggles[name].verifiers:
                 offered = {"handle": self.handle(name), "entered": "None", **options}
+                offered["calls_model"] = "True"
                 callee, *arguments = self.words(function, f"verify_{name}", [self.model], offered)
                 code = f"{callee}({', '.join(arguments)})"
                 if not inspect.isgeneratorfunction(function):
@@ -174,7 +229,7 @@ def assertions(given: dict[str, Any], own: Statements, twin: Statements) -> Iter
             sides = [side and TENSORS_IN.format(side) for side in sides]
     else:
         refuse(f"it has no check for `{kind}`")
-    if kind in INSPECTED and kind != "weight":
+    if kind in INSPECTED and kind not in ("weight", "update"):
         yield f"assert {sides[0]} == {sides[1]}"
     elif all(sides):
         yield f"torch.testing.assert_close({', '.join(sides)}, {tolerance}, check_device=False)"
@@ -183,6 +238,8 @@ def assertions(given: dict[str, Any], own: Statements, twin: Statements) -> Iter
 def short_test(net: Network, given: dict[str, Any]) -> str:
     if given["has_tree"]:
         refuse("it has no form for a declared tree")
+    if given["ranks"] > 1:
+        refuse("it has no form for several ranks")
     sources = Sources()
     sources.definitions |= ALWAYS_AT_HAND
     own, twin = (Statements(net, sources, model) for model in ("model", "twin"))

@@ -51,6 +51,8 @@ def modes_of(model: Any) -> dict[Any, bool]:
 def module_at(model: Any, on: str) -> Any:
     """A wrapper renames the modules inside it, so a path need only end with `on`."""
     for path, module in modules_of(model):
+        if hasattr(type(module), "no_sync"):  # DDP's wrapper may go again, with all that is on it.
+            continue
         if not on or f".{path}".endswith(f".{on}"):
             return module
     raise LookupError(f"the model has no module {on!r}")

@@ -1,0 +1,197 @@
+"""Training loops, on one rank and on several."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from test_manual import ROOT, blocks
+
+NETWORKS = Path(__file__).with_name("networks")
+STACKS = ROOT / "corpus/networks/training_stack.py"
+# With this budget, only the plan's minimum runs.
+LEAST = "--programs 1 --seed 1 --jobs 1"
+FAULTS = {
+    "cuts_the_input": ("grad", "the gradient of the input of shape (3, 4) was missing"),
+    "drops_accumulated": ("grad", "the gradient of 0.weight was off by"),
+    "verify_fails_in_training": ("effect", "returned False"),
+    "hook_fires_twice": ("once", "fired 2 times in one backward pass"),
+    "hook_never_fires": ("once", "fired 0 times in one backward pass"),
+    "stale_after_a_step": ("ready", "the output of f was off by"),
+    "orphans_the_optimizer": ("grad", "the optimizer holds a parameter that it has replaced"),
+    "moves_a_frozen_weight": ("grad", "the step changed 0.weight, which is frozen"),
+    "leaves_a_weight_behind": ("grad", "the step did not change 0.weight"),
+    "resumes_without_state": ("grad", "after the step, the value of 0.weight was off by"),
+    "keeps_each_loss": ("release", "each step with f kept 4 more bytes"),
+    "sums_the_gradients": ("grad", "the gradient of 0.weight was off by"),
+    "misses_a_weight": ("grad", "the gradient of 0.weight was off by"),
+    "ranks_drift": ("parity", "0.bias differed between ranks 0 and 1"),
+    "bypasses_the_compiler": ("effect", "no compiled code ran"),
+    "undoes_autocast": ("effect", "no layer computed in bfloat16"),
+}
+LOSSES = {
+    "one_rank_raises": "KeyError: 'missing' (on rank 1)",
+    "first_rank_raises": "KeyError: 'missing' (on rank 0)",
+    "one_rank_dies": "rank 1 crashed (Aborted)",
+    "first_rank_dies": "crashed (Aborted) on rank 0",
+    "one_rank_hangs": "hung on rank 1",
+}
+SOUND = re.findall(r"^(sound_\w+) =", (NETWORKS / "training.py").read_text(), re.M)
+
+
+@pytest.fixture(autouse=True)
+def _networks(hookproof, launcher):
+    shutil.copy(NETWORKS / "training.py", ".")
+
+
+def program(*lines):
+    Path("a.hooks").write_text("\n".join(["hookproof 1", *lines]))
+    return "a.hooks"
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_the_smallest_budget_finds_each_broken_law(search, name):
+    status, report = search(f"check training.py:{name} {LEAST} --first")
+    law, words = FAULTS[name]
+    [finding] = report["findings"]
+    assert (status, finding["law"]) == (1, law)
+    assert words in finding["message"]
+
+
+def processes_in(folder):
+    found = []
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            found += [process] * (Path(f"/proc/{process}/cwd").readlink() == folder)
+        except OSError:
+            continue
+    return [process for process in found if int(process) != os.getpid()]
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_lost_rank_is_one_finding_that_names_it_and_no_process_stays(search, name):
+    status, report = search(f"check training.py:{name} {LEAST} --hang-seconds 1")
+    [finding] = report["findings"]
+    assert status == 1
+    assert LOSSES[name] in finding["message"]
+    assert processes_in(Path.cwd()) == []
+
+
+def test_the_ranks_are_started_once_and_get_other_inputs(search):
+    Path("mine.py").write_text("""
+from training import *
+def call(model, rank):
+    x = torch.randn(3, 4)
+    if dist.get_world_size() == 2:
+        print(rank, os.getpid(), x[0, 0].item(), file=open("calls", "a"))
+    return model(x)
+net = network(call=call, ddp=DDP)""")
+    assert search("check mine.py:net --programs 10 --seed 1 --jobs 1")[0] == 0
+    calls = [line.split() for line in Path("calls").read_text().splitlines()]
+    assert len({(rank, process) for rank, process, _ in calls}) == 2
+    inputs = [{value for rank, _, value in calls if rank == each} for each in "01"]
+    assert all(inputs)
+    assert not inputs[0] & inputs[1]
+
+
+@pytest.mark.parametrize("name", SOUND)
+@pytest.mark.parametrize(
+    "budget", ["--programs 30", pytest.param("--seconds 20", marks=pytest.mark.long)]
+)
+def test_a_sound_stack_passes(search, name, budget):
+    status, report = search(f"check training.py:{name} {budget} --seed 1 --jobs 1")
+    assert (status, report["findings"]) == (0, [])
+
+
+def test_a_step_on_a_removed_adapter_does_not_reach_the_next_one(search):
+    Path("mine.py").write_text(
+        "from training import *\nnet = network(lora=toggles.peft.lora(['0']))"
+    )
+    step = ["forward f", "backward", "step"]
+    file = program("enable lora", *step, "disable lora", "enable lora", "run f", *step, "run f")
+    status, report = search(f"replay {file} --subject mine.py:net")
+    assert (status, report["stats"]["twin_comparisons"]) == (0, 8)
+
+
+@pytest.mark.parametrize("name", ["drops_accumulated", "stale_after_a_step"])
+def test_a_finding_exports_as_a_plain_test_that_fails(hookproof, search, run_script, name):
+    [finding] = search(f"check training.py:{name} {LEAST} --first")[1]["findings"]
+    exported = hookproof("export", finding["file"], "--subject", f"training.py:{name}", "--pytest")
+    assert "backward()" in exported.stdout
+    assert "hookproof." not in exported.stdout
+    assert (
+        "AssertionError"
+        in run_script(f"{exported.stdout}\ntest_features_together()", "torch").stderr
+    )
+
+
+def test_a_finding_on_ranks_exports_as_a_script_that_fails(hookproof, search, run_script):
+    [finding] = search(f"check training.py:ranks_drift {LEAST} --first")[1]["findings"]
+    exported = hookproof("export", finding["file"], "--subject", "training.py:ranks_drift")
+    assert "differed between ranks" in run_script(exported.stdout, "torch").stderr
+
+
+def test_a_missing_library_is_named_with_its_command(hookproof):
+    if subprocess.run(["python", "-c", "import torchao"], capture_output=True).returncode == 0:
+        pytest.skip("torchao is installed")
+    listed = hookproof("check", "torch:Linear", "--programs", "1", "--first")
+    assert re.search(
+        r"not run +torchao, bitsandbytes\. Install with: .* torchao bitsandbytes", listed.stdout
+    )
+    declared = hookproof("check", f"{STACKS}:llama_ddp")
+    assert declared.returncode == 3
+    assert "pip install torchao" in declared.stderr
+
+
+def test_a_sweep_tries_the_toggles_for_training_only_when_asked(search):
+    for option, has_them in (("", False), ("--training", True)):
+        status, report = search(f"check torch:Linear,Conv1d {option}")
+        cells = [network["cells"] for network in report["networks"]]
+        assert status == 0
+        assert [each.get("fsdp") == each.get("autocast") == "ok" for each in cells] == [
+            has_them
+        ] * 2
+
+
+LONG_STACKS = [
+    pytest.param(f"{kind}_{last}", seed, "--seconds 15", marks=pytest.mark.long)
+    for kind in ("llama", "bert", "gpt2")
+    for last in ("ddp", "fsdp")
+    for seed in range(1, 6)
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "seed", "budget"), [("llama_fsdp", 1, "--programs 1"), *LONG_STACKS]
+)
+def test_a_fine_tuning_stack_has_only_known_causes(search, python_of, name, seed, budget):
+    python_of("TRAINING")
+    assert search(f"check {STACKS}:{name} {budget} --seed {seed} --accept all")[0] == 0
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        "torch",
+        *(
+            pytest.param(each, marks=pytest.mark.long)
+            for each in ("accelerate", "peft", "diffusers")
+        ),
+    ],
+)
+def test_a_librarys_quantised_networks_have_only_known_causes(search, python_of, subject):
+    python_of("TRAINING")
+    assert (
+        search(f"check {subject} --profile training --device virtual --programs 30 --seed 1")[0]
+        == 0
+    )
+
+
+def test_the_manuals_test_of_a_pretrained_model_passes(python_of, run_script):
+    python_of("TRAINING")
+    test = blocks("python", [ROOT / "docs/training.md"])[1]
+    assert len([line for line in test.splitlines() if line]) <= 15
+    result = run_script(f"{test}\ntest_my_stack()", "transformers")
+    assert result.returncode == 0, result.stdout + result.stderr
