@@ -71,8 +71,8 @@ def long_run(build: Path, name: str, seconds: int, folder: Path) -> str:
     size = len(samples) // PARTS
     medians = [f"{statistics.median(samples[i * size : (i + 1) * size]):.0f}" for i in range(PARTS)]
     return (
-        f"`check {name}` for {seconds} s exited {run.returncode} after {programs:,} programs, which "
-        f"took {1000 * (cpu_seconds() - before) / programs:.0f} ms of CPU each. In each fifth of "
+        f"`check {name}` for {seconds} s exited {run.returncode} after {programs:,} programs, "
+        f"of {1000 * (cpu_seconds() - before) / programs:.0f} ms of CPU each. In each fifth of "
         f"the run, all its processes together held {', '.join(medians)} MB."
     )
 

@@ -22,7 +22,8 @@ networks.prepare()
 networks.start("virtual")
 for network, net in networks.nets.items():
     for name, toggle in net.toggles.items():
-        is_due = toggle.verify and toggle.disable and networks.profiles[network] not in ("", "training")
+        is_due = toggle.verify and toggle.disable and networks.profiles[network]
+        is_due = is_due and networks.profiles[network] != "training"
         if not is_due or toggle.wraps or toggle.reference or noticed.get(name):
             continue
         state = State(net, networks.device, networks.facts[network]).fresh()

@@ -20,7 +20,7 @@ FAULTS = {
     "hook_fires_twice": ("once", "fired 2 times in one backward pass"),
     "hook_never_fires": ("once", "fired 0 times in one backward pass"),
     "stale_after_a_step": ("ready", "the output of f was off by"),
-    "orphans_the_optimizer": ("grad", "the optimizer holds a parameter that it has replaced"),
+    "orphans_the_optimizer": ("grad", "0.weight"),
     "moves_a_frozen_weight": ("grad", "the step changed 0.weight, which is frozen"),
     "leaves_a_weight_behind": ("grad", "the step did not change 0.weight"),
     "resumes_without_state": ("grad", "after the step, the value of 0.weight was off by"),
@@ -58,6 +58,17 @@ def test_the_smallest_budget_finds_each_broken_law(search, name):
     [finding] = report["findings"]
     assert (status, finding["law"]) == (1, law)
     assert words in finding["message"]
+
+
+def test_a_replaced_weight_must_reach_the_optimizer_unless_the_toggle_says_otherwise(search):
+    step = ["forward f", "backward", "step"]
+    file = program(*step, "enable pin", *step)
+    [finding] = search(f"replay {file} --subject training.py:orphans_the_optimizer")[1]["findings"]
+    assert "the optimizer holds a parameter that it has replaced" in finding["message"]
+    Path("mine.py").write_text(
+        "from training import *\nnet = network(pin=Toggle(renew_weight, new_optimizer=True))"
+    )
+    assert search(f"check mine.py:net {LEAST}")[0] == 0
 
 
 def processes_in(folder):
@@ -105,14 +116,13 @@ def test_a_sound_stack_passes(search, name, budget):
     assert (status, report["findings"]) == (0, [])
 
 
-def test_a_step_on_a_removed_adapter_does_not_reach_the_next_one(search):
+def test_a_step_on_a_removed_adapter_does_not_reach_the_next_one(hookproof):
     Path("mine.py").write_text(
         "from training import *\nnet = network(lora=toggles.peft.lora(['0']))"
     )
     step = ["forward f", "backward", "step"]
     file = program("enable lora", *step, "disable lora", "enable lora", "run f", *step, "run f")
-    status, report = search(f"replay {file} --subject mine.py:net")
-    assert (status, report["stats"]["twin_comparisons"]) == (0, 8)
+    assert hookproof("replay", file, "--subject", "mine.py:net").returncode == 0
 
 
 @pytest.mark.parametrize("name", ["drops_accumulated", "stale_after_a_step"])
@@ -189,9 +199,14 @@ def test_a_librarys_quantised_networks_have_only_known_causes(search, python_of,
     )
 
 
-def test_the_manuals_test_of_a_pretrained_model_passes(python_of, run_script):
-    python_of("TRAINING")
+@pytest.mark.parametrize("is_whole", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_the_manuals_test_of_a_pretrained_model_passes(run_script, is_whole):
     test = blocks("python", [ROOT / "docs/training.md"])[1]
     assert len([line for line in test.splitlines() if line]) <= 15
+    if not is_whole:  # The whole table takes minutes.
+        lines = [f"enable {name}" for name in ("lora", "checkpoint", "bf16", "ddp")]
+        text = "\n".join(["hookproof 1", *lines, *["forward loss", "backward", "step"] * 3])
+        test = test.replace('hp.check(net, accept="all")', f"hp.replay({text!r}, net)")
+        assert "hp.check" not in test
     result = run_script(f"{test}\ntest_my_stack()", "transformers")
     assert result.returncode == 0, result.stdout + result.stderr

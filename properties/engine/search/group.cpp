@@ -58,12 +58,7 @@ Program damage_in(Program program) {
   return program;
 }
 
-bool trains(const Statement& line) {
-  using enum NetworkLine;
-  return std::ranges::count(std::array{forward, backward, clip, step, clear}, line.kind()) > 0;
-}
-
-/// Returns a network's program without its calls, its training and its inspections. A `cycle` is
+/// Returns a network's program without its calls and inspections. A `cycle` is
 /// written out.
 Program edits_in(const Program& program) {
   Program edits;
@@ -72,11 +67,22 @@ Program edits_in(const Program& program) {
     if (statement.is(NetworkLine::cycle)) {
       for (const char* keyword : {"enable", "disable"})
         edits.operations.emplace_back(0, network_line(keyword, {statement["toggle"]}));
-    } else if (!line.is_read_only() && !trains(statement)) {
+    } else if (!line.is_read_only()) {
       edits.operations.push_back(line);
     }
   }
   return edits;
+}
+
+/// Whether the later program makes the shorter one's edits, and otherwise only trains.
+bool only_trains_beside(const Program& later, const Program& shorter) {
+  Program edits = edits_in(later);
+  const auto trains = [](const Operation& line) {
+    using enum NetworkLine;
+    const std::array loop{forward, backward, clip, step, clear, resume};
+    return std::ranges::count(loop, line.as<Statement>()->kind()) > 0;
+  };
+  return std::erase_if(edits.operations, trains) > 0 && edits == edits_in(shorter);
 }
 
 bool make_the_same_edits(const Finding& one, const Finding& other) {
@@ -128,6 +134,10 @@ bool belong_together(const Finding& shorter, const Finding& later, const Rules& 
   if (is_pair && enable_alike(shorter.program, later.program, rules, false)) return true;
   if (show_the_same_edits(shorter, later) && shorter.program.network == later.program.network)
     return true;
+  // What is wrong in a call is wrong in a step too.
+  if (shorter.failure.severity() == later.failure.severity() &&
+      only_trains_beside(later.program, shorter.program))
+    return true;
   // A hook that is left behind shows in an inspection, and as a leak in a cycle.
   const auto leaves_hooks = [](const Finding& f) {
     return f.failure.wrong_kind().ends_with("hooks");
@@ -177,8 +187,8 @@ std::vector<std::size_t> homes_of(const Finding& finding, const std::vector<Grou
 
 bool show_the_same_edits(const Finding& one, const Finding& other) {
   const auto ends_in_a_call = [](const Finding& finding) {
-    const Operation& last = finding.program.operations.back();
-    return last.keyword() == "run" || last.keyword() == "train" || trains(*last.as<Statement>());
+    const std::string_view last = finding.program.operations.back().keyword();
+    return last == "run" || last == "train";
   };
   return make_the_same_edits(one, other) &&
          (one.law() == other.law() || (ends_in_a_call(one) && ends_in_a_call(other) &&

@@ -8,9 +8,14 @@
 namespace hookproof {
 namespace {
 
-std::size_t toggles_in(const Program& program) {
+/// With a network, it leaves out the toggles that have to be there because another needs them.
+std::size_t toggles_in(const Program& program, const NetworkInfo* network = nullptr) {
   Words names;
   for (const Operation& line : program.operations) names.insert((*line.as<Statement>())["toggle"]);
+  for (const std::string& name : Words(names)) {
+    const ToggleInfo* toggle = network ? network->toggle(name) : nullptr;
+    for (const std::string& needed : toggle ? toggle->needs : Words{}) names.erase(needed);
+  }
   return names.size() - names.count("");
 }
 
@@ -109,7 +114,8 @@ const UpstreamCause* Upstream::cause_of(const Finding& shrunk, const Rules& rule
            meets(program, rules, {&as_obstacle, 1});
   };
   const auto found = std::ranges::find_if(causes_, [&](const UpstreamCause& cause) {
-    return toggles_in(program) <= cause.toggles && std::ranges::any_of(cause.triggers, holds);
+    return toggles_in(program, rules.network()) <= cause.toggles &&
+           std::ranges::any_of(cause.triggers, holds);
   });
   return found == causes_.end() ? nullptr : &*found;
 }

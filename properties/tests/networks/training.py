@@ -242,7 +242,7 @@ sound_on_three_ranks = network(
 )
 sound_prepared = network(ranks=2, prepare=toggles.accelerate.prepare("bf16"))
 sound_splitting = network(
-    norm=toggles.torch.weight_norm("0"), average=loop(step=average_of_weights)
+    norm=toggles.torch.weight_norm("0", disable=None), average=loop(step=average_of_weights)
 )
 sound_offloading = network(
     call=lambda model, device: model(torch.randn(3, 4).to(device)),

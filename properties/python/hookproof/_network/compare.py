@@ -59,6 +59,15 @@ def sizes_of(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.abs().nan_to_num_(0, 0, 0)
 
 
+def largest_in(tensor: torch.Tensor) -> float:
+    """Returns its `scale_of`. Most tensors have no mask, and then one pass is enough."""
+    if tensor.is_floating_point() and tensor.numel():
+        low, high = map(float, tensor.aminmax())
+        if low > -SMALLEST_MASK and high < SMALLEST_MASK:
+            return max(-low, high)
+    return scale_of(sizes_of(tensor))
+
+
 def have_equal_bytes(one: torch.Tensor, other: torch.Tensor) -> bool:
     """This is several times as fast as torch.equal, which matters for a real model's gradients."""
     for tensor in (one, other):
@@ -93,14 +102,14 @@ def tensor_error(
     is_wide = max(due.element_size(), seen.element_size()) > 4
     wide = torch.complex128 if due.is_complex() else torch.float64 if is_wide else torch.float32
     due, seen = due.to(wide), seen.to(wide)
-    if torch.equal(due, seen):
+    largest = largest_in(due)
+    if not due.numel() or (due - seen).abs().max() <= leeway.atol + leeway.rtol * largest:
         return ""
     if (seen.isnan() & ~due.isnan()).any():
         return "NaN in places"
     equal = (due == seen) | (due.isnan() & seen.isnan())  # Equal infinities are equal.
     errors = (due - seen).abs().masked_fill_(equal, 0).nan_to_num_(torch.inf, torch.inf)
     sizes = sizes_of(due)
-    largest = scale_of(sizes)
     least = scale() if leeway.rtol and largest < NEGLIGIBLE * scale() else largest
     if leeway.rtol:  # The rounding errors of large gradients reach the small ones.
         least = max(least, leeway.rtol * scale())
@@ -121,7 +130,7 @@ def differences_in(kind: str, due: Any, seen: Any, leeway: Leeway = EXACT) -> It
         floats = [
             each for each in due.values() if torch.is_tensor(each) and each.is_floating_point()
         ]
-        largest = max(scale_of(sizes_of(each.float())) for each in floats)
+        largest = max(largest_in(each.float()) for each in floats)
         leeway = replace(leeway, atol=leeway.atol + leeway.rtol * largest * SHARE_OF_A_STEP)
     is_nan_wrong = kind == "output" and not leeway.has_stepped
     for name in {**due, **seen}:
@@ -177,7 +186,7 @@ def gradient_differences(twin: Results, own: Results, leeway: Leeway) -> Iterato
         for name in present:
             if name not in names and "#" not in name:
                 yield "gradient", f"of {name}", "the twin's", "missing"
-    scale = functools.cache(lambda: max(scale_of(sizes_of(each)) for each in present.values()))
+    scale = functools.cache(lambda: max(map(largest_in, present.values())))
     for name, its in names.items():
         expected, actual = due[name], seen[its]
         if expected is not None and actual is not None:

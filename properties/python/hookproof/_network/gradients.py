@@ -125,10 +125,19 @@ def is_left_to_us(state: State, pending: Pending) -> bool:
 
 
 def average_over_ranks(state: State) -> None:
-    weights = state.side.weights()
-    each_ranks = state.ranks.gather([None if w.grad is None else w.grad.cpu() for w in weights])
-    for weight, *its in zip(weights, *each_ranks, strict=True):
-        if (mean := total(its, state.ranks.count)) is not None:
+    """The process group is quicker than our pipes, but needs a plain tensor from every rank."""
+    weights, ranks = state.side.weights(), state.ranks
+    are_plain = [w.grad is not None and w.grad.is_cpu and not w.grad.is_sparse for w in weights]
+    others = []
+    for weight, *its in zip(weights, *ranks.gather(are_plain), strict=True):
+        if weight.grad is not None and all(its):
+            weight.grad = weight.grad / ranks.count
+            torch.distributed.all_reduce(weight.grad)
+        else:
+            others.append(weight)
+    each_ranks = ranks.gather([None if w.grad is None else w.grad.cpu() for w in others])
+    for weight, *its in zip(others, *each_ranks, strict=True):
+        if (mean := total(its, ranks.count)) is not None:
             weight.grad = mean.to(weight.device if weight.grad is None else weight.grad.device)
 
 
