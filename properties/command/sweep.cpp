@@ -265,10 +265,11 @@ int run_sweep(const Options& options, const CatalogueEntry& subject, const Catal
   if (options.exhaustive)
     throw UsageError("hookproof: --exhaustive is for probe hooks, and a sweep has none");
   const Names names = subject.members();
-  Invocation invocation(options, subject);
+  const CatalogueEntry warmed = subject.member(subject.name, false, options.training);
+  Invocation invocation(options, warmed);
   invocation.report.is_sweep = true;
   invocation.report.architectures.clear();
-  invocation.report.notes.clear();
+  std::erase_if(invocation.report.notes, [](const auto& note) { return note.first != "not run"; });
   invocation.report.avoids_known = false;
   invocation.workers->of(Family::network).restart();
   if (options.against || options.against_rev)

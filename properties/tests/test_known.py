@@ -186,3 +186,15 @@ def test_flipping_any_field_of_a_dialect_makes_the_real_library_fail(patched):
         if status != 1
     ]
     assert passed == []
+
+
+def test_a_witness_that_a_change_has_taken_from_its_trigger_does_not_end_the_run(search):
+    Path("mine.py").write_text("""
+import torch, hookproof
+call = lambda model: model(torch.ones(2)) + hasattr(model, "mark")
+marks = hookproof.Toggle(lambda model: setattr(model, "mark", True))
+toggles = {"quiet": hookproof.toggles.torch.forward_hook(), "marks": marks}
+net = hookproof.Network(lambda: torch.nn.Linear(2, 2), {"f": call}, toggles)""")
+    Path("old.hooks").write_text("hookproof 1\n# when: run with:diffusers\nenable quiet\nrun f\n")
+    status, report = search("check mine.py:net --known old.hooks --programs 5 --first")
+    assert (status, "enable marks" in report["findings"][0]["program"]) == (1, True)

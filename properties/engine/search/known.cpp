@@ -131,8 +131,13 @@ void replay(Entry& entry, Workers& workers, const Versions& installed) {
     Worker& worker = workers.of(witness.source.program.family());
     if (!supports(worker.rules(), witness.source.program)) continue;
     check_network_limits(witness, worker.rules());
-    check_triggers(entry, witness, worker.rules());
+    // A network's tags are measured, so a change in the library may have taken one away. The
+    // witness then passes or fails in a new way, and it is that which the user needs to hear.
+    const bool has_measured_tags = witness.source.program.family() == Family::network;
+    if (!has_measured_tags) check_triggers(entry, witness, worker.rules());
     replay(witness, worker, installed);
+    if (has_measured_tags && witness.status == WitnessStatus::present)
+      check_triggers(entry, witness, worker.rules());
   }
   entry.status = status_of(entry);
 }

@@ -180,7 +180,7 @@ def entry_for(subject: Shipped) -> Entry:
 def architecture_entry(name: str, summary: str = "an architecture", trains: bool = True) -> Entry:
     is_sweep = _architectures.is_pattern(name)
     own = _architectures.WARMING_UP[name.partition(":")[0]] if is_sweep else name
-    find = functools.partial(_architectures.network, own, training=trains and not is_sweep)
+    find = functools.partial(_architectures.network, own, training=trains)
     return Entry(name, summary, find, is_sweep=is_sweep)
 
 

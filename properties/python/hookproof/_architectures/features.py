@@ -60,4 +60,4 @@ def with_training(model: Any, calls: list[str], toggles: Toggles) -> Toggles:
     """Puts the toggles for training round the others, in the order of a usual stack."""
     has_layers = any(type(module) is nn.Linear for module in model.modules())
     first = quantisers(calls=calls) if has_layers else {}
-    return first | toggles | for_training("placing", calls=calls)
+    return first | toggles | for_training("placing", "cast", calls=calls)
