@@ -33,7 +33,8 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "properties/examples/": ("hookproof/",),
     "properties/examples/network": ("hookproof/", *LINKED["hookchain"]),
     "properties/main/": ANY_LAYER,
-    "properties/python/": (*ANY_LAYER, "pybind11/"),
+    "properties/python/": (*ANY_LAYER, "pybind11/", "nlohmann/"),
+    "properties/tests/lines/": ("hookproof/", *LINKED["hookchain"]),
     "fuzz/targets/": (*ANY_LAYER, "hookchain/"),
     "bench/": (*ANY_LAYER, *LINKED["hookchain"], "benchmark/", "pybind11/"),
 }

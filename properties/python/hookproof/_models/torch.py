@@ -18,8 +18,9 @@ class Branches(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        block = lambda: nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.LayerNorm(WIDTH), nn.GELU())  # noqa: E731
-        self.blocks = nn.ModuleList([block(), block()])
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.LayerNorm(WIDTH), nn.GELU()) for _ in range(2)
+        )
         self.head, self.second_head = nn.Linear(WIDTH, 4), nn.Linear(WIDTH, 4)
 
     def forward(self, x: torch.Tensor, both: bool = False) -> torch.Tensor:

@@ -24,7 +24,7 @@ def adamw(model: Any) -> Any:
 def quantisers(**more: Any) -> Toggles:
     """These come first in a stack."""
     # Its layers keep their own references to their weights, so the model cannot be moved.
-    unmoved = {"excludes": [*QUANTISING["excludes"], "placing", "groups"]}
+    unmoved: dict[str, Any] = {"excludes": [*QUANTISING["excludes"], "placing", "groups"]}
     return {
         "torchao": torchao.quantize(**QUANTISING | more),
         "bitsandbytes": bitsandbytes.quantize(**QUANTISING | unmoved | more),

@@ -23,7 +23,7 @@ Backward = Callable[[list[torch.Tensor]], None]
 @enters_the_subject
 def in_training_mode(side: Side, is_local: bool = False) -> Iterator[None]:
     """With `is_local`, DDP and FSDP leave each rank's gradients as they are."""
-    modes = {module: module.training for _, module in side.modules()}
+    modes: dict[Any, bool] = {module: module.training for _, module in side.modules()}
     roots = side.roots().values()
     for root in roots:
         root.train()
@@ -84,7 +84,7 @@ def call_for_training(
 
 
 def nodes_behind(terms: list[torch.Tensor]) -> list[Any]:
-    nodes = [*dict.fromkeys(term.grad_fn for term in terms if term.grad_fn)]
+    nodes: list[Any] = [*dict.fromkeys(term.grad_fn for term in terms if term.grad_fn)]
     seen = {None, *nodes}
     for node in nodes:
         for earlier, _ in node.next_functions:

@@ -67,7 +67,7 @@ class Ranks:
 
 def collectives() -> int:
     """Returns how many collectives this process has begun, in all its groups."""
-    groups = [*dist.distributed_c10d._world.pg_map]
+    groups: list[Any] = [*dist.distributed_c10d._world.pg_map]
     return sum(group._get_sequence_number_for_group() for group in groups)
 
 
@@ -83,7 +83,8 @@ def is_sharded(module: Any) -> bool:
 def group_of_one() -> Iterator[None]:
     """Lets a declaration's functions be tried in one process."""
     use_the_loopback()
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    store = dist.HashStore()  # type: ignore[attr-defined]
+    dist.init_process_group("gloo", store=store, rank=0, world_size=1)
     try:
         yield
     finally:

@@ -69,10 +69,10 @@ class Team:
         own, count = self.ranks.own, self.ranks.count
         use_the_loopback()
         on_start(own)
-        store = dist.FileStore(file, count)
+        store = dist.FileStore(file, count)  # type: ignore[attr-defined]
         dist.init_process_group(backend, store=store, rank=own, world_size=count)
         self._all = dist.GroupMember.WORLD
-        self._alone = dist.new_subgroups(1)[0]  # type: ignore[no-untyped-call]
+        self._alone = dist.new_subgroups(1)[0]
         dist.GroupMember.WORLD = None  # Programs on one process must not find a group.
         threading.Thread(target=self._keep_reporting, daemon=True).start()
 

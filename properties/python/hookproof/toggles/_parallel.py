@@ -131,11 +131,12 @@ def blocks_to_shard(model: Any, blocks: Sequence[str] | None) -> list[Any]:
 def _shard(model: Any, device: Any, blocks: Any, arguments: Any) -> Any:
     import torch.distributed as dist
     from torch.distributed import fsdp
+    from torch.distributed.device_mesh import init_device_mesh
 
     decline_a_second_wrapper(model)
     # A root that stayed whole after an evaluation would miss the optimizer's next step.
     given = {
-        "mesh": dist.init_device_mesh(device.type, (dist.get_world_size(),)),
+        "mesh": init_device_mesh(device.type, (dist.get_world_size(),)),
         "reshard_after_forward": True,
     }
     if ignored := quantised_weights(model):
