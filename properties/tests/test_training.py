@@ -200,13 +200,13 @@ def test_a_librarys_quantised_networks_have_only_known_causes(search, python_of,
 
 
 @pytest.mark.parametrize("is_whole", [False, pytest.param(True, marks=pytest.mark.long)])
-def test_the_manuals_test_of_a_pretrained_model_passes(run_script, is_whole):
+def test_the_manuals_test_of_a_pretrained_model_passes(run_script, monkeypatch, is_whole):
     test = blocks("python", [ROOT / "docs/training.md"])[1]
     assert len([line for line in test.splitlines() if line]) <= 15
     if not is_whole:  # The whole table takes minutes.
         lines = [f"enable {name}" for name in ("lora", "checkpoint", "bf16", "ddp")]
-        text = "\n".join(["hookproof 1", *lines, *["forward loss", "backward", "step"] * 3])
-        test = test.replace('hp.check(net, accept="all")', f"hp.replay({text!r}, net)")
-        assert "hp.check" not in test
+        monkeypatch.setenv(
+            "HOOKPROOF_REPLAY", program(*lines, *["forward loss", "backward", "step"] * 3)
+        )
     result = run_script(f"{test}\ntest_my_stack()", "transformers")
     assert result.returncode == 0, result.stdout + result.stderr

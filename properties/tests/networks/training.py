@@ -1,11 +1,13 @@
 """A toggle that breaks each law of training, and sound ones that are easy to get wrong."""
 
 import copy
+import functools
 import os
 import time
 
 import torch
 import torch.distributed as dist
+import torch.utils.checkpoint
 from torch import nn
 from torch.nn import functional
 
@@ -231,6 +233,19 @@ def average_of_weights(self, optimizer, proceed):
     self.average = copy.deepcopy(self.layer.state_dict())
 
 
+class MakesALeaf(nn.Linear):
+    def forward(self, x):
+        return super().forward(x + torch.zeros(4, requires_grad=True))
+
+
+def reentrant(model):
+    checkpoint = torch.utils.checkpoint.checkpoint
+    model[1].forward = functools.partial(checkpoint, model[1].forward, use_reentrant=True)
+
+
+sound_inner_leaf = network(
+    lambda: nn.Sequential(nn.Linear(4, 4), MakesALeaf(4, 4)), again=Toggle(reentrant)
+)
 SCALED = toggles.torch.autocast("float16", scaler=True)
 sound_by_hooks = by_hooks(None)
 sound_statistics = network(with_statistics, amp=SCALED, ddp=DDP, fsdp=FSDP)

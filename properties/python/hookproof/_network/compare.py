@@ -206,12 +206,10 @@ def gradient_differences(twin: Results, own: Results, leeway: Leeway) -> Iterato
 
 
 def input_differences(twin: Results, own: Results, leeway: Leeway) -> Iterator[Difference]:
-    """An input is known by its first values. A model may make one of its own, whose values a
-    tolerance lets differ, so one is missing only if no other has its shape."""
+    """An input is known by its shape and its first values."""
     due, seen = twin["input"], own["input"]
-    others = [each.shape for mark, each in seen.items() if mark not in due and each is not None]
     for mark, expected in due.items():
-        if expected is None or (mark not in seen and expected.shape in others):
+        if expected is None:
             continue
         about = f"of the input of shape {tuple(expected.shape)}"
         if (actual := seen.get(mark)) is None:

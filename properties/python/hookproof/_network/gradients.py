@@ -13,7 +13,7 @@ from hookproof._network.calls import call, checked_call, conclude
 from hookproof._network.ranks import collectives, is_ddp, is_sharded
 from hookproof._network.state import Pending, Side, State
 from hookproof._network.updates import put_updates, take_updates
-from hookproof._network.values import Held, dense, kept, mark_of
+from hookproof._network.values import Held, dense, kept, mark_of, tensors_in
 from hookproof._network.verifying import noting_entries, verify_now
 
 Backward = Callable[[list[torch.Tensor]], None]
@@ -52,6 +52,22 @@ def weighted_sum(output: torch.Tensor) -> torch.Tensor:
     return (torch.where(real.isfinite(), real, 0) * weights.to(real.device)).sum()
 
 
+@contextlib.contextmanager
+def noting_inputs(state: State, pending: Pending) -> Iterator[None]:
+    """Only a twin gets this hook, since it is the twin's inputs that must have gradients."""
+
+    def note(module: nn.Module, *given: Any) -> None:
+        pending.inputs += [each for _, each in tensors_in(given, "") if each.requires_grad]
+
+    with contextlib.ExitStack() as stack:
+        for root in state.side.roots().values() if state.is_twin else ():
+            if not isinstance(root, torch.jit.ScriptModule):
+                stack.enter_context(
+                    root.register_forward_pre_hook(note, prepend=True, with_kwargs=True)
+                )
+        yield
+
+
 def call_for_training(
     state: State, pending: Pending, name: str, inputs: int, term_of: Callable[[Any], Any]
 ) -> dict[str, Any]:
@@ -76,7 +92,7 @@ def call_for_training(
         add_terms(call(state, name, inputs, is_watched=False))
         put_updates(state, updates)
         ranks.own = 0
-    with noting_entries(state, pending.entered):
+    with noting_entries(state, pending.entered), noting_inputs(state, pending):
         outputs = checked_call(state, name, inputs)
     add_terms(outputs)
     pending.bypasses_wrappers |= not state.facts.calls[name].calls_model
@@ -145,7 +161,10 @@ def backpropagate(state: State, pending: Pending, backward: Backward) -> bool:
     """Keeps the gradients, and returns whether some part ran a backward pass of its own."""
     side, ranks = state.side, state.ranks
     nodes = nodes_behind(pending.terms[ranks.own])
-    leaves = [node.variable for node in nodes if node.name() == "torch::autograd::AccumulateGrad"]
+    # The subject keeps the gradient of every leaf, since a toggle may have replaced an input.
+    behind = nodes_behind(pending.inputs) if state.is_twin else nodes
+    leaves = [node.variable for node in behind if node.name() == "torch::autograd::AccumulateGrad"]
+    leaves += [each for each in pending.inputs if each.is_leaf]
     weights = {*side.weights()}
     inputs = [each for each in leaves if not isinstance(each, nn.Parameter) and each not in weights]
     for each in inputs:

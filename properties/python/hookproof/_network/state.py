@@ -35,6 +35,8 @@ class Pending:
     is_local: bool = False
     # The terms of the loss, for each rank that this process plays.
     terms: dict[int, list[torch.Tensor]] = field(default_factory=dict)
+    # In a twin: the tensors that were given to the model and need a gradient.
+    inputs: list[torch.Tensor] = field(default_factory=list)
     entered: list[nn.Module] = field(default_factory=list)
     # One of them has not gone through the model's own forward, nor so through a wrapper's.
     bypasses_wrappers: bool = False
