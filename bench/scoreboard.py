@@ -24,6 +24,7 @@ ROOT = Path(__file__).resolve().parents[1]
 KNOWN = ROOT / "corpus/known"
 PAGE = ROOT / "docs/scoreboard.md"
 SECONDS = {"core,lifecycle": 5, "autograd": 5, "device": 20, "stock": 60, "compile": 30}
+SECONDS["training"] = 20
 SEEDS = 9
 LIMIT = 2
 BASELINES = {"hypothesis": "Hypothesis", "loop": "A plain loop"}
@@ -127,7 +128,9 @@ def read_causes(known: Path = KNOWN) -> dict[str, list[Witness]]:
         if not law or not versions:
             raise ValueError(f"{file} must give its law and its versions")
         profile = profiles[0] if profiles else "core,lifecycle"
-        if profile == "networks":
+        if re.search(r"^network (branches|trained-)", text, re.M):
+            profile = "training"
+        elif profile == "networks":
             profile = "device" if subject == "accelerate" else "stock"
         needs_hook = HOOK_LINE.search(text) is not None
         witness = Witness(subject, profile, versions, outline(law, text), needs_hook)

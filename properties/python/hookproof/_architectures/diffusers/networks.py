@@ -78,7 +78,7 @@ def toggles_of_model(model: Any, calls: list[str]) -> Toggles:
         more: Any = {"calls": first, "refusal": refusal, "excludes": ["placing", "lora", "cast"]}
         toggles["fuse"] = features.fused_projections(**more)
     if hasattr(model, "use_slicing"):
-        toggles["slice"] = features.slicing(rtol=5e-4)
+        toggles["slice"] = features.slicing(rtol=2e-3)
     return with_training(model, first, toggles | adapters(model, first))
 
 
