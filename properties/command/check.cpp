@@ -129,7 +129,10 @@ class Check {
         return goes_on(phase, so_far);
       });
       for (const Finding& finding : total_.findings) search.recognise(finding);
-      add(std::move(search).run());
+      SearchResult result = std::move(search).run();
+      // What this phase has not needed of its minimum must not count against another phase.
+      if (invocation_.required(phase.profiles).left_after(result).empty()) result.minimum_left = 0;
+      add(std::move(result));
     } catch (const EnvironmentError& error) {
       if (total_.findings.empty()) throw;
       total_.broken = error.what();

@@ -210,3 +210,7 @@ def test_the_manuals_test_of_a_pretrained_model_passes(run_script, monkeypatch, 
         )
     result = run_script(f"{test}\ntest_my_stack()", "transformers")
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_a_short_check_of_a_library_with_several_profiles_of_networks_passes(search):
+    assert search("check diffusers --seconds 1 --seed 1")[0] == 0
