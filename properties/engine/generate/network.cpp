@@ -136,7 +136,7 @@ class NetworkGenerator {
       if (random_.percent(8)) emit("run", {any_call()});
       return keeps;
     };
-    for (int batches = random_.pick({1, 1, 2, 3}); batches > 0; --batches) {
+    for (std::size_t batches = random_.pick({1, 1, 2, 3}); batches > 0; --batches) {
       add("forward", "nosync", batches > 1 ? 50 : 0);
       if (random_.percent(15)) add("forward");
       add("backward");

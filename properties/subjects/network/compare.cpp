@@ -66,6 +66,14 @@ std::string error_of(const at::Tensor& due, const at::Tensor& seen, Tolerance to
                   static_cast<float>(largest));
 }
 
+Tolerance for_weights(Tolerance tolerance, const std::map<std::string, at::Tensor>& weights) {
+  if (!tolerance.has_stepped || tolerance.rtol == 0) return tolerance;
+  double largest = 0;
+  for (const auto& [name, weight] : weights) largest = std::max(largest, largest_in(weight));
+  tolerance.atol += tolerance.rtol * largest * share_of_a_step;
+  return tolerance;
+}
+
 struct Differences {
   /// Does nothing if `seen` is empty or is what was due, or if the kind already has a difference.
   void add(const std::string& kind, const std::string& name, const std::string& due,
@@ -144,14 +152,7 @@ void find_differences(const Results& twin, const Results& own, Tolerance toleran
       continue;
     }
     const auto& seen = own.tensors.at(kind);
-    double scale = 0;
-    for (const auto& [name, due] : named) {
-      if (kind != "output" && tolerance.has_stepped && tolerance.rtol > 0)
-        scale = std::max(scale, largest_in(due));
-    }
-    const Tolerance allowed{tolerance.rtol,
-                            tolerance.atol + tolerance.rtol * scale * share_of_a_step,
-                            tolerance.allows_other_types};
+    const Tolerance allowed = kind == "output" ? tolerance : for_weights(tolerance, named);
     for (const auto& [name, due] : named) {
       if (kind == "update" && !seen.contains(name)) continue;
       differences.add(kind, name, "the twin's",
