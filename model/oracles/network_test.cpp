@@ -186,9 +186,9 @@ TEST(TrainingLoop, TheTwinTakesTheSameStepsAndGoesOnWhereTheProgramResumes) {
 }
 
 TEST(TrainingLoop, TheTwinGivesUpAReferenceThatItWouldHaveToDisable) {
-  EXPECT_EQ(twin_of("enable skip; forward f; backward"), "imitate skip; forward f; backward");
-  EXPECT_EQ(twin_of("enable skip; forward f; backward; disable skip; step"),
-            "enable skip; forward f; backward; disable skip; step");
+  EXPECT_EQ(twin_of("enable skip; forward norm; backward"), "imitate skip; forward norm; backward");
+  EXPECT_EQ(twin_of("enable skip; forward norm; backward; disable skip; step"),
+            "enable skip; forward norm; backward; disable skip; step");
 }
 
 TEST(TrainingLoop, AccumulatingBringsAToleranceAndWithItThePlainOptimizer) {

@@ -5,6 +5,8 @@
 #include <hookproof/network.h>
 #include <torch/torch.h>
 
+#include <fstream>
+
 namespace {
 
 namespace nn = torch::nn;
@@ -100,12 +102,14 @@ TEST(Network, ALostGradientIsFound) {
 }
 
 /// Checks an edited network that two threads may use, with this toggle alone.
-std::string report_on_edits(const hookproof::Toggle<Model>& toggle) {
+std::string report_on_edits(const hookproof::Toggle<Model>& toggle,
+                            std::vector<std::string> options = {"--programs=1500"}) {
   auto net = network();
   net.toggles = {{"extra", toggle}};
   net.is_edited = net.threads = true;
   const auto out = testing::TempDir() + "hookproof-findings";
-  return hookproof::check(net, {"--programs=1500", "--seed=1", "--out", out}).report;
+  options.insert(options.end(), {"--seed=1", "--out", out});
+  return hookproof::check(net, options).report;
 }
 
 /// Returns a toggle whose hook runs `around` on the last layer's weight and its call.
@@ -130,7 +134,12 @@ TEST(Network, AWeightThatIsHiddenBetweenCallsIsFound) {
     weight.data().neg_();
     is_hidden = weight;
   };
-  EXPECT_THAT(report_on_edits(on_last_weight(hide)), HasSubstr("what was read of 3.weight was"));
+  // A search reports this fault by whichever line shows it first. A known bug is replayed as it is.
+  const auto file = testing::TempDir() + "hidden.hooks";
+  std::ofstream(file) << "hookproof 1\nenable extra\nrun forward\nread\n";
+  const auto report =
+      report_on_edits(on_last_weight(hide), {"--programs=1", "--known", file, "--details"});
+  EXPECT_THAT(report, HasSubstr("what was read of 3.weight was"));
 }
 
 TEST(Network, AHookThatOnlyOneThreadMayRunIsFound) {

@@ -35,6 +35,7 @@ for network, net in networks.nets.items():
         state.side.handles[name] = handle
         state.observations.clear()
         switching.verify_now(state, name, None)
+        state.facts.calls[[*net.calls][0]].calls_model = True
         if toggle.is_moving:
             state.side.to(networks.device)
         for line in (calls.run, gradients.train) if toggle.trains else (calls.run,):

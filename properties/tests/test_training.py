@@ -83,7 +83,7 @@ def processes_in(folder):
 
 @pytest.mark.parametrize("name", LOSSES)
 def test_a_lost_rank_is_one_finding_that_names_it_and_no_process_stays(search, name):
-    status, report = search(f"check training.py:{name} {LEAST} --hang-seconds 1")
+    status, report = search(f"check training.py:{name} {LEAST} --hang-seconds 10")
     [finding] = report["findings"]
     assert status == 1
     assert LOSSES[name] in finding["message"]

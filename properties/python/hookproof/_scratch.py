@@ -18,7 +18,7 @@ def scratch_for_the_command() -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="hookproof-", ignore_cleanup_errors=True) as folder:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(
-            ["/bin/sh", "-c", CLEANER, folder], start_new_session=True, **pipes
+            ["/bin/sh", "-c", CLEANER, folder], start_new_session=True, cwd="/", **pipes
         ) as cleaner:  # type: ignore[call-overload]
             cleaner.wait()
             _folders.append(folder)

@@ -5,7 +5,6 @@ from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import is_compiled
 
 # torch documents that it runs a function as it is, once it has compiled it this often.
 MOST_COMPILATIONS = 8
@@ -37,26 +36,32 @@ class CountingBackend:
 
 
 def _runs_compiled_code(model: Any, calls_model: bool) -> Iterator[None]:
-    """torch leaves the compiled code out of a copy of a model that was compiled in place."""
     before = CountingBackend.runs
     yield
-    if calls_model and is_compiled(model) and CountingBackend.graphs < MOST_COMPILATIONS:
+    if calls_model and CountingBackend.graphs < MOST_COMPILATIONS:
         assert CountingBackend.runs > before, "no compiled code ran in the call"
+
+
+def _runs_compiled_in_place(model: Any, handle: Any, calls_model: bool) -> Iterator[None]:
+    """torch leaves the compiled code out of a copy, and a wrapper that has gone takes it along."""
+    module, address = handle
+    is_there = id(module) == address and module in model.modules()
+    yield from _runs_compiled_code(model, calls_model and is_there)
 
 
 def _compile(model: Any, backend: str, fullgraph: bool) -> Any:
     model.compile(backend=CountingBackend(backend), fullgraph=fullgraph)
-    return model
+    return model, id(model)
 
 
 def _stop_compiling(model: Any, handle: Any) -> None:
-    handle._compiled_call_impl = None
+    handle[0]._compiled_call_impl = None
 
 
 def compile(backend: str = "eager", fullgraph: bool = False, **options: Any) -> Toggle:
     """Compiles the model in place. The default backend traces as any does, and is the quickest."""
     rtol = 0.0 if backend == "eager" else 1e-4
-    return toggle(_compile, _stop_compiling, locals(), rtol=rtol, verify=_runs_compiled_code)
+    return toggle(_compile, _stop_compiling, locals(), rtol=rtol, verify=_runs_compiled_in_place)
 
 
 def _compile_regions(model: Any, backend: str) -> Any:

@@ -81,12 +81,14 @@ def _prepare(model: Any, device: Any, mixed_precision: str, arguments: Any) -> L
 
 
 def _unprepare(model: Any, handle: Any, unwraps: bool) -> Any:
+    inner = model.module if handle.is_wrapped else model
+    is_lowered = "_original_forward" in vars(inner)
+    if is_lowered and not unwraps and vars(inner).get("forward") is not handle.forward:
+        raise Declined("something else has replaced the model's forward since")
     model = unwrap_ddp(model) if handle.is_wrapped else model
     if unwraps:
         model = handle.accelerator.unwrap_model(model, keep_fp32_wrapper=False)
-    elif "_original_forward" in vars(model):
-        if vars(model).get("forward") is not handle.forward:
-            raise Declined("something else has replaced the model's forward since")
+    elif is_lowered:
         model.forward = vars(model).pop("_original_forward")
     vars(model).pop("_is_accelerate_prepared", None)  # `prepare` would pass over the model.
     Prepared.in_use.discard(handle)
