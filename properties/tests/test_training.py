@@ -214,3 +214,9 @@ def test_the_manuals_test_of_a_pretrained_model_passes(run_script, monkeypatch, 
 
 def test_a_short_check_of_a_library_with_several_profiles_of_networks_passes(search):
     assert search("check diffusers --seconds 1 --seed 1")[0] == 0
+
+
+def test_a_call_that_spoils_the_plain_models_backward_pass_too_is_no_finding(search):
+    shutil.copy(NETWORKS / "sound.py", ".")
+    file = program("forward f", "run f", "backward")
+    assert search(f"replay {file} --subject sound.py:renormalised_ties")[0] == 0

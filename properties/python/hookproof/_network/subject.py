@@ -36,7 +36,7 @@ class NetworkSubject:
 
     def __init__(self, state: State) -> None:
         self._state, self.refusal = state, ""
-        # The lines so far that make up the training loop.
+        # The lines of the training loop so far, and the calls between them.
         self._loop: list[Callable[[State], None]] = []
 
     def _fails_without_toggles(self, error: Exception) -> bool:
@@ -54,7 +54,8 @@ class NetworkSubject:
         arguments, keywords = arguments_of(line, state.net)
         state.results, state.unlike_first = {}, None
         is_in_loop = line.keyword in LOOP or "steps" in keywords
-        if is_in_loop or line.keyword == "forget":
+        is_between = line.keyword in ("forget", "mode") or "call" in line.words
+        if is_in_loop or (self._loop and is_between):
             self._loop.append(lambda its: LINES[line.keyword](its, *arguments, **keywords))
         # Some features print progress bars or advice, which thousands of programs would repeat.
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
