@@ -139,6 +139,7 @@ class Search {
   void examine(Program program, Verdict verdict);
   /// Finds the failure's cause. Returns whether the rest of its program is worth running.
   bool account_for(const Finding& found, bool was_excused);
+  void note_run(const Program& program, const Verdict& verdict);
   void note_refusals(const Program& program, const Verdict& verdict);
   /// If the finding has an upstream cause, has the workers look past that from now on.
   void excuse_cause_of(const Finding& finding);

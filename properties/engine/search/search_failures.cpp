@@ -31,12 +31,16 @@ bool Search::account_for(const Finding& found, bool was_excused) {
          (investigate(found, was_excused) && goes_on());
 }
 
+void Search::note_run(const Program& program, const Verdict& verdict) {
+  counts_.run_stats.merge(verdict.run_stats);
+  if (verdict.failure) ++result_.failures;
+  note_refusals(program, verdict);
+  if (verdict.run_stats.excused > 0) note_assumed_causes(program);
+}
+
 void Search::examine(Program program, Verdict verdict) {
   for (;; verdict = run_within_limits(program, false)) {
-    counts_.run_stats.merge(verdict.run_stats);
-    if (verdict.failure) ++result_.failures;
-    note_refusals(program, verdict);
-    if (verdict.run_stats.excused > 0) note_assumed_causes(program);
+    note_run(program, verdict);
     if (auto rest = compare(program, verdict)) {
       if (*rest == program || rest->operations.empty()) return;
       program = std::move(*rest);
