@@ -246,6 +246,14 @@ def reentrant(model):
 sound_inner_leaf = network(
     lambda: nn.Sequential(nn.Linear(4, 4), MakesALeaf(4, 4)), again=Toggle(reentrant)
 )
+
+
+def shard(model):
+    from torch.distributed.fsdp import fully_shard
+
+    fully_shard(model)
+
+
 SCALED = toggles.torch.autocast("float16", scaler=True)
 sound_by_hooks = by_hooks(None)
 sound_statistics = network(with_statistics, amp=SCALED, ddp=DDP, fsdp=FSDP)
@@ -255,6 +263,7 @@ sound_ties = network(
 sound_on_three_ranks = network(
     call=lambda model, rank: model(torch.randn(2 + rank, 4)), ranks=3, ddp=DDP
 )
+sound_own_sharding = network(ranks=2, shard=Toggle(shard))
 sound_prepared = network(ranks=2, prepare=toggles.accelerate.prepare("bf16"))
 sound_splitting = network(
     norm=toggles.torch.weight_norm("0", disable=None), average=loop(step=average_of_weights)

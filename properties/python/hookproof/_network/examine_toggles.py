@@ -17,6 +17,7 @@ from hookproof._network.examine_calls import outputs_differ
 from hookproof._network.facts import ToggleFacts
 from hookproof._network.inspection import hooks_in, inspect_
 from hookproof._network.mistakes import reject
+from hookproof._network.ranks import is_sharded
 from hookproof._network.state import State
 from hookproof._network.switching import disable_all, place
 from hookproof._network.trial import Trial, users_traceback
@@ -139,6 +140,7 @@ def note_weights(trial: Trial, name: str, state: State, before: list[dict[str, A
     facts.adds_weights = changed[0] and not (toggle.is_moving or toggle.synchronises)
     facts.needs_new_optimizer = any(changed[:2]) or name in state.side.loops
     facts.changes_weights = any(changed)
+    facts.shards = changed[1] and any(is_sharded(module) for _, module in state.side.modules())
 
 
 def enabled(trial: Trial, name: str, choices: dict[str, int]) -> State:

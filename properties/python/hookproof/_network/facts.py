@@ -16,6 +16,7 @@ class ToggleFacts:
     needs_new_optimizer: bool = False
     # It changes what a parameter is, or whether it is trained.
     changes_weights: bool = False
+    shards: bool = False
     stays_on_device: bool = False
     unlike_reference: list[str] = field(default_factory=list)
     registry: str = ""

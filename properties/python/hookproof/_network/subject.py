@@ -19,6 +19,7 @@ from hookproof._network.lines import LINES, LOOP, arguments_of
 from hookproof._network.ranks import OtherRankEnded
 from hookproof._network.state import Side, State
 from hookproof._network.switching import disable_all
+from hookproof._network.training import reshard
 from hookproof._network.words import on_one_line
 from hookproof._statements.lines import Line
 from hookproof._virtual import take_race
@@ -64,6 +65,7 @@ class NetworkSubject:
                     take_race()
                     state.build()
                 LINES[line.keyword](state, *arguments, **keywords)
+                reshard(state.side)
                 return True
             except Refused as refusal:
                 reason = str(refusal)

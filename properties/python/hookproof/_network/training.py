@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,16 @@ from hookproof._network.values import checksum_of, dense, has_values, kept
 # With powers of two, every device rounds the update alike.
 RATE, MOMENTUM = 1 / 256, 1 / 2
 LARGEST_NORM = 1 / 4
+
+
+@enters_the_subject
+def reshard(side: Side) -> None:
+    """FSDP keeps its root whole after a forward that has no backward pass. torch documents that a
+    script must shard it again before it touches the parameters."""
+    if not side.pending and "torch.distributed.fsdp" in sys.modules:
+        sharded: list[Any] = [module for _, module in side.modules() if is_sharded(module)]
+        for module in sharded:
+            module.reshard()
 
 
 def weights_in(optimizer: Any) -> list[torch.Tensor]:
