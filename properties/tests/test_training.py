@@ -1,12 +1,12 @@
 """Training loops, on one rank and on several."""
 
-import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+from test_budgets import processes_here
 from test_manual import ROOT, blocks
 
 NETWORKS = Path(__file__).with_name("networks")
@@ -71,23 +71,13 @@ def test_a_replaced_weight_must_reach_the_optimizer_unless_the_toggle_says_other
     assert search(f"check mine.py:net {LEAST}")[0] == 0
 
 
-def processes_in(folder):
-    found = []
-    for process in filter(str.isdigit, os.listdir("/proc")):
-        try:
-            found += [process] * (Path(f"/proc/{process}/cwd").readlink() == folder)
-        except OSError:
-            continue
-    return [process for process in found if int(process) != os.getpid()]
-
-
 @pytest.mark.parametrize("name", LOSSES)
 def test_a_lost_rank_is_one_finding_that_names_it_and_no_process_stays(search, name):
     status, report = search(f"check training.py:{name} {LEAST} --hang-seconds 10")
     [finding] = report["findings"]
     assert status == 1
     assert LOSSES[name] in finding["message"]
-    assert processes_in(Path.cwd()) == []
+    assert processes_here() == []
 
 
 def test_the_ranks_are_started_once_and_get_other_inputs(search):

@@ -235,19 +235,20 @@ def forget(state: State, keep: bool = False) -> None:
     state.side.training = None
 
 
+def saved_parts(side: Side) -> list[Any]:
+    assert side.training
+    return [*side.roots().values(), *side.loops.values(), side.training.optimizer]
+
+
 @enters_the_subject
 def checkpoint_of_training(side: Side) -> list[Any]:
-    assert side.training
-    owners = [*side.roots().values(), *side.loops.values(), side.training.optimizer]
-    return copy.deepcopy([owner.state_dict() for owner in owners])
+    return copy.deepcopy([part.state_dict() for part in saved_parts(side)])
 
 
 @enters_the_subject
 def load_training(side: Side, checkpoint: list[Any]) -> None:
-    assert side.training
-    owners = [*side.roots().values(), *side.loops.values(), side.training.optimizer]
-    for owner, saved in zip(owners, checkpoint, strict=True):
-        owner.load_state_dict(saved)
+    for part, saved in zip(saved_parts(side), checkpoint, strict=True):
+        part.load_state_dict(saved)
 
 
 def resume(state: State) -> None:
