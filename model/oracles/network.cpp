@@ -5,9 +5,6 @@
 namespace hookproof {
 namespace {
 
-/// What a subject gives as the expected side of a tensor that differs.
-constexpr std::string_view the_twins = "the twin's";
-
 /// Adds the toggle's name and kinds, and `NAME=VALUE` for each option. An option that does not have
 /// its default is also added as `NAME`.
 void add_tags(const ToggleInfo& toggle, const Statement& line, const std::string& prefix,
@@ -38,45 +35,6 @@ void leave_unpromised_unchecked(const std::vector<const ToggleInfo*>& on, Plan& 
   if (!any(&ToggleInfo::offloads_buffers)) plan.unchecked.emplace_back("resident-buffer");
   if (any([](const ToggleInfo* toggle) { return toggle->leaves.contains("memory"); }))
     plan.unchecked.emplace_back("more-memory");
-}
-
-Law law_of_result(std::string_view kind, const std::vector<const ToggleInfo*>& on) {
-  if (on.empty()) return Law::restore;
-  if (kind == "gradient" || kind == "trainable" || kind == "update") return Law::grad;
-  return on.size() == 1 || std::ranges::any_of(on, &ToggleInfo::moves) ? Law::ready : Law::isolate;
-}
-
-/// Some observations need no twin, and their value is a whole sentence.
-std::optional<Law> law_of_own_kind(std::string_view kind) {
-  if (kind.starts_with("more-") || kind.starts_with("resident-") || kind == "kept-hook")
-    return Law::release;
-  if (kind == "effect") return Law::effect;
-  if (kind == "lost") return Law::isolate;
-  if (kind == "race") return Law::ready;
-  if (kind == "gradient-hook") return Law::once;
-  if (kind == "step") return Law::grad;
-  if (kind == "ranks") return Law::parity;
-  return std::nullopt;
-}
-
-std::string phrase_for(const Failure& failure) {
-  const auto [due, seen] = failure.wrong_observation();
-  const std::string kind(failure.wrong_kind());
-  if (!seen) return failure.describe_difference();
-  const std::string was = " was " + seen->value;
-  if (law_of_own_kind(kind) || kind == "earlier-output") return seen->value;
-  if (kind == "update") return "after the step, the value " + seen->about + was;
-  if (kind == "copied") return "the copy " + seen->about + was;
-  if (kind == "saved" || kind == "read") return "what was " + kind + " " + seen->about + was;
-  if (!due) return failure.topic() + was;
-  const std::string but = ", but the twin's is " + due->value;
-  if (kind == "process")
-    return "the process's " + seen->about.substr(3) + was + ", and with the twin " + due->value;
-  if (kind == "keys") return "the key " + seen->about.substr(3) + " of a checkpoint" + was + but;
-  if (kind == "hooks")
-    return failure.topic() + " were " + seen->value + " instead of " + due->value;
-  if (kind == "tie") return seen->about.substr(3) + was + but;
-  return due->value == the_twins ? failure.topic() + was : failure.describe_difference();
 }
 
 bool is_move(const Statement& line) {
@@ -166,8 +124,7 @@ bool NetworkOracle::take(const Statement& line, Plan& plan) {
     case NetworkLine::clear:
     case NetworkLine::resume: return train(line, plan);
     case NetworkLine::fit: return !is_for_inference && fit(line, plan);
-    case NetworkLine::write:
-      return std::ranges::all_of(toggles_on(), &ToggleInfo::trains) && edit(line, plan);
+    case NetworkLine::write: return allows_gradients() && edit(line, plan);
     case NetworkLine::inference:
       return !is_for_inference && !(line["inference"] == "always" && latest_) && edit(line, plan);
     case NetworkLine::overlap_copies: return network_.allows_threads && edit(line, plan);
@@ -301,7 +258,7 @@ bool NetworkOracle::call(Statement line, Plan& plan) {
   // A `train` would clear the gradients of a step that has begun, unless the network is edited.
   if (trains && (network_.is_edited ? side_.loop.is_pending() : !side_.loop.is_between_steps()))
     return false;
-  // torch documents that ranks cannot go on after an exception in a sharded forward.
+  // After an exception, other ranks may wait in a collective, and FSDP needs a reset of its own.
   const auto hides_it = [](const ToggleInfo* its) { return its->compiles || its->synchronises; };
   if (raises && std::ranges::any_of(on, hides_it)) return false;
   // The twin cannot know how often a `repeat` will run, and edits and steps need it.
@@ -396,7 +353,7 @@ bool NetworkOracle::fit(const Statement& line, Plan& plan) {
   // These optimizers scale each gradient to one size, so they would magnify any rounding.
   const Tolerance now = tolerance();
   if (!network_.call(line["call"])->has_gradient || now.rtol + now.atol > 0) return false;
-  return std::ranges::all_of(toggles_on(), &ToggleInfo::trains) && edit(line, plan);
+  return allows_gradients() && edit(line, plan);
 }
 
 bool NetworkOracle::edit(const Statement& line, Plan& plan) {
@@ -511,31 +468,6 @@ void NetworkOracle::review(Step& expected, Step& actual) {
   };
   drop_unmatched(expected.observations, actual.observations);
   drop_unmatched(actual.observations, expected.observations);
-}
-
-void NetworkOracle::explain(Failure& failure) const {
-  const auto [due, seen] = failure.wrong_observation();
-  const std::string_view kind = failure.wrong_kind();
-  if (kind == probes_kind) return explain_probes(*due, *seen, failure);
-  if (failure.actual.outcome == Outcome::refused) {
-    const std::string& reason = failure.actual.message;
-    failure.law = Law::safe;
-    failure.phrase =
-        "the line must go through, and was refused with " + reason.substr(0, reason.find('\n'));
-    return;
-  }
-  failure.phrase = phrase_for(failure);
-  if (const auto law = law_of_own_kind(kind)) {
-    failure.law = *law;
-  } else if (side_.was_refused) {
-    failure.law = Law::atomic;
-  } else if (side_.states.contains("after:raise")) {
-    failure.law = Law::balance;
-  } else if (spare_ || side_.states.contains("after:overlap")) {
-    failure.law = Law::isolate;
-  } else {
-    failure.law = law_of_result(kind, toggles_on());
-  }
 }
 
 std::unique_ptr<Oracle> make_network_oracle(const Program& program, const Rules& rules) {

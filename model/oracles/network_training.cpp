@@ -27,12 +27,8 @@ Tolerance NetworkOracle::tolerance() const {
   return sum;
 }
 
-/// A twin makes each rank's call in turn, so it must be able to put back what a call has updated.
 bool NetworkOracle::allows_gradients() const {
-  const auto on = toggles_on();
-  const bool has_hidden_state =
-      network_.has_hidden_state || std::ranges::any_of(on, &ToggleInfo::has_state);
-  return std::ranges::all_of(on, &ToggleInfo::trains) && !(ranks_ > 1 && has_hidden_state);
+  return std::ranges::all_of(toggles_on(), &ToggleInfo::trains);
 }
 
 bool NetworkOracle::can_train(const Statement& line) const {
@@ -94,6 +90,7 @@ bool NetworkOracle::train(Statement line, Plan& plan) {
   if (is_another_call && side_.loop.is_pending() &&
       std::ranges::any_of(toggles_on(), &ToggleInfo::synchronises))
     return false;
+  if (is_another_call && !side_.training_use.empty()) plan.tags.insert("another-call");
   const Side before = side_;
   allow_refusal(plan);
   if (!side_.loop.take(line)) return false;

@@ -90,6 +90,13 @@ std::optional<std::string_view> lacking_feature(const Operation& operation, cons
   return missing;
 }
 
+bool has_toggle_that(bool ToggleInfo::* holds, const Program& program, const NetworkInfo& network) {
+  return std::ranges::any_of(program.operations, [&](const Operation& line) {
+    const ToggleInfo* toggle = network.toggle((*line.as<Statement>())["toggle"]);
+    return toggle && toggle->*holds;
+  });
+}
+
 /// Whether a subject's Capabilities may have the word.
 bool is_word(std::string_view word) {
   static const Words all = [] {
@@ -222,13 +229,15 @@ bool has_probes(const Rules& rules) {
 std::size_t Rules::ranks_of(const Program& program) const {
   const NetworkInfo* its = network_of(program);
   if (!its) return 1;
-  const auto synchronises = [&](const Operation& line) {
-    const ToggleInfo* toggle = its->toggle((*line.as<Statement>())["toggle"]);
-    return toggle && toggle->synchronises;
-  };
-  return its->is_always_on_ranks || std::ranges::any_of(program.operations, synchronises)
+  return its->is_always_on_ranks || has_toggle_that(&ToggleInfo::synchronises, program, *its)
              ? its->ranks
              : 1;
+}
+
+bool Rules::ranks_share_inputs(const Program& program) const {
+  const NetworkInfo* its = network_of(program);
+  return ranks_of(program) > 1 &&
+         (its->has_hidden_state || has_toggle_that(&ToggleInfo::has_state, program, *its));
 }
 
 }  // namespace hookproof

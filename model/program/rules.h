@@ -78,6 +78,9 @@ struct Rules {
   }
   /// Returns the number of processes that perform the program together.
   [[nodiscard]] std::size_t ranks_of(const Program& program) const;
+  /// Whether those all get the same inputs. A twin makes each rank's call in turn, and cannot do so
+  /// if calls update something that it cannot put back, such as a toggle's own counter.
+  [[nodiscard]] bool ranks_share_inputs(const Program& program) const;
   /// Returns the largest value of a measure, such as the seconds, over all networks, or else zero.
   template <class Number>
   [[nodiscard]] Number most_of(Number NetworkInfo::* measure) const {

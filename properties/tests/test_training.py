@@ -27,6 +27,7 @@ FAULTS = {
     "keeps_each_loss": ("release", "each step with f kept 4 more bytes"),
     "sums_the_gradients": ("grad", "the gradient of 0.weight was off by"),
     "misses_a_weight": ("grad", "the gradient of 0.weight was off by"),
+    "counter_spoils_on_ranks": ("grad", "the gradient of 0.weight was off by"),
     "ranks_drift": ("parity", "0.bias differed between ranks 0 and 1"),
     "bypasses_the_compiler": ("effect", "no compiled code ran"),
     "undoes_autocast": ("effect", "no layer computed in bfloat16"),

@@ -55,6 +55,7 @@ class StatementLockstep : public Lockstep {
     plan_ = is_end(step) || is_cut_short_ ? Plan{} : oracle_->plan(program_.operations[step]);
     excused_.clear();
     twin_ = {};
+    if (is_cut_short_ && !is_end(step)) ++stats.lost;
     if (!plan_.operation) return {};
     for (const Trigger& trigger : options_.triggers) {
       if (!trigger.matches(program_.operations[step], plan_.tags)) continue;
@@ -130,8 +131,9 @@ class StatementLockstep : public Lockstep {
 
   [[nodiscard]] std::unique_ptr<StatementSubject> build(RankProgress* progress = nullptr) const {
     return program_.family() == Family::network
-               ? library_->build_network(program_.network, program_.modules,
-                                         {rules_.ranks_of(program_), progress})
+               ? library_->build_network(
+                     program_.network, program_.modules,
+                     {rules_.ranks_of(program_), progress, rules_.ranks_share_inputs(program_)})
                : library_->build_for(program_.family(), program_.modules);
   }
 
@@ -168,7 +170,8 @@ class StatementLockstep : public Lockstep {
   /// from the one before.
   Twin run_twin(const std::vector<Operation>& lines) {
     std::string key = format({program_.modules, lines, {}, program_.network}) +
-                      std::to_string(rules_.ranks_of(program_));
+                      std::to_string(rules_.ranks_of(program_)) +
+                      (rules_.ranks_share_inputs(program_) ? " alike" : "");
     if (const Twin* found = options_.twins ? options_.twins->find(key) : nullptr) return *found;
     const auto [end, next] = std::ranges::mismatch(open_lines_, lines);
     if (end != open_lines_.end() || next == lines.end()) close_twin();

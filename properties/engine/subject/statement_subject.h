@@ -50,6 +50,8 @@ struct Ranks {
   std::size_t count = 1;
   /// Null for a twin, which is one process that sees each rank's inputs.
   RankProgress* progress = nullptr;
+  /// Every rank gets the inputs of rank 0.
+  bool share_inputs = false;
 };
 
 /// A Library that performs statements derives from this as well.

@@ -124,8 +124,10 @@ std::unique_ptr<StatementSubject> build_python_network(const py::object& library
                                                        const std::vector<Module>& tree,
                                                        Ranks ranks) {
   const auto progress = reinterpret_cast<std::uintptr_t>(ranks.progress);
-  return std::make_unique<PythonNetwork>(setting_up(
-      [&] { return library.attr("build_network")(name, to_json(tree), ranks.count, progress); }));
+  return std::make_unique<PythonNetwork>(setting_up([&] {
+    return library.attr("build_network")(name, to_json(tree), ranks.count, progress,
+                                         ranks.share_inputs);
+  }));
 }
 
 std::unique_ptr<Library> make_python_network(py::object library) {

@@ -279,3 +279,27 @@ sound_sparse = Network(
     {"log": toggles.torch.forward_hook()},
     optimizer=adamw,
 )
+
+
+def warming_up(is_wrong):
+    """Scales a layer's output by a factor that grows with each call, and that a closure keeps."""
+
+    def enable(model):
+        calls = []
+
+        def scale(layer, args, output):
+            calls.append(None)
+            scaled = output * (1 + len(calls))
+            return scaled + (output - output.detach()) if is_wrong else scaled
+
+        return first(model).register_forward_hook(scale)
+
+    return enable
+
+
+def warm_up(is_wrong):
+    return Toggle(warming_up(is_wrong), remove, reference=warming_up(False))
+
+
+sound_counter_on_ranks = network(warm=warm_up(False), ddp=DDP)
+counter_spoils_on_ranks = network(warm=warm_up(True), ddp=DDP)

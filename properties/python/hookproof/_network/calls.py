@@ -19,7 +19,7 @@ def call(
     state: State, name: str, inputs: int = 0, raises_in: str = "", is_watched: bool = True
 ) -> dict[str, Any]:
     device = state.model_device()
-    process.seed(f"{name}{inputs or ''}{'@' * state.ranks.own}", state.device)
+    process.seed(f"{name}{inputs or ''}{'@' * state.ranks.for_inputs}", state.device)
     if state.facts.calls[name].installs_hooks:
         state.side.hooking_calls |= {name}
     with contextlib.ExitStack() as stack:

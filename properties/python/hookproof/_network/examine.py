@@ -61,4 +61,11 @@ def examine(trial: Trial, is_brief: bool = False) -> Facts:
         examine_toggle(trial, name)
         touched = [key for key in facts.toggles[name].blocks if key in entered]
         facts.toggles[name].blocks = [*dict.fromkeys([*touched[:1], *touched[-1:]])]
+    holders = [name for name, its in facts.toggles.items() if its.has_state]
+    if net.rank_count > 1 and (holders or facts.has_hidden_state):
+        when = "" if facts.has_hidden_state else f" beside {', '.join(holders)}"
+        facts.not_compared.append(
+            f"ranks that have different inputs{when}, since calls update state that a twin cannot "
+            "put back. Those ranks get the same inputs"
+        )
     return facts

@@ -195,9 +195,10 @@ def check_tolerance(trial: Trial, name: str) -> None:
 def measure(trial: Trial, name: str, choices: dict[str, int]) -> None:
     toggle, call = trial.net.toggles[name], next(iter(trial.net.calls))
     facts, state = trial.facts.toggles[name], trial.prepared(name)
+    may_have_state = trial.checks and (toggle.changes_output or toggle.reference)
     bystander = trial.fresh() if toggle.changes_output and trial.checks else None
     before, compiled = looks_of(state), compiled_frames()
-    plain = digests(state).keys() if toggle.changes_output and trial.checks else None
+    plain = digests(state).keys() if may_have_state else None
     classes = [its_class for its_class, *_ in before.values()]
     shared, weights = shared_by_all_models(classes), weights_of(state)
     trial.switch(state, "enable", name, choices)

@@ -288,13 +288,15 @@ class Networks:
         state = State(self.nets[name], self.device, self.facts[name], modules, ranks, is_twin)
         return NetworkSubject(state)
 
-    def build_network(self, name: str, tree: str, ranks: int, progress: int) -> object:
+    def build_network(
+        self, name: str, tree: str, ranks: int, progress: int, share_inputs: bool
+    ) -> object:
         """`progress` is the address of the engine's RankProgress, or zero for a twin."""
         is_twin = not progress
         if ranks == 1:
             return self._subject_for(name, tree, Ranks(), is_twin)
         team = self._team_of(ranks)
         if not is_twin:
-            team.build(name, tree, progress)
-        subject = self._subject_for(name, tree, Ranks(ranks) if is_twin else team.ranks, is_twin)
-        return SubjectOnRanks(subject, team, is_twin)
+            team.build(name, tree, progress, share_inputs)
+        own = Ranks(ranks, share_inputs=share_inputs) if is_twin else team.ranks
+        return SubjectOnRanks(self._subject_for(name, tree, own, is_twin), team, is_twin)

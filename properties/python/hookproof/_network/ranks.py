@@ -37,16 +37,22 @@ def receive(link: Connection) -> Any:
 @dataclass
 class Ranks:
     count: int = 1
-    # The rank whose inputs a call gets.
+    # This process's rank, or the one that a twin is playing.
     own: int = 0
     # Rank 0 has a link to each other rank, and any other has one to rank 0. A twin has none.
     links: list[Connection] = field(default_factory=list)
     gathers: int = 0
+    share_inputs: bool = False
+
+    @property
+    def for_inputs(self) -> int:
+        """The rank whose inputs a call gets."""
+        return 0 if self.share_inputs else self.own
 
     @property
     def are_played(self) -> bool:
         """Whether this one process takes the part of each rank in turn."""
-        return self.count > 1 and not self.links
+        return self.count > 1 and not (self.links or self.share_inputs)
 
     def gather(self, value: Any) -> list[Any]:
         """Returns the value of each rank. All of them must call this."""

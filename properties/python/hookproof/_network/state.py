@@ -187,7 +187,8 @@ class State:
         names, takes_any = signature_of(function, len(model))
         given = {name: offered.pop(name) for name in SUPPLIED if name in offered}
         if "rank" in names and asks_for_its_rank(function, self.ranks.count):
-            given["rank"] = self.ranks.own
+            is_a_call = function in self.net.calls.values()
+            given["rank"] = self.ranks.for_inputs if is_a_call else self.ranks.own
         if "tmp_path" in names:
             self.folders.append(tempfile.TemporaryDirectory())
             given["tmp_path"] = Path(self.folders[-1].name)

@@ -65,7 +65,7 @@ class NetworkSubject:
                     take_race()
                     state.build()
                 LINES[line.keyword](state, *arguments, **keywords)
-                reshard(state.side)
+                reshard(state)
                 return True
             except Refused as refusal:
                 reason = str(refusal)

@@ -108,7 +108,8 @@ class Team:
             join()
             while order := receive(link):
                 if order[0] == "build":
-                    subject, self._progress = make(order[1], order[2], self.ranks), order[3]
+                    _, name, tree, self._progress, self.ranks.share_inputs = order
+                    subject = make(name, tree, self.ranks)
                     continue
                 with self.working():
                     result = getattr(subject, order[0])(*order[1:])
@@ -123,10 +124,10 @@ class Team:
         finally:
             os._exit(0)  # That frees any rank that waits for this one in a collective.
 
-    def build(self, name: str, tree: str, progress: int) -> None:
-        self._progress = progress
+    def build(self, name: str, tree: str, progress: int, share_inputs: bool) -> None:
+        self._progress, self.ranks.share_inputs = progress, share_inputs
         for link in self.ranks.links:
-            send(link, "build", name, tree, progress)
+            send(link, "build", name, tree, progress, share_inputs)
 
     def together(self, subject: NetworkSubject, method: str, *arguments: Any) -> Any:
         """Calls the method on every rank. Returns rank 0's result, and adds what others saw."""

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -30,10 +29,12 @@ LARGEST_NORM = 1 / 4
 
 
 @enters_the_subject
-def reshard(side: Side) -> None:
+def reshard(state: State) -> None:
     """FSDP keeps its root whole after a forward that has no backward pass. torch documents that a
     script must shard it again before it touches the parameters."""
-    if not side.pending and "torch.distributed.fsdp" in sys.modules:
+    side = state.side
+    may_shard = state.ranks.count > 1 or any(state.facts.toggles[n].shards for n in side.handles)
+    if may_shard and not side.pending:
         sharded: list[Any] = [module for _, module in side.modules() if is_sharded(module)]
         for module in sharded:
             module.reshard()
