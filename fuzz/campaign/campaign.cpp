@@ -21,6 +21,8 @@ namespace {
 
 constexpr std::size_t max_samples = 400;
 constexpr std::size_t max_losses = 100;
+/// An architecture's turn may last this long for the sake of its survey.
+constexpr double most_seconds_for_a_survey = 30;
 
 std::string describe_feedback(const Library& library) {
   const auto* traced = dynamic_cast<const Traced*>(&library);
@@ -33,7 +35,8 @@ std::string describe_feedback(const Library& library) {
 }
 
 /// Returns the record, updated for this run. Throws UsageError if the device or profiles differ.
-Record next_record(const Invocation& invocation, const Folder& folder) {
+Record next_record(const Invocation& invocation, const CatalogueEntry& subject,
+                   const Folder& folder) {
   const Report& report = invocation.report;
   Record record = folder.read_record().value_or(Record{});
   upgrade(record, report.rules);
@@ -49,7 +52,16 @@ Record next_record(const Invocation& invocation, const Folder& folder) {
     record.second_device = invocation.second_device;
     record.profile = report.profile;
   }
-  record.tested = describe_versions(report);
+  const std::string tested = describe_versions(report);
+  const std::string libraries = subject.digest_of_libraries
+                                    ? tested + " (sources " + subject.digest_of_libraries() + ")"
+                                    : tested;
+  const bool has_changed = record.libraries.empty() ? record.runs > 1 && record.tested != tested
+                                                    : record.libraries != libraries;
+  if (has_changed)
+    record.earlier_libraries = record.libraries.empty() ? record.tested : record.libraries;
+  record.tested = tested;
+  record.libraries = libraries;
   record.feedback = describe_feedback(*invocation.library);
   record.known.clear();
   for (const KnownList::Entry& entry : invocation.known.entries()) {
@@ -63,11 +75,11 @@ Record next_record(const Invocation& invocation, const Folder& folder) {
 
 class Campaign {
  public:
-  Campaign(Invocation& invocation, const Folder& folder)
+  Campaign(Invocation& invocation, const CatalogueEntry& subject, const Folder& folder)
       : invocation_(invocation),
         options_(invocation.options),
         folder_(folder),
-        record_(next_record(invocation, folder)),
+        record_(next_record(invocation, subject, folder)),
         earlier_(record_),
         findings_(invocation, folder, record_),
         grace_period_(options_.seconds) {
@@ -76,12 +88,12 @@ class Campaign {
 
   int run() {
     std::optional<Pool> pool(std::in_place, [this] { return invocation_.library->fork(); });
-    const std::size_t jobs = options_.scheduler ? 1 : options_.jobs.value_or(cores());
-    for (std::size_t job = 0; job < jobs; ++job) start_job(*pool, job == 0);
+    for (std::size_t job = 0; job < jobs(); ++job) start_job(*pool, job == 0);
     watch_ = {};
     // The time budget also applies to replaying the jobs' findings.
     invocation_.is_overdue = [this] {
-      return grace_period_.is_used_up(seconds() >= options_.seconds);
+      return grace_period_.is_used_up(
+          is_ending_ || (!invocation_.report.rules.network() && seconds() >= options_.seconds));
     };
     std::string broken;
     try {
@@ -100,6 +112,10 @@ class Campaign {
  private:
   [[nodiscard]] double seconds() const { return watch_.seconds(); }
 
+  [[nodiscard]] std::size_t jobs() const {
+    return options_.scheduler ? 1 : options_.jobs.value_or(cores());
+  }
+
   void start_job(Pool& pool, bool shrinks_pending) {
     pool.start([&] {
       const Supervisor supervisor = [&](const JobStats& job_stats) {
@@ -109,7 +125,8 @@ class Campaign {
       const std::uint64_t seed =
           invocation_.report.seed.value_or(0) + ((record_.runs - 1) << 32U) + pool.own() - 1;
       if (options_.scheduler) return run_rounds(invocation_, folder_, seed, supervisor);
-      run_fuzz_loop(invocation_, folder_, seed, shrinks_pending, supervisor);
+      run_fuzz_loop(invocation_, folder_, {seed, pool.own() - 1, jobs(), shrinks_pending},
+                    supervisor);
     });
   }
 
@@ -134,9 +151,11 @@ class Campaign {
       if (interrupted()) pool.give(Order::stop_now);
       replace_lost_jobs(pool);
       const JobStats job_stats = pool.stats_of_others();
-      if (is_over(job_stats)) pool.give(Order::finish);
+      is_ending_ = is_ending_ || is_over(job_stats);
+      if (is_ending_) pool.give(Order::finish);
       findings_.collect(job_stats.cpu_seconds);
-      if (options_.first && findings_.count() > found_before) pool.give(Order::finish);
+      if (options_.first && findings_.has_own() && findings_.count() > found_before)
+        pool.give(Order::finish);
       status_line.update(
           seconds(), job_stats.search_stats.programs, findings_.count(),
           ", " + counted(job_stats.situation_signals + job_stats.code_signals, "mark"));
@@ -149,7 +168,14 @@ class Campaign {
   [[nodiscard]] bool is_over(const JobStats& job_stats) const {
     // A cluster's job enforces the budget itself, since that begins when the cluster has a worker.
     if (options_.scheduler || seconds() < options_.seconds) return false;
-    return options_.round || findings_.count() > 0 || job_stats.has_failure ||
+    if (options_.is_turn) {
+      const bool has_begun = job_stats.search_stats.programs > 0 && job_stats.minimum_left == 0;
+      return seconds() > max_extra_seconds ||
+             (has_begun && (job_stats.survey_left == 0 || seconds() > most_seconds_for_a_survey));
+    }
+    // A failure on a network may turn out to have an accepted cause.
+    const bool may_fail = job_stats.has_failure && !invocation_.report.rules.network();
+    return options_.round || findings_.has_own() || may_fail ||
            !invocation_.required(invocation_.report.profiles)
                 .keep_going(result_of(job_stats), seconds() - options_.seconds);
   }
@@ -175,8 +201,24 @@ class Campaign {
                        job_stats.situation_signals, job_stats.code_signals, job_stats.megabytes});
   }
 
+  /// A run begins by replaying the corpus, so what earlier runs had reached is no growth.
+  [[nodiscard]] double growth() const {
+    const std::span samples(record_.samples);
+    if (samples.empty()) return 0;
+    const double half_way = samples.back().seconds - seconds() / 2;
+    std::size_t before = 0;
+    for (const Sample& sample : samples) {
+      if (sample.seconds <= half_way) before = std::max(before, sample.code_marks);
+    }
+    return static_cast<double>(std::max(samples.back().code_marks, before) - before) /
+           (seconds() / 2);
+  }
+
   int conclude(const JobStats& job_stats, const std::string& broken) {
+    if (job_stats.search_stats.programs > 0 && job_stats.minimum_left + job_stats.survey_left == 0)
+      record_.surveyed = record_.libraries;
     update_record(job_stats);
+    record_.growth = growth();
     auto& notes = invocation_.report.notes;
     notes.emplace_back("feedback", record_.feedback);
     notes.emplace_back("corpus", counted(program_files(folder_.corpus).size(), "program") +
@@ -189,6 +231,8 @@ class Campaign {
     }
     for (const std::string& name : record_.cured) {
       notes.emplace_back(findings_.is_known(name) ? "known now" : "passes now", name);
+      if (!findings_.is_known(name) && !record_.earlier_libraries.empty())
+        invocation_.report.fixed.push_back(std::filesystem::path(folder_.findings) / name);
     }
     notes.emplace_back("report", write_page(folder_, record_));
     invocation_.other_cpu_seconds = job_stats.cpu_seconds;
@@ -200,15 +244,22 @@ class Campaign {
         std::move(result),
         [&](const Finding& finding, const FiledFinding*) { return findings_.file(finding); },
         damage);
-    add_suspects_to_page();
+    complete_the_page();
     return status;
   }
 
-  void add_suspects_to_page() {
+  void complete_the_page() {
     const std::vector<FindingRecord> latest = pictures_of(invocation_.report);
     for (FindingRecord& finding : record_.findings) {
       const auto same = std::ranges::find(latest, finding.file, &FindingRecord::file);
-      if (same != latest.end()) finding.suspects = same->suspects;
+      if (same == latest.end()) continue;
+      finding.suspects = same->suspects;
+      finding.first_difference = same->first_difference;
+      finding.script = same->script;
+    }
+    if (const Coverage& coverage = invocation_.report.coverage; !coverage.files.empty()) {
+      record_.coverage = coverage.never_ran;
+      record_.coverage.insert(record_.coverage.begin(), describe_coverage(coverage));
     }
     // An earlier run may have exercised what this one has not.
     std::vector<std::string> gaps = not_exercised(invocation_.report);
@@ -230,24 +281,28 @@ class Campaign {
   GracePeriod grace_period_;
   Stopwatch watch_;
   std::size_t losses_ = 0;
+  bool is_ending_ = false;
 };
 
 }  // namespace
 
-int run_campaign(const Options& options, const CatalogueEntry& subject) {
+int run_campaign(const Options& options, const CatalogueEntry& subject,
+                 const TakeReport& take_report) {
   const auto beginnings = read_programs(options.paths);
   Invocation invocation(options, subject);
   // Start a worker first, so that a missing device fails before the folder is created.
   invocation.workers->of(family_of(invocation.report.profiles.front())).start();
   const Folder folder(options.out);
   folder.claim();
-  Campaign campaign(invocation, folder);
+  Campaign campaign(invocation, subject, folder);
   for (const ProgramFile& file : beginnings) {
     if (supports(invocation.report.rules, file.source.program) &&
         file.source.program.earlier.empty())
       keep_program(folder.corpus, file.source.program);
   }
-  return campaign.run();
+  const int status = campaign.run();
+  take_report(invocation.report);
+  return status;
 }
 
 }  // namespace hookproof

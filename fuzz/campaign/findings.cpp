@@ -6,6 +6,7 @@
 #include "model/text/format.h"
 #include "properties/command/recorded.h"
 #include "properties/engine/search/finding.h"
+#include "properties/engine/search/notes.h"
 #include "properties/report/describe.h"
 
 namespace hookproof {
@@ -75,6 +76,13 @@ void Findings::take(const ProgramFile& file, Age age, double cpu_seconds) {
   }
   filed.finding.cut_short = age == Age::pending && !filed.finding.flaky;
   filed.finding.cpu_seconds = cpu_seconds;
+  if (const auto earlier = find_note(file.source, "passed with")) {
+    filed.before = "The program in which it was found passed with " + *earlier + ".";
+    if (*earlier == record_.earlier_libraries) invocation_.report.newly_broken.push_back(file.path);
+  }
+  const UpstreamCause* cause =
+      invocation_.upstream.cause_of(filed.finding, invocation_.report.rules);
+  has_own_ |= !cause || !cause->is_accepted;
   filed_.emplace(format(file.source.program), std::move(filed));
 }
 

@@ -28,6 +28,9 @@ class Findings {
   /// Whether a file in Record::cured still fails, but now as a known bug.
   [[nodiscard]] bool is_known(const std::string& name) const { return known_.contains(name); }
 
+  /// Whether one of them fails the campaign, since it has no accepted cause in a library.
+  [[nodiscard]] bool has_own() const { return has_own_; }
+
  private:
   enum class Age : std::uint8_t { old, fresh, pending };
   void take(const ProgramFile& file, Age age, double cpu_seconds = 0);
@@ -38,6 +41,7 @@ class Findings {
   const Folder& folder_;
   Record& record_;
   FolderWatcher watcher_;
+  bool has_own_ = false;
   /// The names of the files whose programs have both failed and passed.
   std::set<std::string> intermittent_;
   std::set<std::string> known_;

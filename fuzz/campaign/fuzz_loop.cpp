@@ -19,15 +19,19 @@ constexpr double seconds_between_exchanges = 5;
 
 class FuzzLoop {
  public:
-  FuzzLoop(const Invocation& invocation, const Folder& folder, std::uint64_t seed,
+  FuzzLoop(const Invocation& invocation, const Folder& folder, const FuzzJob& job,
            const Supervisor& supervisor)
       : invocation_(invocation),
         rules_(invocation.report.rules),
         profiles_(invocation.report.profiles),
         folder_(folder),
+        record_(folder.existing_record()),
+        seed_(job.seed),
         supervisor_(supervisor),
         workers_(invocation.make_workers()),
-        guide_(rules_, profiles_, seed),
+        guide_(
+            rules_, profiles_, job.seed,
+            has_switches() ? Guide::percent_random_with_switches : Guide::default_percent_random),
         grace_period_(invocation.options.seconds),
         corpus_files_(folder.corpus),
         findings_(folder.findings) {
@@ -38,15 +42,15 @@ class FuzzLoop {
       return grace_period_.is_used_up(order == Order::finish) ? Urgency::soon : Urgency::none;
     });
     // The supervisor saw these pass. Do not treat them as found, so that a new failure is reported.
-    for (const std::string& name : folder.existing_record().cured) {
+    for (const std::string& name : record_.cured) {
       findings_.skip(fs::path(folder.findings) / name);
     }
-    if (rules_.network() && !invocation.options.round) import_minimum(seed);
+    if (rules_.network() && !invocation.options.is_unguided) plan_for_the_network(job);
   }
 
   void work(bool shrinks_pending) {
     try {
-      exchange();
+      exchange(Import::Kind::stored);
       if (shrinks_pending) {
         for (const ProgramFile& file : FolderWatcher(folder_.pending).take(rules_)) resume(file);
       }
@@ -62,12 +66,41 @@ class FuzzLoop {
   }
 
  private:
-  /// A campaign that finds nothing must have tried no less than a check does.
-  void import_minimum(std::uint64_t seed) {
-    const NetworkPlan plan(Profile::network, rules_, seed);
-    const auto rows = plan.up_to_minimum();
-    for (std::size_t row = 0; row < rows.size(); ++row) {
-      if (rows[row].is_minimum) imports_.push_back(plan.program(row));
+  /// A program that does not come from the guide.
+  struct Import {
+    /// A stored one was in the corpus when this run began, and a shared one has come since.
+    enum class Kind : std::uint8_t { brief, minimum, stored, shared };
+    Program program;
+    Kind kind;
+  };
+
+  [[nodiscard]] bool has_switches() const {
+    return rules_.network() && !rules_.network()->switches.empty();
+  }
+
+  /// Whether the corpus has passed with other libraries than these.
+  [[nodiscard]] bool is_upgraded() const {
+    return !record_.earlier_libraries.empty() && invocation_.options.paths.empty();
+  }
+
+  /// A campaign that finds nothing must have tried no less than a check does. A survey begins with
+  /// the default switches, so that it knows which code is new.
+  void plan_for_the_network(const FuzzJob& job) {
+    const Options& options = invocation_.options;
+    const bool surveys =
+        !options.round || (options.is_turn && record_.surveyed != record_.libraries);
+    if (surveys && (has_switches() || options.is_turn)) {
+      for (const NetworkPlan::Row& row : brief_rows(*rules_.network()))
+        imports_.push_back({row.program(), Import::Kind::brief});
+    }
+    // Each round on a cluster has a seed of its own, and so takes the switches in another order.
+    if (has_switches() && (surveys || !options.is_turn))
+      guide_.begin_survey(invocation_.report.seed.value_or(0), job.index, job.jobs);
+    if (!options.round) {
+      const NetworkPlan plan(Profile::network, rules_, job.seed);
+      for (const NetworkPlan::Row& row : plan.up_to_minimum()) {
+        if (row.is_minimum) imports_.push_back({row.program(), Import::Kind::minimum});
+      }
     }
     job_stats_.minimum_left = imports_.size();
   }
@@ -76,6 +109,8 @@ class FuzzLoop {
     Worker& worker = workers_->of(program.family());
     if (const auto found = searches_.find(&worker); found != searches_.end()) return found->second;
     SearchPlan plan{.known = &invocation_.known,
+                    .upstream = &invocation_.upstream,
+                    .assumes_upstream = !invocation_.report.architectures.empty(),
                     .shrinks_hangs_at_once = true,
                     .most_findings = findings_limit(rules_, profiles_),
                     .on_failure = [this](const Finding& found) { hold(found); },
@@ -101,26 +136,52 @@ class FuzzLoop {
     const std::size_t programs = job_stats_.search_stats.programs;
     job_stats_.situation_signals = guide_.situation_signals();
     job_stats_.code_signals = guide_.code_signals();
-    if (programs % 16 == 0) job_stats_.cpu_seconds = workers_->cpu_seconds() + guide_.cpu_seconds();
+    job_stats_.survey_left = guide_.survey_left();
+    if (programs % 16 == 0 || rules_.network())
+      job_stats_.cpu_seconds = workers_->cpu_seconds() + guide_.cpu_seconds();
     if (programs % 256 == 0)
       job_stats_.megabytes = resident_megabytes(0) + workers_->megabytes() + guide_.megabytes();
     return supervisor_(job_stats_) == Order::go_on && !is_full;
   }
 
+  /// After an upgrade the corpus comes first, since what fails there is known to be newly broken.
+  /// Otherwise the guide gets a share, so that a short run is not spent only on the corpus.
+  [[nodiscard]] bool is_time_for_an_import() const {
+    if (imports_.empty()) return false;
+    const Import::Kind kind = imports_.front().kind;
+    const bool is_due =
+        kind == Import::Kind::stored && is_upgraded() && record_.surveyed != record_.libraries;
+    return is_due || kind == Import::Kind::brief ||
+           job_stats_.search_stats.programs % (guide_.survey_left() > 0 ? 2 : 8) != 0;
+  }
+
+  GeneratedProgram draw() {
+    running_.reset();
+    if (invocation_.options.is_unguided) {
+      const std::size_t index = job_stats_.search_stats.programs;
+      const Profile profile = profile_at(index, profiles_);
+      return {generate(seed_, index, profile, rules_), profile};
+    }
+    if (!is_time_for_an_import()) return guide_.next();
+    Import import = std::move(imports_.front());
+    imports_.pop_front();
+    running_ = import.kind;
+    return as_generated(std::move(import.program));
+  }
+
   void take_next() {
-    if (since_exchange_.seconds() > seconds_between_exchanges) exchange();
-    // Every eighth program is new, so that a short run is not spent only on replaying the corpus.
-    const bool imports = !imports_.empty() && job_stats_.search_stats.programs % 8 != 0;
-    GeneratedProgram drawn = imports ? as_generated(std::move(imports_.front())) : guide_.next();
-    if (imports) imports_.pop_front();
+    if (since_exchange_.seconds() > seconds_between_exchanges) exchange(Import::Kind::shared);
+    GeneratedProgram drawn = draw();
     Search& search = search_for(drawn.program);
     drawn = search.avoiding_known_bugs(std::move(drawn));
     const Signals signals = search.take(drawn);
     release();
-    if (imports && job_stats_.minimum_left > 0) --job_stats_.minimum_left;
-    if (guide_.learn(drawn.program, signals) && !imports) {
+    if (running_ == Import::Kind::brief || running_ == Import::Kind::minimum)
+      --job_stats_.minimum_left;
+    const bool is_in_the_corpus =
+        running_ == Import::Kind::stored || running_ == Import::Kind::shared;
+    if (guide_.learn(drawn.program, signals) && !is_in_the_corpus)
       corpus_files_.skip(keep_program(folder_.corpus, drawn.program));
-    }
   }
 
   /// Reruns a failure that an earlier run left in pending/. If it passes, it is saved as flaky.
@@ -139,7 +200,7 @@ class FuzzLoop {
   }
 
   /// Reads the findings and corpus programs that other jobs and earlier runs have saved.
-  void exchange() {
+  void exchange(Import::Kind kind) {
     for (const ProgramFile& file : findings_.take(rules_)) {
       const Program& program = file.source.program;
       const Verdict verdict =
@@ -149,7 +210,9 @@ class FuzzLoop {
     }
     for (ProgramFile& file : corpus_files_.take(rules_)) {
       if (!profile_of(file.source.program, profiles_, rules_)) continue;
-      imports_.push_back(std::move(file.source.program));
+      const bool is_first = kind == Import::Kind::stored && is_upgraded();
+      imports_.insert(is_first ? imports_.begin() : imports_.end(),
+                      {std::move(file.source.program), kind});
     }
     since_exchange_ = {};
   }
@@ -174,7 +237,9 @@ class FuzzLoop {
   void keep(const Finding& finding, const Worker& worker) {
     // The next run finishes the shrinking, from the file in pending/.
     if (finding.cut_short && worker.urgency() != Urgency::none) throw Stopped();
-    findings_.skip(keep_finding(invocation_, folder_, finding));
+    const bool has_passed = running_ == Import::Kind::stored && is_upgraded();
+    findings_.skip(keep_finding(invocation_, folder_, finding,
+                                has_passed ? "passed with: " + record_.earlier_libraries : ""));
   }
 
   void release() {
@@ -185,6 +250,8 @@ class FuzzLoop {
   const Rules& rules_;
   const std::vector<Profile>& profiles_;
   const Folder& folder_;
+  const Record record_;
+  std::uint64_t seed_;
   const Supervisor& supervisor_;
   std::unique_ptr<Workers> workers_;
   Guide guide_;
@@ -192,7 +259,9 @@ class FuzzLoop {
   std::map<Worker*, Search> searches_;
   FolderWatcher corpus_files_;
   FolderWatcher findings_;
-  std::deque<Program> imports_;
+  std::deque<Import> imports_;
+  /// The kind of the program that is running, if it is an import.
+  std::optional<Import::Kind> running_;
   /// The current program's files in pending/, which release() deletes.
   std::vector<std::string> held_;
   Stopwatch since_exchange_;
@@ -201,9 +270,9 @@ class FuzzLoop {
 
 }  // namespace
 
-void run_fuzz_loop(const Invocation& invocation, const Folder& folder, std::uint64_t seed,
-                   bool shrinks_pending, const Supervisor& supervisor) {
-  FuzzLoop(invocation, folder, seed, supervisor).work(shrinks_pending);
+void run_fuzz_loop(const Invocation& invocation, const Folder& folder, const FuzzJob& job,
+                   const Supervisor& supervisor) {
+  FuzzLoop(invocation, folder, job, supervisor).work(job.shrinks_pending);
 }
 
 }  // namespace hookproof

@@ -6,9 +6,18 @@
 
 namespace hookproof {
 
-/// Searches until `supervisor` says to stop. With `shrinks_pending`, it first shrinks the failures
-/// that an earlier run left in pending/. Throws EnvironmentError.
-void run_fuzz_loop(const Invocation& invocation, const Folder& folder, std::uint64_t seed,
-                   bool shrinks_pending, const Supervisor& supervisor);
+struct FuzzJob {
+  std::uint64_t seed = 0;
+  /// Its number among the campaign's jobs.
+  std::size_t index = 0;
+  std::size_t jobs = 1;
+  /// It first shrinks what earlier runs have left in pending/.
+  bool shrinks_pending = false;
+};
+
+/// One job of a campaign. It runs programs until the supervisor says to stop, and shares its corpus
+/// and its findings with the other jobs through the folder. Throws EnvironmentError.
+void run_fuzz_loop(const Invocation& invocation, const Folder& folder, const FuzzJob& job,
+                   const Supervisor& supervisor);
 
 }  // namespace hookproof

@@ -7,6 +7,7 @@
 #include "properties/command/output.h"
 #include "properties/command/recorded.h"
 #include "properties/command/status_line.h"
+#include "properties/report/describe.h"
 
 namespace hookproof {
 namespace {
@@ -20,6 +21,7 @@ constexpr std::size_t shards_for_each_thread = 4;
 /// Each task of a sweep has to import the libraries, and takes at least this long for each name.
 constexpr std::size_t most_in_a_batch = 50;
 constexpr double seconds_for_an_architecture = 2;
+constexpr double seconds_for_a_turn = 20;
 
 /// Saves a file from the cluster unchanged, or deletes a pending one.
 void store(const Folder& folder, const std::string& name, const std::optional<std::string>& text) {
@@ -33,7 +35,7 @@ void store(const Folder& folder, const std::string& name, const std::optional<st
   try {
     write_or_fail(folder.top / path, *text);
   } catch (const EnvironmentError& error) {
-    if (name.starts_with("corpus/")) throw;
+    if (path.parent_path().filename() == "corpus" || path.extension() != ".hooks") throw;
     throw not_kept(error.what(), parse(*text).program);
   }
 }
@@ -84,6 +86,70 @@ void run_rounds(const Invocation& invocation, const Folder& folder, std::uint64_
                      .offer = offer,
                      .receive = std::bind_front(store, std::cref(folder))})
       .run(supervisor);
+}
+
+void run_turns_on_cluster(Invocation& invocation, const Folder& folder,
+                          const std::vector<Member>& members) {
+  const Options& options = invocation.options;
+  // That of a member which a task has is negative.
+  std::vector<double> priorities(members.size());
+  std::ranges::transform(members, priorities.begin(), &Member::priority);
+  if (std::ranges::max(priorities) < 0) return;
+  std::map<std::size_t, std::vector<std::size_t>> batches;
+  const auto offer = [&](Tasks& tasks) {
+    const double left = tasks.seconds_left();
+    const auto most = static_cast<std::size_t>(longest_round_seconds / seconds_for_a_turn);
+    const std::size_t size = std::clamp<std::size_t>(
+        members.size() / (tasks.threads() * shards_for_each_thread), 1, most);
+    std::vector<std::size_t> batch;
+    std::string names;
+    Files files;
+    while (batch.size() < size) {
+      const auto best = std::ranges::max_element(priorities);
+      // Like any search, it may go past its budget to try each toggle.
+      const bool has_time =
+          tasks.submitted() == 0 ||
+          left > (std::isinf(*best) ? -max_extra_seconds : seconds_for_a_turn / 4);
+      if (*best < 0 || !has_time) break;
+      *best = -1;
+      const Member& member =
+          members[batch.emplace_back(static_cast<std::size_t>(best - priorities.begin()))];
+      names += member.name + ",";
+      const std::string there = "out" / fs::path(member.folder.top).lexically_relative(folder.top);
+      if (!fs::exists(member.folder.record)) continue;
+      files[there + "/campaign.json"] = read_bytes(member.folder.record);
+      for (const auto* part :
+           {&member.folder.corpus, &member.folder.findings, &member.folder.pending}) {
+        if (fs::exists(*part)) add_programs(files, *part, there);
+      }
+    }
+    if (batch.empty()) return;
+    std::vector<std::string> arguments{
+        "--round", "--seed=" + std::to_string(invocation.report.seed.value_or(0))};
+    for (const std::string& cause : options.accepted) arguments.push_back("--accept=" + cause);
+    const double usual = seconds_for_a_turn * static_cast<double>(batch.size());
+    batches[tasks.submitted()] = std::move(batch);
+    tasks.submit(std::move(arguments), std::clamp(left, seconds_for_an_architecture, usual),
+                 std::move(files), names);
+  };
+  const auto on_end = [&](std::size_t task) {
+    for (const std::size_t index : batches[task]) priorities[index] = members[index].priority();
+  };
+  const auto receive = [&](const std::string& name, const std::optional<std::string>& text) {
+    if (name.starts_with("architectures/")) store(folder, name, text);
+  };
+  const Stopwatch watch;
+  Tasks tasks(invocation, {.verb = "fuzz",
+                           .noun = "batch",
+                           .seconds = options.seconds,
+                           .counts_once = false,
+                           .offer = offer,
+                           .receive = receive,
+                           .on_end = on_end});
+  tasks.run([&](const JobStats&) {
+    invocation.status.say(watch.seconds(), counted(tasks.submitted(), "task") + " so far");
+    return interrupted() ? Order::stop_now : Order::go_on;
+  });
 }
 
 void sweep_on_cluster(const Invocation& invocation, const std::vector<std::string>& names,

@@ -1,7 +1,7 @@
 // Runs campaigns and exhaustive searches on the workers of a Dask cluster.
 #pragma once
 
-#include "fuzz/folder/folder.h"
+#include "fuzz/folder/members.h"
 #include "properties/engine/worker/pool.h"
 
 namespace hookproof {
@@ -10,6 +10,11 @@ namespace hookproof {
 /// used, and saves their files in the folder. Throws EnvironmentError.
 void run_rounds(const Invocation& invocation, const Folder& folder, std::uint64_t seed,
                 const Supervisor& supervisor);
+
+/// Has the cluster give those architectures their turns, in batches that each take the folders of
+/// their members along. Throws EnvironmentError.
+void run_turns_on_cluster(Invocation& invocation, const Folder& folder,
+                          const std::vector<Member>& members);
 
 /// Runs the shards of an exhaustive search, and replays their findings on this machine.
 SearchResult search_on_cluster(Invocation& invocation);

@@ -76,10 +76,13 @@ class Scratch:
         programs = {}
         # A finding is saved before its pending program is deleted. Listing pending/ first therefore
         # never shows that deletion without the finding.
-        for folder in ("pending/", "findings/", "corpus/", "results/", ""):
+        parts = ("pending/", "findings/", "corpus/", "")
+        members = [f"architectures/{each.name}/" for each in self.out.glob("architectures/*")]
+        for folder in (*parts, "results/", *(each + part for each in members for part in parts)):
+            suffix = ".json" if folder == "results/" or folder in members else ".hooks"
             with contextlib.suppress(FileNotFoundError), os.scandir(self.out / folder) as entries:
                 for entry in entries:
-                    if entry.name.lower().endswith(".json" if folder == "results/" else ".hooks"):
+                    if entry.name.lower().endswith(suffix):
                         programs[folder + entry.name] = entry.inode()
         return programs
 
@@ -97,7 +100,9 @@ class Scratch:
             if before.get(name) != inode:
                 with contextlib.suppress(FileNotFoundError):
                     saved[name] = self.read(name)
-        settled = [name for name in before.keys() - self.seen if name.startswith("pending/")]
+        settled = [
+            name for name in before.keys() - self.seen if Path(name).parent.name == "pending"
+        ]
         record = json_in(self.out / "campaign.json")
         stats = {name: record[name] for name in ("cpu_seconds", "counts") if name in record}
         stats |= (record.get("samples") or [{}])[-1]

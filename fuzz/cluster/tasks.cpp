@@ -129,6 +129,7 @@ void Tasks::cancel(std::size_t number) {
 void Tasks::end(std::size_t number) {
   cancel(number);
   ended_.merge(running_.extract(number).mapped().stats);
+  if (work_.on_end) work_.on_end(number);
 }
 
 void Tasks::take_files(const json& news, Task& task) {

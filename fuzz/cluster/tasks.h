@@ -28,6 +28,8 @@ struct Work {
   std::function<void(class Tasks&)> offer;
   /// Gets each file that a task saves under `out/`, and nothing for a pending one that it deletes.
   std::function<void(const std::string& name, const std::optional<std::string>& text)> receive;
+  /// If set, gets the number of each task that has ended.
+  std::function<void(std::size_t)> on_end{};
 };
 
 class Tasks {

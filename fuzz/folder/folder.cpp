@@ -32,9 +32,13 @@ void Folder::claim() const {
       throw EnvironmentError("cannot make " + folder + ": " + error.message());
     }
   }
+  lock();
+}
+
+void Folder::lock() const {
   // The lock lasts until exit. Retry, since a killed campaign's jobs may take a moment to exit.
-  const int lock = open(top.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  for (int tries = 20; flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; --tries) {
+  const int file = open(top.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  for (int tries = 20; flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; --tries) {
     if (tries == 0) throw UsageError("hookproof: another command is using the campaign in " + top);
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
@@ -53,6 +57,12 @@ Options campaign_options(Options options, const std::string& default_subject) {
                      " is not a campaign's; choose another folder "
                      "with --out, and begin from those programs with --from");
   }
+  if (minimises && !record->members.empty()) {
+    throw UsageError("hookproof: " + folder.top +
+                     " holds a campaign for each architecture. Name one of those in " + folder.top +
+                     "/architectures");
+  }
+  options.training |= record->training;
   if (!options.device) options.device = record->device;
   if (!record->second_device.empty()) options.second_device = record->second_device;
   if (!minimises && !options.profile_given)
@@ -80,9 +90,9 @@ std::string keep_program(const std::string& folder, const Program& program,
   return path;
 }
 
-std::string keep_finding(const Invocation& invocation, const Folder& folder,
-                         const Finding& finding) {
-  if (auto file = invocation.save(finding, folder.findings).file) return std::move(*file);
+std::string keep_finding(const Invocation& invocation, const Folder& folder, const Finding& finding,
+                         const std::string& note) {
+  if (auto file = invocation.save(finding, folder.findings, note).file) return std::move(*file);
   throw not_kept("a finding could not be saved", finding.program);
 }
 

@@ -31,6 +31,8 @@ struct Folder {
   /// Creates the folders, and locks the campaign until this process and its forks have exited.
   /// Throws UsageError if another command holds the lock.
   void claim() const;
+  /// Does only the locking. The folder must exist.
+  void lock() const;
 };
 
 /// Completes the options from the campaign's record, if `options.out` has one. Throws UsageError if
@@ -44,8 +46,8 @@ std::string keep_program(const std::string& folder, const Program& program,
                          const std::string& comment = "");
 
 /// Saves a finding and returns the path. An error quotes the program, so that it is not lost.
-std::string keep_finding(const Invocation& invocation, const Folder& folder,
-                         const Finding& finding);
+std::string keep_finding(const Invocation& invocation, const Folder& folder, const Finding& finding,
+                         const std::string& note = {});
 EnvironmentError not_kept(const std::string& cause, const Program& failing);
 
 /// Reads each program file of a folder once, and again whenever the file is rewritten.

@@ -14,11 +14,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ChainLink, name, flags, removed,
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ChainPicture, module, links)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(FindingRecord, file, message, replay, program,
                                                 lines, failing_line, rows, chains, flaky, follows,
-                                                suspects, before, upstream)
+                                                suspects, before, upstream, first_difference,
+                                                script)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Record, format, subject, device, second_device,
                                                 profile, tested, feedback, runs, cpu_seconds,
                                                 counts, samples, findings, cured, known,
-                                                not_exercised)
+                                                not_exercised, coverage, libraries,
+                                                earlier_libraries, surveyed, growth, members,
+                                                sweep_key, training)
 // NOLINTEND(misc-use-internal-linkage, bugprone-macro-parentheses)
 
 std::string to_text(const Record& record) {

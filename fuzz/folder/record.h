@@ -55,6 +55,8 @@ struct FindingRecord {
   std::vector<std::string> suspects;
   /// What an earlier version did with the program.
   std::string before;
+  std::string first_difference;
+  std::string script;
 };
 
 struct Record {
@@ -78,6 +80,21 @@ struct Record {
   /// A one-sentence description of each known bug that the search avoided.
   std::vector<std::string> known;
   std::vector<std::string> not_exercised;
+  /// The share of the model's code that the last run covered, and then each branch that never ran.
+  std::vector<std::string> coverage;
+  /// The versions and the digest of the libraries in the last run, and before they last changed.
+  std::string libraries;
+  std::string earlier_libraries;
+  /// The `libraries` with which a run has last completed the survey of a network's switches.
+  std::string surveyed;
+  /// The new signals of code in each second of the last run's second half.
+  double growth = 0;
+
+  /// The rest is for a campaign on many architectures, each of which has a campaign of its own in
+  /// the folder `architectures`. Their results hold for as long as `sweep_key` stays the same.
+  std::vector<std::string> members;
+  std::string sweep_key;
+  bool training = false;
 };
 
 std::string to_text(const Record& record);

@@ -16,7 +16,18 @@ Guide::Guide(Rules rules, std::vector<Profile> profiles, std::uint64_t seed,
       percent_random_(LibFuzzer::is_linked() ? percent_random : 100),
       random_(seed) {}
 
+void Guide::begin_survey(std::uint64_t order, std::size_t job, std::size_t jobs) {
+  const std::vector<std::string> all = switch_words(*rules_.network(), order);
+  std::deque<std::string> own;
+  for (std::size_t i = job % jobs; i < all.size(); i += jobs) own.push_back(all[i]);
+  survey_.emplace(*rules_.network(), std::move(own));
+}
+
 GeneratedProgram Guide::next() {
+  if (auto program = survey_ ? survey_->next() : std::nullopt) {
+    is_surveying_ = true;
+    return {std::move(*program), Profile::network};
+  }
   const std::size_t index = drawn_++;
   const Profile profile = profile_at(index, profiles_);
   Fuzzer& fuzzer = fuzzer_of(family_of(profile));
@@ -45,6 +56,7 @@ void Guide::start(Family family) {
 
 bool Guide::learn(const Program& program, const Signals& signals) {
   const std::size_t before = counters_.size();
+  const std::size_t code_before = code_signals_;
   Fuzzer& fuzzer = waiting_ ? *waiting_ : fuzzer_of(program.family());
   LibFuzzer::Counters counters;
   bool is_news = false;
@@ -59,6 +71,8 @@ bool Guide::learn(const Program& program, const Signals& signals) {
       fuzzer.knows[place->second] = true;
     }
   }
+  if (std::exchange(is_surveying_, false) && survey_)
+    survey_->learn(!signals.empty(), code_signals_ > code_before);
   if (std::exchange(waiting_, nullptr)) {
     fuzzer.process->report(counters);
   } else if (is_news && percent_random_ < 100) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "fuzz/guide/libfuzzer.h"
+#include "fuzz/guide/survey.h"
 #include "properties/engine/generate/generate.h"
 #include "properties/engine/generate/plan.h"
 #include "properties/engine/run/signals.h"
@@ -21,9 +22,17 @@ class Guide {
  public:
   /// docs/benchmarks.md has the reason for this share.
   static constexpr std::size_t default_percent_random = 80;
+  /// Mutants of a survey's programs are much shorter than new ones, and the model accepts more of
+  /// their switches.
+  static constexpr std::size_t percent_random_with_switches = 25;
 
   Guide(Rules rules, std::vector<Profile> profiles, std::uint64_t seed,
         std::size_t percent_random = default_percent_random);
+
+  /// Has next() begin with a survey of the subject's only network, which must have switches. Jobs
+  /// that have the same `order` take every `jobs`th switch, each from its own `job` on.
+  void begin_survey(std::uint64_t order, std::size_t job, std::size_t jobs);
+  [[nodiscard]] std::size_t survey_left() const { return survey_ ? survey_->left() : 0; }
 
   /// learn() must follow, once the program has run. Throws EnvironmentError.
   GeneratedProgram next();
@@ -62,6 +71,9 @@ class Guide {
   std::array<Fuzzer, families.size()> fuzzers_;
   /// The one whose mutant is running, or null.
   Fuzzer* waiting_ = nullptr;
+  std::optional<Survey> survey_;
+  /// The program that is running is the survey's.
+  bool is_surveying_ = false;
 };
 
 }  // namespace hookproof

@@ -7,6 +7,7 @@
 #include "model/program/tree.h"
 #include "model/text/format.h"
 #include "properties/engine/generate/generate.h"
+#include "properties/engine/generate/parts.h"
 #include "properties/engine/generate/profile.h"
 #include "properties/engine/generate/random.h"
 #include "properties/engine/shrink/rewrite.h"
@@ -22,10 +23,34 @@ constexpr std::size_t max_work = 60'000;
 
 class Mutator {
  public:
-  Mutator(Program& program, const Program& donor, Random& random)
-      : program_(program), lines_(program.operations), donor_(donor), random_(random) {}
+  /// `network` is null unless the program is a network's.
+  Mutator(Program& program, const Program& donor, const NetworkInfo* network, Random& random)
+      : program_(program),
+        lines_(program.operations),
+        donor_(donor),
+        network_(network),
+        random_(random) {}
 
   void change() {
+    if (!network_) return change_lines();
+    const std::size_t switches = network_->switches.empty() ? 0 : 1;
+    const std::size_t toggles = network_->toggles.empty() ? 0 : 1;
+    switch (random_.weighted({4, 3 * switches, switches, 2 * toggles, toggles})) {
+      case 0: change_lines(); break;
+      case 1: change_a_switch(); break;
+      case 2: borrow_switches(); break;
+      case 3: replace_a_toggle(); break;
+      default:
+        lines_.insert(any_gap(),
+                      {0, network_line("enable", {random_.pick(network_->toggles).name})});
+    }
+    put_the_switches_first();
+  }
+
+ private:
+  using Lines = std::vector<Operation>;
+
+  void change_lines() {
     const std::size_t hooks = program_.family() == Family::hooks ? 1 : 0;
     switch (random_.weighted({8, 3, 4, 4, 2, 4, 3 * hooks, 2 * hooks, 2 * hooks, hooks})) {
       case 0: return insert();
@@ -41,8 +66,51 @@ class Mutator {
     }
   }
 
- private:
-  using Lines = std::vector<Operation>;
+  static std::string switches_in(const Lines& lines) {
+    const auto line = std::ranges::find(lines, "configure", &Operation::keyword);
+    return line == lines.end() ? "" : (*line->as<Statement>())["options"];
+  }
+
+  void configure(const std::string& switches) {
+    std::erase_if(lines_, [](const Operation& line) { return line.keyword() == "configure"; });
+    if (!switches.empty())
+      lines_.emplace(lines_.begin(), 0, network_line("configure"))
+          ->as<Statement>()
+          ->set("options", switches);
+  }
+
+  /// A `configure` has no effect in any other place.
+  void put_the_switches_first() { configure(switches_in(lines_)); }
+
+  /// Gives a switch any of its choices, or takes one of those that are set back to its default.
+  void change_a_switch() {
+    const std::string now = switches_in(lines_);
+    if (const auto words = split(now); !words.empty() && random_.percent(35)) {
+      const std::string_view word = random_.pick(words);
+      return configure(with_option(now, word.substr(0, word.find('=')), ""));
+    }
+    configure(with_any_switch(random_, *network_, now));
+  }
+
+  void borrow_switches() {
+    std::string now = switches_in(lines_);
+    const std::string borrowed = switches_in(donor_.operations);
+    for (const std::string_view word : split(borrowed))
+      now = with_option(now, word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
+    configure(now);
+  }
+
+  void replace_a_toggle() {
+    const std::string old = (*any_line().as<Statement>())["toggle"];
+    const ToggleInfo& toggle = random_.pick(network_->toggles);
+    const std::string options = any_options(random_, toggle);
+    for (Operation& operation : lines_) {
+      Statement& line = *operation.as<Statement>();
+      if (old.empty() || line["toggle"] != old) continue;
+      line.set("toggle", toggle.name);
+      if (!line.is(NetworkLine::disable)) line.set("options", options);
+    }
+  }
 
   Lines::iterator at(std::size_t index) {
     return lines_.begin() + static_cast<std::ptrdiff_t>(index);
@@ -182,6 +250,7 @@ class Mutator {
   Program& program_;
   Lines& lines_;
   const Program& donor_;
+  const NetworkInfo* network_;
   Random& random_;
 };
 
@@ -192,7 +261,7 @@ Program mutate(Program program, const Program& donor, const Rules& rules, std::u
   Random random{rc::Random(seed)};
   for (std::size_t changes = random.scale(1, 6), tries = 16; changes > 0 && tries > 0; --tries) {
     Program changed = program;
-    Mutator(changed, donor, random).change();
+    Mutator(changed, donor, rules.network_of(program), random).change();
     if (!is_well_formed(changed) || !is_affordable(changed)) continue;
     restrict_to(rules, changed);
     if (changed.operations.empty() || !supports(rules, changed) || changed == program) continue;

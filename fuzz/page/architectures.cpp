@@ -62,7 +62,12 @@ void print_row(std::ostream& out, const Report& report, const Architecture& row,
     const std::string_view status =
         Architecture::status_names[static_cast<std::size_t>(row.status)];
     out << "<td class='reason " << status << "' colspan='" << features.size() + 1 << "'>" << status
-        << (row.reason.empty() ? "" : ": ") << escaped(first_line(row.reason)) << '\n';
+        << (row.reason.empty() ? "" : ": ") << escaped(first_line(row.reason));
+    if (!row.coverage.files.empty()) {
+      out << "<details><summary>" << escaped(describe_coverage(row.coverage)) << "</summary><pre>"
+          << escaped(joined(row.coverage.never_ran, "\n")) << "</pre></details>";
+    }
+    out << '\n';
     return;
   }
   out << "<td>" << static_cast<int>(100 * row.entered) << '%';
@@ -84,7 +89,11 @@ void print_group(std::ostream& out, const Report& report, std::span<const FiledF
         << "</code><br>" << escaped(describe_failure(filed.source, filed.finding.failure))
         << "<br><small>" << escaped(filed.file.value_or("")) << "</small><td><code>"
         << (filed.suspects.empty() ? "" : escaped(describe_suspect(filed.suspects.front())))
-        << "</code>\n";
+        << "</code>";
+    if (!filed.script.empty() && &filed != group.data())
+      out << "<details><summary>Script</summary><pre>" << escaped(filed.script)
+          << "</pre></details>";
+    out << '\n';
   }
   out << "</table></div></article>\n";
 }

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <filesystem>
 #include <iomanip>
-#include <iostream>
 #include <sstream>
 
 #include "properties/command/output.h"
@@ -265,11 +264,16 @@ void print_finding(std::ostream& out, const FindingRecord& finding) {
   out << "</table></div></div>\n";
   if (!finding.chains.empty()) out << "<h4>The hooks that should be there, newest first</h4>";
   for (const ChainPicture& chain : finding.chains) print_chain(out, chain);
+  if (!finding.first_difference.empty())
+    out << "<p>It differs from the twin first in " << escaped(finding.first_difference) << ".</p>";
   if (!finding.suspects.empty())
     out << "<h4>Where to look, likeliest first</h4><ol class='suspects'>";
   for (const std::string& suspect : finding.suspects)
     out << "<li><code>" << escaped(suspect) << "</code>";
   if (!finding.suspects.empty()) out << "</ol>";
+  if (!finding.script.empty())
+    out << "<h4>A script that shows it</h4><pre class='script'>" << escaped(finding.script)
+        << "</pre>";
   out << "<h4>Replay</h4><pre>" << escaped(finding.replay) << "</pre>\n";
 }
 
@@ -291,6 +295,7 @@ std::string write_page(const Folder& folder, const Record& record) {
   print_groups(out, "Findings", record.findings);
   print_list(out, "Failures that the next run will take up", others);
   print_charts(out, record.samples);
+  print_list(out, "The model's code, and what never ran of it", record.coverage);
   print_list(out, "What was not exercised", record.not_exercised);
   print_counts(out, record.counts);
   print_list(out, "Earlier findings that pass now, or are known", record.cured);
@@ -318,6 +323,8 @@ std::string page_for(const Report& report) {
       << (report.against ? ", against " + escaped(report.against->versions) : "")
       << ".</span></p>\n";
   if (!report.problem.empty()) out << "<p class='bad'>" << escaped(report.problem) << "</p>";
+  print_list(out, "Newly broken since the libraries have changed", report.newly_broken);
+  print_list(out, "Fixed since the libraries have changed", report.fixed);
   print_pairs(out, report);
   print_groups(out, report.against ? "Newly broken" : "Findings", findings);
   if (has_rows) print_architectures(out, report);
@@ -327,6 +334,9 @@ std::string page_for(const Report& report) {
     print_list(out, "Failing in both versions",
                sentences_for(report.against->failing_in_both, false));
   }
+  if (!report.coverage.files.empty())
+    out << "<p>" << escaped(describe_coverage(report.coverage)) << ".</p>";
+  print_list(out, "Branches that never ran with a toggle on", report.coverage.never_ran);
   print_list(out, "What was not exercised", not_exercised(report));
   print_counts(out, report.search_stats.named(report.rules));
   print_list(out, "Known bugs that the search went round", sentences_for(report.findings, true));
@@ -334,10 +344,10 @@ std::string page_for(const Report& report) {
   return out.str();
 }
 
-int report_campaign(const Options& options) {
-  const Folder folder(options.out);
-  std::cout << write_page(folder, folder.existing_record()) << '\n';
-  return exit_code::clean;
+std::string write_page(const Folder& folder, const Report& report) {
+  std::string path = fs::path(folder.top) / "report.html";
+  write_or_fail(path, page_for(report));
+  return path;
 }
 
 }  // namespace hookproof

@@ -53,6 +53,8 @@ FindingRecord picture_of(const FiledFinding& filed, const Report& report) {
   record.flaky = finding.flaky;
   record.follows = filed.follows.has_value();
   record.before = filed.before;
+  record.first_difference = filed.first_difference;
+  record.script = filed.script;
   for (const auto& [label, text] : describe_upstream(filed))
     record.upstream.push_back(std::string(label).append(": ").append(text));
   for (const Suspect& suspect : filed.suspects)

@@ -84,6 +84,16 @@ Plan NetworkOracle::plan(const Operation& operation) {
     if (uninterrupted) side_ = std::move(*uninterrupted);
     return {};
   }
+  const auto begin_with_configuration = [&](std::vector<Operation>& lines) {
+    if (configuration_ && !lines.empty()) lines.insert(lines.begin(), *configuration_);
+  };
+  begin_with_configuration(plan.twin);
+  for (Rival& rival : plan.rivals) {
+    begin_with_configuration(rival.without);
+    begin_with_configuration(rival.reordered);
+  }
+  // If the plain model hangs or crashes with these switches, it then does so in this step.
+  if (line.is(NetworkLine::configure)) plan.twin = {operation};
   plan.tolerance = tolerance();
   latest_ = line.kind();
   add_tags(line, "", plan.tags);
@@ -97,6 +107,7 @@ bool NetworkOracle::take(const Statement& line, Plan& plan) {
   // A model that is built under InferenceMode can never be trained, or be changed outside it.
   const bool is_for_inference = side_.states.contains("inference=always");
   switch (line.kind()) {
+    case NetworkLine::configure: return configure(line, plan);
     case NetworkLine::enable: return enable(line, plan);
     case NetworkLine::disable: return disable(*network_.toggle(line["toggle"]), plan);
     case NetworkLine::cycle: return cycle(line, plan);
@@ -154,6 +165,21 @@ std::vector<const ToggleInfo*> NetworkOracle::toggles_on() const {
 
 bool NetworkOracle::is_on_device() const {
   return side_.is_placed || std::ranges::any_of(toggles_on(), &ToggleInfo::moves);
+}
+
+/// A switch of a part, such as `text_config.use_cache`, has the tags of its last name too.
+bool NetworkOracle::configure(const Statement& line, Plan& plan) {
+  if (latest_ || !line.has("options")) return false;
+  allow_refusal(plan);
+  configuration_ = {0, line};
+  for (const std::string_view word : split(line["options"])) {
+    const std::string_view name = word.substr(0, word.find('='));
+    for (const std::size_t first : {std::size_t{0}, name.rfind('.') + 1}) {
+      side_.states.insert("set:" + std::string(word.substr(first)));
+      side_.states.insert("set:" + std::string(name.substr(first)));
+    }
+  }
+  return true;
 }
 
 bool NetworkOracle::enable(const Statement& line, Plan& plan) {
@@ -456,7 +482,8 @@ void NetworkOracle::review(Step& expected, Step& actual) {
     spare_ = std::move(if_refused_->spare);
     using enum NetworkLine;
     is_lost_ |=
-        std::ranges::count(std::array{cycle, forward, backward, clip, step, resume}, latest_) > 0;
+        std::ranges::count(std::array{configure, cycle, forward, backward, clip, step, resume},
+                           latest_) > 0;
     // A refusal of a copy, a file or a move is no library's refusal of a change.
     side_.was_refused |= latest_ == enable || latest_ == disable;
   }

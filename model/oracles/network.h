@@ -65,6 +65,7 @@ class NetworkOracle : public Oracle {
 
   // Each of these performs a line on the model, and returns false if the line has no effect.
   bool take(const Statement& line, Plan& plan);
+  bool configure(const Statement& line, Plan& plan);
   bool enable(const Statement& line, Plan& plan);
   bool disable(const ToggleInfo& toggle, Plan& plan);
   bool cycle(const Statement& line, Plan& plan);
@@ -115,6 +116,8 @@ class NetworkOracle : public Oracle {
   std::optional<Side> spare_;
   /// The state before the latest line, if the subject may refuse that line.
   std::optional<Sides> if_refused_;
+  /// The `configure` line, with which every twin begins too.
+  std::optional<Operation> configuration_;
   /// Empty until a line has had an effect.
   std::optional<NetworkLine> latest_;
   /// No twin can follow the model any more, as after a `cycle` that was refused half-way.

@@ -51,13 +51,19 @@ const std::map<std::string, Words> kinds_left{
 
 bool NetworkInfo::has(const Syntax& line) const {
   return line.network_line && std::ranges::count(lacked, line.network_line) == 0 &&
-         (is_edited || !line.is_edit);
+         (is_edited || !line.is_edit) &&
+         (line.network_line != NetworkLine::configure || !switches.empty());
 }
 
 const ToggleInfo* NetworkInfo::toggle(std::string_view word) const { return named(toggles, word); }
 const CallInfo* NetworkInfo::call(std::string_view word) const { return named(calls, word); }
 const RegistryInfo* NetworkInfo::registry(std::string_view word) const {
   return word.empty() && !registries.empty() ? registries.data() : named(registries, word);
+}
+
+const std::vector<ToggleOption>& NetworkInfo::options_of(const Statement& line) const {
+  const ToggleInfo* its = toggle(line["toggle"]);
+  return its ? its->options : switches;
 }
 
 std::vector<const ToggleInfo*> NetworkInfo::with_needs(const ToggleInfo& wanted) const {
@@ -129,7 +135,7 @@ std::optional<std::string_view> unknown_word(const Statement& line, const Networ
   }
   for (const std::string_view word : split(line["options"])) {
     const std::size_t equals = word.find('=');
-    const ToggleOption* option = named(toggle->options, word.substr(0, equals));
+    const ToggleOption* option = named(network.options_of(line), word.substr(0, equals));
     if (!option || std::ranges::count(option->choices, word.substr(equals + 1)) == 0) return word;
   }
   return std::nullopt;

@@ -32,7 +32,8 @@ struct Tolerance {
 /// For each thing that a toggle may leave, the kinds of observation that are then not compared.
 extern const std::map<std::string, Words> kinds_left;
 
-/// A keyword argument of a toggle's `enable`. The first choice is the default.
+/// A keyword argument of a toggle's `enable`, or a network's switch. The first choice is the
+/// default.
 struct ToggleOption {
   std::string name;
   std::vector<std::string> choices;
@@ -131,6 +132,10 @@ struct RegistryInfo {
 struct NetworkInfo {
   std::vector<ToggleInfo> toggles{};
   std::vector<CallInfo> calls{};
+  /// The settings with which the model is built and called, such as a flag of its configuration.
+  std::vector<ToggleOption> switches{};
+  /// They were derived from an architecture, so there are too many for every check to try.
+  bool has_derived_switches = false;
   /// The first is the framework's own.
   std::vector<RegistryInfo> registries{};
   /// The path of each module that a line may name, and the few that generated programs use.
@@ -182,6 +187,8 @@ struct NetworkInfo {
   [[nodiscard]] const ToggleInfo* toggle(std::string_view word) const;
   [[nodiscard]] const CallInfo* call(std::string_view word) const;
   [[nodiscard]] const RegistryInfo* registry(std::string_view word) const;
+  /// Returns what the line's `options` choose among: its toggle's options, or else the switches.
+  [[nodiscard]] const std::vector<ToggleOption>& options_of(const Statement& line) const;
 
   /// Returns what the toggle needs, directly or not, and then the toggle, in an order to enable
   /// them. The network must have no contradiction().

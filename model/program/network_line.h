@@ -27,6 +27,8 @@ enum class NetworkLine : std::uint8_t {
   save,
   /// No search draws this. It makes a refusal of the next line a failure.
   insist,
+  /// Chooses the switches with which the model is built and called. It must be the first line.
+  configure,
 
   // The training loop. docs/training.md says what each means.
   forward,

@@ -120,6 +120,7 @@ std::optional<Syntax> syntax_of(NetworkLine line) {
     case inspect: return row("inspect", {}, observes);
     case save: return row("save", {flag("pretrained")}, observes);
     case insist: return row("insist", {}, undrawn);
+    case configure: return row("configure", {options});
     case forward: return row("forward", {call, flag("nosync"), inputs});
     case backward: return row("backward", {});
     case clip: return row("clip", {});

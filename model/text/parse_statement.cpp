@@ -23,11 +23,11 @@ std::string read_value(const Slot& slot, const Word& word, std::string_view text
                    (choices.empty() ? "nothing more" : joined(choices)));
 }
 
-/// Reads one of a toggle's own options. Only the subject knows whether it has that option.
+/// Reads a toggle's own option, or a switch. Only the subject knows whether it has that one.
 void read_declared_option(std::string& options, const Word& word) {
   const std::size_t equals = word.text.find('=');
   if (equals == 0 || equals == std::string_view::npos || equals + 1 == word.text.size()) {
-    reject(word, "unexpected " + quoted(word.text) + "; a toggle's option is written NAME=VALUE");
+    reject(word, "unexpected " + quoted(word.text) + "; an option is written NAME=VALUE");
   }
   const std::string_view name = word.text.substr(0, equals);
   if (with_option(options, name, "") != options)

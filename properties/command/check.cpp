@@ -100,7 +100,9 @@ class Check {
         .known = invocation_.comparison ? nullptr : &invocation_.known,
         .upstream = invocation_.comparison ? nullptr : &invocation_.upstream,
         .assumes_upstream = !invocation_.report.architectures.empty(),
-        .is_brief = options_.is_brief,
+        .extent = options_.is_brief        ? NetworkPlan::Extent::brief
+                  : options_.seconds_given ? NetworkPlan::Extent::with_derived_switches
+                                           : NetworkPlan::Extent::usual,
         .comparison = invocation_.comparison.get(),
         .programs = phase.programs,
         .is_time_up =

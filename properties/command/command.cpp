@@ -58,9 +58,9 @@ CatalogueEntry find_subject(const Options& options, const Catalogue& catalogue,
   if (catalogue.hand_over) catalogue.hand_over(arguments);
   const bool is_trusted = !options.subject_is_recorded || name.find(".py:") == std::string::npos;
   if (auto entry = catalogue.resolve && is_trusted ? catalogue.resolve(name) : std::nullopt) {
-    if (entry->members && options.verb->name != "check") {
+    if (entry->members && !options.searches()) {
       throw UsageError("hookproof: " + options.verb->name + " takes one architecture, and only " +
-                       "check takes a sweep such as " + shell_word(name));
+                       "check and fuzz take a sweep such as " + shell_word(name));
     }
     return *entry;
   }
@@ -145,7 +145,7 @@ std::vector<Verb> verbs_of(const Catalogue& catalogue, const Arguments& argument
        .run = shrink_file,
        .file_help = "A program file, which is left as it is"},
       {.name = "export",
-       .help = "Print a reproducer that needs only the library",
+       .help = "Print a reproducer, a test or a bug report",
        .takes = {one_program, exporting, subject, device},
        .run = export_file,
        .file_help = "A program file",

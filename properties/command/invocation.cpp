@@ -114,7 +114,10 @@ void report_interrupted_start(const Options& options, const std::string& subject
 
 Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
                        std::span<const ProgramFile> files)
-    : options(chosen), report(blank_report(chosen, subject.name)), status(subject.name) {
+    : options(chosen),
+      report(blank_report(chosen, subject.name)),
+      status(subject.name),
+      subject_(subject) {
   std::vector<Witness> witnesses = read_inputs(options, subject, files);
   const bool has_device = choose_device(files);
   catch_interrupts();
@@ -196,10 +199,11 @@ std::optional<FiledFinding> Invocation::replay(const ProgramFile& file, bool ins
   return filed;
 }
 
-FiledFinding Invocation::save(const Finding& finding, const std::string& folder) const {
+FiledFinding Invocation::save(const Finding& finding, const std::string& folder,
+                              const std::string& note) const {
   const std::string& device = device_of(finding.program.family());
   // The description may cite line numbers, so parse a draft that has as many comment lines.
-  const std::string notes = notes_for(finding, report, device);
+  const std::string notes = notes_for(finding, report, device) + (note.empty() ? "" : "\n" + note);
   const std::string path = std::filesystem::path(folder) / file_name(report.subject, finding);
   FiledFinding filed{finding, parse(format(finding.program, notes)), path};
   filed.device = device;
@@ -218,9 +222,11 @@ void Invocation::locate(FiledFinding& filed) {
   std::size_t most_neighbours = filed.follows ? 2 : 24;
   // A known cause has a line to look at only in an architecture, and that needs no neighbours.
   const bool is_known = upstream.cause_of(filed.finding, report.rules) != nullptr;
-  if (is_known || options.is_brief) most_neighbours = 0;
+  const bool needs_no_neighbours = is_known && !options.issue;
+  if (needs_no_neighbours || options.is_brief || options.is_turn) most_neighbours = 0;
   if (!suspects_) suspects_.emplace(*library, earlier_folders);
-  if (!dynamic_cast<Locatable*>(library.get()) || (is_known && report.architectures.empty()))
+  if (!dynamic_cast<Locatable*>(library.get()) ||
+      (needs_no_neighbours && report.architectures.empty()))
     return;
   workers->set_output(Worker::Output::hidden);
   status.begin("looking for the functions at fault");
@@ -228,8 +234,10 @@ void Invocation::locate(FiledFinding& filed) {
   const double seconds = seconds_for_suspects + 10 * report.rules.most_of(&NetworkInfo::seconds);
   const auto before = std::exchange(
       is_overdue, [watch = Stopwatch(), seconds] { return watch.seconds() > seconds; });
-  filed.suspects =
+  Ranking ranking =
       suspects_->suspects_of(workers->on(filed.device), filed.finding, most_neighbours);
+  filed.suspects = std::move(ranking.suspects);
+  filed.first_difference = std::move(ranking.first_difference);
   is_overdue = before;
 }
 

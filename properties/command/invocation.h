@@ -52,11 +52,15 @@ class Invocation {
 
   /// Writes the finding's program to the folder. The name depends only on the subject, the law and
   /// the program, so a repeated run makes no second file. A write error is printed on stderr and
-  /// leaves FiledFinding::file empty.
-  [[nodiscard]] FiledFinding save(const Finding& finding, const std::string& folder) const;
+  /// leaves FiledFinding::file empty. `note` is a further comment for the file.
+  [[nodiscard]] FiledFinding save(const Finding& finding, const std::string& folder,
+                                  const std::string& note = {}) const;
 
   /// Fills in the finding's suspects. The workers' output is hidden from then on.
   void locate(FiledFinding& filed);
+  /// Returns a plain script that has been run, and has shown the file's failure. It is in
+  /// export.cpp. Throws UsageError with the reason why there is none.
+  std::string script_for(const ProgramFile& file);
   /// Adds the finding to the report, and prints it unless the output is JSON or it is a detail.
   void show(FiledFinding filed);
 
@@ -110,7 +114,11 @@ class Invocation {
                std::optional<Worker::Duration> limit = {});
   void show_group(const std::vector<Finding>& group, const Filer& file);
 
+  void add_script(FiledFinding& filed);
+
+  const CatalogueEntry& subject_;
   std::optional<SuspectSearch> suspects_;
+  double seconds_for_scripts_ = 0;
 };
 
 }  // namespace hookproof

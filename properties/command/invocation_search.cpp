@@ -19,6 +19,8 @@ std::string what_never_ran(const Invocation& invocation, const SearchResult& res
   if (invocation.options.exhaustive && report.search_stats.programs == 0) {
     return "hookproof: this shard has no programs";
   }
+  if (invocation.options.is_turn && result.minimum_left > 0)
+    return "there was no time for each toggle alone";
   // A round or shard is only part of a search, so the command that started it checks the coverage.
   if (invocation.options.round || invocation.options.shard.second > 1) return "";
   const std::string left = invocation.required(report.profiles).left_after(result);
@@ -109,6 +111,28 @@ void Invocation::show_known(std::vector<Finding>& findings) {
   }
 }
 
+/// A page has the script of each new finding, and in a check those of the known causes too.
+void Invocation::add_script(FiledFinding& filed) {
+  constexpr double most_seconds = 120;
+  const UpstreamCause* cause = upstream.cause_of(filed.finding, report.rules);
+  const bool is_campaign = options.verb->open_campaign && (options.is_turn || !options.round);
+  if (!options.with_scripts && !(is_campaign && !(cause && cause->is_accepted))) return;
+  if (!subject_.try_test) return;
+  filed.script = "# There was no time for this script. `hookproof export FILE --issue` writes it.";
+  if (interrupted() || filed.finding.is_hang_or_oom() || seconds_for_scripts_ > most_seconds)
+    return;
+  status.begin("writing a script for each finding");
+  const Stopwatch watch;
+  const auto before = std::exchange(is_overdue, nullptr);
+  try {
+    filed.script = script_for({filed.file.value_or("the finding"), filed.source});
+  } catch (const std::runtime_error& error) {
+    filed.script = "# " + first_line(error.what());
+  }
+  is_overdue = before;
+  seconds_for_scripts_ += watch.seconds();
+}
+
 void Invocation::show_group(const std::vector<Finding>& group, const Filer& file) {
   std::vector<FiledFinding> members;
   for (const Finding& finding : group) {
@@ -122,6 +146,7 @@ void Invocation::show_group(const std::vector<Finding>& group, const Filer& file
   }
   for (FiledFinding& filed : members) {
     locate(filed);
+    add_script(filed);
     if (comparison) filed.before = describe_earlier(*comparison, workers->on(filed.device), filed);
     show(std::move(filed));
   }
@@ -165,6 +190,9 @@ int Invocation::finish_search(SearchResult result, const Filer& file, std::strin
   report.table = std::move(result.table);
   report.assumed_causes = std::move(result.assumed_causes);
   if (!report.architectures.empty()) fill_in_cells(report, options.is_brief);
+  // On a cluster, the programs have run elsewhere.
+  if (const auto* traced = dynamic_cast<Traced*>(library.get()); traced && !options.scheduler)
+    report.coverage = traced->coverage();
   if (const std::string more = before_report ? before_report() : ""; problem.empty())
     problem = more;
   for (const Profile profile : report.profiles) {

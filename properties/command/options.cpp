@@ -86,7 +86,10 @@ void add_budgets(CLI::App& check, Options& options) {
   add_text(check, "--markdown", "Also write a network's table, or else the findings, as Markdown",
            options.markdown)
       ->type_name("FILE");
-  add_text(check, "--html", "Also write the report as a page", options.html)->type_name("FILE");
+  add_text(check, "--html", "Also write the report as a page", options.html)
+      ->type_name("FILE")
+      ->each([&](const std::string&) { options.with_scripts = true; });
+  check.add_flag("--with-scripts", options.with_scripts)->group("");
 }
 
 void add_against(CLI::App& check, Options& options) {
@@ -110,6 +113,7 @@ void add_campaign(CLI::App& fuzz, Options& options) {
       ->required();
   add_count(fuzz, "--jobs", "Workers [one for each core, or each thread of the cluster]",
             options.jobs, Pool::most_jobs);
+  fuzz.add_flag("--unguided", options.is_unguided)->group("");
   fuzz.add_option("--from", options.paths,
                   "Programs to begin from, which are only read; repeatable")
       ->type_name("PATH")
@@ -156,6 +160,9 @@ void add_group(CLI::App& command, Options& options, OptionGroup group, const Ver
       return;
     case OptionGroup::exporting:
       command.add_flag("--pytest", options.pytest, "Print a short test to put in a pull request");
+      command
+          .add_flag("--issue", options.issue, "Print a bug report in Markdown, with a plain script")
+          ->excludes("--pytest");
       return;
     case OptionGroup::campaign: return add_campaign(command, options);
     case OptionGroup::campaign_folder:
@@ -220,6 +227,7 @@ std::vector<std::string> Options::limit_arguments() const {
   std::vector<std::string> arguments;
   if (hang_seconds) arguments.push_back("--hang-seconds=" + std::to_string(*hang_seconds));
   if (memory_megabytes) arguments.push_back("--memory-mb=" + std::to_string(*memory_megabytes));
+  if (with_scripts) arguments.emplace_back("--with-scripts");
   if (training) arguments.emplace_back("--training");
   return arguments;
 }

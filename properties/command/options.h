@@ -115,15 +115,22 @@ struct Options {
   bool no_known = false;
   bool details = false;
   bool pytest = false;
+  bool issue = false;
+  /// The findings are for a page, which shows a script for each.
+  bool with_scripts = false;
   /// A sweep also tries the toggles for training.
   bool training = false;
   /// This run is a part of a campaign or of a sweep, so RequiredCoverage does not apply to it.
   bool round = false;
   /// This run is a sweep's first check of an architecture, which tries each toggle alone.
   bool is_brief = false;
+  /// This run is one architecture's turn in a campaign on many.
+  bool is_turn = false;
+  /// For the benchmark of guidance: a campaign runs only random programs.
+  bool is_unguided = false;
 
-  /// Returns the limits that the user has set, and `--training`, as options for another run of the
-  /// command.
+  /// Returns the limits that the user has set, and what a sweep is to include, as options for
+  /// another run of the command.
   [[nodiscard]] std::vector<std::string> limit_arguments() const;
   /// Whether a check's budget is in seconds.
   [[nodiscard]] bool is_timed() const { return !programs && (!exhaustive || seconds_given); }

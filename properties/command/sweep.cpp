@@ -24,19 +24,10 @@ using Status = Architecture::Status;
 constexpr double fewest_seconds_for_pairs = 4;
 constexpr std::size_t megabytes_for_a_job = 2048;
 
-/// Results may be used again only if nothing that they depend on has changed.
 std::string folder_for(const Invocation& invocation, const CatalogueEntry& subject) {
   const Options& options = invocation.options;
-  if (options.round) return fs::path(options.out) / "results";
-  std::string key = subject.name + subject.fingerprint() + describe_versions(invocation.report) +
-                    invocation.report.device + joined(options.accepted) +
-                    joined(options.limit_arguments()) + joined(invocation.earlier_folders) +
-                    options.against.value_or(options.against_rev.value_or("")) +
-                    (options.no_known ? " no known" : "") + (options.first ? " first" : "");
-  for (const std::string& path : options.known) {
-    for (const std::string& file : program_files(path)) key += read_bytes(file);
-  }
-  return fs::path(options.out) / ("sweep-" + in_hex(digest(key), 8));
+  return fs::path(options.out) /
+         (options.round ? "results" : "sweep-" + sweep_key(invocation, subject));
 }
 
 class Sweep {
@@ -75,11 +66,8 @@ class Sweep {
   }
 
  private:
-  [[nodiscard]] std::string file_for(std::string name, bool is_brief) const {
-    const std::string mark = in_hex(digest(name), 8);
-    std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
-    return fs::path(folder_) /
-           (name.substr(0, 80) + "-" + mark + (is_brief ? "" : "-pairs") + ".json");
+  [[nodiscard]] std::string file_for(const std::string& name, bool is_brief) const {
+    return fs::path(folder_) / (stem_for(name) + (is_brief ? "" : "-pairs") + ".json");
   }
 
   [[nodiscard]] Names without_result(Names names, bool is_brief) const {
@@ -87,36 +75,17 @@ class Sweep {
     return names;
   }
 
-  /// A file that cannot be read, as after a power cut, is deleted so that it is made again.
   [[nodiscard]] std::optional<Report> result_of(const std::string& name, bool is_brief,
                                                 Names& texts) const {
-    std::ifstream file(file_for(name, is_brief), std::ios::binary);
-    if (!file) return std::nullopt;
-    try {
-      return read_result({std::istreambuf_iterator<char>(file), {}}, texts);
-    } catch (const std::exception&) {
-      fs::remove(file_for(name, is_brief));
-      return std::nullopt;
-    }
+    return read_visit(file_for(name, is_brief), texts);
   }
 
-  [[nodiscard]] std::size_t jobs() const {
-    const std::size_t room = std::max<std::size_t>(physical_megabytes() / megabytes_for_a_job, 1);
-    // Each job would take its own share of a GPU's memory.
-    return options_.jobs.value_or(invocation_.report.device == "cuda" ? 1
-                                                                      : std::min(cores(), room));
-  }
+  [[nodiscard]] std::size_t jobs() const { return jobs_for_a_sweep(invocation_); }
 
   /// `left` is the number of architectures that are still to be visited, with this one.
   [[nodiscard]] Visit visit_for(const std::string& name, bool is_brief, std::size_t left) const {
-    Options own = options_;
-    own.subject = name;
-    own.seed = invocation_.report.seed;
-    own.jobs = 1;
-    own.json = own.round = true;
+    Options own = options_for_member(invocation_, name);
     own.is_brief = is_brief;
-    own.profiles.clear();
-    own.junit = own.markdown = own.html = own.brief = own.scheduler = std::nullopt;
     if (!invocation_.earlier_folders.empty()) {
       own.against = invocation_.earlier_folders.front();
       own.against_rev.reset();
@@ -189,10 +158,7 @@ class Sweep {
     filed.file = fs::path(options_.out) / name;
     if (name.empty()) filed.file.reset();
     if (filed.file && !fs::exists(*filed.file)) write_or_fail(*filed.file, text);
-    const UpstreamCause* cause =
-        filed.upstream ? invocation_.upstream.named(filed.upstream->name) : nullptr;
-    if (cause) filed.upstream = *cause;
-    if (cause && cause->is_accepted) filed.known = cause->file;
+    restore_cause(filed, invocation_.upstream);
   }
 
   std::vector<Report> read_results() {
@@ -214,29 +180,16 @@ class Sweep {
 
   std::string conclude() {
     add_results(invocation_.report, read_results());
-    std::size_t unreached = 0;
-    std::size_t failed = 0;
-    for (const Architecture& row : invocation_.report.architectures) {
-      if (row.status == Status::not_reached) ++(row.reason.empty() ? unreached : failed);
-    }
-    if (!options_.round && !interrupted() && (unreached == 0 || *has_stopped_))
+    const auto has_had_no_turn = [](const Architecture& row) {
+      return row.status == Status::not_reached && row.reason.empty();
+    };
+    const bool is_complete =
+        std::ranges::none_of(invocation_.report.architectures, has_had_no_turn);
+    if (!options_.round && !interrupted() && (is_complete || *has_stopped_))
       fs::remove_all(folder_);
     std::error_code is_not_empty;
     if (!had_out_) fs::remove(options_.out, is_not_empty);
-    if (options_.round || *has_stopped_) return "";
-    invocation_.is_broken |= failed > 0;
-    const std::string opening = "hookproof: this is not a pass, because ";
-    if (failed > 0) return opening + "the check of " + counted(failed, "architecture") + " failed";
-    if (unreached > 0) {
-      return opening + counted(unreached, "architecture") +
-             " had no turn. The same command goes on from here.";
-    }
-    const auto& rows = invocation_.report.architectures;
-    if (!invocation_.report.is_sweep ||
-        std::ranges::count(rows, Status::checked, &Architecture::status) > 0)
-      return "";
-    invocation_.is_broken = true;
-    return opening + "none of the architectures can be built";
+    return options_.round || *has_stopped_ ? "" : what_a_sweep_lacks(invocation_);
   }
 
   Invocation& invocation_;
@@ -255,6 +208,89 @@ class Sweep {
 
 }  // namespace
 
+void begin_sweep(Invocation& invocation) {
+  invocation.report.is_sweep = true;
+  invocation.report.architectures.clear();
+  std::erase_if(invocation.report.notes, [](const auto& note) { return note.first != "not run"; });
+  invocation.report.avoids_known = false;
+  invocation.workers->of(Family::network).restart();
+}
+
+std::string what_a_sweep_lacks(Invocation& invocation) {
+  const auto& rows = invocation.report.architectures;
+  std::size_t unreached = 0;
+  std::size_t failed = 0;
+  for (const Architecture& row : rows) {
+    if (row.status == Status::not_reached) ++(row.reason.empty() ? unreached : failed);
+  }
+  invocation.is_broken |= failed > 0;
+  const std::string opening = "hookproof: this is not a pass, because ";
+  if (failed > 0) return opening + "the check of " + counted(failed, "architecture") + " failed";
+  if (unreached > 0) {
+    return opening + counted(unreached, "architecture") +
+           " had no turn. The same command goes on from here.";
+  }
+  if (!invocation.report.is_sweep ||
+      std::ranges::count(rows, Status::checked, &Architecture::status) > 0)
+    return "";
+  invocation.is_broken = true;
+  return opening + "none of the architectures can be built";
+}
+
+std::string sweep_key(const Invocation& invocation, const CatalogueEntry& subject) {
+  const Options& options = invocation.options;
+  std::string key = subject.name + subject.fingerprint() + describe_versions(invocation.report) +
+                    invocation.report.device + joined(options.accepted) +
+                    joined(options.limit_arguments()) + joined(invocation.earlier_folders) +
+                    options.against.value_or(options.against_rev.value_or("")) +
+                    (options.no_known ? " no known" : "") + (options.first ? " first" : "");
+  for (const std::string& path : options.known) {
+    for (const std::string& file : program_files(path)) key += read_bytes(file);
+  }
+  return in_hex(digest(key), 8);
+}
+
+std::size_t jobs_for_a_sweep(const Invocation& invocation) {
+  const std::size_t room = std::max<std::size_t>(physical_megabytes() / megabytes_for_a_job, 1);
+  // Each job would take its own share of a GPU's memory.
+  return invocation.options.jobs.value_or(
+      invocation.report.device == "cuda" ? 1 : std::min(cores(), room));
+}
+
+std::string stem_for(std::string name) {
+  const std::string mark = in_hex(digest(name), 8);
+  std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
+  return name.substr(0, 80) + "-" + mark;
+}
+
+Options options_for_member(const Invocation& invocation, const std::string& name) {
+  Options own = invocation.options;
+  own.subject = name;
+  own.seed = invocation.report.seed;
+  own.jobs = 1;
+  own.json = own.round = true;
+  own.profiles.clear();
+  own.junit = own.markdown = own.html = own.brief = own.scheduler = std::nullopt;
+  return own;
+}
+
+std::optional<Report> read_visit(const std::string& file, Names& texts) {
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream) return std::nullopt;
+  try {
+    return read_result({std::istreambuf_iterator<char>(stream), {}}, texts);
+  } catch (const std::exception&) {
+    fs::remove(file);
+    return std::nullopt;
+  }
+}
+
+void restore_cause(FiledFinding& filed, const Upstream& upstream) {
+  const UpstreamCause* cause = filed.upstream ? upstream.named(filed.upstream->name) : nullptr;
+  if (cause) filed.upstream = *cause;
+  if (cause && cause->is_accepted) filed.known = cause->file;
+}
+
 std::string sweep(Invocation& invocation, const CatalogueEntry& subject, const Names& names,
                   const Catalogue& catalogue) {
   return names.empty() ? "" : Sweep(invocation, subject, names, catalogue).run();
@@ -267,11 +303,7 @@ int run_sweep(const Options& options, const CatalogueEntry& subject, const Catal
   const Names names = subject.members();
   const CatalogueEntry warmed = subject.member(subject.name, false, options.training);
   Invocation invocation(options, warmed);
-  invocation.report.is_sweep = true;
-  invocation.report.architectures.clear();
-  std::erase_if(invocation.report.notes, [](const auto& note) { return note.first != "not run"; });
-  invocation.report.avoids_known = false;
-  invocation.workers->of(Family::network).restart();
+  begin_sweep(invocation);
   if (options.against || options.against_rev)
     invocation.report.against = Against{options.against.value_or(options.against_rev.value_or(""))};
   const int status = invocation.finish(sweep(invocation, subject, names, catalogue));

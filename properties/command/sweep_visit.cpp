@@ -46,8 +46,9 @@ bool is_built_earlier(const Options& options, const CatalogueEntry& entry) {
   }
 }
 
-Report checked(Options options, CatalogueEntry entry, const Catalogue& catalogue,
+Report checked(const Visit& wanted, CatalogueEntry entry, const Catalogue& catalogue,
                std::atomic<bool>& is_built) {
+  Options options = wanted.options;
   const auto load = entry.load;
   std::unique_ptr<Library> library;
   try {
@@ -64,7 +65,8 @@ Report checked(Options options, CatalogueEntry entry, const Catalogue& catalogue
   const auto keep = [&](const Report& report) { result = report; };
   int status = exit_code::clean;
   try {
-    status = run_check(options, entry, catalogue, keep);
+    status = wanted.search ? wanted.search(options, entry, keep)
+                           : run_check(options, entry, catalogue, keep);
   } catch (const std::runtime_error& error) {
     if (!std::string_view(error.what()).ends_with(earlier_version_failed)) throw;
     // It lacks this architecture, or cannot build it, so there is nothing to compare with.
@@ -95,7 +97,7 @@ void save(const Report& report, const std::string& file) {
                         const Catalogue& catalogue, std::atomic<bool>& is_built) {
   Report report;
   try {
-    report = checked(wanted.options,
+    report = checked(wanted,
                      subject.member(wanted.name, wanted.options.is_brief,
                                     wanted.options.training || !subject.members),
                      catalogue, is_built);

@@ -16,6 +16,9 @@ namespace hookproof {
 inline constexpr std::size_t max_test_lines = 40;
 
 struct ExportRequest {
+  /// A short pytest case and the script for a bug report both need a failure.
+  enum class Form : std::uint8_t { whole, test, issue };
+
   const CatalogueEntry& subject;
   const Source& source;
   const Rules& rules;
@@ -26,9 +29,9 @@ struct ExportRequest {
   /// The libraries' versions and the device, on which the program has just run.
   std::string tested;
   std::string device;
-  /// Asks for a short pytest case. There must be a failure.
-  bool is_test = false;
+  Form form = Form::whole;
 
+  [[nodiscard]] bool is_test() const { return form != Form::whole; }
   /// Returns the program up to its failure.
   [[nodiscard]] Program program() const;
   /// Returns the comment at the top of the script.
@@ -42,7 +45,8 @@ Program with_visible_hooks(Program program);
 /// Returns a Python script that has hookproof replay the program. It works for any program.
 std::string export_exactly(const ExportRequest& request);
 /// These two return a plain test. The first returns nothing if the subject's template has no way to
-/// check for this kind of failure.
+/// check for this kind of failure. The second has run its test, and throws UsageError if that did
+/// not show the failure.
 std::optional<std::string> export_probes(const ExportRequest& request);
 std::string export_network(const ExportRequest& request);
 

@@ -296,7 +296,7 @@ std::optional<std::string> export_probes(const ExportRequest& request) {
   auto script = write(false);
   const bool is_long =
       script && std::cmp_greater(std::ranges::count(*script, '\n'), max_test_lines);
-  return request.is_test && is_long && can_be_bare(request) ? write(true) : script;
+  return request.is_test() && is_long && can_be_bare(request) ? write(true) : script;
 }
 
 }  // namespace hookproof

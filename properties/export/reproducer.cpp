@@ -105,7 +105,7 @@ Program ExportRequest::program() const {
 
 std::string ExportRequest::heading() const {
   if (!failure) return "This passes on " + tested + ".";
-  return describe_failure(source, *failure) + (is_test ? "" : "\nSeen on " + tested + ".");
+  return describe_failure(source, *failure) + (is_test() ? "" : "\nSeen on " + tested + ".");
 }
 
 Program with_visible_hooks(Program program) {

@@ -96,6 +96,7 @@ std::string export_network(const ExportRequest& request) {
   const auto oracle = make_oracle(program, request.rules);
   // The test has only the lines that have an effect, and the last of them fails.
   std::vector<Operation> lines;
+  std::vector<std::size_t> refused;
   Plan last;
   for (std::size_t step = 0; step < program.operations.size(); ++step) {
     Plan plan = oracle->plan(program.operations[step]);
@@ -103,21 +104,36 @@ std::string export_network(const ExportRequest& request) {
     Step actual = step < request.trace.size() ? request.trace[step] : Step{};
     oracle->review(plan.expected, actual);
     if (plan.preparation) lines.push_back(*plan.preparation);
+    if (actual.outcome == Outcome::refused && step + 1 < program.operations.size())
+      refused.push_back(lines.size());
     lines.push_back(*plan.operation);
     last = std::move(plan);
   }
+  const Failure failure = request.failure.value_or(Failure());
+  const auto [due, seen] = failure.wrong_observation();
+  const Observation wrong = due ? *due : seen ? *seen : Observation();
+  const bool is_issue = request.form == ExportRequest::Form::issue;
   const std::string test = request.subject.write_test(
       text_of({{"device", request.device},
+               {"is_issue", is_issue},
                {"network", request.source.program.network},
-               {"has_tree", !request.source.program.modules.empty()},
+               {"tree", to_json(request.source.program.modules)},
                {"ranks", request.rules.ranks_of(program)},
                {"lines", describe(lines)},
+               {"refused", refused},
                {"twin", describe(last.twin)},
-               {"kind", request.failure.value_or(Failure()).wrong_kind()},
+               {"kind", wrong.kind},
+               {"about", wrong.about},
+               {"due", wrong.value},
+               {"has_hung", failure.is_hang_or_oom()},
+               {"has_crashed", failure.actual.outcome == Outcome::crashed},
+               {"exception", first_line(failure.actual.message)},
+               {"origin", failure.actual.origin},
                {"rtol", last.tolerance.rtol},
                {"atol", last.tolerance.atol}}));
-  // The test brings its own imports.
-  return ExportTemplate(python_template).script(request.heading(), "") + test + '\n';
+  // The test brings its own imports, and a bug report says all that a heading would.
+  return (is_issue ? "" : ExportTemplate(python_template).script(request.heading(), "")) + test +
+         '\n';
 }
 
 }  // namespace hookproof

@@ -37,7 +37,14 @@ std::string toggles_of(const Program& program) {
     const std::string& name = (*line.as<Statement>())["toggle"];
     if (!name.empty() && std::ranges::count(names, name) == 0) names.push_back(name);
   }
-  return names.empty() ? "no toggle" : joined(names, " and ");
+  const std::string toggles = names.empty() ? "no toggle" : joined(names, " and ");
+  const Statement& first = *program.operations.front().as<Statement>();
+  if (!first.is(NetworkLine::configure)) return toggles;
+  const auto last_name = [](std::string_view word) {
+    word = word.substr(0, word.find('='));
+    return word.substr(word.rfind('.') + 1);
+  };
+  return toggles + " under " + joined(split(first["options"]), " and ", last_name);
 }
 
 /// Findings on two architectures have one cause if the same toggles fail in the same way.
@@ -65,6 +72,7 @@ void add_row(std::vector<Architecture>& rows, Architecture row, std::size_t firs
   if (rows.empty() || rows.back().name != row.name) return rows.push_back(std::move(row));
   Architecture& earlier = rows.back();
   earlier.has_pairs = row.has_pairs;
+  earlier.coverage = row.coverage;
   earlier.cpu_seconds += row.cpu_seconds;
   if (row.status != Status::checked)
     std::tie(earlier.status, earlier.reason) = std::tie(row.status, row.reason);
@@ -130,6 +138,8 @@ void add_results(Report& report, std::vector<Report> results) {
   for (Report& result : results) {
     report.search_stats.merge(result.search_stats);
     report.assumed_causes.merge(result.assumed_causes);
+    std::ranges::move(result.newly_broken, std::back_inserter(report.newly_broken));
+    std::ranges::move(result.fixed, std::back_inserter(report.fixed));
     add_row(report.architectures, result.architectures.front(), found.size());
     std::ranges::move(result.findings, std::back_inserter(found));
   }
@@ -176,8 +186,7 @@ std::vector<std::span<const FiledFinding>> groups_across(const Report& report) {
 
 std::vector<std::string> architectures_of(const Report& report, std::size_t finding) {
   if (report.findings[finding].architecture.empty()) {
-    const bool is_one = !report.table.empty() && !report.architectures.empty();
-    return {is_one ? report.architectures.front().name : report.subject};
+    return {report.is_one_architecture() ? report.architectures.front().name : report.subject};
   }
   const auto rest =
       std::span(report.findings).subspan(report.findings[finding].follows.value_or(finding));
@@ -227,7 +236,7 @@ std::vector<std::pair<std::string, std::string>> describe_architectures(const Re
   const auto count = [&](const auto& holds) {
     return static_cast<std::size_t>(std::ranges::count_if(rows, holds));
   };
-  if (!report.table.empty() && !rows.empty()) {
+  if (report.is_one_architecture()) {
     lines.emplace_back("entered", std::to_string(static_cast<int>(100 * rows.front().entered)) +
                                       "% of the modules that have weights");
   } else if (!rows.empty()) {
@@ -243,6 +252,12 @@ std::vector<std::pair<std::string, std::string>> describe_architectures(const Re
     lines.emplace_back("pairs", paired > 0 ? "tried on " + counted(paired, "architecture")
                                            : "not tried: each toggle ran alone. A sweep with "
                                              "--seconds goes on to pairs and random programs");
+    Coverage all{.files = "the models' files"};
+    for (const Architecture& row : rows) {
+      all.statements += row.coverage.statements;
+      all.ran += row.coverage.ran;
+    }
+    if (all.statements > 0) lines.emplace_back("coverage", describe_coverage(all));
     const std::size_t unbuilt = count([](auto& row) { return row.status == Status::not_built; });
     const bool lists_all = report.shows_details || unbuilt <= names_in_a_line;
     if (!lists_all)

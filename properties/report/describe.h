@@ -38,5 +38,7 @@ std::vector<std::string> split_at(const std::string& text, char separator);
 /// Escapes text for an element or an attribute in XML or HTML. It accepts any bytes, because names,
 /// paths and a library's messages need not be valid UTF-8.
 std::string escaped(std::string_view text);
+/// Escapes each character that Markdown could take for markup.
+std::string markdown_text(std::string_view text);
 
 }  // namespace hookproof

@@ -29,24 +29,26 @@ Json describe(const FiledFinding& filed) {
                 {"thread", text_or_null(cause->thread)},
                 {"workaround", text_or_null(cause->workaround)}};
   }
-  return {{"law", law_name(finding.law())},
-          {"severity", severity_names[static_cast<std::size_t>(finding.failure.severity())]},
-          {"upstream", upstream},
-          {"known", filed.known.has_value()},
-          {"known_as", or_null(filed.known)},
-          {"witnesses", filed.witnesses},
-          {"needs_hook", filed.needs_hook},
-          {"device", filed.device},
-          {"fails", signature_of(finding.program, finding.failure)},
-          {"follows", or_null(filed.follows)},
-          {"flaky", finding.flaky},
-          {"message", describe_failure(filed.source, finding.failure)},
-          {"program", format(finding.program)},
-          {"ops", finding.program.operations.size()},
-          {"file", or_null(filed.file)},
-          {"suspects", suspects},
-          {"before", filed.before.empty() ? Json() : Json(filed.before)},
-          {"cpu_seconds", finding.cpu_seconds}};
+  return {
+      {"law", law_name(finding.law())},
+      {"severity", severity_names[static_cast<std::size_t>(finding.failure.severity())]},
+      {"upstream", upstream},
+      {"known", filed.known.has_value()},
+      {"known_as", or_null(filed.known)},
+      {"witnesses", filed.witnesses},
+      {"needs_hook", filed.needs_hook},
+      {"device", filed.device},
+      {"fails", signature_of(finding.program, finding.failure)},
+      {"follows", or_null(filed.follows)},
+      {"flaky", finding.flaky},
+      {"message", describe_failure(filed.source, finding.failure)},
+      {"program", format(finding.program)},
+      {"ops", finding.program.operations.size()},
+      {"file", or_null(filed.file)},
+      {"suspects", suspects},
+      {"first_difference", filed.first_difference.empty() ? Json() : Json(filed.first_difference)},
+      {"before", filed.before.empty() ? Json() : Json(filed.before)},
+      {"cpu_seconds", finding.cpu_seconds}};
 }
 
 Json describe(const std::vector<FiledFinding>& findings) {
@@ -62,6 +64,14 @@ Json describe_findings(const Report& report) {
     described[i]["networks"] = architectures_of(report, i);
   }
   return described;
+}
+
+Json describe(const Coverage& coverage) {
+  if (coverage.files.empty()) return nullptr;
+  return {{"files", coverage.files},
+          {"statements", coverage.statements},
+          {"ran", coverage.ran},
+          {"never_ran", coverage.never_ran}};
 }
 
 Json describe(const std::vector<Architecture>& rows) {
@@ -81,6 +91,7 @@ Json describe(const std::vector<Architecture>& rows) {
          {"reason", row.reason.empty() ? Json() : Json(row.reason)},
          {"entered", row.entered},
          {"cpu_seconds", row.cpu_seconds},
+         {"coverage", describe(row.coverage)},
          {"cells", cells},
          {"refusals", refusals},
          {"findings", findings}});
@@ -169,6 +180,9 @@ std::string json_for(const Report& report) {
                    {"entries", describe(report.entries)},
                    {"against", describe_against(report)},
                    {"not_exercised", not_exercised(report)},
+                   {"coverage", describe(report.coverage)},
+                   {"newly_broken", report.newly_broken},
+                   {"fixed", report.fixed},
                    {"refusals", report.refusals},
                    {"pairs", pairs},
                    {"networks", describe(report.architectures)},

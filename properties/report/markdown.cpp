@@ -10,17 +10,6 @@
 namespace hookproof {
 namespace {
 
-/// Escapes each character that Markdown could take for markup.
-std::string markdown_text(std::string_view text) {
-  constexpr std::string_view special = "\\`*_{}[]<>()#!|&~$@:";
-  std::string safe;
-  for (const char byte : printable(text)) {
-    if (special.find(byte) != std::string_view::npos) safe += '\\';
-    safe += byte == '\n' ? ' ' : byte;
-  }
-  return safe;
-}
-
 void print_item(std::ostream& out, std::size_t number, const FiledFinding& filed) {
   // The sentence begins with the law's name in backticks, which is our own markup.
   const std::string sentence = describe_failure(filed.source, filed.finding.failure);
@@ -77,6 +66,8 @@ void print_groups(std::ostream& out, const Report& report) {
     print_item(out, ++number, filed);
     out << '\n';
     if (filed.follows) out << "    - Perhaps the same cause as the one before\n";
+    if (!filed.first_difference.empty())
+      out << "    - Differs first in " << markdown_text(filed.first_difference) << '\n';
     for (std::size_t i = 0; i < std::min(filed.suspects.size(), suspects_shown); ++i)
       out << "    - Look at " << markdown_text(describe_suspect(filed.suspects[i])) << '\n';
     if (!filed.before.empty()) out << "    - Before: " << markdown_text(filed.before) << '\n';

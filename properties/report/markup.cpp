@@ -22,4 +22,14 @@ std::string escaped(std::string_view text) {
   return safe;
 }
 
+std::string markdown_text(std::string_view text) {
+  constexpr std::string_view special = "\\`*_{}[]<>()#!|&~$@:";
+  std::string safe;
+  for (const char byte : printable(text)) {
+    if (special.find(byte) != std::string_view::npos) safe += '\\';
+    safe += byte == '\n' ? ' ' : byte;
+  }
+  return safe;
+}
+
 }  // namespace hookproof

@@ -15,6 +15,7 @@
 #include "properties/engine/search/known.h"
 #include "properties/engine/search/table.h"
 #include "properties/engine/search/upstream.h"
+#include "properties/engine/subject/inspectable.h"
 #include "properties/engine/subject/locatable.h"
 
 namespace hookproof {
@@ -39,10 +40,15 @@ struct FiledFinding {
   bool needs_hook = true;
   /// The best comes first.
   std::vector<Suspect> suspects{};
+  /// For a wrong result: the first module in which the model differs from its twin.
+  std::string first_difference{};
+  /// For a page: the script of `export --issue`, or a comment that says why there is none.
+  std::string script{};
   /// For a group's first finding: how many more the group has, and the folder that holds them.
   std::size_t others = 0;
   std::string folder_of_others{};
-  /// With `--against`: a sentence on what the earlier version does with the program.
+  /// With `--against`, or after a campaign's libraries have changed: a sentence on what the earlier
+  /// version does with the program.
   std::string before{};
   /// The known cause in a library, if the finding has one.
   std::optional<UpstreamCause> upstream{};
@@ -74,6 +80,7 @@ struct Architecture {
   bool has_pairs = false;
   /// In a sweep: the time of its processes, deriving included.
   double cpu_seconds = 0;
+  Coverage coverage{};
 };
 
 /// What a check has found beside an earlier version, apart from the newly broken programs, which
@@ -140,8 +147,16 @@ struct Report {
   bool is_sweep = false;
   /// The libraries' general known causes that have excused a difference on an architecture.
   Words assumed_causes{};
+  Coverage coverage{};
+  /// In a campaign: the files of findings that earlier versions of the libraries did not have, and
+  /// of those that pass since the libraries have changed.
+  std::vector<std::string> newly_broken{};
+  std::vector<std::string> fixed{};
 
   [[nodiscard]] bool is_search() const { return !profiles.empty(); }
+  [[nodiscard]] bool is_one_architecture() const {
+    return !architectures.empty() && !is_sweep && rules.network();
+  }
   [[nodiscard]] std::size_t known_findings() const;
 };
 
@@ -162,6 +177,8 @@ std::string describe_suspect(const Suspect& suspect);
 /// Returns the known cause with its thread, the workaround and how to accept it, each after a
 /// label. There are none for a finding that has no such cause.
 std::vector<std::pair<std::string, std::string>> describe_upstream(const FiledFinding& filed);
+/// Returns a text like `80% of the 120 statements of modeling_llama.py ran with a toggle on`.
+std::string describe_coverage(const Coverage& coverage);
 /// Returns a line such as `diffusers: 2 findings in 100 programs (...)`.
 std::string describe_verdict(const Report& report);
 /// Returns a phrase for each profile, line, toggle and pair of toggles that a search never ran.
@@ -178,6 +195,8 @@ std::string summary_for(const Report& report);
 std::string brief_for(const Report& report);
 /// Returns a network's table, or else the verdict, and the findings, for a pull request.
 std::string markdown_for(const Report& report);
+/// Returns a bug report for the library's maintainers, in Markdown. The finding must have a script.
+std::string issue_for(const Report& report, const FiledFinding& filed);
 std::string json_for(const Report& report);
 std::string junit_for(const Report& report);
 

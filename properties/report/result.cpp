@@ -37,6 +37,8 @@ Json encode(const FiledFinding& filed, const std::string& text) {
           {"device", filed.device},
           {"before", filed.before},
           {"suspects", suspects},
+          {"first_difference", filed.first_difference},
+          {"script", filed.script},
           {"flaky", filed.finding.flaky},
           {"cut_short", filed.finding.cut_short},
           {"cpu_seconds", filed.finding.cpu_seconds},
@@ -64,6 +66,8 @@ FiledFinding decode_finding(const Json& json) {
   if (const std::string cause = json.at("cause"); !cause.empty()) filed.upstream = {cause, ""};
   json.at("device").get_to(filed.device);
   json.at("before").get_to(filed.before);
+  json.at("first_difference").get_to(filed.first_difference);
+  json.at("script").get_to(filed.script);
   for (const Json& each : json.at("suspects"))
     filed.suspects.push_back({each.at(0), each.at(1), each.at(2)});
   return filed;
@@ -79,7 +83,11 @@ std::string result_text(const Report& report, const std::vector<std::string>& te
   Json findings = Json::array();
   for (std::size_t i = 0; i < texts.size(); ++i)
     findings.push_back(encode(report.findings[i], texts[i]));
+  const auto& [files, statements, ran, never_ran] = report.coverage;
   return text_of({{"name", row.name},
+                  {"coverage", Json::array({files, statements, ran, never_ran})},
+                  {"newly_broken", report.newly_broken},
+                  {"fixed", report.fixed},
                   {"status", row.status},
                   {"reason", row.reason},
                   {"entered", row.entered},
@@ -97,6 +105,11 @@ Report read_result(const std::string& text, std::vector<std::string>& texts) {
   Architecture& row = report.architectures.emplace_back(
       Architecture{json.at("name"), json.at("status"), json.at("reason"), json.at("entered")});
   row.has_pairs = json.at("has_pairs");
+  const Json& coverage = json.at("coverage");
+  row.coverage = {coverage.at(0), coverage.at(1), coverage.at(2),
+                  coverage.at(3).get<std::vector<std::string>>()};
+  json.at("newly_broken").get_to(report.newly_broken);
+  json.at("fixed").get_to(report.fixed);
   for (const Json& each : json.at("cells")) {
     row.cells.push_back({each.at(0), each.at(1), each.at(2)});
     if (!each.at(3).is_null()) row.cells.back().finding = each.at(3).get<std::size_t>();

@@ -182,7 +182,31 @@ void print_old_failures(std::ostream& out, const char* heading,
   out << '\n';
 }
 
+void print_model_coverage(std::ostream& out, const Report& report) {
+  constexpr std::size_t branches_shown = 8;
+  if (report.coverage.files.empty()) return;
+  out << "  coverage    " << describe_coverage(report.coverage) << '\n';
+  const auto& branches = report.coverage.never_ran;
+  const std::size_t shown =
+      report.shows_details ? branches.size() : std::min(branches.size(), branches_shown);
+  for (std::size_t i = 0; i < shown; ++i)
+    out << (i == 0 ? "  never ran   " : "              ") << branches[i] << '\n';
+  if (shown < branches.size())
+    out << "              and " << branches.size() - shown << " more, which --details lists\n";
+}
+
+void print_files(std::ostream& out, const char* heading, const std::vector<std::string>& files) {
+  if (!files.empty())
+    out << heading << ": " << files.size() << "\n  " << joined(files, "\n  ") << "\n\n";
+}
+
 }  // namespace
+
+std::string describe_coverage(const Coverage& coverage) {
+  const std::size_t percent = 100 * coverage.ran / std::max<std::size_t>(coverage.statements, 1);
+  return std::to_string(percent) + "% of the " + counted(coverage.statements, "statement") +
+         " of " + coverage.files + " ran with a toggle on";
+}
 
 std::size_t Report::known_findings() const {
   return static_cast<std::size_t>(
@@ -226,6 +250,8 @@ std::string summary_for(const Report& report) {
     out << "Changed, but run by no program: " << counted(report.against->not_run.size(), "file")
         << "\n  " << joined(report.against->not_run, "\n  ") << "\n\n";
   }
+  print_files(out, "Newly broken since the libraries have changed", report.newly_broken);
+  print_files(out, "Fixed since the libraries have changed", report.fixed);
   print_replayed_entries(out, report);
   print_entries(out, report);
   print_table(out, report);
@@ -237,6 +263,7 @@ std::string summary_for(const Report& report) {
     print_profiles(out, report);
     if (!report.is_sweep) print_coverage(out, report);
   }
+  print_model_coverage(out, report);
   if (report.avoids_known) print_known_bugs(out, report);
   if (report.search_stats.run_stats.unspecified > 0) {
     out << "  unspecified " << counted(report.search_stats.run_stats.unspecified, "operation")

@@ -85,6 +85,8 @@ void print_in_full(std::ostream& out, const Report& report, const FiledFinding& 
     }
     out << '\n';
   }
+  if (!filed.first_difference.empty())
+    out << "  differs first in " << filed.first_difference << '\n';
   for (std::size_t i = 0; i < std::min(filed.suspects.size(), suspects_shown); ++i)
     out << (i == 0 ? "  look at " : "          ") << describe_suspect(filed.suspects[i]) << '\n';
   for (const auto& [label, text] : describe_upstream(filed))

@@ -10,6 +10,7 @@ namespace {
 
 /// The share of an edited network's programs that run under InferenceMode from the start.
 constexpr unsigned percent_in_inference = 8;
+constexpr unsigned percent_configured = 75;
 
 class NetworkGenerator {
  public:
@@ -52,6 +53,7 @@ class NetworkGenerator {
     }
     if (network.is_edited) ++edit_weights_[random.below(edit_weights_.size())];
     program_.network = network.name;
+    if (!network.switches.empty() && random.percent(percent_configured)) configure();
     if (std::ranges::count(edits_, "inference") > 0 && random.percent(percent_in_inference))
       emit("inference", {"always"});
   }
@@ -82,6 +84,12 @@ class NetworkGenerator {
 
   const std::string& any_call() { return random_.pick(network_.calls).name; }
 
+  void configure() {
+    Statement& line = emit("configure");
+    for (std::size_t left = random_.scale(1, 6); left > 0; --left)
+      line.set("options", with_any_switch(random_, network_, line["options"]));
+  }
+
   void flip_any() { flip(*random_.pick(toggles_)); }
 
   void raise() { emit("raise", {any_call()}).set("in", random_.pick(blocks_)); }
@@ -95,11 +103,7 @@ class NetworkGenerator {
   }
 
   void emit_with_options(std::string_view keyword, const ToggleInfo& toggle) {
-    std::string options;
-    for (const auto& [name, choices] : toggle.options) {
-      if (const std::size_t choice = random_.below(choices.size()); choice > 0)
-        options = with_option(options, name, choices[choice]);
-    }
+    const std::string options = any_options(random_, toggle);
     emit(keyword, {toggle.name}).set("options", options);
   }
 
@@ -236,6 +240,20 @@ class NetworkGenerator {
 };
 
 }  // namespace
+
+std::string any_options(Random& random, const ToggleInfo& toggle) {
+  std::string options;
+  for (const auto& [name, choices] : toggle.options) {
+    if (const std::size_t choice = random.below(choices.size()); choice > 0)
+      options = with_option(options, name, choices[choice]);
+  }
+  return options;
+}
+
+std::string with_any_switch(Random& random, const NetworkInfo& network, std::string_view options) {
+  const auto& [name, choices] = random.pick(network.switches);
+  return with_option(options, name, choices[random.between(1, choices.size() - 1)]);
+}
 
 Program generate_network(Random& random, const std::vector<const NetworkInfo*>& networks,
                          const Rules& rules) {

@@ -37,4 +37,9 @@ void add_registration_flags(Program& program, Random& random, const Rules& rules
 /// Adds exceptions, reactions, scopes, keywords, grad mode, sharing, clones and drops.
 void add_lifecycle(Program& program, Random& random, const Rules& rules);
 
+/// Returns the words for a random choice of each of the toggle's options.
+std::string any_options(Random& random, const ToggleInfo& toggle);
+/// Returns the options of a `configure` line, with one of the network's switches off its default.
+std::string with_any_switch(Random& random, const NetworkInfo& network, std::string_view options);
+
 }  // namespace hookproof

@@ -193,17 +193,14 @@ void add_stage(Rows& rows, std::initializer_list<Share> shares) {
   }
 }
 
-/// A long list of choices has its most demanding ones last, and a few of those stand for the rest.
-Rows brief_rows(const NetworkInfo& network) {
-  constexpr std::size_t most_choices_in_full = 4;
-  constexpr std::size_t last_choices = 2;
+/// Each toggle under each choice of each switch.
+Rows switched_rows(const NetworkInfo& network, std::uint64_t seed) {
   Rows made;
-  for (const ToggleInfo& toggle : network.toggles) {
-    made.push_back({rows::briefly, &network, {&toggle}, {&toggle}, true, true});
-    const std::size_t count = choices_of(toggle);
-    for (std::size_t choice = count > most_choices_in_full ? count - last_choices : 1;
-         choice < count; ++choice)
-      made.push_back({rows::briefly_with_options, &network, {&toggle, choice}, {&toggle, choice}});
+  for (const std::string& word : switch_words(network, seed))
+    std::ranges::move(brief_rows(network, word), std::back_inserter(made));
+  for (Row& row : made) {
+    row.is_required = false;
+    row.is_minimum &= !network.has_derived_switches;
   }
   return made;
 }
@@ -214,6 +211,41 @@ bool is_quick(const Row& row) {
 
 }  // namespace
 
+/// A long list of choices has its most demanding ones last, and a few of those stand for the rest.
+std::vector<Row> brief_rows(const NetworkInfo& network, const std::string& switches) {
+  constexpr std::size_t most_choices_in_full = 4;
+  constexpr std::size_t last_choices = 2;
+  Rows made;
+  for (const ToggleInfo& toggle : network.toggles) {
+    made.push_back({rows::briefly, &network, {&toggle}, {&toggle}, true, true});
+    const std::size_t count = choices_of(toggle);
+    for (std::size_t choice = count > most_choices_in_full ? count - last_choices : 1;
+         choice < count; ++choice)
+      made.push_back({rows::briefly_with_options, &network, {&toggle, choice}, {&toggle, choice}});
+  }
+  for (Row& row : made) row.switches = switches;
+  return made;
+}
+
+std::vector<std::string> switch_words(const NetworkInfo& network, std::uint64_t seed) {
+  std::vector<std::string> words;
+  for (const auto& [name, choices] : network.switches) {
+    for (const std::string& choice : std::span(choices).subspan(1))
+      words.push_back(with_option("", name, choice));
+  }
+  Random random{rc::Random({seed, 0, 2, 0})};
+  for (std::size_t left = words.size(); left > 1; --left)
+    std::swap(words[left - 1], words[random.below(left)]);
+  return words;
+}
+
+Program NetworkPlan::Row::program() const {
+  Writer writer(*network);
+  if (!switches.empty()) writer.line("configure").set("options", switches);
+  write(writer, *this);
+  return writer.finish();
+}
+
 std::string NetworkPlan::Chosen::options() const {
   std::string words;
   for (const auto& [name, choices] : toggle->options) {
@@ -223,9 +255,9 @@ std::string NetworkPlan::Chosen::options() const {
   return words;
 }
 
-NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed, bool is_brief)
+NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed, Extent extent)
     : profile_(profile), rules_(rules), seed_(seed) {
-  if (is_brief) {
+  if (extent == Extent::brief) {
     rows_ = brief_rows(*rules.network());
     table_rows_ = rows_.size();
     return;
@@ -243,6 +275,12 @@ NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed
       add_stage(rows_, {{source}});
     // Compiling costs as much as dozens of other programs, so a short budget leaves it for last.
     std::stable_partition(rows_.begin() + first_pair, rows_.end(), is_quick);
+    if (extent == Extent::with_derived_switches || !rules.network()->has_derived_switches) {
+      const Rows switched = switched_rows(*rules.network(), seed);
+      const Rows others(rows_.begin() + first_pair, rows_.end());
+      rows_.resize(static_cast<std::size_t>(first_pair));
+      add_stage(rows_, {{&others}, {&switched, 2}});
+    }
     table_rows_ = rows_.size();
   } else {
     for (const Rows* source :
@@ -266,10 +304,7 @@ std::span<const Row> NetworkPlan::up_to_minimum() const {
 
 Program NetworkPlan::program(std::size_t index) const {
   if (index >= rows_.size() || !rows_[index].write) return generate(seed_, index, profile_, rules_);
-  const Row& row = rows_[index];
-  Writer writer(*row.network);
-  row.write(writer, row);
-  return writer.finish();
+  return rows_[index].program();
 }
 
 }  // namespace hookproof

@@ -38,11 +38,22 @@ class NetworkPlan {
     bool is_minimum = false;
     /// The toggles of a stack, in the order in which they are enabled. Such a row has no cell.
     std::vector<const ToggleInfo*> stack{};
+    /// The switches that do not have their defaults, as the options of a `configure` line.
+    std::string switches{};
+
+    [[nodiscard]] Program program() const;
+  };
+  enum class Extent : std::uint8_t {
+    /// The table has only each toggle alone, with the lines that matter for it.
+    brief,
+    /// The table has each toggle under each switch only if a user has declared those.
+    usual,
+    with_derived_switches
   };
 
   /// `rules` must outlive the plan, and the profile must have networks.
-  /// With `is_brief`, the table has only each toggle alone, with the lines that matter for it.
-  NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed, bool is_brief = false);
+  NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed,
+              Extent extent = Extent::usual);
 
   /// Returns the program with that index. There is one for every index.
   [[nodiscard]] Program program(std::size_t index) const;
@@ -59,5 +70,13 @@ class NetworkPlan {
   std::vector<Row> rows_;
   std::size_t table_rows_ = 0;
 };
+
+/// Returns rows that try each toggle alone under those switches, with the lines that matter for it.
+std::vector<NetworkPlan::Row> brief_rows(const NetworkInfo& network,
+                                         const std::string& switches = {});
+
+/// Returns `NAME=VALUE` for each choice of each switch but its default. The seed orders them, since
+/// a budget may not be enough for all that an architecture has.
+std::vector<std::string> switch_words(const NetworkInfo& network, std::uint64_t seed);
 
 }  // namespace hookproof

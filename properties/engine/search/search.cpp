@@ -49,7 +49,7 @@ SearchResult Search::run() && {
                                 profile});
   };
   if (plan_.profiles.size() == 1 && family_of(plan_.profiles.front()) == Family::network)
-    networks_.emplace(plan_.profiles.front(), worker_.rules(), plan_.seed, plan_.is_brief);
+    networks_.emplace(plan_.profiles.front(), worker_.rules(), plan_.seed, plan_.extent);
   if (const NetworkInfo* network = worker_.rules().network()) make_table(*network);
   if (networks_) {
     result_.minimum_left = static_cast<std::size_t>(
@@ -140,7 +140,7 @@ bool Search::take_next(const Sequence& sequence) {
 bool Search::take_row(std::size_t row, const Sequence& sequence) {
   const auto planned =
       networks_->up_to_minimum();  // NOLINT: the caller has checked that it is set.
-  if (plan_.is_brief && row >= table().size()) return false;
+  if (plan_.is_brief() && row >= table().size()) return false;
   const bool is_past_programs = plan_.programs && row >= *plan_.programs;
   if (is_past_programs && row >= planned.size()) return false;
   const bool is_minimum = row < planned.size() && planned[row].is_minimum;
@@ -183,7 +183,7 @@ void Search::await_turn() {
 }
 
 void Search::look_for_late_failure() {
-  if (!worker_.is_used() || !result_.findings.empty() || plan_.is_brief) return;
+  if (!worker_.is_used() || !result_.findings.empty() || plan_.is_brief()) return;
   const Program program = closing_program(worker_.rules());
   row_.reset();
   try {
@@ -217,7 +217,10 @@ GeneratedProgram Search::avoiding_known_bugs(GeneratedProgram drawn) const {
 
 Signals Search::take(GeneratedProgram& drawn) {
   Verdict verdict = run_within_limits(drawn.program, true);
-  Signals signals = verdict.failure ? Signals{} : std::move(verdict.signals);
+  const bool is_rejected =
+      !verdict.refusals.empty() &&
+      drawn.program.operations[verdict.refusals.front().step].keyword() == "configure";
+  Signals signals = verdict.failure || is_rejected ? Signals{} : std::move(verdict.signals);
   conclude(drawn, std::move(verdict));
   catch_up();
   return signals;

@@ -64,8 +64,8 @@ struct SearchPlan {
   /// The excuses of its accepted causes that concern any model apply from the start, so that no
   /// time goes into finding those again.
   bool assumes_upstream = false;
-  /// A search of one network tries each toggle alone, and then ends.
-  bool is_brief = false;
+  /// A brief search of one network tries each toggle alone, and then ends.
+  NetworkPlan::Extent extent = NetworkPlan::Extent::usual;
   /// If set, only what the earlier version does not share is a finding. `known` must be null.
   Comparison* comparison = nullptr;
   /// If set, the search ends after that many programs at the latest, and may run them in batches.
@@ -88,6 +88,8 @@ struct SearchPlan {
   /// These are called for a failure before it is shrunk, and for each new finding.
   std::function<void(const Finding&)> on_failure{};
   std::function<void(const Finding&)> on_finding{};
+
+  [[nodiscard]] bool is_brief() const { return extent == NetworkPlan::Extent::brief; }
 };
 
 /// Says whether a search should go on. It is asked before each program or batch, and after each new
@@ -103,7 +105,8 @@ class Search {
   [[nodiscard]] bool has_budget() const;
   /// Takes out the operations that would meet a known bug, or would hang again.
   [[nodiscard]] GeneratedProgram avoiding_known_bugs(GeneratedProgram drawn) const;
-  /// Runs the program and examines any failure. Returns its signals if it passed. Throws Stopped.
+  /// Runs the program and examines any failure. Returns its signals if it passed, and none if
+  /// its switches were refused. Throws Stopped.
   Signals take(GeneratedProgram& drawn);
   /// Tells the search of a finding that was made elsewhere, so that it is not reported again.
   void recognise(const Finding& finding);

@@ -65,6 +65,10 @@ void Search::note_refusals(const Program& program, const Verdict& verdict) {
   constexpr std::size_t most_refusals = 100;
   for (const auto& [step, reason] : verdict.refusals) {
     const Statement& line = *program.operations[step].as<Statement>();
+    // An architecture rejects many of its derived switches, and that says nothing of a toggle.
+    if (line.is(NetworkLine::configure) &&
+        worker_.rules().network_of(program)->has_derived_switches)
+      continue;
     const std::string words = format_operation({}, program.operations[step]);
     const std::string text =
         "`" +
@@ -193,7 +197,7 @@ bool Search::recurs_from_another_network(const Finding& found) {
 /// A brief plan's programs have one toggle and few lines, so an accepted cause is recognised in
 /// them without shrinking. One program for each cause and toggle is kept.
 bool Search::is_accepted_as_it_is(const Finding& found) {
-  if (!plan_.is_brief || !plan_.upstream) return false;
+  if (!plan_.is_brief() || !plan_.upstream) return false;
   const UpstreamCause* cause = plan_.upstream->cause_of(found, worker_.rules());
   if (!cause || !cause->is_accepted) return false;
   Finding finding{up_to_failure(found.program, found.failure), found.failure};

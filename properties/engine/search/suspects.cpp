@@ -33,14 +33,15 @@ const Verdict& SuspectSearch::verdict_on(Worker& worker, const Program& program)
   if (const auto found = verdicts_.find(text); found != verdicts_.end()) return found->second;
   Verdict verdict;
   try {
-    verdict = worker.run(program, {.wait = Worker::Wait::brief, .plain = true, .with_lines = true});
+    verdict = worker.run(program,
+                         {.wait = Worker::Wait::brief, .plain = true, .records = Recording::lines});
   } catch (const LimitError&) {  // NOLINT(bugprone-empty-catch): it has executed no lines.
   }
   return verdicts_[text] = std::move(verdict);
 }
 
-std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& finding,
-                                                std::size_t most_neighbours) {
+Ranking SuspectSearch::suspects_of(Worker& worker, const Finding& finding,
+                                   std::size_t most_neighbours) {
   // A worker that has to be killed takes its record with it.
   if (!library_ || has_given_up_ || finding.is_hang_or_oom() || worker.urgency() == Urgency::now)
     return {};
@@ -49,10 +50,19 @@ std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& f
   const std::string& description = message.empty() ? finding.failure.phrase : message;
   const Stopwatch watch;
   std::vector<ExecutedLines> runs;
+  std::string modules;
   try {
+    const std::string_view kind = finding.failure.wrong_kind();
+    if (program.family() == Family::network && (kind == "output" || kind == "gradient")) {
+      modules =
+          worker
+              .run(program,
+                   {.wait = Worker::Wait::brief, .plain = true, .records = Recording::modules})
+              .executed_lines;
+    }
     if (most_neighbours == 0) {
-      return library_->rank({{verdict_on(worker, program).executed_lines, true}}, description,
-                            earlier_folders_);
+      return library_->rank({{verdict_on(worker, program).executed_lines, true}}, modules,
+                            description, earlier_folders_);
     }
     // A first run also executes what the process then caches, such as the twin.
     if (!verdicts_.contains(format(program)))
@@ -84,7 +94,7 @@ std::vector<Suspect> SuspectSearch::suspects_of(Worker& worker, const Finding& f
   seconds_ += watch.seconds();
   has_given_up_ = runs.empty();
   if (has_given_up_) return {};
-  return library_->rank(runs, description, earlier_folders_);
+  return library_->rank(runs, modules, description, earlier_folders_);
 }
 
 }  // namespace hookproof

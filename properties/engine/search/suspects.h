@@ -26,8 +26,7 @@ class SuspectSearch {
 
   /// Returns none if the library cannot record its lines, or the worker is told to stop. Each of
   /// the `most_neighbours` costs a run, unless it has run before.
-  std::vector<Suspect> suspects_of(Worker& worker, const Finding& finding,
-                                   std::size_t most_neighbours);
+  Ranking suspects_of(Worker& worker, const Finding& finding, std::size_t most_neighbours);
 
  private:
   const Verdict& verdict_on(Worker& worker, const Program& program);

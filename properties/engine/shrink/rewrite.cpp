@@ -139,7 +139,7 @@ std::vector<Statement> plainer_lines(const Statement& line, const NetworkInfo& n
   if (line.is(NetworkLine::cycle))
     lines.emplace_back(network_line("enable", {line["toggle"]})).set("options", line["options"]);
   if (!line.has("options")) return lines;
-  for (const auto& [name, choices] : network.toggle(line["toggle"])->options) {
+  for (const auto& [name, choices] : network.options_of(line)) {
     for (const std::string& choice : choices) {
       const std::string options =
           with_option(line["options"], name, choice == choices[0] ? "" : choice);

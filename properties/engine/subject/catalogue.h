@@ -34,7 +34,7 @@ struct CatalogueEntry {
   /// subject has none.
   std::vector<std::string> export_templates{};
   /// These two are set for subjects in Python. This returns a plain test of a network's program,
-  /// which it takes as JSON.
+  /// which it takes as JSON, once it has seen that test fail.
   std::function<std::string(const std::string&)> write_test{};
   /// Runs a test in a fork. Returns the type of its exception, or "".
   std::function<std::string(const std::string& test)> try_test{};
@@ -55,6 +55,8 @@ struct CatalogueEntry {
   std::function<CatalogueEntry(const std::string& name, bool is_brief, bool trains)> member{};
   /// Returns a text that differs whenever the code that the subject runs has changed.
   std::function<std::string()> fingerprint{};
+  /// After load(), returns a digest of its libraries' sources, which is the same on any machine.
+  std::function<std::string()> digest_of_libraries{};
 
   /// The rest is for `--against`, and is set only for subjects in Python. This returns the words
   /// that run hookproof in a new interpreter.

@@ -34,6 +34,16 @@ class InspectableSubject {
   virtual void close() {}
 };
 
+/// How much of a model's own code has run while a toggle was on.
+struct Coverage {
+  /// The names of its files. It is empty if nothing was measured.
+  std::string files{};
+  std::size_t statements = 0;
+  std::size_t ran = 0;
+  /// Each branch and each function that never ran, with its place and its first line.
+  std::vector<std::string> never_ran{};
+};
+
 /// Coverage for a library whose code is not compiled with counters. This is not public.
 /// A Library that can trace its own code derives from this as well.
 class Traced {
@@ -43,6 +53,8 @@ class Traced {
   /// Returns a number for each step from line to line that its code has taken since the last call.
   /// The first call starts the tracing.
   virtual std::vector<std::uint32_t> take_trace() = 0;
+  /// Covers all workers so far. Only a subject that is one network measures it.
+  [[nodiscard]] virtual Coverage coverage() const { return {}; }
 };
 
 }  // namespace hookproof

@@ -24,6 +24,7 @@ void JobStats::merge(const JobStats& other) {
   has_failure |= other.has_failure;
   has_failed_task |= other.has_failed_task;
   minimum_left = std::max(minimum_left, other.minimum_left);
+  survey_left = std::max(survey_left, other.survey_left);
   situation_signals = std::max(situation_signals, other.situation_signals);
   code_signals = std::max(code_signals, other.code_signals);
   megabytes = std::max(megabytes, other.megabytes);

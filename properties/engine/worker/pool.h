@@ -26,9 +26,10 @@ struct JobStats {
   bool has_failure = false;
   /// A round or shard on a cluster has exited with status 1, which means a finding.
   bool has_failed_task = false;
-  /// These four are the maximum over the jobs, not the sum. The first counts the programs of a
-  /// network's minimum that a campaign has yet to run.
+  /// These five are the maximum over the jobs, not the sum. The first two count what a campaign has
+  /// yet to run of a network's minimum, and of the survey of its switches.
   std::size_t minimum_left = 0;
+  std::size_t survey_left = 0;
   std::size_t situation_signals = 0;
   std::size_t code_signals = 0;
   std::size_t megabytes = 0;

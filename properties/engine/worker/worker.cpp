@@ -257,6 +257,13 @@ std::variant<Verdict, Step> Worker::ask(const Request& request, std::string_view
 
 std::optional<Verdict> Worker::lost_in(const Program& program, const Step& ending) {
   const Progress& progress = shared_->progress;
+  const bool is_first_step = progress.steps == 1 && !shared_->in_earlier;
+  if (is_first_step && !program.operations.empty() &&
+      program.operations.front().keyword() == "configure") {
+    Verdict refused;
+    refused.refusals = {{0, "the plain model " + ending.message}};
+    return refused;
+  }
   if (progress.steps > 0 && !shared_->in_earlier) {
     Verdict verdict = verdict_on_loss(program, rules_, progress.steps - 1, ending);
     if (progress.known > 0) {

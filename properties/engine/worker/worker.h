@@ -16,6 +16,7 @@
 
 #include "properties/engine/run/runner.h"
 #include "properties/engine/run/search_stats.h"
+#include "properties/engine/subject/locatable.h"
 #include "properties/engine/worker/process.h"
 #include "properties/engine/worker/program_log.h"
 
@@ -93,7 +94,7 @@ class Worker {
     /// These fill in Verdict::trace, Verdict::signals and Verdict::executed_lines.
     bool traced = false;
     bool with_signals = false;
-    bool with_lines = false;
+    Recording records = Recording::nothing;
   };
   /// Runs the program in the child and compares it with the model. If the child crashes or hangs,
   /// the result is a failure of Law::safe, and the next call starts a new child. Throws LimitError

@@ -8,7 +8,6 @@
 #include "model/program/printable.h"
 #include "model/text/format.h"
 #include "model/text/parse.h"
-#include "properties/engine/subject/locatable.h"
 #include "properties/engine/worker/wire.h"
 #include "properties/engine/worker/worker.h"
 
@@ -66,8 +65,10 @@ Verdict Worker::answer(std::string_view message, TwinCache& twins) {
   SignalCollector collector;
   RunOptions chosen{triggers_, options.traced, &twins, options.with_signals ? &collector : nullptr};
   if (options.plain) chosen.triggers = {};
-  auto* recorder = options.with_lines ? dynamic_cast<Locatable*>(&library_) : nullptr;
-  if (recorder) recorder->start_recording();
+  if (options.records == Recording::modules) chosen.twins = nullptr;
+  auto* recorder =
+      options.records == Recording::nothing ? nullptr : dynamic_cast<Locatable*>(&library_);
+  if (recorder) recorder->start_recording(options.records);
   Verdict verdict;
   try {
     verdict = run_here(program, chosen);

@@ -50,6 +50,10 @@ CatalogueEntry entry_of(const py::object& entry) {
     return entry_of(call_in_setup(entry, "member", py::bytes(name), is_brief, trains));
   };
   made.fingerprint = [entry] { return call_in_setup(entry, "fingerprint").cast<std::string>(); };
+  made.digest_of_libraries = [] {
+    return call_in_setup(py::module_::import("hookproof._changes"), "digest_of_libraries")
+        .cast<std::string>();
+  };
   made.changed_architectures = [entry] {
     return call_in_setup(entry, "changed_architectures").cast<Texts>();
   };
@@ -92,20 +96,37 @@ py::handle interned(const char* literal) {
   return text;
 }
 
-std::vector<Suspect> PythonLocatable::rank(const std::vector<ExecutedLines>& runs,
-                                           const std::string& message,
-                                           const std::vector<std::string>& earlier_folders) const {
+std::vector<std::uint32_t> PythonTraced::take_trace() {
+  return tracer_.attr("take")().cast<std::vector<std::uint32_t>>();
+}
+
+Coverage PythonTraced::coverage() const {
+  using Parts = std::tuple<std::string, std::size_t, std::size_t, std::vector<std::string>>;
+  auto [files, statements, ran, never_ran] = call_in_setup(tracer_, "coverage").cast<Parts>();
+  return {files, statements, ran, never_ran};
+}
+
+void PythonLocatable::start_recording(Recording what) {
+  recorder_ = what == Recording::modules ? py::object(locator_.attr("follower")) : locator_;
+  recorder_.attr("start")();
+}
+
+Ranking PythonLocatable::rank(const std::vector<ExecutedLines>& runs, const std::string& modules,
+                              const std::string& message,
+                              const std::vector<std::string>& earlier_folders) const {
   py::list given;
   for (const auto& [lines, fails, weight] : runs)
     given.append(py::make_tuple(lines, fails, weight));
   py::list folders;
   for (const std::string& folder : earlier_folders) folders.append(py::bytes(folder));
-  const py::object ranked = call_in_setup(locator_, "rank", given, py::bytes(message), folders);
-  std::vector<Suspect> suspects;
-  for (auto& [function, file, line] :
-       ranked.cast<std::vector<std::tuple<std::string, std::string, std::size_t>>>())
-    suspects.push_back({function, file, line});
-  return suspects;
+  using Places = std::vector<std::tuple<std::string, std::string, std::size_t>>;
+  const auto [places, difference] =
+      call_in_setup(locator_, "rank", given, modules, py::bytes(message), folders)
+          .cast<std::pair<Places, std::string>>();
+  Ranking ranking{.first_difference = difference};
+  for (const auto& [function, file, line] : places)
+    ranking.suspects.push_back({function, file, line});
+  return ranking;
 }
 
 void rethrow_declared(const py::error_already_set& error) {

@@ -8,6 +8,7 @@
 
 #include "hookproof/adapter.h"
 #include "properties/engine/subject/attempt.h"
+#include "properties/engine/subject/inspectable.h"
 #include "properties/engine/subject/locatable.h"
 
 namespace hookproof {
@@ -31,14 +32,28 @@ class PythonLocatable : public Locatable {
  public:
   explicit PythonLocatable(const pybind11::object& library) : locator_(library.attr("locator")) {}
 
-  void start_recording() override { locator_.attr("start")(); }
-  std::string stop_recording() override { return locator_.attr("stop")().cast<std::string>(); }
-  [[nodiscard]] std::vector<Suspect> rank(
-      const std::vector<ExecutedLines>& runs, const std::string& message,
-      const std::vector<std::string>& earlier_folders) const override;
+  void start_recording(Recording what) override;
+  std::string stop_recording() override { return recorder_.attr("stop")().cast<std::string>(); }
+  [[nodiscard]] Ranking rank(const std::vector<ExecutedLines>& runs, const std::string& modules,
+                             const std::string& message,
+                             const std::vector<std::string>& earlier_folders) const override;
 
  private:
   pybind11::object locator_;
+  pybind11::object recorder_;
+};
+
+/// Calls a hookproof._tracer.Tracer, which is the library's attribute `tracer`.
+class PythonTraced : public Traced {
+ public:
+  explicit PythonTraced(const pybind11::object& library) : tracer_(library.attr("tracer")) {}
+
+  [[nodiscard]] bool can_trace() const override { return tracer_.attr("available").cast<bool>(); }
+  std::vector<std::uint32_t> take_trace() override;
+  [[nodiscard]] Coverage coverage() const override;
+
+ private:
+  pybind11::object tracer_;
 };
 
 /// Reads the declaration of an Adapter class.

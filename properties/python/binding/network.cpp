@@ -25,7 +25,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallInfo, name, has_gradient, updates_when_ru
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NetworkInfo, toggles, calls, modules, blocks, not_compared,
                                    seconds, megabytes, can_save_pretrained, allows_threads,
                                    is_edited, restarts, takes_tree, traits, has_hidden_state, name,
-                                   profile, not_run, is_trained, ranks, is_always_on_ranks)
+                                   profile, not_run, is_trained, ranks, is_always_on_ranks,
+                                   switches, has_derived_switches)
 // NOLINTEND(misc-use-internal-linkage, bugprone-macro-parentheses)
 
 namespace {
@@ -68,10 +69,10 @@ class PythonNetwork : public PythonStatementSubject {
   }
 };
 
-class PythonNetworkLibrary : public StatementsOnly, public PythonLocatable {
+class PythonNetworkLibrary : public StatementsOnly, public PythonTraced, public PythonLocatable {
  public:
   explicit PythonNetworkLibrary(py::object library)
-      : PythonLocatable(library), library_(std::move(library)) {}
+      : PythonTraced(library), PythonLocatable(library), library_(std::move(library)) {}
 
   [[nodiscard]] Versions versions() const override {
     return library_.attr("versions")().cast<Versions>();

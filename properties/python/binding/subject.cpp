@@ -137,11 +137,12 @@ void declaring(const Read& read) {
 
 class PythonLibrary : public Library,
                       public StatementLibrary,
-                      public Traced,
+                      public PythonTraced,
                       public PythonLocatable {
  public:
   explicit PythonLibrary(py::object library)
-      : PythonLocatable(library),
+      : PythonTraced(library),
+        PythonLocatable(library),
         library_(std::move(library)),
         traits_(traits_of(library_.attr("adapter"))) {
     const py::object second = library_.attr("adapter").attr("second");
@@ -184,13 +185,6 @@ class PythonLibrary : public Library,
                                                   const std::vector<Module>& tree,
                                                   Ranks ranks) override {
     return build_python_network(library_.attr("networks"), name, tree, ranks);
-  }
-
-  [[nodiscard]] bool can_trace() const override {
-    return library_.attr("tracer").attr("available").cast<bool>();
-  }
-  std::vector<std::uint32_t> take_trace() override {
-    return library_.attr("tracer").attr("take")().cast<std::vector<std::uint32_t>>();
   }
 
   pid_t fork() override { return fork_python(); }

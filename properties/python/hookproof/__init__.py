@@ -11,7 +11,7 @@ from hookproof._errors import PlannedError
 from hookproof._network.declaration import Network, Toggle
 from hookproof._network.loop import Loop
 from hookproof._testing import check, replay
-from hookproof._virtual import virtual_device
+from hookproof._virtual import take_race, virtual_device
 
 __all__ = [
     "LIFECYCLE",
@@ -24,6 +24,7 @@ __all__ = [
     "check",
     "network",
     "replay",
+    "take_race",
     "toggles",
     "virtual_device",
 ]

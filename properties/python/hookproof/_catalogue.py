@@ -82,10 +82,10 @@ class Entry:
         return [common + file.read_text() for file in files]
 
     def write_test(self, program: str) -> str:
-        from hookproof._network.short_test import short_test  # It imports torch.
+        from hookproof._scripts import script_for  # It imports torch.
 
-        given = json.loads(program)
-        return short_test(self.loaded[0].nets[given["network"]], given)
+        given, networks = json.loads(program), self.loaded[0]
+        return script_for(networks.nets[given["network"]], networks.facts[given["network"]], given)
 
     try_test = staticmethod(exception_of_test)
 

@@ -1,10 +1,12 @@
 """Finds the files that differ from an earlier version's, and which of them no program has run."""
 
 import filecmp
+import functools
 import hashlib
 import inspect
 import os
 import sys
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import CodeType
@@ -37,10 +39,21 @@ def note_start(code: CodeType, _: int) -> object:
     return sys.monitoring.DISABLE
 
 
+def folders_of_libraries() -> list[Path]:
+    libraries = map(sys.modules.get, ("transformers", "diffusers", "accelerate", "peft"))
+    return [Path(str(module.__file__)).parent for module in libraries if module]
+
+
+@functools.cache
+def digest_of_libraries() -> str:
+    """A checkout changes without a new version."""
+    files = (file for folder in folders_of_libraries() for file in sorted(folder.rglob("*.py")))
+    return f"{functools.reduce(lambda crc, file: zlib.crc32(file.read_bytes(), crc), files, 0):08x}"
+
+
 def fingerprint(own: Sequence[Path]) -> str:
     """Returns a digest of the names, sizes and times of those files, and of the libraries'."""
-    libraries = map(sys.modules.get, ("transformers", "diffusers", "accelerate", "peft"))
-    roots = [*own, *(Path(str(module.__file__)).parent for module in libraries if module)]
+    roots = [*own, *folders_of_libraries()]
     files = [file for root in roots for file in [root, *sorted(root.rglob("*"))]]
     marks = ((f, f.stat()) for f in files if f.suffix in (".py", ".hooks", ".so"))
     text = repr([(file, stat.st_size, stat.st_mtime_ns) for file, stat in marks])

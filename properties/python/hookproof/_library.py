@@ -19,7 +19,7 @@ from hookproof._engine import Layer, Probe
 from hookproof._errors import PlannedError, Unavailable, strays
 from hookproof._shipped import Shipped, version_of
 from hookproof._statements.lines import Module, Performer
-from hookproof._suspects import Locator
+from hookproof._suspects import Locator, folders_of
 from hookproof._tracer import Tracer
 
 if TYPE_CHECKING:
@@ -172,7 +172,8 @@ class Library:
         self.versions = {name: version_of(name) for name in packages}
         self.versions |= networks.versions() if networks else {}
         own = [*self._modules.HOOK_CODE, adapter.__module__]
-        self.tracer = Tracer(packages[1:] or own)
+        folders = folders_of(packages[1:] or own)
+        self.tracer = Tracer(lambda file: file.startswith(folders))
         self.locator = networks.locator if networks else Locator(packages[1:] or own)
         # Otherwise each full collection would touch all of torch, and copy its pages in a worker.
         gc.freeze()

@@ -19,7 +19,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from _typeshed import TraceFunction
@@ -34,6 +34,12 @@ IF_IN_THE_SAME_FILE, IF_IN_THE_SAME_CLASS, IF_IT_SETS_THE_ATTRIBUTES = 2, 3, 30
 # Whatever the subject, the fault is not sought in these.
 NOT_UNDER_TEST = re.compile(r"/(torch/(_|fx/|nn/functional|nn/init)|numpy/|sympy/)|^<")
 STANDARD, OWN = sysconfig.get_path("stdlib"), str(Path(__file__).parent) + os.sep
+
+
+# A function, its file and a line in it.
+Place = tuple[str, str, int]
+# What a Locator's stop() gave, whether that run failed, and its weight.
+Run = tuple[str, bool, float]
 
 
 class Line(NamedTuple):
@@ -68,14 +74,26 @@ def changed_lines(file: str, earlier_folders: tuple[str, ...]) -> frozenset[int]
 
 
 class Locator:
-    """`packages` are under test, and use `others`. With none, all code but torch's counts."""
+    """`packages` are under test, and use `others`. With none, all code but torch's counts.
 
-    def __init__(self, packages: Iterable[str] = (), others: Iterable[str] = ()) -> None:
+    With `suspects_the_model`, the code that first gives another value than the twin is a suspect.
+    """
+
+    # For a subject that has networks, it records the first module that differs.
+    follower: Any = None
+
+    def __init__(
+        self,
+        packages: Iterable[str] = (),
+        others: Iterable[str] = (),
+        suspects_the_model: bool = False,
+    ) -> None:
         self._packages, self._others = [*packages], [*others]
+        self._suspects_the_model = suspects_the_model
         self._lines: defaultdict[CodeType, set[int]] = defaultdict(set)
-        self._is_wanted = functools.cache(self._is_under_test)
+        self._is_wanted = functools.cache(self.is_under_test)
 
-    def _is_under_test(self, file: str) -> bool:
+    def is_under_test(self, file: str) -> bool:
         if file.startswith(OWN) or NOT_UNDER_TEST.search(file):
             return False
         if self._packages:
@@ -109,12 +127,33 @@ class Locator:
         )
 
     def rank(
-        self, runs: Sequence[tuple[str, bool, float]], message: bytes, earlier: Sequence[bytes]
-    ) -> list[tuple[bytes, bytes, int]]:
-        """Each run is what stop() gave, whether it failed, and its weight."""
-        chances = chances_of(runs)
-        frames = frames_in(os.fsdecode(message), chances)
+        self, runs: Sequence[Run], modules: str, message: bytes, earlier: Sequence[bytes]
+    ) -> tuple[list[tuple[bytes, bytes, int]], bytes]:
+        """Returns the suspects and the first difference. `modules` is what the follower gave."""
+        difference, place = json.loads(modules or '["", null]')
         folders = tuple(map(os.fsdecode, earlier))
+        by_function: dict[tuple[bytes, bytes], int] = {}
+        for function, file, line in self.suspects(runs, place, os.fsdecode(message), folders):
+            by_function.setdefault((os.fsencode(function), os.fsencode(file)), line)
+        found = [(*function, line) for function, line in by_function.items()]
+        return found[:MOST_SUSPECTS], difference.encode(errors="replace")
+
+    def suspects(
+        self, runs: Sequence[Run], differing: Place | None, message: str, folders: tuple[str, ...]
+    ) -> list[Place]:
+        ranked = self.by_their_lines(runs, message, folders)
+        # A user's own feature is more often at fault than the model that shows it.
+        return (
+            [*ranked[:1], differing, *ranked[1:]]
+            if differing and self._suspects_the_model
+            else ranked
+        )
+
+    def by_their_lines(
+        self, runs: Sequence[Run], message: str, folders: tuple[str, ...]
+    ) -> list[Place]:
+        chances = chances_of(runs)
+        frames = frames_in(message, chances)
         by_function, by_file = defaultdict(list), defaultdict(list)
         for line, chance in chances.items():
             by_function[line.file, line.function].append(line)
@@ -125,13 +164,13 @@ class Locator:
             numbers = changed_lines(file, folders) if folders else ()
             changed = [line for line in lines if line.number in numbers]
             score = sum(chances[line] for line in lines) / len(lines) ** 0.5 * of_file[file]
-            score *= weight_in_traceback(lines[0], frames, message.startswith(b"AttributeError"))
+            score *= weight_in_traceback(lines[0], frames, message.startswith("AttributeError"))
             score *= IF_IN_ANOTHER_LIBRARY if file.startswith(folders_of(self._others)) else 1
             in_traceback = [frame for frame in frames if frame in lines]
             best = max(changed or in_traceback[:1] or lines, key=chances.__getitem__)
             scored.append((bool(changed), score, best))
         return [
-            (os.fsencode(line.function), os.fsencode(line.file), line.number)
+            (line.function, line.file, line.number)
             for *_, line in sorted(scored, reverse=True)[:MOST_SUSPECTS]
         ]
 
@@ -145,7 +184,7 @@ def lines_in(recorded: str) -> set[Line]:
     }
 
 
-def chances_of(runs: Sequence[tuple[str, bool, float]]) -> dict[Line, float]:
+def chances_of(runs: Sequence[Run]) -> dict[Line, float]:
     own, *others = [(lines_in(text), fails, weight) for text, fails, weight in runs]
     passing = [(lines, weight) for lines, fails, weight in others if not fails]
     failing = [lines for lines, fails, weight in others if fails and weight >= 1]

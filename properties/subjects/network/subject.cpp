@@ -189,6 +189,7 @@ bool NetworkSubject::perform_in_mode(const Statement& line, Observations& observ
     case NetworkLine::clear:
     case NetworkLine::resume:
     case NetworkLine::forget: return perform_in_loop(line, observations);
+    case NetworkLine::configure:  // A network in C++ has no switches.
     case NetworkLine::insist: break;
     case NetworkLine::inspect: inspect(); break;
     case NetworkLine::load: load(); break;

@@ -281,24 +281,23 @@ sound_sparse = Network(
 )
 
 
-def warming_up(is_wrong):
-    """Scales a layer's output by a factor that grows with each call, and that a closure keeps."""
+class WarmingUp:
+    """Scales a layer's output by a factor that grows with each call, and that only it knows."""
 
-    def enable(model):
-        calls = []
+    def __init__(self, is_wrong):
+        self.is_wrong, self.factor = is_wrong, 1
 
-        def scale(layer, args, output):
-            calls.append(None)
-            scaled = output * (1 + len(calls))
-            return scaled + (output - output.detach()) if is_wrong else scaled
-
-        return first(model).register_forward_hook(scale)
-
-    return enable
+    def __call__(self, layer, args, output):
+        self.factor += 1
+        return output * self.factor + self.is_wrong * (output - output.detach())
 
 
 def warm_up(is_wrong):
-    return Toggle(warming_up(is_wrong), remove, reference=warming_up(False))
+    return Toggle(
+        lambda model: first(model).register_forward_hook(WarmingUp(is_wrong)),
+        remove,
+        reference=lambda model: first(model).register_forward_hook(WarmingUp(False)),
+    )
 
 
 sound_counter_on_ranks = network(warm=warm_up(False), ddp=DDP)

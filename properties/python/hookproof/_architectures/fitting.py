@@ -18,7 +18,7 @@ from hookproof._models.copying import copy_of
 from hookproof._models.declaring import Toggles, network, quieten_libraries
 from hookproof._network.compare import Leeway, differences
 from hookproof._network.declaration import Network
-from hookproof._network.derived import Derived
+from hookproof._network.derived import Change, Derived
 from hookproof._network.values import Held, leaves_of
 
 MOST_WEIGHTS = 6_000_000
@@ -35,9 +35,10 @@ class Noise:
     """An input that is drawn anew for each call."""
 
     shape: tuple[int, ...]
+    needs_gradient: bool = False
 
     def draw(self) -> torch.Tensor:
-        return torch.randn(self.shape)
+        return torch.randn(self.shape, requires_grad=self.needs_gradient)
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,7 @@ class Fit:
             self.model = self.build()
         self.calls: dict[str, Callable[..., Any]] = {}
         self.entered: set[nn.Module] = set()
-        self.result: Any = None
+        self.results: dict[str, Any] = {}
 
     def add(self, name: str, call: Callable[..., Any], most_entries: float = math.inf) -> None:
         """Raises whatever the call does, and then does not keep it."""
@@ -182,8 +183,12 @@ class Fit:
         parts = [(key, v) for key, v in leaves_of(result, "") if torch.is_tensor(v)]
         if not parts or any(v.isnan().any() for key, v in parts if not isinstance(key, Held)):
             raise ValueError("it returns NaN, or no tensor")
-        self.calls[name], self.result = call, result
+        self.calls[name], self.results[name] = call, result
         self.entered |= {*seen}
+
+    def inputs_of(self, name: str) -> Inputs:
+        inputs: Inputs = self.calls[name].keywords["inputs"]  # type: ignore[attr-defined]
+        return inputs
 
     def add_if_it_works(self, name: str, call: Callable[..., Any]) -> None:
         with contextlib.suppress(Exception):
@@ -217,14 +222,17 @@ class Fit:
         ]
         return sum(module in self.entered for module in weighted) / len(weighted) if weighted else 1
 
-    def network(self, cls: Any, toggles: Toggles) -> Network:
+    def network(
+        self, cls: Any, toggles: Toggles, switches: dict[str, dict[str, Change]]
+    ) -> Network:
         """`cls` is the class under test. Where it has a folder of its own, all of that counts."""
-        net = network(self.build, self.calls, toggles)
+        words = {name: [*its] for name, its in switches.items()}
+        net = network(self.build, self.calls, toggles, switches=words)
         file = inspect.getfile(cls)
         has_folder = cls.__module__.startswith("transformers.")
         self.build.sources = (os.path.dirname(file) + os.sep if has_folder else file,)
         self.build.entered, self.build.class_name = self.share(), cls.__name__
         others = ["accelerate", *(["peft"] if "lora" in toggles else [])]
         self.build.libraries = (cls.__module__.partition(".")[0], *others)
-        self.build.toggles = [*net.toggles]
+        self.build.toggles, self.build.switches = [*net.toggles], switches
         return net

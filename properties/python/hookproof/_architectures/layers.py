@@ -20,6 +20,7 @@ from hookproof._architectures.fitting import (
     is_named,
     noise,
 )
+from hookproof._architectures.switches import Source, of_constructor
 from hookproof._errors import NotBuilt, Unknown
 from hookproof._network.declaration import Network
 from hookproof.toggles import torch as features
@@ -135,7 +136,8 @@ def derive(name: str) -> Network:
                 toggles["prune"] = features.prune("last", excludes=["weight-norm", *others])
                 toggles["weight-norm"] = features.weight_norm("last", excludes=others)
         toggles |= adapters(fit.model.last, ["forward"])
-        return fit.network(cls, with_training(fit.model, ["forward"], toggles))
+        switches = of_constructor(cls, keywords_for(name), Source(fit.model.last))
+        return fit.network(cls, with_training(fit.model, ["forward"], toggles), switches)
     raise NotBuilt(
         errors[0], "from torch import nn", f"nn.{name}()", "torch.randn(2, 4).to(device)"
     )

@@ -6,6 +6,7 @@ from typing import Any
 from hookproof._models import stages, towers
 from hookproof._models.copying import copies_of
 from hookproof._models.declaring import PLACING, Toggles, choices, given, is_met, network
+from hookproof._models.stages import WEIGHT_BYTES
 from hookproof._models.torch import branches
 from hookproof._models.training import UNUSED, for_training, quantisers
 from hookproof._network.declaration import Network, Toggle
@@ -26,7 +27,7 @@ LAYOUTS = {
     "all-on-disk": ("disk",) * 5,
 }
 # What a call of the stages holds beside their weights.
-SPARE_BYTES = stages.WEIGHT_BYTES // 2
+SPARE_BYTES = WEIGHT_BYTES // 2
 
 
 def offloads(reads_back: bool = False) -> Toggles:
@@ -113,7 +114,7 @@ def stage_limits(model: Any, device_map: dict[str, Any]) -> list[int]:
     places = {*device_map.values()}
     kept = 0 if places == {"cpu"} else len([*model.parameters()])
     loaded = at_once(model, set()) if "cpu" in places else 0
-    return [count * stages.WEIGHT_BYTES + SPARE_BYTES for count in (kept, loaded, 0)]
+    return [count * WEIGHT_BYTES + SPARE_BYTES for count in (kept, loaded, 0)]
 
 
 SPELLINGS = ("device", "index", "type")

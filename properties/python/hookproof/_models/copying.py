@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+# An architecture has a model for each set of switches, so the oldest are let go.
+MOST_BYTES_KEPT, BYTES_FOR_A_PART = 64 << 20, 512
 # Each model that has been made, by the function and the arguments that make it.
 originals: dict[tuple[Any, str], tuple[bytes, dict[int, Any]] | None] = {}
 
@@ -51,10 +53,20 @@ def copy_of_part(value: Any) -> Any:
     return made
 
 
+def bytes_of(original: tuple[bytes, dict[int, Any]] | None) -> int:
+    text, apart = original or (b"", {})
+    return len(text) + sum(
+        getattr(value, "nbytes", 0) + BYTES_FOR_A_PART for value in apart.values()
+    )
+
+
 def copy_of(make: Callable[..., Any], *arguments: Any) -> Any:
     """This is several times as fast as making the model again, or as a deep copy."""
     if (key := (make, repr(arguments))) not in originals:
-        originals[key] = pickled(made_anew(make, *arguments))
+        made = pickled(made_anew(make, *arguments))
+        while sum(map(bytes_of, originals.values())) > MOST_BYTES_KEPT:
+            del originals[next(iter(originals))]
+        originals[key] = made
     if not (original := originals[key]):
         return made_anew(make, *arguments)
     text, apart = original

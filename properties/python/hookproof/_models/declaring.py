@@ -29,6 +29,7 @@ REFUSALS = (
     "is not compatible with gradient checkpointing",
     "no `model_cpu_offload_seq` class attribute is set",
     "does not support group offloading",
+    "SyncBatchNorm layers only work with GPU modules",
 )
 
 

@@ -22,7 +22,7 @@ NEGLIGIBLE = 1e-4
 SMALLEST_MASK, MASK_FACTOR = 1e3, 100
 # About how large a few steps are, beside the largest weight.
 SHARE_OF_A_STEP = 1 / 16
-COMPARED_APART = ("gradient", "input", "update", "trainable", "mark", "saved", "process")
+COMPARED_APART = ("gradient", "input", "update", "trainable", "mark", "saved", "process", "module")
 MEMCMP = ctypes.CDLL(None).memcmp
 
 

@@ -133,6 +133,9 @@ class Network:
     """Returns a new optimizer for the model. The default is SGD with momentum."""
     ranks: int | None = None
     """The number of processes that train together. It is 2 if a toggle synchronises, or else 1."""
+    switches: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """Settings that programs vary, each with its choices, the default first. `build` and the calls
+    ask for them by the name of a parameter."""
     _not_run: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The toggles that have been left out, each with the library that is missing."""
 

@@ -113,6 +113,8 @@ def describe(name: str, profile: str, net: Network, facts: Facts) -> str:
         "profile": profile,
         "toggles": toggles,
         "calls": calls,
+        "switches": [{"name": key, "choices": words_for(its)} for key, its in net.switches.items()],
+        "has_derived_switches": bool(derived_of(net)),
         "modules": [path for path in facts.modules if path.isprintable()],
         "blocks": facts.blocks,
         "not_compared": on_one_line("; ".join(facts.not_compared)),

@@ -5,18 +5,32 @@ This runs in a process of its own, because it uses the device and backward passe
 
 import gc
 import resource
+import sys
 
-from hookproof._network.derived import derived_of
+from hookproof._network.configuring import parts_of_model
+from hookproof._network.derived import Derived, derived_of
 from hookproof._network.examine_calls import choose_blocks, examine_call, examine_sequences
 from hookproof._network.examine_toggles import examine_toggle
 from hookproof._network.facts import Facts
 from hookproof._network.mistakes import reject
+from hookproof._network.state import Side
 from hookproof._network.trial import Trial
 from hookproof._network.words import word_for
 
 
 def peak_kilobytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def classes_by_file(side: Side, derived: Derived | None) -> dict[str, set[str]]:
+    """Leaves out torch's layers, unless one of those is the architecture."""
+    found: dict[str, set[str]] = {}
+    for kind in dict.fromkeys([type(side.model), *(type(module) for _, module in side.modules())]):
+        file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+        is_under_test = derived and kind.__name__ == derived.class_name
+        if file and (is_under_test or not kind.__module__.startswith(("torch.", "hookproof."))):
+            found.setdefault(file, set()).add(kind.__name__)
+    return found
 
 
 def examine(trial: Trial, is_brief: bool = False) -> Facts:
@@ -44,6 +58,7 @@ def examine(trial: Trial, is_brief: bool = False) -> Facts:
     tensors = {id(each): each for each in side.tensors("_parameters", "_buffers").values()}
     size = 2 * sum(each.numel() * each.element_size() for each in tensors.values()) >> 20
     facts.megabytes = max(size, (peak_kilobytes() - start) // 2 >> 10 if trial.checks else 0)
+    facts.classes, facts.parts = classes_by_file(side, derived), parts_of_model(side)
     facts.modules = [path for path, _ in side.modules()]
     facts.blocks = [*net.blocks] or choose_blocks(side, entered)
     if trial.checks and (unknown := {*net.blocks} - {*facts.modules}):

@@ -139,7 +139,7 @@ def note_weights(trial: Trial, name: str, state: State, before: list[dict[str, A
     changed = [was != now for was, now in zip(before, weights_of(state), strict=True)]
     facts.adds_weights = changed[0] and not (toggle.is_moving or toggle.synchronises)
     facts.needs_new_optimizer = any(changed[:2]) or name in state.side.loops
-    facts.changes_weights = any(changed)
+    facts.changes_weights, facts.is_loop = any(changed), name in state.side.loops
     facts.shards = changed[1] and any(is_sharded(module) for _, module in state.side.modules())
 
 

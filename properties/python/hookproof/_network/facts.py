@@ -17,6 +17,8 @@ class ToggleFacts:
     # It changes what a parameter is, or whether it is trained.
     changes_weights: bool = False
     shards: bool = False
+    # Its `enable` returns a Loop.
+    is_loop: bool = False
     stays_on_device: bool = False
     unlike_reference: list[str] = field(default_factory=list)
     registry: str = ""
@@ -45,6 +47,10 @@ class Facts:
     can_save_pretrained: bool = False
     traits: set[str] = field(default_factory=set)
     has_hidden_state: bool = False
+    # The names of the model's classes by their files, that of the whole model first.
+    classes: dict[str, set[str]] = field(default_factory=dict)
+    # What `parts_of_model` gives with the default switches.
+    parts: set[str] = field(default_factory=set)
     # What calls update, each as a module's key and the name of an attribute.
     updated: set[tuple[str, str]] = field(default_factory=set)
     # The outputs that a later call changes even on a fresh build, and the calls that grow it.

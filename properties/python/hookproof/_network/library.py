@@ -20,15 +20,18 @@ import torch
 
 from hookproof import _changes
 from hookproof._child import Deadlock, run_in_child
-from hookproof._errors import Unavailable, strays
+from hookproof._errors import INSTALLED, Unavailable, strays
+from hookproof._model_code import ModelCode
 from hookproof._models.copying import prepare_copies
 from hookproof._models.declaring import quieten_libraries
 from hookproof._network.blame import PACKAGE
+from hookproof._network.configuring import with_switches
 from hookproof._network.declaration import Network
 from hookproof._network.derived import derived_of
 from hookproof._network.describe import describe
 from hookproof._network.examine import examine
 from hookproof._network.facts import Facts
+from hookproof._network.following import Follower
 from hookproof._network.lines import LACKED
 from hookproof._network.locating import ModelLocator
 from hookproof._network.mistakes import check_declaration, reject
@@ -42,6 +45,7 @@ from hookproof._scratch import scratch_folder
 from hookproof._shipped import SHIPPED, version_of
 from hookproof._statements.lines import Module
 from hookproof._suspects import Locator
+from hookproof._tracer import Tracer
 from hookproof._virtual import library_file
 
 # A report gives the versions of those of these that the networks use.
@@ -120,14 +124,19 @@ class Networks:
     ) -> None:
         for net in nets.values():
             check_declaration(net)
-        self.nets, self.profiles = nets, profiles
+        self.nets = {name: with_switches(net, {}) for name, net in nets.items()}
+        self.profiles = profiles
         self._packages = [name for name in packages if importlib.util.find_spec(name)]
         self.facts = {name: Facts() for name in nets}
         derived = derived_of(nets[""]) if "" in nets else None
-        self.locator = Locator(self._packages[:1], self._packages[1:])
+        self.locator = Locator(
+            self._packages[:1], self._packages[1:], suspects_the_model="" in nets
+        )
         if derived:
             compares_lines = not is_brief or bool(_changes.markers)
             self.locator = ModelLocator(self._packages, derived, compares_lines)
+        self.locator.follower = Follower()
+        self.tracer = Tracer(self.locator.is_under_test, follows_steps=False)
         self.is_brief, self.is_for_forks = is_brief, is_for_forks
         # Holds every `tmp_path`, so that none is left behind by a worker that is killed.
         self._scratch = scratch_folder()
@@ -266,7 +275,16 @@ class Networks:
             for name in ordered:
                 answer, imported = pickle.load(answers) if answers.peek(1) else (how, [])
                 self._take(name, answer, imported)
+        if "" in names and self.tracer.available:
+            self._watch_the_model()
         gc.freeze()
+
+    def _watch_the_model(self) -> None:
+        classes, derived = self.facts[""].classes, derived_of(self.nets[""])
+        own = [file for file in classes if derived and file.startswith(derived.sources)]
+        # A user's model may be made of a library's parts, or be a library's model.
+        own = own or [file for file in classes if not file.startswith(INSTALLED)] or [*classes][:1]
+        self.tracer.model = ModelCode(classes, own)
 
     def _take(self, name: str, answer: Facts | str, imported: list[str]) -> None:
         if isinstance(answer, Facts):
@@ -286,7 +304,7 @@ class Networks:
     ) -> NetworkSubject:
         modules: list[Any] = [Module(**module) for module in json.loads(tree)]
         state = State(self.nets[name], self.device, self.facts[name], modules, ranks, is_twin)
-        return NetworkSubject(state)
+        return NetworkSubject(state, self.tracer, self.locator.follower)
 
     def build_network(
         self, name: str, tree: str, ranks: int, progress: int, share_inputs: bool

@@ -9,6 +9,7 @@ from typing import Any
 
 from hookproof._network import (
     calls,
+    configuring,
     copies,
     edits,
     gradients,
@@ -47,6 +48,7 @@ LINES: dict[str, Callable[..., None]] = {
     "inspect": inspection.inspect_,
     "save": copies.save,
     "insist": lambda state: None,  # Only the oracle has to know of it.
+    "configure": configuring.configure,
     **LOOP,
     "write": edits.write,
     "to": edits.to,
@@ -64,15 +66,17 @@ LACKED = ("copy", "read", "fit", "inference", "overlap-copies")
 def arguments_of(line: Line, net: Network) -> tuple[list[Any], dict[str, Any]]:
     """Returns what the line's function takes after the state.
 
-    Names come in their order. A toggle's options and the line's other words come as keywords.
+    Names come in their order. Options, switches and the line's other words come as keywords.
     """
     words = {slot: word for slot, word in line.words.items() if word}
     arguments: list[Any] = []
     keywords: dict[str, Any] = {}
+    options: Any = net.switches
     if "toggle" in words:
         arguments.append(name := named(words.pop("toggle"), net.toggles))
-        for option, _, choice in (word.partition("=") for word in words.pop("options", "").split()):
-            keywords[option] = words_for([*net.toggles[name].options[option]]).index(choice)
+        options = net.toggles[name].options
+    for option, _, choice in (word.partition("=") for word in words.pop("options", "").split()):
+        keywords[option] = words_for([*options[option]]).index(choice)
     arguments += [named(words.pop(slot), net.calls) for slot in ("call", "other") if slot in words]
     arguments += [words.pop(slot) for slot in ("hook", "module", "in") if slot in words]
     for slot, word in words.items():

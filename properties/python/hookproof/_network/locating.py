@@ -1,8 +1,10 @@
 """Finds the line to look at in an architecture's own code."""
 
 import contextlib
+import functools
 import inspect
 import json
+import linecache
 import os
 import re
 import sys
@@ -15,10 +17,9 @@ from torch import nn
 
 from hookproof._network.blame import PACKAGE, enters_the_subject
 from hookproof._network.derived import Derived
-from hookproof._suspects import Locator
+from hookproof._suspects import Locator, Place, Run, lines_in
 from hookproof.toggles._modules import computes_with, modules_of
 
-Place = tuple[str, str, int]
 TORCH = os.path.dirname(torch.__file__) + os.sep
 MODELS = re.compile("/(models|pipelines)/")
 
@@ -28,9 +29,15 @@ def place_of(frame: FrameType) -> Place:
     return function, frame.f_code.co_filename, frame.f_lineno
 
 
+@functools.cache
 def forward_of(cls: type) -> Place:
-    code = inspect.unwrap(getattr(cls, "forward", cls.__call__)).__code__
-    lines, first = inspect.getsourcelines(code)
+    method = inspect.getattr_static(cls, "forward", cls.__call__)
+    if not (code := getattr(inspect.unwrap(method), "__code__", None)):  # It is TorchScript.
+        return cls.__name__, "", 0
+    lines, first = (
+        linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :],
+        code.co_firstlineno,
+    )
     decorators = next((n for n, line in enumerate(lines) if line.lstrip().startswith("def ")), 0)
     return f"{cls.__name__}.{code.co_name}", code.co_filename, first + decorators
 
@@ -101,23 +108,26 @@ class ModelLocator(Locator):
         self._undoing.close()
         return json.dumps([lines, self._uses.get(True), self._uses.get(False)])
 
-    def rank(
-        self, runs: Sequence[tuple[str, bool, float]], message: bytes, earlier: Sequence[bytes]
-    ) -> list[tuple[bytes, bytes, int]]:
+    def suspects(
+        self, runs: Sequence[Run], differing: Place | None, message: str, folders: tuple[str, ...]
+    ) -> list[Place]:
         parts = [json.loads(text or '["", null, null]') for text, *_ in runs]
         plain = [(lines, *rest) for (lines, *_), (_, *rest) in zip(parts, runs, strict=True)]
-        ranked = super().rank(plain, message, earlier)
+        ranked = self.by_their_lines(plain, message, folders)
         _, offloaded, frozen = parts[0]
-        text = message.decode(errors="replace")
-        frames = re.findall(r"^  (.*)\((\d+)\): (.*)", text, re.M)
-        inner = [(name, file, int(n)) for file, n, name in frames if MODELS.search(file)]
+        frames = re.findall(r"^  (.*)\((\d+)\): (.*)", message, re.M)
+        named = {(file, line): function for file, function, line in lines_in(plain[0][0])}
+        inner = [
+            (named.get((file, int(n)), name), file, int(n))
+            for file, n, name in frames
+            if MODELS.search(file)
+        ]
         own = [frame for frame in inner if frame[1].startswith(self._build.sources)]
-        first = [offloaded, *inner[:1], *own[:1]] if frames else [offloaded or frozen]
-        first = first if any(first) else [self._named_in(text)]
-        found = [(name.encode(), file.encode(), line) for name, file, line in filter(None, first)]
+        first = (
+            [offloaded, *inner[:1], *own[:1], *inner[1:2]]
+            if frames
+            else [offloaded, differing, frozen]
+        )
+        found: list[Place] = [*filter(None, first)] or [self._named_in(message)]
         # With an earlier version, the lines that have changed say the most.
-        joined = [*ranked, *found] if earlier else [*found, *ranked]
-        by_place: dict[tuple[bytes, int], tuple[bytes, bytes, int]] = {}
-        for suspect in joined:
-            by_place.setdefault(suspect[1:], suspect)
-        return [*by_place.values()]
+        return [*ranked, *found] if folders else [*found, *ranked]

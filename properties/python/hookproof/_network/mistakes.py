@@ -8,7 +8,8 @@ from typing import NoReturn
 
 from hookproof._errors import Unavailable
 from hookproof._network.declaration import Network, Toggle
-from hookproof._network.state import signature_of
+from hookproof._network.derived import derived_of
+from hookproof._network.state import SUPPLIED, signature_of
 from hookproof._shipped import pip_command
 
 # model/program/network.h has this number too.
@@ -98,15 +99,33 @@ def check_toggle(what: str, toggle: object) -> None:
             )
 
 
+def check_switches(net: Network) -> None:
+    if not isinstance(net.switches, Mapping):
+        reject("`switches` must be a dict, such as {'bias': [False, True]}.")
+    derived = derived_of(net)
+    asked = signature_of(net.build, 0)[0].union(*(signature_of(c)[0] for c in net.calls.values()))
+    for name, choices in net.switches.items():
+        if not isinstance(choices, list | tuple | range) or len(choices) < 2:
+            reject(f"the switch {name} needs a list of two choices or more, such as [1, 2].")
+        if name in (*SUPPLIED, "rank", "tmp_path"):
+            reject(f"hookproof supplies `{name}` itself. Give the switch another name.")
+        if name not in asked and not (derived and name in derived.switches):
+            reject(f"neither `build` nor a call has a parameter for the switch {name}. Add one.")
+
+
 def check_declaration(net: Network) -> None:
-    offered = ["device", "rank", "tmp_path", "declared_modules"]
+    switches = [*net.switches] if isinstance(net.switches, Mapping) else []
+    offered = ["device", "rank", "tmp_path", "declared_modules", *map(str, switches)]
     check_function("`build`", net.build, offered, takes_model=False)
     for part in ("calls", "toggles"):
         named = getattr(net, part)
         if not (isinstance(named, Mapping) and all(isinstance(name, str) for name in named)):
             reject(f"`{part}` must be a dict with a name for each.")
     for name, call in net.calls.items():
-        check_function(f"the call {name}", call, ["device", "rank", "tmp_path"])
+        check_function(
+            f"the call {name}", call, ["device", "rank", "tmp_path", *map(str, switches)]
+        )
+    check_switches(net)
     for name, toggle in net.toggles.items():
         check_toggle(f"the toggle {name}", toggle)
     if net.optimizer is not None:

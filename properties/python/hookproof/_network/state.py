@@ -157,6 +157,8 @@ class State:
     # The tensors that the latest call returned, which the next one must not change.
     returned: dict[str, torch.Tensor] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=process.settings)
+    # While a Follower is on: what has entered and left each module in the latest line.
+    crossings: dict[Any, Any] = field(default_factory=dict)
     writes: int = 0
     folders: list[Any] = field(default_factory=list)
     delayed_calls: int = 0

@@ -14,7 +14,9 @@ from hookproof._errors import strays
 from hookproof._network import process
 from hookproof._network.blame import Refused, raise_if_our_own
 from hookproof._network.compare import Leeway, differences
+from hookproof._network.configuring import parts_of_model
 from hookproof._network.copies import swap
+from hookproof._network.following import Follower
 from hookproof._network.lines import LINES, LOOP, arguments_of
 from hookproof._network.ranks import OtherRankEnded
 from hookproof._network.state import Side, State
@@ -22,6 +24,7 @@ from hookproof._network.switching import disable_all
 from hookproof._network.training import reshard
 from hookproof._network.words import on_one_line
 from hookproof._statements.lines import Line
+from hookproof._tracer import Tracer
 from hookproof._virtual import take_race
 
 BYTES_FOR_A_RESULT = 512
@@ -35,8 +38,9 @@ class NetworkSubject:
     modules_seen = 0
     closed = 0
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, tracer: Tracer, follower: Follower) -> None:
         self._state, self.refusal = state, ""
+        self._tracer, self._follower = tracer, follower
         # The lines of the training loop so far, and the calls between them.
         self._loop: list[Callable[[State], None]] = []
 
@@ -50,6 +54,22 @@ class NetworkSubject:
             return type(plain) is type(error) and str(plain)[:40] == str(error)[:40]
         return False
 
+    def _take(self, keyword: str, arguments: list[Any], keywords: dict[str, Any]) -> None:
+        state = self._state
+        if state.side.model is None:
+            take_race()
+            if keyword != "configure":  # That line builds the model itself.
+                state.build()
+        on = () if state.is_twin else state.side.handles
+        following = (
+            self._follower.following(state) if self._follower.is_on else contextlib.nullcontext()
+        )
+        with self._tracer.under(on, is_training=keyword in ("train", *LOOP)), following:
+            LINES[keyword](state, *arguments, **keywords)
+        if keyword == "configure":
+            self._tracer.note(parts_of_model(state.side) - state.facts.parts)
+        reshard(state)
+
     def perform(self, text: str) -> bool:
         state, line = self._state, Line(**json.loads(text))
         arguments, keywords = arguments_of(line, state.net)
@@ -61,11 +81,7 @@ class NetworkSubject:
         # Some features print progress bars or advice, which thousands of programs would repeat.
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             try:
-                if state.side.model is None:
-                    take_race()
-                    state.build()
-                LINES[line.keyword](state, *arguments, **keywords)
-                reshard(state)
+                self._take(line.keyword, arguments, keywords)
                 return True
             except Refused as refusal:
                 reason = str(refusal)
@@ -108,6 +124,8 @@ class NetworkSubject:
             found = differences(twin, state.results, leeway)
             if not found and state.unlike_first:
                 found = differences(twin, {"output": state.unlike_first}, leeway)
+            if found and self._follower.is_on:
+                self._follower.compare(twin.get("module", {}), state.crossings, leeway)
         except Exception as error:
             raise_if_our_own(error)
             raise

@@ -66,8 +66,10 @@ def mismatch(key: str, got: Any, seen: list[Any]) -> str:
 
 
 def without_added(output: Any) -> Any:
+    """A model that is asked for its router logits adds a term for them to its loss."""
+    has_term = any(name.endswith("aux_loss") for name in getattr(output, "__dict__", ()))
     for name, value in [*output.items()] if isinstance(output, OrderedDict) else ():
-        if ADDED.search(name):
+        if ADDED.search(name) or (name == "loss" and has_term):
             OrderedDict.__delitem__(output, name)  # The class itself forbids that.
             vars(output)[name] = None
         else:

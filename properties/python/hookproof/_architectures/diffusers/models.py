@@ -40,7 +40,7 @@ def add_halves(fit: Fit, inputs: Inputs) -> None:
     fit.add_if_it_works("encode", functools.partial(latents_of, inputs=sample))
     if "encode" in fit.calls:
         fit.add_if_it_works(
-            "decode", functools.partial(decoded_by, latents=noise(*fit.result.shape))
+            "decode", functools.partial(decoded_by, latents=noise(*fit.results["encode"].shape))
         )
 
 

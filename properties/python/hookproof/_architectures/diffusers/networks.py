@@ -10,10 +10,19 @@ import diffusers.models
 from hookproof._architectures.diffusers.models import fit_model
 from hookproof._architectures.diffusers.pipelines import DENOISERS, fit_pipeline
 from hookproof._architectures.features import adapters, placings, with_training
-from hookproof._architectures.fitting import describe
+from hookproof._architectures.fitting import Fit, describe
+from hookproof._architectures.switches import (
+    Source,
+    Switches,
+    of_constructor,
+    of_flags,
+    optional_parameters,
+    switch,
+)
 from hookproof._errors import NotBuilt, Unknown
 from hookproof._models.declaring import PLACING, REFUSALS, Toggles, given
 from hookproof._network.declaration import Network, Toggle
+from hookproof._network.derived import Change
 from hookproof.toggles import diffusers as features
 from hookproof.toggles.torch import moved
 
@@ -96,6 +105,25 @@ def toggles_of_pipeline(pipeline: Any) -> Toggles:
     return toggles
 
 
+def switches_of_model(fit: Fit) -> Switches:
+    source = Source(fit.model)
+    flags = of_flags("forward", fit.model.forward, fit.inputs_of("forward"), source)
+    return of_constructor(type(fit.model), fit.build.args[2], source) | flags
+
+
+def switches_of_pipeline(fit: Fit) -> Switches:
+    """Guidance decides whether the denoiser runs on a negative prompt too."""
+    wanted = dict(optional_parameters(fit.model.__call__, {}))
+    found = {}
+    for name in wanted.keys() & {"guidance_scale", "true_cfg_scale", "num_images_per_prompt"}:
+        usual = wanted[name][0]
+        other = 1.0 if (usual or 0) > 1 else 2
+        found[f"pipeline.{name}"] = switch(
+            usual, {other: Change(inputs={"pipeline": {name: other}})}
+        )
+    return dict(sorted(found.items()))
+
+
 def derive_from(cls: Any, settings: dict[str, Any]) -> Network:
     is_model, errors = issubclass(cls, diffusers.ModelMixin), list[str]()
     try:
@@ -107,7 +135,9 @@ def derive_from(cls: Any, settings: dict[str, Any]) -> Network:
         raise NotBuilt(errors[0], imports, f"{cls.__name__}(...)", "...")
     calls = [*fit.calls]
     toggles = toggles_of_model(fit.model, calls) if is_model else toggles_of_pipeline(fit.model)
-    return fit.network(cls, toggles)
+    return fit.network(
+        cls, toggles, switches_of_model(fit) if is_model else switches_of_pipeline(fit)
+    )
 
 
 def derive(name: str) -> Network:

@@ -105,7 +105,9 @@ def add_other_calls(fit: Fit, inputs: Inputs) -> None:
             given = only(parameters_of(getattr(model, method)), **inputs)
             fit.add_if_it_works(method.removeprefix("get_"), call_of(given, method))
         if method == "encode" and method in fit.calls and hasattr(model, "decode"):
-            codes = only(parameters_of(model.decode), **getattr(fit.result, "__dict__", {}))
+            codes = only(
+                parameters_of(model.decode), **getattr(fit.results[method], "__dict__", {})
+            )
             fit.add_if_it_works("decode", call_of(codes, "decode"))
 
 

@@ -1,5 +1,6 @@
 """The networks for `transformers:NAME`."""
 
+import functools
 import re
 from typing import Any
 
@@ -9,6 +10,7 @@ from hookproof._architectures.features import adapters, placings, with_training
 from hookproof._architectures.fitting import Fit, describe
 from hookproof._architectures.transformers.classes import class_for, classes_by_type, names
 from hookproof._architectures.transformers.deriving import fit_model
+from hookproof._architectures.transformers.switches import switches_for, without_defaults
 from hookproof._errors import NotBuilt, Unknown
 from hookproof._models.declaring import PLACING, Toggles, given
 from hookproof._network.declaration import Network
@@ -50,7 +52,8 @@ def derive_from(cls: Any, config: Any = None) -> Network:
         build = f"{name}({name}.config_class(hidden_size=32, num_hidden_layers=2)).eval()"
         tokens = "torch.randint(8, (2, 6)).to(device)"
         raise NotBuilt(errors[0], f"from transformers import {name}", build, tokens)
-    return fit.network(cls, toggles_for(fit))
+    fit.build.without_defaults = functools.partial(without_defaults, cls.config_class)
+    return fit.network(cls, toggles_for(fit), switches_for(fit))
 
 
 def derive(name: str) -> Network:
