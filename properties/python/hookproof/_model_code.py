@@ -12,7 +12,14 @@ LONGEST_TEXT = 90
 
 
 def names_in(node: ast.AST) -> set[str]:
-    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+    """A base class's `_init_weights` names the layers of every model in the file."""
+    if getattr(node, "name", "") == "_init_weights":
+        return set()
+    return (
+        {node.id}
+        if isinstance(node, ast.Name)
+        else set().union(*map(names_in, ast.iter_child_nodes(node)))
+    )
 
 
 def functions_of(tree: ast.Module, classes: Collection[str]) -> Iterator[ast.FunctionDef]:
