@@ -26,7 +26,7 @@ set_source_files_properties(campaign/campaign.cpp
 if(NOT BUILD_TESTING)
   return()
 endif()
-add_unit_tests(fuzz_test SOURCES guide/guide_test.cpp mutate/mutate_test.cpp
+add_unit_tests(fuzz_test SOURCES guide/guide_test.cpp guide/survey_test.cpp mutate/mutate_test.cpp
   LIBRARIES hookproof_guide hookproof_search hookproof_seeded)
 add_subdirectory(tests)
 

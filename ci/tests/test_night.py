@@ -41,7 +41,7 @@ def test_every_subject_has_a_nightly_campaign(commands, hookproof):
 
 
 def test_every_campaigns_corpus_is_minimised_next(commands):
-    for words in campaigns_in(commands):
+    for words in (words for words in campaigns_in(commands) if not words[2].endswith(":*")):
         folder = value_of("--out", words)
         assert commands[commands.index(words) + 1] == [words[0], "minimise", folder]
 

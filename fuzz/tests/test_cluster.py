@@ -385,3 +385,14 @@ def test_a_sweep_runs_in_batches_and_its_findings_come_home(dask, start):
     assert status == 1, errors
     assert [row["cells"]["checkpoint"] for row in report["networks"]] == ["wrong", "ok"]
     assert "# subject: torch:RReLU\n" in Path(report["findings"][0]["file"]).read_text()
+
+
+def test_a_campaign_on_architectures_takes_their_folders_along(dask, start):
+    command = "fuzz torch:RReLU,Tanh --no-known --seconds 1 --out night --json"
+    for runs in (1, 2):
+        status, report, errors = finish(start(f"{command} --scheduler {dask.address}"))
+        records = [json.loads(file.read_text()) for file in Path("night").glob("*/*/campaign.json")]
+        assert status == 1, errors
+        assert [row["status"] for row in report["networks"]] == ["checked"] * 2
+        assert max(record["runs"] for record in records) == runs
+        assert "# subject: torch:" in Path(report["findings"][0]["file"]).read_text()

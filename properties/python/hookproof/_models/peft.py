@@ -12,6 +12,7 @@ from hookproof.toggles import peft, transformers
 
 USES = ("accelerate", "transformers")
 CALLS = {"logits": language.batch_logits, "generate": language.generated_by}
+USES_OF_AN_ADAPTER = ["merged", "merged-safely", "unmerged", "unused"]
 ADAPTING: dict[str, Any] = {"kinds": ["adapting"]}
 # For each model: its list of blocks, and the layer in a block that adapters wrap.
 LAYERS = {
@@ -52,8 +53,10 @@ def of(kind: str, adapters: tuple[str, ...], *names: str, calls: Any = CALLS) ->
         "second": peft.second_adapter(targets, **ADAPTING),
         "switch": peft.switched(excludes=["merge"]),
         "mix": peft.mixed_batches(excludes=["switch", "merge", "off"], calls=["logits"]),
-        "scale": peft.scaled_by_one(),
-        "merge-and-delete": peft.merged_and_deleted(targets, excludes=["merge", "placing"]),
+        "scale": peft.scaled(options={"factor": [1.0, 0.5, 0.0]}),
+        "merge-and-delete": peft.passing_adapter(
+            targets=targets, options={"use": USES_OF_AN_ADAPTER}, excludes=["merge", "placing"]
+        ),
         "mixture": peft.mixture(targets, **ADAPTING),
         **given("accelerate", reload=peft.reloaded(options={"layout": layouts}, **PLACING)),
         **for_memory(),

@@ -10,8 +10,6 @@ QUANTISING: dict[str, Any] = {
     "kinds": ["training", "quantising"],
     "excludes": ["quantising", "merge", "cast", "fuse", "prune", "weight-norm"],
 }
-# A deep model magnifies torchao's rounding, and some gradients are nothing but rounding.
-ROUNDING = {"rtol": 2e-3, "atol": 1e-6}
 # Many models leave some weight unused in a call, which DDP has to be told.
 UNUSED = {"find_unused_parameters": True}
 PRECISIONS = {"bfloat16": {}, "scaled-float16": {"dtype": "float16", "scaler": True}}
@@ -28,7 +26,7 @@ def quantisers(**more: Any) -> Toggles:
     # Its layers keep their own references to their weights, so the model cannot be moved.
     unmoved: dict[str, Any] = {"excludes": [*QUANTISING["excludes"], "placing", "groups"]}
     return {
-        "torchao": torchao.quantize(**QUANTISING | ROUNDING | more),
+        "torchao": torchao.quantize(**QUANTISING | more),
         "bitsandbytes": bitsandbytes.quantize(**QUANTISING | unmoved | more),
     }
 

@@ -11,6 +11,7 @@ from hookproof.toggles import accelerate, torch, transformers
 USES = ("accelerate", "peft")
 ENCODER_CALLS = {"logits": language.logits_of, "hidden-states": language.hidden_states_of}
 DECODER_CALLS = ENCODER_CALLS | {"generate": language.generated_by}
+UPKEEP = ["post_init", "tie_weights", "resize_token_embeddings", "set_input_embeddings"]
 LAYOUTS = choices("blocks", blocks_on_host="cpu", blocks_on_disk="disk") | {
     "rest-on-disk": {"blocks": "name", "rest": "disk"},
     "one-device": {"blocks": "name"},
@@ -48,7 +49,7 @@ def networks() -> dict[str, Network]:
         ["q_proj", "k_proj"], always_runs=True, options=copied, kinds=["adapting"]
     )
     # It would also initialise the layers that an adapter has added.
-    initialise = transformers.initialised_again(excludes=["adapting", "placing"])
+    initialise = transformers.upkeep(options={"method": UPKEEP}, excludes=["adapting", "placing"])
     whole = text | {"initialise": initialise} | given("peft", adapter=adapter)
     device_map = transformers.device_map(options={"layout": LAYOUTS}, **PLACING)
     mapped = given("accelerate", device_map=device_map)

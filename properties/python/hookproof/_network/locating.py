@@ -1,7 +1,6 @@
 """Finds the line to look at in an architecture's own code."""
 
 import contextlib
-import functools
 import inspect
 import json
 import linecache
@@ -29,7 +28,6 @@ def place_of(frame: FrameType) -> Place:
     return function, frame.f_code.co_filename, frame.f_lineno
 
 
-@functools.cache
 def forward_of(cls: type) -> Place:
     method = inspect.getattr_static(cls, "forward", cls.__call__)
     if not (code := getattr(inspect.unwrap(method), "__code__", None)):  # It is TorchScript.

@@ -16,7 +16,7 @@ from hookproof._network.declaration import Network
 from hookproof._network.facts import Facts
 from hookproof._scripts.drafts import Draft, drafts_for
 from hookproof._scripts.folding import folded
-from hookproof._scripts.layout import as_script, as_test
+from hookproof._scripts.layout import TEST, as_script, as_test
 from hookproof._scripts.tidying import tidied
 from hookproof._trying import Ending, ending_of, in_a_fork
 
@@ -35,7 +35,7 @@ def shows_the_failure(ending: Ending, draft: Draft, given: dict[str, Any]) -> bo
     if first_line.is_like(due, ignored=NUMBERS_AND_DEVICES):
         return True
     # On another device, the same type of exception may well have another cause.
-    return ending.kind == kind and (
+    return bool(ending.kind == kind) and (
         ending.origin == given["origin"] or draft.device == given["device"]
     )
 
@@ -51,11 +51,12 @@ def shorter_forms(draft: Draft) -> Iterator[ast.Module]:
         yield tree
     with contextlib.suppress(RecursionError):
         yield tidied(draft.tree())
+    yield draft.tree()
 
 
-def ends_alike(shorter: ast.Module, draft: Draft, ending: Ending) -> bool:
+def ends_alike(script: str, draft: Draft, ending: Ending) -> bool:
     """The very numbers of the message must stay, unless the draft itself does not repeat them."""
-    now = ending_of(ast.unparse(shorter))
+    now = ending_of(script)
     return now.is_like(ending) or (
         now.is_like(ending, ignored=NUMBERS_AND_DEVICES)
         and not ending_of(ast.unparse(draft.tree())).is_like(ending)
@@ -63,12 +64,16 @@ def ends_alike(shorter: ast.Module, draft: Draft, ending: Ending) -> bool:
 
 
 def finished(draft: Draft, ending: Ending, given: dict[str, Any]) -> str:
+    """Each form is run as it is laid out, apart from what turns an exception into an assertion."""
     raises = not (given["kind"] or given["has_crashed"])
     draft.end_at(ending.statement, raises)
-    tree = next(
-        (each for each in shorter_forms(draft) if ends_alike(each, draft, ending)), draft.tree()
-    )
-    return as_script(tree, raises) if given["is_issue"] else as_test(tree)
+    for tree in shorter_forms(draft):
+        if not given["is_issue"]:
+            if ends_alike(f"{as_test(tree)}\n{TEST}()", draft, ending):
+                return as_test(tree)
+        elif ends_alike(as_script(tree, raises=False), draft, ending):
+            return as_script(tree, raises)
+    raise NotImplementedError("the one that was tried did not fail in the same way again")
 
 
 def script_for(net: Network, facts: Facts, given: dict[str, Any]) -> str:

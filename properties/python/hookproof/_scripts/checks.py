@@ -79,9 +79,8 @@ def of_results(own: Statements, twin: Statements, given: dict[str, Any]) -> Iter
 def of_gradients(own: Statements, twin: Statements, given: dict[str, Any]) -> Iterator[Check]:
     name = given["about"].removeprefix("of ")
     if not (own.is_wrapped or twin.is_wrapped or re.search("[ #]", name) or own.style.ranks > 1):
-        yield close(
-            *(f"{side.whole()}.get_parameter({name!r}).grad" for side in (own, twin)), given
-        )  # type: ignore[call-arg]
+        actual, expected = (f"{its.whole()}.get_parameter({name!r}).grad" for its in (own, twin))
+        yield close(actual, expected, given)
     yield close(
         CLOSE["gradient"].format(own.whole()), CLOSE["gradient"].format(twin.whole()), given
     )
@@ -147,12 +146,12 @@ def without_twin(own: Statements, given: dict[str, Any]) -> Iterator[Check]:
         yield Check(["assert len(fired) == 1, len(fired)"], {own.line_at: noting})
     elif kind == "kept-hook":
         hooks = f"hooks_of_libraries({whole})"
-        keeping = {
+        among = {
             own.enabled_at[named(given["due"].split()[-3][:-1], own.net.toggles)]: [
                 f"hooks = [*map(weakref.ref, {hooks})]"
             ]
         }
-        yield Check(["gc.collect()", "assert not any(hook() for hook in hooks)"], keeping)
+        yield Check(["gc.collect()", "assert not any(hook() for hook in hooks)"], among)
 
 
 def checks_for(own: Statements, twin: Statements, given: dict[str, Any]) -> Iterator[Check]:

@@ -67,7 +67,8 @@ def interrupt_at(module: Any) -> None:
 
 
 def overlapped(one: Any, other: Any, boundaries: int) -> Any:
-    results, left = {}, iter(range(boundaries - 1, -(10**9), -1))
+    results: dict[str, Any] = {}
+    left = iter(range(boundaries - 1, -(10**9), -1))
     thread = threading.Thread(target=lambda: results.update(other=torch.no_grad()(other)()))
 
     def cross(*_: Any) -> None:

@@ -8,6 +8,7 @@ from hookproof._scripts.tidying import names_in
 
 # properties/export/export.h has this number too.
 MOST_LINES = 40
+TEST = "test_features_together"
 COMMENTS = {
     "twin = ": "# A plain model gives the expected result.",
     "model = ": "# This model has the fault.",
@@ -36,7 +37,9 @@ def joined_imports(imports: list[str], is_tight: bool) -> str:
     by_origin: dict[str, list[str]] = {}
     for line in imports:
         origin, _, name = line.rpartition("import ")
-        is_covered = not origin and any(other.startswith(f"{line}.") for other in imports)
+        is_covered = not origin and any(
+            re.fullmatch(rf"{line}\.[\w.]+", other) for other in imports
+        )
         if not is_covered:
             by_origin.setdefault(
                 origin or ("" if is_tight else " " * (len(by_origin) + 1)), []
@@ -72,7 +75,8 @@ def as_script(tree: ast.Module, raises: bool) -> str:
         [joined_imports(imports, False), *definitions, "\n".join(with_comments(statements))]
     )
     tight = "\n".join([joined_imports(imports, True), *definitions, *statements])
-    return roomy if roomy.count("\n") < MOST_LINES else tight
+    seeded = re.sub(r"^(torch\.manual_seed\(.*\))\n(?!.*:$)", r"\1; ", tight, flags=re.M)
+    return next((each for each in (roomy, tight, seeded) if each.count("\n") < MOST_LINES), tight)
 
 
 def as_test(tree: ast.Module) -> str:
@@ -85,6 +89,4 @@ def as_test(tree: ast.Module) -> str:
         else []
     )
     body = textwrap.indent("\n".join([*declared, *statements]), "    ")
-    return "\n\n\n".join(
-        [joined_imports(imports, False), *definitions, f"def test_features_together():\n{body}"]
-    )
+    return "\n\n\n".join([joined_imports(imports, False), *definitions, f"def {TEST}():\n{body}"])

@@ -9,7 +9,7 @@ from typing import Any
 from hookproof._network.configuring import with_switches
 from hookproof._network.declaration import Network
 from hookproof._network.facts import Facts
-from hookproof._network.lines import arguments_of
+from hookproof._network.lines import LOOP, arguments_of
 from hookproof._network.state import asks_for_its_rank, signature_of
 from hookproof._network.training import LARGEST_NORM, MOMENTUM, RATE
 from hookproof._scripts.sources import Sources
@@ -74,7 +74,7 @@ class Statements:
         )
         self.side, self.spare = Side(), Side()
         self.has_optimizer = self.is_pending = self.is_plain = self.is_local = False
-        self.is_loaded = self.is_last = self.is_wrapped = False
+        self.is_loaded = self.is_last = self.is_wrapped = self.is_training = False
         self.lines: list[str] = []
         self.tree: Offered = {}
         # Where in `lines` the latest line begins, and where each toggle's `enable` ends.
@@ -139,7 +139,7 @@ class Statements:
             self.lines.append(f"{self.whole(target)}.to(device)")
         if target == self.model:
             self.lines.append(f"{self.name('class')} = type({target})")
-            self.is_wrapped = False
+            self.is_wrapped = self.is_training = False
 
     def switch(self, name: str, part: str, offered: Offered) -> None:
         toggle, handle = self.net.toggles[name], self.name(name)
@@ -309,7 +309,8 @@ class Statements:
 
     def call_in_training(self, name: str, inputs: int) -> str:
         self.result = self.name("output")
-        self.lines.append(f"{self.whole()}.train()")
+        self.lines += [] if self.is_training else [f"{self.whole()}.train()"]
+        self.is_training = True
         self.within(f"{self.result} = {self.call(name, inputs, draws=True)}")
         return f"loss_of({self.result})"
 
@@ -317,8 +318,6 @@ class Statements:
         is_left = not any(self.net.toggles[name].synchronises for name in self.side.on)
         if self.style.ranks > 1 and is_left and not self.is_local:
             self.lines.append(f"average_gradients({self.whole()})")
-        if not self.is_last:
-            self.lines.append(f"{self.whole()}.eval()")
 
     def train(self, name: str, inputs: int = 0) -> None:
         self.lines.append(f"{self.call_in_training(name, inputs)}.backward()")
@@ -431,6 +430,9 @@ class Statements:
         for number, line in enumerate(Line(**line) for line in lines):
             if not self.lines and line.keyword != "configure":
                 self.build(self.model)
+            if self.is_training and not (self.is_pending or line.keyword in ("train", *LOOP)):
+                self.lines.append(f"{self.whole()}.eval()")
+                self.is_training = False
             arguments, keywords = arguments_of(line, self.net)
             self.line_at, self.is_last = len(self.lines), number == len(lines) - 1
             before = copy.deepcopy(self.side)

@@ -81,8 +81,13 @@ def bare(tree: ast.AST) -> str:
             node.annotation = None
         if isinstance(node, ast.FunctionDef):
             node.returns = None
-        if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
-            node.body = node.body[1:] or [ast.Pass()]
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            texts = [
+                each
+                for each in node.body
+                if isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant)
+            ]
+            node.body = [each for each in node.body if each not in texts] or [ast.Pass()]
     return ast.unparse(tree)
 
 

@@ -168,7 +168,7 @@ class Simplifying(ast.NodeTransformer):
                 each.value, ast.Tuple | ast.List
             )
             arguments += each.value.elts if is_listed else [each]  # type: ignore[attr-defined]
-        keywords = []
+        keywords: list[ast.keyword] = []
         for keyword in node.keywords:
             keys = [getattr(key, "value", None) for key in getattr(keyword.value, "keys", [None])]
             if keyword.arg is None and all(
@@ -289,9 +289,29 @@ def without_unused(tree: ast.Module) -> ast.Module:
 
     read = names_in(tree)
     tree.body = [*filter(is_used, tree.body)]
+    drop_unused_methods(tree)
     for function in functions_in(tree).values():
         drop_unused_parameters(function, tree)
     return tree
+
+
+def drop_unused_methods(tree: ast.Module) -> None:
+    """Only the script itself calls the methods of a Loop."""
+    named = {each.attr for each in ast.walk(tree) if isinstance(each, ast.Attribute)}
+    loops = {"Loop"}
+    for node in (each for each in tree.body if isinstance(each, ast.ClassDef)):
+        if {node.name, *map(ast.unparse, node.bases)} & loops:
+            loops.add(node.name)
+            names = [
+                getattr(each, "name", None) or ast.unparse(getattr(each, "target", ast.Name("__")))
+                for each in node.body
+            ]
+            kept = [
+                each
+                for each, name in zip(node.body, names, strict=True)
+                if name in named or name.startswith("__")
+            ]
+            node.body = kept or [ast.Pass()]
 
 
 def drop_unused_parameters(function: ast.FunctionDef, tree: ast.Module) -> None:

@@ -134,6 +134,8 @@ def _shard(model: Any, device: Any, blocks: Any, arguments: Any) -> Any:
     from torch.distributed.device_mesh import init_device_mesh
 
     decline_a_second_wrapper(model)
+    if any(weight.ndim == 0 for weight in model.parameters()):  # It would stop half-way.
+        raise Declined("FSDP does not support a parameter that has no dimensions")
     # A root that stayed whole after an evaluation would miss the optimizer's next step.
     given = {
         "mesh": init_device_mesh(device.type, (dist.get_world_size(),)),

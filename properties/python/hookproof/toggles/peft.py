@@ -205,9 +205,12 @@ def mixed_batches(second: str = "second", **options: Any) -> Toggle:
     return toggle(_mix_batches, remove_handle, locals(), "peft-mix", **more)
 
 
-def _merge_and_delete(model: Any, targets: Any) -> None:
+def _use_and_delete(model: Any, targets: Any, use: str) -> None:
     _add_another(model, targets, "passing")
-    model.merge_adapter(["passing"])
+    if use != "unused":
+        model.merge_adapter(["passing"], safe_merge=use == "merged-safely")
+    if use == "unmerged":
+        model.unmerge_adapter()
     try:
         model.delete_adapter("passing")
     except ValueError:
@@ -216,24 +219,36 @@ def _merge_and_delete(model: Any, targets: Any) -> None:
     model.unmerge_adapter()
 
 
-def merged_and_deleted(
-    targets: Sequence[str] | None = None, lora: str = "lora", **options: Any
+def passing_adapter(
+    use: str = "merged", targets: Sequence[str] | None = None, lora: str = "lora", **options: Any
 ) -> Toggle:
-    """Adds an adapter, merges it and deletes it. peft must refuse that, or take it out again."""
-    return toggle(_merge_and_delete, None, locals(), needs=[lora], rtol=1e-4)
+    """Adds an adapter and deletes it again, which must change nothing. In between it is "merged",
+    "merged-safely", "unmerged" after a merge, or "unused". peft may ask for an unmerge first."""
+    return toggle(_use_and_delete, None, locals(), needs=[lora], rtol=1e-4)
 
 
-def _scale_by_one(model: Any) -> None:
+def lora_layers(model: Any) -> list[Any]:
     from peft.tuners.lora import LoraLayer
 
-    for module in model.modules():
-        if isinstance(module, LoraLayer):
-            module.set_scale("default", 1.0)
+    return [m for m in model.modules() if isinstance(m, LoraLayer) and "default" in m.scaling]
 
 
-def scaled_by_one(lora: str = "lora", **options: Any) -> Toggle:
-    """Sets the LoRA's scale to what it is, which must change nothing."""
-    return toggle(_scale_by_one, None, locals(), needs=[lora])
+def _set_scale(model: Any, factor: float) -> None:
+    if factor != 1 and any(layer.merged for layer in lora_layers(model)):
+        raise Declined("a merged adapter keeps the scale that it had")
+    for layer in lora_layers(model):
+        layer.set_scale("default", factor)
+
+
+def _multiply_scale(model: Any, factor: float) -> None:
+    for layer in lora_layers(model):
+        layer.scaling["default"] *= factor
+
+
+def scaled(factor: float = 0.5, lora: str = "lora", **options: Any) -> Toggle:
+    """Sets the LoRA's scale to a multiple of what its configuration gives. It is one-way."""
+    more = {"needs": [lora], "reference": _multiply_scale, "loads": True}
+    return toggle(_set_scale, None, locals(), **more)
 
 
 def _load_onto_a_map(model: Any, device: Any, tmp_path: Any, blocks: str) -> Any:

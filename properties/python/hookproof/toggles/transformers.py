@@ -118,9 +118,17 @@ def resized_embeddings(size: int, **options: Any) -> Toggle:
     return toggle(_resize, None, locals(), changes_output=True, verify=_keeps_rows_and_ties)
 
 
-def initialised_again(**options: Any) -> Toggle:
-    """Calls `post_init`, which must leave alone each weight that is initialised or tied."""
-    return toggle(lambda model: model.post_init(), None, locals())
+def _keep_up(model: Any, method: str) -> None:
+    if method.startswith("set_"):
+        getattr(model, method)(getattr(model, method.replace("set_", "get_"))())
+    else:
+        getattr(model, method)()
+
+
+def upkeep(method: str = "post_init", **options: Any) -> Toggle:
+    """Calls a method that must leave a finished model as it is, such as `post_init`, `tie_weights`
+    or `resize_token_embeddings` with no size. A setter is given what its getter returns."""
+    return toggle(_keep_up, None, locals())
 
 
 def map_of_blocks(model: Any, device: Any, blocks: str, rest: str) -> dict[str, Any]:
