@@ -61,9 +61,8 @@ def main(build: Path, seconds: float, names: list[str]) -> None:
     ]
     print(f"CPU-seconds: {spent[0]:.0f} guided, {spent[1]:.0f} at random")
     print(f"Statements run: {sum(a for a, _ in ran)} guided, {sum(b for _, b in ran)} at random")
-    print(
-        f"Guided ran more in {sum(a > b for a, b in ran)} of {len(ran)} pairs, and fewer in {sum(a < b for a, b in ran)}"
-    )
+    more, fewer = sum(a > b for a, b in ran), sum(a < b for a, b in ran)
+    print(f"Guided ran more in {more} of {len(ran)} pairs, and fewer in {fewer}")
     print(f"Of {len(ratios)} failures, guided missed {misses[0]} and random {misses[1]}")
     print(f"Guided meets them {statistics.geometric_mean(ratios):.2f} times as soon")
 

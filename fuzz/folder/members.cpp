@@ -11,6 +11,9 @@ namespace {
 namespace fs = std::filesystem;
 using Status = Architecture::Status;
 
+/// A failure that is not shrunk yet comes before any growth.
+constexpr double priority_of_shrinking = 1e9;
+
 std::string outdated_result(const Member& member) {
   return fs::path(member.folder.top) / "outdated-result.json";
 }
@@ -56,6 +59,7 @@ double Member::priority() const {
   const auto latest = result_in(result, *this);
   if (!latest) return INFINITY;
   if (latest->architectures.front().status != Status::checked) return -1;
+  if (fs::exists(folder.pending) && !fs::is_empty(folder.pending)) return priority_of_shrinking;
   // Where nothing grows, the one that has had the least time comes first.
   const Record record = folder.read_record().value_or(Record());
   return record.growth + 1 / (1 + record.cpu_seconds);

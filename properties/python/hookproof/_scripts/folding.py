@@ -69,14 +69,12 @@ def code_for(value: Any, model: object, device: Any) -> str:
         return path_to(value, model)
     if inspect.ismethod(value) and isinstance(value.__self__, nn.Module):
         return f"{path_to(value.__self__, model)}.{value.__name__}"
-    for package in (
-        ("torch.nn", value.__module__.partition(".")[0]) if isinstance(value, type) else ()
-    ):
-        if (
-            package not in ("builtins", "exported_script")
-            and getattr(sys.modules[package], value.__name__, None) is value
-        ):
-            return f"{package}.{value.__name__}"
+    if isinstance(value, type):
+        name = value.__name__
+        for package in ("torch.nn", value.__module__.partition(".")[0]):
+            is_library = package not in ("builtins", "exported_script")
+            if is_library and getattr(sys.modules[package], name, None) is value:
+                return f"{package}.{name}"
     raise ValueError
 
 
