@@ -13,7 +13,9 @@ from typing import Any
 
 from warm import run_each, warm_up
 
-NAMES = ["NAMES"]
+# A campaign has shown that each of these has a fault behind a switch.
+NAMES = ["axk1", "deberta-v2", "encoder-decoder", "ernie", "gemma3n_text", "gemma4_text"]
+NAMES += ["gradium_phonon_tts", "mvp", "swin", "table-transformer"]
 SEEDS = (1, 2, 3)
 
 
@@ -68,4 +70,4 @@ def main(build: Path, seconds: float, names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), float(sys.argv[2]) if sys.argv[2:] else 20, sys.argv[3:] or NAMES)
+    main(Path(sys.argv[1]), float(sys.argv[2]) if sys.argv[2:] else 10, sys.argv[3:] or NAMES)

@@ -51,27 +51,35 @@ class ModelLocator(Locator):
         self._compares_lines = compares_lines
         self._running: list[nn.Module] = []
         # The first use of a weight that is offloaded, and of one that an adapter has frozen.
-        self._uses: dict[bool, Place] = {}
+        self._uses: dict[bool, list[Place]] = {}
 
     def _note(self, weight: nn.Parameter) -> None:
         if any(weight is own for module in self._running for own in module._parameters.values()):
             return
         frame: FrameType | None = sys._getframe(2)
+        # One of torch's layers may be what uses it.
+        layers = []
         while frame and frame.f_code.co_filename.startswith((TORCH, PACKAGE)):
+            if frame.f_code.co_name == "forward" and frame.f_code.co_filename.startswith(TORCH):
+                layers.append(place_of(frame))
             frame = frame.f_back
-        is_in_a_model = frame and self._running and MODELS.search(frame.f_code.co_filename)
-        if frame and is_in_a_model and (weight.is_meta or not weight.requires_grad):
-            self._uses.setdefault(weight.is_meta, place_of(frame))
+        # A model that is being built writes to its frozen weights, but has none offloaded.
+        is_suspicious = weight.is_meta or (self._running and not weight.requires_grad)
+        own = [place_of(frame)] if frame and MODELS.search(frame.f_code.co_filename) else []
+        if is_suspicious and (own or layers):
+            self._uses.setdefault(weight.is_meta, [*own, *layers[:1]])
 
-    def _named_in(self, sentence: str) -> Place:
-        """Returns the forward of the innermost module of the library's that the sentence names."""
+    def _named_in(self, sentence: str) -> list[Place]:
+        """Returns the forward of the innermost module of the library's that the sentence names,
+        and of a pipeline that calls it."""
         model, words = self._build(), {*re.findall(r"[\w.]+", sentence)}
         found = type(model)
         for path, module in modules_of(model):
             is_named = type(module).__name__ in words or any(f".{path}." in f".{w}" for w in words)
             if is_named and MODELS.search(inspect.getfile(type(module))):
                 found = type(module)
-        return forward_of(found if MODELS.search(inspect.getfile(found)) else type(module))
+        named = forward_of(found if MODELS.search(inspect.getfile(found)) else type(module))
+        return [named] if isinstance(model, nn.Module) else [named, forward_of(type(model))]
 
     def start(self) -> None:
         note, running = self._note, self._running
@@ -104,12 +112,12 @@ class ModelLocator(Locator):
     def stop(self) -> str:
         lines = super().stop()
         self._undoing.close()
-        return json.dumps([lines, self._uses.get(True), self._uses.get(False)])
+        return json.dumps([lines, self._uses.get(True, []), self._uses.get(False, [])])
 
     def suspects(
         self, runs: Sequence[Run], differing: Place | None, message: str, folders: tuple[str, ...]
     ) -> list[Place]:
-        parts = [json.loads(text or '["", null, null]') for text, *_ in runs]
+        parts = [json.loads(text or '["", [], []]') for text, *_ in runs]
         plain = [(lines, *rest) for (lines, *_), (_, *rest) in zip(parts, runs, strict=True)]
         ranked = self.by_their_lines(plain, message, folders)
         _, offloaded, frozen = parts[0]
@@ -122,10 +130,10 @@ class ModelLocator(Locator):
         ]
         own = [frame for frame in inner if frame[1].startswith(self._build.sources)]
         first = (
-            [offloaded, *inner[:1], *own[:1], *inner[1:2]]
+            [*offloaded, *inner[:1], *own[:1], *inner[1:2]]
             if frames
-            else [offloaded, differing, frozen]
+            else [*offloaded, differing, *frozen]
         )
-        found: list[Place] = [*filter(None, first)] or [self._named_in(message)]
+        found: list[Place] = [*filter(None, first)] or self._named_in(message)
         # With an earlier version, the lines that have changed say the most.
         return [*ranked, *found] if folders else [*found, *ranked]
