@@ -24,7 +24,8 @@ def failures_in(report: dict[str, Any]) -> dict[str, float]:
     same if they have the same switches and the same kind of failure, under any toggle."""
     found: dict[str, float] = {}
     for finding in report["findings"]:
-        if switches := re.search(r"^configure (.*)", finding["program"], re.M):
+        switches = re.search(r"^configure (.*)", finding["program"], re.M)
+        if switches and Path(finding["file"]).parent.name != "pending":
             names = re.sub(r"=\S+", "", switches[1])
             key = f"{names}: {finding['severity']}"
             found[key] = min(finding["cpu_seconds"], found.get(key, finding["cpu_seconds"]))
@@ -49,12 +50,11 @@ def main(build: Path, seconds: float, names: list[str]) -> None:
         both = reports[2 * index], reports[2 * index + 1]
         times = [*map(failures_in, both)]
         ran.append([each["coverage"]["ran"] for each in both])
-        for key in times[0].keys() | times[1].keys():
-            # A search that has missed a failure counts as meeting it at its very end.
-            guided, unguided = (
-                its.get(key, each["stats"]["cpu_seconds"])
-                for its, each in zip(times, both, strict=True)
-            )
+        # Both are cut off at the same time, and one that has missed a failure meets it then.
+        end = min(each["stats"]["cpu_seconds"] for each in both)
+        times = [{key: at for key, at in its.items() if at <= end} for its in times]
+        for key in sorted(times[0].keys() | times[1].keys()):
+            guided, unguided = (its.get(key, end) for its in times)
             ratios.append(unguided / guided)
             misses = [count + (key not in its) for count, its in zip(misses, times, strict=True)]
             print(f"{name}, seed {seed}: {key}: {guided:.1f} s guided, {unguided:.1f} s at random")

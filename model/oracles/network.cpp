@@ -78,7 +78,7 @@ Plan NetworkOracle::plan(const Operation& operation) {
   if (interrupts_training(line)) {
     if (side_.loop.is_unsynchronised()) return {};  // FSDP has no way to drop such gradients.
     uninterrupted = side_;
-    forget_training(plan);
+    forget_training(line, plan);
   }
   if (!take(line, plan)) {
     if (uninterrupted) side_ = std::move(*uninterrupted);
@@ -106,6 +106,8 @@ bool NetworkOracle::take(const Statement& line, Plan& plan) {
     allow_refusal(plan);
   // A model that is built under InferenceMode can never be trained, or be changed outside it.
   const bool is_for_inference = side_.states.contains("inference=always");
+  // torch documents that parameters must not be changed under DDP or FSDP.
+  const bool is_distributed = std::ranges::any_of(toggles_on(), &ToggleInfo::synchronises);
   switch (line.kind()) {
     case NetworkLine::configure: return configure(line, plan);
     case NetworkLine::enable: return enable(line, plan);
@@ -135,13 +137,13 @@ bool NetworkOracle::take(const Statement& line, Plan& plan) {
     case NetworkLine::clear:
     case NetworkLine::resume: return train(line, plan);
     case NetworkLine::fit: return !is_for_inference && fit(line, plan);
-    case NetworkLine::write: return allows_gradients() && edit(line, plan);
+    case NetworkLine::write: return allows_gradients() && !is_distributed && edit(line, plan);
+    case NetworkLine::to: return !is_distributed && edit(line, plan);
     case NetworkLine::inference:
       return !is_for_inference && !(line["inference"] == "always" && latest_) && edit(line, plan);
     case NetworkLine::overlap_copies: return network_.allows_threads && edit(line, plan);
     case NetworkLine::copy:
     case NetworkLine::read:
-    case NetworkLine::to:
     case NetworkLine::mode: return edit(line, plan);
     case NetworkLine::both:
     case NetworkLine::imitate:
@@ -289,7 +291,7 @@ bool NetworkOracle::call(Statement line, Plan& plan) {
   if (raises && std::ranges::any_of(on, hides_it)) return false;
   // The twin cannot know how often a `repeat` will run, and edits and steps need it.
   if (repeats && updates(line) && side_.twin.keeps_the_model()) return false;
-  if (trains && network_.is_edited) side_.loop.note_gradients();
+  if (trains && network_.is_edited) side_.loop.note_gradients(ranks_ > 1);
   begin_call(line, plan);
   Statement once = repeats ? network_line("run", {call.name}) : line;
   once.set("inputs", line["inputs"]);

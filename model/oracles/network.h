@@ -90,7 +90,7 @@ class NetworkOracle : public Oracle {
   [[nodiscard]] bool can_resume() const;
   /// Whether a user who performs the line would have to begin the training loop again.
   [[nodiscard]] bool interrupts_training(const Statement& line) const;
-  void forget_training(Plan& plan);
+  void forget_training(const Statement& cause, Plan& plan);
   /// Whether the twin has the toggle too, while it is on.
   [[nodiscard]] bool is_in_twin(const ToggleInfo& toggle) const;
   [[nodiscard]] Tolerance tolerance() const;

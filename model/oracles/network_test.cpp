@@ -197,6 +197,12 @@ TEST(TrainingLoop, AccumulatingBringsAToleranceAndWithItThePlainOptimizer) {
             "forward f; backward; forward f; backward; step plain");
 }
 
+TEST(TrainingLoop, ThatToleranceGrowsWithEachStepThatTheNextForwardSees) {
+  const std::string step = "forward f; forward f; backward; step";
+  EXPECT_DOUBLE_EQ(last_plan(step).tolerance.rtol, 1e-4);
+  EXPECT_DOUBLE_EQ(last_plan(step + "; " + step + "; forward f").tolerance.rtol, 9e-4);
+}
+
 TEST(NetworkOracle, TheReferenceChainSaysWhichProbesFire) {
   const Plan plan = last_plan("probe a m; probe b m; enable log; probe c m; unprobe b; run f");
   EXPECT_THAT(

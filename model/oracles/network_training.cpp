@@ -1,13 +1,23 @@
 // The network oracle's part for the lines of a training loop. docs/training.md is the manual.
 #include <algorithm>
+#include <cmath>
 
 #include "model/oracles/network.h"
 
 namespace hookproof {
 namespace {
 
-/// What it may cost to add the same gradients in another order, over a program's steps.
+/// What it may cost to add the same gradients in another order. A step carries that error into the
+/// weights, and the next gradients then have a larger one.
 constexpr double rtol_of_long_sums = 1e-4;
+constexpr double growth_in_a_step = 3;
+constexpr double most_growth = 100;
+
+/// A deep copy has no gradients, and nor have the shards that replace a weight on several ranks.
+bool loses_gradients(const Statement& line, const NetworkInfo& network) {
+  return line.is(NetworkLine::clone) ||
+         (line.has("toggle") && network.toggle(line["toggle"])->synchronises);
+}
 
 }  // namespace
 
@@ -17,7 +27,9 @@ bool NetworkOracle::is_in_twin(const ToggleInfo& toggle) const {
 
 Tolerance NetworkOracle::tolerance() const {
   Tolerance sum = side_.tolerance;
-  if (side_.loop.has_long_sums() || ranks_ > 2) sum.rtol += rtol_of_long_sums;
+  const double growth = std::pow(growth_in_a_step, side_.loop.magnifying_steps());
+  if (side_.loop.has_long_sums() || ranks_ > 2)
+    sum.rtol += rtol_of_long_sums * std::min(growth, most_growth);
   for (const std::string& name : sum.rtol + sum.atol > 0 ? side_.ever_on : Words{})
     sum.rtol += network_.toggle(name)->coarse_rtol;
   sum.allows_other_types = std::ranges::any_of(toggles_on(), [](const ToggleInfo* toggle) {
@@ -56,6 +68,7 @@ bool NetworkOracle::can_resume() const {
 
 bool NetworkOracle::interrupts_training(const Statement& line) const {
   const TrainingLoop& loop = side_.loop;
+  if (loses_gradients(line, network_) && !loop.is_between_steps()) return true;
   if (!loop.has_optimizer()) return false;
   if (!line.has("toggle")) {
     using enum NetworkLine;
@@ -74,10 +87,10 @@ bool NetworkOracle::interrupts_training(const Statement& line) const {
   return loop.is_pending() && (!toggle.trains || !(is_alone || network_.is_trained));
 }
 
-/// In an edited network, gradients outlast any toggle.
-void NetworkOracle::forget_training(Plan& plan) {
+/// In an edited network, gradients outlast most lines.
+void NetworkOracle::forget_training(const Statement& cause, Plan& plan) {
   Statement line = network_line("forget");
-  line.set("keep", network_.is_edited ? "keep" : "");
+  line.set("keep", network_.is_edited && !loses_gradients(cause, network_) ? "keep" : "");
   side_.loop.take(line);
   remember(line);
   plan.preparation = {0, line};

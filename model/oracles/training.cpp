@@ -23,6 +23,7 @@ bool TrainingLoop::take(Statement& line) {
     case NetworkLine::forward:
       if (pending_++ == 0) is_pending_without_sync_ = line.has("nosync");
       line.set("nosync", is_pending_without_sync_ ? "nosync" : "");
+      magnifying_steps_ = steps_after_long_sums_;
       has_optimizer_ = true;
       break;
     case NetworkLine::backward:
@@ -35,6 +36,7 @@ bool TrainingLoop::take(Statement& line) {
       gradients_ = clipped;
       break;
     case NetworkLine::step:
+      if (has_long_sums_) ++steps_after_long_sums_;
       has_optimizer_ = true;
       gradients_ = line.has("keep") ? used : none;
       break;

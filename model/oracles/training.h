@@ -14,8 +14,12 @@ class TrainingLoop {
   /// no sound loop would have that line here. Forwards that share a backward pass also share their
   /// `nosync`, so this may change the line.
   bool take(Statement& line);
-  /// Notes gradients that have come in another way.
-  void note_gradients() { gradients_ = Gradients::fresh; }
+  /// Notes gradients that have come in another way. Ranks add those to earlier ones in another
+  /// order than one process does.
+  void note_gradients(bool is_on_ranks) {
+    has_long_sums_ = has_long_sums_ || (is_on_ranks && gradients_ != Gradients::none);
+    gradients_ = Gradients::fresh;
+  }
 
   /// Whether a forward awaits its backward pass.
   [[nodiscard]] bool is_pending() const { return pending_ > 0; }
@@ -26,6 +30,8 @@ class TrainingLoop {
   [[nodiscard]] bool has_optimizer() const { return has_optimizer_; }
   /// Whether there has been a sum of three terms or more, whose order a toggle may rightly change.
   [[nodiscard]] bool has_long_sums() const { return has_long_sums_; }
+  /// The steps between the first of those sums and the latest forward. Each magnifies its error.
+  [[nodiscard]] std::size_t magnifying_steps() const { return magnifying_steps_; }
 
  private:
   enum class Gradients : std::uint8_t { none, unsynchronised, fresh, clipped, used };
@@ -37,6 +43,8 @@ class TrainingLoop {
   Gradients gradients_ = Gradients::none;
   bool has_optimizer_ = false;
   bool has_long_sums_ = false;
+  std::size_t steps_after_long_sums_ = 0;
+  std::size_t magnifying_steps_ = 0;
 };
 
 }  // namespace hookproof

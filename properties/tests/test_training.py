@@ -211,3 +211,42 @@ def test_a_call_that_spoils_the_plain_models_backward_pass_too_is_no_finding(sea
     shutil.copy(NETWORKS / "sound.py", ".")
     file = program("forward f", "run f", "backward")
     assert search(f"replay {file} --subject sound.py:renormalised_ties")[0] == 0
+
+
+def test_a_failure_on_ranks_before_the_toggle_that_starts_them_is_shrunk(search):
+    Path("mine.py").write_text(
+        "import hookproof as hp\n"
+        "def enable(model, rank):\n"
+        "    assert rank == 0\n"
+        "net = hp.network('torch:Tanh')\n"
+        "net.toggles['mine'] = hp.Toggle(enable, excludes=['ddp', 'fsdp', 'prepare'])\n"
+    )
+    file = program("enable mine", "run forward", "enable ddp")
+    options = "--first --seconds 60 --jobs 1 --out a --accept all"
+    status, report = search(f"fuzz mine.py:net --from {file} {options}")
+    [finding] = [each for each in report["findings"] if not each["known"]]
+    assert (status, finding["flaky"], finding["ops"]) == (1, False, 2)
+
+
+@pytest.mark.parametrize(
+    ("toggle", "lines"),
+    [
+        ("ddp", "train f; clone; train f"),
+        ("ddp", "train f; train f; enable ddp"),
+        ("ddp", "enable ddp; to double; train f"),
+        ("fsdp", "enable fsdp; write; run f"),
+        ("fsdp", "train f; enable fsdp; train f; step; run f"),
+    ],
+)
+def test_an_edited_network_has_no_false_finding_on_ranks(search, toggle, lines):
+    Path("mine.py").write_text(
+        "import hookproof as hp, torch\n"
+        "net = hp.Network(\n"
+        "    lambda: torch.nn.Linear(2, 2).eval(),\n"
+        "    {'f': lambda model: model(torch.randn(2))},\n"
+        f"    {{'{toggle}': hp.toggles.torch.{toggle}()}},\n"
+        "    is_edited=True,\n"
+        ")\n"
+    )
+    status, report = search(f"replay {program(*lines.split('; '))} --subject mine.py:net")
+    assert (status, report["findings"]) == (0, [])

@@ -18,6 +18,27 @@ bool has_just_passed(const Program& rest, const Finding& found) {
          std::equal(lines.begin(), lines.end(), found.program.operations.begin());
 }
 
+/// A toggle anywhere in a program decides how its ranks work, and a finding ends at its failure. So
+/// this names the later toggles at the start too, in lines that do nothing there. It returns
+/// nothing if the lines up to the failure already have the same ranks.
+std::optional<Program> with_its_ranks_from_the_start(const Finding& found, const Rules& rules) {
+  const auto ranks = [&](const Program& program) {
+    return std::pair(rules.ranks_of(program), rules.ranks_share_inputs(program));
+  };
+  Program failing = up_to_failure(found.program, found.failure);
+  if (ranks(failing) == ranks(found.program)) return std::nullopt;
+  Program whole = found.program;
+  const bool is_configured = whole.operations.front().as<Statement>()->is(NetworkLine::configure);
+  for (const Operation& later : std::span(found.program.operations).subspan(found.failure.step)) {
+    const std::string& toggle = (*later.as<Statement>())["toggle"];
+    if (toggle.empty() || ranks(failing) == ranks(found.program)) continue;
+    const Operation idle{0, Statement("disable", {toggle}, true)};
+    failing.operations.push_back(idle);
+    whole.operations.insert(whole.operations.begin() + (is_configured ? 1 : 0), idle);
+  }
+  return whole;
+}
+
 }  // namespace
 
 /// A failure is never dismissed for looking like an earlier one. The program runs again without the
@@ -51,6 +72,10 @@ void Search::examine(Program program, Verdict verdict) {
     await_turn();
     const Finding found{program, *verdict.failure};
     if (found.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) return put_off(found);
+    if (auto whole = with_its_ranks_from_the_start(found, worker_.rules())) {
+      program = std::move(*whole);
+      continue;
+    }
     const std::size_t excuses = excused_.size();
     if (!account_for(found, verdict.run_stats.excused > 0)) return;
     if (excused_.size() > excuses) continue;
