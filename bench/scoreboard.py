@@ -30,7 +30,7 @@ LIMIT = 2
 BASELINES = {"hypothesis": "Hypothesis", "loop": "A plain loop"}
 HOOK_LINE = re.compile(r"^\s*(add|watch\S*|tap|hook|pack|enable|cycle|probe)(\s|$)", re.M | re.I)
 HEADINGS = {
-    "truth": "## Real bugs that we did not choose",
+    "truth": "## Real bugs from public threads",
     "mutation": "## Mechanical faults",
     "traincheck": "## Silent errors in training",
     "real": "## Real faults",

@@ -6,8 +6,8 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 TRUTH = """`bench/run truth` wrote this part.
-**{found} of {count} bugs ({share:.0%}) were found**, on seed {seed}. In the same time a plain
-loop finds {loop}, and a Hypothesis machine finds {hypothesis}.
+**{found} of {count} bugs ({share:.0%}) were found, which is a training score.** The seed is
+{seed}. In the same time a plain loop finds {loop}, and a Hypothesis machine finds {hypothesis}.
 
 [The list](../bench/truth/bugs.toml) has bugs from the libraries' public threads, each with a
 reproducer. A model chose and labelled them before any search. Each release gets one `check LIBRARY
@@ -18,7 +18,8 @@ was shrunk. [The two baselines](../bench/network_baselines.py) get the same netw
 and 60 CPU-seconds. Their time ends when a program fails, and has no shrinking.
 
 The networks were written after the list had been read, and some of their toggles and checks are
-there because of it. So the score on other bugs will be lower.
+there because of it. So the score on other bugs will be lower. These results are from before three
+such toggles were made general, and have not been measured again.
 
 {table}
 """
