@@ -65,6 +65,17 @@ Finding replayed(Invocation& invocation, const Source& source) {
   }
 }
 
+/// Adds what a task needs in order to go on with an architecture's campaign, if it has begun.
+void add_campaign(Files& files, const Member& member, const Folder& sweep) {
+  if (!fs::exists(member.folder.record)) return;
+  const std::string there = "out" / fs::path(member.folder.top).lexically_relative(sweep.top);
+  files[there + "/campaign.json"] = read_bytes(member.folder.record);
+  for (const auto* part :
+       {&member.folder.corpus, &member.folder.findings, &member.folder.pending}) {
+    if (fs::exists(*part)) add_programs(files, *part, there);
+  }
+}
+
 }  // namespace
 
 void run_rounds(const Invocation& invocation, const Folder& folder, std::uint64_t seed,
@@ -115,13 +126,7 @@ void run_turns_on_cluster(Invocation& invocation, const Folder& folder,
       const Member& member =
           members[batch.emplace_back(static_cast<std::size_t>(best - priorities.begin()))];
       names += member.name + ",";
-      const std::string there = "out" / fs::path(member.folder.top).lexically_relative(folder.top);
-      if (!fs::exists(member.folder.record)) continue;
-      files[there + "/campaign.json"] = read_bytes(member.folder.record);
-      for (const auto* part :
-           {&member.folder.corpus, &member.folder.findings, &member.folder.pending}) {
-        if (fs::exists(*part)) add_programs(files, *part, there);
-      }
+      add_campaign(files, member, folder);
     }
     if (batch.empty()) return;
     std::vector<std::string> arguments{

@@ -190,7 +190,7 @@ def test_a_record_that_cannot_be_read_is_refused_and_left_as_it_is(hookproof, te
 def test_a_disk_that_takes_no_more_gets_a_clear_error_and_no_broken_file(build, hookproof):
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (400, 400))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (700, 700))
 
     command = [build / "hookproof", "fuzz", "seeded:none", "--seconds=100", "--out=night"]
     result = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit_files)

@@ -31,13 +31,22 @@ std::string gist_of(const std::string& message) {
   return gist;
 }
 
+Coverage coverage_of(const std::vector<Architecture>& rows) {
+  Coverage all{.files = "the models' files"};
+  for (const Architecture& row : rows) {
+    all.statements += row.coverage.statements;
+    all.ran += row.coverage.ran;
+  }
+  return all;
+}
+
 std::string toggles_of(const Program& program) {
   std::vector<std::string> names;
   for (const Operation& line : program.operations) {
     const std::string& name = (*line.as<Statement>())["toggle"];
     if (!name.empty() && std::ranges::count(names, name) == 0) names.push_back(name);
   }
-  const std::string toggles = names.empty() ? "no toggle" : joined(names, " and ");
+  std::string toggles = names.empty() ? "no toggle" : joined(names, " and ");
   const Statement& first = *program.operations.front().as<Statement>();
   if (!first.is(NetworkLine::configure)) return toggles;
   const auto last_name = [](std::string_view word) {
@@ -252,12 +261,8 @@ std::vector<std::pair<std::string, std::string>> describe_architectures(const Re
     lines.emplace_back("pairs", paired > 0 ? "tried on " + counted(paired, "architecture")
                                            : "not tried: each toggle ran alone. A sweep with "
                                              "--seconds goes on to pairs and random programs");
-    Coverage all{.files = "the models' files"};
-    for (const Architecture& row : rows) {
-      all.statements += row.coverage.statements;
-      all.ran += row.coverage.ran;
-    }
-    if (all.statements > 0) lines.emplace_back("coverage", describe_coverage(all));
+    if (const Coverage all = coverage_of(rows); all.statements > 0)
+      lines.emplace_back("coverage", describe_coverage(all));
     const std::size_t unbuilt = count([](auto& row) { return row.status == Status::not_built; });
     const bool lists_all = report.shows_details || unbuilt <= names_in_a_line;
     if (!lists_all)

@@ -261,7 +261,7 @@ def test_a_short_test_that_has_lost_the_failure_is_refused(hookproof, checkout):
     Path("a.hooks").write_text("hookproof 1\nenable steer\ndisable steer\ninspect\n")
     result = hookproof("export", "a.hooks", "--subject", "ours.py:net", "--pytest")
     assert (result.returncode, result.stdout) == (2, "")
-    assert "a short test passes, and so does not show this failure" in result.stderr
+    assert "that was tried passes, and so does not show this failure" in result.stderr
 
 
 def test_a_shipped_adapter_can_be_subclassed(search, launcher):

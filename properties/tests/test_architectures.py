@@ -120,7 +120,7 @@ def test_a_known_finding_of_one_architecture_does_not_excuse_another(search):
         ("check transformers:timm_wrapper", 3, "net = Network("),
         ("check transformers:timm*", 3, "none of the architectures can be built"),
         ("check hf:./missing", 2, "there is no folder './missing'"),
-        ("fuzz torch:* --seconds 1 --out night", 2, "only check takes a sweep"),
+        ("fuzz torch:* --from . --seconds 1 --out night", 2, "--from is for"),
         ("check torch:Tanh --scheduler tcp://127.0.0.1:1", 2, "a sweep of architectures"),
     ],
 )

@@ -58,6 +58,7 @@ TEST(Generate, EveryLineOfANetworkIsDrawn) {
                             .blocks = {"root"},
                             .allows_threads = true,
                             .is_edited = true}};
+  capabilities.networks.front().switches = {{"tied", {"no", "yes"}}};
   Rules rules;
   rules.statements = std::make_shared<Capabilities>(capabilities);
   std::set<std::string_view> drawn;

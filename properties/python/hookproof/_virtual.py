@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Ascend's, which is a PrivateUse1 backend too.
 NAME = "npu"
 PACKAGE = Path(__file__).resolve().parent
-# Compiling takes a minute or two. This timeout is only for a compiler that is stuck.
+# Compiling takes well under a minute. This timeout is only for a compiler that is stuck.
 COMPILE_SECONDS = 840
 SHOWN_LETTERS_OF_ERRORS = 4000
 # The size that the device reports. Nothing enforces it.
@@ -75,7 +75,10 @@ def compile_library() -> Path:
     # conda keeps torch's headers and libraries with those of the rest of the environment.
     roots = [home, *(parent for parent in home.parents if (parent / "include/ATen").is_dir())]
     command = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++20", "-O1", "-shared", "-fPIC"]
-    command += [str(source) for source in sources if source.suffix == ".cpp"]
+    # Nearly all the time goes to torch's headers, which one unit reads only once. LibTorch's
+    # releases are built with NDEBUG, which changes the members of some of their classes.
+    *others, last = (str(source) for source in sources if source.suffix == ".cpp")
+    command += ["-DNDEBUG", *(word for source in others for word in ("-include", source)), last]
     command += [
         f"-{flag}{root / part}" for root in roots for flag, part in (("I", "include"), ("L", "lib"))
     ]
