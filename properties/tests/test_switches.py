@@ -106,3 +106,10 @@ def test_shared_key_value_layers_are_a_switch(search):
     assert finding["first_difference"].startswith("the gradient of the output of model.layers.1")
     assert finding["suspects"][0]["function"] == "Gemma3nTextAttention.forward"
     assert "_proj(" in line_at(finding) or "_norm(" in line_at(finding)
+
+
+def test_no_switch_drops_the_few_layers_of_an_architecture(hookproof):
+    subject = "--subject", "transformers:table-transformer"
+    for switch, status in (("activation_dropout", 0), ("decoder_layerdrop", 2)):
+        file = program(f"configure {switch}=0.25", "run forward")
+        assert hookproof("replay", file, *subject).returncode == status

@@ -64,7 +64,9 @@ def other_values(name: str, value: Any, annotation: str, source: Source) -> list
             return [1] if value == 2 else []
         return [value + 1] if value in (0, 1) and is_named(name, COUNT, NO_COUNT) else []
     if type(value) is float:
-        return [SOME_FACTOR] if value == 0 and is_named(name, "drop|jitter|noise") else []
+        # A model of one or two layers would sometimes drop them all, which no real model does.
+        is_random = is_named(name, "drop|jitter|noise", "layer_?drop")
+        return [SOME_FACTOR] if value == 0 and is_random else []
     if value is not None and not isinstance(value, str):
         return []
     listed = re.findall(r"'([\w.-]+)'", annotation) if "Literal" in annotation else []
