@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "properties/engine/generate/parts.h"
+
 namespace hookproof {
 namespace {
 
@@ -15,10 +17,6 @@ T take_first(std::deque<T>& queue) {
   T first = std::move(queue.front());
   queue.pop_front();
   return first;
-}
-
-std::string with_word(const std::string& switches, std::string_view word) {
-  return with_option(switches, word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
 }
 
 }  // namespace
@@ -47,7 +45,7 @@ std::optional<Program> Survey::try_a_switch() {
   if (set_.empty() && !put_off_.empty()) untried_.push_front(take_first(put_off_));
   while (!untried_.empty()) {
     std::string word = take_first(untried_);
-    const std::string switches = with_word(set_, word);
+    const std::string switches = with_switch(set_, word);
     if (split(switches).size() == size) {  // The set has another choice of this switch.
       put_off_.push_back(std::move(word));
       continue;
@@ -68,7 +66,7 @@ void Survey::learn(bool is_accepted, bool has_reached_new_code) {
   if (trying_.empty()) return;
   if (!is_accepted && !set_.empty()) put_off_.push_back(trying_);
   if (!is_accepted) return;
-  set_ = with_word(set_, trying_);
+  set_ = with_switch(set_, trying_);
   if (!has_reached_new_code) return;
   ++fruitful_in_set_;
   fruitful_.push_back(trying_);

@@ -95,8 +95,7 @@ class Mutator {
   void borrow_switches() {
     std::string now = switches_in(lines_);
     const std::string borrowed = switches_in(donor_.operations);
-    for (const std::string_view word : split(borrowed))
-      now = with_option(now, word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
+    for (const std::string_view word : split(borrowed)) now = with_switch(now, word);
     configure(now);
   }
 

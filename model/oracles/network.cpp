@@ -107,7 +107,9 @@ bool NetworkOracle::take(const Statement& line, Plan& plan) {
   // A model that is built under InferenceMode can never be trained, or be changed outside it.
   const bool is_for_inference = side_.states.contains("inference=always");
   // torch documents that parameters must not be changed under DDP or FSDP.
-  const bool is_distributed = std::ranges::any_of(toggles_on(), &ToggleInfo::synchronises);
+  const auto is_distributed = [&] {
+    return std::ranges::any_of(toggles_on(), &ToggleInfo::synchronises);
+  };
   switch (line.kind()) {
     case NetworkLine::configure: return configure(line, plan);
     case NetworkLine::enable: return enable(line, plan);
@@ -137,8 +139,8 @@ bool NetworkOracle::take(const Statement& line, Plan& plan) {
     case NetworkLine::clear:
     case NetworkLine::resume: return train(line, plan);
     case NetworkLine::fit: return !is_for_inference && fit(line, plan);
-    case NetworkLine::write: return allows_gradients() && !is_distributed && edit(line, plan);
-    case NetworkLine::to: return !is_distributed && edit(line, plan);
+    case NetworkLine::write: return allows_gradients() && !is_distributed() && edit(line, plan);
+    case NetworkLine::to: return !is_distributed() && edit(line, plan);
     case NetworkLine::inference:
       return !is_for_inference && !(line["inference"] == "always" && latest_) && edit(line, plan);
     case NetworkLine::overlap_copies: return network_.allows_threads && edit(line, plan);

@@ -42,4 +42,9 @@ std::string any_options(Random& random, const ToggleInfo& toggle);
 /// Returns the options of a `configure` line, with one of the network's switches off its default.
 std::string with_any_switch(Random& random, const NetworkInfo& network, std::string_view options);
 
+/// Returns the switches with `word`, which is `NAME=VALUE`, in place of any other choice of it.
+inline std::string with_switch(const std::string& switches, std::string_view word) {
+  return with_option(switches, word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
+}
+
 }  // namespace hookproof

@@ -32,7 +32,7 @@ std::optional<Program> with_its_ranks_from_the_start(const Finding& found, const
   for (const Operation& later : std::span(found.program.operations).subspan(found.failure.step)) {
     const std::string& toggle = (*later.as<Statement>())["toggle"];
     if (toggle.empty() || ranks(failing) == ranks(found.program)) continue;
-    const Operation idle{0, Statement("disable", {toggle}, true)};
+    const Operation idle{0, network_line("disable", {toggle})};
     failing.operations.push_back(idle);
     whole.operations.insert(whole.operations.begin() + (is_configured ? 1 : 0), idle);
   }
