@@ -8,6 +8,7 @@ network_baselines.py, and hookproof replays what they find to give it a message.
 """
 
 import argparse
+import functools
 import json
 import os
 import re
@@ -15,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ import tomllib
 
 HERE = Path(__file__).resolve().parent
 SECONDS = 60
+TOOLS = ("hookproof", "loop", "hypothesis")
 HYPOTHESIS = "hypothesis==6.177.3"
 
 
@@ -30,6 +33,11 @@ def python_for(requirements: list[str]) -> str:
         return sys.executable
     script = f'source "{HERE}/../../ci/setup" && use_environment && python_with "$@"'
     return subprocess.check_output(["bash", "-c", script, "-", *requirements], text=True).strip()
+
+
+@functools.cache
+def python_of(environment: str) -> str:
+    return python_for(read("bugs")["environments"][environment])
 
 
 def hookproof(build: Path, python: str, *arguments: str) -> dict[str, Any]:
@@ -63,16 +71,15 @@ def fails_alike(build: Path, python: str, library: str, findings: list[Any]) -> 
     return [finding for finding in findings if (finding["program"], finding["fails"]) in again]
 
 
-def search_by_baseline(
-    build: Path, python: str, library: str, by: str, seed: int
-) -> dict[str, Any]:
-    script = [str(HERE.parent / "network_baselines.py"), str(build), by, library]
+def search_by_baseline(searcher: "Searcher", python: str, library: str) -> dict[str, Any]:
+    build = searcher.build
+    script = [str(HERE.parent / "network_baselines.py"), str(build), searcher.by, library]
     # Hypothesis is installed in a folder of its own, so that any release's Python can import it.
     site = "import site; print(site.getsitepackages()[0])"
     folder = subprocess.check_output([python_for([HYPOTHESIS]), "-c", site], text=True).strip()
     with tempfile.TemporaryDirectory() as scratch:
         printed = subprocess.check_output(
-            [python, "-B", *script, str(seed), str(SECONDS)],
+            [python, "-B", *script, str(searcher.seed), str(searcher.seconds)],
             cwd=scratch,
             env={**os.environ, "PYTHONPATH": folder},
             stderr=subprocess.DEVNULL,
@@ -80,59 +87,73 @@ def search_by_baseline(
     found = json.loads(printed)["findings"]
     findings = replayed(build, python, library, found) if found else []
     for finding in findings:  # Each file is named by its place in `found`.
-        finding["cpu_seconds"] = found[int(Path(finding["file"]).stem)]["cpu_seconds"]
+        spent = found[int(Path(finding["file"]).stem)]["cpu_seconds"]
+        finding["cpu_seconds"] = finding["cpu_seconds_to_meet"] = spent
     return {"findings": findings}
+
+
+def read(name: str) -> dict[str, Any]:
+    return tomllib.loads((HERE / f"{name}.toml").read_text())
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """`keep` is a folder that keeps each search's report, and whose reports are used again."""
+
+    build: Path
+    by: str
+    seed: int
+    seconds: int = SECONDS
+    keep: Path | None = None
+
+    def search(self, environment: str, library: str) -> dict[str, Any]:
+        name = f"{environment}-{library}-{self.by}-{self.seed}-{self.seconds}.json"
+        if self.keep and (self.keep / name).exists():
+            return dict(json.loads((self.keep / name).read_text()))
+        python = python_of(environment)
+        budget = f"--seconds={self.seconds}", f"--seed={self.seed}", "--jobs=1"
+        report = (
+            hookproof(self.build, python, "check", library, *budget)
+            if self.by == "hookproof"
+            else search_by_baseline(self, python, library)
+        )
+        if self.keep:
+            (self.keep / name).write_text(json.dumps(report))
+        return report
+
+    def score(self, bug: dict[str, str], findings: list[Any]) -> dict[str, Any]:
+        """A baseline shrinks after its time is up, so its two times are the same."""
+        sign = read("signs").get(bug["name"])
+        matching = [finding for finding in findings if sign and re.search(sign, outline(finding))]
+        if matching and "fixed_environment" in bug:
+            fixed = python_of(bug["fixed_environment"])
+            unfixed = fails_alike(self.build, fixed, bug["library"], matching)
+            matching = [finding for finding in matching if finding not in unfixed]
+        first = min(matching, key=lambda finding: finding["cpu_seconds"], default=None)
+        return {name: bug.get(name) for name in ("name", "thread", "has", "fixed")} | {
+            "program": first and first["program"],
+            "seconds": first and first["cpu_seconds"],
+            "seconds_to_meet": min((f["cpu_seconds_to_meet"] for f in matching), default=None),
+        }
+
+    def scores(self, bugs: list[dict[str, str]]) -> list[dict[str, Any]]:
+        places = [(bug["environment"], bug["library"]) for bug in bugs]
+        searches = sorted({*places})
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            reports = dict(
+                zip(searches, pool.map(lambda at: self.search(*at), searches), strict=True)
+            )
+            return [*pool.map(self.score, bugs, [reports[at]["findings"] for at in places])]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=lambda path: Path(path).resolve())
     parser.add_argument("--seed", type=int, required=True)
-    parser.add_argument(
-        "--keep", type=Path, help="keeps each search's report, and reuses those that are there"
-    )
-    parser.add_argument("--by", choices=["hookproof", "loop", "hypothesis"], default="hookproof")
+    parser.add_argument("--keep", type=Path, help=Searcher.__doc__)
+    parser.add_argument("--by", choices=TOOLS, default="hookproof")
     given = parser.parse_args()
-    truth, signs = (
-        tomllib.loads((HERE / f"{name}.toml").read_text()) for name in ("bugs", "signs")
-    )
-    pythons = {name: python_for(each) for name, each in truth["environments"].items()}
-
-    def search(where: tuple[str, str]) -> dict[str, Any]:
-        kept = given.keep and given.keep / f"{'-'.join(where)}-{given.by}-{given.seed}.json"
-        if kept and kept.exists():
-            return dict(json.loads(kept.read_text()))
-        python, library = pythons[where[0]], where[1]
-        budget = f"--seconds={SECONDS}", f"--seed={given.seed}", "--jobs=1"
-        report = (
-            hookproof(given.build, python, "check", library, *budget)
-            if given.by == "hookproof"
-            else search_by_baseline(given.build, python, library, given.by, given.seed)
-        )
-        if kept:
-            kept.write_text(json.dumps(report))
-        return report
-
-    def score(bug: dict[str, str]) -> dict[str, Any]:
-        findings = reports[bug["environment"], bug["library"]]["findings"]
-        sign = signs.get(bug["name"])
-        matching = [finding for finding in findings if sign and re.search(sign, outline(finding))]
-        if matching and "fixed_environment" in bug:
-            unfixed = fails_alike(
-                given.build, pythons[bug["fixed_environment"]], bug["library"], matching
-            )
-            matching = [finding for finding in matching if finding not in unfixed]
-        first = min(matching, key=lambda finding: finding["cpu_seconds"], default=None)
-        row = {name: bug.get(name) for name in ("name", "thread", "has", "fixed")}
-        return row | {
-            "program": first and first["program"],
-            "seconds": first and first["cpu_seconds"],
-        }
-
-    searches = sorted({(bug["environment"], bug["library"]) for bug in truth["bug"]})
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        reports = dict(zip(searches, pool.map(search, searches), strict=True))
-        rows = [*pool.map(score, truth["bug"])]
+    rows = Searcher(**vars(given)).scores(read("bugs")["bug"])
     (HERE / ("results.json" if given.by == "hookproof" else f"results-{given.by}.json")).write_text(
         json.dumps({"seed": given.seed, "bugs": rows}, indent=1) + "\n"
     )

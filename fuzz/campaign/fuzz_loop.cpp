@@ -222,7 +222,7 @@ class FuzzLoop {
     job_stats_.has_failure = true;
     if (found.is_hang_or_oom()) grace_period_.renew();
     Finding held = found;
-    held.program = up_to_failure(found.program, found.failure);
+    held.program = up_to_failure(found.program, found.failure, invocation_.report.rules);
     try {
       const std::string notes =
           notes_for(held, invocation_.report, workers_->of(held.program.family()).device());

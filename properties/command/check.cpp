@@ -35,7 +35,24 @@ struct Phase {
   /// The fraction of the time budget that has passed when this phase ends.
   double until = 1;
   std::size_t programs = std::numeric_limits<std::size_t>::max();
+  bool is_quick_pass = false;
 };
+
+/// Returns a quick pass for each profile that has several networks. A budget of programs has none,
+/// because the order in which failures are shrunk would depend on the number of jobs.
+std::vector<Phase> quick_passes(const Invocation& invocation) {
+  constexpr double share_of_each = 0.2;
+  const Options& options = invocation.options;
+  std::vector<Phase> passes;
+  if (options.programs || !options.is_timed() || invocation.comparison) return passes;
+  for (const Profile profile : invocation.report.profiles) {
+    if (profile == Profile::training || networks_in(profile, invocation.report.rules).size() < 2)
+      continue;
+    const double until = share_of_each * static_cast<double>(passes.size() + 1);
+    passes.push_back({.profiles = {profile}, .until = until, .is_quick_pass = true});
+  }
+  return passes;
+}
 
 /// The probe-hook profiles share the first phase, and each other profile gets its own phase. The
 /// probe hooks are cheapest, so they get most of a program budget. Of a time budget they get half,
@@ -101,15 +118,13 @@ class Check {
         .upstream = invocation_.comparison ? nullptr : &invocation_.upstream,
         .assumes_upstream = !invocation_.report.architectures.empty(),
         .extent = options_.is_brief        ? NetworkPlan::Extent::brief
+                  : phase.is_quick_pass    ? NetworkPlan::Extent::quick
                   : options_.seconds_given ? NetworkPlan::Extent::with_derived_switches
                                            : NetworkPlan::Extent::usual,
         .comparison = invocation_.comparison.get(),
         .programs = phase.programs,
         .is_time_up =
-            [&] {
-              return options_.is_timed() && !finishes_table_ &&
-                     spent() >= options_.seconds * phase.until;
-            },
+            [&] { return options_.is_timed() && !finishes_table_ && spent() >= end_of(phase); },
         .must_go_on =
             [&](const SearchResult& so_far) {
               if (!overtime_) overtime_.emplace();
@@ -124,7 +139,8 @@ class Check {
             [this](const Finding& found) {
               needs_coverage_ = needs_coverage_ && invocation_.report.rules.network();
               if (found.is_hang_or_oom()) grace_period_.renew();
-            }};
+            },
+        .on_met = [this](const Finding& found) { invocation_.announce(found); }};
     try {
       Search search(worker, std::move(plan), [&](const SearchResult& so_far) {
         if (!watch_) watch_.emplace();
@@ -141,13 +157,23 @@ class Check {
     }
     // Making sure of a hang can take longer than the whole budget, and later profiles keep theirs.
     if (phase.until < 1 && std::ranges::any_of(total_.findings, &Finding::is_hang_or_oom))
-      seconds_lost_ += std::max(spent() - options_.seconds * phase.until, 0.0);
+      seconds_lost_ += std::max(spent() - end_of(phase), 0.0);
+    if (!phase.is_quick_pass) return;
+    // So can shrinking all that a quick pass has met.
+    seconds_lost_ += std::max(spent() - options_.seconds / 2, 0.0);
+    quick_seconds_ = spent();
   }
 
   SearchResult finish() && { return std::move(total_); }
 
  private:
   [[nodiscard]] double spent() const { return watch_ ? watch_->seconds() - seconds_lost_ : 0; }
+
+  /// The phases share what the quick passes have left of the budget.
+  [[nodiscard]] double end_of(const Phase& phase) const {
+    if (phase.is_quick_pass) return options_.seconds * phase.until;
+    return quick_seconds_ + (options_.seconds - quick_seconds_) * phase.until;
+  }
 
   /// A library's known cause must not end the search for the user's own faults.
   [[nodiscard]] bool has_own_finding(const SearchResult& so_far) const {
@@ -164,12 +190,13 @@ class Check {
     if (interrupted() || total_.is_full) return false;
     finishes_table_ = !options_.seconds_given && so_far.table_programs_left > 0;
     if (!options_.is_timed() || finishes_table_) return true;
+    if (phase.is_quick_pass) return spent() < end_of(phase);
     // After a finding the run fails anyway, so only each phase's first program is still required.
     const double seconds_over = spent() - options_.seconds;
     const bool may_go_over = !has_own_finding(so_far) || (so_far.programs == 0 && seconds_over < 0);
     needs_coverage_ = !options_.round && may_go_over &&
                       invocation_.required(phase.profiles).keep_going(so_far, seconds_over);
-    return needs_coverage_ || spent() < options_.seconds * phase.until;
+    return needs_coverage_ || spent() < end_of(phase);
   }
 
   void add(SearchResult result) {
@@ -195,12 +222,15 @@ class Check {
   /// Starts when a budget of programs has been used.
   std::optional<Stopwatch> overtime_;
   double seconds_lost_ = 0;
+  double quick_seconds_ = 0;
   SearchResult total_;
 };
 
 SearchResult search_here(Invocation& invocation, std::vector<Finding> found,
                          const Sequence& sequence = {}) {
   Check check(invocation, std::move(found));
+  for (const Phase& pass : sequence ? std::vector<Phase>() : quick_passes(invocation))
+    check.run(pass);
   for (const Phase& phase : phases_of(invocation.report, invocation.options))
     check.run(phase, sequence);
   return std::move(check).finish();

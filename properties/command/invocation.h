@@ -56,6 +56,8 @@ class Invocation {
   [[nodiscard]] FiledFinding save(const Finding& finding, const std::string& folder,
                                   const std::string& note = {}) const;
 
+  /// Says on stderr that a search has met this failure, unless it has said so of a similar one.
+  void announce(const Finding& met);
   /// Fills in the finding's suspects. The workers' output is hidden from then on.
   void locate(FiledFinding& filed);
   /// Returns a plain script that has been run, and has shown the file's failure. It is in
@@ -119,6 +121,7 @@ class Invocation {
   const CatalogueEntry& subject_;
   std::optional<SuspectSearch> suspects_;
   double seconds_for_scripts_ = 0;
+  Words announced_;
 };
 
 }  // namespace hookproof

@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "model/program/printable.h"
+#include "model/text/format.h"
 #include "properties/command/interrupt.h"
 #include "properties/command/invocation.h"
 #include "properties/engine/search/finding.h"
@@ -78,6 +79,17 @@ std::string describe_earlier(Comparison& comparison, const Worker& worker,
 RequiredCoverage Invocation::required(std::span<const Profile> profiles) const {
   const bool every_line = report.profile != "all" || report.profiles.front() != Profile::core;
   return {report.rules, profiles, known.triggers(), every_line, options.exhaustive.has_value()};
+}
+
+void Invocation::announce(const Finding& met) {
+  constexpr std::size_t most_announced = 10;
+  const UpstreamCause* cause = upstream.cause_of(met, report.rules);
+  if (options.is_brief || options.round || (cause && cause->is_accepted) ||
+      announced_.size() == most_announced ||
+      !announced_.insert(key_of(met.program, met.failure, Strictness::cause)).second)
+    return;
+  const std::string what = describe_failure(parse(format(met.program)), met.failure);
+  status.note("a program has failed, and will be shrunk. " + first_line(what));
 }
 
 /// Reports the known bugs. A changed one counts as new, so its witness is added to `findings`.

@@ -64,6 +64,11 @@ void StatusLine::tick() {
                              : printable("hookproof: " + subject_ + ": " + line + "\n"));
 }
 
+void StatusLine::note(const std::string& text) {
+  if (std::exchange(is_shown_, false) && on_terminal_) std::cerr << erase_line;
+  std::cerr << printable("hookproof: " + subject_ + ": " + text + "\n");
+}
+
 void StatusLine::end() {
   text_.clear();
   if (std::exchange(is_shown_, false) && on_terminal_ && getpid() == owner_)

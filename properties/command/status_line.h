@@ -25,6 +25,8 @@ class StatusLine {
               const std::string& more = "");
   /// Does the same for any text.
   void say(double seconds, std::string text);
+  /// Prints a line of its own now, which stays.
+  void note(const std::string& text);
   /// Shows the line if it is due. Call this again and again during any wait.
   void tick();
   /// Erases the line from the terminal, to make room for other output.

@@ -100,7 +100,7 @@ void leave_out_unplayed(Reproducer& reproducer, const std::set<Injection>& injec
 }  // namespace
 
 Program ExportRequest::program() const {
-  return failure ? up_to_failure(source.program, *failure) : source.program;
+  return failure ? up_to_failure(source.program, *failure, rules) : source.program;
 }
 
 std::string ExportRequest::heading() const {

@@ -96,7 +96,7 @@ std::string issue_for(const Report& report, const FiledFinding& filed) {
   std::ostringstream out;
   out << "# " << markdown_text(title_for(report, filed)) << "\n\n## What is wrong\n\n"
       << fenced(what_is_wrong(filed), "text") << "\nThat happens in the last of these steps:\n\n"
-      << fenced(joined(up_to_failure(program, failure).operations, "\n",
+      << fenced(joined(up_to_failure(program, failure, report.rules).operations, "\n",
                        std::bind_front(format_operation, program.modules)),
                 "text");
   if (const std::string frames = frames_of(failure); !frames.empty())

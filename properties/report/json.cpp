@@ -48,6 +48,7 @@ Json describe(const FiledFinding& filed) {
       {"suspects", suspects},
       {"first_difference", filed.first_difference.empty() ? Json() : Json(filed.first_difference)},
       {"before", filed.before.empty() ? Json() : Json(filed.before)},
+      {"cpu_seconds_to_meet", finding.cpu_seconds_to_meet.value_or(finding.cpu_seconds)},
       {"cpu_seconds", finding.cpu_seconds}};
 }
 

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "properties/engine/generate/generate.h"
+#include "properties/engine/generate/quick.h"
 #include "properties/engine/generate/random.h"
 #include "properties/engine/generate/rows.h"
 #include "properties/engine/generate/stacks.h"
@@ -17,11 +18,7 @@ namespace {
 using rows::Row;
 using Rows = std::vector<Row>;
 
-std::size_t choices_of(const ToggleInfo& toggle) {
-  std::size_t most = 1;
-  for (const ToggleOption& option : toggle.options) most = std::max(most, option.choices.size());
-  return most;
-}
+constexpr auto choices_of = NetworkPlan::Chosen::count_for;
 
 bool is_for_training(const NetworkInfo& network, const Stack& toggles) {
   return network.is_trained || std::ranges::any_of(toggles, &ToggleInfo::is_for_training);
@@ -75,6 +72,7 @@ class SourceMaker {
       made_.reversed_stacks.push_back(row);
     }
     for (const ToggleInfo* toggle : toggles) add_alone(network, *toggle);
+    if (has_table_ && rows::is_large(network)) disturb_in_groups(network, toggles);
     for (const ToggleInfo* first : toggles) {
       for (const ToggleInfo* second : toggles) {
         if (first != second && !network.are_exclusive(*first, *second))
@@ -86,8 +84,7 @@ class SourceMaker {
   /// A search seldom gets through the rows of several networks, so there the seed orders them.
   Sources finish() && {
     for (Rows* rows : {&made_.pairs, &made_.disturbances, &made_.variations, &made_.repeats}) {
-      for (std::size_t left = has_table_ ? 0 : rows->size(); left > 1; --left)
-        std::swap((*rows)[left - 1], (*rows)[random_.below(left)]);
+      if (!has_table_) random_.shuffle(*rows);
     }
     return std::move(made_);
   }
@@ -130,6 +127,24 @@ class SourceMaker {
         Rows& if_first = is_meant ? made_.trained_singles : otherwise;
         Rows& source = turn == 0 && is_first ? if_first : made_.repeats;
         source.push_back({write, &network, chosen, chosen, false, has_table_ && turn == 0});
+      }
+    }
+  }
+
+  /// One program disturbs a whole group. Each toggle's own ones are left for a longer search.
+  void disturb_in_groups(const NetworkInfo& network, const Stack& toggles) {
+    for (const Stack& group : groups_of_alike(network, toggles)) {
+      if (group.size() == 1) continue;
+      for (Rows* source : {&made_.disturbances, &made_.trained_singles}) {
+        Rows kept;
+        for (Row& row : *source) {
+          const bool is_member = std::ranges::count(group, row.first.toggle) > 0;
+          if (!is_member || row.first.toggle == group.front()) kept.push_back(row);
+          if (row.first.toggle == group.front()) kept.back().stack = group;
+          row.is_minimum &= !is_member;
+          if (is_member) made_.variations.push_back(row);
+        }
+        *source = std::move(kept);
       }
     }
   }
@@ -205,10 +220,6 @@ Rows switched_rows(const NetworkInfo& network, std::uint64_t seed) {
   return made;
 }
 
-bool is_quick(const Row& row) {
-  return !row.first.toggle->compiles && !row.second.toggle->compiles;
-}
-
 }  // namespace
 
 /// A long list of choices has its most demanding ones last, and a few of those stand for the rest.
@@ -233,9 +244,7 @@ std::vector<std::string> switch_words(const NetworkInfo& network, std::uint64_t 
     for (const std::string& choice : std::span(choices).subspan(1))
       words.push_back(with_option("", name, choice));
   }
-  Random random{rc::Random({seed, 0, 2, 0})};
-  for (std::size_t left = words.size(); left > 1; --left)
-    std::swap(words[left - 1], words[random.below(left)]);
+  Random{rc::Random({seed, 0, 2, 0})}.shuffle(words);
   return words;
 }
 
@@ -244,6 +253,12 @@ Program NetworkPlan::Row::program() const {
   if (!switches.empty()) writer.line("configure").set("options", switches);
   write(writer, *this);
   return writer.finish();
+}
+
+std::size_t NetworkPlan::Chosen::count_for(const ToggleInfo& toggle) {
+  std::size_t most = 1;
+  for (const ToggleOption& option : toggle.options) most = std::max(most, option.choices.size());
+  return most;
 }
 
 std::string NetworkPlan::Chosen::options() const {
@@ -256,7 +271,14 @@ std::string NetworkPlan::Chosen::options() const {
 }
 
 NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed, Extent extent)
-    : profile_(profile), rules_(rules), seed_(seed) {
+    : profile_(profile),
+      rules_(rules),
+      seed_(seed),
+      has_end_(extent == Extent::brief || extent == Extent::quick) {
+  if (extent == Extent::quick) {
+    rows_ = quick_rows(networks_in(profile, rules), rules, seed);
+    return;
+  }
   if (extent == Extent::brief) {
     rows_ = brief_rows(*rules.network());
     table_rows_ = rows_.size();
@@ -273,8 +295,7 @@ NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed
     for (const Rows* source :
          {&all.trained_singles, &all.pairs, &all.trained_pairs, &all.options, &all.disturbances})
       add_stage(rows_, {{source}});
-    // Compiling costs as much as dozens of other programs, so a short budget leaves it for last.
-    std::stable_partition(rows_.begin() + first_pair, rows_.end(), is_quick);
+    std::stable_partition(rows_.begin() + first_pair, rows_.end(), std::mem_fn(&Row::is_cheap));
     if (extent == Extent::with_derived_switches || !rules.network()->has_derived_switches) {
       const Rows switched = switched_rows(*rules.network(), seed);
       const Rows others(rows_.begin() + first_pair, rows_.end());

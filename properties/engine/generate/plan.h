@@ -21,6 +21,8 @@ class NetworkPlan {
     const ToggleInfo* toggle = nullptr;
     std::size_t choice = 0;
 
+    /// Returns how many numbers it takes for each option to have each of its choices.
+    static std::size_t count_for(const ToggleInfo& toggle);
     /// Returns the words for the chosen options, such as `level=leaf`.
     [[nodiscard]] std::string options() const;
   };
@@ -42,10 +44,16 @@ class NetworkPlan {
     std::string switches{};
 
     [[nodiscard]] Program program() const;
+    /// Compiling costs as much as dozens of other programs, so a short budget leaves it for last.
+    [[nodiscard]] bool is_cheap() const {
+      return !first.toggle->compiles && !second.toggle->compiles;
+    }
   };
   enum class Extent : std::uint8_t {
     /// The table has only each toggle alone, with the lines that matter for it.
     brief,
+    /// For several networks: short programs that only switch toggles and make calls.
+    quick,
     /// The table has each toggle under each switch only if a user has declared those.
     usual,
     with_derived_switches
@@ -55,6 +63,10 @@ class NetworkPlan {
   NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed,
               Extent extent = Extent::usual);
 
+  /// Whether a search should stop at that index. Only a brief or a quick plan has an end.
+  [[nodiscard]] bool ends_before(std::size_t index) const {
+    return has_end_ && index >= rows_.size();
+  }
   /// Returns the program with that index. There is one for every index.
   [[nodiscard]] Program program(std::size_t index) const;
   /// Returns the first rows, which fill the table of a subject's only network. A subject with
@@ -69,6 +81,7 @@ class NetworkPlan {
   std::uint64_t seed_;
   std::vector<Row> rows_;
   std::size_t table_rows_ = 0;
+  bool has_end_;
 };
 
 /// Returns rows that try each toggle alone under those switches, with the lines that matter for it.

@@ -9,6 +9,7 @@
 #include <iterator>
 #include <numeric>
 #include <span>
+#include <utility>
 
 namespace hookproof {
 
@@ -53,6 +54,13 @@ class Random {
   }
   std::size_t pick(std::initializer_list<std::size_t> numbers) {
     return numbers.begin()[below(numbers.size())];
+  }
+
+  /// std::shuffle would give another order with another standard library.
+  template <class Range>
+  void shuffle(Range& range) {
+    for (std::size_t left = range.size(); left > 1; --left)
+      std::swap(range[left - 1], range[below(left)]);
   }
 
  private:

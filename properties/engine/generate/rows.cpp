@@ -6,53 +6,83 @@
 namespace hookproof::rows {
 namespace {
 
-/// A larger model is called too slowly for a long `repeat`.
-constexpr std::size_t most_megabytes_to_repeat = 64;
+/// Returns the toggles that a disturbance is for: its stack, or else its one toggle.
+std::vector<NetworkPlan::Chosen> members_of(const Row& row) {
+  std::vector<NetworkPlan::Chosen> members;
+  for (const ToggleInfo* toggle : row.stack) members.push_back({toggle});
+  return members.empty() ? std::vector{row.first} : members;
+}
 
-/// Returns the network's usual blocks, and those that the toggle changes.
-std::vector<std::string> blocks_of(const Row& row) {
-  std::vector<std::string> blocks = row.first.toggle->blocks;
-  for (const std::string& block : row.network->blocks) {
-    if (std::ranges::count(blocks, block) == 0) blocks.push_back(block);
+Writer& all_on(Writer& writer, const Row& row) {
+  for (const NetworkPlan::Chosen& chosen : members_of(row)) {
+    if (!writer.is_on(*chosen.toggle)) writer.on(chosen);
   }
+  return writer;
+}
+
+Writer& all_off(Writer& writer, const Row& row) {
+  const std::vector<NetworkPlan::Chosen> members = members_of(row);
+  for (const NetworkPlan::Chosen& chosen : std::views::reverse(members)) writer.off(*chosen.toggle);
+  return writer;
+}
+
+Writer& all_prepared(Writer& writer, const Row& row) {
+  for (const NetworkPlan::Chosen& chosen : members_of(row)) writer.prepare(*chosen.toggle);
+  return writer;
+}
+
+/// Returns the blocks that the toggles change, and the network's usual ones.
+std::vector<std::string> blocks_of(const Row& row) {
+  std::vector<std::string> blocks;
+  const auto add = [&](const std::string& block) {
+    if (std::ranges::count(blocks, block) == 0) blocks.push_back(block);
+  };
+  for (const NetworkPlan::Chosen& chosen : members_of(row))
+    std::ranges::for_each(chosen.toggle->blocks, add);
+  std::ranges::for_each(row.network->blocks, add);
   return blocks;
 }
 
 void repeated(Writer& writer, const Row& row) {
-  writer.run().on(row.first);
+  all_on(writer.run(), row);
   for (const std::string& call : writer.calls()) {
     writer.line("repeat", {call});
-    if (row.network->megabytes < most_megabytes_to_repeat) writer.set("long", "long");
+    if (!is_large(*row.network)) writer.set("long", "long");
   }
 }
 
 void cycled(Writer& writer, const Row& row) {
-  writer.prepare(*row.first.toggle).cycle(row.first).on(row.first).run();
+  all_prepared(writer, row);
+  for (const NetworkPlan::Chosen& chosen : members_of(row)) writer.cycle(chosen);
+  all_on(writer, row).run();
 }
 
 void disabled_on_a_copy(Writer& writer, const Row& row) {
-  writer.on(row.first).line("clone").run().off(*row.first.toggle).run().line("swap").run();
+  all_on(writer, row).line("clone").run();
+  all_off(writer, row).run().line("swap").run();
 }
 
 void disabled_on_the_original(Writer& writer, const Row& row) {
-  writer.on(row.first).line("clone").line("swap").off(*row.first.toggle).line("swap").use();
+  all_on(writer, row).line("clone").line("swap");
+  all_off(writer, row).line("swap").use();
 }
 
 void saved(Writer& writer, const Row& row) {
-  writer.on(row.first).line("save").run().line("load").run();
+  all_on(writer, row).line("save").run().line("load").run();
   writer.line("save").set("pretrained", "pretrained");
   if (row.network->has("clone")) writer.line("clone").set("saved", "saved").run();
 }
 
 void saved_afterwards(Writer& writer, const Row& row) {
-  writer.on(row.first).run().off(*row.first.toggle).line("save");
+  all_on(writer, row).run();
+  all_off(writer, row).line("save");
   writer.line("save").set("pretrained", "pretrained");
   if (row.network->has("clone")) writer.line("clone").line("clone").set("saved", "saved");
 }
 
 /// Makes each edit that the network has, and follows it with a call.
 void edited(Writer& writer, const Row& row) {
-  const std::string call = writer.on(row.first).calls().front();
+  const std::string call = all_on(writer, row).calls().front();
   const auto edit = [&](std::string_view keyword, std::initializer_list<std::string> words = {}) {
     if (row.network->has(keyword)) writer.line(keyword, words).run();
   };
@@ -68,7 +98,7 @@ void edited(Writer& writer, const Row& row) {
 /// A hook that is added to a copy must not take the place of one that was copied.
 void restarted(Writer& writer, const Row& row) {
   const std::string& block = row.network->blocks.front();
-  writer.on(row.first).line("probe", {"a", block});
+  all_on(writer, row).line("probe", {"a", block});
   writer.line("clone").set("saved", "saved").set("restart", "restart");
   writer.line("probe", {"b", block}).run();
 }
@@ -76,7 +106,7 @@ void restarted(Writer& writer, const Row& row) {
 /// Overlaps each call with the next in two threads, both early and further on. The numbers say
 /// after how many module boundaries the threads are switched.
 void overlapped(Writer& writer, const Row& row) {
-  writer.on(row.first);
+  all_on(writer, row);
   const std::vector<CallInfo>& calls = row.network->calls;
   for (std::size_t i = 0; i < calls.size(); ++i) {
     const std::string& next = calls[(i + 1) % calls.size()].name;
@@ -88,7 +118,7 @@ void overlapped(Writer& writer, const Row& row) {
 /// Raises in each block. Another call comes next, because the call that raised would pass through
 /// the same modules and might put them right.
 void interrupted(Writer& writer, const Row& row) {
-  const std::vector<std::string> calls = writer.on(row.first).calls();
+  const std::vector<std::string> calls = all_on(writer, row).calls();
   for (const std::string& block : blocks_of(row)) {
     writer.line("raise", {calls.front()}).set("in", block);
     if (calls.size() > 1) writer.line("run", {calls.back()});
@@ -112,11 +142,11 @@ void probed_through(const std::string& registry, Writer& writer, const Row& row)
   };
   add(0);
   add(1);
-  writer.on(row.first);
+  all_on(writer, row);
   add(2);
   writer.run();
   remove(0);
-  writer.run().off(*row.first.toggle).run();
+  all_off(writer.run(), row).run();
   remove(1);
   remove(2);
 }
@@ -127,23 +157,16 @@ void probed_in_its_registry(Writer& writer, const Row& row) {
   probed_through(row.first.toggle->registry, writer, row);
 }
 
-Writer& stack_up(Writer& writer, const Row& row) {
-  for (const ToggleInfo* toggle : row.stack) {
-    if (!writer.is_on(*toggle)) writer.on({toggle});
-  }
-  return writer;
-}
-
 /// No sum here has three terms, so the steps are those of the declared optimizer, and are exact.
 void stepped(Writer& writer, const Row& row) {
-  writer.on(row.first).run().step().set("keep", "keep").run().line("clear").set("zeros", "zeros");
+  all_on(writer, row).run().step().set("keep", "keep").run().line("clear").set("zeros", "zeros");
   writer.step().line("resume").step().run().line("save");
-  if (row.first.toggle->can_disable) writer.off(*row.first.toggle).step();
+  if (row.first.toggle->can_disable) all_off(writer, row).step();
 }
 
 /// Each call follows another in one step, since it may use weights that the other has not.
 void accumulated(Writer& writer, const Row& row) {
-  const std::vector<std::string> calls = writer.on(row.first).trained_calls();
+  const std::vector<std::string> calls = all_on(writer, row).trained_calls();
   for (std::size_t i = 0; i < calls.size(); ++i) {
     writer.line("forward", {calls[i]}).set("nosync", "nosync").line("backward");
     writer.line("forward", {calls[(i + 1) % calls.size()]}).line("backward").line("step");
@@ -156,11 +179,17 @@ void accumulated(Writer& writer, const Row& row) {
 
 /// The optimizer is older than the toggle, which comes and goes in the middle of a step.
 void switched_in_a_step(Writer& writer, const Row& row) {
-  writer.prepare(*row.first.toggle).step().forward().on(row.first).line("backward").line("step");
-  writer.step().run().forward().off(*row.first.toggle).line("backward").line("step").step();
+  all_prepared(writer, row).step().forward();
+  all_on(writer, row).line("backward").line("step").step().run().forward();
+  all_off(writer, row).line("backward").line("step").step();
 }
 
 }  // namespace
+
+bool is_large(const NetworkInfo& network) {
+  constexpr std::size_t least_megabytes = 64;
+  return network.megabytes >= least_megabytes;
+}
 
 bool can_train(const NetworkInfo& network, const std::vector<const ToggleInfo*>& toggles) {
   return std::ranges::any_of(network.calls, &CallInfo::has_gradient) &&
@@ -173,10 +202,10 @@ bool trains(Write disturbance) {
   return disturbance == stepped || disturbance == accumulated || disturbance == switched_in_a_step;
 }
 
-void stacked(Writer& writer, const Row& row) { stack_up(writer, row).use().run(); }
+void stacked(Writer& writer, const Row& row) { all_on(writer, row).use().run(); }
 
 void trained_stack(Writer& writer, const Row& row) {
-  stack_up(writer, row).step().run().line("resume").step();
+  all_on(writer, row).step().run().line("resume").step();
   writer.forward().set("nosync", "nosync").line("backward");
   writer.forward().line("backward").line("clip").line("step").run();
 }

@@ -1,6 +1,7 @@
 #include "properties/engine/generate/stacks.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace hookproof {
 namespace {
@@ -69,6 +70,23 @@ std::vector<Stack> all_stacks(const NetworkInfo& network, const Stack& toggles) 
   });
   for (Stack& stack : stacks_among(network, training)) add_if_new(stacks, std::move(stack));
   return stacks;
+}
+
+std::vector<Stack> groups_of_alike(const NetworkInfo& network, const Stack& toggles) {
+  const auto ways_of = [](const ToggleInfo& its) {
+    return std::tie(its.needs, its.can_disable, its.trains, its.saves, its.loads, its.wraps,
+                    its.moves, its.compiles, its.synchronises, its.is_process_wide, its.has_state,
+                    its.adds_weights, its.needs_new_optimizer, its.registry, its.tolerance.rtol,
+                    its.tolerance.atol);
+  };
+  std::vector<Stack> groups;
+  for (const ToggleInfo* toggle : toggles) {
+    const auto group = std::ranges::find_if(groups, [&](const Stack& its) {
+      return ways_of(*its.front()) == ways_of(*toggle) && fits(network, its, toggle);
+    });
+    (group == groups.end() ? groups.emplace_back() : *group).push_back(toggle);
+  }
+  return groups;
 }
 
 }  // namespace hookproof

@@ -16,4 +16,8 @@ std::vector<Stack> covering_stacks(const NetworkInfo& network, const Stack& togg
 /// A toggle that does not train stops all training, so the others have their own stacks too.
 std::vector<Stack> all_stacks(const NetworkInfo& network, const Stack& toggles);
 
+/// Divides the toggles into groups whose members can be on together, and allow the same lines. So
+/// none of them keeps a line from having its effect on the others.
+std::vector<Stack> groups_of_alike(const NetworkInfo& network, const Stack& toggles);
+
 }  // namespace hookproof

@@ -93,7 +93,7 @@ bool Comparison::is_fixed(Worker& worker, const Program& program, Failure& befor
 }
 
 void Comparison::note_fix(Worker& worker, Finding before) {
-  before.program = up_to_failure(before.program, before.failure);
+  before.program = up_to_failure(before.program, before.failure, worker.rules());
   if (contained_in(before.program, fixed_) || !may_shrink_more(worker) || before.is_hang_or_oom())
     return;
   const auto still_is = [&](const Program& smaller) {
@@ -117,7 +117,7 @@ Comparison::NothingNew Comparison::past_old_failures(Program program,
 std::optional<Comparison::NothingNew> Comparison::sort_old(Worker& worker, const Finding& found,
                                                            bool ran_before) {
   const Program& program = found.program;
-  const Program failing = up_to_failure(program, found.failure);
+  const Program failing = up_to_failure(program, found.failure, worker.rules());
   if (contained_in(failing, in_both_)) return past_old_failures(program, failing);
   Program rest = known_.avoid_known_bugs(program, worker.rules());
   if (known_.avoid_known_bugs(failing, worker.rules()) != failing)
@@ -151,7 +151,7 @@ std::optional<Comparison::NothingNew> Comparison::sort(Worker& worker, const Pro
   if (!failure && refusal != present.refusals.end())
     return NothingNew{insisting(program, *refusal)};
   if (!failure) return NothingNew{program};
-  const Program failing = up_to_failure(program, *failure);
+  const Program failing = up_to_failure(program, *failure, worker.rules());
   // Where the earlier version lacks a feature, only the known bugs say what is old.
   if (!verdict || is_same(program, before, *failure))
     return sort_old(worker, {program, *failure}, verdict.has_value());

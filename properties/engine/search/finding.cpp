@@ -66,7 +66,7 @@ class Trials {
   /// Shrinks the earlier programs, and then the last one.
   void shrink_all(std::span<const Program> avoided = {}) {
     until_cut_short([&] { shrink_earlier(); });
-    best_.program = up_to_failure(best_.program, best_.failure);
+    best_.program = up_to_failure(best_.program, best_.failure, worker_.rules());
     until_cut_short([&] { shrink_last(avoided); });
   }
 
@@ -168,8 +168,18 @@ Finding confirmed(Worker& worker, const Finding& found, const Finding& shrunk,
 
 }  // namespace
 
-Program up_to_failure(const Program& program, const Failure& failure) {
-  return without_operations(program, failure.step + 1, program.operations.size());
+Program up_to_failure(const Program& program, const Failure& failure, const Rules& rules) {
+  const auto ranks = [&](const Program& its) {
+    return std::pair(rules.ranks_of(its), rules.ranks_share_inputs(its));
+  };
+  Program cut = without_operations(program, failure.step + 1, program.operations.size());
+  if (ranks(cut) == ranks(program)) return cut;
+  cut = program;
+  for (std::size_t step = program.operations.size() - 1; step > failure.step; --step) {
+    if (Program shorter = without_operations(cut, step, 1); ranks(shorter) == ranks(program))
+      cut = std::move(shorter);
+  }
+  return cut;
 }
 
 Finding shrink_finding(Worker& worker, const Finding& found, std::span<const Program> avoided,

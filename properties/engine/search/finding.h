@@ -18,7 +18,9 @@ struct Finding {
   bool flaky = false;
   /// Shrinking was stopped, so the program may not be the smallest.
   bool cut_short = false;
+  /// The search's CPU time when it had shrunk this, and when it first met the failure.
   double cpu_seconds = 0;
+  std::optional<double> cpu_seconds_to_meet{};
 
   [[nodiscard]] Law law() const { return failure.law; }
   [[nodiscard]] bool is_hang_or_oom() const { return failure.is_hang_or_oom(); }
@@ -27,8 +29,9 @@ struct Finding {
   }
 };
 
-/// Returns the program without the operations after the one that failed.
-Program up_to_failure(const Program& program, const Failure& failure);
+/// Returns the program without the operations after the one that failed. A toggle anywhere in a
+/// program decides how its ranks work, so a later line stays if the ranks depend on it.
+Program up_to_failure(const Program& program, const Failure& failure, const Rules& rules);
 
 /// A further condition on a program that has failed.
 using IsWanted = std::function<bool(const Program&, const Failure&)>;

@@ -105,7 +105,7 @@ void replay(Witness& witness, Worker& worker, const Versions& installed) {
     const Program strict = insisting(program, first.refusals.front());
     if (const auto refused = worker.run(strict, {.wait = wait}).failure) {
       witness.status = WitnessStatus::changed;
-      witness.finding = Finding{up_to_failure(strict, *refused), *refused};
+      witness.finding = Finding{up_to_failure(strict, *refused, worker.rules()), *refused};
     }
   }
   if (witness.finding) witness.finding->cpu_seconds = worker.cpu_seconds();
@@ -270,7 +270,7 @@ const Entry* KnownList::entry_with(const Program& program) const {
 
 const Entry* KnownList::explain(Worker& worker, const Program& program, Failure& failure) const {
   if (const Entry* entry = entry_with(program)) return entry;
-  const Program failing = up_to_failure(program, failure);
+  const Program failing = up_to_failure(program, failure, worker.rules());
   const auto is_met = [&](const Entry& entry) {
     return entry.status == WitnessStatus::present && entry.is_met_by(failing, worker.rules());
   };

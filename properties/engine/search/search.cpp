@@ -89,6 +89,7 @@ void Search::make_table(const NetworkInfo& network) {
 
 void Search::work(const Sequence& sequence) {
   if (plan_.comparison) plan_.comparison->use_for_job(jobs_.own());
+  is_in_quick_pass_ = plan_.extent == NetworkPlan::Extent::quick && plan_.most_findings > 1;
   try {
     try {
       if (runs_batches()) worker_.feed(sequence);
@@ -101,6 +102,7 @@ void Search::work(const Sequence& sequence) {
       result_.stopped = true;
     }
     jobs_.stand_past_programs();
+    examine_put_off();
     if (!result_.stopped || worker_.urgency() == Urgency::none) shrink_hangs();
   } catch (const EnvironmentError& error) {
     learn({.kind = Update::Kind::broken, .text = error.what()});
@@ -139,8 +141,8 @@ bool Search::take_next(const Sequence& sequence) {
 
 bool Search::take_row(std::size_t row, const Sequence& sequence) {
   const auto planned =
-      networks_->up_to_minimum();  // NOLINT: the caller has checked that it is set.
-  if (plan_.is_brief() && row >= table().size()) return false;
+      networks_->up_to_minimum();                 // NOLINT: the caller has checked that it is set.
+  if (networks_->ends_before(row)) return false;  // NOLINT
   const bool is_past_programs = plan_.programs && row >= *plan_.programs;
   if (is_past_programs && row >= planned.size()) return false;
   const bool is_minimum = row < planned.size() && planned[row].is_minimum;
@@ -183,7 +185,8 @@ void Search::await_turn() {
 }
 
 void Search::look_for_late_failure() {
-  if (!worker_.is_used() || !result_.findings.empty() || plan_.is_brief()) return;
+  if (!worker_.is_used() || !result_.findings.empty() || !put_off_.empty() || plan_.is_brief())
+    return;
   const Program program = closing_program(worker_.rules());
   row_.reset();
   try {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <vector>
 
@@ -64,7 +65,7 @@ struct SearchPlan {
   /// The excuses of its accepted causes that concern any model apply from the start, so that no
   /// time goes into finding those again.
   bool assumes_upstream = false;
-  /// A brief search of one network tries each toggle alone, and then ends.
+  /// A brief or a quick search ends with its plan. A quick one shrinks nothing until then.
   NetworkPlan::Extent extent = NetworkPlan::Extent::usual;
   /// If set, only what the earlier version does not share is a finding. `known` must be null.
   Comparison* comparison = nullptr;
@@ -85,8 +86,10 @@ struct SearchPlan {
   /// If set, the jobs examine failures in the order of their programs, so that the findings do not
   /// depend on the number of jobs. Otherwise each shrinks its own without waiting.
   bool keeps_order = true;
-  /// These are called for a failure before it is shrunk, and for each new finding.
+  /// The first two are called for a failure before it is shrunk, in the job that has met it and in
+  /// job 0. The third is called for each new finding.
   std::function<void(const Finding&)> on_failure{};
+  std::function<void(const Finding&)> on_met{};
   std::function<void(const Finding&)> on_finding{};
 
   [[nodiscard]] bool is_brief() const { return extent == NetworkPlan::Extent::brief; }
@@ -141,14 +144,18 @@ class Search {
   // search_failures.cpp turns failures into findings.
   void examine(Program program, Verdict verdict);
   /// Finds the failure's cause. Returns whether the rest of its program is worth running.
-  bool account_for(const Finding& found, bool was_excused);
+  bool account_for(const Finding& found, bool was_excused, const ProgramLog& history);
   void note_run(const Program& program, const Verdict& verdict);
   void note_refusals(const Program& program, const Verdict& verdict);
   /// If the finding has an upstream cause, has the workers look past that from now on.
   void excuse_cause_of(const Finding& finding);
   void note_assumed_causes(const Program& program);
+  void meet(const Finding& found);
+  /// Keeps a failure of the quick pass for examine_put_off(), unless an earlier one is part of it.
+  void put_off(Finding found, bool was_excused);
+  void examine_put_off();
   /// Keeps the first hang, to be shrunk at the end.
-  void put_off(const Finding& hang);
+  void put_off_hang(const Finding& hang);
   void shrink_hangs();
   /// Returns what is left to run of a program that shows nothing new beside the earlier version.
   std::optional<Program> compare(const Program& program, const Verdict& verdict);
@@ -161,7 +168,10 @@ class Search {
   bool is_nothing_new(const Finding& found, bool was_excused);
   bool recurs_from_another_network(const Finding& found);
   bool is_accepted_as_it_is(const Finding& found);
-  bool investigate(const Finding& found, bool was_excused);
+  bool investigate(const Finding& found, bool was_excused, const ProgramLog& history);
+  /// Returns the CPU time at which a program first failed as `shrunk`, the result of `found`, does.
+  [[nodiscard]] std::optional<double> time_of_meeting(const Finding& found,
+                                                      const Finding& shrunk) const;
   void keep(Finding finding, Update::Kind kind = Update::Kind::finding);
 
   // search_updates.cpp keeps what the search knows, which is the same in every job.
@@ -189,6 +199,13 @@ class Search {
   std::optional<std::size_t> row_;
   /// This job's own counts. Those of all jobs are in `result_`.
   SearchStats counts_;
+  struct PutOff {
+    Finding found;
+    bool was_excused;
+    ProgramLog history;
+  };
+  bool is_in_quick_pass_ = false;
+  std::vector<PutOff> put_off_;
   std::vector<Finding> unshrunk_hangs_;
   ProgramLog log_before_hang_;
 
@@ -196,6 +213,8 @@ class Search {
   /// known list come first.
   std::vector<std::pair<Finding, Program>> causes_;
   std::size_t known_causes_ = 0;
+  /// The latest failures that no finding explained when they were met.
+  std::deque<Finding> met_;
   std::vector<Program> hangs_or_ooms_;
   /// The findings that no single program repeats.
   std::vector<Finding> needing_others_;

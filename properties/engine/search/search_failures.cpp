@@ -18,38 +18,18 @@ bool has_just_passed(const Program& rest, const Finding& found) {
          std::equal(lines.begin(), lines.end(), found.program.operations.begin());
 }
 
-/// A toggle anywhere in a program decides how its ranks work, and a finding ends at its failure. So
-/// this names the later toggles at the start too, in lines that do nothing there. It returns
-/// nothing if the lines up to the failure already have the same ranks.
-std::optional<Program> with_its_ranks_from_the_start(const Finding& found, const Rules& rules) {
-  const auto ranks = [&](const Program& program) {
-    return std::pair(rules.ranks_of(program), rules.ranks_share_inputs(program));
-  };
-  Program failing = up_to_failure(found.program, found.failure);
-  if (ranks(failing) == ranks(found.program)) return std::nullopt;
-  Program whole = found.program;
-  const bool is_configured = whole.operations.front().as<Statement>()->is(NetworkLine::configure);
-  for (const Operation& later : std::span(found.program.operations).subspan(found.failure.step)) {
-    const std::string& toggle = (*later.as<Statement>())["toggle"];
-    if (toggle.empty() || ranks(failing) == ranks(found.program)) continue;
-    const Operation idle{0, network_line("disable", {toggle})};
-    failing.operations.push_back(idle);
-    whole.operations.insert(whole.operations.begin() + (is_configured ? 1 : 0), idle);
-  }
-  return whole;
-}
-
 }  // namespace
 
 /// A failure is never dismissed for looking like an earlier one. The program runs again without the
 /// operations that earlier findings need, and whatever fails then is something else.
-bool Search::account_for(const Finding& found, bool was_excused) {
-  if (const Program* pattern = explanation(up_to_failure(found.program, found.failure), found)) {
+bool Search::account_for(const Finding& found, bool was_excused, const ProgramLog& history) {
+  if (const Program* pattern =
+          explanation(up_to_failure(found.program, found.failure, worker_.rules()), found)) {
     blame(*pattern, found.failure);
     return true;
   }
   return is_accepted_as_it_is(found) || recurs_from_another_network(found) ||
-         (investigate(found, was_excused) && goes_on());
+         (investigate(found, was_excused, history) && goes_on());
 }
 
 void Search::note_run(const Program& program, const Verdict& verdict) {
@@ -71,13 +51,11 @@ void Search::examine(Program program, Verdict verdict) {
 
     await_turn();
     const Finding found{program, *verdict.failure};
-    if (found.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) return put_off(found);
-    if (auto whole = with_its_ranks_from_the_start(found, worker_.rules())) {
-      program = std::move(*whole);
-      continue;
-    }
+    if (found.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) return put_off_hang(found);
+    const bool was_excused = verdict.run_stats.excused > 0;
+    if (is_in_quick_pass_) return put_off(found, was_excused);
     const std::size_t excuses = excused_.size();
-    if (!account_for(found, verdict.run_stats.excused > 0)) return;
+    if (!account_for(found, was_excused, ProgramLog(worker_.history()))) return;
     if (excused_.size() > excuses) continue;
     for (const auto& cause : causes_)
       program = avoid(std::move(program), {&cause.first.program, 1});
@@ -122,10 +100,49 @@ void Search::note_assumed_causes(const Program& program) {
   }
 }
 
-void Search::put_off(const Finding& hang) {
+void Search::meet(const Finding& found) {
+  if (plan_.on_failure) plan_.on_failure(found);
+  Finding met{up_to_failure(found.program, found.failure, worker_.rules()), found.failure};
+  met.cpu_seconds = worker_.cpu_seconds() + jobs_.stats_of_others().cpu_seconds;
+  learn({Update::Kind::met, std::move(met)});
+}
+
+void Search::put_off(Finding found, bool was_excused) {
+  found.program = up_to_failure(found.program, found.failure, worker_.rules());
+  const auto is_in_it = [&](const Finding& other) {
+    return other.fails_like(found, Strictness::cause) && !is_worse(found.failure, other.failure) &&
+           contains(found.program, other.program);
+  };
+  if (std::ranges::any_of(met_, is_in_it) || explanation(found.program, found)) return;
+  meet(found);
+  put_off_.push_back({std::move(found), was_excused, worker_.history()});
+}
+
+/// The shortest come first, because their findings explain most of the others.
+void Search::examine_put_off() {
+  is_in_quick_pass_ = false;
+  std::ranges::stable_sort(put_off_, {},
+                           [](const PutOff& each) { return each.found.program.operations.size(); });
+  for (const auto& [found, was_excused, history] : std::exchange(put_off_, {})) {
+    catch_up();
+    const bool is_interrupted = worker_.urgency() == Urgency::now && !result_.findings.empty();
+    if (result_.is_full || is_interrupted) return;
+    try {
+      account_for(found, was_excused, history);
+    } catch (const Stopped&) {
+      result_.stopped = true;
+      keep({.program = found.program,
+            .failure = found.failure,
+            .cut_short = true,
+            .cpu_seconds = worker_.cpu_seconds()});
+    }
+  }
+}
+
+void Search::put_off_hang(const Finding& hang) {
   blame(hang.program, hang.failure);
   if (has_hang_or_oom()) return;
-  if (plan_.on_failure) plan_.on_failure(hang);
+  meet(hang);
   log_before_hang_ = worker_.history();
   Finding unshrunk = hang;
   unshrunk.cut_short = true;
@@ -194,7 +211,7 @@ bool Search::is_nothing_new(const Finding& found, bool was_excused) {
 /// A subject's networks share their toggles, and shrinking one cause on each would use up the
 /// budget. So the lines of an earlier finding are tried on this network first.
 bool Search::recurs_from_another_network(const Finding& found) {
-  const Program failing = up_to_failure(found.program, found.failure);
+  const Program failing = up_to_failure(found.program, found.failure, worker_.rules());
   for (std::size_t i = 0; !failing.network.empty() && i < causes_.size(); ++i) {
     Program moved = causes_[i].first.program;
     const Program cause = causes_[i].second;
@@ -212,6 +229,7 @@ bool Search::recurs_from_another_network(const Finding& found) {
     const auto is_alike = [&](const Finding& other) {
       return other.program.operations == moved.operations;
     };
+    again.cpu_seconds_to_meet = time_of_meeting(found, again);
     if (std::ranges::count_if(result_.findings, is_alike) == 1) keep(again);
     learn({Update::Kind::pattern, again, cause});
     if (again.fails_like(found, Strictness::cause)) return true;
@@ -225,7 +243,7 @@ bool Search::is_accepted_as_it_is(const Finding& found) {
   if (!plan_.is_brief() || !plan_.upstream) return false;
   const UpstreamCause* cause = plan_.upstream->cause_of(found, worker_.rules());
   if (!cause || !cause->is_accepted) return false;
-  Finding finding{up_to_failure(found.program, found.failure), found.failure};
+  Finding finding{up_to_failure(found.program, found.failure, worker_.rules()), found.failure};
   finding.cpu_seconds = worker_.cpu_seconds();
   const auto toggle_of = [](const Finding& each) {
     const auto is_enable = [](const Operation& line) { return line.keyword() == "enable"; };
@@ -245,10 +263,9 @@ bool Search::is_accepted_as_it_is(const Finding& found) {
 }
 
 /// Shrinks and confirms a failure. Returns false if it did not repeat by itself.
-bool Search::investigate(const Finding& found, bool was_excused) {
-  const ProgramLog history = worker_.history();
+bool Search::investigate(const Finding& found, bool was_excused, const ProgramLog& history) {
   if (is_nothing_new(found, was_excused)) return false;
-  if (plan_.on_failure) plan_.on_failure(found);
+  meet(found);
   std::vector<Program> patterns;
   std::vector<Failure> milder;
   for (std::size_t i = 0; i < causes_.size(); ++i) {
@@ -291,9 +308,19 @@ bool Search::investigate(const Finding& found, bool was_excused) {
   const bool repeats_alone = !finding.flaky && finding.program.earlier.empty();
   learn({repeats_alone ? Update::Kind::pattern : Update::Kind::unrepeatable, finding,
          finding.program});
+  finding.cpu_seconds_to_meet = time_of_meeting(found, finding);
   keep(finding);
   excuse_cause_of(finding);
   return repeats_alone;
+}
+
+std::optional<double> Search::time_of_meeting(const Finding& found, const Finding& shrunk) const {
+  const Program failing = up_to_failure(found.program, found.failure, worker_.rules());
+  const auto first = std::ranges::find_if(met_, [&](const Finding& met) {
+    return met.program == failing ||
+           (met.fails_like(shrunk, Strictness::cause) && contains(met.program, shrunk.program));
+  });
+  return first == met_.end() ? std::nullopt : std::optional(first->cpu_seconds);
 }
 
 void Search::keep(Finding finding, Update::Kind kind) {

@@ -11,6 +11,9 @@
 namespace hookproof {
 namespace {
 
+/// A campaign meets failures for hours.
+constexpr std::size_t most_failures_remembered = 1000;
+
 void transfer(wire::Writer& writer, const Program& program) {
   writer.sequence(program.operations.empty() ? "" : format(program));
 }
@@ -24,7 +27,8 @@ void transfer(wire::Reader& reader, Program& program) {
 template <class Stream, class MaybeConstUpdate>
 void transfer_update(Stream& stream, MaybeConstUpdate& update) {
   auto& finding = update.finding;
-  stream.value(update.kind, update.row, finding.flaky, finding.cut_short, finding.cpu_seconds);
+  stream.value(update.kind, update.row, finding.flaky, finding.cut_short, finding.cpu_seconds,
+               finding.cpu_seconds_to_meet);
   transfer(stream, finding.program);
   wire::transfer_failure(stream, finding.failure);
   transfer(stream, update.program);
@@ -70,6 +74,11 @@ void Search::apply(const Update& update) {
   const Finding& finding = update.finding;
   auto& findings = result_.findings;
   switch (update.kind) {
+    case Update::Kind::met:
+      if (plan_.on_met && jobs_.own() == 0) plan_.on_met(finding);
+      if (met_.size() == most_failures_remembered) met_.pop_front();
+      met_.push_back(finding);
+      break;
     case Update::Kind::pattern:
       causes_.emplace_back(finding, update.program);
       if (finding.is_hang_or_oom()) hangs_or_ooms_.push_back(finding.program);

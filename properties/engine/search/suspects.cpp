@@ -45,7 +45,7 @@ Ranking SuspectSearch::suspects_of(Worker& worker, const Finding& finding,
   // A worker that has to be killed takes its record with it.
   if (!library_ || has_given_up_ || finding.is_hang_or_oom() || worker.urgency() == Urgency::now)
     return {};
-  const Program program = up_to_failure(finding.program, finding.failure);
+  const Program program = up_to_failure(finding.program, finding.failure, worker.rules());
   const std::string& message = finding.failure.actual.message;
   const std::string& description = message.empty() ? finding.failure.phrase : message;
   const Stopwatch watch;

@@ -9,6 +9,8 @@ namespace hookproof {
 
 struct Update {
   enum class Kind : std::uint8_t {
+    /// `finding` has just failed, and no earlier one explains that. It is not shrunk yet.
+    met,
     /// `finding` explains later failures, as a way to show `program`.
     pattern,
     /// No single program repeats the failure of `finding`.

@@ -101,7 +101,7 @@ std::map<std::string, std::vector<Trigger>> Upstream::general_excuses() const {
 
 const UpstreamCause* Upstream::cause_of(const Finding& shrunk, const Rules& rules) const {
   if (!rules.network() || !shrunk.program.earlier.empty()) return nullptr;
-  const Program program = up_to_failure(shrunk.program, shrunk.failure);
+  const Program program = up_to_failure(shrunk.program, shrunk.failure, rules);
   const auto holds = [&](const Trigger& trigger) {
     const Trigger as_obstacle{.syntax = trigger.syntax, .tags = trigger.tags};
     const auto is_another_class = [&](const auto& tag) {

@@ -117,9 +117,12 @@ class Side:
         gone = {*self.keys.values()} - {self.keys.get(module) for _, module in modules}
         added = 0
         for path, module in modules:
-            if module not in self.keys:
-                added += bool(module._parameters)
-                self.keys[module] = path if path in gone or not toggle else f"{toggle}#{added}"
+            if module in self.keys:
+                continue
+            # A reference may add other containers than its toggle, so those are not counted.
+            added += bool(module._parameters)
+            key = f"{toggle}#{added if module._parameters or module._buffers else path}"
+            self.keys[module] = path if path in gone or not toggle else key
 
     @enters_the_subject
     def to(self, target: torch.device | torch.dtype) -> None:
