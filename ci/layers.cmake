@@ -26,6 +26,11 @@ function(add_layer folder)
   list(TRANSFORM arg_USES PREPEND hookproof_)
   add_library(${target} STATIC ${sources})
   target_link_libraries(${target} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
+  # Most of a file's time goes to templates that the layer's other files need too. So an install
+  # compiles each layer as one unit, and its files must not give one name to two local things.
+  if(SKBUILD)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
   if(arg_TORCH)
     use_torch_headers(${target})
   elseif(arg_COLD)

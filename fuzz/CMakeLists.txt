@@ -1,5 +1,5 @@
 add_layer(mutate USES run shrink LINKS rapidcheck)
-add_layer(guide USES mutate worker)
+add_layer(guide USES mutate worker LINKS rapidcheck)
 # libFuzzer comes with Clang. Without it, a campaign has only random programs.
 set(has_libfuzzer 0)
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)

@@ -3,9 +3,9 @@ pybind11_add_module(_engine MODULE NO_EXTRAS ${binding})
 target_link_libraries(_engine PRIVATE hookproof_campaign nlohmann_json::nlohmann_json)
 # Without NDEBUG, pybind11 checks that the GIL is held each time that an object is copied.
 target_compile_definitions(_engine PRIVATE NDEBUG)
-target_precompile_headers(_engine PRIVATE <pybind11/pybind11.h> <pybind11/stl.h>)
 
 if(NOT SKBUILD)
+  target_precompile_headers(_engine PRIVATE <pybind11/pybind11.h> <pybind11/stl.h>)
   configure_file(launch.py.in launch.py @ONLY)
   # The same module for a second Python, which ci/matrix needs for an old release of Paddle.
   if(HOOKPROOF_OTHER_PYTHON)
@@ -22,6 +22,7 @@ if(NOT SKBUILD)
   return()
 endif()
 
+set_target_properties(_engine PROPERTIES UNITY_BUILD ON)
 # The wheel must load on machines that lack the build environment's libraries.
 target_link_options(_engine PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL -s)
 set_target_properties(_engine PROPERTIES INSTALL_RPATH $ORIGIN)

@@ -72,7 +72,11 @@ class SourceMaker {
       made_.reversed_stacks.push_back(row);
     }
     for (const ToggleInfo* toggle : toggles) add_alone(network, *toggle);
-    if (has_table_ && rows::is_large(network)) disturb_in_groups(network, toggles);
+    for (const bool trains : {false, true}) {
+      if (!has_table_ || !rows::is_large(network)) break;
+      for (const Stack& group : groups_of_alike(network, toggles, trains))
+        disturb_together(group, trains);
+    }
     for (const ToggleInfo* first : toggles) {
       for (const ToggleInfo* second : toggles) {
         if (first != second && !network.are_exclusive(*first, *second))
@@ -132,20 +136,19 @@ class SourceMaker {
   }
 
   /// One program disturbs a whole group. Each toggle's own ones are left for a longer search.
-  void disturb_in_groups(const NetworkInfo& network, const Stack& toggles) {
-    for (const Stack& group : groups_of_alike(network, toggles)) {
-      if (group.size() == 1) continue;
-      for (Rows* source : {&made_.disturbances, &made_.trained_singles}) {
-        Rows kept;
-        for (Row& row : *source) {
-          const bool is_member = std::ranges::count(group, row.first.toggle) > 0;
-          if (!is_member || row.first.toggle == group.front()) kept.push_back(row);
-          if (row.first.toggle == group.front()) kept.back().stack = group;
-          row.is_minimum &= !is_member;
-          if (is_member) made_.variations.push_back(row);
-        }
-        *source = std::move(kept);
+  void disturb_together(const Stack& group, bool trains) {
+    for (Rows* source : {&made_.disturbances, &made_.trained_singles}) {
+      Rows kept;
+      for (Row& row : *source) {
+        const bool is_member = group.size() > 1 && rows::trains(row.write) == trains &&
+                               std::ranges::count(group, row.first.toggle) > 0;
+        if (!is_member || row.first.toggle == group.front()) kept.push_back(row);
+        if (!is_member) continue;
+        if (row.first.toggle == group.front()) kept.back().stack = group;
+        row.is_minimum = false;
+        made_.variations.push_back(row);
       }
+      *source = std::move(kept);
     }
   }
 

@@ -72,17 +72,22 @@ std::vector<Stack> all_stacks(const NetworkInfo& network, const Stack& toggles) 
   return stacks;
 }
 
-std::vector<Stack> groups_of_alike(const NetworkInfo& network, const Stack& toggles) {
+std::vector<Stack> groups_of_alike(const NetworkInfo& network, const Stack& toggles,
+                                   bool only_trains) {
   const auto ways_of = [](const ToggleInfo& its) {
-    return std::tie(its.needs, its.can_disable, its.trains, its.saves, its.loads, its.wraps,
-                    its.moves, its.compiles, its.synchronises, its.is_process_wide, its.has_state,
-                    its.adds_weights, its.needs_new_optimizer, its.registry, its.tolerance.rtol,
+    return std::tie(its.needs, its.can_disable, its.trains, its.saves, its.wraps, its.moves,
+                    its.compiles, its.synchronises, its.is_process_wide, its.has_state,
+                    its.adds_weights, its.needs_new_optimizer, its.tolerance.rtol,
                     its.tolerance.atol);
   };
   std::vector<Stack> groups;
   for (const ToggleInfo* toggle : toggles) {
     const auto group = std::ranges::find_if(groups, [&](const Stack& its) {
-      return ways_of(*its.front()) == ways_of(*toggle) && fits(network, its, toggle);
+      const ToggleInfo& other = *its.front();
+      const bool has_other_lines =
+          other.loads != toggle->loads || other.registry != toggle->registry;
+      return ways_of(other) == ways_of(*toggle) && (only_trains || !has_other_lines) &&
+             fits(network, its, toggle);
     });
     (group == groups.end() ? groups.emplace_back() : *group).push_back(toggle);
   }

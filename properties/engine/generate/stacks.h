@@ -17,7 +17,9 @@ std::vector<Stack> covering_stacks(const NetworkInfo& network, const Stack& togg
 std::vector<Stack> all_stacks(const NetworkInfo& network, const Stack& toggles);
 
 /// Divides the toggles into groups whose members can be on together, and allow the same lines. So
-/// none of them keeps a line from having its effect on the others.
-std::vector<Stack> groups_of_alike(const NetworkInfo& network, const Stack& toggles);
+/// none of them keeps a line from having its effect on the others. With `only_trains`, the lines
+/// are those of a training loop.
+std::vector<Stack> groups_of_alike(const NetworkInfo& network, const Stack& toggles,
+                                   bool only_trains);
 
 }  // namespace hookproof

@@ -35,9 +35,9 @@ std::vector<std::string> names_in(Program program, NameKind kind) {
   return names;
 }
 
-using Renaming = std::map<std::string, std::string>;
+using NewNames = std::map<std::string, std::string>;
 
-Program renamed(Program program, NameKind kind, const Renaming& names) {
+Program renamed(Program program, NameKind kind, const NewNames& names) {
   for_each_operation(program, [&](Operation& operation, OperationId) {
     std::string* name = (operation.*kind.get)();
     if (const auto found = name ? names.find(*name) : names.end(); found != names.end()) {
@@ -215,14 +215,14 @@ Pass simplify_names(ShrinkState& s) {
   co_yield with_plain_operands(s.best);
   for (const NameKind kind : name_kinds) {
     const auto names = names_in(s.best, kind);
-    Renaming plain;
+    NewNames plain;
     for (std::size_t i = 0; i < names.size(); ++i) plain[names[i]] = kind.plain(i);
     s.is_cosmetic = true;
     const bool all_renamed = co_yield renamed(s.best, kind, plain);
     // The fault may depend on some of the names, so try them one at a time.
     for (auto name = plain.begin(); name != plain.end() && !all_renamed; ++name) {
       if (name->first != name->second)
-        co_yield renamed(s.best, kind, Renaming(name, std::next(name)));
+        co_yield renamed(s.best, kind, NewNames(name, std::next(name)));
     }
     // Giving two hooks one name may make a removal unnecessary.
     const auto left = names_in(s.best, kind);

@@ -72,7 +72,8 @@ def have_equal_bytes(one: torch.Tensor, other: torch.Tensor) -> bool:
     """This is several times as fast as torch.equal, which matters for a real model's gradients."""
     for tensor in (one, other):
         is_plain = not (tensor.is_conj() or tensor.is_neg())
-        if not (is_plain and tensor.is_contiguous() and tensor.dtype == one.dtype):
+        is_alike = tensor.dtype == one.dtype and tensor.shape == one.shape
+        if not (is_plain and tensor.is_contiguous() and is_alike):
             return False
     places = [ctypes.c_void_p(tensor.data_ptr()) for tensor in (one, other)]
     return not MEMCMP(*places, ctypes.c_size_t(one.nbytes))

@@ -197,7 +197,8 @@ def verify_after_backward(state: State) -> None:
 
 def keep_gradients(state: State) -> None:
     weights = state.side.tensors("_parameters")
-    is_lasting = bool(state.net.is_edited or state.side.training)
+    # The subject's are compared before its next line, which may add to them in place.
+    is_lasting = bool(state.net.is_edited or (state.side.training and state.is_twin))
     gradients = {w: kept(w.grad, copy=is_lasting) for w in state.side.weights()}
     gradients = {w: None if isinstance(found, str) else found for w, found in gradients.items()}
     state.results["gradient"] = {key: gradients[weight] for key, weight in weights.items()}

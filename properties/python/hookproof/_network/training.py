@@ -9,6 +9,7 @@ import torch
 
 from hookproof._network.blame import Refused, enters_the_subject, is_on_purpose, refusal_for
 from hookproof._network.calls import conclude
+from hookproof._network.compare import have_equal_bytes
 from hookproof._network.gradients import (
     backpropagate,
     call_for_training,
@@ -184,6 +185,11 @@ def fault_in_step(training: Training, weights: dict[str, Any], moved: set[str]) 
     return ""
 
 
+def is_all_zeros(tensor: torch.Tensor) -> bool:
+    """The first few values nearly always decide, and a real model's gradients are large."""
+    return not (tensor.flatten()[:64].any() or tensor.any())
+
+
 @enters_the_subject
 def take_step(optimizer: Any) -> None:
     optimizer.step()
@@ -194,16 +200,16 @@ def step(state: State, keep: bool = False, plain: bool = False) -> None:
     weights = {name: w for name, w in side.tensors("_parameters").items() if has_values(w)}
     for weight in weights.values():
         # Some toggles give zeros where there would be no gradient, and momentum would then act.
-        if weight.grad is not None and not dense(weight.grad).any():
+        if weight.grad is not None and is_all_zeros(dense(weight.grad)):
             weight.grad = None
     checked = {} if state.is_twin else weights
-    before = {name: checksum_of(weight) for name, weight in checked.items()}
+    before = {name: kept(weight).contiguous() for name, weight in checked.items()}
     through_loops(side, "step", training.optimizer, take_step)
-    after = {name: checksum_of(weight) for name, weight in checked.items()}
-    if fault := fault_in_step(
-        training, checked, {name for name in after if after[name] != before[name]}
-    ):
+    now = {name: kept(weight, copy=False).contiguous() for name, weight in checked.items()}
+    moved = {name for name in now if not have_equal_bytes(before.pop(name), now[name])}
+    if fault := fault_in_step(training, checked, moved):
         state.observe("step", fault)
+    after = {name: checksum_of(each) for name, each in now.items()} if state.ranks.links else {}
     for rank, its in enumerate(state.ranks.gather(after)):
         if unlike := [name for name in after if its.get(name) != after[name]]:
             state.observe(
@@ -215,7 +221,7 @@ def step(state: State, keep: bool = False, plain: bool = False) -> None:
     buffers = {name: each for name, each in side.tensors("_buffers").items() if name in updated}
     tensors = {name: w for name, w in weights.items() if w.grad is not None} | buffers
     state.results["update"] = {
-        name: kept(each) for name, each in tensors.items() if has_values(each)
+        name: kept(each, copy=state.is_twin) for name, each in tensors.items() if has_values(each)
     }
     if not keep:
         clear(state)
