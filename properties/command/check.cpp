@@ -41,16 +41,18 @@ struct Phase {
 /// Returns a quick pass for each profile that has several networks. A budget of programs has none,
 /// because the order in which failures are shrunk would depend on the number of jobs.
 std::vector<Phase> quick_passes(const Invocation& invocation) {
-  constexpr double share_of_each = 0.2;
+  constexpr double share_of_all = 0.4;
   const Options& options = invocation.options;
   std::vector<Phase> passes;
   if (options.programs || !options.is_timed() || invocation.comparison) return passes;
   for (const Profile profile : invocation.report.profiles) {
     if (profile == Profile::training || networks_in(profile, invocation.report.rules).size() < 2)
       continue;
-    const double until = share_of_each * static_cast<double>(passes.size() + 1);
-    passes.push_back({.profiles = {profile}, .until = until, .is_quick_pass = true});
+    passes.push_back({.profiles = {profile}, .is_quick_pass = true});
   }
+  for (std::size_t i = 0; i < passes.size(); ++i)
+    passes[i].until =
+        share_of_all * static_cast<double>(i + 1) / static_cast<double>(passes.size());
   return passes;
 }
 

@@ -213,6 +213,7 @@ class Search {
   /// known list come first.
   std::vector<std::pair<Finding, Program>> causes_;
   std::size_t known_causes_ = 0;
+  std::vector<Finding> recognised_;
   /// The latest failures that no finding explained when they were met.
   std::deque<Finding> met_;
   std::vector<Program> hangs_or_ooms_;

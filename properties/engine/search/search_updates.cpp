@@ -51,6 +51,7 @@ Update decode_update(std::string_view message) {
 }  // namespace
 
 void Search::recognise(const Finding& finding) {
+  recognised_.push_back(finding);
   const bool is_alone = finding.program.earlier.empty();
   apply({is_alone ? Update::Kind::pattern : Update::Kind::unrepeatable, finding, finding.program});
 }
