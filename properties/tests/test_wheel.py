@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from test_manual import README, blocks, commands
 from test_tutorial import follow_the_tutorial
 
 ROOT = Path(__file__).parents[2]
@@ -64,6 +65,11 @@ def assert_the_command_and_the_helper_work(run, *command):
     assert "1 passed" in run("python", "-m", "pytest", "-q", "test_it.py").stdout
 
 
+def assert_the_readmes_first_example_works(run):
+    result = run("hookproof", *commands([README])[0])
+    assert (result.returncode, blocks("text", [README])[0] in result.stdout) == (1, True)
+
+
 def assert_the_tutorial_works(run):
     follow_the_tutorial(partial(run, "hookproof"), partial(run, "python", "-m", "pytest"))
 
@@ -81,14 +87,13 @@ def test_the_package_works_outside_the_checkout_and_links_no_libtorch(run, build
 
 @pytest.mark.long
 def test_the_wheel_gives_the_command_and_the_helper_and_links_no_libtorch(run):
-    # Without optimisation it builds in half the time.
-    subprocess.run([ROOT / "ci/wheel", Path.cwd(), "-Ccmake.build-type=None"], check=True)
+    subprocess.run([ROOT / "ci/wheel", Path.cwd()], check=True)
+    [wheel] = Path().glob("*-manylinux_*.whl")
     # It needs no index, because the venv sees the pinned environment's cloudpickle.
-    assert (
-        run("python", "-m", "pip", "install", "--no-index", *Path().glob("*.whl")).returncode == 0
-    )
+    assert run("python", "-m", "pip", "install", "--no-index", wheel).returncode == 0
     assert_it_links_none_of(sys.prefix, "/cache/")
     assert_the_command_and_the_helper_work(run, "hookproof")
+    assert_the_readmes_first_example_works(run)
     assert_the_tutorial_works(run)
 
 
@@ -106,4 +111,5 @@ def test_pip_installs_from_git_with_only_a_compiler(run):
     assert result.returncode == 0, result.stderr
     assert "compiling the virtual device" in result.stderr
     assert_it_uses_its_own_known_lists(run, ["hookproof"])
+    assert_the_readmes_first_example_works(run)
     assert_the_tutorial_works(run)

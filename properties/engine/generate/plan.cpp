@@ -57,7 +57,10 @@ class SourceMaker {
     }
     for (Stack& stack :
          has_table_ ? all_stacks(network, toggles) : covering_stacks(network, toggles)) {
-      Row row{.write = rows::stacked, .network = &network, .is_minimum = true, .stack = stack};
+      Row row{.write = has_table_ ? rows::stacked_and_taken_apart : rows::stacked,
+              .network = &network,
+              .is_minimum = true,
+              .stack = stack};
       made_.stacks.push_back(row);
       if (rows::can_train(network, stack)) {
         const bool is_meant = is_for_training(network, stack);

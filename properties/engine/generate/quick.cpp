@@ -12,15 +12,14 @@ namespace {
 using Row = NetworkPlan::Row;
 using Rows = std::vector<Row>;
 
-/// The first call comes before any toggle, since a model may keep something from it.
+/// A call comes before the last toggle, since a model may keep something from it.
 void switch_and_call(Writer& writer, const Row& row) {
   const ToggleInfo& first = *row.first.toggle;
   const ToggleInfo& second = *row.second.toggle;
-  if (&first == &second) writer.run();
-  writer.on(row.first);
-  if (&first != &second) writer.on(row.second);
-  writer.each_call("run");
   const bool is_needed = std::ranges::count(row.network->with_needs(second), &first) > 0;
+  if (&first != &second) writer.prepare_beside(second, first).on(row.first);
+  if (&first == &second || !(is_needed || second.needs.empty())) writer.run();
+  writer.on(row.second).each_call("run");
   const ToggleInfo& leaving = is_needed || !first.can_disable ? second : first;
   if (leaving.can_disable) writer.off(leaving).run();
   writer.leave_on();

@@ -204,6 +204,16 @@ bool trains(Write disturbance) {
 
 void stacked(Writer& writer, const Row& row) { all_on(writer, row).use().run(); }
 
+void stacked_and_taken_apart(Writer& writer, const Row& row) {
+  constexpr std::size_t most_toggles_with_room = 20;
+  stacked(writer, row);
+  if (row.stack.size() > most_toggles_with_room) return;
+  for (const ToggleInfo* toggle : std::views::reverse(row.stack)) writer.off(*toggle).run();
+  all_on(writer.line("inspect"), row);
+  for (const ToggleInfo* toggle : row.stack) writer.off(*toggle).run();
+  all_off(writer, row);  // A toggle stays on for as long as a newer one needs it or wraps it.
+}
+
 void trained_stack(Writer& writer, const Row& row) {
   all_on(writer, row).step().run().line("resume").step();
   writer.forward().set("nosync", "nosync").line("backward");
@@ -260,6 +270,7 @@ void nested_pair(Writer& writer, const Row& row) {
 
 void crossed_pair(Writer& writer, const Row& row) {
   // The calls in between may make a toggle keep something.
+  writer.prepare_beside(*row.second.toggle, *row.first.toggle);
   writer.on(row.first).run().on(row.second).each_call("run");
   if (row.first.toggle->can_disable) writer.off(*row.first.toggle).use();
   writer.off(*row.second.toggle).off(*row.first.toggle);

@@ -12,6 +12,9 @@ using Row = NetworkPlan::Row;
 using Write = decltype(Row::write);
 
 void stacked(Writer& writer, const Row& row);
+/// Then makes a call after each `disable`, newest first and oldest first. Together with the
+/// reversed stack, that has each pair in both orders of enabling and of removal.
+void stacked_and_taken_apart(Writer& writer, const Row& row);
 /// Takes three steps with the whole stack on, and accumulates, clips and resumes on the way.
 void trained_stack(Writer& writer, const Row& row);
 void alone(Writer& writer, const Row& row);

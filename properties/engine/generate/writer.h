@@ -39,6 +39,11 @@ class Writer {
     return *this;
   }
 
+  /// Does the same ahead of `other`, unless that is among what the toggle needs.
+  Writer& prepare_beside(const ToggleInfo& toggle, const ToggleInfo& other) {
+    return std::ranges::count(network_.with_needs(toggle), &other) > 0 ? *this : prepare(toggle);
+  }
+
   Writer& on(const NetworkPlan::Chosen& chosen) {
     prepare(*chosen.toggle).on_.push_back(chosen.toggle);
     used_.push_back(chosen.toggle);

@@ -13,7 +13,7 @@ import signal
 import sys
 import tempfile
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import torch
@@ -60,6 +60,11 @@ PACKAGES: tuple[str, ...] = (
 )
 PACKAGES += ("torchao", "bitsandbytes")
 SHOWN_BYTES_OF_OUTPUT = 4000
+SLOW_IMPORTS = {
+    "accelerate": "accelerate",
+    "peft": "peft",
+    "transformers": "transformers.modeling_utils",
+}
 
 
 def keep_freed_memory() -> None:
@@ -74,6 +79,20 @@ def quietly() -> Iterator[None]:
     with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
         warnings.simplefilter("ignore")
         yield
+
+
+def import_for_forks(modules: Iterable[str]) -> None:
+    """Otherwise each fork would import these again. One that needs them reports any error."""
+    for module in modules:
+        with quietly(), contextlib.suppress(Exception):
+            importlib.import_module(module)
+
+
+def imports_of(net: Network) -> list[str]:
+    """Returns the slow imports that its ready-made toggles will make."""
+    functions = (getattr(its.enable, "func", its.enable) for its in net.toggles.values())
+    homes = {getattr(function, "__module__", "") for function in functions}
+    return [module for name, module in SLOW_IMPORTS.items() if f"hookproof.toggles.{name}" in homes]
 
 
 def how_it_ended(status: int, log: IO[bytes]) -> str:
@@ -260,6 +279,7 @@ class Networks:
         with quietly():
             for name in ordered:
                 prepare_copies(self.nets[name].build)
+                import_for_forks(imports_of(self.nets[name]))
         if device == "virtual":
             with contextlib.suppress(Unavailable):  # The fork meets it again, and deals with it.
                 library_file()
@@ -295,9 +315,7 @@ class Networks:
             cause = answer.partition("\n")[0]
             unchecked = f"gradients and probes, since a first use failed ({cause})"
             self.facts[name].not_compared = [unchecked]
-        for module in imported:  # Otherwise each new worker would import these again.
-            with quietly(), contextlib.suppress(Exception):
-                importlib.import_module(module)
+        import_for_forks(imported)
 
     def _subject_for(
         self, name: str, tree: str, ranks: Ranks, is_twin: bool = False
