@@ -28,17 +28,23 @@ net = hp.Network(
     {{f"t{{i}}": hp.toggles.torch.forward_hook("0") for i in range({})}},
 )
 """
+FAULTS = """
+def shifting(amount):
+    return lambda model: model[0].register_forward_hook(lambda *given: given[2] + amount)
+for i in range({}):
+    net.toggles[f"t{{i}}"] = hp.Toggle(shifting(i + 1), lambda model, handle: handle.remove())
+"""
 # CPU-seconds and peak megabytes.
 Cost = tuple[float, float]
 
 
-def run(*arguments: object) -> Cost:
+def run(*arguments: object, status: int = 0) -> Cost:
     """The time is without start-up, unless the verb has no report."""
     process = subprocess.Popen([BUILD / "hookproof", *map(str, arguments)], stdout=subprocess.PIPE)
     assert process.stdout
     output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
+    _, ending, usage = os.wait4(process.pid, 0)
+    if os.waitstatus_to_exitcode(ending) != status:
         sys.exit(f"hookproof {arguments} failed: {output.decode()[:2000]}")
     whole = usage.ru_utime + usage.ru_stime
     seconds = json.loads(output)["stats"]["cpu_seconds"] if "--json" in arguments else whole
@@ -68,6 +74,32 @@ def toggles(size: int) -> Cost:
     """The table has a cell for each pair, so this gives each toggle the same number of programs."""
     Path("mine.py").write_text(NETWORK.format(size))
     return run("check", "mine.py:net", f"--programs={20 * size}", "--seed=1", "--json")
+
+
+def steps(size: int) -> Cost:
+    Path("mine.py").write_text(NETWORK.format(1))
+    Path("one.hooks").write_text("hookproof 1\nenable t0\n" + "forward f\nbackward\nstep\n" * size)
+    return run("replay", "one.hooks", "--subject=mine.py:net", "--json")
+
+
+def findings(size: int) -> Cost:
+    Path("mine.py").write_text(NETWORK.format(0) + FAULTS.format(size))
+    return run("check", "mine.py:net", f"--programs={2 * size}", "--seed=1", "--json", status=1)
+
+
+def architectures(size: int) -> Cost:
+    """These layers are about equally slow."""
+    kinds = (
+        "Conv",
+        "ConvTranspose",
+        "AvgPool",
+        "MaxPool",
+        "AdaptiveAvgPool",
+        "BatchNorm",
+        "Dropout",
+    )
+    names = [f"{kind}{count}d" for count in (1, 2, 3) for kind in kinds][:size]
+    return run("check", f"torch:{','.join(names)}", "--jobs=1", "--seed=1", "--json")
 
 
 def write_corpus(size: int) -> Path:
@@ -101,6 +133,9 @@ CASES: list[tuple[str, int, Callable[[int], Cost]]] = [
     ("Operations with `clone`, `drop` and `collect`", 10_000, cycles(COPIES)),
     ("Modules, each with a hook", 400, modules),
     ("Toggles of a network", 6, toggles),
+    ("Training steps in one program", 6, steps),
+    ("Findings on a network", 4, findings),
+    ("Architectures in a sweep", 2, architectures),
     ("Files of a corpus, replayed", 1000, lambda size: run("replay", write_corpus(size), "--json")),
     ("Files of a corpus, minimised", 1000, minimise),
 ]

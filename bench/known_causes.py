@@ -69,8 +69,7 @@ def score(build: Path, subject: str, seeds: range, seconds: float) -> None:
     counts = sorted(len(causes & present) for causes in found.values())
     missed = Counter(cause for causes in found.values() for cause in present - causes)
     print(
-        f"| {subject} | {len(present)} | {counts[0]} to {counts[-1]} "
-        f"| {counts.count(len(present))} of {len(seeds)} "
+        f"| {subject} | {len(present)} | {sum(counts) / len(counts) / len(present):.0%} "
         f"| {', '.join(f'`{cause}` ({n})' for cause, n in missed.most_common())} |",
         flush=True,
     )
@@ -80,12 +79,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("subjects", nargs="*", default=SUBJECTS)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=60)
     options = parser.parse_intermixed_args()
-    print("| Subject | Causes | Found | Seeds that find all | Missed, and on how many seeds |")
-    print("|---|---|---|---|---|")
+    print("| Subject | Causes | Found, as a mean | Missed, and on how many seeds |")
+    print("|---|---|---|---|")
     for subject in options.subjects:
         seeds = range(options.first_seed, options.first_seed + options.seeds)
         score(options.build, subject, seeds, options.seconds)

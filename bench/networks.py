@@ -1,6 +1,7 @@
-"""Measures what a network's whole table costs, and whether memory grows over a long search.
+"""Measures what a network's whole table costs, how soon a fault that needs two toggles is reported,
+and whether memory grows over a long search.
 
-Usage: networks.py BUILD [MINUTES]
+Usage: networks.py BUILD [MINUTES]    With 0 minutes, it leaves out the long search.
 
 HOOKPROOF_PYTHON must name a Python with the libraries of corpus/networks/. It exits 1 if a figure
 is over its limit.
@@ -18,10 +19,39 @@ from pathlib import Path
 
 SOUND = Path(__file__).resolve().parents[1] / "corpus/networks/sound.py"
 # Each network, with the most CPU-seconds and megabytes that its table may take.
-TABLES = [("llama", 30, 4096), ("distilgpt2", 120, 4096)]
+TABLES = [("llama", 30, 4096), ("distilgpt2", 45, 4096)]
 # Memory is flat if the last third of a search peaks at most this much above the middle third. In
 # the first third, the cache of twins is still filling.
 MOST_GROWTH = 1.05
+ONE_STEP = """
+import models, torch
+torch.set_num_threads(1)
+model = models.distilgpt2().train()
+optimizer = torch.optim.AdamW(model.parameters())
+model(models.TOKENS, labels=models.TOKENS).loss.backward()
+optimizer.step()
+"""
+# Disabling one toggle changes a weight, but only if another was enabled after it and is still on.
+TWO_TOGGLES = """
+import dataclasses, sound
+net = dataclasses.replace(sound.distilgpt2, toggles=dict(sound.distilgpt2.toggles))
+def wrapped(name):
+    its = net.toggles[name]
+    def enable(model):
+        on = vars(next(model.parameters())).setdefault("on", [])
+        on.append(name)
+        return its.enable(model)
+    def disable(model, handle):
+        weight = next(model.parameters())
+        if name == {0!r} and {1!r} in weight.on[weight.on.index(name):]:
+            weight.data = weight.data * 2
+        weight.on.remove(name)
+        return its.disable(model, handle=handle) if name in ("steer", "pre", "backward") else its.disable(model)
+    return dataclasses.replace(its, enable=enable, disable=disable)
+net.toggles.update({{name: wrapped(name) for name in ({0!r}, {1!r})}})
+"""
+PAIRS = [("steer", "lora"), ("checkpoint", "pre"), ("backward", "checkpoint")]
+MOST_TIMES_ONE_STEP = 2.5
 
 
 @dataclass
@@ -47,6 +77,42 @@ def megabytes_of(root: int) -> float:
     return total / 1024
 
 
+def cpu_seconds_of(command: list[str], folder: str, status: int) -> float:
+    before = os.times()
+    environment = os.environ | {"PYTHONPATH": str(SOUND.parent)}
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if result.returncode != status:
+        sys.exit(result.stdout + result.stderr)
+    after = os.times()
+    return (
+        after.children_user + after.children_system - before.children_user - before.children_system
+    )
+
+
+def finds_pairs_soon(build: Path) -> bool:
+    ratios = []
+    for pair in PAIRS:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "two.py").write_text(TWO_TOGGLES.format(*pair))
+            script = cpu_seconds_of(
+                [os.environ["HOOKPROOF_PYTHON"], "-B", "-c", ONE_STEP], folder, 0
+            )
+            command = [
+                str(build / "hookproof"),
+                "check",
+                "two.py:net",
+                "--first",
+                "--jobs=1",
+                "--seed=1",
+            ]
+            ratios.append(cpu_seconds_of(command, folder, 1) / script)
+        print(
+            f"a fault of {' and '.join(pair)}: {ratios[-1]:.1f} times the {script:.1f} CPU-seconds of one step",
+            flush=True,
+        )
+    return max(ratios) <= MOST_TIMES_ONE_STEP
+
+
 def check(build: Path, name: str, *options: str) -> Run:
     """The time includes all start-up: the imports, and the check of the declaration."""
     before, samples = os.times(), []
@@ -69,7 +135,7 @@ def check(build: Path, name: str, *options: str) -> Run:
 
 
 def main(build: Path, minutes: float) -> int:
-    is_within = True
+    is_within = finds_pairs_soon(build)
     for name, most_seconds, most_megabytes in TABLES:
         run = check(build, name)
         is_within &= run.cpu_seconds <= most_seconds and max(run.megabytes) <= most_megabytes
@@ -78,7 +144,7 @@ def main(build: Path, minutes: float) -> int:
             f"{most_seconds}, {max(run.megabytes):.0f} MB of {most_megabytes}",
             flush=True,
         )
-    for name, *_ in TABLES:
+    for name, *_ in TABLES if minutes else ():
         run = check(build, name, f"--seconds={minutes * 60}")
         third = len(run.megabytes) // 3
         first, middle, last = (max(run.megabytes[i * third :][:third]) for i in range(3))

@@ -113,3 +113,11 @@ def test_no_switch_drops_the_few_layers_of_an_architecture(hookproof):
     for switch, status in (("activation_dropout", 0), ("decoder_layerdrop", 2)):
         file = program(f"configure {switch}=0.25", "run forward")
         assert hookproof("replay", file, *subject).returncode == status
+
+
+def test_a_known_cause_of_an_architecture_does_not_excuse_a_fault_that_needs_a_switch(search):
+    known = ["enable lora", "run forward"]
+    subject = "--subject transformers:phimoe"
+    for switches, is_known in (([], True), (["configure tie_word_embeddings=True"], False)):
+        [finding] = search(f"replay {program(*switches, *known)} {subject}")[1]["findings"]
+        assert finding["known"] == is_known

@@ -226,6 +226,8 @@ def test_a_failure_on_ranks_before_the_toggle_that_starts_them_is_shrunk(search)
     status, report = search(f"fuzz mine.py:net --from {file} {options}")
     [finding] = [each for each in report["findings"] if not each["known"]]
     assert (status, finding["flaky"], finding["ops"]) == (1, False, 2)
+    [shrunk] = search(f"shrink {file} --subject mine.py:net")[1]["findings"]
+    assert shrunk["program"].splitlines()[1:] == ["enable mine", "enable ddp"]
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,15 @@ std::map<std::string, std::vector<Trigger>> Upstream::general_excuses() const {
 const UpstreamCause* Upstream::cause_of(const Finding& shrunk, const Rules& rules) const {
   if (!rules.network() || !shrunk.program.earlier.empty()) return nullptr;
   const Program program = up_to_failure(shrunk.program, shrunk.failure, rules);
+  // Shrinking has put back each switch that the fault does not need.
+  const bool needs_a_switch =
+      !shrunk.cut_short && program.operations.front().keyword() == "configure";
   const auto holds = [&](const Trigger& trigger) {
+    const auto names = [&](std::string_view start) {
+      return std::ranges::any_of(trigger.tags,
+                                 [&](auto& tag) { return tag.first.starts_with(start); });
+    };
+    if (needs_a_switch && names("class=") && !names("set:")) return false;
     const Trigger as_obstacle{.syntax = trigger.syntax, .tags = trigger.tags};
     const auto is_another_class = [&](const auto& tag) {
       return tag.second && tag.first.starts_with("class=") &&

@@ -1,0 +1,95 @@
+"""The order of a search, which decides how soon a fault is met."""
+
+import json
+from pathlib import Path
+
+import pytest
+from test_architectures import lines
+from test_training import program
+
+# The toggle `second` has the fault that a test puts in its place.
+DECLARATION = """
+import hookproof as hp, torch
+from torch import nn
+
+def build():
+    model = nn.Sequential(nn.Embedding({rows}, 32), nn.Linear(32, 2))
+    model[1].bias.requires_grad_(False).zero_()
+    return model
+
+def hook(model):
+    return model[1].register_forward_hook(print_nothing)
+
+def print_nothing(*given):
+    pass
+
+def unhook(model, handle):
+    handle.remove()
+
+{fault}
+
+toggles = {{name: hp.Toggle(hook, unhook) for name in ("first", "second", "third")}}
+toggles["second"] = second
+net = hp.Network(build, {{"f": lambda model: model(torch.arange(2))}}, toggles)
+"""
+BREAKS_A_NEWER_ONE = """
+def spoil(model, handle):
+    if max(model[1]._forward_hooks) != handle.id:
+        model[1].bias.data += 1
+    handle.remove()
+
+second = hp.Toggle(hook, spoil)
+"""
+STAYS_AFTER_AN_EXCEPTION = """
+def shift(model):
+    def enter(*given):
+        model[1].bias.data += 1
+    def leave(*given):
+        model[1].bias.data -= 1
+    return [model[0].register_forward_pre_hook(enter), model[0].register_forward_hook(leave)]
+
+second = hp.Toggle(shift, lambda model, handle: [each.remove() for each in handle])
+"""
+
+
+pytestmark = pytest.mark.usefixtures("launcher")
+
+
+def test_the_first_program_finds_a_fault_in_the_order_of_removal(search):
+    Path("mine.py").write_text(DECLARATION.format(rows=2, fault=BREAKS_A_NEWER_ONE))
+    status, report = search("check mine.py:net --first --programs 50 --seed 1")
+    assert (status, report["stats"]["programs"]) == (1, 1)
+    assert lines(report["findings"][0]).endswith("disable second; run f")
+
+
+def test_a_large_networks_toggles_are_disturbed_together_and_a_fault_is_traced_to_one(search):
+    def check(rows, fault):
+        Path("mine.py").write_text(DECLARATION.format(rows=rows, fault=fault))
+        return search("check mine.py:net --first --programs 1 --seed 1")
+
+    sound = "second = hp.Toggle(hook, unhook)"
+    small, large = (check(rows, sound)[1]["stats"]["ops_by_kind"] for rows in (2, 2**18 + 1))
+    assert (small["resume"], large["resume"]) == (3, 1)
+
+    [finding] = check(2**18 + 1, STAYS_AFTER_AN_EXCEPTION)[1]["findings"]
+    assert lines(finding).startswith("enable second; raise f")
+
+
+def test_a_failure_is_announced_when_it_is_met_and_shrunk_after_the_quick_pass(hookproof):
+    options = "--no-known --profile stock --seconds 6 --jobs 1 --seed 1 --json"
+    result = hookproof("check", "peft", *options.split())
+    assert "a program has failed, and will be shrunk. Law `" in result.stderr
+    findings = json.loads(result.stdout)["findings"]
+    assert findings
+    assert all(each["cpu_seconds_to_meet"] <= each["cpu_seconds"] for each in findings)
+
+
+def test_a_known_bug_is_not_announced(hookproof):
+    result = hookproof("check", "accelerate", "--profile=device", "--seconds=2", "--seed=1")
+    assert (result.returncode, "has failed" in result.stderr) == (0, False)
+
+
+def test_a_merged_lora_is_not_taken_to_change_the_whole_process(search):
+    file = program("network llama", "enable lora", "enable merge", "clone", "run logits")
+    status, report = search(f"replay {file} --subject peft")
+    assert (status, report["stats"]["ops_by_kind"].get("clone")) == (0, 1)
