@@ -33,7 +33,8 @@ jobs:
           cd "$RUNNER_TEMP"
           hookproof check torch --profile core --programs 1000
         timeout-minutes: 10
-      - uses: actions/upload-artifact@v4
+      - if: always()
+        uses: actions/upload-artifact@v4
         timeout-minutes: 5
         with:
           name: wheel-${{ matrix.python }}

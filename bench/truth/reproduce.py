@@ -1,4 +1,4 @@
-"""Says which bugs of bugs.toml are present in the libraries that this Python has.
+"""Says which bugs of bugs.toml and unread.toml are present in the libraries that this Python has.
 
 Usage: python bench/truth/reproduce.py [NAME...]
 
@@ -14,14 +14,14 @@ import os
 import sys
 from collections.abc import Callable
 
-LIBRARIES = ("diffusers", "accelerate", "transformers", "peft")
+LISTS = ("diffusers", "accelerate", "transformers", "peft", "unread")
 
 
 def load_reproducers() -> dict[str, Callable[[], None]]:
-    """Returns the public functions of the four modules, by the name of their bug."""
+    """Returns the public functions of the modules, by the name of their bug."""
     found = {}
-    for library in LIBRARIES:
-        module = importlib.import_module(f"reproducers.{library}_bugs")
+    for kind in LISTS:
+        module = importlib.import_module(f"reproducers.{kind}_bugs")
         for name, function in vars(module).items():
             own = inspect.isfunction(function) and function.__module__ == module.__name__
             if own and not name.startswith("_"):

@@ -1,6 +1,6 @@
 """Searches each release of bugs.toml with no hint, and says which of its bugs were found.
 
-Usage: search.py BUILD --seed N [--keep FOLDER] [--by hookproof | loop | hypothesis]
+Usage: search.py BUILD --seed N [--keep FOLDER] [--by hookproof | loop | hypothesis] [--unread]
 
 A finding is a bug's if it matches the bug's pattern in signs.toml, and if the release that has the
 fix does not fail on its program in the same way. The baselines are those of
@@ -152,9 +152,14 @@ def main() -> None:
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--keep", type=Path, help=Searcher.__doc__)
     parser.add_argument("--by", choices=TOOLS, default="hookproof")
+    parser.add_argument("--unread", action="store_true", help="scores unread.toml instead")
     given = parser.parse_args()
-    rows = Searcher(**vars(given)).scores(read("bugs")["bug"])
-    (HERE / ("results.json" if given.by == "hookproof" else f"results-{given.by}.json")).write_text(
+    searcher = Searcher(given.build, given.by, given.seed, keep=given.keep)
+    rows = searcher.scores(read("unread" if given.unread else "bugs")["bug"])
+    ending = ("-unread" if given.unread else "") + (
+        "" if given.by == "hookproof" else f"-{given.by}"
+    )
+    (HERE / f"results{ending}.json").write_text(
         json.dumps({"seed": given.seed, "bugs": rows}, indent=1) + "\n"
     )
     missed = [row["name"] for row in rows if not row["program"]]

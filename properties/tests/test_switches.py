@@ -115,9 +115,9 @@ def test_no_switch_drops_the_few_layers_of_an_architecture(hookproof):
         assert hookproof("replay", file, *subject).returncode == status
 
 
-def test_a_known_cause_of_an_architecture_does_not_excuse_a_fault_that_needs_a_switch(search):
-    known = ["enable lora", "run forward"]
-    subject = "--subject transformers:phimoe"
-    for switches, is_known in (([], True), (["configure tie_word_embeddings=True"], False)):
-        [finding] = search(f"replay {program(*switches, *known)} {subject}")[1]["findings"]
-        assert finding["known"] == is_known
+def test_a_finding_has_a_known_cause_of_its_class_only_if_shrinking_drops_its_switch(search):
+    file = program("configure tie_word_embeddings=True", "enable lora", "run forward")
+    [switched] = search(f"replay {file} --subject transformers:phimoe")[1]["findings"]
+    [shrunk] = search(f"shrink {file} --subject transformers:phimoe")[1]["findings"]
+    assert (switched["upstream"], lines(shrunk)) == (None, "enable lora; run forward")
+    assert shrunk["upstream"]
