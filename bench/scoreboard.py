@@ -1,9 +1,9 @@
-"""Rewrites parts of docs/scoreboard.md.
+"""Rewrites parts of docs/scoreboard.md, and their tables in bench/results.md.
 
-Usage: scoreboard.py BUILD [real | seeded | traincheck | truth | mutation]...
+Usage: scoreboard.py BUILD [real | seeded | traincheck | unread | truth | mutation]...
 
 By default it rewrites the first two. The seeded part needs a Python that has Hypothesis. The last
-two show the results that bench/truth/search.py and bench/mutation/score.py have saved.
+three show the results that bench/truth/search.py and bench/mutation/score.py have saved.
 """
 
 import json
@@ -22,7 +22,7 @@ from traincheck import traincheck_part
 
 ROOT = Path(__file__).resolve().parents[1]
 KNOWN = ROOT / "corpus/known"
-PAGE = ROOT / "docs/scoreboard.md"
+PAGE, TABLES = ROOT / "docs/scoreboard.md", ROOT / "bench/results.md"
 SECONDS = {"core,lifecycle": 5, "autograd": 5, "device": 20, "stock": 60, "compile": 30}
 SECONDS["training"] = 20
 SEEDS = 9
@@ -30,6 +30,7 @@ LIMIT = 2
 BASELINES = {"hypothesis": "Hypothesis", "loop": "A plain loop"}
 HOOK_LINE = re.compile(r"^\s*(add|watch\S*|tap|hook|pack|enable|cycle|probe)(\s|$)", re.M | re.I)
 HEADINGS = {
+    "unread": "## Bugs that we had not read",
     "truth": "## Real bugs from public threads",
     "mutation": "## Mechanical faults",
     "traincheck": "## Silent errors in training",
@@ -41,16 +42,16 @@ CAUSE_COLUMNS = (
 )
 REAL = """`bench/run real` wrote this part, on {machine}.
 
-`corpus/known/` holds {hooked} causes of faults in hooks, and {hookless} more that need no hook. A
-witness is a program that shows a cause, and there are {witnesses} in all. Files with the same
-`# cause:` line are one cause. `Lines` counts the operations of the shortest witness.
-
-The time is in CPU-seconds, from one unaided search of a witness's subject and profile
-(`check --no-known --seed 1`) until it had shrunk a program with the law and keywords of a witness.
-That includes shrinking whatever came first. A dash means that the search gave no such program, or
-that only an older release has the fault. The searches' budgets in seconds are {budgets}.
+`corpus/known/` holds {hooked} causes of faults in hooks, and {hookless} more that need no hook. Those
+of architectures are not counted.
 
 ### In hooks
+
+`Lines` counts the operations of the shortest of a cause's witnesses, of which there are {witnesses}.
+The time is in CPU-seconds, from one unaided search of a witness's subject and profile
+(`check --no-known --seed 1`) until it had shrunk a program with the law and keywords of a witness.
+A dash means that the search gave no such program, or that only an older release has the fault. The
+searches' budgets in seconds are {budgets}.
 
 {hooked_table}
 
@@ -61,7 +62,10 @@ Each of these has a witness with no `add`, `watch`, `tap`, `hook`, `pack`, `enab
 
 {hookless_table}
 """
-SEEDED = """`bench/run seeded` wrote this part, on {machine}.
+SEEDED = """`bench/run seeded` wrote this part, on {machine}. We wrote {faults} faults ourselves, and
+the tests require that random search finds each. The four operations of the baselines reach {reached}.
+
+### By the source of programs
 
 The figures are CPU-milliseconds until the first failure, as the median of {seeds} seeds. A miss is
 {limit} seconds without one, and counts as that in the mean. `Random` is what `check` does. A search
@@ -71,7 +75,7 @@ by libFuzzer has that share of new random programs. The exhaustive search is on 
 
 ### Beside the baselines
 
-[The baselines](benchmarks.md#beside-hypothesis-and-a-plain-loop) have four operations (add, remove,
+[The baselines](../docs/benchmarks.md#hook-registries) have four operations (add, remove,
 reset and call), five modules, four one-letter hook names, two kinds of hook and 50 steps a program.
 This table has only the {reached} of the {faults} faults that are within their reach. It says
 nothing of how a baseline with more operations would do on the others.
@@ -250,20 +254,26 @@ def with_part(page: str, heading: str, text: str) -> str:
     return before + "\n\n".join([heading, *paragraphs]) + "\n" + mark + after
 
 
+def write_part(heading: str, text: str) -> None:
+    """Everything from the first table or subheading on goes to the page of tables."""
+    summary, *tables = re.split(r"\n\n(?=\||###)", text, maxsplit=1)
+    for page, part in zip((PAGE, TABLES), (summary, *tables), strict=False):
+        page.write_text(with_part(page.read_text(encoding="utf-8"), heading, part), encoding="utf-8")
+
+
 def main() -> None:
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(HEADINGS):
         sys.exit(__doc__)
     build = Path(sys.argv[1]).resolve()
     parts = {"real": lambda: real_part(build), "seeded": lambda: seeded_part(build)}
     others = {
+        "unread": scores.unread_part,
         "truth": scores.truth_part,
         "mutation": scores.mutation_part,
         "traincheck": lambda: traincheck_part(build),
     }
     for part in sys.argv[2:] or [*parts]:
-        text = (parts | others)[part]()
-        page = with_part(PAGE.read_text(encoding="utf-8"), HEADINGS[part], text)
-        PAGE.write_text(page, encoding="utf-8")
+        write_part(HEADINGS[part], (parts | others)[part]())
 
 
 if __name__ == "__main__":

@@ -15,13 +15,24 @@ reproducer. A model chose and labelled them before any search. Each release gets
 matches the bug's [sign](../bench/truth/signs.toml), which is model-labelled too, and if it does not
 fail in the same way on the release that has the fix. The time is in CPU-seconds, until the finding
 was shrunk. [The two baselines](../bench/network_baselines.py) get the same networks and toggles,
-and 60 CPU-seconds. Their time ends when a program fails, and has no shrinking.
+and 60 CPU-seconds. Their time ends when a program fails, and has no shrinking. Their
+seed is {their_seed}.
 
 The networks were written after the list had been read, and some of their toggles and checks are
-there because of it. So the score on other bugs will be lower. These results are from before three
-such toggles were made general, and have not been measured again.
+there because of it.
 
 {table}
+"""
+UNREAD = """`bench/run truth` wrote this part. **{found} of {count} bugs were found.**
+
+[The list](../bench/truth/unread.toml) says how they were drawn from the merged fixes of diffusers,
+peft and accelerate, by the words in their titles. It was committed with its reproducers before the
+search, which is the same as in the next part. A model then read the findings for each bug.
+
+Ten of these need a feature or a model that the libraries' own networks lack, such as prefix tuning,
+hot-swapping or a modular pipeline. The other ten are outside what hookproof checks, such as converting
+a file, checking arguments, or being slow. That division is model-labelled. So hookproof finds faults
+in the features and models that it is given, and most fixes to these libraries concern others.
 """
 MUTATION = """`bench/run mutation` wrote this part.
 **{caught} of {count} faults ({share:.0%}) were caught**, on seed {seed}.{upstream}
@@ -44,8 +55,7 @@ nothing of the change.
 {missed}
 """
 UPSTREAM = """ The libraries' own hook tests catch {caught} ({share:.0%}) on the CPU,
-of which hookproof misses {only}.
-[The benchmarks](benchmarks.md#real-bugs-and-mechanical-faults) say which tests those are."""
+of which hookproof misses {only}."""
 
 
 def results_of(folder: str, name: str = "results") -> dict[str, Any]:
@@ -61,6 +71,11 @@ def table(heading: list[str], rows: list[list[str]]) -> str:
 def code(text: str) -> str:
     words = " ".join(text.split()).replace("|", "\\|").replace("`", "'")
     return f"`{words[:90]}{'...' * (len(words) > 90)}`"
+
+
+def unread_part() -> str:
+    bugs = results_of("truth", "results-unread")["bugs"]
+    return UNREAD.format(found=sum(bool(bug["program"]) for bug in bugs), count=len(bugs))
 
 
 def truth_part() -> str:
@@ -81,6 +96,7 @@ def truth_part() -> str:
         count=len(bugs),
         share=count / len(bugs),
         seed=results["seed"],
+        their_seed=results_of("truth", "results-loop")["seed"],
         table=table(heading, rows),
         **{by: sum(bool(bug["program"]) for bug in each) for by, each in others.items()},
     )

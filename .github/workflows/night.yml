@@ -13,7 +13,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # docs/building.md works out the cost from these limits.
+        # CONTRIBUTING.md works out the cost from these limits.
         include:
           - { part: searches, minutes: 335 }
           - { part: checks, minutes: 215 }

@@ -1,5 +1,5 @@
 // The operations of a program. To add one, define its struct here and list it in Action. The
-// compiler then points at each place that must handle it. docs/architecture.md lists those places.
+// compiler then points at each place that must handle it. CONTRIBUTING.md lists those places.
 #pragma once
 
 #include <algorithm>

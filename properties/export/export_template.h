@@ -1,5 +1,5 @@
 // The one mechanism behind `hookproof export`. A template is a text with named sections, and holds
-// all that is particular to one language or library. docs/architecture.md lists the sections.
+// all that is particular to one language or library. CONTRIBUTING.md lists the sections.
 //
 //     @@ remove                 Begins a section. The rest of this line may be a # comment.
 //     @@ swap = swap()          The same, for a section of one line.

@@ -8,7 +8,9 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 README, NETWORKS = ROOT / "README.md", ROOT / "docs/networks.md"
-PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [README, *sorted((ROOT / "docs").iterdir())]
+PAGES = [page for page in MANUAL if page.suffix == ".md"]
+OTHER_PAGES = [ROOT / name for name in ("CONTRIBUTING.md", "CHANGELOG.md", "bench/results.md", "corpus/known/README.md")]
 
 
 def blocks(language, pages=PAGES):
@@ -97,7 +99,11 @@ def test_each_verb_and_option_of_the_help_is_in_the_manual(hookproof):
         assert [word for word in (f"hookproof {verb}", *options) if word not in manual] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manual_stays_short():
+    assert sum(page.stat().st_size for page in MANUAL) <= 150_000
+
+
+@pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=lambda page: page.name)
 def test_each_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)# ]*)#?([^) ]*)\)", page.read_text()):
         if path.startswith("https://"):

@@ -192,7 +192,7 @@ def test_a_librarys_quantised_networks_have_only_known_causes(search, python_of,
 
 @pytest.mark.parametrize("is_whole", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_the_manuals_test_of_a_pretrained_model_passes(run_script, monkeypatch, is_whole):
-    test = blocks("python", [ROOT / "docs/training.md"])[1]
+    test = blocks("python", [ROOT / "docs/training.md"])[0]
     assert len([line for line in test.splitlines() if line]) <= 15
     if not is_whole:  # The whole table takes minutes.
         lines = [f"enable {name}" for name in ("lora", "checkpoint", "bf16", "ddp")]

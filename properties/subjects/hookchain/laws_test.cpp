@@ -1,4 +1,4 @@
-// hookchain obeys each law. docs/building.md says how to reproduce a failure.
+// hookchain obeys each law. CONTRIBUTING.md says how to reproduce a failure.
 #include "properties/engine/run/laws_test.h"
 
 #include <gtest/gtest.h>
