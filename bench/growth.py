@@ -21,7 +21,7 @@ CORE = "add m h{1} pre around post\nremove m h{0}\ncall m\nlist m\n"
 COPIES = "add m h{1} pre post\nremove m h{0}\nclone\ncall m\nswap\ndrop\ncall m\ncollect\n"
 NETWORK = """
 from torch import nn
-import torch, hookproof as hp
+import torch, torch._dynamo, hookproof as hp  # The first optimizer would import Dynamo.
 net = hp.Network(
     lambda: nn.Sequential(nn.Linear(4, 4), nn.Tanh()),
     {{"f": lambda model: model(torch.ones(2, 4))}},

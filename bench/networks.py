@@ -33,7 +33,7 @@ optimizer.step()
 """
 # Disabling one toggle changes a weight, but only if another was enabled after it and is still on.
 TWO_TOGGLES = """
-import dataclasses, sound
+import dataclasses, inspect, sound
 net = dataclasses.replace(sound.distilgpt2, toggles=dict(sound.distilgpt2.toggles))
 def wrapped(name):
     its = net.toggles[name]
@@ -46,7 +46,8 @@ def wrapped(name):
         if name == {0!r} and {1!r} in weight.on[weight.on.index(name):]:
             weight.data = weight.data * 2
         weight.on.remove(name)
-        return its.disable(model, handle=handle) if name in ("steer", "pre", "backward") else its.disable(model)
+        has_handle = "handle" in inspect.signature(its.disable).parameters
+        return its.disable(model, handle=handle) if has_handle else its.disable(model)
     return dataclasses.replace(its, enable=enable, disable=disable)
 net.toggles.update({{name: wrapped(name) for name in ({0!r}, {1!r})}})
 """
@@ -77,11 +78,12 @@ def megabytes_of(root: int) -> float:
     return total / 1024
 
 
-def cpu_seconds_of(command: list[str], folder: str, status: int) -> float:
+def cpu_seconds_of(command: list[str], folder: str, *expected: str) -> float:
+    """The command must fail and print each of `expected`, or else pass."""
     before = os.times()
     environment = os.environ | {"PYTHONPATH": str(SOUND.parent)}
     result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if result.returncode != status:
+    if result.returncode != bool(expected) or any(text not in result.stdout for text in expected):
         sys.exit(result.stdout + result.stderr)
     after = os.times()
     return (
@@ -94,9 +96,7 @@ def finds_pairs_soon(build: Path) -> bool:
     for pair in PAIRS:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "two.py").write_text(TWO_TOGGLES.format(*pair))
-            script = cpu_seconds_of(
-                [os.environ["HOOKPROOF_PYTHON"], "-B", "-c", ONE_STEP], folder, 0
-            )
+            script = cpu_seconds_of([os.environ["HOOKPROOF_PYTHON"], "-B", "-c", ONE_STEP], folder)
             command = [
                 str(build / "hookproof"),
                 "check",
@@ -105,9 +105,10 @@ def finds_pairs_soon(build: Path) -> bool:
                 "--jobs=1",
                 "--seed=1",
             ]
-            ratios.append(cpu_seconds_of(command, folder, 1) / script)
+            lines = [f"enable {pair[0]}", f"enable {pair[1]}", f"disable {pair[0]}", "was off by"]
+            ratios.append(cpu_seconds_of(command, folder, *lines) / script)
         print(
-            f"a fault of {' and '.join(pair)}: {ratios[-1]:.1f} times the {script:.1f} CPU-seconds of one step",
+            f"a fault of {' and '.join(pair)}: {ratios[-1]:.1f} times one step's {script:.1f} s",
             flush=True,
         )
     return max(ratios) <= MOST_TIMES_ONE_STEP

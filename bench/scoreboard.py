@@ -42,13 +42,13 @@ CAUSE_COLUMNS = (
 )
 REAL = """`bench/run real` wrote this part, on {machine}.
 
-`corpus/known/` holds {hooked} causes of faults in hooks, and {hookless} more that need no hook. Those
-of architectures are not counted.
+`corpus/known/` holds {hooked} causes of faults in hooks, and {hookless} more that need no hook.
+Those of architectures are not counted.
 
 ### In hooks
 
-`Lines` counts the operations of the shortest of a cause's witnesses, of which there are {witnesses}.
-The time is in CPU-seconds, from one unaided search of a witness's subject and profile
+`Lines` counts the operations of the shortest of a cause's witnesses, of which there are
+{witnesses}. The time is in CPU-seconds, from one unaided search of a witness's subject and profile
 (`check --no-known --seed 1`) until it had shrunk a program with the law and keywords of a witness.
 A dash means that the search gave no such program, or that only an older release has the fault. The
 searches' budgets in seconds are {budgets}.
@@ -62,8 +62,9 @@ Each of these has a witness with no `add`, `watch`, `tap`, `hook`, `pack`, `enab
 
 {hookless_table}
 """
-SEEDED = """`bench/run seeded` wrote this part, on {machine}. We wrote {faults} faults ourselves, and
-the tests require that random search finds each. The four operations of the baselines reach {reached}.
+SEEDED = """`bench/run seeded` wrote this part, on {machine}. We wrote {faults} faults ourselves,
+and the tests require that random search finds each. The four operations of the baselines reach
+{reached}.
 
 ### By the source of programs
 
@@ -258,7 +259,9 @@ def write_part(heading: str, text: str) -> None:
     """Everything from the first table or subheading on goes to the page of tables."""
     summary, *tables = re.split(r"\n\n(?=\||###)", text, maxsplit=1)
     for page, part in zip((PAGE, TABLES), (summary, *tables), strict=False):
-        page.write_text(with_part(page.read_text(encoding="utf-8"), heading, part), encoding="utf-8")
+        page.write_text(
+            with_part(page.read_text(encoding="utf-8"), heading, part), encoding="utf-8"
+        )
 
 
 def main() -> None:

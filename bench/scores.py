@@ -30,9 +30,10 @@ peft and accelerate, by the words in their titles. It was committed with its rep
 search, which is the same as in the next part. A model then read the findings for each bug.
 
 Ten of these need a feature or a model that the libraries' own networks lack, such as prefix tuning,
-hot-swapping or a modular pipeline. The other ten are outside what hookproof checks, such as converting
-a file, checking arguments, or being slow. That division is model-labelled. So hookproof finds faults
-in the features and models that it is given, and most fixes to these libraries concern others.
+hot-swapping or a modular pipeline. The other ten are outside what hookproof checks, such as
+converting a file, checking arguments, or being slow. That division is model-labelled. So hookproof
+finds faults in the features and models that it is given, and most fixes to these libraries concern
+others.
 """
 MUTATION = """`bench/run mutation` wrote this part.
 **{caught} of {count} faults ({share:.0%}) were caught**, on seed {seed}.{upstream}

@@ -38,7 +38,8 @@ def main(build: Path, keep: Path | None) -> int:
         their, met, shrunk = map(statistics.geometric_mean, zip(*both, strict=True))
         ratios.append(their / met)
         print(
-            f"{by}, in {len(both)} cases: met after {their:.2f} s. hookproof: met after {met:.2f} s, "
+            f"{by}, in {len(both)} cases: met after {their:.2f} s. "
+            f"hookproof: met after {met:.2f} s, "
             f"which is {their / met:.1f} times as soon, and shrunk after {shrunk:.2f} s"
         )
     return int(min(ratios) < LEAST_RATIO)

@@ -10,7 +10,10 @@ ROOT = Path(__file__).parents[2]
 README, NETWORKS = ROOT / "README.md", ROOT / "docs/networks.md"
 MANUAL = [README, *sorted((ROOT / "docs").iterdir())]
 PAGES = [page for page in MANUAL if page.suffix == ".md"]
-OTHER_PAGES = [ROOT / name for name in ("CONTRIBUTING.md", "CHANGELOG.md", "bench/results.md", "corpus/known/README.md")]
+OTHER_PAGES = [
+    ROOT / name
+    for name in ("CONTRIBUTING.md", "CHANGELOG.md", "bench/results.md", "corpus/known/README.md")
+]
 
 
 def blocks(language, pages=PAGES):

@@ -93,3 +93,11 @@ def test_a_merged_lora_is_not_taken_to_change_the_whole_process(search):
     file = program("network llama", "enable lora", "enable merge", "clone", "run logits")
     status, report = search(f"replay {file} --subject peft")
     assert (status, report["stats"]["ops_by_kind"].get("clone")) == (0, 1)
+
+
+def test_a_check_from_python_can_stop_at_the_first_finding(run_script, launcher):
+    Path("mine.py").write_text(DECLARATION.format(rows=2, fault=BREAKS_A_NEWER_ONE))
+    start = f"import runpy, sys; runpy.run_path({str(launcher)!r}); sys.path.insert(0, '.')"
+    check = "import hookproof, mine; hookproof.check(mine.net, first=True, programs=50)"
+    result = run_script(f"{start}\n{check}", "torch")
+    assert (result.returncode, " in 1 program " in result.stdout) == (1, True)

@@ -169,6 +169,7 @@ def check(
     seconds: float | None = None,
     programs: int | None = None,
     seed: int = 0,
+    first: bool = False,
     profile: str = "all",
     device: str | None = None,
     known: str | os.PathLike[str] | None = None,
@@ -212,6 +213,7 @@ def check(
     options |= {"device": device or None, "hang-seconds": hang_seconds, "memory-mb": memory_mb}
     options |= {"against-rev": against_rev, "jobs": jobs}
     arguments = ["check", name, *(f"--{k}={v}" for k, v in options.items() if v is not None)]
+    arguments += ["--first"] if first else []
     paths = {"out": out, "known": known or None, "markdown": markdown, "html": html}
     for option, path in (paths | {"against": against}).items():
         arguments += [] if path is None else [f"--{option}", os.fspath(path)]
