@@ -30,7 +30,6 @@ jobs:
         run: |
           pip install --only-binary :all: dist/*.whl
           pip install --only-binary :all: torch --index-url https://download.pytorch.org/whl/cpu
-          cd "$RUNNER_TEMP"
           hookproof check torch --profile core --programs 1000
         timeout-minutes: 10
       - if: always()
@@ -38,4 +37,6 @@ jobs:
         timeout-minutes: 5
         with:
           name: wheel-${{ matrix.python }}
-          path: dist/*.whl
+          path: |
+            dist/*.whl
+            hookproof-findings

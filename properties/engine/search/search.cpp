@@ -140,9 +140,9 @@ bool Search::take_next(const Sequence& sequence) {
 }
 
 bool Search::take_row(std::size_t row, const Sequence& sequence) {
-  const auto planned =
-      networks_->up_to_minimum();                 // NOLINT: the caller has checked that it is set.
-  if (networks_->ends_before(row)) return false;  // NOLINT
+  const NetworkPlan& networks = *networks_;  // NOLINT: the caller has checked that it is set.
+  if (networks.ends_before(row)) return false;
+  const auto planned = networks.up_to_minimum();
   const bool is_past_programs = plan_.programs && row >= *plan_.programs;
   if (is_past_programs && row >= planned.size()) return false;
   const bool is_minimum = row < planned.size() && planned[row].is_minimum;

@@ -230,10 +230,9 @@ bool Search::recurs_from_another_network(const Finding& found) {
       return other.program.operations == moved.operations;
     };
     again.cpu_seconds_to_meet = time_of_meeting(found, again);
-    if (std::ranges::count_if(result_.findings, is_alike) +
-            std::ranges::count_if(recognised_, is_alike) ==
-        1)
-      keep(again);
+    const auto reported = std::ranges::count_if(result_.findings, is_alike) +
+                          std::ranges::count_if(recognised_, is_alike);
+    if (reported == 1) keep(again);
     learn({Update::Kind::pattern, again, cause});
     if (again.fails_like(found, Strictness::cause)) return true;
   }
