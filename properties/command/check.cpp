@@ -119,10 +119,7 @@ class Check {
         .known = invocation_.comparison ? nullptr : &invocation_.known,
         .upstream = invocation_.comparison ? nullptr : &invocation_.upstream,
         .assumes_upstream = !invocation_.report.architectures.empty(),
-        .extent = options_.is_brief        ? NetworkPlan::Extent::brief
-                  : phase.is_quick_pass    ? NetworkPlan::Extent::quick
-                  : options_.seconds_given ? NetworkPlan::Extent::with_derived_switches
-                                           : NetworkPlan::Extent::usual,
+        .extent = extent_of(phase),
         .comparison = invocation_.comparison.get(),
         .programs = phase.programs,
         .is_time_up =
@@ -170,6 +167,13 @@ class Check {
 
  private:
   [[nodiscard]] double spent() const { return watch_ ? watch_->seconds() - seconds_lost_ : 0; }
+
+  [[nodiscard]] NetworkPlan::Extent extent_of(const Phase& phase) const {
+    using enum NetworkPlan::Extent;
+    if (options_.is_brief) return brief;
+    if (phase.is_quick_pass) return quick;
+    return options_.seconds_given ? with_derived_switches : usual;
+  }
 
   /// The phases share what the quick passes have left of the budget.
   [[nodiscard]] double end_of(const Phase& phase) const {

@@ -75,11 +75,7 @@ class SourceMaker {
       made_.reversed_stacks.push_back(row);
     }
     for (const ToggleInfo* toggle : toggles) add_alone(network, *toggle);
-    for (const bool trains : {false, true}) {
-      if (!has_table_ || !rows::is_large(network)) break;
-      for (const Stack& group : groups_of_alike(network, toggles, trains))
-        disturb_together(group, trains);
-    }
+    if (has_table_ && rows::is_large(network)) disturb_in_groups(network, toggles);
     for (const ToggleInfo* first : toggles) {
       for (const ToggleInfo* second : toggles) {
         if (first != second && !network.are_exclusive(*first, *second))
@@ -135,6 +131,13 @@ class SourceMaker {
         Rows& source = turn == 0 && is_first ? if_first : made_.repeats;
         source.push_back({write, &network, chosen, chosen, false, has_table_ && turn == 0});
       }
+    }
+  }
+
+  void disturb_in_groups(const NetworkInfo& network, const Stack& toggles) {
+    for (const bool trains : {false, true}) {
+      for (const Stack& group : groups_of_alike(network, toggles, trains))
+        disturb_together(group, trains);
     }
   }
 

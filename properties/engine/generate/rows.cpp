@@ -8,9 +8,10 @@ namespace {
 
 /// Returns the toggles that a disturbance is for: its stack, or else its one toggle.
 std::vector<NetworkPlan::Chosen> members_of(const Row& row) {
-  std::vector<NetworkPlan::Chosen> members;
-  for (const ToggleInfo* toggle : row.stack) members.push_back({toggle});
-  return members.empty() ? std::vector{row.first} : members;
+  if (row.stack.empty()) return {row.first};
+  std::vector<NetworkPlan::Chosen> members(row.stack.size());
+  for (std::size_t i = 0; i < members.size(); ++i) members[i].toggle = row.stack[i];
+  return members;
 }
 
 Writer& all_on(Writer& writer, const Row& row) {
