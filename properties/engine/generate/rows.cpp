@@ -125,6 +125,8 @@ void interrupted(Writer& writer, const Row& row) {
     if (calls.size() > 1) writer.line("run", {calls.back()});
     writer.run();
   }
+  // What the exception has left may look like the toggle's own work, and go with what that needs.
+  if (!row.first.toggle->needs.empty()) all_off(writer, row).run();
 }
 
 /// A probe that is added before the toggle and one that is added after it must both stay, and one
