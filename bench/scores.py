@@ -27,7 +27,10 @@ UNREAD = """`bench/run truth` wrote this part. **{found} of {count} bugs were fo
 
 [The list](../bench/truth/unread.toml) says how they were drawn from the merged fixes of diffusers,
 peft and accelerate, by the words in their titles. It was committed with its reproducers before the
-search, which is the same as in the next part. A model then read the findings for each bug.
+search, which is the same as in the next part. We know of no program on the libraries' networks that
+would show one of them, so none has a sign yet, and the script alone can only give zero. A model
+read the first finding of each group on peft's and accelerate's networks, and of those with a LoRA
+on diffusers', and recognised none.
 
 Ten of these need a feature or a model that the libraries' own networks lack, such as prefix tuning,
 hot-swapping or a modular pipeline. The other ten are outside what hookproof checks, such as

@@ -1,5 +1,5 @@
 // The quick pass over a subject's networks. Most faults show in a call with one or two toggles on,
-// and such a program costs a tenth of a full row. So these programs come before all others.
+// and such a program costs less than a full row. So these programs come before all others.
 #pragma once
 
 #include <cstdint>
