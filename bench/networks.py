@@ -78,17 +78,19 @@ def megabytes_of(root: int) -> float:
     return total / 1024
 
 
+def cpu_seconds_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def cpu_seconds_of(command: list[str], folder: str, *expected: str) -> float:
     """The command must fail and print each of `expected`, or else pass."""
-    before = os.times()
+    before = cpu_seconds_of_children()
     environment = os.environ | {"PYTHONPATH": str(SOUND.parent)}
     result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if result.returncode != bool(expected) or any(text not in result.stdout for text in expected):
         sys.exit(result.stdout + result.stderr)
-    after = os.times()
-    return (
-        after.children_user + after.children_system - before.children_user - before.children_system
-    )
+    return cpu_seconds_of_children() - before
 
 
 def finds_pairs_soon(build: Path) -> bool:
@@ -116,7 +118,7 @@ def finds_pairs_soon(build: Path) -> bool:
 
 def check(build: Path, name: str, *options: str) -> Run:
     """The time includes all start-up: the imports, and the check of the declaration."""
-    before, samples = os.times(), []
+    before, samples = cpu_seconds_of_children(), []
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
         command = [str(build / "hookproof"), "check", f"{SOUND}:{name}", "--json", "--seed=1"]
         command += ["--jobs=1"]
@@ -129,10 +131,7 @@ def check(build: Path, name: str, *options: str) -> Run:
     if process.returncode != 0 or any(pair["result"] == "untried" for pair in report["pairs"]):
         programs = "".join(f"\n{finding['program']}" for finding in report["findings"])
         sys.exit(f"{name} has a finding, or its table is not whole{programs}")
-    after = os.times()
-    seconds = after.children_user + after.children_system
-    seconds -= before.children_user + before.children_system
-    return Run(report["stats"]["programs"], seconds, samples)
+    return Run(report["stats"]["programs"], cpu_seconds_of_children() - before, samples)
 
 
 def main(build: Path, minutes: float) -> int:

@@ -83,10 +83,10 @@ RequiredCoverage Invocation::required(std::span<const Profile> profiles) const {
 
 void Invocation::announce(const Finding& met) {
   constexpr std::size_t most_announced = 10;
+  if (options.is_brief || options.round || announced_.size() == most_announced) return;
   const UpstreamCause* cause = upstream.cause_of(
       {.program = met.program, .failure = met.failure, .cut_short = true}, report.rules);
-  if (options.is_brief || options.round || (cause && cause->is_accepted) ||
-      announced_.size() == most_announced ||
+  if ((cause && cause->is_accepted) ||
       !announced_.insert(key_of(met.program, met.failure, Strictness::cause)).second)
     return;
   const std::string what = describe_failure(parse(format(met.program)), met.failure);

@@ -41,6 +41,7 @@ Json describe(const FiledFinding& filed) {
       {"fails", signature_of(finding.program, finding.failure)},
       {"follows", or_null(filed.follows)},
       {"flaky", finding.flaky},
+      {"cut_short", finding.cut_short},
       {"message", describe_failure(filed.source, finding.failure)},
       {"program", format(finding.program)},
       {"ops", finding.program.operations.size()},

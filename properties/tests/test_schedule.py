@@ -1,6 +1,9 @@
 """The order of a search, which decides how soon a fault is met."""
 
+import itertools
 import json
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -50,7 +53,18 @@ def shift(model):
 
 second = hp.Toggle(shift, lambda model, handle: [each.remove() for each in handle])
 """
+ACTS_ON_THE_ORIGINAL = """
+def watch(model):
+    return model[1].register_forward_hook(lambda layer, args, out: out + (layer is not model[1]))
 
+second = hp.Toggle(watch, unhook)
+"""
+CANNOT_BE_COPIED = """
+def lock(model):
+    model.lock = __import__("threading").Lock()
+
+net.toggles["first"] = hp.Toggle(lock, lambda model: delattr(model, "lock"))
+"""
 
 pytestmark = pytest.mark.usefixtures("launcher")
 
@@ -75,13 +89,26 @@ def test_a_large_networks_toggles_are_disturbed_together_and_a_fault_is_traced_t
     assert lines(finding).startswith("enable second; raise f")
 
 
-def test_a_failure_is_announced_when_it_is_met_and_shrunk_after_the_quick_pass(hookproof):
-    options = "--no-known --profile stock --seconds 6 --jobs 1 --seed 1 --json"
-    result = hookproof("check", "peft", *options.split())
-    assert "a program has failed, and will be shrunk. Law `" in result.stderr
-    findings = json.loads(result.stdout)["findings"]
-    assert findings
-    assert all(each["cpu_seconds_to_meet"] <= each["cpu_seconds"] for each in findings)
+def test_a_line_that_one_toggle_of_a_group_refuses_is_still_tried_for_the_others(search):
+    declaration = DECLARATION.format(rows=2**18 + 1, fault=ACTS_ON_THE_ORIGINAL)
+    Path("mine.py").write_text(declaration + CANNOT_BE_COPIED)
+    status, report = search("check mine.py:net --first --programs 1 --seed 1")
+    assert (status, lines(report["findings"][0])) == (1, "enable second; clone; run f")
+    failed = [pair for pair in report["pairs"] if pair["result"] in ("wrong", "raises")]
+    assert [(pair["first"], pair["second"]) for pair in failed] == [("second", "second")]
+
+
+def test_the_quick_pass_announces_failures_and_goes_on_and_an_interrupt_keeps_one(build, hookproof):
+    options = "check peft --no-known --profile stock --seconds 600 --jobs 1 --seed 1 --json"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([build / "hookproof", *options.split()], **pipes) as process:
+        announced = (line for line in process.stderr if "has failed, and will be shrunk" in line)
+        assert len([*itertools.islice(announced, 2)]) == 2
+        process.send_signal(signal.SIGINT)
+        report = json.loads(process.communicate()[0])
+    # Any other search would have shrunk the first failure before it met the second.
+    [finding] = report["findings"]
+    assert (process.returncode, finding["cut_short"]) == (1, True)
 
 
 def test_a_known_bug_is_not_announced(hookproof):

@@ -18,8 +18,6 @@ namespace {
 using rows::Row;
 using Rows = std::vector<Row>;
 
-constexpr auto choices_of = NetworkPlan::Chosen::count_for;
-
 bool is_for_training(const NetworkInfo& network, const Stack& toggles) {
   return network.is_trained || std::ranges::any_of(toggles, &ToggleInfo::is_for_training);
 }
@@ -141,7 +139,8 @@ class SourceMaker {
     }
   }
 
-  /// One program disturbs a whole group. Each toggle's own ones are left for a longer search.
+  /// One program disturbs a whole group. A search runs each toggle's own one if that does
+  /// not pass whole, and otherwise leaves those for later.
   void disturb_together(const Stack& group, bool trains) {
     for (Rows* source : {&made_.disturbances, &made_.trained_singles}) {
       Rows kept;
@@ -257,6 +256,13 @@ std::vector<std::string> switch_words(const NetworkInfo& network, std::uint64_t 
   return words;
 }
 
+std::vector<Row> NetworkPlan::Row::apart() const {
+  Rows made;
+  if (!first.toggle) return made;
+  for (const ToggleInfo* toggle : stack) made.push_back({write, network, {toggle}, {toggle}});
+  return made;
+}
+
 Program NetworkPlan::Row::program() const {
   Writer writer(*network);
   if (!switches.empty()) writer.line("configure").set("options", switches);
@@ -264,7 +270,7 @@ Program NetworkPlan::Row::program() const {
   return writer.finish();
 }
 
-std::size_t NetworkPlan::Chosen::count_for(const ToggleInfo& toggle) {
+std::size_t choices_of(const ToggleInfo& toggle) {
   std::size_t most = 1;
   for (const ToggleOption& option : toggle.options) most = std::max(most, option.choices.size());
   return most;

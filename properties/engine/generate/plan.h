@@ -21,8 +21,6 @@ class NetworkPlan {
     const ToggleInfo* toggle = nullptr;
     std::size_t choice = 0;
 
-    /// Returns how many numbers it takes for each option to have each of its choices.
-    static std::size_t count_for(const ToggleInfo& toggle);
     /// Returns the words for the chosen options, such as `level=leaf`.
     [[nodiscard]] std::string options() const;
   };
@@ -38,12 +36,15 @@ class NetworkPlan {
     bool is_required = false;
     /// A search that finds nothing runs this row whatever its budget.
     bool is_minimum = false;
-    /// The toggles of a stack, in the order in which they are enabled. Such a row has no cell.
+    /// The toggles of a stack, in the order in which they are enabled. Such a row has no cell. If
+    /// `first` is set too, they are a group that shares the row of that toggle.
     std::vector<const ToggleInfo*> stack{};
     /// The switches that do not have their defaults, as the options of a `configure` line.
     std::string switches{};
 
     [[nodiscard]] Program program() const;
+    /// Returns the rows that a group's row stands for, one for each toggle. Other rows have none.
+    [[nodiscard]] std::vector<Row> apart() const;
     /// Compiling costs as much as dozens of other programs, so a short budget leaves it for last.
     [[nodiscard]] bool is_cheap() const {
       return !first.toggle->compiles && !second.toggle->compiles;
@@ -83,6 +84,9 @@ class NetworkPlan {
   std::size_t table_rows_ = 0;
   bool has_end_;
 };
+
+/// Returns how many numbers it takes for each of the toggle's options to have each of its choices.
+std::size_t choices_of(const ToggleInfo& toggle);
 
 /// Returns rows that try each toggle alone under those switches, with the lines that matter for it.
 std::vector<NetworkPlan::Row> brief_rows(const NetworkInfo& network,

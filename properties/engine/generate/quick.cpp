@@ -42,7 +42,7 @@ void add_to_rounds(std::vector<Rows>& rounds, const NetworkInfo& network, const 
     random.shuffle(firsts);
     firsts.insert(firsts.begin(), needed.front());
     // A toggle that has many choices and few partners comes up alone again.
-    firsts.resize(std::max(firsts.size(), NetworkPlan::Chosen::count_for(*second)), needed.front());
+    firsts.resize(std::max(firsts.size(), choices_of(*second)), needed.front());
     rounds.resize(std::max(rounds.size(), firsts.size()));
     for (std::size_t round = 0; round < firsts.size(); ++round)
       rounds[round].push_back({switch_and_call, &network, {firsts[round]}, {second}});

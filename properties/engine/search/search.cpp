@@ -82,7 +82,7 @@ void Search::make_table(const NetworkInfo& network) {
     result_.table.push_back({i / size, i % size, 0, is_excluded});
   }
   for (std::size_t row = 0; row < table().size(); ++row) {
-    if (table()[row].is_required) ++cell_of(row).programs_left;
+    if (table()[row].is_required) ++result_.table[cell_of(table()[row])].programs_left;
   }
   result_.table_programs_left = table().size();
 }
@@ -103,7 +103,6 @@ void Search::work(const Sequence& sequence) {
     }
     jobs_.stand_past_programs();
     examine_put_off();
-    if (!result_.stopped || worker_.urgency() == Urgency::none) shrink_hangs();
   } catch (const EnvironmentError& error) {
     learn({.kind = Update::Kind::broken, .text = error.what()});
   }
@@ -152,21 +151,25 @@ bool Search::take_row(std::size_t row, const Sequence& sequence) {
     if (!plan_.must_go_on(result_)) return false;
   }
   if (row < table().size()) {
-    take_from_table(row);
+    if (!take_from_table(table()[row])) return false;
   } else if (auto drawn = sequence(row)) {
     conclude(*drawn, run_within_limits(drawn->program, false));
   }
-  if (is_minimum || row < table().size()) learn({.kind = Update::Kind::row_done, .row = row});
+  if (is_minimum || row < table().size()) learn({.kind = Update::Kind::row_done, .index = row});
   return true;
 }
 
-void Search::take_from_table(std::size_t row) {
-  if (table()[row].stack.empty()) row_ = row;
-  Program program = avoid(networks_->program(row), hangs_or_ooms_);  // NOLINT: it has the table.
+bool Search::take_from_table(const NetworkPlan::Row& row) {
+  if (row.stack.empty()) cell_ = cell_of(row);
+  Program program = avoid(row.program(), hangs_or_ooms_);
   // A cell shows the user's own known bugs, but not those that a probe alone would cause.
   if (plan_.known) program = avoid(std::move(program), worker_.rules(), plan_.known->assumed());
   GeneratedProgram drawn{std::move(program), Profile::network};
   Verdict verdict = run_within_limits(drawn.program, false);
+  const RunStats& stats = verdict.run_stats;
+  const bool has_run_whole = !verdict.failure && verdict.refusals.empty() &&
+                             stats.unspecified + stats.lost + stats.excused == 0 &&
+                             drawn.program == row.program();
   if (verdict.failure && verdict.known) {
     await_turn();
     blame(plan_.known->entries()[*verdict.known].main().source.program, *verdict.failure);
@@ -174,7 +177,11 @@ void Search::take_from_table(std::size_t row) {
     verdict = run_within_limits(drawn.program, false);
   }
   conclude(drawn, std::move(verdict));
-  row_.reset();
+  cell_.reset();
+  // A line that one toggle of a group refuses or breaks has not been tried for the others.
+  return has_run_whole || std::ranges::all_of(row.apart(), [&](const NetworkPlan::Row& own) {
+           return goes_on() && take_from_table(own);
+         });
 }
 
 void Search::await_turn() {
@@ -188,7 +195,7 @@ void Search::look_for_late_failure() {
   if (!worker_.is_used() || !result_.findings.empty() || !put_off_.empty() || plan_.is_brief())
     return;
   const Program program = closing_program(worker_.rules());
-  row_.reset();
+  cell_.reset();
   try {
     Verdict verdict = worker_.run(program, {.collected = true});
     verdict.run_stats = {};

@@ -134,7 +134,8 @@ class Search {
   /// Returns false past the sequence's end.
   bool take_next(const Sequence& sequence);
   bool take_row(std::size_t row, const Sequence& sequence);
-  void take_from_table(std::size_t row);
+  /// Returns false if the search has ended before the row was complete.
+  bool take_from_table(const NetworkPlan::Row& row);
   Verdict run_within_limits(Program& program, bool with_signals);
   void conclude(const GeneratedProgram& drawn, Verdict verdict);
   /// Waits for the jobs that have earlier programs, if the plan asks for that. Throws Stopped if
@@ -151,12 +152,13 @@ class Search {
   void excuse_cause_of(const Finding& finding);
   void note_assumed_causes(const Program& program);
   void meet(const Finding& found);
-  /// Keeps a failure of the quick pass for examine_put_off(), unless an earlier one is part of it.
+  /// Keeps the first hang, or a failure of the quick pass that contains no earlier one.
   void put_off(Finding found, bool was_excused);
   void examine_put_off();
-  /// Keeps the first hang, to be shrunk at the end.
-  void put_off_hang(const Finding& hang);
-  void shrink_hangs();
+  void shrink_hang(Finding hang, const ProgramLog& history);
+  [[nodiscard]] bool is_hang_for_later(const Finding& found) const {
+    return found.is_hang_or_oom() && !plan_.shrinks_hangs_at_once;
+  }
   /// Returns what is left to run of a program that shows nothing new beside the earlier version.
   std::optional<Program> compare(const Program& program, const Verdict& verdict);
   /// Returns the pattern that explains that failure of the program, or null.
@@ -184,7 +186,7 @@ class Search {
   void apply_excuses();
   void add_finding(const Finding& finding);
   [[nodiscard]] bool has_hang_or_oom() const;
-  Cell& cell_of(std::size_t row);
+  static std::size_t cell_of(const NetworkPlan::Row& row);
 
   Worker& worker_;
   SearchPlan plan_;
@@ -195,8 +197,8 @@ class Search {
   std::size_t claimed_end_ = 0;
   /// Set if the search is of one profile of networks.
   std::optional<NetworkPlan> networks_;
-  /// The number of the table's program that is being run, if one is and it has a cell.
-  std::optional<std::size_t> row_;
+  /// The cell of the table's program that is being run, if one is and it has a cell.
+  std::optional<std::size_t> cell_;
   /// This job's own counts. Those of all jobs are in `result_`.
   SearchStats counts_;
   struct PutOff {
@@ -205,9 +207,8 @@ class Search {
     ProgramLog history;
   };
   bool is_in_quick_pass_ = false;
-  std::vector<PutOff> put_off_;
-  std::vector<Finding> unshrunk_hangs_;
-  ProgramLog log_before_hang_;
+  /// The failures that this job will shrink once it has run its programs.
+  std::deque<PutOff> put_off_;
 
   /// Each finding that has become a pattern, and the program that is reported for it. Those of the
   /// known list come first.

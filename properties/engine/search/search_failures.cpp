@@ -28,8 +28,10 @@ bool Search::account_for(const Finding& found, bool was_excused, const ProgramLo
     blame(*pattern, found.failure);
     return true;
   }
+  // The worker's own history changes with the next program that it runs.
+  const ProgramLog before = history;  // NOLINT(performance-unnecessary-copy-initialization)
   return is_accepted_as_it_is(found) || recurs_from_another_network(found) ||
-         (investigate(found, was_excused, history) && goes_on());
+         (investigate(found, was_excused, before) && goes_on());
 }
 
 void Search::note_run(const Program& program, const Verdict& verdict) {
@@ -51,11 +53,10 @@ void Search::examine(Program program, Verdict verdict) {
 
     await_turn();
     const Finding found{program, *verdict.failure};
-    if (found.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) return put_off_hang(found);
     const bool was_excused = verdict.run_stats.excused > 0;
-    if (is_in_quick_pass_) return put_off(found, was_excused);
+    if (is_in_quick_pass_ || is_hang_for_later(found)) return put_off(found, was_excused);
     const std::size_t excuses = excused_.size();
-    if (!account_for(found, was_excused, ProgramLog(worker_.history()))) return;
+    if (!account_for(found, was_excused, worker_.history())) return;
     if (excused_.size() > excuses) continue;
     for (const auto& cause : causes_)
       program = avoid(std::move(program), {&cause.first.program, 1});
@@ -82,8 +83,8 @@ void Search::note_refusals(const Program& program, const Verdict& verdict) {
     if (result_.refusals.size() < most_refusals && !result_.refusals.contains(text))
       learn({.kind = Update::Kind::refused, .text = text});
     // That Python cannot copy a lambda, or that a file does not fit, says nothing of a toggle.
-    if (row_ && (line.has("toggle") || words == "save"))
-      learn({.kind = Update::Kind::cell_refused, .row = *row_, .text = text});
+    if (cell_ && (line.has("toggle") || words == "save"))
+      learn({.kind = Update::Kind::cell_refused, .index = *cell_, .text = text});
   }
 }
 
@@ -108,6 +109,14 @@ void Search::meet(const Finding& found) {
 }
 
 void Search::put_off(Finding found, bool was_excused) {
+  if (is_hang_for_later(found)) {
+    blame(found.program, found.failure);
+    if (has_hang_or_oom()) return;
+    meet(found);
+    // It is a finding at once, so that no job waits as long for another one.
+    found.cut_short = true;
+    return keep(std::move(found), Update::Kind::hang);
+  }
   found.program = up_to_failure(found.program, found.failure, worker_.rules());
   const auto is_in_it = [&](const Finding& other) {
     return other.fails_like(found, Strictness::cause) && !is_worse(found.failure, other.failure) &&
@@ -118,15 +127,24 @@ void Search::put_off(Finding found, bool was_excused) {
   put_off_.push_back({std::move(found), was_excused, worker_.history()});
 }
 
-/// The shortest come first, because their findings explain most of the others.
+/// The shortest come first, because their findings explain most of the others. Hangs are the
+/// slowest to shrink, and come last.
 void Search::examine_put_off() {
   is_in_quick_pass_ = false;
-  std::ranges::stable_sort(put_off_, {},
-                           [](const PutOff& each) { return each.found.program.operations.size(); });
-  for (const auto& [found, was_excused, history] : std::exchange(put_off_, {})) {
+  cell_.reset();
+  std::ranges::stable_sort(put_off_, {}, [&](const PutOff& each) {
+    return std::pair(is_hang_for_later(each.found), each.found.program.operations.size());
+  });
+  while (!put_off_.empty()) {
+    const auto [found, was_excused, history] = std::move(put_off_.front());
+    put_off_.pop_front();
     catch_up();
+    if (is_hang_for_later(found)) {
+      if (!result_.stopped || worker_.urgency() == Urgency::none) shrink_hang(found, history);
+      continue;
+    }
     const bool is_interrupted = worker_.urgency() == Urgency::now && !result_.findings.empty();
-    if (result_.is_full || is_interrupted) return;
+    if (result_.is_full || is_interrupted) continue;
     try {
       account_for(found, was_excused, history);
     } catch (const Stopped&) {
@@ -139,33 +157,21 @@ void Search::examine_put_off() {
   }
 }
 
-void Search::put_off_hang(const Finding& hang) {
-  blame(hang.program, hang.failure);
-  if (has_hang_or_oom()) return;
-  meet(hang);
-  log_before_hang_ = worker_.history();
-  Finding unshrunk = hang;
-  unshrunk.cut_short = true;
-  keep(std::move(unshrunk), Update::Kind::hang);
-}
-
-void Search::shrink_hangs() {
-  for (Finding& hang : unshrunk_hangs_) {
-    hang.cut_short = false;
-    Finding shrunk = confirm(worker_, hang, shrink_finding(worker_, hang), log_before_hang_);
-    shrunk.cpu_seconds += jobs_.stats_of_others().cpu_seconds;
-    learn({Update::Kind::shrunk_hang, std::move(shrunk), hang.program});
-  }
+void Search::shrink_hang(Finding hang, const ProgramLog& history) {
+  hang.cut_short = false;
+  Finding shrunk = confirm(worker_, hang, shrink_finding(worker_, hang), history);
+  shrunk.cpu_seconds += jobs_.stats_of_others().cpu_seconds;
+  learn({Update::Kind::shrunk_hang, std::move(shrunk), hang.program});
 }
 
 void Search::blame(const Program& pattern, const Failure& failure) {
-  if (!row_) return;
+  if (!cell_) return;
   const auto known =
       std::ranges::find(causes_, pattern, [](auto& cause) { return cause.first.program; });
   learn({Update::Kind::cell_failed,
          {{}, failure},
          known == causes_.end() ? pattern : known->second,
-         *row_});
+         *cell_});
 }
 
 std::optional<Program> Search::compare(const Program& program, const Verdict& verdict) {
@@ -327,7 +333,7 @@ std::optional<double> Search::time_of_meeting(const Finding& found, const Findin
 
 void Search::keep(Finding finding, Update::Kind kind) {
   finding.cpu_seconds += jobs_.stats_of_others().cpu_seconds;
-  if (finding.is_hang_or_oom() && !plan_.shrinks_hangs_at_once) unshrunk_hangs_.push_back(finding);
+  if (is_hang_for_later(finding)) put_off_.push_back({finding, false, worker_.history()});
   learn({kind, std::move(finding)});
 }
 

@@ -27,7 +27,7 @@ void transfer(wire::Reader& reader, Program& program) {
 template <class Stream, class MaybeConstUpdate>
 void transfer_update(Stream& stream, MaybeConstUpdate& update) {
   auto& finding = update.finding;
-  stream.value(update.kind, update.row, finding.flaky, finding.cut_short, finding.cpu_seconds,
+  stream.value(update.kind, update.index, finding.flaky, finding.cut_short, finding.cpu_seconds,
                finding.cpu_seconds_to_meet);
   transfer(stream, finding.program);
   wire::transfer_failure(stream, finding.failure);
@@ -95,13 +95,14 @@ void Search::apply(const Update& update) {
       std::ranges::replace(findings, update.program, finding, &Finding::program);
       break;
     case Update::Kind::cell_failed:
-      cell_of(update.row)
-          .causes.push_back({update.program, finding.failure.severity() == Severity::raises});
+      result_.table[update.index].causes.push_back(
+          {update.program, finding.failure.severity() == Severity::raises});
       break;
     case Update::Kind::cell_refused:
-      if (Cell& cell = cell_of(update.row); cell.refusal.empty()) cell.refusal = update.text;
+      if (Cell& cell = result_.table[update.index]; cell.refusal.empty())
+        cell.refusal = update.text;
       break;
-    case Update::Kind::row_done: finish_row(update.row); break;
+    case Update::Kind::row_done: finish_row(update.index); break;
     case Update::Kind::refused: result_.refusals.insert(update.text); break;
     case Update::Kind::excused:
       excused_.insert(update.text);
@@ -126,7 +127,7 @@ void Search::finish_row(std::size_t row) {
   if (row < planned.size() && planned[row].is_minimum) --result_.minimum_left;
   if (row >= table().size()) return;
   --result_.table_programs_left;
-  if (table()[row].is_required) --cell_of(row).programs_left;
+  if (table()[row].is_required) --result_.table[cell_of(table()[row])].programs_left;
 }
 
 void Search::apply_excuses() {
@@ -163,11 +164,10 @@ bool Search::has_hang_or_oom() const {
          std::ranges::any_of(result_.findings, &Finding::is_hang_or_oom);
 }
 
-Cell& Search::cell_of(std::size_t row) {
-  const NetworkPlan::Row& own = table()[row];
-  const NetworkInfo& network = *own.network;
-  return result_.table[network.index_of(*own.first.toggle) * network.toggles.size() +
-                       network.index_of(*own.second.toggle)];
+std::size_t Search::cell_of(const NetworkPlan::Row& row) {
+  const NetworkInfo& network = *row.network;
+  return network.index_of(*row.first.toggle) * network.toggles.size() +
+         network.index_of(*row.second.toggle);
 }
 
 }  // namespace hookproof

@@ -20,10 +20,11 @@ struct Update {
     hang,
     /// `finding` takes the place of the one with `program`.
     shrunk_hang,
-    /// These three are about the plan's row with the number `row`. The cause of a failure is
+    /// These two are about the table's cell with the number `index`. The cause of a failure is
     /// `program`, and the failure is that of `finding`. A refusal is described by `text`.
     cell_failed,
     cell_refused,
+    /// The plan's row with the number `index` has run.
     row_done,
     /// `text` describes a line that was refused.
     refused,
@@ -41,7 +42,7 @@ struct Update {
   Kind kind = Kind::pattern;
   Finding finding{};
   Program program{};
-  std::size_t row = 0;
+  std::size_t index = 0;
   std::string text{};
 };
 
