@@ -190,6 +190,40 @@ def test_a_librarys_quantised_networks_have_only_known_causes(search, python_of,
     )
 
 
+@pytest.mark.parametrize(
+    ("subject", "toggle", "status"),
+    [
+        # These deep models would magnify each layer's rounding beyond the tolerance.
+        ("transformers:cpmant", "bitsandbytes", 0),
+        pytest.param("transformers:hgnet_v2", "torchao", 0, marks=pytest.mark.long),
+        # It converts its input to the type of a quantised weight.
+        ("transformers:cosmos3_edge_vision", "bitsandbytes", 1),
+        # Its forward calls `encode`, which FSDP must not take for the end of the forward.
+        ("diffusers:AutoencoderKL", "fsdp", 0),
+    ],
+)
+def test_only_an_architectures_own_fault_is_found(search, python_of, subject, toggle, status):
+    python_of("TRAINING")
+    loop = ["run forward", "forward forward", "backward", "step", "train forward"]
+    file = program(f"enable {toggle}", *loop)
+    assert search(f"replay {file} --subject {subject} --no-known")[0] == status
+
+
+def test_a_quantised_layer_that_is_far_from_its_dequantised_weights_is_found(search, python_of):
+    python_of("TRAINING")
+    Path("doubled.py").write_text(
+        "import hookproof as hp, torch\n"
+        "from bitsandbytes.nn import Linear8bitLt as Layer\n"
+        "plain = Layer.forward\n"
+        "Layer.forward = lambda layer, given: 2 * plain(layer, given)\n"
+        "calls = {'f': lambda model: model(torch.randn(2, 8))}\n"
+        "toggles = {'int8': hp.toggles.bitsandbytes.quantize()}\n"
+        "net = hp.Network(lambda: torch.nn.Sequential(torch.nn.Linear(8, 8)).eval(), calls, toggles)"
+    )
+    _, report = search(f"replay {program('enable int8', 'run f')} --subject doubled.py:net")
+    assert "the output of f was off by" in report["findings"][0]["message"]
+
+
 @pytest.mark.parametrize("is_whole", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_the_manuals_test_of_a_pretrained_model_passes(run_script, monkeypatch, is_whole):
     test = blocks("python", [ROOT / "docs/training.md"])[0]

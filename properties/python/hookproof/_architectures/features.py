@@ -1,6 +1,5 @@
 """The toggles that apply to a model of any library."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -61,12 +60,7 @@ def adapters(model: Any, calls: list[str], can_merge: bool = True) -> Toggles:
 def with_training(model: Any, calls: list[str], toggles: Toggles) -> Toggles:
     """Puts the toggles for training round the others, in the order of a usual stack."""
     has_layers = any(type(module) is nn.Linear for module in model.modules())
-    # After rounding, a router or a detector may rightly choose other experts or queries.
-    chooses = hasattr(getattr(model, "config", None), "num_queries") or any(
-        re.search("Router|Experts|Mo[eE]", type(module).__name__) for module in model.modules()
-    )
-    more: Any = {"reference": None, "changes_output": True} if chooses else {}
-    first = quantisers(calls=calls, **more) if has_layers else {}
+    first = quantisers(calls=calls) if has_layers else {}
     every = first | toggles | for_training("placing", "cast", calls=calls)
     # A deep model magnifies their rounding errors, and some gradients are nothing else.
     rounding = (name for name in ("torchao", "fsdp") if name in every)

@@ -19,7 +19,8 @@ from hookproof._models.declaring import Toggles, network, quieten_libraries
 from hookproof._network.compare import Leeway, differences
 from hookproof._network.declaration import Network
 from hookproof._network.derived import Change, Derived
-from hookproof._network.values import Held, leaves_of
+from hookproof._network.gradients import weighted_sum
+from hookproof._network.values import Held, leaves_of, tensors_in
 
 MOST_WEIGHTS = 6_000_000
 MOST_VALUES = 1_500_000
@@ -102,6 +103,19 @@ def use_method(model: Any, device: Any, method: str, inputs: Inputs) -> Any:
 def call_of(inputs: Inputs, method: str = "") -> Callable[..., Any]:
     call = functools.partial(use_method, method=method) if method else use
     return functools.partial(call, inputs=inputs)
+
+
+@torch.no_grad()
+def outputs_of(model: Any, call: Any) -> Any:
+    return call(model)
+
+
+@torch.enable_grad()
+def gradients_of(model: Any, call: Any) -> torch.Tensor:
+    """Returns them as one tensor, since a small one may be nothing but rounding errors."""
+    outputs = [each for _, each in tensors_in(call(model.train()), "") if each.requires_grad]
+    torch.autograd.backward([*map(weighted_sum, outputs)])
+    return torch.cat([w.grad.flatten() for w in model.parameters() if w.grad is not None])
 
 
 def awakened(model: Any) -> Any:
@@ -194,19 +208,18 @@ class Fit:
         with contextlib.suppress(Exception):
             self.add(name, call, MOST_ENTRIES_FOR_A_MODULE * len(self.entered))
 
-    def is_steady(self) -> bool:
-        """Whether the first call's results stay nearly the same when the weights are rounded in
-        another way. They do not if it chooses among scores that are all but equal."""
-        results, call = [], next(iter(self.calls.values()))
-        with torch.no_grad():
-            for size in (0, 1e-6, 1e-6, 1e-6):
-                model = self.build()
-                for weight in model.parameters():
-                    weight.mul_(1 + size * torch.randn_like(weight))
-                with torch.random.fork_rng([]):
-                    torch.default_generator.manual_seed(0)
-                    results.append({"output": dict(leaves_of(call(model, device="cpu"), ""))})
-        return not any(differences(results[0], each, Leeway(rtol=1e-3)) for each in results[1:])
+    def is_steady(self, result_of: Callable[[Any, Any], Any], rtol: float) -> bool:
+        """Whether that result of the first call stays nearly the same when the weights are rounded
+        in another way. It does not if the model chooses among scores that are all but equal."""
+        results, call = [], functools.partial(next(iter(self.calls.values())), device="cpu")
+        for size in (0, 1e-6, 1e-6, 1e-6):
+            model = self.build()
+            for weight in model.parameters():
+                weight.data.mul_(1 + size * torch.randn_like(weight))
+            with torch.random.fork_rng([]):
+                torch.default_generator.manual_seed(0)
+                results.append({"output": dict(leaves_of(result_of(model, call), ""))})
+        return not any(differences(results[0], each, Leeway(rtol)) for each in results[1:])
 
     def share(self) -> float:
         """Returns the share of the modules with weights that the calls enter."""

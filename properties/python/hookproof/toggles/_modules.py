@@ -67,25 +67,6 @@ def is_compiled(model: Any) -> bool:
     return any(vars(m).get("_compiled_call_impl") or "_orig_mod" in m._modules for m in modules)
 
 
-def layers_to_quantise(model: Any) -> list[Any]:
-    """Returns each plain linear layer that is no part of an adapter."""
-    import torch
-
-    for _, module in modules_of(model):
-        hooks = getattr(vars(module).get("_diffusers_hook"), "hooks", ())
-        if "_hf_hook" in vars(module) or "group_offloading" in hooks:
-            raise Declined("an offloader holds the weights, so they must be quantised before it")
-    found = [
-        layer
-        for path, layer in modules_of(model)
-        if type(layer) is torch.nn.Linear and "lora_" not in path
-        if type(layer._parameters.get("weight")) is torch.nn.Parameter
-    ]
-    if not found:
-        raise Declined("the model has no linear layer to quantise")
-    return found
-
-
 def is_on_the_accelerator(module: Any) -> bool:
     return any(weight.device.type not in ("cpu", "meta") for weight in module.parameters())
 

@@ -128,6 +128,17 @@ def blocks_to_shard(model: Any, blocks: Sequence[str] | None) -> list[Any]:
     return [block for block in reversed(found) if block is not model and keeps_its_weights(block)]
 
 
+def only_from_outside(model: Any, registered: Any, plain: Any) -> Any:
+    """A registered method shards the root as it returns, even if a forward has called it."""
+
+    @functools.wraps(plain)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        is_inside = model._get_fsdp_state()._training_state.name == "FORWARD"
+        return (plain if is_inside else registered)(*args, **kwargs)
+
+    return method
+
+
 def _shard(model: Any, device: Any, blocks: Any, arguments: Any) -> Any:
     import torch.distributed as dist
     from torch.distributed import fsdp
@@ -151,7 +162,9 @@ def _shard(model: Any, device: Any, blocks: Any, arguments: Any) -> Any:
             and callable(getattr(type(model), name, None) or getattr(model, name))
             and name not in model._modules
         ):
+            plain = getattr(model, name)
             fsdp.register_fsdp_forward_method(model, name)
+            setattr(model, name, only_from_outside(model, getattr(model, name), plain))
     return [*(given | arguments).get("ignored_params", ())]
 
 

@@ -1,12 +1,14 @@
 """A toggle for bitsandbytes' quantisation."""
 
+import functools
 from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import Declined, layers_to_quantise, models_in
+from hookproof.toggles._modules import Declined, models_in
+from hookproof.toggles._quantising import imitate, layers_to_quantise
 
-# Its 8-bit product also rounds the inputs and the result, which the reference does not.
+# Its 8-bit product also rounds the inputs and the result.
 RTOLS = {"int8": 0.1, "nf4": 0.05}
 
 
@@ -42,17 +44,23 @@ def _quantise_with_bitsandbytes(model: Any, kind: str) -> list[Any]:
     return layers
 
 
+def _product(layer: Any, quantised: Any, given: Any) -> Any:
+    """It has another kernel for training."""
+    quantised.bias, quantised.training = layer.bias, layer.training
+    return quantised.forward(given)
+
+
 def _use_bitsandbytes_values(model: Any, kind: str) -> None:
-    import torch
     from bitsandbytes.functional import dequantize_4bit
 
     for layer in layers_to_quantise(model):
-        weight = quantised_copy(layer, kind).weight
+        quantised = quantised_copy(layer, kind)
+        weight = quantised.weight
         if kind == "int8":
             values = weight.data * weight.SCB[:, None] / 127
         else:
             values = dequantize_4bit(weight.data, weight.quant_state)
-        layer.weight = torch.nn.Parameter(values.to(layer.weight.dtype), requires_grad=False)
+        imitate(layer, values, functools.partial(_product, layer, quantised), RTOLS[kind])
 
 
 def _holds_integers(model: Any, handle: Any) -> None:

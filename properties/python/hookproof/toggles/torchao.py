@@ -1,10 +1,14 @@
 """A toggle for torchao's quantisation."""
 
+import functools
 from typing import Any
 
 from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
-from hookproof.toggles._modules import layers_to_quantise
+from hookproof.toggles._quantising import imitate, layers_to_quantise
+
+# torchao scales after the product, and a plain layer has the scale in its weight.
+RTOL = 1e-4
 
 
 def _quantise_with_torchao(model: Any, kind: Any) -> list[Any]:
@@ -18,11 +22,16 @@ def _quantise_with_torchao(model: Any, kind: Any) -> list[Any]:
     return layers
 
 
-def _use_torchaos_values(model: Any, kind: Any) -> None:
+def _product(layer: Any, weight: Any, given: Any) -> Any:
     import torch
 
+    return torch.nn.functional.linear(given, weight.to(given.device), layer.bias)
+
+
+def _use_torchaos_values(model: Any, kind: Any) -> None:
     for layer in _quantise_with_torchao(model, kind):
-        layer.weight = torch.nn.Parameter(layer.weight.dequantize(), requires_grad=False)
+        product = functools.partial(_product, layer, layer.weight)
+        imitate(layer, layer.weight.dequantize(), product, RTOL)
 
 
 def _holds_torchaos_tensors(model: Any, handle: Any) -> None:
@@ -44,7 +53,7 @@ def quantize(kind: Any = "int8", **options: Any) -> Toggle:
         "torchao",
         reference=_use_torchaos_values,
         verify=_holds_torchaos_tensors,
-        rtol=1e-4,  # torchao scales after the product, and the reference before it.
+        rtol=RTOL,
         new_optimizer=True,
         kinds=["training"],
         _requires="torchao",

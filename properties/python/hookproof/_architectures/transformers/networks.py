@@ -1,5 +1,6 @@
 """The networks for `transformers:NAME`."""
 
+import dataclasses
 import functools
 import re
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from transformers.models.auto import configuration_auto
 
 from hookproof._architectures.features import adapters, placings, with_training
-from hookproof._architectures.fitting import Fit, describe
+from hookproof._architectures.fitting import Fit, describe, gradients_of, outputs_of
 from hookproof._architectures.transformers.classes import class_for, classes_by_type, names
 from hookproof._architectures.transformers.deriving import fit_model
 from hookproof._architectures.transformers.switches import switches_for, without_defaults
@@ -37,8 +38,14 @@ def toggles_for(fit: Fit) -> Toggles:
     if "forward" in calls:
         toggles["outputs"] = features.captured_outputs(calls=first)
     # A detector that picks its best queries may pick others after the rounding of a merge.
-    can_merge = not hasattr(model.config, "num_queries") or fit.is_steady()
-    return with_training(model, first, toggles | adapters(model, first, can_merge))
+    picks = hasattr(model.config, "num_queries")
+    can_merge = not picks or fit.is_steady(outputs_of, 1e-3)
+    toggles = with_training(model, first, toggles | adapters(model, first, can_merge))
+    if picks and not fit.is_steady(gradients_of, 0.1):
+        # Its gradients are mostly rounding errors, and these toggles add them in another order.
+        for name in toggles.keys() & {"fsdp", "torchao", "bitsandbytes"}:
+            toggles[name] = dataclasses.replace(toggles[name], trains=False)
+    return toggles
 
 
 def derive_from(cls: Any, config: Any = None) -> Network:
