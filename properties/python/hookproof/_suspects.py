@@ -91,6 +91,7 @@ class Locator:
         self._packages, self._others = [*packages], [*others]
         self._suspects_the_model = suspects_the_model
         self._lines: defaultdict[CodeType, set[int]] = defaultdict(set)
+        self._is_cleaning_up = False
         self._is_wanted = functools.cache(self.is_under_test)
 
     def is_under_test(self, file: str) -> bool:
@@ -106,8 +107,17 @@ class Locator:
             self._lines[frame.f_code].add(frame.f_lineno)
         return self._on_line
 
+    def _on_cleaning_up(self, frame: FrameType, event: str, _: object) -> "TraceFunction":
+        self._is_cleaning_up = event != "return"
+        return self._on_cleaning_up
+
     def _on_call(self, frame: FrameType, *_: object) -> "TraceFunction | None":
-        return self._on_line if self._is_wanted(frame.f_code.co_filename) else None
+        code = frame.f_code
+        # Every program ends by disabling its toggles, unchecked. That must not clear their code.
+        if code.co_name == "disable_all" and code.co_filename.startswith(OWN):
+            return self._on_cleaning_up
+        is_wanted = not self._is_cleaning_up and self._is_wanted(code.co_filename)
+        return self._on_line if is_wanted else None
 
     def start(self) -> None:
         self._lines.clear()

@@ -20,12 +20,26 @@ from hookproof._suspects import Locator, Place, Run, lines_in
 from hookproof.toggles._modules import computes_with, modules_of
 
 TORCH = os.path.dirname(torch.__file__) + os.sep
+HOOKS_OF_TORCH = os.path.join(TORCH, "nn", "utils", "")
 MODELS = re.compile("/(models|pipelines)/")
+RUNS_MODELS = re.compile("/(models|pipelines|generation|schedulers)/")
 
 
 def place_of(frame: FrameType) -> Place:
     function = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
     return function, frame.f_code.co_filename, frame.f_lineno
+
+
+def callers() -> tuple[list[Place], list[Place]]:
+    """Returns the innermost caller that is neither torch's nor ours, if there is one, and torch's
+    functions that it has called, innermost first."""
+    frame: FrameType | None = sys._getframe()
+    torchs = []
+    while frame and frame.f_code.co_filename.startswith((TORCH, PACKAGE)):
+        if frame.f_code.co_filename.startswith(TORCH):
+            torchs.append(place_of(frame))
+        frame = frame.f_back
+    return [place_of(frame)] if frame else [], torchs
 
 
 def forward_of(cls: type) -> Place:
@@ -50,24 +64,30 @@ class ModelLocator(Locator):
         self._build, self._undoing = build, contextlib.ExitStack()
         self._compares_lines = compares_lines
         self._running: list[nn.Module] = []
-        # The first use of a weight that is offloaded, and of one that an adapter has frozen.
+        # The first use of the meta device, and of a weight that an adapter has frozen.
         self._uses: dict[bool, list[Place]] = {}
 
     def _note(self, weight: nn.Parameter) -> None:
-        if any(weight is own for module in self._running for own in module._parameters.values()):
-            return
-        frame: FrameType | None = sys._getframe(2)
-        # One of torch's layers may be what uses it.
-        layers = []
-        while frame and frame.f_code.co_filename.startswith((TORCH, PACKAGE)):
-            if frame.f_code.co_name == "forward" and frame.f_code.co_filename.startswith(TORCH):
-                layers.append(place_of(frame))
-            frame = frame.f_back
+        is_its_turn = any(
+            weight is own for module in self._running for own in module._parameters.values()
+        )
         # A model that is being built writes to its frozen weights, but has none offloaded.
-        is_suspicious = weight.is_meta or (self._running and not weight.requires_grad)
-        own = [place_of(frame)] if frame and MODELS.search(frame.f_code.co_filename) else []
-        if is_suspicious and (own or layers):
-            self._uses.setdefault(weight.is_meta, [*own, *layers[:1]])
+        if not (weight.is_meta or (self._running and not weight.requires_grad)):
+            return
+        own, torchs = callers()
+        # A module's offloading hook may come after one of torch's, such as that of weight norm.
+        found = [place for place in torchs if HOOKS_OF_TORCH in place[1]] if weight.is_meta else []
+        if not is_its_turn:
+            found += [place for place in own if MODELS.search(place[1])]
+            # One of torch's layers may be what uses it.
+            found += [place for place in torchs if place[0].endswith("forward")][:1]
+        if found:
+            self._uses.setdefault(weight.is_meta, found)
+
+    def _note_loss_of_values(self) -> None:
+        """A tensor that follows an offloaded weight to the meta device fails only much later."""
+        if found := [place for place in callers()[0] if RUNS_MODELS.search(place[1])]:
+            self._uses.setdefault(True, found)
 
     def _named_in(self, sentence: str) -> list[Place]:
         """Returns the forward of the innermost module of the library's that the sentence names,
@@ -82,7 +102,7 @@ class ModelLocator(Locator):
         return [named] if isinstance(model, nn.Module) else [named, forward_of(type(model))]
 
     def start(self) -> None:
-        note, running = self._note, self._running
+        note, note_loss_of_values, running = self._note, self._note_loss_of_values, self._running
 
         class Uses(torch.overrides.TorchFunctionMode):
             @enters_the_subject
@@ -92,7 +112,10 @@ class ModelLocator(Locator):
                 for each in args if computes_with(func) else ():
                     if isinstance(each, nn.Parameter):
                         note(each)
-                return func(*args, **(kwargs or {}))
+                result = func(*args, **(kwargs or {}))
+                if isinstance(result, torch.Tensor) and result.is_meta:
+                    note_loss_of_values()
+                return result
 
         def leave(module: nn.Module, *_: object) -> None:
             del running[-1:]
@@ -123,14 +146,13 @@ class ModelLocator(Locator):
         _, offloaded, frozen = parts[0]
         frames = re.findall(r"^  (.*)\((\d+)\): (.*)", message, re.M)
         named = {(file, line): function for file, function, line in lines_in(plain[0][0])}
-        inner = [
-            (named.get((file, int(n)), name), file, int(n))
-            for file, n, name in frames
-            if MODELS.search(file)
-        ]
+        places = [(named.get((file, int(n)), name), file, int(n)) for file, n, name in frames]
+        inner = [place for place in places if MODELS.search(place[1])]
+        # The error may come from a feature's code, which the model has called.
+        raising = [place for place in places if not place[1].startswith((TORCH, PACKAGE))][:1]
         own = [frame for frame in inner if frame[1].startswith(self._build.sources)]
         first = (
-            [*offloaded, *inner[:1], *own[:1], *inner[1:2]]
+            [*offloaded, *inner[:1], *raising, *own[:1], *inner[1:2]]
             if frames
             else [*offloaded, differing, *frozen]
         )

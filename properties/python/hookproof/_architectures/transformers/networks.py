@@ -39,9 +39,10 @@ def toggles_for(fit: Fit) -> Toggles:
         toggles["outputs"] = features.captured_outputs(calls=first)
     # A detector that picks its best queries may pick others after the rounding of a merge.
     picks = hasattr(model.config, "num_queries")
-    can_merge = not picks or fit.is_steady(outputs_of, 1e-3)
+    is_chaotic = picks and not fit.is_steady(gradients_of, 0.1)
+    can_merge = not picks or (not is_chaotic and fit.is_steady(outputs_of, 1e-3))
     toggles = with_training(model, first, toggles | adapters(model, first, can_merge))
-    if picks and not fit.is_steady(gradients_of, 0.1):
+    if is_chaotic:
         # Its gradients are mostly rounding errors, and these toggles add them in another order.
         for name in toggles.keys() & {"fsdp", "torchao", "bitsandbytes"}:
             toggles[name] = dataclasses.replace(toggles[name], trains=False)

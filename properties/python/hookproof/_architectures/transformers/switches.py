@@ -149,7 +149,10 @@ def switches_for(fit: Fit) -> Switches:
                 its = found.setdefault(f"forward.{name}", {"usual": Change()})
                 its[word] = Change(inputs=dict.fromkeys(calls, changes))
     for name, (usual, other, more) in GENERATING.items() if "generate" in fit.calls else ():
-        found[f"generate.{name}"] = switch(
-            usual, {other: Change(inputs={"generate": {name: other, **more}})}
-        )
+        changes = {name: other, **more}
+        # A placeholder that is drawn by chance would lack its picture or its sound.
+        marks = getattr(fit.inputs_of("generate").get("input_ids"), "marks", ())
+        if name == "do_sample" and marks:
+            changes["suppress_tokens"] = sorted({*marks})
+        found[f"generate.{name}"] = switch(usual, {other: Change(inputs={"generate": changes})})
     return found
