@@ -52,6 +52,13 @@ def test_a_sound_architectures_whole_table_passes(search, subject):
     assert "untried" not in {cell["result"] for cell in report["pairs"]}
 
 
+def test_a_model_that_was_left_on_the_accelerator_is_compared_there(search):
+    """This one's attention rounds in another way on the host, where offloading leaves it."""
+    switched = [f"{line} {name}" for name in ("moved", "offload") for line in ("enable", "disable")]
+    Path("a.hooks").write_text("\n".join(["hookproof 1", *switched, "run forward"]))
+    assert search("replay a.hooks --subject transformers:siglip2 --no-known")[0] == 0
+
+
 def test_a_sweep_groups_by_cause_and_names_the_line_in_each(search, hookproof):
     names = "transformers:phimoe,llama4_text,neomme,mistral,timm_wrapper"
     status, report = search(f"check {names} --no-known --junit a.xml --markdown a.md")

@@ -102,6 +102,7 @@ def clone(state: State, saved: bool = False, restart: bool = False) -> None:
     made = Side(model, handles, weakref.WeakKeyDictionary(keys), probes, [*side.probed])
     made.chosen, made.saved_keys = {**side.chosen}, side.saved_keys
     made.is_placed, made.dtype, made.hooking_calls = side.is_placed, side.dtype, side.hooking_calls
+    made.is_left_there = side.is_left_there
     made.has_gradients, made.has_leftovers = side.has_gradients, side.has_leftovers
     made.loops = {name: handles[name] for name in side.loops}
     state.side, state.spare = made, side

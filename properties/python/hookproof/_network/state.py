@@ -66,6 +66,8 @@ class Side:
     probes: dict[str, Any] = field(default_factory=dict)
     probed: list[tuple[str, str]] = field(default_factory=list)
     is_placed: bool = False
+    # A toggle has gone, and has rightly left the model on the accelerator.
+    is_left_there: bool = False
     # The options of each toggle that is on.
     chosen: dict[str, dict[str, Any]] = field(default_factory=dict)
     is_loaded: bool = False

@@ -100,13 +100,17 @@ def disable(state: State, name: str) -> None:
     side.removed = [(by, link) for by, link in side.removed if link() is not None]
     side.removed += [(name, weakref.ref(hook)) for hook in before if id(hook) not in left]
     side.follow(name)
+    # From then on either place is right after a `disable`, and the twin stays on the accelerator.
+    if side.is_left_there and toggle.is_moving and state.model_device() != state.device:
+        side.to(state.device)
+    side.is_left_there |= state.facts.toggles[name].stays_on_device
 
 
 def place(state: State, back: bool = False, bare: bool = False) -> None:
     if bare:
         state.side.clear_gradients()
     state.side.to(state.home() if back else state.device)
-    state.side.is_placed = not back
+    state.side.is_placed, state.side.is_left_there = not back, False
 
 
 def disable_all(state: State) -> None:

@@ -112,12 +112,12 @@ def blocks_to_shard(model: Any, blocks: Sequence[str] | None) -> list[Any]:
         lists = [
             m for m in model.modules() if isinstance(m, torch.nn.ModuleList | torch.nn.Sequential)
         ]
+        # A container is never called, so FSDP would not gather its weights.
         found = [
             child
             for each in lists[:1]
             for child in each
-            if hasattr(type(child), "forward")
-            and not isinstance(child, torch.nn.ModuleList | torch.nn.ModuleDict)
+            if type(child).forward is not torch.nn.Module.forward
         ]
     uses = [id(weight) for _, weight in model.named_parameters(remove_duplicate=False)]
 
