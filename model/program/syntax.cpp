@@ -139,7 +139,8 @@ std::optional<Syntax> syntax_of(NetworkLine line) {
     case both: return row("both", {call, constant("other")}, for_twins);
     case imitate: return row("imitate", {toggle, options}, for_twins);
     case place: return row("place", {flag("back"), flag("bare")}, for_twins);
-    case renew: return row("renew", {}, for_twins);
+    case renew:
+      return row("renew", {option("shaken", {"0", "1", "2", "3", "4", "5", "6"})}, for_twins);
     case forget: return row("forget", {flag("keep")}, for_twins);
   }
   return std::nullopt;

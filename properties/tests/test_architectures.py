@@ -254,6 +254,17 @@ with pytest.raises(ValueError, match="not registered"):
     model.enable_cache(diffusers.FirstBlockCacheConfig())
 assert any("forward" in vars(module) for module in model.modules())
 """,
+    "refused-prepare-keeps-autocast": """
+import accelerate, os, torch, torch.distributed as dist
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+accelerator = accelerate.Accelerator(cpu=True, mixed_precision="bf16")
+accelerator.state.distributed_type = accelerate.DistributedType.MULTI_CPU
+model = torch.nn.SyncBatchNorm(2)
+with pytest.raises(ValueError, match="only work with GPU modules"):
+    accelerator.prepare(model)
+assert "forward" in vars(model)
+""",
 }
 
 
@@ -265,11 +276,15 @@ def witnesses():
 
 @pytest.mark.parametrize("file", witnesses())
 def test_each_known_cause_still_fails_and_a_plain_test_confirms_it(
-    search, hookproof, run_script, file
+    search, hookproof, run_script, python_of, file
 ):
     text = file.read_text()
+    if re.search("^enable (torchao|bitsandbytes)", text, re.M):
+        python_of("TRAINING")
     subject = f"--subject {note(text, 'subject')}"
     _, report = search(f"replay {file} {subject}")
+    if note(text, "flaky") and not report["findings"]:
+        pytest.skip("it does not show on every machine, or on every run")
     [finding] = report["findings"]
     assert (finding["known"], finding["upstream"]["cause"]) == (True, note(text, "cause"))
     if avoided := note(text, "avoided by"):

@@ -196,6 +196,8 @@ def test_a_librarys_quantised_networks_have_only_known_causes(search, python_of,
         # These deep models would magnify each layer's rounding beyond the tolerance.
         ("transformers:cpmant", "bitsandbytes", 0),
         pytest.param("transformers:hgnet_v2", "torchao", 0, marks=pytest.mark.long),
+        # This one normalises two values, so its gradients are mostly rounding errors.
+        ("transformers:d_fine", "fsdp", 0),
         # It converts its input to the type of a quantised weight.
         ("transformers:cosmos3_edge_vision", "bitsandbytes", 1),
         # Its forward calls `encode`, which FSDP must not take for the end of the forward.

@@ -28,6 +28,8 @@ auto is_among(const std::vector<std::string>& kinds) {
   return [&](const Observation& seen) { return std::ranges::count(kinds, seen.kind) > 0; };
 }
 
+const std::vector<std::string> rounded_kinds{"output", "gradient", "update"};
+
 class StatementLockstep : public Lockstep {
  public:
   StatementLockstep(const Program& program, const Rules& rules, const RunOptions& options)
@@ -96,6 +98,7 @@ class StatementLockstep : public Lockstep {
       const auto work = [&] {
         subject_->compare(*twin_.tensors, plan_.tolerance, expected.observations,
                           actual.observations);
+        forgive_rounding(expected.observations, actual.observations);
         note_lost_toggles(actual.observations);
         return true;
       };
@@ -146,6 +149,51 @@ class StatementLockstep : public Lockstep {
     Observations seen;
     subject_->compare(*twin.tensors, {}, due, seen);
     return std::ranges::count(seen, "output", &Observation::kind) == 0;
+  }
+
+  /// Whether those results differ from the twin's by more than `rtol`, in a kind that is rounded.
+  [[nodiscard]] bool is_off(StatementSubject& side, double rtol) const {
+    Tolerance tolerance = plan_.tolerance;
+    tolerance.rtol = rtol;
+    Observations due;
+    Observations seen;
+    side.compare(*twin_.tensors, tolerance, due, seen);
+    return std::ranges::any_of(seen, is_among(rounded_kinds));
+  }
+
+  /// A tiny build of an architecture may magnify rounding without bound, as when it normalises two
+  /// values or picks the best of equal scores. A difference then says nothing, if the twin comes
+  /// within a factor of ten of it merely by having its weights rounded in another way.
+  void forgive_rounding(Observations& expected, Observations& actual) {
+    constexpr int shakes = 6;
+    constexpr double widest_rtol = 0.3;
+    const NetworkInfo* network = rules_.network_of(program_);
+    double rtol = plan_.tolerance.rtol;
+    if (!network || !network->has_derived_switches || rtol == 0 || plan_.twin_must_be_first ||
+        std::ranges::none_of(actual, is_among(rounded_kinds)))
+      return;
+    while (10 * rtol < widest_rtol && is_off(*subject_, 10 * rtol)) rtol *= 10;
+    for (int seed = 1; seed <= shakes; ++seed) {
+      if (!is_off_when_shaken(seed, rtol)) continue;
+      for (Observations* side : {&expected, &actual}) std::erase_if(*side, is_among(rounded_kinds));
+      ++stats.unspecified;
+      return;
+    }
+  }
+
+  bool is_off_when_shaken(int seed, double rtol) {
+    std::vector<Operation> lines = plan_.twin;
+    Statement shake = network_line("renew");
+    shake.set("shaken", std::to_string(seed));
+    lines.emplace(lines.begin() + (lines.front().keyword() == "configure" ? 1 : 0), 0, shake);
+    const auto shaken = build();
+    const bool has_run = std::ranges::all_of(lines, [&](const Operation& line) {
+      ++progress_->heartbeat;
+      return take_step(*shaken, &line).outcome == Outcome::done;
+    });
+    const bool has_moved = has_run && is_off(*shaken, rtol);
+    take_step(*shaken, nullptr);
+    return has_moved;
   }
 
   void note_lost_toggles(Observations& observations) {

@@ -42,7 +42,7 @@ def placings(model: Any) -> Toggles:
     return toggles
 
 
-def adapters(model: Any, calls: list[str], can_merge: bool = True) -> Toggles:
+def adapters(model: Any, calls: list[str]) -> Toggles:
     if not any(isinstance(m, nn.Linear) or hasattr(m, "nf") for m in model.modules()):
         return {}
     # The model stays frozen afterwards, and torch multiplies by a frozen weight in another way.
@@ -54,7 +54,7 @@ def adapters(model: Any, calls: list[str], can_merge: bool = True) -> Toggles:
     }
     merged = peft.merged(rtol=2e-3, calls=calls, excludes=["placing"])
     lora = given("peft", lora=peft.adapter("LoraConfig", LORA, **more))
-    return lora | ({"merge": merged} if can_merge else {})
+    return lora | {"merge": merged}
 
 
 def with_training(model: Any, calls: list[str], toggles: Toggles) -> Toggles:

@@ -16,11 +16,9 @@ from torch import nn
 
 from hookproof._models.copying import copy_of
 from hookproof._models.declaring import Toggles, network, quieten_libraries
-from hookproof._network.compare import Leeway, differences
 from hookproof._network.declaration import Network
 from hookproof._network.derived import Change, Derived
-from hookproof._network.gradients import weighted_sum
-from hookproof._network.values import Held, leaves_of, tensors_in
+from hookproof._network.values import Held, leaves_of
 
 MOST_WEIGHTS = 6_000_000
 MOST_VALUES = 1_500_000
@@ -103,19 +101,6 @@ def use_method(model: Any, device: Any, method: str, inputs: Inputs) -> Any:
 def call_of(inputs: Inputs, method: str = "") -> Callable[..., Any]:
     call = functools.partial(use_method, method=method) if method else use
     return functools.partial(call, inputs=inputs)
-
-
-@torch.no_grad()
-def outputs_of(model: Any, call: Any) -> Any:
-    return call(model)
-
-
-@torch.enable_grad()
-def gradients_of(model: Any, call: Any) -> torch.Tensor:
-    """Returns them as one tensor, since a small one may be nothing but rounding errors."""
-    outputs = [each for _, each in tensors_in(call(model.train()), "") if each.requires_grad]
-    torch.autograd.backward([*map(weighted_sum, outputs)])
-    return torch.cat([w.grad.flatten() for w in model.parameters() if w.grad is not None])
 
 
 def awakened(model: Any) -> Any:
@@ -207,19 +192,6 @@ class Fit:
     def add_if_it_works(self, name: str, call: Callable[..., Any]) -> None:
         with contextlib.suppress(Exception):
             self.add(name, call, MOST_ENTRIES_FOR_A_MODULE * len(self.entered))
-
-    def is_steady(self, result_of: Callable[[Any, Any], Any], rtol: float) -> bool:
-        """Whether that result of the first call stays nearly the same when the weights are rounded
-        in another way. It does not if the model chooses among scores that are all but equal."""
-        results, call = [], functools.partial(next(iter(self.calls.values())), device="cpu")
-        for size in (0, 1e-6, 1e-6, 1e-6):
-            model = self.build()
-            for weight in model.parameters():
-                weight.data.mul_(1 + size * torch.randn_like(weight))
-            with torch.random.fork_rng([]):
-                torch.default_generator.manual_seed(0)
-                results.append({"output": dict(leaves_of(result_of(model, call), ""))})
-        return not any(differences(results[0], each, Leeway(rtol)) for each in results[1:])
 
     def share(self) -> float:
         """Returns the share of the modules with weights that the calls enter."""

@@ -151,6 +151,8 @@ class State:
     tree: Sequence[Module] = ()
     ranks: Ranks = field(default_factory=Ranks)
     is_twin: bool = False
+    # Unless this is 0, it seeds a change in the last bits of each build's weights.
+    shaken: int = 0
     side: Side = field(default_factory=lambda: Side(None))
     spare: Side | None = None
     # The latest line's tensors and texts, by the kind of observation and then by name.
@@ -215,6 +217,8 @@ class State:
             with torch.no_grad():
                 for call in self.net.calls.values():
                     self.invoke(call, side.model, device=home)
+        if self.shaken:
+            shake(side.weights(), self.shaken)
         side.follow("")
         side.saved_keys = {name: parameter_names(root) for name, root in side.roots().items()}
 
@@ -223,6 +227,13 @@ class State:
         state = State(self.net, self.device, self.facts, self.tree)
         state.build()
         return state
+
+
+def shake(weights: list[Any], seed: int) -> None:
+    generator = torch.Generator().manual_seed(seed)
+    for weight in filter(torch.is_floating_point, weights):
+        noise = torch.randn(weight.shape, generator=generator).to(weight)
+        weight.data = weight.data + weight.data * noise * 2 * torch.finfo(weight.dtype).eps
 
 
 def signature_of(function: Callable[..., Any], skipped: int = 1) -> tuple[set[str], bool]:

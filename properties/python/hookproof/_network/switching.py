@@ -121,8 +121,9 @@ def disable_all(state: State) -> None:
                 disable(state, name)
 
 
-def renew(state: State) -> None:
+def renew(state: State, shaken: int = 0) -> None:
     """Goes on with a fresh build, which gets the weights and all else that lines have changed."""
+    state.shaken = shaken or state.shaken
     updates, was_loaded = take_updates(state), state.side.is_loaded
     disable_all(state)
     state.build()

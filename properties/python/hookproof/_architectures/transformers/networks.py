@@ -1,6 +1,5 @@
 """The networks for `transformers:NAME`."""
 
-import dataclasses
 import functools
 import re
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from transformers.models.auto import configuration_auto
 
 from hookproof._architectures.features import adapters, placings, with_training
-from hookproof._architectures.fitting import Fit, describe, gradients_of, outputs_of
+from hookproof._architectures.fitting import Fit, describe
 from hookproof._architectures.transformers.classes import class_for, classes_by_type, names
 from hookproof._architectures.transformers.deriving import fit_model
 from hookproof._architectures.transformers.switches import switches_for, without_defaults
@@ -37,16 +36,7 @@ def toggles_for(fit: Fit) -> Toggles:
     toggles["checkpoint"] = features.gradient_checkpointing(calls=first, **reentrant)
     if "forward" in calls:
         toggles["outputs"] = features.captured_outputs(calls=first)
-    # A detector that picks its best queries may pick others after the rounding of a merge.
-    picks = hasattr(model.config, "num_queries")
-    is_chaotic = picks and not fit.is_steady(gradients_of, 0.1)
-    can_merge = not picks or (not is_chaotic and fit.is_steady(outputs_of, 1e-3))
-    toggles = with_training(model, first, toggles | adapters(model, first, can_merge))
-    if is_chaotic:
-        # Its gradients are mostly rounding errors, and these toggles add them in another order.
-        for name in toggles.keys() & {"fsdp", "torchao", "bitsandbytes"}:
-            toggles[name] = dataclasses.replace(toggles[name], trains=False)
-    return toggles
+    return with_training(model, first, toggles | adapters(model, first))
 
 
 def derive_from(cls: Any, config: Any = None) -> Network:
