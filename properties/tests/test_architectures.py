@@ -259,7 +259,8 @@ import accelerate, os, torch, torch.distributed as dist
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
 accelerator = accelerate.Accelerator(cpu=True, mixed_precision="bf16")
-accelerator.state.distributed_type = accelerate.DistributedType.MULTI_CPU
+for state in (accelerate.PartialState(), accelerator.state):
+    state.distributed_type = accelerate.DistributedType.MULTI_CPU
 model = torch.nn.SyncBatchNorm(2)
 with pytest.raises(ValueError, match="only work with GPU modules"):
     accelerator.prepare(model)
@@ -293,8 +294,8 @@ def test_each_known_cause_still_fails_and_a_plain_test_confirms_it(
     if file.stem in AFTER_A_REFUSAL:
         assert run_script(REFUSING + AFTER_A_REFUSAL[file.stem], "peft").returncode == 0
     elif "class=" in text:
-        # export runs the plain test, and prints it only if it fails.
-        exported = hookproof("export", file, *subject.split(), "--pytest")
+        # export runs the plain script, and prints it only if it fails.
+        exported = hookproof("export", file, *subject.split(), "--issue")
         assert exported.returncode == 0, exported.stderr
 
 

@@ -27,6 +27,8 @@ SPECIAL_WORDS = {"<image>": 199, "<|extra_200|>": 198}
 HYBRID = {"attn_layer_period": 2, "attn_layer_offset": 1}
 
 SETTINGS: dict[str, dict[str, Any]] = {
+    # Noise has thousands of key points, and a matcher compares each with all others.
+    "superpoint": {"max_keypoints": 16},
     # State-space layers, alone or among layers of attention.
     "mamba2": {"num_heads": 4},
     "bamba": {"mamba_d_head": 32, "attn_layer_indices": [1]},
