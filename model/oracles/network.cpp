@@ -260,6 +260,13 @@ bool NetworkOracle::cycle(const Statement& line, Plan& plan) {
 bool NetworkOracle::updates(const Statement& call) const {
   const CallInfo& info = *network_.call(call["call"]);
   if (std::ranges::any_of(toggles_on(), &ToggleInfo::has_state)) return true;
+  // A model may keep a buffer in the type of its latest call, which autocast has lowered.
+  const auto has_lowered = [&](const std::string& name) {
+    return network_.toggle(name)->coarse_rtol > 0;
+  };
+  if (call.is(NetworkLine::run) && side_.twin.keeps_the_model() &&
+      std::ranges::any_of(side_.ever_on, has_lowered))
+    return true;
   // An edited network's gradients add up until a `step`.
   if (call.is(NetworkLine::train)) return info.updates_when_trained || network_.is_edited;
   return info.updates_when_run || side_.states.contains("training");

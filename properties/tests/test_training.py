@@ -211,6 +211,11 @@ def test_only_an_architectures_own_fault_is_found(search, python_of, subject, to
     assert search(f"replay {file} --subject {subject} --no-known")[0] == status
 
 
+def test_a_buffer_that_follows_the_type_of_the_latest_call_is_no_finding(search):
+    lines = ["enable autocast", "forward forward", "disable autocast", "run forward", "inspect"]
+    assert search(f"replay {program(*lines)} --subject transformers:wav2vec2-conformer")[0] == 0
+
+
 def test_a_quantised_layer_that_is_far_from_its_dequantised_weights_is_found(search, python_of):
     python_of("TRAINING")
     Path("doubled.py").write_text(

@@ -163,7 +163,8 @@ class Networks:
         self._team: Team | None = None
 
     def versions(self) -> dict[str, str]:
-        used = ["torch", *self._packages] if self._packages else sys.modules
+        needed = [its._requires for net in self.nets.values() for its in net.toggles.values()]
+        used = ["torch", *self._packages, *needed] if self._packages else sys.modules
         return {name: version_of(name) for name in PACKAGES if name in used}
 
     def describe(self) -> list[tuple[str, Collection[str], dict[str, object]]]:

@@ -233,7 +233,7 @@ def shake(weights: list[Any], seed: int) -> None:
     generator = torch.Generator().manual_seed(seed)
     for weight in filter(torch.is_floating_point, weights):
         noise = torch.randn(weight.shape, generator=generator).to(weight)
-        weight.data = weight.data + weight.data * noise * 2 * torch.finfo(weight.dtype).eps
+        weight.data = weight.data + weight.data * noise * 2 * seed * torch.finfo(weight.dtype).eps
 
 
 def signature_of(function: Callable[..., Any], skipped: int = 1) -> tuple[set[str], bool]:
