@@ -64,6 +64,8 @@ def ending_of(script: str, first_statement: int = 0) -> Ending:
             try:
                 exec(compile(ast.Module([statement], []), FILE, "exec"), scope)
             except Exception as error:
+                if "gloo/transport" in str(error):  # Another rank has crashed first.
+                    return Ending("crash")
                 origin = origin_of(error, error.__traceback__).decode()
                 return Ending(type(error).__name__, origin, str(error), number)
         return Ending()

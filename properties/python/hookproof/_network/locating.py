@@ -30,6 +30,12 @@ def place_of(frame: FrameType) -> Place:
     return function, frame.f_code.co_filename, frame.f_lineno
 
 
+def is_plumbing(file: str) -> bool:
+    """FSDP and DDP are features like any other, though they come with torch."""
+    features = (os.path.join(TORCH, "distributed", "fsdp"), os.path.join(TORCH, "nn", "parallel"))
+    return file.startswith((TORCH, PACKAGE)) and not file.startswith(features)
+
+
 def callers() -> tuple[list[Place], list[Place]]:
     """Returns the innermost caller that is neither torch's nor ours, if there is one, and torch's
     functions that it has called, innermost first."""
@@ -149,7 +155,7 @@ class ModelLocator(Locator):
         places = [(named.get((file, int(n)), name), file, int(n)) for file, n, name in frames]
         inner = [place for place in places if MODELS.search(place[1])]
         # The error may come from a feature's code, which the model has called.
-        raising = [place for place in places if not place[1].startswith((TORCH, PACKAGE))][:1]
+        raising = [place for place in places if not is_plumbing(place[1])][:1]
         own = [frame for frame in inner if frame[1].startswith(self._build.sources)]
         first = (
             [*offloaded, *inner[:1], *raising, *own[:1], *inner[1:2]]
