@@ -225,7 +225,8 @@ def test_a_quantised_layer_that_is_far_from_its_dequantised_weights_is_found(sea
         "Layer.forward = lambda layer, given: 2 * plain(layer, given)\n"
         "calls = {'f': lambda model: model(torch.randn(2, 8))}\n"
         "toggles = {'int8': hp.toggles.bitsandbytes.quantize()}\n"
-        "net = hp.Network(lambda: torch.nn.Sequential(torch.nn.Linear(8, 8)).eval(), calls, toggles)"
+        "build = lambda: torch.nn.Sequential(torch.nn.Linear(8, 8)).eval()\n"
+        "net = hp.Network(build, calls, toggles)"
     )
     _, report = search(f"replay {program('enable int8', 'run f')} --subject doubled.py:net")
     assert "the output of f was off by" in report["findings"][0]["message"]

@@ -28,7 +28,14 @@ auto is_among(const std::vector<std::string>& kinds) {
   return [&](const Observation& seen) { return std::ranges::count(kinds, seen.kind) > 0; };
 }
 
-const std::vector<std::string> rounded_kinds{"output", "gradient", "update"};
+/// Matches a difference in values. Rounding cannot lose a tensor, or change its shape or type.
+auto is_inexact(const std::string& kind) {
+  return [&](const Observation& seen) {
+    return seen.kind == kind &&
+           (seen.value.starts_with("off by") || seen.value.starts_with("NaN") ||
+            seen.value.starts_with("different"));
+  };
+}
 
 class StatementLockstep : public Lockstep {
  public:
@@ -98,7 +105,8 @@ class StatementLockstep : public Lockstep {
       const auto work = [&] {
         subject_->compare(*twin_.tensors, plan_.tolerance, expected.observations,
                           actual.observations);
-        forgive_rounding(expected.observations, actual.observations);
+        for (const char* kind : {"output", "gradient", "update"})
+          forgive_rounding(kind, expected.observations, actual.observations);
         note_lost_toggles(actual.observations);
         return true;
       };
@@ -151,37 +159,37 @@ class StatementLockstep : public Lockstep {
     return std::ranges::count(seen, "output", &Observation::kind) == 0;
   }
 
-  /// Whether those results differ from the twin's by more than `rtol`, in a kind that is rounded.
-  [[nodiscard]] bool is_off(StatementSubject& side, double rtol) const {
+  /// Whether those results differ from the twin's by more than `rtol`, in that kind.
+  [[nodiscard]] bool is_off(StatementSubject& side, const std::string& kind, double rtol) const {
     Tolerance tolerance = plan_.tolerance;
     tolerance.rtol = rtol;
     Observations due;
     Observations seen;
     side.compare(*twin_.tensors, tolerance, due, seen);
-    return std::ranges::any_of(seen, is_among(rounded_kinds));
+    return std::ranges::any_of(seen, is_inexact(kind));
   }
 
   /// A tiny build of an architecture may magnify rounding without bound, as when it normalises two
   /// values or picks the best of equal scores. A difference then says nothing, if the twin comes
   /// within a factor of ten of it merely by having its weights rounded in another way.
-  void forgive_rounding(Observations& expected, Observations& actual) {
+  void forgive_rounding(const std::string& kind, Observations& expected, Observations& actual) {
     constexpr int shakes = 6;
     constexpr double widest_rtol = 0.3;
     const NetworkInfo* network = rules_.network_of(program_);
     double rtol = plan_.tolerance.rtol;
     if (!network || !network->has_derived_switches || rtol == 0 || plan_.twin_must_be_first ||
-        std::ranges::none_of(actual, is_among(rounded_kinds)))
+        std::ranges::none_of(actual, is_inexact(kind)))
       return;
-    while (10 * rtol < widest_rtol && is_off(*subject_, 10 * rtol)) rtol *= 10;
+    while (10 * rtol < widest_rtol && is_off(*subject_, kind, 10 * rtol)) rtol *= 10;
     for (int seed = 1; seed <= shakes; ++seed) {
-      if (!is_off_when_shaken(seed, rtol)) continue;
-      for (Observations* side : {&expected, &actual}) std::erase_if(*side, is_among(rounded_kinds));
+      if (!is_off_when_shaken(seed, kind, rtol)) continue;
+      for (Observations* side : {&expected, &actual}) std::erase_if(*side, is_among({kind}));
       ++stats.unspecified;
       return;
     }
   }
 
-  bool is_off_when_shaken(int seed, double rtol) {
+  bool is_off_when_shaken(int seed, const std::string& kind, double rtol) {
     std::vector<Operation> lines = plan_.twin;
     Statement shake = network_line("renew");
     shake.set("shaken", std::to_string(seed));
@@ -191,7 +199,7 @@ class StatementLockstep : public Lockstep {
       ++progress_->heartbeat;
       return take_step(*shaken, &line).outcome == Outcome::done;
     });
-    const bool has_moved = has_run && is_off(*shaken, rtol);
+    const bool has_moved = has_run && is_off(*shaken, kind, rtol);
     take_step(*shaken, nullptr);
     return has_moved;
   }

@@ -36,7 +36,7 @@ def imitate(layer: Any, values: Any, product: Callable[[Any], Any], rtol: float)
     def round_alike(layer: Any, args: Any, named: Any, plain: Any) -> Any:
         if not plain.numel():
             return plain
-        [given] = *args, *named.values()
+        given = args[0] if args else named["input"]
         rounded = product(given.reshape(-1, layer.in_features)).reshape(plain.shape).clone()
         allowed = max(rtol, 4 * torch.finfo(plain.dtype).eps) * plain.abs().max()
         return rounded if (rounded - plain).abs().max() <= allowed else plain

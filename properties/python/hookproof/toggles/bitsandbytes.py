@@ -44,7 +44,7 @@ def _quantise_with_bitsandbytes(model: Any, kind: str) -> list[Any]:
     return layers
 
 
-def _product(layer: Any, quantised: Any, given: Any) -> Any:
+def _bitsandbytes_product(layer: Any, quantised: Any, given: Any) -> Any:
     """It has another kernel for training."""
     quantised.bias, quantised.training = layer.bias, layer.training
     return quantised.forward(given)
@@ -60,7 +60,9 @@ def _use_bitsandbytes_values(model: Any, kind: str) -> None:
             values = weight.data * weight.SCB[:, None] / 127
         else:
             values = dequantize_4bit(weight.data, weight.quant_state)
-        imitate(layer, values, functools.partial(_product, layer, quantised), RTOLS[kind])
+        imitate(
+            layer, values, functools.partial(_bitsandbytes_product, layer, quantised), RTOLS[kind]
+        )
 
 
 def _holds_integers(model: Any, handle: Any) -> None:

@@ -22,7 +22,7 @@ def _quantise_with_torchao(model: Any, kind: Any) -> list[Any]:
     return layers
 
 
-def _product(layer: Any, weight: Any, given: Any) -> Any:
+def _torchaos_product(layer: Any, weight: Any, given: Any) -> Any:
     import torch
 
     return torch.nn.functional.linear(given, weight.to(given.device), layer.bias)
@@ -30,7 +30,7 @@ def _product(layer: Any, weight: Any, given: Any) -> Any:
 
 def _use_torchaos_values(model: Any, kind: Any) -> None:
     for layer in _quantise_with_torchao(model, kind):
-        product = functools.partial(_product, layer, layer.weight)
+        product = functools.partial(_torchaos_product, layer, layer.weight)
         imitate(layer, layer.weight.dequantize(), product, RTOL)
 
 
