@@ -17,7 +17,8 @@ constexpr std::size_t widest_table = 110;
 constexpr const char* how_to_read =
     "The row's toggle is enabled first, and then the column's. The diagonal has each toggle alone.";
 constexpr const char* not_compared =
-    "* Both toggles change results and neither has a reference, so only a loss of one is seen.";
+    "* Some results were not compared: neither toggle has a reference, the twin failed, or "
+    "rounding decides them.";
 constexpr const char* alone =
     "A number in parentheses is a finding that needs only one of the two toggles.";
 
@@ -112,8 +113,9 @@ std::vector<ShownCell> cells_of(const Report& report) {
     const auto is_opaque = [](const ToggleInfo* toggle) {
       return toggle->changes_output && !toggle->has_reference;
     };
-    shown.is_compared =
-        cell.first == cell.second || !is_opaque(shown.first) || !is_opaque(shown.second);
+    const bool are_opaque =
+        cell.first != cell.second && is_opaque(shown.first) && is_opaque(shown.second);
+    shown.is_compared = !are_opaque && !cell.has_gap;
     if (cell.programs_left == 0) shown.result = Result::ok;
     if (cell.is_excluded) shown.result = Result::excluded;
     if (!cell.causes.empty()) add_failure(shown, cell, report);

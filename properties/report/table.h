@@ -14,7 +14,7 @@ struct ShownCell {
   const ToggleInfo* first = nullptr;
   const ToggleInfo* second = nullptr;
   Cell::Result result = Cell::Result::untried;
-  /// False if both toggles change results and neither has a reference.
+  /// False if the cell has a gap, or if both toggles change results and neither has a reference.
   bool is_compared = true;
   /// The index in Report::findings of the program that shows its failure.
   std::optional<std::size_t> finding{};

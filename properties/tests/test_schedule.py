@@ -109,6 +109,7 @@ def test_the_quick_pass_announces_failures_and_goes_on_and_an_interrupt_keeps_on
     # Any other search would have shrunk the first failure before it met the second.
     [finding] = report["findings"]
     assert (process.returncode, finding["cut_short"]) == (1, True)
+    assert 0 < finding["cpu_seconds_to_meet"] < finding["cpu_seconds"]
 
 
 def test_a_known_bug_is_not_announced(hookproof):

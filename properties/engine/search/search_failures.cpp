@@ -38,6 +38,8 @@ void Search::note_run(const Program& program, const Verdict& verdict) {
   counts_.run_stats.merge(verdict.run_stats);
   if (verdict.failure) ++result_.failures;
   note_refusals(program, verdict);
+  if (cell_ && verdict.run_stats.unspecified > 0)
+    learn({.kind = Update::Kind::cell_has_gap, .index = *cell_});
   if (verdict.run_stats.excused > 0) note_assumed_causes(program);
 }
 

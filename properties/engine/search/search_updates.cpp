@@ -102,6 +102,7 @@ void Search::apply(const Update& update) {
       if (Cell& cell = result_.table[update.index]; cell.refusal.empty())
         cell.refusal = update.text;
       break;
+    case Update::Kind::cell_has_gap: result_.table[update.index].has_gap = true; break;
     case Update::Kind::row_done: finish_row(update.index); break;
     case Update::Kind::refused: result_.refusals.insert(update.text); break;
     case Update::Kind::excused:

@@ -20,10 +20,11 @@ struct Update {
     hang,
     /// `finding` takes the place of the one with `program`.
     shrunk_hang,
-    /// These two are about the table's cell with the number `index`. The cause of a failure is
+    /// These three are about the table's cell with the number `index`. The cause of a failure is
     /// `program`, and the failure is that of `finding`. A refusal is described by `text`.
     cell_failed,
     cell_refused,
+    cell_has_gap,
     /// The plan's row with the number `index` has run.
     row_done,
     /// `text` describes a line that was refused.

@@ -62,6 +62,8 @@ def with_training(model: Any, calls: list[str], toggles: Toggles) -> Toggles:
     has_layers = any(type(module) is nn.Linear for module in model.modules())
     first = quantisers(calls=calls) if has_layers else {}
     every = first | toggles | for_training("placing", "cast", calls=calls)
-    # A deep model magnifies their rounding errors, and some gradients are nothing else.
-    rounding = (name for name in ("torchao", "fsdp") if name in every)
-    return every | {name: replace(every[name], rtol=2e-3, atol=1e-6) for name in rounding}
+    # A deep model magnifies FSDP's rounding errors, and some gradients are nothing else.
+    return {
+        name: replace(toggle, rtol=2e-3, atol=1e-6) if name == "fsdp" else toggle
+        for name, toggle in every.items()
+    }

@@ -92,11 +92,9 @@ def updates_of(
 def noting_entries(seen: set[nn.Module], traits: set[str]) -> Iterator[None]:
     running: set[nn.Module] = set()
 
-    def enter(module: nn.Module, args: tuple[Any, ...]) -> None:
+    def enter(module: nn.Module, _: Any) -> None:
         if module in running:
             traits.add("reentered")
-        if type(module) is nn.Linear and args and getattr(args[0], "ndim", 0) > 3:
-            traits.add("linear-4d")
         seen.add(module)
         running.add(module)
 
