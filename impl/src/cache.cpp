@@ -3,6 +3,7 @@
 #include <torch/nn/module.h>
 
 #include <array>
+#include <optional>
 #include <stdexcept>
 
 #include "tensors.h"
@@ -21,8 +22,11 @@ struct Memory {
   /// The first block's residual and outputs from the last call in which the later blocks ran.
   Tensor residual;
   Streams head;
-  /// What the later blocks added to `head` in that call. Undefined unless they all finished.
+  /// What the later blocks added to `head` in that call, on the devices of `head`. Undefined unless
+  /// they all finished.
   Streams tail;
+  /// Where the last block left its outputs in that call.
+  std::array<std::optional<at::Device>, 2> last_devices{};
   bool skips = false;
   /// The number of changes to the weights before that call.
   std::uint64_t changes = 0;
@@ -66,11 +70,11 @@ class BlockCache : public AroundHook {
     if (position_ == Position::head) return lead(call, inner, *memory);
     if (memory->skips) {
       memory->skips = position_ != Position::tail;  // The head may be gone by the next call.
-      return give(call, {call.arg(0), call.returns<TensorPair>() ? call.arg(1) : Tensor()});
+      return skip(call, *memory);
     }
     inner();
     if (position_ != Position::tail || !memory->head[0].defined()) return;
-    memory->tail = combine(detached(taken(call)), memory->head, -1);
+    remember_tail(detached(taken(call)), *memory);
     changes_->look(/*counts=*/false);
   }
 
@@ -84,6 +88,26 @@ class BlockCache : public AroundHook {
       if (streams[i].defined() && others[i].defined()) streams[i] = streams[i].add(others[i], sign);
     }
     return streams;
+  }
+
+  /// The blocks may be on several devices, and the first one is the one that adds the tail.
+  static void remember_tail(Streams last, Memory& memory) {
+    for (std::size_t i = 0; i < last.size(); ++i) {
+      if (!last[i].defined() || !memory.head[i].defined()) continue;
+      memory.last_devices[i] = last[i].device();
+      last[i] = last[i].to(memory.head[i].device());
+    }
+    memory.tail = combine(last, memory.head, -1);
+  }
+
+  /// What follows the blocks finds the outputs on the same devices as when they run.
+  void skip(Call& call, const Memory& memory) const {
+    Streams streams{call.arg(0), call.returns<TensorPair>() ? call.arg(1) : Tensor()};
+    for (std::size_t i = 0; position_ == Position::tail && i < streams.size(); ++i) {
+      if (const auto device = memory.last_devices[i]; device && streams[i].defined())
+        streams[i] = streams[i].to(*device);
+    }
+    give(call, streams);
   }
 
   void lead(Call& call, const Inner& inner, Memory& memory) const {

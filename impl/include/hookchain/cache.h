@@ -19,7 +19,8 @@ struct FirstBlockCacheOptions {
 /// changed, the later blocks are skipped and their cached contribution is added instead. The test
 /// is that of diffusers' FirstBlockCache, except that the blocks also run if the shape, type or
 /// device has changed, if a parameter or buffer was changed between calls, or if they did not all
-/// finish last time. No gradient flows through what is cached.
+/// finish last time. No gradient flows through what is cached. The blocks may be on several
+/// devices.
 ///
 /// A block takes the main stream and returns a tensor, or takes the main and a second stream and
 /// returns a tuple of both. A two-stream block must be held in a Hooked or selected by type. Calls

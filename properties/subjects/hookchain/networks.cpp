@@ -106,13 +106,14 @@ void add_towers(NetworkLibrary& networks) {
                               .toggles = placing() + cast + Toggles{{"split", splitting()}},
                               .is_edited = true,
                               .blocks = blocks});
-  networks.add("sampler", "stock",
-               Network<Model>{.build = narrow,
-                              .calls = {{"whole", call_once()}, {"steps", call_in_steps()}},
-                              .toggles = Toggles{{"cache", caching()}, {"skip", skipping("2")}} +
-                                         cast + watching() + placing(),
-                              .is_edited = true,
-                              .blocks = blocks});
+  networks.add(
+      "sampler", "stock",
+      Network<Model>{.build = narrow,
+                     .calls = {{"whole", call_once()}, {"steps", call_in_steps()}},
+                     .toggles = Toggles{{"cache", caching()}, {"skip", skipping("2")}} + cast +
+                                watching() + placing() + Toggles{{"split", splitting()}},
+                     .is_edited = true,
+                     .blocks = blocks});
 
   // The root's weight stays, beside one group or two. Half a weight is room for all else.
   constexpr std::int64_t width = 128;

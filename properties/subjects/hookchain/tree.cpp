@@ -19,9 +19,9 @@ constexpr std::int64_t width = 128;
 
 /// Applies its own weight, then its children, and then the weights that it is tied to.
 struct Node : torch::nn::Module {
-  Tensor forward(Tensor x, bool is_reversed) {
-    if (std::exchange(calls_itself, false)) {
-      x = Hooked<Node>(std::static_pointer_cast<Node>(shared_from_this()))(x, is_reversed)
+  Tensor forward(Tensor x, bool is_reversed, bool is_inside = false) {
+    if (calls_itself && !is_inside) {
+      x = Hooked<Node>(std::static_pointer_cast<Node>(shared_from_this()))(x, is_reversed, true)
               .to(x.device());
     }
     if (weight.defined()) x = torch::linear(x, weight).tanh();
