@@ -119,10 +119,10 @@ Invocation::Invocation(const Options& chosen, const CatalogueEntry& subject,
       status(subject.name),
       subject_(subject) {
   std::vector<Witness> witnesses = read_inputs(options, subject, files);
-  const bool has_device = choose_device(files);
   catch_interrupts();
   if (subject.loads_at_once) library = subject.load();
   if (!library) watched("loading the subject", [&] { library = subject.load(); });
+  const bool has_device = choose_device(files);
   report.rules = rules_of(*library, report.device);
   std::vector<const Program*> programs;
   for (const ProgramFile& file : files) programs.push_back(&file.source.program);

@@ -59,6 +59,13 @@ def test_a_model_that_was_left_on_the_accelerator_is_compared_there(search):
     assert search("replay a.hooks --subject transformers:siglip2 --no-known")[0] == 0
 
 
+def test_shrinking_drops_a_toggle_that_only_watches_the_failing_operation(hookproof):
+    Path("a.hooks").write_text("hookproof 1\nenable two-devices\nenable lora\nrun forward\n")
+    result = hookproof("shrink", "a.hooks", "--subject", "transformers:glm4v_vision")
+    assert "enable two-devices" in result.stdout
+    assert "lora" not in result.stdout
+
+
 def test_a_sweep_groups_by_cause_and_names_the_line_in_each(search, hookproof):
     names = "transformers:phimoe,llama4_text,neomme,mistral,timm_wrapper"
     status, report = search(f"check {names} --no-known --junit a.xml --markdown a.md")

@@ -5,7 +5,7 @@ import sys
 import sysconfig
 import threading
 import traceback
-from types import TracebackType
+from types import CodeType, TracebackType
 
 # Code in any other folder is the user's own.
 INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
@@ -54,6 +54,14 @@ def failure_on(rank: int, error: BaseException) -> RankFailure:
     return RankFailure(text, origin_of(error, trace).decode())
 
 
+def passes_a_call_on(code: CodeType) -> bool:
+    """A real model's traceback has two of torch's frames for each module that was entered. Ours are
+    there only while a toggle is watching, which must not make one failure look like two."""
+    is_watching = "/hookproof/" in code.co_filename and code.co_name == "__torch_function__"
+    is_ours = "/hookproof/_network/" in code.co_filename
+    return is_watching or is_ours or code.co_name.endswith("_call_impl")
+
+
 def describe(error: BaseException, trace: TracebackType | None, whole: bool) -> bytes:
     """Returns the error's type and message, and then its frames, innermost first."""
     if isinstance(error, RankFailure):
@@ -69,9 +77,7 @@ def describe(error: BaseException, trace: TracebackType | None, whole: bool) -> 
         file = frame.f_code.co_filename
         if not whole and file.endswith(("hookproof/_library.py", "_statements/lines.py")):
             break
-        # A real model's traceback has two of torch's frames for each module that was entered.
-        is_noise = "/hookproof/_network/" in file or frame.f_code.co_name.endswith("_call_impl")
-        if not whole and is_network and is_noise:
+        if not whole and is_network and passes_a_call_on(frame.f_code):
             continue
         lines.append(f"  {file}({line}): {frame.f_code.co_name}")
     return "\n".join(lines).removesuffix("\n\nAt:").encode(errors="backslashreplace")
@@ -84,8 +90,7 @@ def origin_of(error: BaseException, trace: TracebackType | None) -> bytes:
     functions = [
         frame.f_code.co_name
         for frame, _ in traceback.walk_tb(trace)
-        if "/hookproof/_network/" not in frame.f_code.co_filename
-        and not frame.f_code.co_name.endswith("_call_impl")
+        if not passes_a_call_on(frame.f_code)
     ]
     return " in ".join([type(error).__name__, *functions[-1:]]).encode(errors="backslashreplace")
 
