@@ -59,6 +59,12 @@ def test_a_model_that_was_left_on_the_accelerator_is_compared_there(search):
     assert search("replay a.hooks --subject transformers:siglip2 --no-known")[0] == 0
 
 
+def test_a_model_may_round_in_another_way_when_it_is_asked_for_every_position(search):
+    switches = "configure forward.logits_to_keep=1 text_config.num_kv_shared_layers=2"
+    Path("a.hooks").write_text(f"hookproof 1\n{switches}\nenable outputs\nrun forward\n")
+    assert search("replay a.hooks --subject transformers:gemma4_unified --no-known")[0] == 0
+
+
 def test_shrinking_drops_a_toggle_that_only_watches_the_failing_operation(hookproof):
     Path("a.hooks").write_text("hookproof 1\nenable two-devices\nenable lora\nrun forward\n")
     result = hookproof("shrink", "a.hooks", "--subject", "transformers:glm4v_vision")

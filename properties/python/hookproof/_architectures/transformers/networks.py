@@ -35,7 +35,8 @@ def toggles_for(fit: Fit) -> Toggles:
         toggles |= given("accelerate", own_offload=features.own_offload(**PLACING))
     toggles["checkpoint"] = features.gradient_checkpointing(calls=first, **reentrant)
     if "forward" in calls:
-        toggles["outputs"] = features.captured_outputs(calls=first)
+        # Unless it is asked, a model may leave out some positions, which changes its rounding.
+        toggles["outputs"] = features.captured_outputs(calls=first, rtol=1e-5)
     return with_training(model, first, toggles | adapters(model, first))
 
 
