@@ -59,10 +59,22 @@ def test_a_model_that_was_left_on_the_accelerator_is_compared_there(search):
     assert search("replay a.hooks --subject transformers:siglip2 --no-known")[0] == 0
 
 
-def test_a_model_may_round_in_another_way_when_it_is_asked_for_every_position(search):
-    switches = "configure forward.logits_to_keep=1 text_config.num_kv_shared_layers=2"
-    Path("a.hooks").write_text(f"hookproof 1\n{switches}\nenable outputs\nrun forward\n")
-    assert search("replay a.hooks --subject transformers:gemma4_unified --no-known")[0] == 0
+@pytest.mark.parametrize(
+    ("subject", "switches", "toggle"),
+    [
+        # It computes fewer positions unless it is asked for them all, which changes its rounding.
+        (
+            "transformers:gemma4_unified",
+            "forward.logits_to_keep=1 text_config.num_kv_shared_layers=2",
+            "outputs",
+        ),
+        # It has no attention left to fuse.
+        ("diffusers:AutoencoderKL", "mid_block_add_attention=False", "fuse"),
+    ],
+)
+def test_a_switch_raises_no_false_alarm(search, subject, switches, toggle):
+    Path("a.hooks").write_text(f"hookproof 1\nconfigure {switches}\nenable {toggle}\nrun forward")
+    assert search(f"replay a.hooks --subject {subject} --no-known")[0] == 0
 
 
 def test_shrinking_drops_a_toggle_that_only_watches_the_failing_operation(hookproof):

@@ -156,8 +156,10 @@ def _by_methods(
 
 
 def _has_fused_layers(model: Any, on: str) -> None:
-    layers = component(model, on).modules()
-    assert any(hasattr(layer, "to_qkv") for layer in layers), "no layer was fused"
+    """A switch may have left the model with no attention."""
+    layers = [*component(model, on).modules()]
+    if any(hasattr(layer, "to_q") for layer in layers):
+        assert any(hasattr(layer, "to_qkv") for layer in layers), "no layer was fused"
 
 
 def fused_projections(on: str = "", **options: Any) -> Toggle:
