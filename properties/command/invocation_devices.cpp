@@ -14,15 +14,16 @@ constexpr double seconds_for_a_first_use = 300;
 bool offloads(Profile profile) { return info_of(profile).offloads; }
 
 /// Stock-hook lines run on networks that no search draws. They get an accelerator only if one of
-/// them needs it, so that they also run with a torch that is too old for the virtual device.
-bool needs_accelerator(const Program& program, const Rules& on_cpu) {
-  const auto needs_it = [&](const Program& earlier) { return needs_accelerator(earlier, on_cpu); };
+/// them moves the model, so that they also run with a torch that is too old for the virtual device.
+bool needs_accelerator(const Program& program, const Rules& rules) {
+  const auto needs_it = [&](const Program& earlier) { return needs_accelerator(earlier, rules); };
   if (std::ranges::any_of(program.earlier, needs_it)) return true;
-  const NetworkInfo* network = on_cpu.network(program.network);
+  const NetworkInfo* network = rules.network(program.network);
   if (!network || network->name.empty()) return false;
   return !network->profile.empty() ||
          std::ranges::any_of(program.operations, [&](const Operation& line) {
-           return lacking(line, on_cpu, program.network) == an_accelerator;
+           const ToggleInfo* toggle = network->toggle((*line.as<Statement>())["toggle"]);
+           return toggle && toggle->moves;
          });
 }
 
@@ -36,14 +37,14 @@ std::vector<Profile> profiles_on_an_accelerator(Rules rules) {
 bool Invocation::choose_device(std::span<const ProgramFile> files) {
   if (options.device) return true;
   bool accelerated = std::ranges::any_of(options.profiles, offloads);
-  const Rules on_cpu = rules_of(*library);
+  const Rules rules = rules_of(*library);
   std::optional<std::string> recorded;
   bool all_record_one = !files.empty();
   for (const ProgramFile& file : files) {
     const auto device = recorded_device(file, report.subject);
     if (!recorded) recorded = device;
     all_record_one = all_record_one && device;
-    accelerated = accelerated || (!device && needs_accelerator(file.source.program, on_cpu));
+    accelerated = accelerated || (!device && needs_accelerator(file.source.program, rules));
   }
   report.device = all_record_one && recorded ? *recorded : accelerated ? "virtual" : "cpu";
   return all_record_one || accelerated;
