@@ -41,7 +41,8 @@ dropout = hp.Network(
         "checkpoint": toggles.torch.checkpointing("1"),
         "offload": offload(excludes=["checkpoint"]),
         # A compiled model does not notice a hook that is added after its first call.
-        "compile": toggles.torch.compile(excludes=["steer"]),
+        # A Sequential that was compiled while it was offloaded runs uncompiled once it is not.
+        "compile": toggles.torch.compile(excludes=["steer", "offload"]),
     },
 )
 tied = hp.Network(

@@ -439,12 +439,15 @@ TwinHistory::Setup NetworkOracle::setup(const std::string& use) const {
   return lines;
 }
 
+bool NetworkOracle::would_lose_state(const TwinHistory::Setup& wanted) const {
+  const auto has_state = [](const Toggle& on) { return on.info->has_state && on.has_run; };
+  return side_.twin.renews_for(wanted) &&
+         (network_.has_hidden_state || std::ranges::any_of(side_.on, has_state));
+}
+
 std::vector<Operation> NetworkOracle::twin(const Statement& last, const std::string& use) const {
   const TwinHistory::Setup wanted = setup(use);
-  const auto has_state = [](const Toggle& on) { return on.info->has_state && on.has_run; };
-  const bool would_lose_state =
-      network_.has_hidden_state || std::ranges::any_of(side_.on, has_state);
-  if (side_.twin.renews_for(wanted) && would_lose_state) return {};
+  if (would_lose_state(wanted)) return {};
   std::vector<Operation> lines = side_.twin.lines_for(wanted);
   lines.emplace_back(0, last);
   return lines;
@@ -483,7 +486,9 @@ std::vector<Rival> NetworkOracle::rivals(const Statement& run) const {
 }
 
 void NetworkOracle::remember(const Statement& line, const std::string& use) {
-  side_.twin.reach(setup(use.empty() ? side_.training_use : use));
+  TwinHistory::Setup wanted = setup(use.empty() ? side_.training_use : use);
+  if (would_lose_state(wanted)) side_.unspecified.merge(Words(kinds_left.at("outputs")));
+  side_.twin.reach(std::move(wanted));
   side_.twin.add({0, line});
 }
 

@@ -101,6 +101,8 @@ class NetworkOracle : public Oracle {
   /// Returns the twin's setup. It has the toggles' references if it is for a `use` such as
   /// `run logits`, and otherwise the toggles themselves.
   [[nodiscard]] TwinHistory::Setup setup(const std::string& use = {}) const;
+  /// Whether that setup needs a fresh build, which cannot get all of the state that the model has.
+  [[nodiscard]] bool would_lose_state(const TwinHistory::Setup& wanted) const;
   /// Returns the twin's lines up to and with `last`, or none if no twin can be as this model is.
   [[nodiscard]] std::vector<Operation> twin(const Statement& last,
                                             const std::string& use = {}) const;

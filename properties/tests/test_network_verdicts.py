@@ -86,6 +86,11 @@ def test_a_sound_network_of_a_library_passes(search, name):
     assert search(f"check sound_libraries.py:{name} --seconds 20 --seed 1 --accept all")[0] == 0
 
 
+def test_loading_weights_does_not_restart_the_twins_hidden_state(search):
+    Path("a.hooks").write_text("hookproof 1\nenable shift\nrun f\ndisable shift\nload\nrun f\n")
+    assert search("replay a.hooks --subject sound.py:own_dice")[0] == 0
+
+
 def test_a_reference_that_draws_other_numbers_must_be_declared(hookproof, search):
     result = hookproof("check", "unsound.py:reference_draws", *LEAST.split())
     assert result.returncode == 3

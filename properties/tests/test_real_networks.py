@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 from test_networks import NETWORKS, cells, lines
@@ -47,14 +48,21 @@ def test_features_that_compose_give_a_clean_table(search):
     assert {cells(report)[name, name] for name, _ in cells(report)} == {"ok"}
 
 
-SOUND = "dropout tied batch_norm llama distilgpt2 resnet50"
+SOUND = [f"{name} --seconds 60" for name in ("dropout", "tied", "batch_norm", "llama")]
+# On a busy machine, a minute is too short for the table of a large one.
+SOUND += [f"{name} --programs 120" for name in ("distilgpt2", "resnet50")]
 
 
 @LONG
-@pytest.mark.parametrize("name", SOUND.split())
-def test_a_sound_network_has_no_finding_in_a_minute(search, name):
-    status, report = search(f"check {NETWORKS}/sound.py:{name} --seconds 60")
+@pytest.mark.parametrize("words", SOUND)
+def test_a_sound_network_has_no_finding_in_a_long_run(search, words):
+    status, report = search(f"check {NETWORKS}/sound.py:{words}")
     assert (status, report["findings"]) == (0, [])
+
+
+def test_a_graph_break_may_leave_nothing_to_compile(search):
+    Path("a.hooks").write_text("hookproof 1\nenable backward\nenable compile\nrun forward\n")
+    assert search(f"replay a.hooks --subject {NETWORKS}/sound.py:dropout")[0] == 0
 
 
 ON_THE_VIRTUAL_DEVICE = """

@@ -183,6 +183,8 @@ class StatementLockstep : public Lockstep {
     while (10 * rtol < widest_rtol && is_off(*subject_, kind, 10 * rtol)) rtol *= 10;
     for (int seed = 1; seed <= shakes; ++seed) {
       if (!is_off_when_shaken(seed, kind, rtol)) continue;
+      // The seed 0 changes nothing. A twin that is off even then, as with a NaN, excuses nothing.
+      if (is_off_when_shaken(0, kind, rtol)) return;
       for (Observations* side : {&expected, &actual}) std::erase_if(*side, is_among({kind}));
       ++stats.unspecified;
       return;

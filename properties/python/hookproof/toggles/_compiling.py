@@ -20,6 +20,7 @@ class CountingBackend:
         import torch
 
         torch.compiler.reset()  # Otherwise earlier programs would use up the limit on recompiling.
+        torch._dynamo.utils.counters["graph_break"].clear()
         self.backend, CountingBackend.graphs = backend, 0
 
     def __call__(self, graph: Any, inputs: Any) -> Any:
@@ -36,9 +37,13 @@ class CountingBackend:
 
 
 def _runs_compiled_code(model: Any, calls_model: bool) -> Iterator[None]:
+    """After a graph break in one of its own containers, torch may find nothing to compile."""
+    from torch._dynamo.utils import counters
+
     before = CountingBackend.runs
     yield
-    if calls_model and CountingBackend.graphs < MOST_COMPILATIONS:
+    has_given_up = not CountingBackend.graphs and counters["graph_break"]
+    if calls_model and CountingBackend.graphs < MOST_COMPILATIONS and not has_given_up:
         assert CountingBackend.runs > before, "no compiled code ran in the call"
 
 
