@@ -58,7 +58,9 @@ def close(actual: str, expected: str, given: dict[str, Any]) -> Check:
     if rtol or atol:
         are_lists = actual.startswith(("[", "tensors_in("))
         actual, expected = (f"joined({side})" if are_lists else side for side in (actual, expected))
-        scaled = f"{rtol:g} * expected.abs().max().item()" + (f" + {atol:g}" if atol else "")
+        scaled = f"{rtol:g} * expected.nan_to_num().abs().max().item()" + (
+            f" + {atol:g}" if atol else ""
+        )
         more += f", check_dtype=False, rtol=0, atol={scaled}"
     last = f"assert torch.testing.assert_close(actual, expected, {more}) is None"
     return Check([f"actual = {actual}", last], of_twin=[f"expected = {expected}"])
