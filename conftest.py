@@ -21,6 +21,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent
 KEPT = Path("hookproof-findings/tests")
+# A search without --seed would otherwise make a test pass or fail by chance.
+os.environ.setdefault("HOOKPROOF_SEED", "1")
 FIRST_ENVIRONMENT = dict(os.environ)
 RUNS = pytest.StashKey[list]()
 MOST_RUNS_SHOWN = 12

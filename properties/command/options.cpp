@@ -49,6 +49,7 @@ void add_search(CLI::App& command, Options& options) {
       ->type_name("S");
   add_number<std::uint64_t>(command, "--seed", "Where the random choices begin [random]",
                             options.seed, "a whole number below 2^64", 0)
+      ->envname("HOOKPROOF_SEED")
       ->type_name("K");
   command.add_flag("--first", options.first, "Stop at the first finding");
   command.add_flag("--training", options.training, "Let a sweep try the toggles for training too");
@@ -63,7 +64,7 @@ void add_budgets(CLI::App& check, Options& options) {
       ->excludes("--seconds");
   auto* exhaustive = add_count(check, "--exhaustive", "Run every program up to this length instead",
                                options.exhaustive, Enumeration::deepest);
-  exhaustive->type_name("DEPTH")->excludes("--programs", "--seed", "--profile");
+  exhaustive->type_name("DEPTH")->excludes("--programs", "--profile");
   add_count(check, "--modules", "Modules in those programs [1]", options.modules,
             Enumeration::max_modules)
       ->needs(exhaustive);
