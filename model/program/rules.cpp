@@ -90,13 +90,6 @@ std::optional<std::string_view> lacking_feature(const Operation& operation, cons
   return missing;
 }
 
-bool has_toggle_that(bool ToggleInfo::* holds, const Program& program, const NetworkInfo& network) {
-  return std::ranges::any_of(program.operations, [&](const Operation& line) {
-    const ToggleInfo* toggle = network.toggle((*line.as<Statement>())["toggle"]);
-    return toggle && toggle->*holds;
-  });
-}
-
 /// Whether a subject's Capabilities may have the word.
 bool is_word(std::string_view word) {
   static const Words all = [] {
@@ -226,10 +219,19 @@ bool has_probes(const Rules& rules) {
   return rules.has(Feature::pre) || rules.has(Feature::around) || rules.has(Feature::post);
 }
 
+bool enables_toggle_that(bool ToggleInfo::* holds, const Program& program,
+                         const NetworkInfo& network) {
+  return std::ranges::any_of(program.operations, [&](const Operation& operation) {
+    const Statement& line = *operation.as<Statement>();
+    const ToggleInfo* toggle = network.toggle(line["toggle"]);
+    return toggle && toggle->*holds && !line.is(NetworkLine::disable);
+  });
+}
+
 std::size_t Rules::ranks_of(const Program& program) const {
   const NetworkInfo* its = network_of(program);
   if (!its) return 1;
-  return its->is_always_on_ranks || has_toggle_that(&ToggleInfo::synchronises, program, *its)
+  return its->is_always_on_ranks || enables_toggle_that(&ToggleInfo::synchronises, program, *its)
              ? its->ranks
              : 1;
 }
@@ -237,7 +239,7 @@ std::size_t Rules::ranks_of(const Program& program) const {
 bool Rules::ranks_share_inputs(const Program& program) const {
   const NetworkInfo* its = network_of(program);
   return ranks_of(program) > 1 &&
-         (its->has_hidden_state || has_toggle_that(&ToggleInfo::has_state, program, *its));
+         (its->has_hidden_state || enables_toggle_that(&ToggleInfo::has_state, program, *its));
 }
 
 }  // namespace hookproof

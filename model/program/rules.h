@@ -103,6 +103,10 @@ void set_dialect_flag(StatementDialect& dialect, std::string_view flag);
 /// False for a subject that supports statements only.
 bool has_probes(const Rules& rules);
 
+/// Whether one of the program's lines would enable a toggle of `network` that has that property.
+bool enables_toggle_that(bool ToggleInfo::* holds, const Program& program,
+                         const NetworkInfo& network);
+
 /// These return the reason if no library could make that declaration.
 std::optional<std::string> contradiction(const Traits& traits);
 std::optional<std::string> contradiction(const Capabilities& capabilities);

@@ -20,11 +20,7 @@ bool needs_accelerator(const Program& program, const Rules& rules) {
   if (std::ranges::any_of(program.earlier, needs_it)) return true;
   const NetworkInfo* network = rules.network(program.network);
   if (!network || network->name.empty()) return false;
-  return !network->profile.empty() ||
-         std::ranges::any_of(program.operations, [&](const Operation& line) {
-           const ToggleInfo* toggle = network->toggle((*line.as<Statement>())["toggle"]);
-           return toggle && toggle->moves;
-         });
+  return !network->profile.empty() || enables_toggle_that(&ToggleInfo::moves, program, *network);
 }
 
 std::vector<Profile> profiles_on_an_accelerator(Rules rules) {
@@ -37,7 +33,7 @@ std::vector<Profile> profiles_on_an_accelerator(Rules rules) {
 bool Invocation::choose_device(std::span<const ProgramFile> files) {
   if (options.device) return true;
   bool accelerated = std::ranges::any_of(options.profiles, offloads);
-  const Rules rules = rules_of(*library);
+  const Rules rules = files.empty() ? Rules{} : rules_of(*library);
   std::optional<std::string> recorded;
   bool all_record_one = !files.empty();
   for (const ProgramFile& file : files) {

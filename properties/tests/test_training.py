@@ -266,10 +266,13 @@ def test_a_failure_on_ranks_before_the_toggle_that_starts_them_is_shrunk(search)
     file = program("enable mine", "run forward", "enable ddp")
     options = "--first --seconds 60 --jobs 1 --out a --accept all"
     status, report = search(f"fuzz mine.py:net --from {file} {options}")
-    [finding] = [each for each in report["findings"] if not each["known"]]
-    assert (status, finding["flaky"], finding["ops"]) == (1, False, 2)
+    # Any toggle that starts ranks shows it, and a campaign may meet another before it stops.
+    shown = {(each["flaky"], each["ops"]) for each in report["findings"] if not each["known"]}
+    assert (status, shown) == (1, {(False, 2)})
     [shrunk] = search(f"shrink {file} --subject mine.py:net")[1]["findings"]
     assert shrunk["program"].splitlines()[1:] == ["enable mine", "enable ddp"]
+    idle = program("enable mine", "disable ddp")
+    assert search(f"replay {idle} --subject mine.py:net")[0] == 0
 
 
 @pytest.mark.parametrize(
