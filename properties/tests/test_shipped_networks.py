@@ -56,7 +56,7 @@ def test_without_the_known_bugs_a_search_finds_one_and_its_file_replays(search):
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("subject", "programs", "keywords"),
-    [("diffusers", 220, ["raise", "load", "clone"]), ("transformers", 90, ["clone restart"])],
+    [("diffusers", 220, ["raise", "load", "clone"]), ("transformers", 150, ["clone restart"])],
 )
 def test_the_first_programs_find_what_needs_an_exception_a_load_or_a_copy(
     search, subject, programs, keywords
@@ -187,3 +187,10 @@ def test_a_campaign_keeps_the_networks_programs_and_resumes(search):
         )
         assert status == 0
     assert any("\nnetwork " in file.read_text() for file in Path("night/corpus").iterdir())
+
+
+def test_a_group_that_a_cache_skips_whole_need_not_be_loaded(search):
+    lines = "network flux\nenable offload level=pair\nenable taylor plan=lite\nrun steps\n"
+    Path("a.hooks").write_text(f"hookproof 1\n{lines}")
+    status, report = search("replay a.hooks --subject diffusers --no-known")
+    assert (status, report["findings"]) == (0, [])

@@ -143,6 +143,9 @@ def _loads_in_turn(
             continue
         for index, (unit, held) in enumerate(units):
             group = group_of[unit]
+            is_skipped = not unit._parameters and {*unit.modules()}.isdisjoint({*way} - {unit})
+            if is_skipped and not (is_ahead or held - stale):
+                continue  # A cache has answered for it, so its weights were not needed.
             is_due = is_ahead or (unit is not group[0] and order[index - 1] in group)
             if held - stale != ({*group} & {*group_of} if is_due else set()) - stale:
                 paths = {each: path for path, each in module.named_modules()}
