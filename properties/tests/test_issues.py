@@ -21,6 +21,7 @@ PROGRAMS = {
     "overlap": "enable depth; overlap f f first=3 second=24",
     "save": "enable halve; save",
     "train": "enable cut; train f",
+    "no gradient": "enable freeze; train f",
     "autocast": "enable bf16; enable cut; forward f; backward",
     "verify": "enable idle",
     "exception": "enable fail",

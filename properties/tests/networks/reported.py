@@ -74,6 +74,7 @@ net = Network(
         "halve": Toggle(halve_what_is_saved, remove),
         "split": Toggle(move_the_first, moves=True),
         "cut": Toggle(cut, remove),
+        "freeze": Toggle(lambda model: model.requires_grad_(False)),
         "fail": Toggle(fail),
         "idle": Toggle(
             lambda model: model.register_forward_hook(lambda *_: None),

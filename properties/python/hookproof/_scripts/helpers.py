@@ -17,7 +17,8 @@ def joined(tensors: Any) -> Any:
 
 
 def loss_of(result: Any) -> Any:
-    return sum(each.sin().mean().cpu() for each in tensors_in(result) if each.requires_grad)
+    terms = [each.sin().mean().cpu() for each in tensors_in(result) if each.requires_grad]
+    return sum(terms, torch.zeros((), requires_grad=True))
 
 
 def modules_in(whole: Any) -> Any:
