@@ -74,7 +74,7 @@ class NetworkOracle : public Oracle {
   void begin_call(Statement& line, Plan& plan);
   bool inspect(Plan& plan) const;
   bool overlap(const Statement& line, Plan& plan);
-  bool save(const Statement& line, Plan& plan) const;
+  bool save(const Statement& line, Plan& plan);
   bool load(const Statement& line);
   bool clone(const Statement& line);
   bool edit(const Statement& line, Plan& plan);
@@ -97,6 +97,8 @@ class NetworkOracle : public Oracle {
 
   [[nodiscard]] std::vector<const ToggleInfo*> toggles_on() const;
   [[nodiscard]] bool is_on_device() const;
+
+  // These are in network_twins.cpp.
   [[nodiscard]] bool updates(const Statement& call) const;
   /// Returns the twin's setup. It has the toggles' references if it is for a `use` such as
   /// `run logits`, and otherwise the toggles themselves.
@@ -104,8 +106,7 @@ class NetworkOracle : public Oracle {
   /// Whether that setup needs a fresh build, which cannot get all of the state that the model has.
   [[nodiscard]] bool would_lose_state(const TwinHistory::Setup& wanted) const;
   /// Returns the twin's lines up to and with `last`, or none if no twin can be as this model is.
-  [[nodiscard]] std::vector<Operation> twin(const Statement& last,
-                                            const std::string& use = {}) const;
+  [[nodiscard]] std::vector<Operation> twin(const Statement& last, const std::string& use = {});
   [[nodiscard]] std::vector<Rival> rivals(const Statement& run) const;
   /// Later twins repeat a call that changes the model. If none can, results are no longer compared.
   void follow_updates(const Statement& call, const std::string& use, bool has_twin);
@@ -124,6 +125,8 @@ class NetworkOracle : public Oracle {
   std::optional<NetworkLine> latest_;
   /// No twin can follow the model any more, as after a `cycle` that was refused half-way.
   bool is_lost_ = false;
+  /// The latest line needed a twin, and none could get the state that the model has.
+  bool has_gap_ = false;
   /// The lines so far whose calls draw random numbers.
   std::size_t draws_ = 0;
 };

@@ -47,6 +47,8 @@ struct Plan {
   Tolerance tolerance{};
   /// The twin would be affected by this subject, unless it has run before the subject was built.
   bool twin_must_be_first = false;
+  /// A comparison is left out, at this line or from it on, because no twin can be made for it.
+  bool has_gap = false;
   Tags tags{};
 };
 

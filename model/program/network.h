@@ -176,6 +176,8 @@ struct NetworkInfo {
   /// The number of toggles in the subject's earlier networks.
   std::size_t first_toggle = 0;
 
+  /// Whether it is worth sharing programs among its toggles, and keeping checksums for its twins.
+  [[nodiscard]] bool is_large() const { return megabytes >= 64; }
   /// Whether the subject can perform the line, and the declaration asks for such lines.
   [[nodiscard]] bool has(const Syntax& line) const;
   [[nodiscard]] bool has(std::string_view word) const { return has(network_line(word).syntax()); }

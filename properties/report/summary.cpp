@@ -267,7 +267,7 @@ std::string summary_for(const Report& report) {
   if (report.avoids_known) print_known_bugs(out, report);
   if (report.search_stats.run_stats.unspecified > 0) {
     out << "  unspecified " << counted(report.search_stats.run_stats.unspecified, "operation")
-        << " checked only in part, where the library promises nothing or rounding decides\n";
+        << " checked only in part, where the right result is not known\n";
   }
   for (const auto& notes : {describe_architectures(report), report.notes}) {
     for (const auto& [label, text] : notes)

@@ -17,8 +17,8 @@ constexpr std::size_t widest_table = 110;
 constexpr const char* how_to_read =
     "The row's toggle is enabled first, and then the column's. The diagonal has each toggle alone.";
 constexpr const char* not_compared =
-    "* Some results were not compared: neither toggle has a reference, the twin failed, or "
-    "rounding decides them.";
+    "* Some checks were left out: neither toggle has a reference, no twin could follow, a `verify` "
+    "could not tell, or rounding decides.";
 constexpr const char* alone =
     "A number in parentheses is a finding that needs only one of the two toggles.";
 

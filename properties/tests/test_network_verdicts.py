@@ -88,7 +88,41 @@ def test_a_sound_network_of_a_library_passes(search, name):
 
 def test_loading_weights_does_not_restart_the_twins_hidden_state(search):
     Path("a.hooks").write_text("hookproof 1\nenable shift\nrun f\ndisable shift\nload\nrun f\n")
-    assert search("replay a.hooks --subject sound.py:own_dice")[0] == 0
+    status, report = search("replay a.hooks --subject sound.py:own_dice")
+    assert (status, report["stats"]["unspecified"]) == (0, 1)
+
+
+def cells_with_gaps(report):
+    assert {each["result"] for each in report["pairs"]} == {"ok"}
+    return {(each["first"], each["second"]) for each in report["pairs"] if not each["compared"]}
+
+
+def test_a_cell_says_so_if_no_twin_could_get_the_hidden_state(search):
+    gaps = cells_with_gaps(search("check sound.py:own_dice --programs 80")[1])
+    assert ("shift", "shift") in gaps
+    assert ("watch", "before") not in gaps
+
+
+@pytest.mark.parametrize(
+    "toggle",
+    [
+        "Toggle(nothing, nothing, verify=lambda model: NotImplemented)",
+        # The twin imitates it with its reference, which fails once the weights have changed.
+        "after(torch.neg, reference=only_as_built)",
+    ],
+)
+def test_a_cell_says_so_if_a_check_was_left_out(search, toggle):
+    subject = declare(f"""
+biases = []
+def negate_as_built(model, args, output):
+    biases.append(model[0].bias.tolist())
+    assert biases[-1] == biases[0]
+    return -output
+def only_as_built(model): return model.register_forward_hook(negate_as_built)
+net = network(mine={toggle}, plain=Toggle(nothing, nothing))""")
+    gaps = cells_with_gaps(search(f"check {subject} --programs 60")[1])
+    assert ("mine", "mine") in gaps
+    assert ("plain", "plain") not in gaps
 
 
 def test_a_reference_that_draws_other_numbers_must_be_declared(hookproof, search):
@@ -252,3 +286,34 @@ def test_it(factor): hookproof.check(network(fuse=after(lambda x: x * factor)), 
     assert ["test_it-2" in file.name for file in files] == [True, False]
     monkeypatch.setenv("HOOKPROOF_REPLAY", str(files[0]))
     assert "2 failed" in run()
+
+
+def test_a_gradient_may_cancel_the_momentum(search):
+    subject = declare("net = network(negated=after(torch.neg, changes_output=True))")
+    lines = "enable negated; forward f; forward f; disable negated; backward; step"
+    lines += "; forward f; backward; step"
+    Path("a.hooks").write_text("hookproof 1\n" + lines.replace("; ", "\n"))
+    assert search(f"replay a.hooks --subject {subject}")[0] == 0
+
+
+LARGE = """
+def large(): return nn.Sequential(nn.Linear(6, 3000), nn.Linear(3000, 3000))
+def bend(gradient):
+    gradient = gradient.clone()
+    gradient[-1, -1] += 1
+    return gradient
+def on_gradient(change): return Toggle(lambda model: model[1].weight.register_hook(change), remove)
+net = network(large, bent=on_gradient(bend), same=on_gradient(torch.clone))
+"""
+
+
+def test_a_large_networks_loop_is_compared_to_the_last_value(search):
+    """Its twins keep only checksums, and must run again to say how far off a gradient is."""
+    replay = f"replay a.hooks --subject {declare(LARGE)}"
+    loop = "forward f\nbackward\nstep\nforward f\nbackward\nstep\n"
+    Path("a.hooks").write_text(f"hookproof 1\nenable same\n{loop}")
+    status, report = search(replay)
+    assert (status, report["stats"]["unspecified"]) == (0, 0)
+    Path("a.hooks").write_text(f"hookproof 1\n{loop}enable bent\n{loop}")
+    [finding] = search(replay)[1]["findings"]
+    assert "gradient of 1.weight was off by 1," in finding["message"]

@@ -62,7 +62,8 @@ def test_a_sound_network_has_no_finding_in_a_long_run(search, words):
 
 def test_a_graph_break_may_leave_nothing_to_compile(search):
     Path("a.hooks").write_text("hookproof 1\nenable backward\nenable compile\nrun forward\n")
-    assert search(f"replay a.hooks --subject {NETWORKS}/sound.py:dropout")[0] == 0
+    status, report = search(f"replay a.hooks --subject {NETWORKS}/sound.py:dropout")
+    assert (status, report["stats"]["unspecified"]) == (0, 1)
 
 
 ON_THE_VIRTUAL_DEVICE = """

@@ -73,7 +73,7 @@ class SourceMaker {
       made_.reversed_stacks.push_back(row);
     }
     for (const ToggleInfo* toggle : toggles) add_alone(network, *toggle);
-    if (has_table_ && rows::is_large(network)) disturb_in_groups(network, toggles);
+    if (has_table_ && network.is_large()) disturb_in_groups(network, toggles);
     for (const ToggleInfo* first : toggles) {
       for (const ToggleInfo* second : toggles) {
         if (first != second && !network.are_exclusive(*first, *second))
@@ -161,12 +161,11 @@ class SourceMaker {
     constexpr std::array<rows::Write, 2> orders{rows::nested_pair, rows::crossed_pair};
     const bool is_first = is_first_visit(nullptr, first, second);
     const std::array starts{first_choice(first), first_choice(second)};
-    // A table has both orders of removal with the defaults, before any other choice.
-    const std::size_t defaults = has_table_ ? 1 : 0;
-    const std::size_t turns =
-        std::max({choices_of(first) + defaults, choices_of(second) + defaults, orders.size()});
+    // Each choice meets both orders of removal. A table has both with the defaults first, and
+    // otherwise the first two rows differ in their choices too.
+    const std::size_t turns = orders.size() * std::max(choices_of(first), choices_of(second));
     for (std::size_t turn = 0; turn < turns; ++turn) {
-      const std::size_t step = turn - std::min(turn, defaults);
+      const std::size_t step = (turn + (has_table_ ? 0 : 1)) / orders.size();
       const bool is_required = turn < orders.size();
       Rows& source = !is_first ? made_.repeats : is_required ? made_.pairs : made_.variations;
       source.push_back({orders.at(turn % orders.size()),
@@ -214,6 +213,17 @@ void add_stage(Rows& rows, std::initializer_list<Share> shares) {
       }
     }
   }
+}
+
+/// Moves out the rows on the smallest networks, many of which cost no more than one of the others.
+Rows take_cheapest(Rows& rows) {
+  const auto size_of = [](const Row& row) { return row.network->modules.size(); };
+  const std::size_t least = rows.empty() ? 0 : size_of(std::ranges::min(rows, {}, size_of));
+  const auto cheapest = std::ranges::stable_partition(
+      rows, [&](const Row& row) { return size_of(row) > 2 * least || !row.is_cheap(); });
+  Rows taken(cheapest.begin(), cheapest.end());
+  rows.erase(cheapest.begin(), cheapest.end());
+  return taken;
 }
 
 /// Each toggle under each choice of each switch.
@@ -302,7 +312,7 @@ NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed
   const bool has_table = rules.network() != nullptr;
   SourceMaker maker(rules, seed, has_table);
   for (const NetworkInfo* network : networks_in(profile, rules)) maker.add(*network);
-  const Sources all = std::move(maker).finish();
+  Sources all = std::move(maker).finish();
   if (has_table) {
     add_stage(rows_, {{&all.stacks}, {&all.trained_stacks}, {&all.reversed_stacks}});
     add_stage(rows_, {{&all.singles}});
@@ -319,9 +329,10 @@ NetworkPlan::NetworkPlan(Profile profile, const Rules& rules, std::uint64_t seed
     }
     table_rows_ = rows_.size();
   } else {
-    for (const Rows* source :
-         {&all.stacks, &all.trained_stacks, &all.singles, &all.options, &all.repeated_singles})
+    for (const Rows* source : {&all.stacks, &all.trained_stacks, &all.singles, &all.options})
       add_stage(rows_, {{source}});
+    const Rows cheapest = take_cheapest(all.disturbances);
+    add_stage(rows_, {{&cheapest, 2}, {&all.repeated_singles}});
     add_stage(rows_, {{&all.trained_pairs, 3}, {&all.trained_singles}});
     add_stage(rows_, {{&all.pairs, 6},
                       {&all.repeated_options, 2},

@@ -48,7 +48,7 @@ void repeated(Writer& writer, const Row& row) {
   all_on(writer.run(), row);
   for (const std::string& call : writer.calls()) {
     writer.line("repeat", {call});
-    if (!is_large(*row.network)) writer.set("long", "long");
+    if (!row.network->is_large()) writer.set("long", "long");
   }
 }
 
@@ -188,11 +188,6 @@ void switched_in_a_step(Writer& writer, const Row& row) {
 }
 
 }  // namespace
-
-bool is_large(const NetworkInfo& network) {
-  constexpr std::size_t least_megabytes = 64;
-  return network.megabytes >= least_megabytes;
-}
 
 bool can_train(const NetworkInfo& network, const std::vector<const ToggleInfo*>& toggles) {
   return std::ranges::any_of(network.calls, &CallInfo::has_gradient) &&

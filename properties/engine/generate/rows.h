@@ -28,8 +28,6 @@ void nested_pair(Writer& writer, const Row& row);
 void crossed_pair(Writer& writer, const Row& row);
 /// Enables the second toggle in the middle of a step.
 void trained_pair(Writer& writer, const Row& row);
-/// Whether its programs are so slow that its table must do with fewer and shorter ones.
-bool is_large(const NetworkInfo& network);
 /// Whether the network has a call with a gradient, and those toggles let it train.
 bool can_train(const NetworkInfo& network, const std::vector<const ToggleInfo*>& toggles);
 /// Whether that disturbance is a training loop.

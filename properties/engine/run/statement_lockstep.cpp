@@ -52,7 +52,7 @@ class StatementLockstep : public Lockstep {
       Plan plan = ahead->plan(program_.operations[step]);
       if (plan.twin.empty()) continue;
       progress.begin(step);
-      twins_[step].second = run_twin(plan.twin);
+      twins_[step].second = run_twin(plan.twin, condenses(plan));
       twins_[step].first = std::move(plan.twin);
       for (const Rival& rival : plan.rivals) run_twin(rival.without);  // The cache keeps it.
     }
@@ -76,7 +76,10 @@ class StatementLockstep : public Lockstep {
     if (is_cut_short_) plan_ = {};
     if (plan_.twin.empty() || !subject_) return plan_.expected;
     // After a refusal, the twin is not the one that was foreseen.
-    if (twins_[step].first != plan_.twin && plan_.twin_must_be_first) return plan_.expected;
+    if (twins_[step].first != plan_.twin && plan_.twin_must_be_first) {
+      plan_.has_gap = true;
+      return plan_.expected;
+    }
     twin_ =
         twins_[step].first == plan_.twin ? std::move(twins_[step].second) : run_twin(plan_.twin);
     close_twin();
@@ -103,6 +106,7 @@ class StatementLockstep : public Lockstep {
   std::optional<Failure> compare(std::size_t step, Step expected, Step actual) override {
     if (twin_.tensors && actual.outcome == Outcome::done) {
       const auto work = [&] {
+        if (twin_.is_condensed && !make_twin_whole()) return true;
         subject_->compare(*twin_.tensors, plan_.tolerance, expected.observations,
                           actual.observations);
         for (const char* kind : {"output", "gradient", "update"})
@@ -118,9 +122,11 @@ class StatementLockstep : public Lockstep {
     stats.excused += std::erase_if(actual.observations, is_among(excused_));
     std::erase_if(expected.observations, is_among(excused_));
     if (plan_.may_refuse && actual.outcome == Outcome::refused) return std::nullopt;
+    // A subject says so if it could not make one of its own checks.
+    const bool has_skipped = std::erase_if(actual.observations, is_among({"skipped"})) > 0;
+    if (has_skipped || plan_.has_gap || expected.outcome == Outcome::threw) ++stats.unspecified;
     if (expected.outcome == Outcome::threw) {
       // The twin has failed, so there is no expected result. Only an exception is certainly wrong.
-      ++stats.unspecified;
       if (actual.outcome != Outcome::threw) return std::nullopt;
       expected = {.events = {}, .observations = actual.observations};
     }
@@ -146,6 +152,26 @@ class StatementLockstep : public Lockstep {
                      program_.network, program_.modules,
                      {rules_.ranks_of(program_), progress, rules_.ranks_share_inputs(program_)})
                : library_->build_for(program_.family(), program_.modules);
+  }
+
+  /// A checksum can only say that two tensors are equal, which is all that an exact check needs. It
+  /// is slower than a comparison, so it is kept for a training loop, which has many large twins.
+  [[nodiscard]] bool condenses(const Plan& plan) const {
+    using enum NetworkLine;
+    const NetworkInfo* network = rules_.network_of(program_);
+    const Statement& line = *plan.twin.back().as<Statement>();
+    return network && network->is_large() && !plan.twin_must_be_first &&
+           plan.tolerance.rtol + plan.tolerance.atol == 0 &&
+           (line.is(backward) || line.is(clip) || line.is(step));
+  }
+
+  /// If a checksum differs, the twin runs again, to show how far off the subject is.
+  bool make_twin_whole() {
+    twin_.tensors = subject_->fill_in(twin_.tensors);
+    if (!twin_.tensors) twin_.tensors = run_twin(plan_.twin).tensors;
+    close_twin();
+    plan_.has_gap |= !twin_.tensors;
+    return twin_.tensors != nullptr;
   }
 
   /// Returns nothing if the twin has no results.
@@ -226,15 +252,16 @@ class StatementLockstep : public Lockstep {
 
   /// A network's twin stays open until close_twin(), because each twin of a training loop goes on
   /// from the one before.
-  Twin run_twin(const std::vector<Operation>& lines) {
+  Twin run_twin(const std::vector<Operation>& lines, bool condenses = false) {
     std::string key = format({program_.modules, lines, {}, program_.network}) +
                       std::to_string(rules_.ranks_of(program_)) +
-                      (rules_.ranks_share_inputs(program_) ? " alike" : "");
+                      (rules_.ranks_share_inputs(program_) ? " alike" : "") +
+                      (condenses ? " condensed" : "");
     if (const Twin* found = options_.twins ? options_.twins->find(key) : nullptr) return *found;
     const auto [end, next] = std::ranges::mismatch(open_lines_, lines);
     if (end != open_lines_.end() || next == lines.end()) close_twin();
     if (!open_twin_) open_twin_ = build();
-    Twin twin;
+    Twin twin{.is_condensed = condenses};
     for (const Operation& line : std::span(lines).subspan(open_lines_.size())) {
       twin.step = take_step(*open_twin_, &line);
       ++progress_->heartbeat;
@@ -244,7 +271,7 @@ class StatementLockstep : public Lockstep {
       if (twin.step.outcome == Outcome::threw) break;
     }
     open_lines_ = lines;
-    if (twin.step.outcome == Outcome::done) twin.tensors = open_twin_->take_tensors();
+    if (twin.step.outcome == Outcome::done) twin.tensors = open_twin_->take_tensors(condenses);
     if (twin.step.outcome != Outcome::done || program_.family() != Family::network) {
       if (auto failed = close_twin()) twin = {std::move(*failed)};
     }

@@ -13,6 +13,8 @@ namespace hookproof {
 struct Twin {
   Step step{};
   std::shared_ptr<const Tensors> tensors{};
+  /// Checksums may stand for some of the tensors.
+  bool is_condensed = false;
 };
 
 /// When it is full, it forgets the twins that were used least recently.
@@ -47,7 +49,7 @@ class TwinCache {
 
   static std::size_t bytes_of(const Entry& entry) {
     constexpr std::size_t overhead = 256;
-    const auto& [step, tensors] = entry.second;
+    const auto& [step, tensors, is_condensed] = entry.second;
     return overhead * (1 + step.observations.size()) + entry.first.size() +
            (tensors ? tensors->bytes() : 0);
   }

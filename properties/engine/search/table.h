@@ -20,7 +20,7 @@ struct Cell {
   /// How many of the programs that it needs have not run yet.
   std::size_t programs_left = 0;
   bool is_excluded = false;
-  /// One of its results was not compared, because the twin failed or rounding decides it.
+  /// One of its checks was left out, as when the twin failed or rounding decides a result.
   bool has_gap = false;
   /// The first line of its programs that the library declined, with the reason.
   std::string refusal{};

@@ -33,8 +33,14 @@ class StatementSubject {
   virtual void close(Observations& /*observations*/) {}
 
   /// A network's results are too large for observations, and may have a tolerance. This returns
-  /// the latest line's, which must stay valid after close().
-  virtual std::shared_ptr<const Tensors> take_tensors() { return nullptr; }
+  /// the latest line's, which must stay valid after close(). With `condenses`, a checksum may stand
+  /// for a gradient or a weight.
+  virtual std::shared_ptr<const Tensors> take_tensors(bool /*condenses*/) { return nullptr; }
+  /// Returns condensed results as they were, taking each missing tensor from the latest line's.
+  /// Returns null if that line has no tensor with one of the checksums.
+  virtual std::shared_ptr<const Tensors> fill_in(std::shared_ptr<const Tensors> twin) {
+    return twin;
+  }
   /// Compares the latest line's tensors with a twin's. For each kind of observation in which they
   /// differ, it adds the first difference to both lists.
   virtual void compare(const Tensors& /*twin*/, Tolerance /*tolerance*/, Observations& /*expected*/,

@@ -48,10 +48,17 @@ class PythonNetwork : public PythonStatementSubject {
     return subject_.attr("refusal").cast<std::string>();
   }
 
-  std::shared_ptr<const Tensors> take_tensors() override {
+  std::shared_ptr<const Tensors> take_tensors(bool condenses) override {
     auto [results, bytes] =
-        subject_.attr("take_results")().cast<std::pair<py::object, std::size_t>>();
+        subject_.attr("take_results")(condenses).cast<std::pair<py::object, std::size_t>>();
     return std::make_shared<PythonTensors>(std::move(results), bytes);
+  }
+
+  std::shared_ptr<const Tensors> fill_in(std::shared_ptr<const Tensors> twin) override {
+    py::object whole = in_program([&] {
+      return subject_.attr("fill_in")(dynamic_cast<const PythonTensors&>(*twin).results);
+    });
+    return whole.is_none() ? nullptr : std::make_shared<PythonTensors>(std::move(whole), 0);
   }
 
   void compare(const Tensors& twin, Tolerance tolerance, Observations& expected,

@@ -49,7 +49,7 @@ class NetworkSubject : public StatementSubject {
 
   bool perform(const Statement& line, ModuleId module, Observations& observations) override;
   void close(Observations& observations) override;
-  std::shared_ptr<const Tensors> take_tensors() override { return results_; }
+  std::shared_ptr<const Tensors> take_tensors(bool /*condenses*/) override { return results_; }
   void compare(const Tensors& twin, Tolerance tolerance, Observations& expected,
                Observations& actual) override;
 

@@ -13,6 +13,7 @@ import torch
 from hookproof._errors import strays
 from hookproof._network import process
 from hookproof._network.blame import Refused, raise_if_our_own
+from hookproof._network.checksums import condensed, filled_in
 from hookproof._network.compare import Leeway, differences
 from hookproof._network.configuring import parts_of_model
 from hookproof._network.copies import swap
@@ -106,11 +107,15 @@ class NetworkSubject:
         taken, self._state.observations = self._state.observations, []
         return [[*map(on_one_line, each)] for each in taken]
 
-    def take_results(self) -> tuple[object, int]:
+    def take_results(self, condenses: bool) -> tuple[object, int]:
         """Returns the latest line's results, and about how many bytes they hold."""
-        values = [value for named in self._state.results.values() for value in named.values()]
+        results = condensed(self._state.results) if condenses else self._state.results
+        values = [value for named in results.values() for value in named.values()]
         distinct = {id(value): value.nbytes for value in values if isinstance(value, torch.Tensor)}
-        return self._state.results, sum(distinct.values()) + BYTES_FOR_A_RESULT * len(values)
+        return results, sum(distinct.values()) + BYTES_FOR_A_RESULT * len(values)
+
+    def fill_in(self, twin: Any) -> object:
+        return filled_in(twin, self._state.results)
 
     def compare(
         self, twin: Any, rtol: float, atol: float, other_types: bool, has_stepped: bool

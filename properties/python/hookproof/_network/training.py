@@ -9,7 +9,7 @@ import torch
 
 from hookproof._network.blame import Refused, enters_the_subject, is_on_purpose, refusal_for
 from hookproof._network.calls import conclude
-from hookproof._network.compare import have_equal_bytes
+from hookproof._network.checksums import Checksum, checksum_of
 from hookproof._network.gradients import (
     backpropagate,
     call_for_training,
@@ -22,7 +22,7 @@ from hookproof._network.ranks import is_sharded
 from hookproof._network.state import Pending, Side, State, Training
 from hookproof._network.switching import disable_all, enable_with
 from hookproof._network.updates import put_updates, take_updates
-from hookproof._network.values import checksum_of, dense, has_values, kept
+from hookproof._network.values import dense, has_values, kept
 
 # With powers of two, every device rounds the update alike.
 RATE, MOMENTUM = 1 / 256, 1 / 2
@@ -160,11 +160,13 @@ def clip(state: State) -> None:
     keep_gradients(state)
 
 
-def must_move(weight: torch.Tensor) -> bool:
-    """Whether the default optimizer's step is too large to be rounded away."""
-    assert weight.grad is not None
-    step, sizes = RATE * kept(weight.grad).abs(), kept(weight).abs()
-    return bool((step > 4 * torch.finfo(weight.dtype).eps * sizes.max()).any())
+def must_move(weight: torch.Tensor, optimizer: Any) -> bool:
+    """Whether the default optimizer's step is too large to be rounded away. A gradient may cancel
+    the momentum of earlier steps, and then the step is rightly zero."""
+    momentum = getattr(optimizer, "state", {}).get(weight, {}).get("momentum_buffer")
+    least = 4 * torch.finfo(weight.dtype).eps * kept(weight).abs().max()
+    directions = (each for each in (weight.grad, momentum) if each is not None)
+    return all((RATE * kept(each).abs() > least).any() for each in directions)
 
 
 def fault_in_step(training: Training, weights: dict[str, Any], moved: set[str]) -> str:
@@ -178,7 +180,11 @@ def fault_in_step(training: Training, weights: dict[str, Any], moved: set[str]) 
                 f"{name} has a gradient, but the optimizer holds a parameter that it has replaced"
             )
     still = [name for name, weight in learning.items() if name not in moved and weight in held]
-    still = [name for name in still if training.is_default and must_move(weights[name])]
+    still = [
+        name
+        for name in still
+        if training.is_default and must_move(weights[name], training.optimizer)
+    ]
     # A gradient scaler rightly skips a step after an overflow.
     if still and all(kept(weight.grad).isfinite().all() for weight in learning.values()):
         return f"the step did not change {still[0]}, which has a gradient"
@@ -195,6 +201,12 @@ def take_step(optimizer: Any) -> None:
     optimizer.step()
 
 
+def checksums_of(weights: dict[str, Any]) -> dict[str, Checksum]:
+    """A weight that has several names is read once."""
+    found = {weight: checksum_of(weight) for weight in dict.fromkeys(weights.values())}
+    return {name: found[weight] for name, weight in weights.items()}
+
+
 def step(state: State, keep: bool = False, plain: bool = False) -> None:
     side, training = state.side, training_of(state, plain)
     weights = {name: w for name, w in side.tensors("_parameters").items() if has_values(w)}
@@ -203,13 +215,12 @@ def step(state: State, keep: bool = False, plain: bool = False) -> None:
         if weight.grad is not None and is_all_zeros(dense(weight.grad)):
             weight.grad = None
     checked = {} if state.is_twin else weights
-    before = {name: kept(weight).contiguous() for name, weight in checked.items()}
+    before = checksums_of(checked)
     through_loops(side, "step", training.optimizer, take_step)
-    now = {name: kept(weight, copy=False).contiguous() for name, weight in checked.items()}
-    moved = {name for name in now if not have_equal_bytes(before.pop(name), now[name])}
+    after = checksums_of(checked)
+    moved = {name for name in after if after[name] != before[name]}
     if fault := fault_in_step(training, checked, moved):
         state.observe("step", fault)
-    after = {name: checksum_of(each) for name, each in now.items()} if state.ranks.links else {}
     for rank, its in enumerate(state.ranks.gather(after)):
         if unlike := [name for name in after if its.get(name) != after[name]]:
             state.observe(
@@ -220,8 +231,9 @@ def step(state: State, keep: bool = False, plain: bool = False) -> None:
     updated = {f"{key}.{name}".removeprefix("root.") for key, name in state.facts.updated}
     buffers = {name: each for name, each in side.tensors("_buffers").items() if name in updated}
     tensors = {name: w for name, w in weights.items() if w.grad is not None} | buffers
+    values = {each: kept(each, copy=state.is_twin) for each in dict.fromkeys(tensors.values())}
     state.results["update"] = {
-        name: kept(each, copy=state.is_twin) for name, each in tensors.items() if has_values(each)
+        name: values[each] for name, each in tensors.items() if has_values(each)
     }
     if not keep:
         clear(state)
@@ -268,13 +280,14 @@ def resume(state: State) -> None:
             raise refusal_for(error) from error
         raise
     updates, toggles = take_updates(state), {name: old.chosen[name] for name in old.handles}
+    held, is_default = earlier.held, earlier.is_default
     disable_all(state)
+    del old, earlier  # Their weights and optimizer would double the memory that the rest takes.
     state.build()
-    put_updates(
-        state, updates
-    )  # No checkpoint has a plain attribute, or a buffer that is not saved.
+    # No checkpoint has a plain attribute, or a buffer that is not saved.
+    put_updates(state, updates)
     for name, options in toggles.items():
         enable_with(state, name, options)
-    if training_of(state, earlier.is_default).held != earlier.held:
+    if training_of(state, is_default).held != held:
         raise Refused("a new optimizer would hold other weights than the one that was saved")
     load_training(state.side, checkpoint)

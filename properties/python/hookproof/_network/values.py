@@ -1,10 +1,8 @@
 """Turns whatever a model holds or returns into plain tensors on the host, under names."""
 
-import ctypes
 import dataclasses
 import numbers
 import types
-import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -59,12 +57,6 @@ def mark_of(tensor: torch.Tensor) -> object:
         return WITHOUT_VALUES
     values = dense(tensor.detach())
     return (*values.shape, repr(values.flatten()[:16].tolist()))
-
-
-def checksum_of(tensor: torch.Tensor) -> int:
-    """Returns a number that changes with any of the tensor's values."""
-    values = dense(tensor.detach()).to("cpu").contiguous()
-    return zlib.crc32((ctypes.c_char * values.nbytes).from_address(values.data_ptr()))
 
 
 def parts_of(value: Any) -> dict[str, Any]:

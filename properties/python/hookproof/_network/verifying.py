@@ -24,8 +24,10 @@ def noting_failure(state: State, name: str) -> Iterator[None]:
         state.observe("effect", f"{name} did not do its job: {cause}", f"of {name}")
 
 
-def check_answer(answer: Any) -> None:
+def check_answer(state: State, answer: Any) -> None:
     """A function that asserts returns None. One that returns its verdict is heard too."""
+    if answer is NotImplemented:
+        state.observe("skipped", "a `verify` could not tell")
     is_truth = isinstance(answer, bool) or "bool" in str(getattr(answer, "dtype", ""))
     if is_truth and not (answer if isinstance(answer, bool) else answer.all()):
         raise AssertionError("its `verify` returned False")
@@ -59,7 +61,7 @@ def verify_now(
             follows_entries(function),
         ):
             with noting_failure(state, name):
-                check_answer(call_verifier(state, name, function, entered=entered))
+                check_answer(state, call_verifier(state, name, function, entered=entered))
 
 
 def verifiers_of(state: State) -> list[tuple[str, Function]]:
@@ -102,7 +104,7 @@ def verifying(state: State, call: str) -> Iterator[None]:
         def advance() -> None:
             for name, watcher in watchers:
                 with noting_failure(state, name):
-                    check_answer(resume(watcher))
+                    check_answer(state, resume(watcher))
 
         advance()
         yield

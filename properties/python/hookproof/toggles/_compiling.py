@@ -1,6 +1,6 @@
 """Compiles a model, and checks that the compiled code is what runs."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any
 
 from hookproof._network.declaration import Toggle
@@ -36,22 +36,28 @@ class CountingBackend:
         return run
 
 
-def _runs_compiled_code(model: Any, calls_model: bool) -> Iterator[None]:
+def _runs_compiled_code(model: Any, calls_model: bool) -> Generator[None, None, Any]:
     """After a graph break in one of its own containers, torch may find nothing to compile."""
     from torch._dynamo.utils import counters
 
     before = CountingBackend.runs
     yield
+    if not calls_model or CountingBackend.runs > before:
+        return None
     has_given_up = not CountingBackend.graphs and counters["graph_break"]
-    if calls_model and CountingBackend.graphs < MOST_COMPILATIONS and not has_given_up:
-        assert CountingBackend.runs > before, "no compiled code ran in the call"
+    assert has_given_up or CountingBackend.graphs >= MOST_COMPILATIONS, (
+        "no compiled code ran in the call"
+    )
+    return NotImplemented
 
 
-def _runs_compiled_in_place(model: Any, handle: Any, calls_model: bool) -> Iterator[None]:
+def _runs_compiled_in_place(
+    model: Any, handle: Any, calls_model: bool
+) -> Generator[None, None, Any]:
     """torch leaves the compiled code out of a copy, and a wrapper that has gone takes it along."""
     module, address = handle
     is_there = id(module) == address and module in model.modules()
-    yield from _runs_compiled_code(model, calls_model and is_there)
+    return (yield from _runs_compiled_code(model, calls_model and is_there))
 
 
 def _compile(model: Any, backend: str, fullgraph: bool) -> Any:
