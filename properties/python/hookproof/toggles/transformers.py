@@ -115,7 +115,8 @@ def _keeps_rows_and_ties(model: Any, handle: Any, entered: Any, size: int) -> No
 
 def resized_embeddings(size: int, **options: Any) -> Toggle:
     """Changes the size of the vocabulary. It is one-way."""
-    return toggle(_resize, None, locals(), changes_output=True, verify=_keeps_rows_and_ties)
+    more: Any = {"changes_output": True, "verify": _keeps_rows_and_ties}
+    return toggle(_resize, None, locals(), "transformers-resize", **more)
 
 
 def _keep_up(model: Any, method: str) -> None:
