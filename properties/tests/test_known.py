@@ -144,6 +144,15 @@ def test_a_failure_behind_an_excuse_replays_as_itself_and_not_as_the_known_bug(p
     assert (known, status, report["findings"][0]["law"]) == (0, 1, "once")
 
 
+def test_an_excuse_for_a_call_holds_when_the_call_is_repeated(search):
+    Path("a.hooks").write_text(
+        "hookproof 1\nnetwork llama\nrun hidden-states\nenable steer\nrepeat hidden-states\n"
+    )
+    status, report = search("replay a.hooks --subject transformers")
+    [finding] = report["findings"]
+    assert (status, Path(finding["known_as"]).stem) == (0, "capture-order-depends-on-history")
+
+
 def test_a_bug_of_older_releases_is_found_unaided_if_it_comes_back(patched):
     command = (
         "check diffusers --no-known --profile lifecycle --first --programs 3000 --seed 1 --json"

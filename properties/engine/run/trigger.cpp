@@ -128,7 +128,9 @@ bool Trigger::matches(const Operation& line, const Words& its_tags) const {
   const bool is_cycled =
       statement.is(NetworkLine::cycle) && syntax &&
       (syntax == find_syntax("enable", true) || syntax == find_syntax("disable", true));
-  return (syntax == statement.index || is_cycled || holds_for_a_loop(statement)) &&
+  const bool is_repeated = statement.is(NetworkLine::repeat) && !statement.has("steps") &&
+                           syntax == find_syntax("run", true);
+  return (syntax == statement.index || is_cycled || is_repeated || holds_for_a_loop(statement)) &&
          std::ranges::all_of(tags, holds);
 }
 
