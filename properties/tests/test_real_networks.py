@@ -60,8 +60,17 @@ def test_a_sound_network_has_no_finding_in_a_long_run(search, words):
     assert (status, report["findings"]) == (0, [])
 
 
-def test_a_graph_break_may_leave_nothing_to_compile(search):
-    Path("a.hooks").write_text("hookproof 1\nenable backward\nenable compile\nrun forward\n")
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "enable backward; enable compile; run forward",
+        "enable compile; train forward; enable backward; run forward",
+        "enable backward; enable checkpoint; enable compile; run forward; disable checkpoint; "
+        "run forward",
+    ],
+)
+def test_a_graph_break_may_leave_nothing_to_compile(search, lines):
+    Path("a.hooks").write_text("\n".join(["hookproof 1", *lines.split("; ")]))
     status, report = search(f"replay a.hooks --subject {NETWORKS}/sound.py:dropout")
     assert (status, report["stats"]["unspecified"]) == (0, 1)
 

@@ -37,17 +37,16 @@ class CountingBackend:
 
 
 def _runs_compiled_code(model: Any, calls_model: bool) -> Generator[None, None, Any]:
-    """After a graph break in one of its own containers, torch may find nothing to compile."""
+    """After a graph break in one of its own containers, torch may run the whole model as it is,
+    even if it had compiled it before."""
     from torch._dynamo.utils import counters
 
     before = CountingBackend.runs
     yield
     if not calls_model or CountingBackend.runs > before:
         return None
-    has_given_up = not CountingBackend.graphs and counters["graph_break"]
-    assert has_given_up or CountingBackend.graphs >= MOST_COMPILATIONS, (
-        "no compiled code ran in the call"
-    )
+    may_have_given_up = counters["graph_break"] or CountingBackend.graphs >= MOST_COMPILATIONS
+    assert may_have_given_up, "no compiled code ran in the call"
     return NotImplemented
 
 
