@@ -70,11 +70,24 @@ def test_a_model_that_was_left_on_the_accelerator_is_compared_there(search):
         ),
         # It has no attention left to fuse.
         ("diffusers:AutoencoderKL", "mid_block_add_attention=False", "fuse"),
+        # It has only cross-attention, whose queries are not fused.
+        (
+            "diffusers:UNet2DConditionModel",
+            "mid_block_type=UNetMidBlock2D only_cross_attention=True",
+            "fuse",
+        ),
     ],
 )
 def test_a_switch_raises_no_false_alarm(search, subject, switches, toggle):
     Path("a.hooks").write_text(f"hookproof 1\nconfigure {switches}\nenable {toggle}\nrun forward")
     assert search(f"replay a.hooks --subject {subject} --no-known")[0] == 0
+
+
+@pytest.mark.parametrize(("switch", "refusals"), [("", 0), ("configure dropout=0.25", 1)])
+def test_slicing_is_trained_only_without_dropout(search, switch, refusals):
+    Path("a.hooks").write_text(f"hookproof 1\n{switch}\nenable slice\ntrain forward")
+    status, report = search("replay a.hooks --subject diffusers:AutoencoderVidTok --no-known")
+    assert (status, report["stats"]["refused"]) == (0, refusals)
 
 
 def test_shrinking_drops_a_toggle_that_only_watches_the_failing_operation(hookproof):

@@ -24,6 +24,7 @@ from hookproof._models.declaring import PLACING, REFUSALS, Toggles, given
 from hookproof._network.declaration import Network, Toggle
 from hookproof._network.derived import Change
 from hookproof.toggles import diffusers as features
+from hookproof.toggles.diffusers.features import trains_on_the_whole_batch
 from hookproof.toggles.torch import moved
 
 # diffusers declines a cache for a model whose blocks it has not been told about.
@@ -87,7 +88,8 @@ def toggles_of_model(model: Any, calls: list[str]) -> Toggles:
         more: Any = {"calls": first, "refusal": refusal, "excludes": ["placing", "lora", "cast"]}
         toggles["fuse"] = features.fused_projections(**more)
     if hasattr(model, "use_slicing"):
-        toggles["slice"] = features.slicing(rtol=2e-3)
+        trains = not trains_on_the_whole_batch(model)
+        toggles["slice"] = features.slicing(trains=trains, rtol=2e-3)
     return with_training(model, first, toggles | adapters(model, first))
 
 

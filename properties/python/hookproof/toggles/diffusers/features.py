@@ -9,6 +9,7 @@ from hookproof._network.declaration import Toggle
 from hookproof.toggles._making import toggle
 from hookproof.toggles._modules import (
     LORA_CHECKS,
+    Declined,
     check_deleted,
     check_recomputing,
     give_modes_back,
@@ -156,10 +157,12 @@ def _by_methods(
 
 
 def _has_fused_layers(model: Any, on: str) -> None:
-    """A switch may have left the model with no attention."""
+    """A switch may have left the model with no attention, or with only cross-attention, in which
+    the queries stay apart."""
     layers = [*component(model, on).modules()]
     if any(hasattr(layer, "to_q") for layer in layers):
-        assert any(hasattr(layer, "to_qkv") for layer in layers), "no layer was fused"
+        is_fused = any(hasattr(layer, name) for layer in layers for name in ("to_qkv", "to_kv"))
+        assert is_fused, "no layer was fused"
 
 
 def fused_projections(on: str = "", **options: Any) -> Toggle:
@@ -187,10 +190,31 @@ def _decodes_in_slices(model: Any, on: str) -> None:
     assert component(model, on).use_slicing, "slicing is off"
 
 
-def slicing(on: str = "", **options: Any) -> Toggle:
+def trains_on_the_whole_batch(model: Any) -> bool:
+    """Dropout draws one mask for all rows, and batch norm takes its statistics from all of them."""
+    from torch.nn.modules.batchnorm import _BatchNorm
+    from torch.nn.modules.dropout import _DropoutNd
+
+    return any(
+        (isinstance(layer, _DropoutNd) and layer.p > 0) or isinstance(layer, _BatchNorm)
+        for layer in model.modules()
+    )
+
+
+def _slice(model: Any, on: str, trains: bool) -> None:
+    if trains and trains_on_the_whole_batch(component(model, on)):
+        raise Declined("slicing changes how dropout and batch norm train, so give it trains=False")
+    component(model, on).enable_slicing()
+
+
+def _stop_slicing(model: Any, on: str) -> None:
+    component(model, on).disable_slicing()
+
+
+def slicing(on: str = "", trains: bool = True, **options: Any) -> Toggle:
     """Makes a VAE work on one row of a batch at a time."""
-    more = {"rtol": 1e-4, "verify": _decodes_in_slices}
-    return _by_methods("enable_slicing", "disable_slicing", locals(), "slicing", **more)
+    more = {"rtol": 1e-4, "verify": _decodes_in_slices, "trains": trains}
+    return toggle(_slice, _stop_slicing, locals(), "slicing", **more)
 
 
 def _halve_image(args: Any, kwargs: Any) -> Any:
