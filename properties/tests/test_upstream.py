@@ -12,7 +12,7 @@ LIBRARIES = ("accelerate", "diffusers", "peft", "transformers")
 RENAMED = """
 import dataclasses, hookproof
 from hookproof._models import {library} as models
-own = models.networks()[{network!r}]
+own = (models.networks() | getattr(models, "trained_networks", dict)())[{network!r}]
 def renamed(toggle):
     needs = ["my-" + name for name in toggle.needs]
     return dataclasses.replace(toggle, needs=needs, excludes=(), kinds=(), calls=())
