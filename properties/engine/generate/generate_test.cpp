@@ -7,6 +7,7 @@
 #include "model/text/format.h"
 #include "model/text/parse.h"
 #include "properties/engine/generate/generator.h"
+#include "properties/engine/generate/plan.h"
 #include "properties/engine/run/avoid.h"
 #include "properties/engine/run/runner.h"
 #include "properties/subjects/seeded/faults.h"
@@ -69,6 +70,29 @@ TEST(Generate, EveryLineOfANetworkIsDrawn) {
   for (const Syntax& line : syntaxes()) {
     if (line.family != Family::network) continue;
     EXPECT_EQ(drawn.contains(line.keyword), line.is_drawn) << line.keyword;
+  }
+}
+
+// A program with a line that its network lacks could be neither replayed nor read from a corpus.
+TEST(Generate, ThePlanWritesOnlyLinesThatTheNetworkHas) {
+  using enum NetworkLine;
+  const std::vector<std::vector<NetworkLine>> lacked_lines{
+      {}, {clone, swap}, {clone, swap, save, load}, {copy, read, fit, inference, overlap_copies}};
+  for (const std::vector<NetworkLine>& lacked : lacked_lines) {
+    for (const bool is_edited : {false, true}) {
+      Capabilities capabilities;
+      capabilities.networks = {{.toggles = {{.name = "log"}, {.name = "count"}},
+                                .calls = {{.name = "f", .has_gradient = true}},
+                                .modules = {"root"},
+                                .blocks = {"root"},
+                                .is_edited = is_edited}};
+      capabilities.networks.front().lacked = lacked;
+      Rules rules;
+      rules.statements = std::make_shared<Capabilities>(capabilities);
+      const NetworkPlan plan(Profile::network, rules, 1);
+      for (std::size_t i = 0; i < 300; ++i)
+        ASSERT_TRUE(supports(rules, plan.program(i))) << format(plan.program(i));
+    }
   }
 }
 

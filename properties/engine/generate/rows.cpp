@@ -163,7 +163,8 @@ void probed_in_its_registry(Writer& writer, const Row& row) {
 /// No sum here has three terms, so the steps are those of the declared optimizer, and are exact.
 void stepped(Writer& writer, const Row& row) {
   all_on(writer, row).run().step().set("keep", "keep").run().line("clear").set("zeros", "zeros");
-  writer.step().line("resume").step().run().line("save");
+  writer.step().line("resume").step().run();
+  if (row.network->has("save")) writer.line("save");
   if (row.first.toggle->can_disable) all_off(writer, row).step();
 }
 
