@@ -203,6 +203,14 @@ TEST(TrainingLoop, ThatToleranceGrowsWithEachStepThatTheNextForwardSees) {
   EXPECT_DOUBLE_EQ(last_plan(step + "; " + step + "; forward f").tolerance.rtol, 9e-4);
 }
 
+TEST(TrainingLoop, StepsMagnifyTheErrorsOfAToggleThatHasATolerance) {
+  const std::string inexact = "enable lora; enable merged; disable merged; ";
+  const std::string step = "forward f; backward; step; ";
+  EXPECT_EQ(last_plan("enable lora; " + step + step + "forward f").tolerance.rtol, 0);
+  EXPECT_EQ(last_plan(inexact + "forward f; step; backward").tolerance.rtol, 0.5);
+  EXPECT_DOUBLE_EQ(last_plan(inexact + step + step + "forward f").tolerance.rtol, 0.5 + 9e-4);
+}
+
 TEST(NetworkOracle, TheReferenceChainSaysWhichProbesFire) {
   const Plan plan = last_plan("probe a m; probe b m; enable log; probe c m; unprobe b; run f");
   EXPECT_THAT(

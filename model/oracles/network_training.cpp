@@ -106,7 +106,7 @@ bool NetworkOracle::train(Statement line, Plan& plan) {
   if (is_another_call && !side_.training_use.empty()) plan.tags.insert("another-call");
   const Side before = side_;
   allow_refusal(plan);
-  if (!side_.loop.take(line)) return false;
+  if (!side_.loop.take(line, side_.tolerance.rtol + side_.tolerance.atol > 0)) return false;
   side_.states.insert("after:" + std::string(line.syntax().keyword));
   if (line.has("nosync")) side_.states.insert("after:nosync");
   if (line.is(NetworkLine::forward) && !network_.is_edited)

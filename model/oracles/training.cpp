@@ -16,7 +16,7 @@ bool TrainingLoop::allows(const Statement& line) const {
   }
 }
 
-bool TrainingLoop::take(Statement& line) {
+bool TrainingLoop::take(Statement& line, bool is_inexact) {
   using enum Gradients;
   if (!allows(line)) return false;
   switch (line.kind()) {
@@ -36,6 +36,7 @@ bool TrainingLoop::take(Statement& line) {
       gradients_ = clipped;
       break;
     case NetworkLine::step:
+      has_long_sums_ = has_long_sums_ || is_inexact;
       if (has_long_sums_) ++steps_after_long_sums_;
       has_optimizer_ = true;
       gradients_ = line.has("keep") ? used : none;

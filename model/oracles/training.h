@@ -12,8 +12,9 @@ class TrainingLoop {
  public:
   /// Takes a `forward`, `backward`, `clip`, `step`, `clear`, `resume` or `forget`. Returns false if
   /// no sound loop would have that line here. Forwards that share a backward pass also share their
-  /// `nosync`, so this may change the line.
-  bool take(Statement& line);
+  /// `nosync`, so this may change the line. `is_inexact` says that a toggle with a tolerance has
+  /// been on. Its errors count as those of long sums once a step carries them into the weights.
+  bool take(Statement& line, bool is_inexact = false);
   /// Notes gradients that have come in another way. Ranks add those to earlier ones in another
   /// order than one process does.
   void note_gradients(bool is_on_ranks) {

@@ -194,3 +194,10 @@ def test_a_group_that_a_cache_skips_whole_need_not_be_loaded(search):
     Path("a.hooks").write_text(f"hookproof 1\n{lines}")
     status, report = search("replay a.hooks --subject diffusers --no-known")
     assert (status, report["findings"]) == (0, [])
+
+
+def test_steps_may_magnify_the_rounding_of_a_toggle_that_has_a_tolerance(search):
+    steps = "forward logits; backward; step; forward hidden-states; backward; step"
+    file = write("hybrid", f"enable checkpoint reentrant=True; {steps}; train logits")
+    status, report = search(f"replay {file} --subject transformers --no-known")
+    assert (status, report["findings"]) == (0, [])
