@@ -37,6 +37,7 @@ struct ToggleOptions {
   std::int64_t most_bytes = 0;
   std::vector<std::string> overrides{};
   bool other_draws = false;
+  bool new_optimizer = false;
 };
 
 /// One choice for each of a toggle's options.

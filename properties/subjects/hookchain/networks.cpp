@@ -55,6 +55,9 @@ Toggle<Model> splitting() {
 
 Toggle<Model> casting(at::ScalarType type, hookchain::CastOptions cast,
                       ToggleOptions options = {}) {
+  // A cast takes the weights from an accelerator to the host, and its removal takes them back. As
+  // with `to()`, neither an optimizer's state nor a graph that awaits its backward pass follows.
+  options.new_optimizer = true;
   return hooking(
       [=](Model& model, c10::Device) { return cast_layers(all_parts(model), type, cast); },
       std::move(options));

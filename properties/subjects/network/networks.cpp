@@ -36,7 +36,8 @@ ToggleInfo describe_toggle(const std::string& name, const Toggle<detail::AnyMode
                   .tolerance = {options.rtol, options.atol},
                   .saves = true,
                   .loads = true,
-                  .overrides = {options.overrides.begin(), options.overrides.end()}};
+                  .overrides = {options.overrides.begin(), options.overrides.end()},
+                  .needs_new_optimizer = options.new_optimizer};
   for (const auto& [option, choices] : options.choices) {
     if (choices.empty() || !toggle.enable_with)
       reject(
