@@ -143,7 +143,7 @@ Toggles toggles_of_a_tree(const Offloader& offloader) {
                     .choices = {{"leaf", flag}, {"stream", flag}, {"size", {"1", "2", "3"}}}},
         .enable_with = group}},
       {"place", {place, {.moves = true, .excludes = {"align", "groups"}, .leaves = {"devices"}}}},
-      {"cast", hooking(cast, {.changes_output = true})},
+      {"cast", hooking(cast, {.changes_output = true, .new_optimizer = true})},
       {"cache", caching()}};
   // A newer hook is further out, so a skip keeps the cache's hook on that block from running.
   for (const std::string block : {"0", "1", "2", "3"})
