@@ -83,11 +83,50 @@ def test_a_switch_raises_no_false_alarm(search, subject, switches, toggle):
     assert search(f"replay a.hooks --subject {subject} --no-known")[0] == 0
 
 
-@pytest.mark.parametrize(("switch", "refusals"), [("", 0), ("configure dropout=0.25", 1)])
-def test_slicing_is_trained_only_without_dropout(search, switch, refusals):
+@pytest.mark.parametrize(
+    ("name", "switch", "refusals"),
+    [
+        ("VidTok", "", 0),
+        ("VidTok", "configure dropout=0.25", 1),
+        ("RAE", "", 0),
+        ("RAE", "configure noise_tau=0.25", 1),
+    ],
+)
+def test_slicing_is_trained_only_without_random_numbers(search, name, switch, refusals):
     Path("a.hooks").write_text(f"hookproof 1\n{switch}\nenable slice\ntrain forward")
-    status, report = search("replay a.hooks --subject diffusers:AutoencoderVidTok --no-known")
+    status, report = search(f"replay a.hooks --subject diffusers:Autoencoder{name} --no-known")
     assert (status, report["stats"]["refused"]) == (0, refusals)
+
+
+NOISY_VAE = """
+import torch
+from diffusers import AutoencoderKLLTXVideo
+from hookproof import Network, toggles
+
+def build():
+    sizes = dict(block_out_channels=(8,) * 4, decoder_block_out_channels=(8,) * 4)
+    noise = (False, IS_NOISY, False, False, False)
+    vae = AutoencoderKLLTXVideo(latent_channels=8, decoder_inject_noise=noise, **sizes)
+    for name, weight in vae.named_parameters():
+        if "per_channel_scale" in name:
+            torch.nn.init.ones_(weight)
+    return vae.eval()
+
+def decode(model, device):
+    return model.decode(torch.randn(2, 8, 1, 2, 2).to(device)).sample
+
+slicing = toggles.diffusers.slicing(trains=False, rtol=2e-3)
+both = {"slice": slicing, "checkpoint": toggles.diffusers.gradient_checkpointing()}
+network = Network(build, calls={"decode": decode}, toggles=both)
+"""
+
+
+@pytest.mark.parametrize("is_noisy", [False, True])
+def test_slicing_is_refused_on_a_vae_that_always_adds_noise(search, is_noisy):
+    Path("vae.py").write_text(NOISY_VAE.replace("IS_NOISY", str(is_noisy)))
+    Path("a.hooks").write_text("hookproof 1\nenable slice\nrun decode")
+    status, report = search("replay a.hooks --subject vae.py:network --no-known")
+    assert (status, report["stats"]["refused"]) == (0, int(is_noisy))
 
 
 def test_shrinking_drops_a_toggle_that_only_watches_the_failing_operation(hookproof):

@@ -190,21 +190,32 @@ def _decodes_in_slices(model: Any, on: str) -> None:
     assert component(model, on).use_slicing, "slicing is off"
 
 
+def _has_setting(model: Any, word: str) -> bool:
+    """Says whether a setting with the word in its name is on. It may have a value per block."""
+    values = (value for name, value in getattr(model, "config", {}).items() if word in name)
+    return any(any(value) if isinstance(value, list | tuple) else value for value in values)
+
+
 def trains_on_the_whole_batch(model: Any) -> bool:
-    """Dropout draws one mask for all rows, and batch norm takes its statistics from all of them."""
+    """Dropout and noise are drawn for all rows at once, and batch norm averages over all rows."""
     from torch.nn.modules.batchnorm import _BatchNorm
     from torch.nn.modules.dropout import _DropoutNd
 
-    return any(
+    return _has_setting(model, "noise") or any(
         (isinstance(layer, _DropoutNd) and layer.p > 0) or isinstance(layer, _BatchNorm)
         for layer in model.modules()
     )
 
 
 def _slice(model: Any, on: str, trains: bool) -> None:
-    if trains and trains_on_the_whole_batch(component(model, on)):
-        raise Declined("slicing changes how dropout and batch norm train, so give it trains=False")
-    component(model, on).enable_slicing()
+    vae = component(model, on)
+    if _has_setting(vae, "inject_noise"):
+        raise Declined("this VAE adds noise in every call, and each slice would draw its own")
+    if trains and trains_on_the_whole_batch(vae):
+        raise Declined(
+            "slicing changes how dropout, noise and batch norm train, so give it trains=False"
+        )
+    vae.enable_slicing()
 
 
 def _stop_slicing(model: Any, on: str) -> None:
