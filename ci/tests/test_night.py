@@ -69,6 +69,8 @@ def test_a_step_that_hangs_is_stopped_and_the_next_ones_still_run():
     assert (result.returncode, result.stdout) == (1, "ran\n")
     failed = re.findall("FAILED: (.*)", result.stderr)
     assert failed == ["hangs (stopped at its timeout of 1 seconds)", "fails (exit 1)"]
+    at_once = re.findall(r"hookproof: (.*): \d+ seconds", result.stderr)
+    assert at_once == [*failed, "passes (passed)"]
 
 
 @pytest.mark.parametrize("workflow", sorted(WORKFLOWS.glob("*.yml")), ids=lambda path: path.name)
